@@ -1,0 +1,120 @@
+//! Runs sqlparser, after cutting off the `FOR TAKE` clause that it does not know.
+
+use crate::dialect::cursor::{is_word, syntax_error};
+use crate::dialect::tokens::too_complex;
+use crate::refusal::{Refusal, Result};
+use sqlparser::ast;
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+pub struct Parsed {
+    pub statement: ast::Statement,
+    pub take: Option<TakeClause>,
+}
+
+#[derive(Default)]
+pub struct TakeClause {
+    pub wait: Option<ast::Expr>,
+    pub lease: Option<ast::Expr>,
+    pub hold: bool,
+    /// The syntax tree does not tell `LIMIT ALL` from no limit.
+    pub limit_all: bool,
+}
+
+pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
+    if let Some(at) = find(&tokens, "for", "result") {
+        let start = tokens[at].span.start;
+        let hint = "Read the job by its id until it has finished.";
+        return Err(Refusal::unsupported("FOR RESULT", hint).at(start.line, start.column));
+    }
+    let mut take = None;
+    if let Some(at) = find(&tokens, "for", "take") {
+        let mut clause = tokens.split_off(at).split_off(2);
+        // PostgreSQL takes LIMIT on either side of FOR UPDATE.
+        let limit = outermost(&clause).find(|&at| is_word(&clause[at], "limit"));
+        if let Some(limit) = limit {
+            tokens.extend(clause.split_off(limit));
+        }
+        let limit_all = find(&tokens, "limit", "all").is_some();
+        take = Some(TakeClause { limit_all, ..take_clause(clause)? });
+    }
+    Ok(Parsed { statement: run(tokens, |parser| parser.parse_statement())?, take })
+}
+
+/// The positions of the tokens that are in no brackets.
+fn outermost(tokens: &[TokenWithSpan]) -> impl Iterator<Item = usize> {
+    let mut depth = 0_isize;
+    (0..tokens.len()).filter(move |&at| {
+        depth += isize::from(tokens[at].token == Token::LParen)
+            - isize::from(tokens[at].token == Token::RParen);
+        depth == 0
+    })
+}
+
+fn find(tokens: &[TokenWithSpan], first: &str, second: &str) -> Option<usize> {
+    outermost(tokens).find(|&at| {
+        is_word(&tokens[at], first) && tokens.get(at + 1).is_some_and(|next| is_word(next, second))
+    })
+}
+
+fn take_clause(mut tokens: Vec<TokenWithSpan>) -> Result<TakeClause> {
+    let misplaced = |token: Option<&TokenWithSpan>| {
+        syntax_error(token, "Write FOR TAKE [WAIT duration] [LEASE duration | HOLD].".into())
+    };
+    let is_option = |token| ["wait", "lease", "hold"].iter().any(|word| is_word(token, word));
+    let starts: Vec<_> = outermost(&tokens).filter(|&at| is_option(&tokens[at])).collect();
+    let mut clause = TakeClause::default();
+    for start in starts.into_iter().rev() {
+        let duration = tokens.split_off(start + 1);
+        let option = tokens.pop();
+        let is = |word| option.as_ref().is_some_and(|option| is_word(option, word));
+        let has_tenure = clause.hold || clause.lease.is_some();
+        if is("wait") && clause.wait.is_none() {
+            clause.wait = Some(run(duration, |parser| parser.parse_expr())?);
+        } else if is("lease") && !has_tenure {
+            clause.lease = Some(run(duration, |parser| parser.parse_expr())?);
+        } else if is("hold") && !has_tenure && duration.is_empty() {
+            clause.hold = true;
+        } else {
+            return Err(misplaced(option.as_ref()));
+        }
+    }
+    if tokens.is_empty() { Ok(clause) } else { Err(misplaced(tokens.first())) }
+}
+
+/// Parses all of `tokens` as one thing.
+fn run<T>(
+    tokens: Vec<TokenWithSpan>,
+    parse: impl FnOnce(&mut Parser) -> std::result::Result<T, ParserError>,
+) -> Result<T> {
+    let mut parser = Parser::new(&PostgreSqlDialect {}).with_tokens_with_locations(tokens);
+    match parse(&mut parser) {
+        Ok(parsed) if parser.peek_token_ref().token == Token::EOF => Ok(parsed),
+        Ok(_) => Err(syntax_error(
+            Some(parser.peek_token_ref()),
+            "Expected the end of the statement.".into(),
+        )),
+        Err(ParserError::RecursionLimitExceeded) => Err(too_complex()),
+        Err(ParserError::ParserError(text) | ParserError::TokenizerError(text)) => {
+            Err(explain(&parser, &text))
+        }
+    }
+}
+
+/// sqlparser's errors are text: `Expected: X, found: Y at Line: 1, Column: 8`.
+fn explain(parser: &Parser, text: &str) -> Refusal {
+    let mut tokens =
+        (0..).map(|at| parser.token_at(at)).take_while(|token| token.token != Token::EOF);
+    let place = text.rfind(" at Line: ").map(|at| &text[at..]);
+    let token = place.and_then(|place| tokens.find(|token| token.span.start.to_string() == place));
+    let cause =
+        text.split(", found: ").next().unwrap_or(text).trim_end_matches(place.unwrap_or_default());
+    syntax_error(
+        token,
+        format!(
+            "{}.",
+            cause[..cause.floor_char_boundary(200)].replacen("Expected:", "Expected", 1)
+        ),
+    )
+}

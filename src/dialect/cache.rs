@@ -1,0 +1,41 @@
+//! Plans by their text. Parsing an INSERT costs more than storing its job.
+
+use super::Script;
+use crate::refusal::Result;
+use crate::value::Type;
+use lru::LruCache;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+const MAX_ENTRIES: usize = 512;
+const MAX_SQL_BYTES: usize = 8192;
+
+/// Shared by all sessions, as no plan depends on a setting.
+pub struct PlanCache(Mutex<LruCache<String, (Vec<Type>, Script)>>);
+
+impl Default for PlanCache {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::unbounded()))
+    }
+}
+
+impl PlanCache {
+    pub fn plan(&self, sql: &str, declared: &[Type]) -> Result<Script> {
+        if sql.len() > MAX_SQL_BYTES {
+            return super::plan(sql, declared);
+        }
+        if let Some((_, script)) = self.entries().get(sql).filter(|(types, _)| types == declared) {
+            return Ok(script.clone());
+        }
+        let script = super::plan(sql, declared)?;
+        let mut entries = self.entries();
+        entries.put(sql.to_owned(), (declared.to_vec(), script.clone()));
+        if entries.len() > MAX_ENTRIES {
+            entries.pop_lru();
+        }
+        Ok(script)
+    }
+
+    fn entries(&self) -> MutexGuard<'_, LruCache<String, (Vec<Type>, Script)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

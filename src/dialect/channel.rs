@@ -1,0 +1,54 @@
+//! The channels of `LISTEN` and `NOTIFY`.
+
+use crate::expr::functions::{self, Action, Body, Function};
+use crate::job::QueueName;
+use crate::refusal::{Refusal, Result, SqlState, quoted};
+use crate::table::write::MAX_NAME_BYTES;
+use itertools::Itertools;
+
+/// What a client can listen to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Channel {
+    AllJobs,
+    Queue(QueueName),
+    Revoked,
+    Heartbeat,
+}
+
+impl Channel {
+    pub fn parse(name: &str) -> Result<Self> {
+        match (name, name.strip_prefix("jobs:")) {
+            ("jobs", _) => Ok(Self::AllJobs),
+            ("revoked", _) => Ok(Self::Revoked),
+            ("heartbeat", _) => Ok(Self::Heartbeat),
+            (_, Some(queue)) if queue.len() <= MAX_NAME_BYTES => Ok(Self::Queue(queue.into())),
+            (_, Some(queue)) => Err(Refusal::too_large("queue", queue.len(), MAX_NAME_BYTES)),
+            _ => Err(unknown(name, "LISTEN")),
+        }
+    }
+}
+
+/// The function that a notification on this channel calls.
+pub fn notify_function(channel: &str) -> Result<&'static Function> {
+    let channel = if channel == "ack_all" { "ack" } else { channel };
+    notify_functions()
+        .find(|function| function.name == channel)
+        .ok_or_else(|| unknown(channel, "NOTIFY"))
+}
+
+fn notify_functions() -> impl Iterator<Item = &'static Function> {
+    functions::all().filter(|function| {
+        matches!(function.body, Body::Action(Action::Settle(_) | Action::ReleaseAll))
+    })
+}
+
+fn unknown(name: &str, command: &str) -> Refusal {
+    let verbs = notify_functions().map(|function| function.name).join(", ");
+    Refusal::new(
+        SqlState::UNDEFINED_OBJECT,
+        format!("channel {} does not exist for {command}", quoted(name)),
+        format!(
+            "LISTEN takes jobs, \"jobs:<queue>\", revoked and heartbeat. NOTIFY takes {verbs}."
+        ),
+    )
+}

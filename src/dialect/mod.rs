@@ -1,0 +1,42 @@
+//! SQL text to typed statements.
+
+mod bind;
+mod cache;
+mod channel;
+mod cursor;
+mod statement;
+mod tokens;
+mod utility;
+
+pub use cache::PlanCache;
+pub use channel::{Channel, notify_function};
+pub use statement::{
+    Condition, Control, Insert, Modify, OutputColumn, Parameter, Plan, Projection, Scan, Select,
+    Setting, Statement, Take, TransactionModes,
+};
+
+use crate::refusal::Result;
+use crate::value::Type;
+use cursor::Cursor;
+use std::sync::Arc;
+
+/// The statements of one query string. As in PostgreSQL, a syntax error fails them all, and any
+/// other fails a statement only when its turn comes.
+pub type Script = Arc<[Result<Arc<Plan>>]>;
+
+/// `declared` holds the types that the client gave its parameters, some perhaps unknown.
+pub fn plan(sql: &str, declared: &[Type]) -> Result<Script> {
+    let plan_all = || {
+        let mut plans = Vec::new();
+        for tokens in tokens::split_statements(sql)? {
+            let mut cursor = Cursor::new(tokens);
+            let plan = match utility::parse(&mut cursor)? {
+                Some(statement) => statement.map(|statement| Plan::utility(statement, declared)),
+                None => bind::statement(bind::parse(cursor.into_tokens())?, declared),
+            };
+            plans.push(plan.map(Arc::new).map_err(|refusal| refusal.within(sql)));
+        }
+        Ok(plans.into())
+    };
+    plan_all().map_err(|refusal: crate::refusal::Refusal| refusal.within(sql))
+}

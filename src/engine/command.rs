@@ -1,0 +1,182 @@
+//! What clients ask of the engine, and what it tells them.
+
+use super::{Edit, Settlement};
+use crate::job::{
+    BlobField, IdSet, Job, JobId, JobRow, Progress, QueueName, Receipt, Spec, Tenure, Timestamp,
+    Version,
+};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Commit(Commit),
+    /// Sets this many ids aside, for a transaction that shows its jobs before it commits.
+    ReserveIds(usize),
+    Take(Take),
+    /// Ends the client's waiting take, if it still waits.
+    StopWaiting,
+    /// Those of the jobs that exist, with these long fields loaded.
+    Read(Vec<JobId>, Vec<BlobField>),
+    /// The receipts of the jobs that were pushed to the client, or that end with its connection.
+    Holdings,
+    /// Keeps these jobs from workers, in place of any that the client withheld before, so that an
+    /// edit of a busy queue can be checked again without more of its jobs being taken meanwhile.
+    Withhold(IdSet),
+    /// A client's first command, and again whenever it changes.
+    Subscribe(Subscription),
+    /// Pushed jobs of this weight have left for the client, which makes room for more.
+    Sent(usize),
+    /// Counts a loss for each job that the client's connection holds.
+    LoseHeld,
+    Disconnect,
+}
+
+impl Command {
+    /// Whether it has to wait until a starting server has indexed its jobs.
+    pub fn needs_index(&self) -> bool {
+        match self {
+            Self::Commit(commit) => !commit.writes.iter().all(|w| matches!(w, Write::Insert(_))),
+            Self::Take(_) | Self::Read(..) => true,
+            _ => false,
+        }
+    }
+}
+
+/// Writes that happen together or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub writes: Vec<Write>,
+    /// The jobs that the edits and deletes were based on. They must not have changed.
+    pub expected: Vec<(JobId, Version)>,
+    /// Whether the reply waits for the disk.
+    pub durable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    Insert(NewJob),
+    Settle(Receipt, Settlement),
+    Edit(JobId, Edit),
+    Delete(JobId),
+}
+
+impl Write {
+    /// A transaction with one of these fails if a receipt that it settles is stale.
+    pub fn changes_rows(&self) -> bool {
+        !matches!(self, Self::Settle(..))
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn weight_bytes(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Insert(NewJob { spec, .. })
+                | Self::Edit(_, Edit { spec: Some(spec), .. }) => spec.text_bytes(),
+                Self::Settle(_, how) => how.text_bytes(),
+                Self::Edit(..) | Self::Delete(_) => 0,
+            }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NewJob {
+    /// From [`Command::ReserveIds`]. The commit gives one to a job without.
+    pub id: Option<JobId>,
+    pub spec: Arc<Spec>,
+    pub run_at: Timestamp,
+}
+
+impl NewJob {
+    pub fn into_job(self, id: JobId) -> Job {
+        Job { id, spec: self.spec, progress: Progress::new(self.run_at) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Take {
+    pub scope: Scope,
+    pub limit: usize,
+    pub tenure: Tenure,
+    /// Whether to stay in line when no job is ready.
+    pub wait: bool,
+    pub durable: bool,
+}
+
+/// The jobs that a worker accepts. `None` is any.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    pub queues: Option<BTreeSet<QueueName>>,
+    pub ids: Option<BTreeSet<JobId>>,
+}
+
+/// Who a client is, and what it wants pushed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Subscription {
+    pub worker: Arc<str>,
+    pub all_queues: bool,
+    pub queues: BTreeSet<QueueName>,
+    pub prefetch: u32,
+    pub tenure: Tenure,
+    pub durable: bool,
+    pub revocations: bool,
+}
+
+impl Default for Subscription {
+    fn default() -> Self {
+        Self {
+            worker: "".into(),
+            all_queues: false,
+            queues: BTreeSet::new(),
+            prefetch: 0,
+            tenure: Tenure::Held,
+            durable: false,
+            revocations: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Done,
+    Committed {
+        /// The jobs that came without an id have consecutive ones from here.
+        first_id: JobId,
+        /// For each settlement in turn, whether its receipt was good.
+        settled: Vec<bool>,
+    },
+    /// Nothing was written.
+    Conflict(Conflict),
+    FirstId(JobId),
+    Taken(Vec<Job>),
+    Rows(Vec<JobRow>),
+    Receipts(Vec<Receipt>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Conflict {
+    Changed(Vec<JobId>),
+    Stale(Receipt),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The reply to a take that waited.
+    Taken(Vec<Job>),
+    /// `by_name` tells a subscription to the job's own queue from one to all queues.
+    Pushed {
+        job: Job,
+        by_name: bool,
+    },
+    Revoked(Receipt, Revocation),
+}
+
+/// Why a worker should stop running a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Revocation {
+    Cancelled,
+    Killed,
+    Deleted,
+    TimedOut,
+    LeaseExpired,
+}

@@ -1,0 +1,96 @@
+//! Transactions: check everything first, then write everything.
+
+use super::{Commit, Conflict, Edit, Engine, Reply, Revocation, Write};
+use crate::job::{Change, JobId, Outcome, Timestamp};
+use crate::store::{Records, Result};
+
+/// Ids are put on disk this many at a time. A restart skips what is left of a block.
+const IDS_PER_BLOCK: u64 = 100_000;
+
+impl<R: Records> Engine<R> {
+    pub(super) fn commit(&mut self, now: Timestamp, commit: Commit) -> Result<Reply> {
+        if let Some(conflict) = self.find_conflict(&commit)? {
+            return Ok(Reply::Conflict(conflict));
+        }
+        let needs_id = |write: &&Write| matches!(write, Write::Insert(job) if job.id.is_none());
+        let first_id = self.reserve_ids(now, commit.writes.iter().filter(needs_id).count())?;
+        let mut next_id = first_id.0;
+        let mut settled = Vec::new();
+        let writes_before = self.records.writes();
+        for write in commit.writes {
+            match write {
+                Write::Insert(job) => {
+                    let id = job.id.unwrap_or_else(|| {
+                        next_id += 1;
+                        JobId(next_id - 1)
+                    });
+                    self.apply(now, Change::Insert(job.into_job(id)))?;
+                }
+                Write::Settle(receipt, how) => settled.push(self.settle(now, receipt, &how)?),
+                Write::Edit(id, edit) => self.edit(now, id, &edit)?,
+                Write::Delete(id) => self.delete(now, id)?,
+            }
+        }
+        if commit.durable && self.records.writes() > writes_before {
+            self.records.require_sync();
+        }
+        Ok(Reply::Committed { first_id, settled })
+    }
+
+    fn find_conflict(&mut self, commit: &Commit) -> Result<Option<Conflict>> {
+        let mut changed = Vec::new();
+        for &(id, version) in &commit.expected {
+            if self.row(id)?.is_none_or(|row| row.version() != version) {
+                changed.push(id);
+            }
+        }
+        if !changed.is_empty() {
+            return Ok(Some(Conflict::Changed(changed)));
+        }
+        if !commit.writes.iter().any(Write::changes_rows) {
+            return Ok(None);
+        }
+        for write in &commit.writes {
+            if let Write::Settle(receipt, how) = write
+                && how.is_from_worker()
+                && !self
+                    .row(receipt.id)?
+                    .is_some_and(|row| how.fits(&row.job, *receipt, self.epoch))
+            {
+                return Ok(Some(Conflict::Stale(*receipt)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the first of `count` consecutive ids.
+    pub(super) fn reserve_ids(&mut self, now: Timestamp, count: usize) -> Result<JobId> {
+        let first = self.next_id;
+        self.next_id += count as u64;
+        // At a million jobs a second, this takes 285 years.
+        assert!(self.next_id < JobId::LIMIT, "job ids have run out");
+        if self.next_id > self.id_ceiling {
+            self.apply(now, Change::ReserveIds(self.next_id + IDS_PER_BLOCK))?;
+        }
+        Ok(JobId(first))
+    }
+
+    /// An earlier write of the same transaction may have finished the job and so deleted it.
+    fn edit(&mut self, now: Timestamp, id: JobId, edit: &Edit) -> Result<()> {
+        let Some(row) = self.row(id)? else { return Ok(()) };
+        let edited = edit.applied_to(&row.job, now);
+        match edited.finished() {
+            Some((Outcome::Dead, _)) => self.revoke(&row.job, Revocation::Killed),
+            Some(_) => self.revoke(&row.job, Revocation::Cancelled),
+            None => {}
+        }
+        let is_kept = self.is_kept(&edited.progress);
+        self.apply(now, if is_kept { Change::Edit(edited) } else { Change::Delete(id) })
+    }
+
+    fn delete(&mut self, now: Timestamp, id: JobId) -> Result<()> {
+        let Some(row) = self.row(id)? else { return Ok(()) };
+        self.revoke(&row.job, Revocation::Deleted);
+        self.apply(now, Change::Delete(id))
+    }
+}

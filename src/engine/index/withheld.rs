@@ -1,0 +1,49 @@
+//! Ready jobs that no worker may take just now, because a statement is about to change them.
+
+use super::queue::Queue;
+use super::{Index, Place};
+use crate::job::{ClientId, IdSet, JobId, QueueName};
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub struct Withheld {
+    by_client: BTreeMap<ClientId, IdSet>,
+    /// A withheld job leaves its queue only when it comes to the front.
+    pub parked: BTreeMap<Place, QueueName>,
+}
+
+impl Withheld {
+    fn contains(&self, id: JobId) -> bool {
+        self.by_client.values().any(|ids| ids.contains(id))
+    }
+
+    pub fn park_heads(&mut self, queue: &mut Queue, heads: &mut BTreeMap<Place, QueueName>) {
+        while let Some(head) = queue.head().filter(|head| self.contains(head.id)) {
+            queue.remove_ready(head, heads);
+            self.parked.insert(head, queue.name.clone());
+        }
+    }
+}
+
+impl Index {
+    pub fn is_withheld(&self, id: JobId) -> bool {
+        self.withheld.contains(id)
+    }
+
+    /// Replaces what `client` withholds.
+    pub fn withhold(&mut self, client: ClientId, ids: IdSet) {
+        let freed = self.withheld.by_client.remove(&client);
+        if !ids.is_empty() {
+            self.withheld.by_client.insert(client, ids);
+            for queue in self.queues.values_mut() {
+                self.withheld.park_heads(queue, &mut self.heads);
+            }
+        }
+        if let Some(freed) = freed {
+            for (place, queue) in std::mem::take(&mut self.withheld.parked) {
+                self.add_ready(&queue, place);
+            }
+            self.readied_jobs.extend(freed.bits().iter().map(JobId));
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The rules of the queue, as a deterministic state machine. Time and randomness are arguments.
+//!
+//! [`Engine::handle`] and [`Engine::tick`] decide on changes, and `apply` alone makes them. The
+//! engine runs ahead of the disk: whoever drives it commits the batch from [`Engine::seal`]
+//! before passing on any reply or event that came before the seal.
+
+mod apply;
+mod clients;
+mod command;
+mod commit;
+mod dispatch;
+mod edit;
+mod fail;
+mod index;
+mod lines;
+mod retention;
+mod schedule;
+mod settle;
+mod take;
+#[cfg(test)]
+mod tests;
+mod view;
+
+pub use command::{
+    Command, Commit, Conflict, Event, NewJob, Reply, Revocation, Scope, Subscription, Take, Write,
+};
+pub use edit::{Edit, Reset};
+pub use settle::Settlement;
+pub use view::{JobFilter, Memory, View};
+
+use crate::job::{BlobField, ClientId, Epoch, IdSet, Job, JobId, JobRow, QueueName, Timestamp};
+use crate::store::{Batch, Overlay, Records, Result, Tally};
+use clients::Clients;
+use index::Index;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// What the engine starts from.
+pub struct Start {
+    pub epoch: Epoch,
+    pub next_id: JobId,
+    pub tallies: Vec<(QueueName, Tally)>,
+    /// Seeds the jitter of retries.
+    pub seed: u64,
+    pub keep_completed: Duration,
+    pub cache_bytes: usize,
+}
+
+pub struct Engine<R> {
+    records: Overlay<R>,
+    index: Index,
+    clients: Clients,
+    epoch: Epoch,
+    deliveries: u64,
+    next_id: u64,
+    id_ceiling: u64,
+    random: fastrand::Rng,
+    /// Until the unfinished jobs are back in the index, only enqueueing is sound.
+    restoring: bool,
+    events: Vec<(ClientId, Event)>,
+}
+
+impl<R: Records> Engine<R> {
+    pub fn new(committed: R, start: Start) -> Self {
+        Self {
+            records: Overlay::new(committed, start.cache_bytes),
+            index: Index::new(start.keep_completed, start.tallies),
+            clients: Clients::default(),
+            epoch: start.epoch,
+            deliveries: 0,
+            next_id: start.next_id.0,
+            id_ceiling: start.next_id.0,
+            random: fastrand::Rng::with_seed(start.seed),
+            restoring: true,
+            events: Vec::new(),
+        }
+    }
+
+    /// Indexes jobs that were unfinished at the start. Leases stand, and other deliveries are void.
+    pub fn restore(&mut self, now: Timestamp, jobs: Vec<Job>) {
+        for mut job in jobs {
+            if job.delivery().is_some_and(|delivery| !delivery.is_leased()) {
+                job.progress.phase = crate::job::Phase::WAITING;
+            }
+            self.index.update(now, None, Some(&job));
+        }
+        // No take can be waiting for them yet.
+        self.index.drain_readied_jobs();
+    }
+
+    pub fn finish_restoring(&mut self, now: Timestamp) -> Result<()> {
+        self.restoring = false;
+        self.dispatch(now)
+    }
+
+    /// Carries out one client's command. A take that waits has no reply until [`Event::Taken`].
+    pub fn handle(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        command: Command,
+    ) -> Result<Option<Reply>> {
+        assert!(!self.restoring || !command.needs_index(), "a command ran ahead of the restore");
+        let reply = match command {
+            Command::Commit(commit) => Some(self.commit(now, commit)?),
+            Command::ReserveIds(count) => Some(Reply::FirstId(self.reserve_ids(now, count)?)),
+            Command::Take(take) => self.take(now, client, take)?.map(Reply::Taken),
+            Command::Read(ids, fields) => Some(Reply::Rows(self.read(&ids, &fields)?)),
+            Command::Holdings => {
+                let held = self.clients.holdings(client).into_iter();
+                Some(Reply::Receipts(held.filter_map(|id| self.index.receipt(id)).collect()))
+            }
+            Command::Withhold(ids) => {
+                self.index.withhold(client, ids);
+                Some(Reply::Done)
+            }
+            Command::Subscribe(subscription) => {
+                self.clients.subscribe(client, subscription);
+                Some(Reply::Done)
+            }
+            Command::Sent(bytes) => {
+                self.clients.note_sent(client, bytes);
+                Some(Reply::Done)
+            }
+            Command::StopWaiting => {
+                if self.clients.stop_waiting(client).is_some() {
+                    self.events.push((client, Event::Taken(Vec::new())));
+                }
+                Some(Reply::Done)
+            }
+            Command::LoseHeld => {
+                self.lose_held(now, client, "the session was discarded")?;
+                Some(Reply::Done)
+            }
+            Command::Disconnect => {
+                self.lose_held(now, client, "the worker's connection ended")?;
+                self.clients.remove(client);
+                self.index.withhold(client, IdSet::default());
+                Some(Reply::Done)
+            }
+        };
+        self.dispatch(now)?;
+        Ok(reply)
+    }
+
+    /// What clients are to be told unasked, in order.
+    pub fn drain_events(&mut self) -> impl Iterator<Item = (ClientId, Event)> {
+        self.events.drain(..)
+    }
+
+    /// All that has changed since the last seal, which must have been committed by now.
+    pub fn seal(&mut self, sync: bool) -> Arc<Batch> {
+        if sync {
+            self.records.require_sync();
+        }
+        for (queue, tally) in self.index.drain_changed_tallies() {
+            self.records.write_tally(queue, tally);
+        }
+        self.records.seal()
+    }
+
+    pub fn committed(&mut self) {
+        self.records.committed();
+    }
+
+    /// The half of a [`View`] that is not on disk, as of now.
+    pub fn memory(&self) -> Memory {
+        self.index.memory()
+    }
+
+    fn row(&mut self, id: JobId) -> Result<Option<JobRow>> {
+        Ok(self.records.get(id)?.map(|stored| self.index.positions().row(stored)))
+    }
+
+    /// A job that the index lists, and so must have a record.
+    fn indexed_job(&mut self, id: JobId) -> Result<Job> {
+        let missing = || crate::store::Fault::Damaged(format!("job {id} has lost its record"));
+        Ok(self.row(id)?.ok_or_else(missing)?.job)
+    }
+
+    fn read(&mut self, ids: &[JobId], fields: &[BlobField]) -> Result<Vec<JobRow>> {
+        let mut rows = Vec::with_capacity(ids.len());
+        for &id in ids {
+            if let Some(mut row) = self.row(id)? {
+                self.records.load_blobs(&mut row.job, fields)?;
+                rows.push(row);
+            }
+        }
+        Ok(rows)
+    }
+}

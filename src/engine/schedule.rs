@@ -1,0 +1,40 @@
+//! What happens as time passes: jobs fall due, and silent workers run out of time.
+
+use super::{Engine, Revocation, Settlement};
+use crate::job::{Lapse, Timestamp};
+use crate::store::{Records, Result};
+
+/// Each is about a millisecond of work, so clients are served between the ticks of a burst.
+const PROMOTIONS_PER_TICK: usize = 1000;
+const LAPSES_PER_TICK: usize = 250;
+
+impl<R: Records> Engine<R> {
+    /// When [`Self::tick`] next has something to do. In the past, if it has left some undone.
+    pub fn next_tick(&self) -> Option<Timestamp> {
+        self.index.next_deadline().filter(|_| !self.restoring)
+    }
+
+    pub fn tick(&mut self, now: Timestamp) -> Result<()> {
+        if self.next_tick().is_none_or(|due| due > now) {
+            return Ok(());
+        }
+        self.index.promote(now, PROMOTIONS_PER_TICK);
+        self.end_overdue_deliveries(now)?;
+        self.delete_expired(now)?;
+        self.dispatch(now)
+    }
+
+    fn end_overdue_deliveries(&mut self, now: Timestamp) -> Result<()> {
+        for _ in 0..LAPSES_PER_TICK {
+            let Some((receipt, lapse)) = self.index.first_overdue(now) else { break };
+            let (how, why) = match lapse {
+                Lapse::Timeout => (Settlement::TimeOut, Revocation::TimedOut),
+                Lapse::Lease => (Settlement::Lose("the lease ran out"), Revocation::LeaseExpired),
+            };
+            let job = self.indexed_job(receipt.id)?;
+            self.revoke(&job, why);
+            self.settle(now, receipt, &how)?;
+        }
+        Ok(())
+    }
+}

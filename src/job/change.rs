@@ -1,0 +1,40 @@
+//! Every way in which the queue's state can move. The engine decides these, then applies them.
+
+use super::{Delivery, Job, JobId, Outcome, Progress, QueueName, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// A fact, not a request: applying it involves no choice, so a replica can do it too.
+#[derive(Clone, Debug)]
+pub enum Change {
+    Insert(Job),
+    /// A ready job goes to a worker.
+    Take(JobId, Arc<Delivery>),
+    /// Only the job's progress differs.
+    Advance(JobId, Progress),
+    /// A user has changed what the job is.
+    Edit(Job),
+    Delete(JobId),
+    LogError(JobError),
+    /// Ids below this may be handed out.
+    ReserveIds(u64),
+    /// No kept job of this queue and outcome finished before `oldest`.
+    Sweep {
+        queue: QueueName,
+        outcome: Outcome,
+        oldest: Timestamp,
+    },
+}
+
+/// One failure: a row of `job_errors`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobError {
+    pub job_id: u64,
+    /// Counts the job's errors from 0. `attempt` cannot be the key, as revival resets it.
+    pub sequence: u32,
+    pub attempt: u32,
+    pub error: Option<Arc<str>>,
+    pub backtrace: Option<Arc<str>>,
+    pub worker: Arc<str>,
+    pub failed_at: Timestamp,
+}

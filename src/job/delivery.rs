@@ -1,0 +1,67 @@
+//! One handing of a job to a worker, from the take to its end.
+
+use super::{Epoch, Interval, Stamp, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// One connection. Unique until the server restarts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ClientId(pub u64);
+
+/// The connection that a job was delivered to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    /// The start of the server that the connection belongs to.
+    pub boot: Epoch,
+    pub client: ClientId,
+}
+
+/// What keeps a job with its worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Tenure {
+    /// The connection, for as long as it lasts.
+    Held,
+    /// A lease taken in an open transaction. Until COMMIT, it also ends with the connection.
+    Provisional(Duration),
+    /// A span of time, whatever happens to the connection or the server.
+    Leased(Duration),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub stamp: Stamp,
+    pub holder: Holder,
+    /// The holder, as people know it.
+    pub worker: Arc<str>,
+    pub tenure: Tenure,
+    /// Whether it went to a listener, and so fills one of its prefetch places.
+    pub pushed: bool,
+    pub taken_at: Timestamp,
+    /// The timeout and the lease both run from here.
+    pub touched_at: Timestamp,
+}
+
+/// Which limit a silent worker runs into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lapse {
+    Timeout,
+    Lease,
+}
+
+impl Delivery {
+    pub fn is_leased(&self) -> bool {
+        matches!(self.tenure, Tenure::Leased(_))
+    }
+
+    /// When the delivery ends by itself, given the job's `timeout`, and why.
+    pub fn deadline(&self, timeout: Option<Interval>) -> Option<(Timestamp, Lapse)> {
+        let lease = match self.tenure {
+            Tenure::Held => None,
+            Tenure::Provisional(length) | Tenure::Leased(length) => Some((length, Lapse::Lease)),
+        };
+        let timeout = timeout.map(|timeout| (timeout.duration(), Lapse::Timeout));
+        let (length, lapse) = timeout.into_iter().chain(lease).min()?;
+        Some((self.touched_at.after(length), lapse))
+    }
+}

@@ -1,0 +1,97 @@
+//! The vocabulary that every layer shares: what a job is, and how it can change.
+
+mod backoff;
+mod blob;
+mod change;
+mod delivery;
+mod id;
+mod id_set;
+mod progress;
+mod receipt;
+mod spec;
+mod status;
+mod time;
+
+pub use backoff::Backoff;
+pub use blob::{Blob, BlobField};
+pub use change::{Change, JobError};
+pub use delivery::{ClientId, Delivery, Holder, Lapse, Tenure};
+pub use id::{JobId, QueueName};
+pub use id_set::IdSet;
+pub use progress::{Phase, Progress};
+pub use receipt::{Epoch, Receipt, Stamp};
+pub use spec::{Spec, UniqueWhile};
+pub use status::{Outcome, Status};
+pub use time::{Interval, MICROS_PER_DAY, MICROS_PER_SECOND, Timestamp};
+
+use std::sync::Arc;
+
+/// One job: what its producer asked for, and what has happened to it since.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub id: JobId,
+    pub spec: Arc<Spec>,
+    pub progress: Progress,
+}
+
+impl Job {
+    pub fn delivery(&self) -> Option<&Arc<Delivery>> {
+        match &self.progress.phase {
+            Phase::InFlight(delivery) => Some(delivery),
+            _ => None,
+        }
+    }
+
+    pub fn receipt(&self) -> Option<Receipt> {
+        self.delivery().map(|delivery| Receipt { id: self.id, stamp: delivery.stamp })
+    }
+
+    /// How and when the job finished, if it has.
+    pub fn finished(&self) -> Option<(Outcome, Timestamp)> {
+        match self.progress.phase {
+            Phase::Finished { outcome, at } => Some((outcome, at)),
+            _ => None,
+        }
+    }
+
+    /// The status of a job that no index has placed, such as one not yet committed.
+    pub fn status_at(&self, now: Timestamp) -> Status {
+        match self.progress.phase {
+            Phase::InFlight(_) => Status::InFlight,
+            Phase::Finished { outcome, .. } => outcome.status(),
+            Phase::Waiting { .. } if self.progress.run_at <= now => Status::Ready,
+            Phase::Waiting { retrying: true, .. } => Status::Retrying,
+            Phase::Waiting { retrying: false, .. } => Status::Scheduled,
+        }
+    }
+
+    /// Roughly the memory that the job holds, for the bounds on caches and buffers.
+    pub fn weight_bytes(&self) -> usize {
+        const FIXED_BYTES: usize = 400;
+        let Progress { checkpoint, result, last_error, .. } = &self.progress;
+        let texts = [checkpoint, result, last_error].into_iter().flatten().filter_map(Blob::text);
+        FIXED_BYTES + self.spec.text_bytes() + texts.map(|text| text.len()).sum::<usize>()
+    }
+}
+
+/// A job with the status that it had when it was read: a row of `jobs`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobRow {
+    pub job: Job,
+    pub status: Status,
+}
+
+/// Differs between two reads of a job if anything that a query can see has changed.
+///
+/// The status is part of it because falling due, and being held by a connection, write nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    revision: u64,
+    status: Status,
+}
+
+impl JobRow {
+    pub fn version(&self) -> Version {
+        Version { revision: self.job.progress.revision, status: self.status }
+    }
+}

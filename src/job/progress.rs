@@ -1,0 +1,66 @@
+//! The part of a job that changes as it runs. It is small, and stored on its own.
+
+use super::{Blob, Delivery, Epoch, Outcome, Stamp, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// Counts the writes since the insert. At 0, the store holds no progress record.
+    pub revision: u64,
+    pub phase: Phase,
+    pub run_at: Timestamp,
+    pub attempts: u32,
+    pub losses: u32,
+    pub stage: u32,
+    /// How many rows the job has in `job_errors`.
+    pub errors: u32,
+    pub checkpoint: Option<Blob>,
+    pub result: Option<Blob>,
+    pub last_error: Option<Blob>,
+    pub taken_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    Waiting {
+        /// Whether the wait is a backoff.
+        retrying: bool,
+        /// The delivery that was lost or timed out, and the start during which that happened.
+        /// Its worker's late ack still counts, until the next delivery or restart.
+        lapsed: Option<(Stamp, Epoch)>,
+    },
+    InFlight(Arc<Delivery>),
+    Finished {
+        outcome: Outcome,
+        at: Timestamp,
+    },
+}
+
+impl Phase {
+    pub const WAITING: Self = Self::Waiting { retrying: false, lapsed: None };
+}
+
+impl Progress {
+    /// That of a job just enqueued.
+    pub fn new(run_at: Timestamp) -> Self {
+        Self {
+            revision: 0,
+            phase: Phase::WAITING,
+            run_at,
+            attempts: 0,
+            losses: 0,
+            stage: 0,
+            errors: 0,
+            checkpoint: None,
+            result: None,
+            last_error: None,
+            taken_at: None,
+        }
+    }
+
+    pub fn deliver(&mut self, delivery: Arc<Delivery>) {
+        self.taken_at = Some(delivery.taken_at);
+        self.phase = Phase::InFlight(delivery);
+    }
+}

@@ -1,0 +1,72 @@
+//! The part of a job that its producer gives. Only a user's edit changes it.
+
+use super::{Backoff, Blob, Interval, QueueName, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::sync::{Arc, LazyLock};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    pub queue: QueueName,
+    /// The `type` column.
+    pub kind: Arc<str>,
+    pub priority: i32,
+    pub max_attempts: u32,
+    pub backoff: Backoff,
+    pub timeout: Option<Interval>,
+    pub unique_key: Option<Arc<str>>,
+    pub unique_while: UniqueWhile,
+    pub strand: Option<Arc<str>>,
+    pub created_at: Timestamp,
+    pub payload: Blob,
+}
+
+/// How long a job holds its unique key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum UniqueWhile {
+    Queued,
+    Active,
+    Exists,
+}
+
+impl UniqueWhile {
+    pub const ALL: [Self; 3] = [Self::Queued, Self::Active, Self::Exists];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Active => "active",
+            Self::Exists => "exists",
+        }
+    }
+}
+
+static DEFAULTS: LazyLock<Spec> = LazyLock::new(|| Spec {
+    queue: "default".into(),
+    kind: "".into(),
+    priority: 0,
+    max_attempts: 25,
+    backoff: Backoff::DEFAULT,
+    timeout: None,
+    unique_key: None,
+    unique_while: UniqueWhile::Active,
+    strand: None,
+    created_at: Timestamp(0),
+    payload: Blob::Inline("{}".into()),
+});
+
+impl Spec {
+    /// Every column at its default. `kind` has none, and is left empty.
+    pub fn new(created_at: Timestamp) -> Self {
+        Self { created_at, ..DEFAULTS.clone() }
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        let optional = [self.payload.text(), self.unique_key.as_ref(), self.strand.as_ref()];
+        optional
+            .into_iter()
+            .flatten()
+            .chain([&self.queue.0, &self.kind])
+            .map(|text| text.len())
+            .sum()
+    }
+}

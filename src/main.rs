@@ -1,0 +1,33 @@
+//! jobwire: a job queue server that speaks the PostgreSQL wire protocol.
+//!
+//! Each module is a layer. `docs/architecture.md` shows which may use which.
+
+mod cli;
+mod dialect;
+mod engine;
+mod expr;
+mod job;
+mod refusal;
+mod runtime;
+mod server;
+mod session;
+mod settings;
+mod store;
+mod table;
+mod value;
+mod wire;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    match cli::run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("jobwire: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Decides where a commit runs: on the event loop when that is quicker, or else on a thread.
+
+use crate::store::{Batch, Fault, Result, Writer};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::task::JoinHandle;
+
+/// A smaller commit costs less than a hand-off to another thread. A larger one overlaps the
+/// engine's work on the next batch.
+const MAX_INLINE_WRITES: usize = 63;
+/// A commit that took longer would have held up every connection.
+const QUICK: Duration = Duration::from_millis(1);
+/// After a slow commit, this many must be quick before one runs on the event loop again.
+const PROBATION_COMMITS: u32 = 4;
+
+pub struct Committer {
+    /// Away while a commit is running.
+    writer: Option<Writer>,
+    running: Option<JoinHandle<(Writer, Result<Duration>)>>,
+    /// How many more quick commits are needed, without a sync and with one.
+    probation: [u32; 2],
+    running_sync: bool,
+}
+
+impl Committer {
+    pub fn new(writer: Writer) -> Self {
+        Self { writer: Some(writer), running: None, probation: [0, 1], running_sync: false }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.running.is_some()
+    }
+
+    /// Returns true if the batch is committed already. If not, await [`Self::finished`].
+    pub fn start(&mut self, batch: Arc<Batch>) -> Result<bool> {
+        let Some(mut writer) = self.writer.take() else { unreachable!("two commits at once") };
+        self.running_sync = batch.sync;
+        // A sync with nothing to write is of what earlier commits left, which may be a lot.
+        let is_small = (1..=MAX_INLINE_WRITES).contains(&batch.writes());
+        if is_small && self.probation[usize::from(batch.sync)] == 0 {
+            let took = timed(&mut writer, &batch)?;
+            self.note_finished(writer, took);
+            return Ok(true);
+        }
+        self.running = Some(tokio::task::spawn_blocking(move || {
+            let took = timed(&mut writer, &batch);
+            (writer, took)
+        }));
+        Ok(false)
+    }
+
+    /// Never returns while no commit is running. Safe to cancel.
+    pub async fn finished(&mut self) -> Result<()> {
+        let Some(running) = &mut self.running else { return std::future::pending().await };
+        let joined = running.await;
+        self.running = None;
+        let (writer, took) = joined.map_err(|cause| Fault::Store(cause.to_string()))?;
+        self.note_finished(writer, took?);
+        Ok(())
+    }
+
+    fn note_finished(&mut self, writer: Writer, took: Duration) {
+        self.writer = Some(writer);
+        let probation = &mut self.probation[usize::from(self.running_sync)];
+        *probation = if took > QUICK { PROBATION_COMMITS } else { probation.saturating_sub(1) };
+    }
+
+    pub fn close(self) -> Result<()> {
+        self.writer.map_or(Ok(()), Writer::close)
+    }
+}
+
+fn timed(writer: &mut Writer, batch: &Batch) -> Result<Duration> {
+    let started = Instant::now();
+    writer.commit(batch).map(|()| started.elapsed())
+}

@@ -1,0 +1,84 @@
+//! How the rest of the server talks to the engine: through its inbox, from any thread.
+
+use super::driver::Request;
+use crate::engine::{Command, Event, Reply, View};
+use crate::job::{ClientId, Epoch};
+use crate::refusal::{Refusal, Result};
+use crate::store::Fault;
+use tokio::sync::{mpsc, oneshot, watch};
+
+/// What the engine pushes to one client. The engine limits how much can be in it.
+/// It closes when the engine stops.
+pub type Mailbox = mpsc::UnboundedReceiver<Event>;
+
+#[derive(Clone)]
+pub struct Handle {
+    /// Bounded by its senders: each connection limits what it has under way.
+    pub(super) inbox: mpsc::UnboundedSender<Request>,
+    pub(super) is_restored: watch::Receiver<bool>,
+    pub epoch: Epoch,
+}
+
+impl Handle {
+    pub fn attach(&self, id: ClientId) -> (Client, Mailbox) {
+        let (sender, mailbox) = mpsc::unbounded_channel();
+        self.post(Request::Attach(id, sender));
+        (Client { id, engine: self.clone() }, mailbox)
+    }
+
+    /// Commits what has been asked so far, and ignores the rest: a stop is nobody's loss.
+    pub fn stop(&self) {
+        self.post(Request::Stop);
+    }
+
+    /// Stops the server over a fault met while reading, and gives the client something to hear.
+    pub fn fail(&self, fault: Fault) -> Refusal {
+        self.post(Request::Fail(fault));
+        Refusal::shutting_down()
+    }
+
+    pub fn is_restored(&self) -> bool {
+        *self.is_restored.borrow()
+    }
+
+    /// Returns once a starting server has indexed its jobs.
+    pub async fn restored(&self) -> Result<()> {
+        let mut is_restored = self.is_restored.clone();
+        is_restored.wait_for(|&done| done).await.map(drop).map_err(|_| Refusal::shutting_down())
+    }
+
+    /// The queue as of a commit that includes everything asked before now.
+    pub async fn view(&self) -> Result<View> {
+        let (replier, view) = oneshot::channel();
+        self.post(Request::View(replier));
+        view.await.map_err(|_| Refusal::shutting_down())
+    }
+
+    /// If the engine has stopped, the request's replier is dropped, which tells the sender.
+    fn post(&self, request: Request) {
+        let _ = self.inbox.send(request);
+    }
+}
+
+/// One connection's way in. Its commands run in the order in which they are sent.
+#[derive(Clone)]
+pub struct Client {
+    pub id: ClientId,
+    pub engine: Handle,
+}
+
+impl Client {
+    /// Sends the command at once. The reply comes when all that it depends on is committed.
+    pub fn ask(
+        &self,
+        command: Command,
+    ) -> impl Future<Output = Result<Reply>> + Send + Unpin + use<> {
+        let (replier, reply) = oneshot::channel();
+        self.engine.post(Request::Command(self.id, command, Some(replier)));
+        futures::TryFutureExt::map_err(reply, |_| Refusal::shutting_down())
+    }
+
+    pub fn tell(&self, command: Command) {
+        self.engine.post(Request::Command(self.id, command, None));
+    }
+}

@@ -1,0 +1,147 @@
+//! A transaction's writes until it commits, and the rows that they would leave.
+
+use crate::engine::{Commit, Write};
+use crate::job::{Epoch, Job, JobError, JobId, JobRow, Receipt, Timestamp};
+use crate::refusal::{Refusal, Result};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+pub const MAX_DRAFT_BYTES: usize = 256 << 20;
+
+/// Rows as the transaction sees them, where `None` is deleted. Free to clone for a query.
+#[derive(Clone, Default)]
+pub struct Shadow {
+    pub jobs: imbl::OrdMap<JobId, Option<JobRow>>,
+    pub errors: imbl::OrdMap<(JobId, u32), JobError>,
+}
+
+#[derive(Default)]
+pub struct Draft {
+    writes: Vec<(Write, Timestamp)>,
+    bytes: usize,
+    /// The committed rows that writes were based on.
+    bases: FxHashMap<JobId, JobRow>,
+    /// It lacks the new jobs from `numbered` on that have no id yet.
+    shadow: Shadow,
+    numbered: usize,
+    /// A receipt that the transaction tried to settle, and found stale.
+    pub stale: Option<Receipt>,
+}
+
+/// A point that a draft can go back to.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    writes: usize,
+    bytes: usize,
+    stale: Option<Receipt>,
+}
+
+impl Draft {
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty() && self.stale.is_none()
+    }
+
+    pub fn shadow(&self) -> &Shadow {
+        &self.shadow
+    }
+
+    /// `seen` is the row that the write acts on, unless it is an insert.
+    pub fn push(
+        &mut self,
+        write: Write,
+        seen: Option<JobRow>,
+        now: Timestamp,
+        epoch: Epoch,
+    ) -> Result<()> {
+        self.bytes += write.weight_bytes() + seen.as_ref().map_or(0, |row| row.job.weight_bytes());
+        check_size(self.bytes)?;
+        if let Some(row) = seen.filter(|row| !self.shadow.jobs.contains_key(&row.job.id)) {
+            self.bases.insert(row.job.id, row);
+        }
+        self.writes.push((write, now));
+        self.cast_shadow(self.writes.len() - 1, epoch);
+        Ok(())
+    }
+
+    fn cast_shadow(&mut self, index: usize, epoch: Epoch) {
+        let (write, now) = &self.writes[index];
+        let current = |id| {
+            self.shadow
+                .jobs
+                .get(&id)
+                .map_or(self.bases.get(&id), Option::as_ref)
+                .map(|row| &row.job)
+        };
+        let (id, job) = match *write {
+            Write::Insert(ref job) => match job.id {
+                Some(id) => (id, Some(job.clone().into_job(id))),
+                None => return,
+            },
+            Write::Edit(id, ref edit) => (id, current(id).map(|job| edit.applied_to(job, *now))),
+            Write::Delete(id) => (id, None),
+            Write::Settle(Receipt { id, .. }, ref how) => {
+                let Some(job) = current(id) else { return };
+                // The commit draws the real jitter.
+                let (progress, error) = how.outcome(job, *now, epoch, 0.5);
+                let job = Job { progress, ..job.clone() };
+                self.shadow.errors.extend(error.map(|error| ((id, error.sequence), error)));
+                (id, Some(job))
+            }
+        };
+        self.shadow.jobs.insert(id, job.map(|job| JobRow { status: job.status_at(*now), job }));
+    }
+
+    /// How many new jobs need an id before the transaction can read them.
+    pub fn unnumbered(&self) -> usize {
+        let lacks_id =
+            |(write, _): &&(Write, _)| matches!(write, Write::Insert(job) if job.id.is_none());
+        self.writes[self.numbered..].iter().filter(lacks_id).count()
+    }
+
+    pub fn number(&mut self, mut next: JobId, epoch: Epoch) {
+        for index in std::mem::replace(&mut self.numbered, self.writes.len())..self.writes.len() {
+            if let (Write::Insert(job), _) = &mut self.writes[index]
+                && job.id.is_none()
+            {
+                job.id = Some(next);
+                next.0 += 1;
+                self.cast_shadow(index, epoch);
+            }
+        }
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { writes: self.writes.len(), bytes: self.bytes, stale: self.stale }
+    }
+
+    pub fn rewind(&mut self, mark: Mark, epoch: Epoch) {
+        (self.bytes, self.stale) = (mark.bytes, mark.stale);
+        if mark.writes < self.writes.len() {
+            self.writes.truncate(mark.writes);
+            self.numbered = self.numbered.min(mark.writes);
+            self.shadow = Shadow::default();
+            (0..mark.writes).for_each(|index| self.cast_shadow(index, epoch));
+        }
+    }
+
+    pub fn into_commit(self, durable: bool) -> Commit {
+        let edited = self.writes.iter().filter_map(|(write, _)| match write {
+            Write::Edit(id, _) | Write::Delete(id) => Some(*id),
+            _ => None,
+        });
+        let expected =
+            edited.unique().filter_map(|id| Some((id, self.bases.get(&id)?.version()))).collect();
+        Commit {
+            writes: self.writes.into_iter().map(|(write, _)| write).collect(),
+            expected,
+            durable,
+        }
+    }
+}
+
+pub fn check_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_DRAFT_BYTES {
+        return Err(Refusal::too_large("what the transaction writes", bytes, MAX_DRAFT_BYTES));
+    }
+    Ok(())
+}

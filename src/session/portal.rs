@@ -1,0 +1,108 @@
+//! Prepared statements, and portals: statements with their parameters, perhaps partly read.
+
+use super::{Outcome, Session};
+use crate::dialect::Plan;
+use crate::refusal::{Refusal, Result, SqlState, quoted};
+use crate::value::Value;
+use std::sync::Arc;
+
+const MAX_PREPARED: usize = 10_000;
+const MAX_PORTALS: usize = 1000;
+
+pub struct Portal {
+    pub plan: Arc<Plan>,
+    pub formats: Formats,
+    pub progress: Progress,
+}
+
+pub enum Progress {
+    Bound(Arc<[Value]>),
+    Started(Outcome),
+}
+
+/// Which values are in binary: none if it is empty, and all alike if it has one entry.
+#[derive(Clone, Debug, Default)]
+pub struct Formats(pub Vec<bool>);
+
+impl Formats {
+    pub fn fits(&self, count: usize) -> bool {
+        self.0.len() <= 1 || self.0.len() == count
+    }
+
+    pub fn is_binary(&self, index: usize) -> bool {
+        self.0.get(index).or(self.0.first()).is_some_and(|&is_binary| is_binary)
+    }
+}
+
+fn too_many(what: &str, limit: usize) -> Refusal {
+    let message = format!("a session can have at most {limit} {what}");
+    Refusal::new(SqlState::LIMIT_EXCEEDED, message, "Close those that are no longer needed.")
+}
+
+impl Session {
+    /// The unnamed statement is replaced, and any other must be closed first.
+    pub fn prepare(&mut self, name: &str, plan: Arc<Plan>) -> Result<()> {
+        if !name.is_empty() && self.prepared.contains_key(name) {
+            let message = format!("prepared statement {} already exists", quoted(name));
+            return Err(Refusal::new(
+                SqlState::DUPLICATE_STATEMENT,
+                message,
+                "Use another name, or DEALLOCATE it.",
+            ));
+        }
+        if !name.is_empty() && self.prepared.len() >= MAX_PREPARED {
+            return Err(too_many("prepared statements", MAX_PREPARED));
+        }
+        self.prepared.insert(name.into(), plan);
+        Ok(())
+    }
+
+    pub fn prepared(&self, name: &str) -> Result<&Arc<Plan>> {
+        self.prepared.get(name).ok_or_else(|| {
+            let message = format!("prepared statement {} does not exist", quoted(name));
+            Refusal::new(
+                SqlState::INVALID_STATEMENT_NAME,
+                message,
+                "Prepare it on this connection first.",
+            )
+        })
+    }
+
+    pub fn close_prepared(&mut self, name: &str) {
+        self.prepared.remove(name);
+    }
+
+    /// It lasts until the transaction ends.
+    pub fn open_portal(&mut self, name: &str, portal: Portal) -> Result<()> {
+        if !name.is_empty() && self.portals.contains_key(name) {
+            let message = format!("cursor {} already exists", quoted(name));
+            return Err(Refusal::new(
+                SqlState::DUPLICATE_CURSOR,
+                message,
+                "Use another name, or close it.",
+            ));
+        }
+        if !name.is_empty() && self.portals.len() >= MAX_PORTALS {
+            return Err(too_many("portals", MAX_PORTALS));
+        }
+        self.portals.insert(name.into(), portal);
+        Ok(())
+    }
+
+    pub fn portal(&self, name: &str) -> Result<&Portal> {
+        self.portals.get(name).ok_or_else(|| no_portal(name))
+    }
+
+    pub fn close_portal(&mut self, name: &str) -> Result<Portal> {
+        self.portals.remove(name).ok_or_else(|| no_portal(name))
+    }
+}
+
+fn no_portal(name: &str) -> Refusal {
+    let hint = "A portal lasts only until its transaction ends.";
+    Refusal::new(
+        SqlState::INVALID_CURSOR_NAME,
+        format!("portal {} does not exist", quoted(name)),
+        hint,
+    )
+}

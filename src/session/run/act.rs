@@ -1,0 +1,199 @@
+//! A select list that changes things: `ack` and its kin, `pg_notify` and `set_config`.
+
+use super::Run;
+use super::settlements::{self, Settlements};
+use crate::dialect::{Projection, notify_function};
+use crate::engine::{Command, Commit, Reply, Settlement, Write};
+use crate::expr::eval_all;
+use crate::expr::functions::{Action, Body, Verb};
+use crate::refusal::Result;
+use crate::session::transaction::stale_warning;
+use crate::session::{Outcome, Row, Session, Step, Tag, unexpected_reply};
+use crate::value::Value;
+use std::ops::Range;
+use std::time::Duration;
+
+/// A statement's rows, with gaps where the outcome of settling goes.
+#[derive(Default)]
+struct Unsettled {
+    rows: Vec<Row>,
+    gaps: Vec<Gap>,
+}
+
+struct Gap {
+    row: usize,
+    column: usize,
+    settlements: Range<usize>,
+    action: Action,
+}
+
+impl Unsettled {
+    fn fill(mut self, settled: &[bool], tag: Tag) -> Outcome {
+        let mut notified = Vec::new();
+        for Gap { row, column, settlements, action } in self.gaps {
+            let settled = &settled[settlements];
+            self.rows[row][column] = match action {
+                Action::Settle(_) => settled.first().copied().into(),
+                Action::Notify => {
+                    notified.extend(settled);
+                    "".into()
+                }
+                _ => Value::Int(settled.iter().filter(|&&was_good| was_good).count() as i64),
+            };
+        }
+        Outcome { warning: stale_warning(&notified), ..Outcome::new(tag, self.rows) }
+    }
+}
+
+impl Session {
+    /// Computes `projection` for each row of `inputs`. All that it settles commits together.
+    pub(super) async fn act(
+        &mut self,
+        run: &Run,
+        projection: &Projection,
+        inputs: Vec<Row>,
+        tag: Tag,
+    ) -> Result<Step> {
+        let (mut unsettled, mut settlements) = (Unsettled::default(), Settlements::new());
+        for input in inputs {
+            let mut row = Vec::with_capacity(projection.items.len());
+            for item in &projection.items {
+                let Some((action, arguments)) = item.action() else {
+                    row.push(item.eval(&run.context, &input)?);
+                    continue;
+                };
+                let arguments = eval_all(arguments, &run.context, &input)?;
+                if action == Action::SetConfig {
+                    row.push(self.set_config(&arguments)?);
+                    continue;
+                }
+                let first = settlements.len();
+                self.gather(run, action, &arguments, &mut settlements).await?;
+                let settlements = first..settlements.len();
+                unsettled.gaps.push(Gap {
+                    row: unsettled.rows.len(),
+                    column: row.len(),
+                    settlements,
+                    action,
+                });
+                row.push(Value::Null);
+            }
+            unsettled.rows.push(row);
+        }
+        if settlements.is_empty() {
+            return Ok(Step::Done(unsettled.fill(&[], tag)));
+        }
+        self.check_writable("settling")?;
+        self.indexed().await?;
+        if run.is_alone && self.has_nothing_to_commit() {
+            let settled = self.settle_now(settlements);
+            return Ok(Step::Committing(Box::pin(async move {
+                Ok(unsettled.fill(&settled.await?, tag))
+            })));
+        }
+        let settled = Box::pin(self.settle_in_transaction(settlements)).await?;
+        Ok(Step::Done(unsettled.fill(&settled, tag)))
+    }
+
+    async fn gather(
+        &mut self,
+        run: &Run,
+        action: Action,
+        arguments: &[Value],
+        out: &mut Settlements,
+    ) -> Result<()> {
+        match action {
+            Action::Settle(verb) => settlements::of_call(verb, arguments, out),
+            Action::AckAll => {
+                let receipts = arguments[0].non_null().map_or(Ok(&[][..]), Value::array)?;
+                receipts
+                    .chunks(1)
+                    .try_for_each(|receipt| settlements::of_call(Verb::Ack, receipt, out))
+            }
+            Action::Notify => {
+                let text = |index: usize| {
+                    arguments[index]
+                        .non_null()
+                        .map_or(Ok(""), |value| value.text().map(|text| &**text))
+                };
+                let function = notify_function(text(0)?)?;
+                match function.body {
+                    Body::Action(Action::Settle(verb)) => {
+                        settlements::of_payload(verb, function, text(1)?, &run.context, out)
+                    }
+                    _ => Box::pin(self.gather_holdings(out)).await,
+                }
+            }
+            Action::ReleaseAll => Box::pin(self.gather_holdings(out)).await,
+            Action::SetConfig => Ok(()),
+        }
+    }
+
+    async fn gather_holdings(&mut self, out: &mut Settlements) -> Result<()> {
+        self.rest().await?;
+        let Reply::Receipts(held) = self.engine.ask(Command::Holdings).await? else {
+            return Err(unexpected_reply());
+        };
+        out.extend(
+            held.into_iter()
+                .map(|receipt| (receipt, Settlement::Release { delay: Duration::ZERO })),
+        );
+        Ok(())
+    }
+
+    fn settle_now(
+        &self,
+        settlements: Settlements,
+    ) -> impl Future<Output = Result<Vec<bool>>> + use<> {
+        let writes =
+            settlements.into_iter().map(|(receipt, how)| Write::Settle(receipt, how)).collect();
+        let durable = self.settings().synchronous_commit;
+        let reply =
+            self.engine.ask(Command::Commit(Commit { writes, expected: Vec::new(), durable }));
+        async move {
+            match reply.await? {
+                Reply::Committed { settled, .. } => Ok(settled),
+                _ => Err(unexpected_reply()),
+            }
+        }
+    }
+
+    /// Tells which receipts are good now. COMMIT checks them again.
+    async fn settle_in_transaction(&mut self, settlements: Settlements) -> Result<Vec<bool>> {
+        // A touch acts at once, or a long transaction could not keep its job.
+        let is_touch = |how: &Settlement| matches!(how, Settlement::Touch { .. });
+        let touches: Settlements =
+            settlements.iter().filter(|(_, how)| is_touch(how)).cloned().collect();
+        let mut touched =
+            if touches.is_empty() { Vec::new() } else { self.settle_now(touches).await? }
+                .into_iter();
+
+        let ids = settlements.iter().map(|(receipt, _)| receipt.id).collect();
+        let latest = self.latest(ids, Vec::new()).await?;
+        let latest: rustc_hash::FxHashMap<_, _> =
+            latest.iter().map(|row| (row.job.id, row)).collect();
+        let (epoch, now) = (self.engine.engine.epoch, crate::runtime::now());
+        let draft = &mut self.transaction.draft;
+        let mut settled = Vec::with_capacity(settlements.len());
+        for (receipt, how) in settlements {
+            let committed = latest.get(&receipt.id).copied();
+            let seen = draft.shadow().jobs.get(&receipt.id).map_or(committed, Option::as_ref);
+            let fits = |row: &&crate::job::JobRow| how.fits(&row.job, receipt, epoch);
+            match seen.filter(fits).cloned() {
+                _ if is_touch(&how) => settled.extend(touched.next()),
+                Some(row) => settled.push(
+                    draft
+                        .push(Write::Settle(receipt, how), Some(row), now, epoch)
+                        .map(|()| true)?,
+                ),
+                None => {
+                    // One that only this transaction has used up is no sign of a rival.
+                    draft.stale =
+                        draft.stale.or(committed.filter(fits).is_none().then_some(receipt));
+                    settled.push(false);
+                }
+            }
+        }
+        Ok(settled)
+    }
+}

@@ -1,0 +1,146 @@
+//! Every setting, declared once.
+
+use super::Effective;
+use super::parse::{self, BadValue};
+
+/// The PostgreSQL release whose behaviour jobwire follows.
+pub const SERVER_VERSION: &str = "18.0";
+
+pub struct Setting {
+    pub name: &'static str,
+    pub default: &'static str,
+    pub description: &'static str,
+    pub is_reported: bool,
+    pub behaviour: Behaviour,
+}
+
+type Parser = fn(&mut Effective, &str) -> Result<String, BadValue>;
+
+pub enum Behaviour {
+    Fixed,
+    /// Any text is kept.
+    Free,
+    /// Checks a value, puts it into effect, and returns how it is shown.
+    Parsed(Parser),
+}
+
+const fn setting(
+    name: &'static str,
+    default: &'static str,
+    description: &'static str,
+    behaviour: Behaviour,
+) -> Setting {
+    Setting { name, default, description, is_reported: false, behaviour }
+}
+
+const fn parsed(
+    name: &'static str,
+    default: &'static str,
+    description: &'static str,
+    parser: Parser,
+) -> Setting {
+    setting(name, default, description, Behaviour::Parsed(parser))
+}
+
+const fn fixed(name: &'static str, value: &'static str) -> Setting {
+    setting(name, value, "Describes the server.", Behaviour::Fixed)
+}
+
+/// One that drivers and tools set, and that has nothing to act on here.
+const fn inert(name: &'static str, default: &'static str) -> Setting {
+    setting(name, default, "Accepted for compatibility, with no effect.", Behaviour::Free)
+}
+
+impl Setting {
+    const fn reported(mut self) -> Self {
+        self.is_reported = true;
+        self
+    }
+}
+
+pub static KNOWN: &[Setting] = &[
+    parsed(
+        "jobwire.prefetch",
+        "1",
+        "The most pushed jobs that the connection holds. 0 pauses.",
+        parse::prefetch,
+    ),
+    parsed(
+        "jobwire.lease",
+        "0",
+        "How long pushed jobs are leased. 0 ties them to the connection.",
+        parse::lease,
+    ),
+    parsed(
+        "synchronous_commit",
+        "on",
+        "Whether a reply waits for the disk.",
+        parse::synchronous_commit,
+    ),
+    parsed(
+        "statement_timeout",
+        "0",
+        "How long a statement may run or wait. 0 is no limit.",
+        parse::statement_timeout,
+    ),
+    parsed(
+        "application_name",
+        "",
+        "Names the worker in jobs and job_errors.",
+        parse::application_name,
+    )
+    .reported(),
+    parsed("TimeZone", "UTC", "The zone in which times are read and shown.", parse::time_zone)
+        .reported(),
+    parsed("DateStyle", "ISO, MDY", "How dates are shown.", parse::date_style).reported(),
+    parsed("IntervalStyle", "postgres", "How intervals are shown.", parse::interval_style)
+        .reported(),
+    parsed("client_encoding", "UTF8", "The client's character set.", parse::client_encoding)
+        .reported(),
+    parsed(
+        "standard_conforming_strings",
+        "on",
+        "A backslash in '...' is itself.",
+        parse::always_on,
+    )
+    .reported(),
+    parsed(
+        "client_min_messages",
+        "notice",
+        "At error, warnings are not sent.",
+        parse::client_min_messages,
+    ),
+    parsed(
+        "default_transaction_read_only",
+        "off",
+        "Whether transactions may not write.",
+        parse::default_read_only,
+    )
+    .reported(),
+    parsed(
+        "default_transaction_isolation",
+        "read committed",
+        "The isolation of transactions.",
+        parse::default_isolation,
+    ),
+    fixed("transaction_isolation", "read committed"),
+    fixed("transaction_read_only", "off"),
+    fixed("server_version", SERVER_VERSION).reported(),
+    fixed("server_version_num", "180000"),
+    fixed("server_encoding", "UTF8").reported(),
+    fixed("integer_datetimes", "on").reported(),
+    fixed("in_hot_standby", "off").reported(),
+    fixed("is_superuser", "on").reported(),
+    fixed("session_authorization", "").reported(),
+    fixed("max_identifier_length", "63"),
+    fixed("max_index_keys", "32"),
+    inert("scram_iterations", "4096").reported(),
+    inert("search_path", "\"$user\", public").reported(),
+    inert("extra_float_digits", "1"),
+    inert("bytea_output", "hex"),
+    inert("jit", "off"),
+    inert("plan_cache_mode", "auto"),
+    inert("row_security", "on"),
+    inert("lock_timeout", "0"),
+    inert("work_mem", "4MB"),
+];

@@ -1,0 +1,69 @@
+//! What one commit writes. A job that changes many times within it is written once.
+
+use crate::job::{BlobField, Job, JobError, JobId, Outcome, QueueName, Timestamp};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub(super) jobs: FxHashMap<JobId, JobWrite>,
+    pub(super) blobs: FxHashMap<(JobId, BlobField), Arc<str>>,
+    pub(super) errors: Vec<JobError>,
+    pub(super) tallies: FxHashMap<QueueName, Tally>,
+    pub(super) id_ceiling: Option<u64>,
+    /// Whether a client is waiting to hear that this is on disk.
+    pub sync: bool,
+}
+
+/// A job as the previous commit left it, and as this one does.
+#[derive(Debug)]
+pub(super) struct JobWrite {
+    pub before: Option<Job>,
+    pub after: Option<Job>,
+}
+
+impl Batch {
+    /// The cost of committing it, where a write of up to 1 KiB counts as one.
+    pub fn writes(&self) -> usize {
+        let error_bytes = self.errors.iter().flat_map(|row| row.error.iter().chain(&row.backtrace));
+        let long_bytes: usize = self.blobs.values().chain(error_bytes).map(|text| text.len()).sum();
+        self.jobs.len()
+            + self.errors.len()
+            + self.tallies.len()
+            + usize::from(self.id_ceiling.is_some())
+            + long_bytes / 1024
+    }
+}
+
+/// A queue's kept jobs, by outcome.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally([Kept; 3]);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Kept {
+    pub count: u64,
+    /// None of them finished earlier. Clean-up seeks from here, past the tombstones that it left.
+    pub oldest: Option<Timestamp>,
+}
+
+impl Tally {
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|kept| kept.count == 0)
+    }
+}
+
+impl Index<Outcome> for Tally {
+    type Output = Kept;
+
+    fn index(&self, outcome: Outcome) -> &Kept {
+        &self.0[outcome as usize]
+    }
+}
+
+impl IndexMut<Outcome> for Tally {
+    fn index_mut(&mut self, outcome: Outcome) -> &mut Kept {
+        &mut self.0[outcome as usize]
+    }
+}

@@ -1,0 +1,82 @@
+//! The keys of the one keyspace. Each starts with a tag, and numbers are big-endian.
+//!
+//! The tags that every commit writes sort last and side by side, so that a flushed table
+//! overlaps few older ones.
+
+use super::{Fault, Result};
+use crate::job::{BlobField, JobId, Outcome, QueueName, Timestamp};
+
+/// `b id field`: a text too long for its job's record.
+pub const BLOB: u8 = b'b';
+/// `e id sequence`: a row of `job_errors`.
+pub const ERROR: u8 = b'e';
+/// `j id 0`: a job as it was enqueued or last edited. `j id 1`: its progress, if it has any.
+pub const JOB: u8 = b'j';
+/// `k outcome queue time`: the kept jobs that finished at that time.
+pub const FINISHED: u8 = b'k';
+/// `l range`: which ids of a range are unfinished jobs.
+pub const LIVE: u8 = b'l';
+/// `q queue`: counts of the queue's kept jobs, and where their clean-up stands.
+pub const TALLY: u8 = b'q';
+/// The header, rewritten by every commit.
+pub const HEADER: [u8; 1] = [b'z'];
+
+pub const SPEC_PART: u8 = 0;
+pub const PROGRESS_PART: u8 = 1;
+
+fn tagged(tag: u8, number: u64, last: u8) -> [u8; 10] {
+    let mut key = [tag; 10];
+    key[1..9].copy_from_slice(&number.to_be_bytes());
+    key[9] = last;
+    key
+}
+
+pub fn spec(id: JobId) -> [u8; 10] {
+    tagged(JOB, id.0, SPEC_PART)
+}
+
+pub fn progress(id: JobId) -> [u8; 10] {
+    tagged(JOB, id.0, PROGRESS_PART)
+}
+
+pub fn blob(id: JobId, field: BlobField) -> [u8; 10] {
+    tagged(BLOB, id.0, field as u8)
+}
+
+pub fn error(id: JobId, sequence: u32) -> Vec<u8> {
+    [&[ERROR][..], &id.0.to_be_bytes(), &sequence.to_be_bytes()].concat()
+}
+
+pub fn live(range: u64) -> Vec<u8> {
+    [&[LIVE][..], &range.to_be_bytes()].concat()
+}
+
+pub fn tally(queue: &QueueName) -> Vec<u8> {
+    [&[TALLY], queue.as_str().as_bytes()].concat()
+}
+
+pub fn finished(queue: &QueueName, outcome: Outcome, at: Timestamp) -> Vec<u8> {
+    // With the sign bit flipped, times sort as their bytes do. No name holds a zero byte.
+    let time = (at.0 ^ i64::MIN).to_be_bytes();
+    [&[FINISHED, outcome as u8], queue.as_str().as_bytes(), &[0], &time].concat()
+}
+
+/// The id or range that follows the tag.
+pub fn number(key: &[u8]) -> Result<u64> {
+    let bytes = key.get(1..).and_then(<[u8]>::first_chunk).ok_or_else(|| malformed(key))?;
+    Ok(u64::from_be_bytes(*bytes))
+}
+
+pub fn finished_time(key: &[u8]) -> Result<Timestamp> {
+    let bytes = key.last_chunk().ok_or_else(|| malformed(key))?;
+    Ok(Timestamp(i64::from_be_bytes(*bytes) ^ i64::MIN))
+}
+
+pub fn tally_queue(key: &[u8]) -> Result<QueueName> {
+    let name = key.get(1..).and_then(|name| str::from_utf8(name).ok());
+    name.map(QueueName::from).ok_or_else(|| malformed(key))
+}
+
+pub fn malformed(key: &[u8]) -> Fault {
+    Fault::Damaged(format!("the key {} is malformed or out of place", key.escape_ascii()))
+}

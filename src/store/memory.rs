@@ -1,0 +1,63 @@
+//! A store in memory, so that the engine's tests need no disk.
+
+use super::{Batch, Records, Result, Tally};
+use crate::job::{BlobField, Job, JobError, JobId, Outcome, QueueName, Timestamp};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+
+#[derive(Clone, Default)]
+pub struct MemoryStore(pub Rc<RefCell<Contents>>);
+
+#[derive(Default)]
+pub struct Contents {
+    pub jobs: BTreeMap<JobId, Job>,
+    pub blobs: HashMap<(JobId, BlobField), Arc<str>>,
+    pub errors: Vec<JobError>,
+    pub tallies: BTreeMap<QueueName, Tally>,
+    pub id_ceiling: u64,
+}
+
+impl MemoryStore {
+    pub fn commit(&self, batch: &Batch) {
+        let contents = &mut *self.0.borrow_mut();
+        for (&id, write) in &batch.jobs {
+            assert_eq!(contents.jobs.remove(&id), write.before, "a write misstates its past");
+            contents.jobs.extend(write.after.clone().map(|job| (id, job)));
+        }
+        contents.blobs.extend(batch.blobs.clone());
+        contents.errors.extend(batch.errors.clone());
+        contents.errors.retain(|error| contents.jobs.contains_key(&JobId(error.job_id)));
+        contents.tallies.extend(batch.tallies.clone());
+        contents.tallies.retain(|_, tally| !tally.is_empty());
+        contents.id_ceiling = batch.id_ceiling.unwrap_or(contents.id_ceiling);
+    }
+}
+
+impl Records for MemoryStore {
+    fn job(&self, id: JobId) -> Result<Option<Job>> {
+        Ok(self.0.borrow().jobs.get(&id).cloned())
+    }
+
+    fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
+        Ok(self.0.borrow().blobs.get(&(id, field)).cloned())
+    }
+
+    fn finished(
+        &self,
+        queue: &QueueName,
+        outcome: Outcome,
+        from: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, JobId)>> {
+        let contents = self.0.borrow();
+        let mut found: Vec<_> = (contents.jobs.values().filter(|job| job.spec.queue == *queue))
+            .filter_map(|job| job.finished().map(|(how, at)| (how, at, job.id)))
+            .filter_map(|(how, at, id)| (how == outcome && at >= from).then_some((at, id)))
+            .collect();
+        found.sort();
+        found.truncate(limit);
+        Ok(found)
+    }
+}

@@ -1,0 +1,121 @@
+//! Opens the store, and reads back the unfinished jobs while checking that none is missing.
+
+use super::directory::{self, Directory};
+use super::header::{Census, Header};
+use super::record::{self, Encoder};
+use super::{Batch, Fault, Reader, Result, Snapshot, Tally, Writer, key, live};
+use crate::job::{Epoch, Job, JobId, MICROS_PER_SECOND, QueueName, Timestamp};
+use fjall::{Database, KeyspaceCreateOptions};
+use rustc_hash::FxHashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+/// A store that is ready for writes.
+pub struct Opened {
+    pub writer: Writer,
+    pub reader: Reader,
+    pub recovery: Recovery,
+    /// This start's epoch, which is already on disk.
+    pub epoch: Epoch,
+    /// Higher than any id that was ever handed out.
+    pub next_id: JobId,
+    pub tallies: Vec<(QueueName, Tally)>,
+}
+
+pub fn open(path: &Path, now: Timestamp) -> Result<Opened> {
+    let directory = Arc::new(Directory::open(path)?);
+    let store = directory.begin_run()?;
+    open_store(&directory, &store, now).map_err(|fault| directory.record_fault(fault))
+}
+
+fn open_fjall(path: &Path) -> Result<Reader> {
+    let database = Database::builder(path).open()?;
+    let keyspace = database.keyspace("jobwire", KeyspaceCreateOptions::default)?;
+    Ok(Reader { keyspace, database })
+}
+
+fn open_store(directory: &Arc<Directory>, path: &Path, now: Timestamp) -> Result<Opened> {
+    let synced = directory.synced_commit()?;
+    if !directory::exists(path)? {
+        if synced > 0 {
+            return Err(Fault::Damaged(format!("{} is missing", path.display())));
+        }
+        directory.create_store(|partial| open_fjall(partial).map(drop))?;
+    }
+    let reader = open_fjall(path)?;
+    let stored = reader.keyspace.get(key::HEADER)?;
+    let mut header: Header =
+        stored.map_or_else(|| Ok(Header::default()), |h| record::decode(&h))?;
+    if header.commit < synced {
+        let found = header.commit;
+        return Err(Fault::Damaged(format!(
+            "commit {synced} was synced, but the store ends at {found}"
+        )));
+    }
+
+    let snapshot = reader.snapshot();
+    let mut ranges = Vec::new();
+    for entry in snapshot.tagged(key::LIVE) {
+        let (key, bits) = entry?;
+        ranges.push((key::number(&key)?, record::decode(&bits)?));
+    }
+    let mut tallies = Vec::new();
+    for entry in snapshot.tagged(key::TALLY) {
+        let (key, tally) = entry?;
+        tallies.push((key::tally_queue(&key)?, record::decode(&tally)?));
+    }
+
+    // Starting from the time keeps a receipt of a wiped directory from naming a job of its heir.
+    let seconds = u64::try_from(now.0 / MICROS_PER_SECOND).unwrap_or(0);
+    header.epoch = Epoch(seconds.max(header.epoch.0 + 1));
+    let (epoch, next_id, expected) = (header.epoch, header.id_ceiling.max(1), header.unfinished);
+    let mut writer = Writer {
+        reader: reader.clone(),
+        header,
+        live: ranges.iter().copied().collect::<FxHashMap<_, _>>(),
+        encoder: Encoder::default(),
+        directory: directory.clone(),
+    };
+    writer.commit(&Batch { sync: true, ..Batch::default() })?;
+
+    let recovery = Recovery {
+        snapshot,
+        ranges: ranges.into_iter(),
+        expected,
+        found: Census::default(),
+        directory: directory.clone(),
+    };
+    Ok(Opened { writer, reader, recovery, epoch, next_id: JobId(next_id), tallies })
+}
+
+/// The jobs that were unfinished at the start.
+pub struct Recovery {
+    snapshot: Snapshot,
+    ranges: std::vec::IntoIter<(u64, live::Bits)>,
+    expected: Census,
+    found: Census,
+    directory: Arc<Directory>,
+}
+
+impl Recovery {
+    /// The next few hundred jobs, or `None` once all have been read and found whole.
+    pub fn next_jobs(&mut self) -> Result<Option<Vec<Job>>> {
+        self.read_range().map_err(|fault| self.directory.record_fault(fault))
+    }
+
+    fn read_range(&mut self) -> Result<Option<Vec<Job>>> {
+        let Some((range, bits)) = self.ranges.next() else {
+            if self.found != self.expected {
+                let (found, expected) = (self.found.count, self.expected.count);
+                return Err(Fault::Damaged(format!(
+                    "the {found} unfinished jobs in the store are not the {expected} that were committed"
+                )));
+            }
+            self.directory.record_verified()?;
+            return Ok(None);
+        };
+        let jobs = self.snapshot.jobs_among(&live::ids(range, bits).collect::<Vec<_>>())?;
+        jobs.iter().for_each(|job| self.found.add(job));
+        Ok(Some(jobs))
+    }
+}

@@ -1,0 +1,124 @@
+//! The records as of one commit, for any thread to read at its own pace.
+
+use super::{Records, Result, key, record};
+use crate::job::{BlobField, Job, JobError, JobId, Outcome, QueueName, Timestamp};
+use fjall::{Keyspace, KvPair, Readable};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(super) inner: fjall::Snapshot,
+    pub(super) keyspace: Keyspace,
+}
+
+impl Snapshot {
+    fn range<K: AsRef<[u8]>>(
+        &self,
+        keys: RangeInclusive<K>,
+    ) -> impl Iterator<Item = Result<KvPair>> + Send + use<K> {
+        self.inner.range(&self.keyspace, keys).map(|entry| Ok(entry.into_inner()?))
+    }
+
+    pub(super) fn tagged(&self, tag: u8) -> impl Iterator<Item = Result<KvPair>> + use<> {
+        self.inner.prefix(&self.keyspace, [tag]).map(|entry| Ok(entry.into_inner()?))
+    }
+
+    /// The jobs in a range of ids, in order.
+    pub fn jobs(
+        &self,
+        ids: RangeInclusive<JobId>,
+    ) -> impl Iterator<Item = Result<Job>> + Send + use<> {
+        let mut entries =
+            self.range(key::spec(*ids.start())..=key::progress(*ids.end())).peekable();
+        std::iter::from_fn(move || {
+            Some(entries.next()?.and_then(|(key, spec)| {
+                let id = JobId(key::number(&key)?);
+                if *key != key::spec(id) {
+                    return Err(key::malformed(&key));
+                }
+                // An error is taken too: it may hide the progress record.
+                let progress = entries
+                    .next_if(|next| next.as_ref().map_or(true, |next| *next.0 == key::progress(id)))
+                    .transpose()?;
+                record::decode_job(id, &spec, progress.as_ref().map(|entry| &*entry.1))
+            }))
+        })
+    }
+
+    /// Those of the sorted `ids` that exist. Neighbours are read by one scan, and others one by one.
+    pub fn jobs_among(&self, ids: &[JobId]) -> Result<Vec<Job>> {
+        const MAX_GAP: u64 = 4;
+        const MIN_SCAN: usize = 8;
+        let mut jobs = Vec::with_capacity(ids.len());
+        for run in ids.chunk_by(|a, b| b.0 - a.0 <= MAX_GAP) {
+            match run {
+                [first, .., last] if run.len() >= MIN_SCAN => {
+                    for job in self.jobs(*first..=*last) {
+                        jobs.extend(Some(job?).filter(|job| run.binary_search(&job.id).is_ok()));
+                    }
+                }
+                _ => {
+                    for &id in run {
+                        jobs.extend(self.job(id)?);
+                    }
+                }
+            }
+        }
+        Ok(jobs)
+    }
+
+    /// The errors of a range of jobs, by job and then by age.
+    pub fn errors(
+        &self,
+        ids: RangeInclusive<JobId>,
+    ) -> impl Iterator<Item = Result<JobError>> + Send + use<> {
+        self.range(key::error(*ids.start(), 0)..=key::error(*ids.end(), u32::MAX))
+            .map(|entry| record::decode(&entry?.1))
+    }
+
+    /// A queue's kept jobs from a time on, grouped by when they finished.
+    pub fn finished_groups(
+        &self,
+        queue: &QueueName,
+        outcome: Outcome,
+        from: Timestamp,
+    ) -> impl Iterator<Item = Result<(Timestamp, Vec<JobId>)>> + Send + use<> {
+        let [first, last] = [from, Timestamp::INFINITY].map(|at| key::finished(queue, outcome, at));
+        self.range(first..=last).map(|entry| {
+            let (key, ids) = entry?;
+            Ok((key::finished_time(&key)?, record::decode_ids(&ids)?))
+        })
+    }
+}
+
+impl Records for Snapshot {
+    fn job(&self, id: JobId) -> Result<Option<Job>> {
+        let Some(spec) = self.inner.get(&self.keyspace, key::spec(id))? else { return Ok(None) };
+        let progress = self.inner.get(&self.keyspace, key::progress(id))?;
+        record::decode_job(id, &spec, progress.as_deref()).map(Some)
+    }
+
+    fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
+        let bytes = self.inner.get(&self.keyspace, key::blob(id, field))?;
+        bytes.map(|bytes| record::decode(&bytes)).transpose()
+    }
+
+    fn finished(
+        &self,
+        queue: &QueueName,
+        outcome: Outcome,
+        from: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, JobId)>> {
+        let mut found = Vec::new();
+        for group in self.finished_groups(queue, outcome, from) {
+            let (at, ids) = group?;
+            found.extend(ids.into_iter().take(limit - found.len()).map(|id| (at, id)));
+            if found.len() == limit {
+                break;
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,183 @@
+//! Turns a batch into one atomic fjall commit, with the indexes that follow from it.
+
+use super::batch::JobWrite;
+use super::directory::Directory;
+use super::header::Header;
+use super::record::{self, Encoder};
+use super::{Batch, Reader, Result, key, live};
+use crate::job::{BlobField, Job, JobId, Outcome, QueueName, Timestamp};
+use fjall::{Keyspace, OwnedWriteBatch, PersistMode};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+/// The only way to write to the store.
+pub struct Writer {
+    pub(super) reader: Reader,
+    pub(super) header: Header,
+    pub(super) live: FxHashMap<u64, live::Bits>,
+    pub(super) encoder: Encoder,
+    pub(super) directory: Arc<Directory>,
+}
+
+/// Changes to one entry of the index of finished jobs.
+#[derive(Default)]
+struct GroupEdit {
+    added: Vec<JobId>,
+    removed: Vec<JobId>,
+}
+
+type Group<'a> = (&'a QueueName, Outcome, Timestamp);
+
+impl Writer {
+    /// When this returns, the batch survives a kill, and also a power cut if it asked for a sync.
+    pub fn commit(&mut self, batch: &Batch) -> Result<()> {
+        let keyspace = self.reader.keyspace.clone();
+        let mode = if batch.sync { PersistMode::SyncData } else { PersistMode::Buffer };
+        let mut out = self.reader.database.batch().durability(Some(mode));
+
+        let mut writes: Vec<_> = batch.jobs.iter().map(|(&id, write)| (id, write)).collect();
+        writes.sort_unstable_by_key(|&(id, _)| id);
+        for &(id, write) in &writes {
+            self.write_job(&mut out, &keyspace, id, write, batch)?;
+        }
+        for error in &batch.errors {
+            let id = JobId(error.job_id);
+            if batch.jobs.get(&id).is_some_and(|write| write.after.is_some()) {
+                out.insert(&keyspace, key::error(id, error.sequence), self.encoder.encode(error)?);
+            }
+        }
+        self.index_finished(&mut out, &keyspace, &writes)?;
+        self.index_unfinished(&mut out, &keyspace, &writes)?;
+        for (queue, tally) in &batch.tallies {
+            if tally.is_empty() {
+                out.remove(&keyspace, key::tally(queue));
+            } else {
+                out.insert(&keyspace, key::tally(queue), self.encoder.encode(tally)?);
+            }
+        }
+        self.header.commit += 1;
+        self.header.id_ceiling = batch.id_ceiling.unwrap_or(self.header.id_ceiling);
+        out.insert(&keyspace, key::HEADER, self.encoder.encode(&self.header)?);
+
+        out.commit()?;
+        if batch.sync {
+            self.directory.record_synced(self.header.commit)?;
+        }
+        Ok(())
+    }
+
+    /// Syncs everything, and notes that the stop was clean.
+    pub fn close(mut self) -> Result<()> {
+        self.commit(&Batch { sync: true, ..Batch::default() })?;
+        self.directory.record_clean_stop()
+    }
+
+    fn write_job(
+        &mut self,
+        out: &mut OwnedWriteBatch,
+        keyspace: &Keyspace,
+        id: JobId,
+        JobWrite { before, after }: &JobWrite,
+        batch: &Batch,
+    ) -> Result<()> {
+        match (before, after) {
+            (_, Some(job)) => {
+                if before.as_ref().is_none_or(|old| !Arc::ptr_eq(&old.spec, &job.spec)) {
+                    out.insert(keyspace, key::spec(id), self.encoder.encode_spec(job)?);
+                }
+                if job.progress.revision > 0 {
+                    out.insert(keyspace, key::progress(id), self.encoder.encode(&job.progress)?);
+                }
+            }
+            (Some(old), None) => {
+                out.remove(keyspace, key::spec(id));
+                if old.progress.revision > 0 {
+                    out.remove(keyspace, key::progress(id));
+                }
+                (0..old.progress.errors).for_each(|n| out.remove(keyspace, key::error(id, n)));
+            }
+            (None, None) => {}
+        }
+        for field in BlobField::ALL {
+            let is_apart = |job: &Option<Job>| job.as_ref().is_some_and(|job| job.is_apart(field));
+            if !is_apart(after) {
+                if is_apart(before) {
+                    out.remove(keyspace, key::blob(id, field));
+                }
+            } else if let Some(text) = batch.blobs.get(&(id, field)) {
+                out.insert(keyspace, key::blob(id, field), Encoder::default().encode(text)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn index_unfinished(
+        &mut self,
+        out: &mut OwnedWriteBatch,
+        keyspace: &Keyspace,
+        writes: &[(JobId, &JobWrite)],
+    ) -> Result<()> {
+        for writes in writes.chunk_by(|a, b| live::range_of(a.0) == live::range_of(b.0)) {
+            let range = live::range_of(writes[0].0);
+            let stored = self.live.get(&range).copied().unwrap_or_default();
+            let mut bits = stored;
+            for (id, write) in writes {
+                let [before, after] = [&write.before, &write.after]
+                    .map(|job| job.as_ref().filter(|job| job.finished().is_none()));
+                before.inspect(|job| self.header.unfinished.remove(job));
+                after.inspect(|job| self.header.unfinished.add(job));
+                live::set(&mut bits, *id, after.is_some());
+            }
+            if bits == stored {
+                continue;
+            }
+            if bits == live::Bits::default() {
+                self.live.remove(&range);
+                out.remove(keyspace, key::live(range));
+            } else {
+                self.live.insert(range, bits);
+                out.insert(keyspace, key::live(range), self.encoder.encode(&bits)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn index_finished<'a>(
+        &mut self,
+        out: &mut OwnedWriteBatch,
+        keyspace: &Keyspace,
+        writes: &[(JobId, &'a JobWrite)],
+    ) -> Result<()> {
+        let group = |job: &'a Option<Job>| {
+            let job = job.as_ref()?;
+            job.finished().map(|(outcome, at)| (&job.spec.queue, outcome, at))
+        };
+        let mut edits = BTreeMap::<Group<'a>, GroupEdit>::new();
+        for &(id, write) in writes {
+            let (before, after) = (group(&write.before), group(&write.after));
+            if before != after {
+                before.inspect(|&group| edits.entry(group).or_default().removed.push(id));
+                after.inspect(|&group| edits.entry(group).or_default().added.push(id));
+            }
+        }
+        let indexed_until = self.header.last_finish_micros;
+        for ((queue, outcome, at), GroupEdit { added: mut ids, removed }) in edits {
+            let key = key::finished(queue, outcome, at);
+            if at.0 <= indexed_until
+                && let Some(stored) = keyspace.get(&key)?
+            {
+                let kept = record::decode_ids(&stored)?.into_iter();
+                let kept = kept.filter(|id| removed.binary_search(id).is_err());
+                ids = kept.chain(ids).collect::<BTreeSet<_>>().into_iter().collect();
+            }
+            self.header.last_finish_micros = self.header.last_finish_micros.max(at.0);
+            if ids.is_empty() {
+                out.remove(keyspace, key);
+            } else {
+                out.insert(keyspace, key, self.encoder.encode(&record::to_gaps(ids))?);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! Turns the values of an INSERT or UPDATE into a new job or an edit, refusing those that do not fit.
+
+use super::jobs::FIELDS;
+use crate::engine::{Edit, NewJob, Reset};
+use crate::job::{Interval, JobId, JobRow, Spec, Status, Timestamp, UniqueWhile};
+use crate::refusal::{Refusal, Result, SqlState, quoted};
+use crate::value::Value;
+use std::sync::Arc;
+
+pub const MAX_NAME_BYTES: usize = 1024;
+pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+
+/// How a column of `jobs` is written.
+pub enum Access {
+    Required(fn(&mut Spec, &Value) -> Checked<()>),
+    Optional(fn(&mut Spec, Option<&Value>) -> Checked<()>),
+    RunAt,
+    Status,
+    /// The server keeps it, and a user can only put it back.
+    Counted(Reset),
+    Assigned,
+}
+
+/// Why a value does not fit, before the column is named.
+pub enum Unfit {
+    /// Holds what the value must be.
+    Invalid(&'static str),
+    TooLarge {
+        bytes: usize,
+        limit_bytes: usize,
+    },
+    Refused(Refusal),
+}
+
+pub type Checked<T> = std::result::Result<T, Unfit>;
+
+impl From<Refusal> for Unfit {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl Unfit {
+    pub fn of(self, column: &str) -> Refusal {
+        match self {
+            Self::Invalid(rule) => Refusal::new(
+                SqlState::CHECK_VIOLATION,
+                format!(
+                    "new row for relation \"jobs\" violates check constraint \"jobs_{column}_check\""
+                ),
+                format!("{column} must be {rule}."),
+            ),
+            Self::TooLarge { bytes, limit_bytes } => Refusal::too_large(column, bytes, limit_bytes),
+            Self::Refused(refusal) => refusal,
+        }
+    }
+}
+
+/// Builds a job from `(column, value)` pairs, in which NULL means the default.
+pub fn new_job(
+    values: impl Iterator<Item = Result<(usize, Value)>>,
+    now: Timestamp,
+) -> Result<NewJob> {
+    let (mut spec, mut run_at, mut has_type) = (Spec::new(now), now, false);
+    let mut assigned = Vec::new();
+    for pair in values {
+        let (column, value) = pair?;
+        let field = &FIELDS[column];
+        let named = |unfit: Unfit| unfit.of(field.column.name);
+        match field.write {
+            _ if value.is_null() => continue,
+            Access::Required(write) => write(&mut spec, &value).map_err(named)?,
+            Access::Optional(write) => write(&mut spec, Some(&value)).map_err(named)?,
+            Access::RunAt => run_at = value.time()?,
+            _ => assigned.push((field, value)),
+        }
+        has_type |= field.column.name == "type";
+    }
+    if !has_type {
+        return Err(missing("type"));
+    }
+    let job = NewJob { id: None, spec: Arc::new(spec), run_at };
+    for (field, value) in assigned {
+        if field.column.name == "id" || value != (field.read)(&preview(&job, now)) {
+            return Err(assigned_by_server(field.column.name));
+        }
+    }
+    Ok(job)
+}
+
+fn preview(job: &NewJob, now: Timestamp) -> JobRow {
+    let job = job.clone().into_job(JobId(0));
+    JobRow { status: job.status_at(now), job }
+}
+
+/// What `SET column = DEFAULT` gives.
+pub fn default_value(column: usize, now: Timestamp) -> Value {
+    let job = NewJob { id: None, spec: Arc::new(Spec::new(now)), run_at: now };
+    match FIELDS[column].column.name {
+        "type" | "id" => Value::Null,
+        _ => (FIELDS[column].read)(&preview(&job, now)),
+    }
+}
+
+pub fn edit(row: &JobRow, values: Vec<(usize, Value)>, now: Timestamp) -> Result<Edit> {
+    let mut edit = Edit::default();
+    for (column, value) in values {
+        let (field, name) = (&FIELDS[column], FIELDS[column].column.name);
+        let spec = || row.job.spec.clone();
+        match field.write {
+            Access::Optional(write) => {
+                write(Arc::make_mut(edit.spec.get_or_insert_with(spec)), value.non_null())
+                    .map_err(|unfit| unfit.of(name))?;
+            }
+            Access::Required(_) | Access::RunAt | Access::Status if value.is_null() => {
+                return Err(missing(name));
+            }
+            Access::Required(write) => {
+                write(Arc::make_mut(edit.spec.get_or_insert_with(spec)), &value)
+                    .map_err(|unfit| unfit.of(name))?;
+            }
+            Access::RunAt => edit.run_at = Some(value.time()?),
+            Access::Status => edit.status = Some(new_status(row, value.text()?)?),
+            Access::Counted(reset) if value == default_value(column, now) => {
+                edit.resets.push(reset)
+            }
+            // ORMs write back every column that they read.
+            _ if value == (field.read)(row) => {}
+            _ => return Err(assigned_by_server(name)),
+        }
+    }
+    Ok(edit)
+}
+
+fn new_status(row: &JobRow, name: &str) -> Result<Status> {
+    Status::from_name(name).filter(|&to| Edit::allows(row.status, to)).ok_or_else(|| {
+        Refusal::new(
+            SqlState::WRONG_STATE,
+            format!(
+                "job {} is {} and cannot be set to {}",
+                row.job.id,
+                row.status.name(),
+                quoted(name)
+            ),
+            "'ready' runs a waiting job now, or revives a dead or cancelled one. \
+             'cancelled' and 'dead' stop an unfinished one. Workers use ack and release.",
+        )
+    })
+}
+
+fn missing(column: &str) -> Refusal {
+    Refusal::new(
+        SqlState::NOT_NULL_VIOLATION,
+        format!(
+            "null value in column \"{column}\" of relation \"jobs\" violates not-null constraint"
+        ),
+        format!("Give {column} a value."),
+    )
+}
+
+fn assigned_by_server(column: &str) -> Refusal {
+    Refusal::new(
+        SqlState::GENERATED_ALWAYS,
+        format!("column \"{column}\" is assigned by the server"),
+        "Leave it out, or give DEFAULT.",
+    )
+}
+
+fn bounded(value: &Value, limit_bytes: usize) -> Checked<Arc<str>> {
+    match value.text()? {
+        text if text.len() <= limit_bytes => Ok(text.clone()),
+        text => Err(Unfit::TooLarge { bytes: text.len(), limit_bytes }),
+    }
+}
+
+pub fn name(value: &Value) -> Checked<Arc<str>> {
+    bounded(value, MAX_NAME_BYTES)
+}
+
+pub fn document(value: &Value) -> Checked<Arc<str>> {
+    bounded(value, MAX_DOCUMENT_BYTES)
+}
+
+pub fn integer(value: &Value) -> Checked<i32> {
+    Ok(value.int()? as i32)
+}
+
+pub fn at_least_one(value: &Value) -> Checked<u32> {
+    u32::try_from(value.int()?).ok().filter(|&count| count >= 1).ok_or(Unfit::Invalid("1 or more"))
+}
+
+pub fn exponent(value: &Value) -> Checked<f64> {
+    let is_sound = |power: &f64| power.is_finite() && *power >= 0.0;
+    Some(value.float()?).filter(is_sound).ok_or(Unfit::Invalid("a finite number, 0 or more"))
+}
+
+pub fn span(value: &Value) -> Checked<Interval> {
+    Some(value.interval()?)
+        .filter(|span| span.total_micros() >= 0)
+        .ok_or(Unfit::Invalid("0 or more"))
+}
+
+pub fn timeout(value: &Value) -> Checked<Interval> {
+    Some(value.interval()?)
+        .filter(|span| span.total_micros() > 0)
+        .ok_or(Unfit::Invalid("more than 0, or NULL for none"))
+}
+
+/// A key that was stored and not enforced would let duplicates through in silence.
+pub fn unique_key(_: &Value) -> Checked<Arc<str>> {
+    Err(Refusal::unsupported("unique_key", "Leave it out, and let workers skip a duplicate.")
+        .into())
+}
+
+pub fn unique_while(value: &Value) -> Checked<UniqueWhile> {
+    let name = value.text()?;
+    let rule = UniqueWhile::ALL.into_iter().find(|rule| rule.name() == &**name);
+    rule.ok_or(Unfit::Invalid("'queued', 'active' or 'exists'"))
+}

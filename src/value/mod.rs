@@ -1,0 +1,97 @@
+//! SQL types and values: their text and binary forms, and the casts between them.
+
+mod binary;
+mod cast;
+pub mod text;
+mod types;
+mod zone;
+
+pub use binary::read_binary;
+pub use cast::{Coercion, cast};
+pub use types::{Base, Type};
+pub use zone::Zone;
+
+use crate::job::{Interval, Timestamp};
+use crate::refusal::{Refusal, Result};
+use bigdecimal::BigDecimal;
+use std::sync::Arc;
+
+/// A value without its type, which whoever holds it knows.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Numeric(Arc<BigDecimal>),
+    /// JSON too, as it was written.
+    Text(Arc<str>),
+    /// A `timestamp` is held as if it were in UTC, and a `date` as its midnight.
+    Time(Timestamp),
+    Interval(Interval),
+    Array(Arc<[Value]>),
+}
+
+macro_rules! accessors {
+    ($($name:ident: $variant:ident($inner:ident) -> $type:ty = $value:expr;)*) => {$(
+        pub fn $name(&self) -> Result<$type> {
+            match self {
+                Self::$variant($inner) => Ok($value),
+                _ => Err(Refusal::internal(concat!("a value is not ", stringify!($variant)))),
+            }
+        }
+    )*};
+}
+
+impl Value {
+    accessors! {
+        bool: Bool(value) -> bool = *value;
+        int: Int(value) -> i64 = *value;
+        float: Float(value) -> f64 = *value;
+        text: Text(value) -> &Arc<str> = value;
+        time: Time(value) -> Timestamp = *value;
+        interval: Interval(value) -> Interval = *value;
+        array: Array(value) -> &[Value] = value;
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub fn non_null(&self) -> Option<&Self> {
+        (!self.is_null()).then_some(self)
+    }
+
+    /// Roughly the memory that the value holds.
+    pub fn weight_bytes(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Text(text) => text.len(),
+                Self::Array(items) => items.iter().map(Self::weight_bytes).sum(),
+                _ => 0,
+            }
+    }
+}
+
+macro_rules! conversions {
+    ($($type:ty => $variant:ident),*) => {$(
+        impl From<$type> for Value {
+            fn from(value: $type) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+conversions!(
+    bool => Bool, i32 => Int, u32 => Int, i64 => Int, f64 => Float, BigDecimal => Numeric,
+    &str => Text, String => Text, Arc<str> => Text, Timestamp => Time, Interval => Interval,
+    Vec<Value> => Array
+);
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}

@@ -1,0 +1,172 @@
+//! The extended query flow: Parse, Bind, Describe, Execute and Close.
+
+use super::backend;
+use super::connection::Connection;
+use super::frontend::Fields;
+use super::outbox::Layout;
+use crate::dialect::{Plan, Statement};
+use crate::refusal::{Refusal, Result, SqlState};
+use crate::session::{Formats, Phase, Portal, Progress, Step, offload_if};
+use bytes::Bytes;
+use std::sync::Arc;
+
+/// Checking more JSON than this would hold up the event loop.
+const MAX_INLINE_BIND_BYTES: usize = 512 << 10;
+
+impl Connection {
+    pub(super) async fn parse(&mut self, body: &[u8]) -> Result<()> {
+        let mut fields = Fields(body);
+        let (name, sql, declared) = (fields.string()?, fields.string()?, fields.types()?);
+        fields.end()?;
+        if name.is_empty() {
+            self.session.close_prepared(name);
+        }
+        let plan = match &self.link.during(self.session.plan(sql, &declared)).await?[..] {
+            [] => Arc::new(Plan::utility(Statement::Empty, &declared)),
+            [plan] => plan.clone()?,
+            _ => {
+                let message = "cannot insert multiple commands into a prepared statement";
+                return Err(Refusal::new(
+                    SqlState::SYNTAX_ERROR,
+                    message,
+                    "Prepare each one by itself.",
+                ));
+            }
+        };
+        self.session.check_usable(&plan)?;
+        self.session.prepare(name, plan)?;
+        self.link.outbox.tail().extend_from_slice(backend::PARSE_COMPLETE);
+        Ok(())
+    }
+
+    pub(super) async fn bind(&mut self, body: Bytes) -> Result<()> {
+        let mut fields = Fields(&body);
+        let (name, statement) = (fields.string()?, fields.string()?);
+        let plan = self.session.prepared(statement)?.clone();
+        self.session.check_usable(&plan)?;
+        let rest = body.slice_ref(fields.0);
+        let (zone, now) = (self.session.settings().zone.clone(), self.session.transaction_time());
+        let read = offload_if(rest.len() > MAX_INLINE_BIND_BYTES, move || {
+            let mut fields = Fields(&rest);
+            let (parameters, formats) =
+                (fields.parameters(&plan.parameters, &zone, now)?, fields.formats()?);
+            fields.end()?;
+            if let Some(columns) =
+                plan.columns.as_ref().filter(|columns| !formats.fits(columns.len()))
+            {
+                let (given, count) = (formats.0.len(), columns.len());
+                return Err(Refusal::malformed(format!(
+                    "bind message has {given} result formats but query has {count} columns"
+                )));
+            }
+            Ok(Portal { plan, formats, progress: Progress::Bound(parameters.into()) })
+        });
+        let portal = self.link.during(read).await?;
+        self.session.open_portal(name, portal)?;
+        self.link.outbox.tail().extend_from_slice(backend::BIND_COMPLETE);
+        Ok(())
+    }
+
+    pub(super) fn describe(&mut self, body: &[u8]) -> Result<()> {
+        let out = self.link.outbox.tail();
+        match target(body, "DESCRIBE")? {
+            Target::Statement(name) => {
+                let plan = self.session.prepared(name)?;
+                backend::parameter_description(out, plan);
+                backend::row_description(out, plan, &Formats::default());
+            }
+            Target::Portal(name) => {
+                let portal = self.session.portal(name)?;
+                backend::row_description(out, &portal.plan, &portal.formats);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn close(&mut self, body: &[u8]) -> Result<()> {
+        match target(body, "CLOSE")? {
+            Target::Statement(name) => self.session.close_prepared(name),
+            // Closing what does not exist is no error.
+            Target::Portal(name) => drop(self.session.close_portal(name)),
+        }
+        self.link.outbox.tail().extend_from_slice(backend::CLOSE_COMPLETE);
+        Ok(())
+    }
+
+    pub(super) async fn execute(&mut self, body: &[u8]) -> Result<()> {
+        let mut fields = Fields(body);
+        let (name, max_rows) = (fields.string()?, fields.int()?);
+        fields.end()?;
+        let limit = usize::try_from(max_rows).ok().filter(|&limit| limit > 0).unwrap_or(usize::MAX);
+        let Portal { plan, formats, progress } = self.session.close_portal(name)?;
+        self.session.check_usable(&plan)?;
+        self.session.arm();
+        let step = match progress {
+            Progress::Bound(parameters) => {
+                let is_last = self.is_sync_next();
+                let step =
+                    self.link.during(self.session.execute(&plan, parameters, is_last)).await?;
+                self.note_executed(&plan).await?;
+                step
+            }
+            Progress::Started(outcome) if plan.columns.is_some() => Step::Done(outcome),
+            Progress::Started(_) => {
+                return Err(Refusal::new(
+                    SqlState::WRONG_STATE,
+                    "the portal has already run",
+                    "Bind the statement again.",
+                ));
+            }
+        };
+        let layout = Layout { plan, formats, settings: self.session.settings().clone() };
+        let mut outcome = match step {
+            Step::Done(outcome) => outcome,
+            Step::Committing(pending) if limit < usize::MAX => self.link.during(pending).await?,
+            Step::Committing(pending) => {
+                self.link.outbox.leave_gap(pending, layout, self.request_bytes);
+                return Ok(());
+            }
+        };
+        match self.send_rows(&layout, &mut outcome, limit).await? {
+            sent if sent == limit => {
+                self.link.outbox.tail().extend_from_slice(backend::PORTAL_SUSPENDED)
+            }
+            sent => backend::command_complete(self.link.outbox.tail(), outcome.tag, sent),
+        }
+        if self.session.phase() == Phase::Idle {
+            return Ok(());
+        }
+        let Layout { plan, formats, .. } = layout;
+        self.session
+            .open_portal(name, Portal { plan, formats, progress: Progress::Started(outcome) })
+    }
+
+    /// Whether a Sync has arrived, with nothing before it that could run or fail.
+    fn is_sync_next(&self) -> bool {
+        let is_harmless = |(tag, body): &(u8, &[u8])| {
+            *tag == b'H' || (*tag == b'C' && matches!(target(body, "CLOSE"), Ok(Target::Portal(_))))
+        };
+        self.link
+            .inbox
+            .upcoming()
+            .take(4)
+            .find(|message| !is_harmless(message))
+            .is_some_and(|(tag, _)| tag == b'S')
+    }
+}
+
+enum Target<'a> {
+    Statement(&'a str),
+    Portal(&'a str),
+}
+
+fn target<'a>(body: &'a [u8], message: &str) -> Result<Target<'a>> {
+    let mut fields = Fields(body);
+    let (kind, name) = (fields.byte()?, fields.string()?);
+    fields.end()?;
+    match kind {
+        b'S' => Ok(Target::Statement(name)),
+        b'P' => Ok(Target::Portal(name)),
+        _ => Err(Refusal::malformed(format!("invalid {message} message subtype {kind}"))),
+    }
+}

@@ -1,0 +1,206 @@
+//! Keeps a socket moving in both directions, also while a statement waits.
+
+use super::inbox::Inbox;
+use super::outbox::Outbox;
+use super::push;
+use crate::engine::{Command, Event};
+use crate::job::Receipt;
+use crate::runtime::{Client, Mailbox};
+use crate::session::Interrupt;
+use bytes::BytesMut;
+use pgwire::tokio::server::MaybeTls;
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::time::{Instant, Sleep};
+
+const HEARTBEAT_PERIOD: Duration = Duration::from_secs(3);
+/// The engine is told of pushed jobs that have left once they weigh this much.
+const REPORT_SENT_BYTES: usize = 256 << 10;
+
+pub struct Link {
+    socket: MaybeTls,
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+    mailbox: Mailbox,
+    /// Taken from the mailbox, and not yet in the outbox.
+    events: VecDeque<Event>,
+    unreported_bytes: usize,
+    engine: Client,
+    interrupt: Arc<Interrupt>,
+    /// Set during a transaction, when drivers do not expect notifications.
+    pub holds_notifications: bool,
+    heartbeat: Option<Pin<Box<Sleep>>>,
+    pub has_input_ended: bool,
+    /// Whether a write has failed.
+    pub is_broken: bool,
+    pub has_engine_stopped: bool,
+}
+
+impl Link {
+    pub fn new(
+        socket: MaybeTls,
+        input: BytesMut,
+        mailbox: Mailbox,
+        engine: Client,
+        interrupt: Arc<Interrupt>,
+    ) -> Self {
+        Self {
+            socket,
+            inbox: Inbox::new(input),
+            outbox: Outbox::default(),
+            mailbox,
+            events: VecDeque::new(),
+            unreported_bytes: 0,
+            engine,
+            interrupt,
+            holds_notifications: false,
+            heartbeat: None,
+            has_input_ended: false,
+            is_broken: false,
+            has_engine_stopped: false,
+        }
+    }
+
+    pub fn set_heartbeats(&mut self, are_wanted: bool) {
+        if are_wanted != self.heartbeat.is_some() {
+            self.heartbeat = are_wanted.then(|| Box::pin(tokio::time::sleep(HEARTBEAT_PERIOD)));
+        }
+    }
+
+    /// Runs `work`, and the link for as long as `work` waits.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|cx| {
+            let result = work.as_mut().poll(cx);
+            if result.is_pending() {
+                while self.pump(cx) {}
+                // A client that says goodbye behind a waiting take may wait for us to close.
+                if self.inbox.upcoming().take(4).any(|(tag, _)| tag == b'X') {
+                    self.interrupt.hang_up();
+                }
+            }
+            result
+        })
+        .await
+    }
+
+    /// Runs the link until `is_done`.
+    pub async fn until(&mut self, is_done: impl Fn(&Self) -> bool) {
+        poll_fn(|cx| {
+            while !is_done(self) {
+                if !self.pump(cx) {
+                    return Poll::Pending;
+                }
+            }
+            Poll::Ready(())
+        })
+        .await;
+    }
+
+    /// Moves what can be moved. False means that it will wake the task when there is more.
+    fn pump(&mut self, cx: &mut Context) -> bool {
+        let mut has_moved = false;
+        while let Poll::Ready(result) = self.outbox.poll_first_gap(cx) {
+            self.deliver_arrived();
+            self.outbox.fill_first_gap(result);
+            has_moved = true;
+        }
+        while !self.has_engine_stopped
+            && let Poll::Ready(event) = self.mailbox.poll_recv(cx)
+        {
+            self.has_engine_stopped = event.is_none();
+            self.events.extend(event);
+            has_moved = true;
+        }
+        while !self.outbox.is_front_full() && self.deliver_one() {}
+        self.beat(cx);
+        has_moved | self.write(cx) | self.read(cx)
+    }
+
+    /// Puts all that the engine has pushed so far ahead of whatever is written next.
+    pub fn deliver_arrived(&mut self) {
+        self.events.extend(std::iter::from_fn(|| self.mailbox.try_recv().ok()));
+        while self.deliver_one() {}
+    }
+
+    fn deliver_one(&mut self) -> bool {
+        if self.holds_notifications || self.has_input_ended {
+            return false;
+        }
+        match self.events.pop_front() {
+            Some(Event::Pushed { job, by_name }) => {
+                push::job(&mut self.outbox.front, &job, by_name);
+                self.unreported_bytes += job.weight_bytes();
+                if self.unreported_bytes >= REPORT_SENT_BYTES {
+                    self.engine.tell(Command::Sent(std::mem::take(&mut self.unreported_bytes)));
+                }
+            }
+            Some(Event::Revoked(receipt, why)) => {
+                push::revoked(&mut self.outbox.front, receipt, why)
+            }
+            Some(Event::Taken(_)) | None => return false,
+        }
+        self.outbox.wants_flush = true;
+        true
+    }
+
+    /// The jobs that were pushed and will now never be written.
+    pub fn undelivered(&mut self) -> impl Iterator<Item = Receipt> {
+        let events =
+            self.events.drain(..).chain(std::iter::from_fn(|| self.mailbox.try_recv().ok()));
+        events.filter_map(|event| match event {
+            Event::Pushed { job, .. } => job.receipt(),
+            _ => None,
+        })
+    }
+
+    fn beat(&mut self, cx: &mut Context) {
+        if let Some(timer) = &mut self.heartbeat
+            && !self.holds_notifications
+            && !self.outbox.wants_flush
+            && timer.as_mut().poll(cx).is_ready()
+        {
+            push::heartbeat(&mut self.outbox.front);
+            self.outbox.wants_flush = true;
+        }
+    }
+
+    fn write(&mut self, cx: &mut Context) -> bool {
+        let front = &self.outbox.front;
+        if front.is_empty() || !(self.outbox.wants_flush || self.outbox.is_front_full()) {
+            self.outbox.wants_flush = false;
+            return false;
+        }
+        let Poll::Ready(result) = Pin::new(&mut self.socket).poll_write(cx, front) else {
+            return false;
+        };
+        let written = result.ok().filter(|&count| count > 0);
+        self.outbox.note_written(written.unwrap_or(front.len()));
+        if written.is_none() {
+            self.is_broken = true;
+            self.interrupt.hang_up();
+        }
+        if let Some(timer) = &mut self.heartbeat {
+            timer.as_mut().reset(Instant::now() + HEARTBEAT_PERIOD);
+        }
+        true
+    }
+
+    fn read(&mut self, cx: &mut Context) -> bool {
+        let Some(space) = self.inbox.space().filter(|_| !self.has_input_ended) else {
+            return false;
+        };
+        let Poll::Ready(result) = pin!(self.socket.read_buf(space)).poll(cx) else { return false };
+        self.inbox.discard();
+        if !result.is_ok_and(|count| count > 0) {
+            self.has_input_ended = true;
+            self.interrupt.hang_up();
+        }
+        true
+    }
+}

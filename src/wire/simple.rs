@@ -1,0 +1,65 @@
+//! The simple query flow: a string of statements, which commit together.
+
+use super::backend;
+use super::connection::Connection;
+use super::frontend::Fields;
+use super::outbox::Layout;
+use crate::dialect::Plan;
+use crate::refusal::{Refusal, Result, SqlState};
+use crate::session::{Formats, Step, Tag};
+use std::sync::Arc;
+
+impl Connection {
+    pub(super) async fn query(&mut self, body: &[u8]) -> Result<()> {
+        let mut fields = Fields(body);
+        let sql = fields.string()?;
+        fields.end()?;
+        self.session.close_prepared("");
+        let script = self.link.during(self.session.plan(sql, &[])).await?;
+        for (index, plan) in script.iter().enumerate() {
+            self.run_statement(plan.clone()?, index + 1 == script.len()).await?;
+            if index % 100 == 99 {
+                self.link.during(tokio::task::yield_now()).await;
+            }
+        }
+        if script.is_empty() {
+            backend::command_complete(self.link.outbox.tail(), Tag::Empty, 0);
+            self.end_implicit().await?;
+        }
+        Ok(())
+    }
+
+    async fn run_statement(&mut self, plan: Arc<Plan>, is_last: bool) -> Result<()> {
+        if !plan.parameters.is_empty() {
+            let hint = "Parameters need a prepared statement. In psql, use \\bind.";
+            return Err(Refusal::new(
+                SqlState::UNDEFINED_PARAMETER,
+                "there is no parameter $1",
+                hint,
+            ));
+        }
+        self.session.arm();
+        let step = self.link.during(self.session.execute(&plan, Arc::default(), is_last)).await?;
+        self.note_executed(&plan).await?;
+        let layout =
+            Layout { plan, formats: Formats::default(), settings: self.session.settings().clone() };
+        if layout.plan.columns.is_some() {
+            backend::row_description(self.link.outbox.tail(), &layout.plan, &layout.formats);
+        }
+        match step {
+            Step::Committing(pending) => {
+                self.link.outbox.leave_gap(pending, layout, self.request_bytes);
+                self.end_implicit().await
+            }
+            Step::Done(mut outcome) => {
+                let sent = self.send_rows(&layout, &mut outcome, usize::MAX).await?;
+                // A client takes the last tag to mean that the commit went through.
+                if is_last {
+                    self.end_implicit().await?;
+                }
+                backend::command_complete(self.link.outbox.tail(), outcome.tag, sent);
+                Ok(())
+            }
+        }
+    }
+}
