@@ -71,10 +71,8 @@ pub struct Report {
     pub message: String,
     pub hint: Cow<'static, str>,
     pub detail: Option<String>,
-    /// The 1-based line and column in the statement's text.
-    pub location: Option<(u64, u64)>,
-    /// The same place as a 1-based character offset, once the text is known.
-    pub position: Option<usize>,
+    /// Where in the query string, counting characters from 1.
+    pub position: Option<u64>,
     /// What the server was working on, such as which parameter.
     pub context: Option<String>,
 }
@@ -90,7 +88,6 @@ impl Refusal {
             message: message.into(),
             hint: hint.into(),
             detail: None,
-            location: None,
             position: None,
             context: None,
         }))
@@ -136,19 +133,8 @@ impl Refusal {
     }
 
     /// Points at a place in the statement, unless a more exact one is known.
-    pub fn at(mut self, line: u64, column: u64) -> Self {
-        if line > 0 {
-            self.0.location.get_or_insert((line, column));
-        }
-        self
-    }
-
-    /// Turns the line and column into the offset that clients use to underline `sql`.
-    pub fn within(mut self, sql: &str) -> Self {
-        self.0.position = self.0.location.map(|(line, column)| {
-            let before = sql.split_inclusive('\n').take(line as usize - 1);
-            before.map(|text| text.chars().count()).sum::<usize>() + column as usize
-        });
+    pub fn at(mut self, position: u64) -> Self {
+        self.0.position = self.0.position.or((position > 0).then_some(position));
         self
     }
 }

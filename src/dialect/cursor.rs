@@ -19,8 +19,7 @@ pub fn syntax_error(token: Option<&TokenWithSpan>, hint: String) -> Refusal {
         None => Refusal::new(SqlState::SYNTAX_ERROR, "syntax error at end of input", hint),
         Some(TokenWithSpan { token, span }) => {
             let message = format!("syntax error at or near {}", quoted(&token.to_string()));
-            Refusal::new(SqlState::SYNTAX_ERROR, message, hint)
-                .at(span.start.line, span.start.column)
+            Refusal::new(SqlState::SYNTAX_ERROR, message, hint).at(span.start.column)
         }
     }
 }
@@ -78,10 +77,7 @@ impl Cursor {
 
     pub fn string(&mut self) -> Option<String> {
         self.take(|token| match token {
-            Token::SingleQuotedString(text)
-            | Token::EscapedStringLiteral(text)
-            | Token::UnicodeStringLiteral(text) => Some(text.clone()),
-            Token::DollarQuotedString(text) => Some(text.value.clone()),
+            Token::SingleQuotedString(text) => Some(text.clone()),
             _ => None,
         })
     }

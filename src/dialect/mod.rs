@@ -4,6 +4,7 @@ mod bind;
 mod cache;
 mod channel;
 mod cursor;
+mod lexer;
 mod statement;
 mod tokens;
 mod utility;
@@ -26,17 +27,14 @@ pub type Script = Arc<[Result<Arc<Plan>>]>;
 
 /// `declared` holds the types that the client gave its parameters, some perhaps unknown.
 pub fn plan(sql: &str, declared: &[Type]) -> Result<Script> {
-    let plan_all = || {
-        let mut plans = Vec::new();
-        for tokens in tokens::split_statements(sql)? {
-            let mut cursor = Cursor::new(tokens);
-            let plan = match utility::parse(&mut cursor)? {
-                Some(statement) => statement.map(|statement| Plan::utility(statement, declared)),
-                None => bind::statement(bind::parse(cursor.into_tokens())?, declared),
-            };
-            plans.push(plan.map(Arc::new).map_err(|refusal| refusal.within(sql)));
-        }
-        Ok(plans.into())
-    };
-    plan_all().map_err(|refusal: crate::refusal::Refusal| refusal.within(sql))
+    let mut plans = Vec::new();
+    for tokens in tokens::split_statements(sql)? {
+        let mut cursor = Cursor::new(tokens);
+        let plan = match utility::parse(&mut cursor)? {
+            Some(statement) => statement.map(|statement| Plan::utility(statement, declared)),
+            None => bind::statement(bind::parse(cursor.into_tokens())?, declared),
+        };
+        plans.push(plan.map(Arc::new));
+    }
+    Ok(plans.into())
 }

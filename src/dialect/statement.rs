@@ -133,9 +133,10 @@ pub struct Modify {
 }
 
 impl Projection {
-    /// Whether it only picks columns.
+    /// Whether it only picks columns, each once.
     pub fn is_plain(&self) -> bool {
-        self.items.iter().all(|item| matches!(item.kind, Kind::Column(_)))
+        self.items.len() == self.inputs.len()
+            && self.items.iter().all(|item| matches!(item.kind, Kind::Column(_)))
     }
 
     /// Whether it settles jobs, or changes anything else.

@@ -67,6 +67,14 @@ impl Write {
         !matches!(self, Self::Settle(..))
     }
 
+    /// `None` for a new job that has no id yet.
+    pub fn job_id(&self) -> Option<JobId> {
+        match self {
+            Self::Insert(job) => job.id,
+            Self::Settle(Receipt { id, .. }, _) | Self::Edit(id, _) | Self::Delete(id) => Some(*id),
+        }
+    }
+
     /// Roughly the memory that it holds.
     pub fn weight_bytes(&self) -> usize {
         size_of::<Self>()

@@ -37,7 +37,7 @@ impl Edit {
         let mut job = job.clone();
         let progress = &mut job.progress;
         match (self.status.map(Status::outcome), &mut progress.phase) {
-            (Some(None), Phase::Waiting { retrying, .. }) if self.status == Some(Status::Ready) => {
+            (Some(None), Phase::Waiting { retrying }) if self.status == Some(Status::Ready) => {
                 *retrying = false;
                 progress.run_at = progress.run_at.min(now);
             }
@@ -48,7 +48,7 @@ impl Edit {
             }
             (Some(Some(outcome)), Phase::Waiting { .. } | Phase::InFlight(_)) => {
                 debug_assert_ne!(outcome, Outcome::Completed);
-                progress.phase = Phase::Finished { outcome, at: now };
+                progress.finish(outcome, now);
             }
             _ => {}
         }

@@ -16,7 +16,7 @@ pub struct FailedRun<'a> {
 impl FailedRun<'_> {
     pub fn record(&self, how: &Settlement, progress: &mut Progress) -> Option<JobError> {
         // A worker that fell silent may yet finish, and its ack saves a second run.
-        let lapsed = (!how.is_from_worker()).then_some((self.delivery.stamp, self.epoch));
+        progress.lapsed = (!how.is_from_worker()).then_some((self.delivery.stamp, self.epoch));
         let (error, backtrace, retry_at) = match how {
             Settlement::Fail { error, backtrace, retry_at } => {
                 (error.clone(), backtrace.clone(), *retry_at)
@@ -26,7 +26,7 @@ impl FailedRun<'_> {
                 progress.losses = progress.losses.saturating_add(1);
                 // Once is most likely the worker's trouble. Again, and the job may be the cause.
                 if progress.losses == 1 {
-                    progress.phase = Phase::Waiting { retrying: false, lapsed };
+                    progress.phase = Phase::WAITING;
                     return None;
                 }
                 (Some(format!("lost: {why}").into()), None, None)
@@ -42,7 +42,7 @@ impl FailedRun<'_> {
         } else {
             let backoff = || self.now.after(spec.backoff.delay(progress.attempts, self.chance));
             progress.run_at = retry_at.unwrap_or_else(backoff);
-            progress.phase = Phase::Waiting { retrying: true, lapsed };
+            progress.phase = Phase::Waiting { retrying: true };
         }
 
         let sequence = progress.errors;

@@ -25,8 +25,9 @@ pub use command::{
     Command, Commit, Conflict, Event, NewJob, Reply, Revocation, Scope, Subscription, Take, Write,
 };
 pub use edit::{Edit, Reset};
+pub use index::Memory;
 pub use settle::Settlement;
-pub use view::{JobFilter, Memory, View};
+pub use view::{JobFilter, View};
 
 use crate::job::{BlobField, ClientId, Epoch, IdSet, Job, JobId, JobRow, QueueName, Timestamp};
 use crate::store::{Batch, Overlay, Records, Result, Tally};
@@ -165,7 +166,7 @@ impl<R: Records> Engine<R> {
 
     /// The half of a [`View`] that is not on disk, as of now.
     pub fn memory(&self) -> Memory {
-        self.index.memory()
+        self.index.memory().clone()
     }
 
     fn row(&mut self, id: JobId) -> Result<Option<JobRow>> {

@@ -56,7 +56,7 @@ impl<R: Records> Engine<R> {
                 self.apply(now, Change::Delete(id))?;
                 deleted += 1;
             }
-            match self.index.kept(&queue, outcome) {
+            match self.index.tally(&queue)[outcome].count {
                 0 => return Ok(deleted.max(1)),
                 count if is_all => {
                     let queue = queue.as_str();

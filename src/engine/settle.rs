@@ -57,9 +57,7 @@ impl Settlement {
     pub fn fits(&self, job: &Job, receipt: Receipt, epoch: Epoch) -> bool {
         match (&job.progress.phase, self) {
             (Phase::InFlight(delivery), _) => delivery.stamp == receipt.stamp,
-            (Phase::Waiting { lapsed, .. }, Self::Ack { .. }) => {
-                *lapsed == Some((receipt.stamp, epoch))
-            }
+            (_, Self::Ack { .. }) => job.progress.lapsed == Some((receipt.stamp, epoch)),
             _ => false,
         }
     }
@@ -77,7 +75,7 @@ impl Settlement {
         match (self, job.delivery()) {
             (Self::Ack { result }, _) => {
                 progress.result = result.clone().map(Blob::Inline);
-                progress.phase = Phase::Finished { outcome: Outcome::Completed, at: now };
+                progress.finish(Outcome::Completed, now);
             }
             (_, None) => {}
             (Self::Release { delay }, _) => {

@@ -1,20 +1,12 @@
 //! The whole queue as of one commit, for queries to read away from the engine.
 
-use super::index::Positions;
-use crate::job::{IdSet, JobId, JobRow, Outcome, QueueName, Status, Timestamp};
-use crate::store::{Result, Snapshot, Tally};
+use super::Memory;
+use crate::job::{JobId, JobRow, Outcome, QueueName, Status, Timestamp};
+use crate::store::{Result, Snapshot};
 use itertools::Itertools;
 use roaring::{MultiOps, RoaringTreemap};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-
-/// What the engine knows and the store does not. Its sets are shared until they change.
-#[derive(Clone)]
-pub struct Memory {
-    pub(super) positions: Positions,
-    pub(super) unfinished_by_type: imbl::OrdMap<Arc<str>, IdSet>,
-    pub(super) queues: BTreeMap<QueueName, (IdSet, Tally)>,
-}
 
 #[derive(Clone)]
 pub struct View {
@@ -33,6 +25,15 @@ pub struct JobFilter {
 
 fn allows<T: Ord>(set: &Option<BTreeSet<T>>, value: &T) -> bool {
     set.as_ref().is_none_or(|set| set.contains(value))
+}
+
+/// The entries with these names, or all.
+fn named<'a, K: Ord, V>(
+    map: &'a imbl::OrdMap<K, V>,
+    names: &'a Option<BTreeSet<K>>,
+) -> impl Iterator<Item = (&'a K, &'a V)> {
+    let all = names.is_none().then(|| map.iter()).into_iter().flatten();
+    all.chain(names.iter().flatten().filter_map(|name| map.get_key_value(name)))
 }
 
 impl JobFilter {
@@ -73,16 +74,15 @@ impl View {
         if filter.queues.is_none() && filter.statuses.is_none() {
             return Ok(None);
         }
-        let queues = || self.memory.queues.iter().filter(|(name, _)| allows(&filter.queues, name));
-        let mut ids = queues().map(|(_, (unfinished, _))| unfinished.bits()).union();
-        if let Some(kinds) = &filter.kinds {
-            let sets = kinds.iter().filter_map(|kind| self.memory.unfinished_by_type.get(kind));
-            ids &= sets.map(IdSet::bits).union();
+        let mut ids =
+            named(&self.memory.by_queue.0, &filter.queues).map(|(_, ids)| ids.bits()).union();
+        if filter.kinds.is_some() {
+            ids &= named(&self.memory.by_type.0, &filter.kinds).map(|(_, ids)| ids.bits()).union();
         }
         if let Some(statuses) = &filter.statuses {
             ids = statuses.iter().map(|&status| self.memory.positions.among(&ids, status)).union();
         }
-        for (queue, (_, tally)) in queues() {
+        for (queue, tally) in named(&self.memory.tallies, &filter.queues) {
             for outcome in
                 Outcome::ALL.into_iter().filter(|o| allows(&filter.statuses, &o.status()))
             {

@@ -60,8 +60,8 @@ impl Job {
             Phase::InFlight(_) => Status::InFlight,
             Phase::Finished { outcome, .. } => outcome.status(),
             Phase::Waiting { .. } if self.progress.run_at <= now => Status::Ready,
-            Phase::Waiting { retrying: true, .. } => Status::Retrying,
-            Phase::Waiting { retrying: false, .. } => Status::Scheduled,
+            Phase::Waiting { retrying: true } => Status::Retrying,
+            Phase::Waiting { retrying: false } => Status::Scheduled,
         }
     }
 
@@ -81,17 +81,19 @@ pub struct JobRow {
     pub status: Status,
 }
 
-/// Differs between two reads of a job if anything that a query can see has changed.
-///
-/// The status is part of it because falling due, and being held by a connection, write nothing.
+/// Differs between two reads of a job if anyone has changed it. Falling due is no change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Version {
     revision: u64,
-    status: Status,
+    /// Being held by a connection writes nothing, and so leaves the revision as it is.
+    is_in_flight: bool,
 }
 
 impl JobRow {
     pub fn version(&self) -> Version {
-        Version { revision: self.job.progress.revision, status: self.status }
+        Version {
+            revision: self.job.progress.revision,
+            is_in_flight: self.status == Status::InFlight,
+        }
     }
 }

@@ -19,6 +19,9 @@ pub struct Progress {
     pub result: Option<Blob>,
     pub last_error: Option<Blob>,
     pub taken_at: Option<Timestamp>,
+    /// The delivery that was lost or timed out, and the start during which that happened.
+    /// Its worker's late ack counts until the job is delivered or stopped, or the server restarts.
+    pub lapsed: Option<(Stamp, Epoch)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,9 +29,6 @@ pub enum Phase {
     Waiting {
         /// Whether the wait is a backoff.
         retrying: bool,
-        /// The delivery that was lost or timed out, and the start during which that happened.
-        /// Its worker's late ack still counts, until the next delivery or restart.
-        lapsed: Option<(Stamp, Epoch)>,
     },
     InFlight(Arc<Delivery>),
     Finished {
@@ -38,7 +38,7 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub const WAITING: Self = Self::Waiting { retrying: false, lapsed: None };
+    pub const WAITING: Self = Self::Waiting { retrying: false };
 }
 
 impl Progress {
@@ -56,11 +56,17 @@ impl Progress {
             result: None,
             last_error: None,
             taken_at: None,
+            lapsed: None,
         }
     }
 
     pub fn deliver(&mut self, delivery: Arc<Delivery>) {
         self.taken_at = Some(delivery.taken_at);
-        self.phase = Phase::InFlight(delivery);
+        (self.phase, self.lapsed) = (Phase::InFlight(delivery), None);
+    }
+
+    /// Ends the job at a user's or a worker's word.
+    pub fn finish(&mut self, outcome: Outcome, at: Timestamp) {
+        (self.phase, self.lapsed) = (Phase::Finished { outcome, at }, None);
     }
 }

@@ -29,8 +29,10 @@ pub struct Draft {
 }
 
 /// A point that a draft can go back to.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Mark {
+    shadow: Shadow,
+    numbered: usize,
     writes: usize,
     bytes: usize,
     stale: Option<Receipt>,
@@ -91,19 +93,46 @@ impl Draft {
         self.shadow.jobs.insert(id, job.map(|job| JobRow { status: job.status_at(*now), job }));
     }
 
-    /// How many new jobs need an id before the transaction can read them.
-    pub fn unnumbered(&self) -> usize {
-        let lacks_id =
-            |(write, _): &&(Write, _)| matches!(write, Write::Insert(job) if job.id.is_none());
-        self.writes[self.numbered..].iter().filter(lacks_id).count()
+    /// Whether it has written to a committed job.
+    pub fn has_touched(&self, id: JobId) -> bool {
+        self.bases.contains_key(&id) && self.shadow.jobs.contains_key(&id)
+    }
+
+    /// Notes the transaction's own take or touch, which acts at once and is no rival's change.
+    /// `revision` is the job's just before it.
+    pub fn rebase(&mut self, revision: u64, row: JobRow, epoch: Epoch) {
+        let id = row.job.id;
+        let has_touched = self.has_touched(id);
+        if has_touched && self.bases[&id].job.progress.revision != revision {
+            return;
+        }
+        self.shadow.jobs.insert(id, Some(row.clone()));
+        self.bases.insert(id, row);
+        for index in 0..if has_touched { self.writes.len() } else { 0 } {
+            if self.writes[index].0.job_id() == Some(id) {
+                self.cast_shadow(index, epoch);
+            }
+        }
+    }
+
+    fn is_unnumbered(&self, index: usize) -> bool {
+        matches!(&self.writes[index].0, Write::Insert(job) if job.id.is_none_or(|id| !self.shadow.jobs.contains_key(&id)))
+    }
+
+    /// How many ids the transaction needs before it can read its new jobs.
+    pub fn unnumbered(&mut self) -> usize {
+        let count =
+            (self.numbered..self.writes.len()).filter(|&index| self.is_unnumbered(index)).count();
+        self.numbered = if count == 0 { self.writes.len() } else { self.numbered };
+        count
     }
 
     pub fn number(&mut self, mut next: JobId, epoch: Epoch) {
         for index in std::mem::replace(&mut self.numbered, self.writes.len())..self.writes.len() {
-            if let (Write::Insert(job), _) = &mut self.writes[index]
-                && job.id.is_none()
+            if self.is_unnumbered(index)
+                && let (Write::Insert(job), _) = &mut self.writes[index]
             {
-                job.id = Some(next);
+                job.id.get_or_insert(next);
                 next.0 += 1;
                 self.cast_shadow(index, epoch);
             }
@@ -111,17 +140,14 @@ impl Draft {
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { writes: self.writes.len(), bytes: self.bytes, stale: self.stale }
+        let Self { bytes, stale, numbered, .. } = *self;
+        Mark { shadow: self.shadow.clone(), numbered, writes: self.writes.len(), bytes, stale }
     }
 
-    pub fn rewind(&mut self, mark: Mark, epoch: Epoch) {
-        (self.bytes, self.stale) = (mark.bytes, mark.stale);
-        if mark.writes < self.writes.len() {
-            self.writes.truncate(mark.writes);
-            self.numbered = self.numbered.min(mark.writes);
-            self.shadow = Shadow::default();
-            (0..mark.writes).for_each(|index| self.cast_shadow(index, epoch));
-        }
+    pub fn rewind(&mut self, mark: Mark) {
+        self.writes.truncate(mark.writes);
+        (self.shadow, self.numbered, self.bytes, self.stale) =
+            (mark.shadow, mark.numbered, mark.bytes, mark.stale);
     }
 
     pub fn into_commit(self, durable: bool) -> Commit {

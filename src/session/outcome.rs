@@ -78,6 +78,11 @@ impl Rows {
         Some(row)
     }
 
+    /// The job of the next row, if these rows are from a take.
+    pub(super) fn next_taken(&self) -> Option<Receipt> {
+        self.unsent.as_ref()?.receipts.front().copied()
+    }
+
     pub fn is_streamed(&self) -> bool {
         self.more.is_some()
     }

@@ -1,7 +1,7 @@
 //! Transactions: what begins, ends and undoes one. No row is locked, and COMMIT checks instead.
 
 use super::draft::{Draft, Mark};
-use super::{Outcome, Session, State, unexpected_reply};
+use super::{Outcome, Progress, Session, State, unexpected_reply};
 use crate::dialect::{Control, TransactionModes};
 use crate::engine::{Command, Commit, Conflict, Reply, Settlement, View, Write};
 use crate::job::{Receipt, Timestamp};
@@ -261,15 +261,22 @@ impl Session {
         let savepoint = &transaction.savepoints[index];
         transaction.phase = Phase::Block;
         transaction.lasting = savepoint.lasting.clone();
-        transaction.draft.rewind(savepoint.draft, self.engine.engine.epoch);
+        transaction.draft.rewind(savepoint.draft.clone());
         self.state = savepoint.state.clone();
         let taken = savepoint.taken;
+        let undone = &self.transaction.taken[taken..];
+        self.portals.retain(|_, portal| match &portal.progress {
+            Progress::Started(outcome) => {
+                outcome.rows.next_taken().is_none_or(|next| !undone.contains(&next))
+            }
+            Progress::Bound(_) => true,
+        });
         self.lose_taken(taken);
         Ok(())
     }
 }
 
-fn conflict(cause: &Conflict) -> Refusal {
+pub fn conflict(cause: &Conflict) -> Refusal {
     let (cause, hint) = match cause {
         Conflict::Changed(_) => {
             ("concurrent update".into(), "Nothing was saved. Run the transaction again.")

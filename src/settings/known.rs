@@ -142,5 +142,7 @@ pub static KNOWN: &[Setting] = &[
     inert("plan_cache_mode", "auto"),
     inert("row_security", "on"),
     inert("lock_timeout", "0"),
+    parsed("idle_in_transaction_session_timeout", "0", "Only 0, for no limit.", parse::always_zero),
+    parsed("transaction_timeout", "0", "Only 0, for no limit.", parse::always_zero),
     inert("work_mem", "4MB"),
 ];

@@ -84,7 +84,10 @@ fn unknown(name: &str) -> Refusal {
 impl Settings {
     pub fn get(&self, name: &str) -> Result<&str> {
         let set = self.0.shown.get(&name.to_ascii_lowercase()).map(String::as_str);
-        set.or_else(|| Some(find(name)?.default)).ok_or_else(|| unknown(name))
+        let inherited = || {
+            self.0.shown.get(&format!("default_{}", name.to_ascii_lowercase())).map(String::as_str)
+        };
+        set.or_else(inherited).or_else(|| Some(find(name)?.default)).ok_or_else(|| unknown(name))
     }
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {

@@ -130,6 +130,13 @@ pub fn client_encoding(_: &mut Effective, value: &str) -> Shown {
     }
 }
 
+pub fn always_zero(_: &mut Effective, value: &str) -> Shown {
+    let (limit, shown) = duration(value, "ms")?;
+    limit.map_or(Ok(shown), |_| {
+        Err(BadValue::Unsupported("Leave it at 0. A transaction holds no locks."))
+    })
+}
+
 pub fn always_on(_: &mut Effective, value: &str) -> Shown {
     boolean(value)?.then(|| on_off(true)).ok_or(BadValue::Unsupported("Leave it on."))
 }

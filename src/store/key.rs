@@ -12,7 +12,7 @@ pub const BLOB: u8 = b'b';
 pub const ERROR: u8 = b'e';
 /// `j id 0`: a job as it was enqueued or last edited. `j id 1`: its progress, if it has any.
 pub const JOB: u8 = b'j';
-/// `k outcome queue time`: the kept jobs that finished at that time.
+/// `k outcome queue time range`: the kept jobs of an id range that finished at that time.
 pub const FINISHED: u8 = b'k';
 /// `l range`: which ids of a range are unfinished jobs.
 pub const LIVE: u8 = b'l';
@@ -55,10 +55,16 @@ pub fn tally(queue: &QueueName) -> Vec<u8> {
     [&[TALLY], queue.as_str().as_bytes()].concat()
 }
 
-pub fn finished(queue: &QueueName, outcome: Outcome, at: Timestamp) -> Vec<u8> {
+/// Bounds an entry, which clean-up rewrites as it goes, when a million jobs finish at once.
+pub fn finished_range(id: JobId) -> u64 {
+    id.0 / 4096
+}
+
+pub fn finished(queue: &QueueName, outcome: Outcome, at: Timestamp, range: u64) -> Vec<u8> {
     // With the sign bit flipped, times sort as their bytes do. No name holds a zero byte.
     let time = (at.0 ^ i64::MIN).to_be_bytes();
-    [&[FINISHED, outcome as u8], queue.as_str().as_bytes(), &[0], &time].concat()
+    [&[FINISHED, outcome as u8], queue.as_str().as_bytes(), &[0], &time, &range.to_be_bytes()]
+        .concat()
 }
 
 /// The id or range that follows the tag.
@@ -68,7 +74,8 @@ pub fn number(key: &[u8]) -> Result<u64> {
 }
 
 pub fn finished_time(key: &[u8]) -> Result<Timestamp> {
-    let bytes = key.last_chunk().ok_or_else(|| malformed(key))?;
+    let bytes =
+        key.last_chunk::<16>().and_then(|tail| tail.first_chunk()).ok_or_else(|| malformed(key))?;
     Ok(Timestamp(i64::from_be_bytes(*bytes) ^ i64::MIN))
 }
 

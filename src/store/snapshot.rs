@@ -84,7 +84,8 @@ impl Snapshot {
         outcome: Outcome,
         from: Timestamp,
     ) -> impl Iterator<Item = Result<(Timestamp, Vec<JobId>)>> + Send + use<> {
-        let [first, last] = [from, Timestamp::INFINITY].map(|at| key::finished(queue, outcome, at));
+        let first = key::finished(queue, outcome, from, 0);
+        let last = key::finished(queue, outcome, Timestamp::INFINITY, 0);
         self.range(first..=last).map(|entry| {
             let (key, ids) = entry?;
             Ok((key::finished_time(&key)?, record::decode_ids(&ids)?))

@@ -1,1 +1,197 @@
+//! The real store, in a temporary directory.
 
+use super::*;
+use crate::job::*;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+fn job(id: u64, payload: &str) -> Job {
+    let spec =
+        Spec { kind: "t".into(), payload: Blob::Inline(payload.into()), ..Spec::new(Timestamp(1)) };
+    Job { id: JobId(id), spec: Arc::new(spec), progress: Progress::new(Timestamp(2)) }
+}
+
+fn finished(mut job: Job, at: i64) -> Job {
+    job.progress.revision += 1;
+    job.progress.phase = Phase::Finished { outcome: Outcome::Dead, at: Timestamp(at) };
+    job
+}
+
+struct Store {
+    opened: Opened,
+    overlay: Overlay<Reader>,
+}
+
+impl Store {
+    fn open(path: &Path) -> Result<Self> {
+        let opened = open(path, Timestamp(0))?;
+        Ok(Self { overlay: Overlay::new(opened.reader.clone(), 0), opened })
+    }
+
+    fn change(&mut self, id: u64, change: impl FnOnce(Option<Job>) -> Option<Job>) {
+        let before = self.overlay.get(JobId(id)).unwrap();
+        self.overlay.write(JobId(id), before.clone(), change(before));
+    }
+
+    fn commit(&mut self) {
+        self.overlay.require_sync();
+        self.opened.writer.commit(&self.overlay.seal()).unwrap();
+        self.overlay.committed();
+    }
+
+    fn recover(&mut self) -> Result<Vec<u64>> {
+        let mut ids = Vec::new();
+        while let Some(jobs) = self.opened.recovery.next_jobs()? {
+            ids.extend(jobs.iter().map(|job| job.id.0));
+        }
+        Ok(ids)
+    }
+
+    fn tags(&self) -> String {
+        self.opened
+            .reader
+            .keyspace
+            .iter()
+            .map(|entry| char::from(entry.key().unwrap()[0]))
+            .collect()
+    }
+}
+
+fn refusal(path: &Path) -> String {
+    Store::open(path).and_then(|mut store| store.recover()).unwrap_err().to_string()
+}
+
+#[test]
+fn the_bytes_of_format_1_do_not_change() {
+    let mut job = job(7, "{}");
+    let stamp = Stamp { epoch: Epoch(3), counter: 4 };
+    let mut encoder = record::Encoder::default();
+    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    assert_eq!(
+        hex(encoder.encode_spec(&job).unwrap()),
+        "01040764656661756c740174001900008087a70e00000000000010400000808ece1c000001000200027b7d"
+    );
+    job.progress.checkpoint = Some(Blob::Apart);
+    job.progress.deliver(Arc::new(Delivery {
+        stamp,
+        holder: Holder { boot: Epoch(5), client: ClientId(6) },
+        worker: "w".into(),
+        tenure: Tenure::Leased(Duration::from_secs(7)),
+        pushed: true,
+        taken_at: Timestamp(8),
+        touched_at: Timestamp(9),
+    }));
+    job.progress.lapsed = Some((stamp, Epoch(5)));
+    let progress =
+        concat!("0100", "01030405060177020700011012", "0400000000", "01010000", "0110", "01030405");
+    assert_eq!(hex(encoder.encode(&job.progress).unwrap()), progress);
+    let waiting = Phase::Waiting { retrying: true };
+    let phases = [waiting, Phase::Finished { outcome: Outcome::Cancelled, at: Timestamp(6) }];
+    assert_eq!(hex(encoder.encode(&phases).unwrap()), "01000102020c");
+}
+
+#[test]
+fn a_record_of_another_format_is_refused() {
+    let fault = record::decode::<u64>(&[2, 0]).unwrap_err();
+    assert_eq!(
+        fault.to_string(),
+        "a record has format \"2\", which this version of jobwire cannot read"
+    );
+}
+
+#[test]
+fn a_job_is_one_record_and_deleting_it_leaves_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    store.change(1, |_| Some(job(1, "{}")));
+    store.commit();
+    assert_eq!(store.tags(), "jlz");
+
+    let long = "1".repeat(2000);
+    store.change(1, |_| Some(finished(job(1, &long), 5)));
+    store.change(1, |job| {
+        job.map(|job| Job { progress: Progress { errors: 1, ..job.progress }, ..job })
+    });
+    let (error, backtrace, worker) = Default::default();
+    store.overlay.write_error(JobError {
+        job_id: 1,
+        sequence: 0,
+        attempt: 1,
+        error,
+        backtrace,
+        worker,
+        failed_at: Timestamp(5),
+    });
+    store.commit();
+    assert_eq!(store.tags(), "bejjkz");
+    assert_eq!(store.overlay.blob(JobId(1), BlobField::Payload).unwrap(), Some(long.into()));
+
+    store.change(1, |_| None);
+    store.commit();
+    assert_eq!(store.tags(), "z");
+}
+
+#[test]
+fn jobs_that_finish_at_one_time_in_separate_commits_are_all_indexed() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    for (id, at) in [(3, 9), (1, 9), (2, -4), (4, 9)] {
+        store.change(id, |_| Some(finished(job(id, "{}"), at)));
+        store.commit();
+    }
+    store.change(3, |_| None);
+    store.commit();
+    let found =
+        store.overlay.finished(&"default".into(), Outcome::Dead, Timestamp(-4), 10).unwrap();
+    assert_eq!(found, [(-4, 2), (9, 1), (9, 4)].map(|(at, id)| (Timestamp(at), JobId(id))));
+}
+
+#[test]
+fn a_start_reads_back_the_unfinished_jobs_alone_under_a_new_epoch() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    let is_unfinished = |id: &u64| id.is_multiple_of(3) && (*id < 700 || id.is_multiple_of(50));
+    for id in 1..2000 {
+        store.change(id, |_| {
+            Some(if is_unfinished(&id) { job(id, "{}") } else { finished(job(id, "{}"), 1) })
+        });
+    }
+    store.commit();
+    let epoch = store.opened.epoch;
+    drop(store);
+    let mut store = Store::open(directory.path()).unwrap();
+    assert!(store.opened.epoch > epoch);
+    assert!(directory.path().join("journal-copy").exists());
+    assert_eq!(store.recover().unwrap(), (1..2000).filter(is_unfinished).collect::<Vec<_>>());
+    assert!(!directory.path().join("journal-copy").exists());
+}
+
+#[test]
+fn a_missing_job_stops_this_start_and_every_later_one() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    (1..=2).for_each(|id| store.change(id, |_| Some(job(id, "{}"))));
+    store.commit();
+    store.opened.reader.keyspace.remove(key::spec(JobId(2))).unwrap();
+    drop(store);
+    assert!(refusal(directory.path()).contains("the 1 unfinished jobs in the store are not the 2"));
+    assert!(refusal(directory.path()).contains("DAMAGED"));
+}
+
+#[test]
+fn a_zeroed_journal_page_is_noticed_and_the_evidence_kept() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    for id in 1..=30 {
+        store.change(id, |_| Some(job(id, &"1".repeat(1000))));
+        store.commit();
+    }
+    drop(store);
+    let journal = directory.path().join("store/0.jnl");
+    let mut bytes = std::fs::read(&journal).unwrap();
+    bytes[8192..12288].fill(0);
+    std::fs::write(&journal, &bytes).unwrap();
+    assert!(refusal(directory.path()).contains("commit 31 was synced, but the store ends at"));
+    assert!(std::fs::read(directory.path().join("journal-copy/0.jnl")).unwrap() == bytes);
+}

@@ -27,7 +27,7 @@ struct GroupEdit {
     removed: Vec<JobId>,
 }
 
-type Group<'a> = (&'a QueueName, Outcome, Timestamp);
+type Group<'a> = (&'a QueueName, Outcome, Timestamp, u64);
 
 impl Writer {
     /// When this returns, the batch survives a kill, and also a power cut if it asked for a sync.
@@ -151,7 +151,8 @@ impl Writer {
     ) -> Result<()> {
         let group = |job: &'a Option<Job>| {
             let job = job.as_ref()?;
-            job.finished().map(|(outcome, at)| (&job.spec.queue, outcome, at))
+            job.finished()
+                .map(|(outcome, at)| (&job.spec.queue, outcome, at, key::finished_range(job.id)))
         };
         let mut edits = BTreeMap::<Group<'a>, GroupEdit>::new();
         for &(id, write) in writes {
@@ -162,8 +163,8 @@ impl Writer {
             }
         }
         let indexed_until = self.header.last_finish_micros;
-        for ((queue, outcome, at), GroupEdit { added: mut ids, removed }) in edits {
-            let key = key::finished(queue, outcome, at);
+        for ((queue, outcome, at, range), GroupEdit { added: mut ids, removed }) in edits {
+            let key = key::finished(queue, outcome, at, range);
             if at.0 <= indexed_until
                 && let Some(stored) = keyspace.get(&key)?
             {

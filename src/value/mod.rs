@@ -2,6 +2,8 @@
 
 mod binary;
 mod cast;
+#[cfg(test)]
+mod tests;
 pub mod text;
 mod types;
 mod zone;

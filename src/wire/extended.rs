@@ -103,6 +103,12 @@ impl Connection {
         self.session.arm();
         let step = match progress {
             Progress::Bound(parameters) => {
+                // A client can see no reply before it sends Sync or Flush, so waiting costs nothing.
+                self.link
+                    .until(|link| {
+                        link.inbox.has_frame() || link.has_input_ended || link.has_engine_stopped
+                    })
+                    .await;
                 let is_last = self.is_sync_next();
                 let step =
                     self.link.during(self.session.execute(&plan, parameters, is_last)).await?;

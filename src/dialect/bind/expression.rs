@@ -92,13 +92,7 @@ impl Binder {
             Sql::Null => Expr::constant(Value::Null, Type::UNKNOWN),
             Sql::Boolean(flag) => Expr::constant(*flag, Type::BOOL),
             Sql::Number(digits, _) => number(digits)?,
-            Sql::SingleQuotedString(string)
-            | Sql::EscapedStringLiteral(string)
-            | Sql::UnicodeStringLiteral(string)
-            | Sql::NationalStringLiteral(string)
-            | Sql::DollarQuotedString(ast::DollarQuotedString { value: string, .. }) => {
-                Expr::constant(string.as_str(), Type::UNKNOWN)
-            }
+            Sql::SingleQuotedString(string) => Expr::constant(string.as_str(), Type::UNKNOWN),
             Sql::Placeholder(name) => self.parameter(name)?,
             _ => return Ok(None),
         }))
@@ -167,9 +161,7 @@ impl Binder {
             ));
         }
         self.convert(value, column.ty, Coercion::Assignment).map_err(|refusal| match expr {
-            ast::Expr::Value(literal) => {
-                refusal.at(literal.span.start.line, literal.span.start.column)
-            }
+            ast::Expr::Value(literal) => refusal.at(literal.span.start.column),
             _ => refusal,
         })
     }
@@ -207,13 +199,12 @@ impl Binder {
 
 /// The narrowest of integer, bigint and numeric that holds it.
 fn number(digits: &str) -> Result<Expr> {
-    let digits = digits.replace('_', "");
     Ok(match digits.parse::<i64>() {
         Ok(number) => Expr::constant(
             number,
             if i32::try_from(number).is_ok() { Type::INT4 } else { Type::INT8 },
         ),
-        Err(_) => Expr::constant(text::parse_numeric(&digits)?, Type::NUMERIC),
+        Err(_) => Expr::constant(text::parse_numeric(digits)?, Type::NUMERIC),
     })
 }
 

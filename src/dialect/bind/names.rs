@@ -23,7 +23,7 @@ pub fn fold(ident: &Ident) -> String {
 }
 
 pub fn at(refusal: Refusal, ident: &Ident) -> Refusal {
-    refusal.at(ident.span.start.line, ident.span.start.column)
+    refusal.at(ident.span.start.column)
 }
 
 pub fn idents(name: &ObjectName) -> Vec<&Ident> {

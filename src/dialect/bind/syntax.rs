@@ -26,7 +26,7 @@ pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
     if let Some(at) = find(&tokens, "for", "result") {
         let start = tokens[at].span.start;
         let hint = "Read the job by its id until it has finished.";
-        return Err(Refusal::unsupported("FOR RESULT", hint).at(start.line, start.column));
+        return Err(Refusal::unsupported("FOR RESULT", hint).at(start.column));
     }
     let mut take = None;
     if let Some(at) = find(&tokens, "for", "take") {

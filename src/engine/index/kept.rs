@@ -11,14 +11,14 @@ impl Index {
         (outcome != Outcome::Dead).then_some(self.keep_completed)
     }
 
-    pub fn kept(&self, queue: &QueueName, outcome: Outcome) -> u64 {
-        self.queues.get(queue).map_or(0, |queue| queue.tally[outcome].count)
+    pub fn tally(&self, queue: &QueueName) -> Tally {
+        self.memory.tallies.get(queue).copied().unwrap_or_default()
     }
 
     /// A queue and outcome with jobs to delete, and a time that none of them finished before.
     pub fn first_expired(&self, now: Timestamp) -> Option<(QueueName, Outcome, Timestamp)> {
         let (_, queue, outcome) = self.expiries.first().filter(|(due, ..)| *due <= now)?;
-        Some((queue.clone(), *outcome, self.queues.get(queue)?.tally[*outcome].oldest?))
+        Some((queue.clone(), *outcome, self.tally(queue)[*outcome].oldest?))
     }
 
     pub fn sweep(&mut self, queue: &QueueName, outcome: Outcome, oldest: Timestamp) {
@@ -26,11 +26,8 @@ impl Index {
     }
 
     pub fn drain_changed_tallies(&mut self) -> Vec<(QueueName, Tally)> {
-        let with_tally = |name: QueueName| {
-            let tally = self.queues.get(&name).map(|queue| queue.tally).unwrap_or_default();
-            (name, tally)
-        };
-        std::mem::take(&mut self.changed_tallies).into_iter().map(with_tally).collect()
+        let changed = std::mem::take(&mut self.changed_tallies).into_iter();
+        changed.map(|queue| (queue.clone(), self.tally(&queue))).collect()
     }
 
     pub(super) fn add_kept(&mut self, job: &Job) {
@@ -57,20 +54,22 @@ impl Index {
         outcome: Outcome,
         change: impl FnOnce(&mut Kept),
     ) {
-        let keep = self.keep(outcome);
-        let kept = &mut self.queue_mut(queue).tally[outcome];
-        let before = kept.oldest;
-        change(kept);
-        let after = kept.oldest;
-        if let Some(keep) = keep.filter(|_| before != after) {
+        let mut tally = self.tally(queue);
+        let before = tally[outcome].oldest;
+        change(&mut tally[outcome]);
+        let after = tally[outcome].oldest;
+        if tally.is_empty() {
+            self.memory.tallies.remove(queue);
+        } else {
+            self.memory.tallies.insert(queue.clone(), tally);
+        }
+        self.changed_tallies.insert(queue.clone());
+        if let Some(keep) = self.keep(outcome).filter(|_| before != after) {
             // A little late, so that one sweep deletes many jobs.
             let wait = keep.saturating_add((keep / 8).min(Duration::from_secs(1)));
             let entry = |oldest: Timestamp| (oldest.after(wait), queue.clone(), outcome);
             before.map(|oldest| self.expiries.remove(&entry(oldest)));
             self.expiries.extend(after.map(entry));
-        }
-        if !self.changed_tallies.contains(queue) {
-            self.changed_tallies.insert(queue.clone());
         }
     }
 }

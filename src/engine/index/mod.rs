@@ -1,17 +1,16 @@
 //! What the engine keeps in memory about jobs: keys and ids, never their records.
 
 mod kept;
+mod memory;
 mod positions;
 mod queue;
 mod withheld;
 
+pub use memory::Memory;
 pub use positions::Positions;
 pub use queue::Place;
 
-use super::Memory;
-use crate::job::{
-    Delivery, IdSet, Job, JobId, Lapse, Outcome, Phase, QueueName, Receipt, Timestamp,
-};
+use crate::job::{Delivery, Job, JobId, Lapse, Outcome, Phase, QueueName, Receipt, Timestamp};
 use crate::store::Tally;
 use crossbeam_skiplist::SkipMap;
 use queue::Queue;
@@ -22,7 +21,7 @@ use std::time::Duration;
 use withheld::Withheld;
 
 pub struct Index {
-    /// Every queue that has a job.
+    /// Every queue that has a job to hand out.
     queues: FxHashMap<QueueName, Queue>,
     /// The first ready job of each queue.
     heads: BTreeMap<Place, QueueName>,
@@ -30,9 +29,8 @@ pub struct Index {
     not_due: SkipMap<(Timestamp, JobId), (i32, QueueName)>,
     /// Deliveries that can run out of time.
     deadlines: SkipMap<(Timestamp, JobId), Lapse>,
-    positions: Positions,
+    memory: Memory,
     withheld: Withheld,
-    unfinished_by_type: imbl::OrdMap<Arc<str>, IdSet>,
     keep_completed: Duration,
     /// When each queue next has kept jobs to delete.
     expiries: BTreeSet<(Timestamp, QueueName, Outcome)>,
@@ -49,9 +47,8 @@ impl Index {
             heads: BTreeMap::new(),
             not_due: SkipMap::new(),
             deadlines: SkipMap::new(),
-            positions: Positions::default(),
+            memory: Memory::default(),
             withheld: Withheld::default(),
-            unfinished_by_type: imbl::OrdMap::new(),
             keep_completed,
             expiries: BTreeSet::new(),
             changed_tallies: BTreeSet::new(),
@@ -88,34 +85,17 @@ impl Index {
         after.inspect(|job| self.add_kept(job));
 
         is_unfinished.inspect(|job| self.place(now, job));
-        if let Some(job) = before
-            && self.queues.get(&job.spec.queue).is_some_and(Queue::is_empty)
-        {
-            self.queues.remove(&job.spec.queue);
-        }
         ended
     }
 
-    fn queue_mut(&mut self, name: &QueueName) -> &mut Queue {
-        self.queues.entry(name.clone()).or_insert_with(|| Queue::new(name.clone()))
-    }
-
     fn add_unfinished(&mut self, job: &Job) {
-        self.queue_mut(&job.spec.queue).unfinished.insert(job.id);
-        match self.unfinished_by_type.get_mut(&job.spec.kind) {
-            Some(ids) => ids.insert(job.id),
-            None => {
-                self.unfinished_by_type.entry(job.spec.kind.clone()).or_default().insert(job.id)
-            }
-        }
+        self.memory.by_queue.add(&job.spec.queue, job.id);
+        self.memory.by_type.add(&job.spec.kind, job.id);
     }
 
     fn remove_unfinished(&mut self, job: &Job) {
-        self.queue_mut(&job.spec.queue).unfinished.remove(job.id);
-        let ids = self.unfinished_by_type.get_mut(&job.spec.kind);
-        if ids.is_some_and(|ids| ids.remove(job.id) && ids.is_empty()) {
-            self.unfinished_by_type.remove(&job.spec.kind);
-        }
+        self.memory.by_queue.remove(&job.spec.queue, job.id);
+        self.memory.by_type.remove(&job.spec.kind, job.id);
     }
 
     fn place(&mut self, now: Timestamp, job: &Job) {
@@ -125,44 +105,55 @@ impl Index {
                 if let Some((at, lapse)) = delivery.deadline(job.spec.timeout) {
                     self.deadlines.insert((at, job.id), lapse);
                 }
-                self.positions.flights.insert(job.id, delivery.clone());
+                self.memory.positions.flights.insert(job.id, delivery.clone());
             }
-            Phase::Waiting { retrying, .. } if run_at > now => {
-                // The queue's own copy of its name, so that a million entries share one.
-                let queue = self.queue_mut(&job.spec.queue).name.clone();
+            Phase::Waiting { retrying } if run_at > now => {
+                let queue = self.memory.by_queue.shared(&job.spec.queue);
                 self.not_due.insert((run_at, job.id), (job.spec.priority, queue));
-                self.positions.add_not_due(job.id, *retrying);
+                self.memory.positions.add_not_due(job.id, *retrying);
             }
             _ => self.add_ready(&job.spec.queue, Place::of(job)),
         }
     }
 
     fn unplace(&mut self, job: &Job) -> Option<Arc<Delivery>> {
-        if let Some(delivery) = self.positions.flights.remove(&job.id) {
+        if let Some(delivery) = self.memory.positions.flights.remove(&job.id) {
             if let Some((at, _)) = delivery.deadline(job.spec.timeout) {
                 self.deadlines.remove(&(at, job.id));
             }
             return Some(delivery);
         }
-        if self.positions.remove_not_due(job.id) {
+        if self.memory.positions.remove_not_due(job.id) {
             self.not_due.remove(&(job.progress.run_at, job.id));
-        } else if self.withheld.parked.remove(&Place::of(job)).is_none()
-            && let Some(queue) = self.queues.get_mut(&job.spec.queue)
-        {
-            queue.remove_ready(Place::of(job), &mut self.heads);
-            self.withheld.park_heads(queue, &mut self.heads);
+        } else if self.withheld.parked.remove(&Place::of(job)).is_none() {
+            self.change_queue(&job.spec.queue, |queue, heads| {
+                queue.remove_ready(Place::of(job), heads)
+            });
         }
         None
     }
 
     fn add_ready(&mut self, name: &QueueName, place: Place) {
-        if let Some(queue) = self.queues.get_mut(name) {
-            if queue.head().is_none() {
-                self.opened_queues.push(name.clone());
-            }
-            queue.add_ready(place, &mut self.heads);
-            self.withheld.park_heads(queue, &mut self.heads);
-            self.readied_jobs.push(place.id);
+        if !self.queues.contains_key(name) {
+            self.queues.insert(name.clone(), Queue::new(name.clone()));
+            self.opened_queues.push(name.clone());
+        }
+        self.change_queue(name, |queue, heads| queue.add_ready(place, heads));
+        self.readied_jobs.push(place.id);
+    }
+
+    fn change_queue(
+        &mut self,
+        name: &QueueName,
+        change: impl FnOnce(&mut Queue, &mut BTreeMap<Place, QueueName>),
+    ) {
+        let Some(queue) = self.queues.get_mut(name) else {
+            unreachable!("a ready job has no queue")
+        };
+        change(queue, &mut self.heads);
+        self.withheld.park_heads(queue, &mut self.heads);
+        if queue.head().is_none() {
+            self.queues.remove(name);
         }
     }
 
@@ -174,7 +165,7 @@ impl Index {
                 (*entry.key(), entry.value().clone())
             });
             let Some(((run_at, id), (priority, queue))) = due else { break };
-            self.positions.remove_not_due(id);
+            self.memory.positions.remove_not_due(id);
             self.add_ready(&queue, Place { priority, run_at, id });
         }
     }
@@ -201,11 +192,11 @@ impl Index {
     }
 
     pub fn positions(&self) -> &Positions {
-        &self.positions
+        &self.memory.positions
     }
 
     pub fn receipt(&self, id: JobId) -> Option<Receipt> {
-        self.positions.flight(id).map(|delivery| Receipt { id, stamp: delivery.stamp })
+        self.memory.positions.flight(id).map(|delivery| Receipt { id, stamp: delivery.stamp })
     }
 
     pub fn drain_opened_queues(&mut self) -> Vec<QueueName> {
@@ -216,13 +207,7 @@ impl Index {
         std::mem::take(&mut self.readied_jobs)
     }
 
-    pub fn memory(&self) -> Memory {
-        let queues =
-            self.queues.values().map(|q| (q.name.clone(), (q.unfinished.clone(), q.tally)));
-        Memory {
-            positions: self.positions.clone(),
-            unfinished_by_type: self.unfinished_by_type.clone(),
-            queues: queues.collect(),
-        }
+    pub fn memory(&self) -> &Memory {
+        &self.memory
     }
 }

@@ -1,7 +1,6 @@
 //! One queue's ready jobs, in the order in which they run.
 
-use crate::job::{IdSet, Job, JobId, QueueName, Timestamp};
-use crate::store::Tally;
+use crate::job::{Job, JobId, QueueName, Timestamp};
 use crossbeam_skiplist::SkipSet;
 use std::collections::BTreeMap;
 
@@ -21,8 +20,6 @@ impl Place {
 
 pub struct Queue {
     pub name: QueueName,
-    pub unfinished: IdSet,
-    pub tally: Tally,
     /// The first ready job is kept out of the skiplist, which an idle queue then never touches.
     head: Option<Place>,
     behind_head: SkipSet<Place>,
@@ -30,12 +27,7 @@ pub struct Queue {
 
 impl Queue {
     pub fn new(name: QueueName) -> Self {
-        let (unfinished, tally) = Default::default();
-        Self { name, unfinished, tally, head: None, behind_head: SkipSet::new() }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.unfinished.is_empty() && self.tally.is_empty()
+        Self { name, head: None, behind_head: SkipSet::new() }
     }
 
     pub fn head(&self) -> Option<Place> {

@@ -35,9 +35,10 @@ impl Index {
         let freed = self.withheld.by_client.remove(&client);
         if !ids.is_empty() {
             self.withheld.by_client.insert(client, ids);
-            for queue in self.queues.values_mut() {
+            self.queues.retain(|_, queue| {
                 self.withheld.park_heads(queue, &mut self.heads);
-            }
+                queue.head().is_some()
+            });
         }
         if let Some(freed) = freed {
             for (place, queue) in std::mem::take(&mut self.withheld.parked) {

@@ -3,7 +3,7 @@
 use super::Run;
 use super::settlements::{self, Settlements};
 use crate::dialect::{Projection, notify_function};
-use crate::engine::{Command, Commit, Reply, Settlement, Write};
+use crate::engine::{Command, Reply, Settlement, Write};
 use crate::expr::eval_all;
 use crate::expr::functions::{Action, Body, Verb};
 use crate::refusal::Result;
@@ -78,7 +78,7 @@ impl Session {
                 });
                 row.push(Value::Null);
             }
-            unsettled.rows.push(row);
+            unsettled.rows.push(super::checked_row(row)?);
         }
         if settlements.is_empty() {
             return Ok(Step::Done(unsettled.fill(&[], tag)));
@@ -86,7 +86,7 @@ impl Session {
         self.check_writable("settling")?;
         self.indexed().await?;
         if run.is_alone && self.has_nothing_to_commit() {
-            let settled = self.settle_now(settlements);
+            let settled = self.settle_now(settlements)?;
             return Ok(Step::Committing(Box::pin(async move {
                 Ok(unsettled.fill(&settled.await?, tag))
             })));
@@ -144,18 +144,11 @@ impl Session {
     fn settle_now(
         &self,
         settlements: Settlements,
-    ) -> impl Future<Output = Result<Vec<bool>>> + use<> {
-        let writes =
-            settlements.into_iter().map(|(receipt, how)| Write::Settle(receipt, how)).collect();
-        let durable = self.settings().synchronous_commit;
-        let reply =
-            self.engine.ask(Command::Commit(Commit { writes, expected: Vec::new(), durable }));
-        async move {
-            match reply.await? {
-                Reply::Committed { settled, .. } => Ok(settled),
-                _ => Err(unexpected_reply()),
-            }
-        }
+    ) -> Result<impl Future<Output = Result<Vec<bool>>> + use<>> {
+        let reply = self.commit_now(
+            settlements.into_iter().map(|(receipt, how)| Write::Settle(receipt, how)).collect(),
+        )?;
+        Ok(async move { Ok(reply.await?.1) })
     }
 
     /// Tells which receipts are good now. COMMIT checks them again.
@@ -164,12 +157,22 @@ impl Session {
         let is_touch = |how: &Settlement| matches!(how, Settlement::Touch { .. });
         let touches: Settlements =
             settlements.iter().filter(|(_, how)| is_touch(how)).cloned().collect();
-        let mut touched =
-            if touches.is_empty() { Vec::new() } else { self.settle_now(touches).await? }
-                .into_iter();
-
-        let ids = settlements.iter().map(|(receipt, _)| receipt.id).collect();
-        let latest = self.latest(ids, Vec::new()).await?;
+        let ids: Vec<_> = settlements.iter().map(|(receipt, _)| receipt.id).collect();
+        let mut latest = self.latest(ids.clone(), Vec::new()).await?;
+        let mut touched = Vec::new().into_iter();
+        if !touches.is_empty() {
+            touched = self.settle_now(touches)?.await?.into_iter();
+            let before = std::mem::replace(&mut latest, self.latest(ids, Vec::new()).await?);
+            for (before, after) in before.iter().zip(&latest) {
+                let revision = before.job.progress.revision;
+                if before.job.receipt() == after.job.receipt()
+                    && before.job.spec == after.job.spec
+                    && after.job.progress.revision <= revision + 1
+                {
+                    self.note_own_change(revision, after.clone());
+                }
+            }
+        }
         let latest: rustc_hash::FxHashMap<_, _> =
             latest.iter().map(|row| (row.job.id, row)).collect();
         let (epoch, now) = (self.engine.engine.epoch, crate::runtime::now());

@@ -2,11 +2,11 @@
 
 use super::{MAX_INLINE_ROWS, Run, project};
 use crate::dialect::{Insert, Projection, Statement};
-use crate::engine::{Command, Commit, NewJob, Reply, Write};
+use crate::engine::{Command, NewJob, Reply, Write};
 use crate::expr::Context;
 use crate::job::{JobId, JobRow};
 use crate::refusal::Result;
-use crate::session::{Outcome, Row, Session, Step, Tag, draft, offload_if, unexpected_reply};
+use crate::session::{Outcome, Row, Session, Step, Tag, offload_if, unexpected_reply};
 use crate::table::write;
 
 impl Session {
@@ -53,15 +53,9 @@ impl Session {
         tag: Tag,
     ) -> Result<crate::session::Pending> {
         let shown = if run.plan.columns.is_some() { jobs.clone() } else { Vec::new() };
-        let writes: Vec<_> = jobs.into_iter().map(Write::Insert).collect();
-        draft::check_size(writes.iter().map(Write::weight_bytes).sum())?;
-        let durable = self.settings().synchronous_commit;
-        let reply =
-            self.engine.ask(Command::Commit(Commit { writes, expected: Vec::new(), durable }));
+        let reply = self.commit_now(jobs.into_iter().map(Write::Insert).collect())?;
         Ok(Box::pin(async move {
-            let Reply::Committed { first_id, .. } = reply.await? else {
-                return Err(unexpected_reply());
-            };
+            let (first_id, _) = reply.await?;
             let rows = match &run.plan.statement {
                 Statement::Insert(Insert { returning: Some(list), .. }) => {
                     returned(list, &run.context, shown, first_id)?

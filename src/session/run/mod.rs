@@ -9,10 +9,11 @@ mod settlements;
 mod take;
 mod utility;
 
-use super::{Outcome, Phase, Session, Step, Tag};
+use super::{Outcome, Phase, Row, Session, Step, Tag, draft, unexpected_reply};
 use crate::dialect::{Control, Plan, Projection, Statement};
+use crate::engine::{Command, Commit, Reply, Write};
 use crate::expr::{Context, eval_all};
-use crate::job::JobRow;
+use crate::job::{JobId, JobRow};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::table::jobs;
 use crate::value::Value;
@@ -79,6 +80,30 @@ impl Session {
         }
     }
 
+    /// Sends writes that depend on no row. Gives the first new id, and which receipts were good.
+    fn commit_now(
+        &self,
+        writes: Vec<Write>,
+    ) -> Result<impl Future<Output = Result<(JobId, Vec<bool>)>> + use<>> {
+        draft::check_size(writes.iter().map(Write::weight_bytes).sum())?;
+        let durable = self.settings().synchronous_commit;
+        let reply =
+            self.engine.ask(Command::Commit(Commit { writes, expected: Vec::new(), durable }));
+        Ok(async move {
+            match reply.await? {
+                Reply::Committed { first_id, settled } => Ok((first_id, settled)),
+                _ => Err(unexpected_reply()),
+            }
+        })
+    }
+
+    /// Lets the transaction see its own take or touch, where it would otherwise see an older row.
+    fn note_own_change(&mut self, revision_before: u64, row: JobRow) {
+        if self.transaction.is_repeatable || self.transaction.draft.has_touched(row.job.id) {
+            self.transaction.draft.rebase(revision_before, row, self.engine.engine.epoch);
+        }
+    }
+
     /// Waits, if the server has only just started, until it knows its jobs.
     async fn indexed(&mut self) -> Result<()> {
         if self.engine.engine.is_restored() {
@@ -99,6 +124,16 @@ impl Step {
 
 fn project(projection: &Projection, context: &Context, row: &JobRow) -> Result<Vec<Value>> {
     eval_all(&projection.items, context, &jobs::values(row, &projection.inputs))
+        .and_then(checked_row)
+}
+
+/// A row is sent as one message, and naming a large column many times could make it any size.
+fn checked_row(row: Row) -> Result<Row> {
+    const MAX_ROW_BYTES: usize = 64 << 20;
+    match row.iter().map(Value::weight_bytes).sum() {
+        bytes if bytes > MAX_ROW_BYTES => Err(Refusal::too_large("a row", bytes, MAX_ROW_BYTES)),
+        _ => Ok(row),
+    }
 }
 
 /// `None` for no limit.

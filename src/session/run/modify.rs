@@ -78,7 +78,19 @@ impl Session {
         filter: JobFilter,
     ) -> Result<Changes> {
         let returned_columns = modify.returning.iter().flat_map(|returning| &returning.inputs);
-        let columns: Vec<_> = modify.inputs.iter().chain(returned_columns).copied().collect();
+        let columns: Vec<_> = modify
+            .inputs
+            .iter()
+            .chain(returned_columns)
+            .chain(
+                modify
+                    .assignments
+                    .iter()
+                    .map(|(column, _)| column)
+                    .filter(|&&column| jobs::FIELDS[column].column.name != "payload"),
+            )
+            .copied()
+            .collect();
         let mut batches = self.read_jobs(filter, jobs::blob_fields(&columns)).await?;
         let (mut changes, mut bytes) = (Changes::new(), 0);
         while let Some(rows) = self.interruptible(batches.try_next()).await? {

@@ -1,13 +1,14 @@
 //! Reads rows as the transaction sees them: one commit's view, under its own writes.
 
 use crate::dialect::Condition;
-use crate::engine::{Command, JobFilter, Reply, View};
+use crate::engine::{Command, Conflict, JobFilter, Reply, View};
 use crate::expr::Context;
 use crate::job::{BlobField, JobError, JobId, JobRow, QueueName, Status};
-use crate::refusal::Result;
+use crate::refusal::{Refusal, Result};
 use crate::session::draft::Shadow;
+use crate::session::transaction::conflict;
 use crate::session::{Session, offload_if, unexpected_reply};
-use crate::store::{self, Records};
+use crate::store::{self, Fault, Records};
 use crate::value::Value;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
@@ -21,7 +22,18 @@ const ROWS_PER_BATCH: usize = 1024;
 const BYTES_PER_BATCH: usize = 1 << 20;
 
 /// `None` stands for a row that was read and did not match.
-type Scan<T> = Box<dyn Iterator<Item = store::Result<Option<T>>> + Send>;
+type Scan<T> = Box<dyn Iterator<Item = std::result::Result<Option<T>, Stop>> + Send>;
+
+enum Stop {
+    Fault(Fault),
+    Refusal(Refusal),
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
 
 pub fn job_filter(conditions: &[Condition], context: &Context) -> Result<JobFilter> {
     fn narrow<T: Ord>(
@@ -75,11 +87,19 @@ impl Session {
         Ok(self.batches(
             |row: &JobRow| row.job.weight_bytes(),
             move || {
-                let committed = view.jobs(&filter)?;
-                let merged = committed.merge_join_by(shadow.jobs, |row, (id, _)| {
-                    row.as_ref().map_or(JobId(0), |row| row.job.id).cmp(id)
-                });
+                let own = match &filter.ids {
+                    Some(ids) => ids
+                        .iter()
+                        .filter_map(|id| Some((*id, shadow.jobs.get(id)?.clone())))
+                        .collect(),
+                    None => shadow.jobs,
+                };
+                let id_of =
+                    |row: &store::Result<JobRow>| row.as_ref().map_or(JobId(0), |row| row.job.id);
+                let merged =
+                    view.jobs(&filter)?.merge_join_by(own, move |row, (id, _)| id_of(row).cmp(id));
                 Ok(Box::new(merged.map(move |pair| {
+                    let is_own = pair.has_right();
                     let row = match pair {
                         EitherOrBoth::Left(row) => Some(row?),
                         EitherOrBoth::Both(_, (_, own)) | EitherOrBoth::Right((_, own)) => own,
@@ -87,8 +107,13 @@ impl Session {
                     let Some(mut row) = row.filter(|row| filter.matches(row)) else {
                         return Ok(None);
                     };
-                    view.snapshot.load_blobs(&mut row.job, &fields)?;
-                    Ok(Some(row))
+                    match view.snapshot.load_blobs(&mut row.job, &fields) {
+                        // The row is from an earlier view, and its text has been deleted since.
+                        Err(Fault::Damaged(_)) if is_own => {
+                            Err(Stop::Refusal(conflict(&Conflict::Changed(vec![row.job.id]))))
+                        }
+                        loaded => Ok(loaded.map(|()| Some(row))?),
+                    }
                 })))
             },
         ))
@@ -120,7 +145,8 @@ impl Session {
             Ok(Box::new(
                 committed
                     .merge_by(own, move |a, b| key(a) <= key(b))
-                    .map_ok(move |row| Some(row).filter(&is_shown)),
+                    .map_ok(move |row| Some(row).filter(&is_shown))
+                    .map(|row| Ok(row?)),
             ))
         }))
     }
@@ -162,7 +188,7 @@ impl Session {
         weight_bytes: fn(&T) -> usize,
         open: impl FnOnce() -> store::Result<Scan<T>> + Send + 'static,
     ) -> BoxStream<'static, Result<Vec<T>>> {
-        let scan = std::iter::once_with(open).flatten_ok().map(store::Result::flatten);
+        let scan = std::iter::once_with(open).flatten_ok().map(|row| row?);
         let engine = self.engine.engine.clone();
         let batches = stream::try_unfold(scan, move |mut scan| {
             let engine = engine.clone();
@@ -172,7 +198,10 @@ impl Session {
                     && bytes < BYTES_PER_BATCH
                     && let Some(row) = scan.next()
                 {
-                    let row = row.map_err(|fault| engine.fail(fault))?;
+                    let row = row.map_err(|stop| match stop {
+                        Stop::Fault(fault) => engine.fail(fault),
+                        Stop::Refusal(refusal) => refusal,
+                    })?;
                     bytes += row.as_ref().map_or(0, weight_bytes);
                     rows.extend(row);
                     read += 1;

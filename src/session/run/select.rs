@@ -35,7 +35,10 @@ impl Session {
         let project = move |rows: Result<Vec<Row>>| match &run.plan.statement {
             Statement::Select(select) => rows?
                 .iter()
-                .map(|row| eval_all(&select.projection.items, &run.context, row))
+                .map(|row| {
+                    eval_all(&select.projection.items, &run.context, row)
+                        .and_then(super::checked_row)
+                })
                 .collect(),
             _ => rows,
         };

@@ -55,6 +55,12 @@ impl Session {
         }
         if !run.is_alone {
             self.transaction.taken.extend(&unsent.receipts);
+            for job in &taken {
+                self.note_own_change(
+                    job.progress.revision,
+                    JobRow { job: job.clone(), status: Status::InFlight },
+                );
+            }
         }
         let input =
             |job| jobs::values(&JobRow { job, status: Status::InFlight }, &take.projection.inputs);
