@@ -1,0 +1,64 @@
+use crate::support::{Server, jobwire};
+use std::process::Command;
+
+/// What a command that must fail prints.
+fn failure(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(!output.status.success());
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn serve(data_dir: &std::path::Path) -> Command {
+    let mut command = jobwire();
+    command.arg("serve").env("JOBWIRE_DATA_DIR", data_dir).env("JOBWIRE_LISTEN", "127.0.0.1:0");
+    command
+}
+
+#[test]
+fn a_data_directory_serves_one_server_of_its_own_format() {
+    let mut server = Server::start();
+    assert!(failure(&mut serve(server.data_dir())).contains("is in use by another jobwire server"));
+    server.stop("TERM");
+    let format = server.data_dir().join("FORMAT");
+    std::fs::write(&format, "jobwire data format 99\n").unwrap();
+    assert!(
+        failure(&mut serve(server.data_dir())).contains("has format \"jobwire data format 99\"")
+    );
+    std::fs::remove_file(&format).unwrap();
+    assert!(failure(&mut serve(server.data_dir())).contains("holds other files"));
+}
+
+#[test]
+fn a_bad_flag_or_a_port_in_use_is_named() {
+    let (server, directory) = (Server::start(), tempfile::tempdir().unwrap());
+    let address = format!("127.0.0.1:{}", server.port);
+    assert!(
+        failure(serve(directory.path()).args(["--listen", &address]))
+            .contains(&format!("cannot listen on {address}"))
+    );
+    assert!(
+        failure(serve(directory.path()).args(["--listen", "0.0.0.0:0"]))
+            .contains("--trust-network")
+    );
+    assert!(
+        failure(serve(directory.path()).env("JOBWIRE_KEEP_COMPLETED", "long"))
+            .contains("--keep-completed")
+    );
+}
+
+#[tokio::test]
+async fn bench_runs_each_shape_and_leaves_other_jobs_alone() {
+    let server = Server::start_with(&["--keep-completed", "0"]);
+    let client = server.connect().await;
+    client.enqueue(1).await;
+    let output =
+        jobwire().args(["bench", "--duration", "100ms", "--url", &server.url()]).output().unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(
+        printed.lines().filter(|line| line.ends_with("jobs arrived once")).count(),
+        6,
+        "{printed}"
+    );
+    assert_eq!(client.run("SELECT id, status, taken_at FROM jobs").await, "1|ready|NULL");
+}

@@ -1,0 +1,54 @@
+//! What the README and `sql/` show is what the server does.
+
+use crate::support::Server;
+use itertools::Itertools;
+
+const PROMPT: &str = "jobs=# ";
+
+/// Drops what differs between runs or cannot be seen: a receipt's epoch, and spaces at line ends.
+fn comparable(transcript: &str) -> String {
+    let is_epoch = |part: &str| part.len() == 8 && part.chars().all(|c| c.is_ascii_hexdigit());
+    let line = |line: &str| {
+        line.trim_end().split('-').map(|part| if is_epoch(part) { "epoch" } else { part }).join("-")
+    };
+    transcript.trim_end().lines().map(line).join("\n")
+}
+
+#[test]
+fn the_readme_transcript_is_real() {
+    let readme = include_str!("../../README.md");
+    let transcript = &readme[readme.find(PROMPT).unwrap()..];
+    let transcript = &transcript[..transcript.find("```").unwrap()];
+    let typed = transcript.lines().filter_map(|line| line.strip_prefix(PROMPT)).join("\n");
+    let printed = Server::start().psql(&["--echo-all"], &typed);
+    assert_eq!(comparable(&printed), comparable(&transcript.replace(PROMPT, "")));
+}
+
+#[tokio::test]
+async fn the_schema_reference_lists_the_real_columns() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let tables: Vec<_> =
+        include_str!("../../sql/schema.sql").split("CREATE TABLE ").skip(1).collect();
+    assert_eq!(tables.len(), 2);
+    for table in tables {
+        let (name, rest) = table.split_once(" (\n").unwrap();
+        let lines = rest.lines().take_while(|line| *line != ");");
+        let casts = lines.map(|line| {
+            line.split([' ', ',']).filter(|word| !word.is_empty()).take(2).collect_vec()
+        });
+        let declared = casts.map(|words| format!("NULL::{} AS {}", words[1], words[0])).join(", ");
+        let describe = async |sql: String| {
+            let statement = client.prepare(&sql).await.unwrap();
+            statement
+                .columns()
+                .iter()
+                .map(|column| format!("{} {}", column.name(), column.type_()))
+                .collect_vec()
+        };
+        assert_eq!(
+            describe(format!("SELECT * FROM {name}")).await,
+            describe(format!("SELECT {declared}")).await
+        );
+    }
+}

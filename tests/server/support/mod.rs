@@ -1,0 +1,18 @@
+//! Starts servers, and talks to them.
+
+mod client;
+mod raw;
+mod server;
+
+pub use client::Client;
+pub use raw::Raw;
+pub use server::{Server, jobwire, signal};
+
+use std::time::Duration;
+
+/// How long a test waits for something that should happen at once. Only a failure waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub async fn soon<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, work).await.expect("it did not happen in time")
+}
