@@ -1,5 +1,5 @@
 -- The tables, written as PostgreSQL would declare them. They are built in: this file is for
--- reading, and a test keeps its names and types true.
+-- reading. The tests load it into PostgreSQL, and keep its names and types true.
 
 CREATE TABLE jobs (
     id               bigint      PRIMARY KEY,                   -- assigned; rises, and is never reused
@@ -10,11 +10,11 @@ CREATE TABLE jobs (
     status           text        NOT NULL,                      -- derived
     run_at           timestamptz NOT NULL DEFAULT now(),        -- not delivered before this
     attempts         integer     NOT NULL DEFAULT 0,            -- failed runs
-    max_attempts     integer     NOT NULL DEFAULT 25     CHECK (max_attempts >= 1),
-    backoff_base     interval    NOT NULL DEFAULT '15s'  CHECK (backoff_base >= '0'),
-    backoff_exponent float8      NOT NULL DEFAULT 4      CHECK (backoff_exponent >= 0),
-    backoff_jitter   interval    NOT NULL DEFAULT '30s'  CHECK (backoff_jitter >= '0'),
-    timeout          interval                            CHECK (timeout > '0'),
+    max_attempts     integer     NOT NULL DEFAULT 25,           -- must be >= 1
+    backoff_base     interval    NOT NULL DEFAULT '15s',        -- must be >= 0
+    backoff_exponent float8      NOT NULL DEFAULT 4,            -- must be >= 0
+    backoff_jitter   interval    NOT NULL DEFAULT '30s',        -- must be >= 0
+    timeout          interval,                                  -- must be > 0
     losses           integer     NOT NULL DEFAULT 0,            -- deliveries that ended in silence
     unique_key       text,
     unique_while     text        NOT NULL DEFAULT 'active',
@@ -39,3 +39,44 @@ CREATE TABLE job_errors (
     worker    text        NOT NULL,
     failed_at timestamptz NOT NULL
 );
+
+-- Read-only. Each queue's jobs by status, from counters.
+CREATE TABLE queue_stats (
+    queue           text   NOT NULL,
+    scheduled       bigint NOT NULL,
+    ready           bigint NOT NULL,
+    in_flight       bigint NOT NULL,
+    retrying        bigint NOT NULL,
+    completed       bigint NOT NULL,                            -- those that are still kept
+    dead            bigint NOT NULL,
+    cancelled       bigint NOT NULL,                            -- those that are still kept
+    oldest_ready_at timestamptz                                 -- the earliest run_at of a ready job
+);
+
+-- Read-only. The connections that listen for, wait for or hold jobs.
+CREATE TABLE workers (
+    pid              integer     NOT NULL,
+    application_name text        NOT NULL,
+    client_addr      text        NOT NULL,
+    channels         text[]      NOT NULL,                      -- what it listens to
+    prefetch         integer     NOT NULL,
+    in_flight        bigint      NOT NULL,                      -- delivered to it, and not settled
+    connected_at     timestamptz NOT NULL
+);
+
+-- Read-only. Sums for each minute, queue and type, kept for 30 days even if the jobs are not.
+CREATE TABLE job_history (
+    minute       timestamptz NOT NULL,
+    queue        text        NOT NULL,
+    type         text        NOT NULL,
+    enqueued     bigint      NOT NULL,
+    taken        bigint      NOT NULL,
+    completed    bigint      NOT NULL,
+    failed       bigint      NOT NULL,                          -- attempts, a dead job's last included
+    dead         bigint      NOT NULL,
+    cancelled    bigint      NOT NULL,
+    wait_seconds float8      NOT NULL,                          -- taken_at - run_at, over those taken
+    run_seconds  float8      NOT NULL                           -- over the deliveries that ended
+);
+
+CREATE VIEW failed_jobs AS SELECT * FROM jobs WHERE status IN ('retrying', 'dead');

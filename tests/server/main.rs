@@ -8,10 +8,13 @@
 )]
 
 mod command_line;
+mod copy;
+mod differential;
 mod enqueueing;
 mod examples;
 mod manual;
 mod protocol;
+mod queries;
 mod recovery;
 mod refusals;
 mod settings;

@@ -28,27 +28,36 @@ fn the_readme_transcript_is_real() {
 async fn the_schema_reference_lists_the_real_columns() {
     let server = Server::start();
     let client = server.connect().await;
-    let tables: Vec<_> =
-        include_str!("../../sql/schema.sql").split("CREATE TABLE ").skip(1).collect();
-    assert_eq!(tables.len(), 2);
-    for table in tables {
+    let describe = async |sql: String| {
+        let statement = client.prepare(&sql).await.unwrap();
+        statement
+            .columns()
+            .iter()
+            .map(|column| format!("{} {}", column.name(), column.type_()))
+            .collect_vec()
+    };
+    let schema = include_str!("../../sql/schema.sql");
+    let mut names = Vec::new();
+    for table in schema.split("CREATE TABLE ").skip(1) {
         let (name, rest) = table.split_once(" (\n").unwrap();
         let lines = rest.lines().take_while(|line| *line != ");");
         let casts = lines.map(|line| {
             line.split([' ', ',']).filter(|word| !word.is_empty()).take(2).collect_vec()
         });
         let declared = casts.map(|words| format!("NULL::{} AS {}", words[1], words[0])).join(", ");
-        let describe = async |sql: String| {
-            let statement = client.prepare(&sql).await.unwrap();
-            statement
-                .columns()
-                .iter()
-                .map(|column| format!("{} {}", column.name(), column.type_()))
-                .collect_vec()
-        };
         assert_eq!(
             describe(format!("SELECT * FROM {name}")).await,
             describe(format!("SELECT {declared}")).await
         );
+        names.push(name);
     }
+    for view in schema.lines().filter_map(|line| line.strip_prefix("CREATE VIEW ")) {
+        let (name, query) = view.split_once(" AS ").unwrap();
+        assert_eq!(describe(format!("SELECT * FROM {name}")).await, describe(query.into()).await);
+        names.push(name);
+    }
+    names.sort_unstable();
+    let listed =
+        "SELECT table_name FROM information_schema.tables WHERE table_schema = 'public' ORDER BY 1";
+    assert_eq!(client.run(listed).await, names.join("\n"));
 }

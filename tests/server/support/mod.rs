@@ -1,10 +1,12 @@
 //! Starts servers, and talks to them.
 
 mod client;
+mod postgres;
 mod raw;
 mod server;
 
 pub use client::Client;
+pub use postgres::Postgres;
 pub use raw::Raw;
 pub use server::{Server, jobwire, signal};
 

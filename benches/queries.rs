@@ -1,0 +1,148 @@
+//! Times the same queries over the same jobs on jobwire and on PostgreSQL.
+//!
+//! Run it with `cargo bench --bench queries`. `BENCH_JOBS` sets the number of jobs.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "this is how a benchmark fails"
+)]
+
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../tests/server/support/mod.rs"]
+mod support;
+
+use bytes::Bytes;
+use futures::{SinkExt, StreamExt};
+use itertools::Itertools;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+use support::{Client, Postgres, Server};
+
+const CHUNK_JOBS: usize = 100_000;
+const PAYLOAD_BYTES: usize = 256;
+/// How many jobs have the rare queue, type or status. It is under the lookups' LIMIT, so their
+/// answers are fixed without an ORDER BY.
+const RARE_JOBS: usize = 50;
+/// A query is repeated for this long, and at least `MIN_RUNS` times.
+const TIME_PER_QUERY: Duration = Duration::from_millis(500);
+const MIN_RUNS: usize = 3;
+
+const UNFINISHED: &str = "status IN ('scheduled', 'ready', 'in_flight', 'retrying')";
+
+/// A line of COPY's text format. The rare jobs are spread evenly, so a scan cannot stop early.
+fn job(number: usize, jobs: usize) -> String {
+    let place = number % (jobs / RARE_JOBS);
+    let queue = if place == 1 { "rare".into() } else { format!("queue{}", number % 9) };
+    let kind = if place == 2 { "rare".into() } else { format!("type{}", number % 19) };
+    let run_at = if number % 20 == 7 { "2090-01-01 00:00:00+00" } else { "\\N" };
+    let start = format!(r#"{{"n": {}, "user": {number}, "filler": ""#, number % 100);
+    // Random, so that neither server can compress it away.
+    let filler: String =
+        (start.len() + 2..PAYLOAD_BYTES).map(|_| fastrand::alphanumeric()).collect();
+    format!("{queue}\t{kind}\t{run_at}\t{start}{filler}\"}}\n")
+}
+
+async fn load_jobwire(client: &Client, jobs: usize) {
+    for first in (0..jobs).step_by(CHUNK_JOBS) {
+        let copy = "COPY jobs (queue, type, run_at, payload) FROM STDIN";
+        let mut sink = pin!(client.copy_in::<_, Bytes>(copy).await.unwrap());
+        for number in first..jobs.min(first + CHUNK_JOBS) {
+            sink.feed(Bytes::from(job(number, jobs))).await.unwrap();
+        }
+        sink.as_mut().finish().await.unwrap();
+    }
+    for _ in 0..10 {
+        let queues = "queue IN ('queue0', 'queue1', 'queue2')";
+        client
+            .run(&format!("SELECT id FROM jobs WHERE {queues} LIMIT {} FOR TAKE", jobs / 200))
+            .await;
+        client.run("SELECT ack(receipt) FROM jobs WHERE status = 'in_flight'").await;
+    }
+    let stop = "UPDATE jobs SET status = 'dead' WHERE status = 'ready' AND id % 50 = 10";
+    client.run(stop).await;
+    let rare = format!("status = 'ready' AND id % {} = 5", jobs / RARE_JOBS);
+    client.run(&format!("UPDATE jobs SET status = 'cancelled' WHERE {rare}")).await;
+}
+
+async fn load_postgres(client: &Client, source: &Client) {
+    client.run(include_str!("../sql/schema.sql")).await;
+    let mut rows = pin!(source.copy_out("COPY jobs TO STDOUT").await.unwrap());
+    let mut sink = pin!(client.copy_in::<_, Bytes>("COPY jobs FROM STDIN").await.unwrap());
+    while let Some(row) = rows.next().await {
+        sink.feed(row.unwrap()).await.unwrap();
+    }
+    sink.as_mut().finish().await.unwrap();
+    client.run("CREATE INDEX ON jobs (queue, status)").await;
+    client.run("CREATE INDEX ON jobs (status)").await;
+    client.run(&format!("CREATE INDEX ON jobs (type) WHERE {UNFINISHED}")).await;
+    client.run("VACUUM ANALYZE jobs").await;
+    client.run("CHECKPOINT").await;
+}
+
+/// The median time in milliseconds, and the sorted rows. The first run only warms the caches.
+async fn measure(client: &Client, sql: &str) -> (f64, String) {
+    let answer = client.run(sql).await.lines().sorted().join("\n");
+    let (began, mut times) = (Instant::now(), Vec::<Duration>::new());
+    while times.len() < MIN_RUNS || began.elapsed() < TIME_PER_QUERY {
+        let started = Instant::now();
+        client.simple_query(sql).await.unwrap();
+        times.push(started.elapsed());
+    }
+    times.sort_unstable();
+    (times[times.len() / 2].as_secs_f64() * 1000.0, answer)
+}
+
+/// Each query's name, its text for jobwire, and its text for PostgreSQL.
+fn queries(jobs: usize) -> Vec<(&'static str, String, String)> {
+    let same = |name: &'static str, sql: &str| (name, sql.to_owned(), sql.to_owned());
+    let lookup = |condition: &str| format!("SELECT id, type, payload FROM jobs WHERE {condition}");
+    let counts = ["scheduled", "ready", "in_flight", "retrying", "completed", "dead", "cancelled"]
+        .map(|status| format!("count(*) FILTER (WHERE status = '{status}')"))
+        .join(", ");
+    let oldest = "min(run_at) FILTER (WHERE status = 'ready')";
+    vec![
+        (
+            "`queue_stats`",
+            "SELECT * FROM queue_stats".to_owned(),
+            format!("SELECT queue, {counts}, {oldest} FROM jobs GROUP BY queue"),
+        ),
+        same("Count by queue and status", "SELECT queue, status, count(*) FROM jobs GROUP BY 1, 2"),
+        same("One job by id", &lookup(&format!("id = {}", jobs / 2))),
+        same("A rare status, with LIMIT", &lookup("status = 'cancelled' LIMIT 100")),
+        same("A rare queue, with LIMIT", &lookup("queue = 'rare' LIMIT 100")),
+        same("Unfinished jobs of a rare type", &lookup(&format!("type = 'rare' AND {UNFINISHED}"))),
+        same(
+            "A report over every payload",
+            "SELECT type, count(*), sum((payload->>'n')::int) FROM jobs GROUP BY type",
+        ),
+    ]
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let jobs: usize = std::env::var("BENCH_JOBS")
+        .map_or(1_000_000, |count| count.parse().expect("BENCH_JOBS must be a number"));
+    assert!(jobs >= 1000, "BENCH_JOBS must be 1000 or more");
+    let jobwire = Server::start();
+    let postgres = Postgres::start_with(&["shared_buffers=1GB", "max_wal_size=4GB"]);
+    let (ours, theirs) = (jobwire.connect().await, postgres.connect().await);
+    let began = Instant::now();
+    load_jobwire(&ours, jobs).await;
+    eprintln!("jobwire is loaded after {:.1?}", began.elapsed());
+    load_postgres(&theirs, &ours).await;
+    eprintln!("PostgreSQL is loaded after {:.1?}", began.elapsed());
+    assert_eq!(theirs.run("SELECT count(*) FROM jobs").await, jobs.to_string());
+
+    println!("{jobs} jobs, PostgreSQL {}\n", theirs.run("SHOW server_version").await);
+    println!("| Query | jobwire, ms | PostgreSQL, ms | PostgreSQL / jobwire |");
+    println!("|---|--:|--:|--:|");
+    for (name, our_sql, their_sql) in queries(jobs) {
+        let (our_ms, actual) = measure(&ours, &our_sql).await;
+        let (their_ms, expected) = measure(&theirs, &their_sql).await;
+        assert!(!expected.is_empty(), "{name} gives no rows");
+        assert_eq!(actual, expected, "{name}");
+        println!("| {name} | {our_ms:.2} | {their_ms:.2} | {:.2} |", their_ms / our_ms);
+    }
+}
