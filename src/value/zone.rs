@@ -1,12 +1,26 @@
 //! Time zones, and calendar arithmetic as PostgreSQL does it.
 
 use crate::job::{Interval, MICROS_PER_SECOND, Timestamp};
-use crate::refusal::{Refusal, Result, SqlState};
+use crate::refusal::{Refusal, Result, SqlState, quoted};
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
+use std::sync::Arc;
 
+/// The rules, and the abbreviation if they do not supply it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Zone(TimeZone);
+pub struct Zone(TimeZone, Option<Arc<str>>);
+
+/// Minutes east. `CET`, `EET`, `MET` and `WET` hide the IANA zones, which have DST.
+#[rustfmt::skip]
+const ABBREVIATIONS: &[(&str, i32)] = &[
+    ("ACDT", 630), ("ACST", 570), ("ADT", -180), ("AEDT", 660), ("AEST", 600), ("AKDT", -480),
+    ("AKST", -540), ("AST", -240), ("AWST", 480), ("BRT", -180), ("BST", 60), ("CDT", -300),
+    ("CEST", 120), ("CET", 60), ("CST", -360), ("EAT", 180), ("EDT", -240), ("EEST", 180),
+    ("EET", 120), ("EST", -300), ("HKT", 480), ("HST", -600), ("IST", 120), ("JST", 540),
+    ("KST", 540), ("MDT", -360), ("MESZ", 120), ("MET", 60), ("MEZ", 60), ("MST", -420),
+    ("NDT", -150), ("NST", -210), ("NZDT", 780), ("NZST", 720), ("PDT", -420), ("PKT", 300),
+    ("PST", -480), ("SAST", 120), ("UT", 0), ("WAT", 60), ("WET", 0), ("Z", 0), ("ZULU", 0),
+];
 
 pub fn out_of_range() -> Refusal {
     let hint = "Give a time in the years 1 to 9999, or 'infinity'.";
@@ -25,18 +39,71 @@ impl Timestamp {
 }
 
 impl Zone {
-    pub const UTC: Self = Self(TimeZone::UTC);
+    pub const UTC: Self = Self(TimeZone::UTC, None);
 
     pub fn fixed(seconds_east: i32) -> Option<Self> {
-        Offset::from_seconds(seconds_east).ok().map(|offset| Self(TimeZone::fixed(offset)))
+        let offset = Offset::from_seconds(seconds_east).ok()?;
+        Some(Self(TimeZone::fixed(offset), (seconds_east == 0).then(|| "+00".into())))
     }
 
-    /// An IANA name, or a POSIX one such as `GMT+5`, whose offset counts westwards.
+    /// An IANA name, or a POSIX one such as `GMT+5` or `+05:30`, whose offset counts westwards.
     pub fn named(name: &str) -> Option<Self> {
-        if ["utc", "gmt", "z"].iter().any(|utc| name.eq_ignore_ascii_case(utc)) {
+        if name.eq_ignore_ascii_case("utc") || name.eq_ignore_ascii_case("z") {
             return Some(Self::UTC);
         }
-        TimeZone::get(name).or_else(|_| TimeZone::posix(name)).ok().map(Self)
+        let upper = name.to_ascii_uppercase();
+        if upper == "GMT" {
+            return Some(Self(TimeZone::UTC, Some(upper.into())));
+        }
+        if let Ok(zone) = TimeZone::get(name) {
+            return (!zone.is_unknown()).then_some(Self(zone, None));
+        }
+        Self::posix_offset(&upper).or_else(|| Some(Self(TimeZone::posix(&upper).ok()?, None)))
+    }
+
+    /// A POSIX name without DST. PostgreSQL lets its abbreviation be short, or missing.
+    fn posix_offset(name: &str) -> Option<Self> {
+        let (abbreviation, offset) = match name.strip_prefix('<') {
+            Some(rest) => rest.split_once('>')?,
+            None => name.split_at(name.find(|c: char| c.is_ascii_digit() || "+-,".contains(c))?),
+        };
+        let mut parts = offset.strip_prefix(['+', '-']).unwrap_or(offset).split(':');
+        let mut seconds = 0;
+        for (unit, part) in [3600, 60, 1].into_iter().zip(&mut parts) {
+            let amount = part.parse::<u8>().ok().filter(|&n| n < 60 && !part.starts_with('+'))?;
+            seconds += i32::from(amount) * unit;
+        }
+        let zone = Self::fixed(if offset.starts_with('-') { seconds } else { -seconds })?;
+        let is_whole = parts.next().is_none() && name.len() < 256 && !name.starts_with(':');
+        is_whole.then(|| Self(zone.0, Some(abbreviation.into())))
+    }
+
+    /// A zone given to a function, where an abbreviation comes before a name.
+    pub fn from_argument(name: &str) -> Result<Self> {
+        let zone = match ABBREVIATIONS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known)) {
+            Some((_, minutes_east)) => Self::fixed(minutes_east * 60),
+            None => Self::named(name),
+        };
+        zone.ok_or_else(|| {
+            let what = format!("time zone {}", quoted(name));
+            let hint = "Give a zone such as 'UTC' or 'Europe/Paris'.";
+            // PostgreSQL knows rarer abbreviations, and looser POSIX names.
+            let upper = name.to_ascii_uppercase();
+            let may_exist = (name.len() <= 6 && upper.ends_with('T'))
+                || matches!(upper.as_str(), "BRA" | "MSD" | "MSK")
+                || name.contains(|c: char| c.is_ascii_digit());
+            if may_exist {
+                return Refusal::unsupported(what, hint);
+            }
+            Refusal::new(SqlState::INVALID_PARAMETER, format!("{what} not recognized"), hint)
+        })
+    }
+
+    /// What the zone is called at a finite `time`, such as `CEST`.
+    pub fn abbreviation(&self, time: Timestamp) -> Result<String> {
+        let instant = jiff::Timestamp::from_microsecond(time.0).map_err(|_| out_of_range())?;
+        let info = self.0.to_offset_info(instant);
+        Ok(self.1.as_deref().unwrap_or(info.abbreviation()).to_owned())
     }
 
     pub fn iana_name(&self) -> Option<&str> {
