@@ -1,0 +1,100 @@
+//! Tables that have no rows here, and exist because clients join them.
+
+use super::CatalogTable;
+
+pub static TABLES: &[CatalogTable] = &[
+    catalog_table!(Catalog.pg_auth_members = 1261, {
+        oid roleid member grantor: OID, admin_option inherit_option set_option: BOOL,
+    }),
+    catalog_table!(Catalog.pg_available_extensions = 12_081, {
+        name: NAME, default_version installed_version comment: TEXT,
+    }),
+    catalog_table!(Catalog.pg_cast = 2605, {
+        oid castsource casttarget castfunc: OID, castcontext castmethod: CHAR,
+    }),
+    catalog_table!(Catalog.pg_conversion = 2607, {
+        oid: OID, conname: NAME, connamespace conowner: OID, conforencoding contoencoding: INT4,
+        conproc: REGPROC, condefault: BOOL,
+    }),
+    catalog_table!(Catalog.pg_cursors = 12_077, {
+        name statement: TEXT, is_holdable is_binary is_scrollable: BOOL, creation_time: TIMESTAMPTZ,
+    }),
+    catalog_table!(Catalog.pg_db_role_setting = 2964, { setdatabase setrole: OID, setconfig: [TEXT] }),
+    catalog_table!(Catalog.pg_default_acl = 826, {
+        oid defaclrole defaclnamespace: OID, defaclobjtype: CHAR, defaclacl: [TEXT],
+    }),
+    catalog_table!(Catalog.pg_depend = 2608, {
+        classid objid: OID, objsubid: INT4, refclassid refobjid: OID, refobjsubid: INT4, deptype: CHAR,
+    }),
+    catalog_table!(Catalog.pg_enum = 3501, { oid enumtypid: OID, enumsortorder: FLOAT4, enumlabel: NAME }),
+    catalog_table!(Catalog.pg_event_trigger = 3466, {
+        oid: OID, evtname evtevent: NAME, evtowner evtfoid: OID, evtenabled: CHAR, evttags: [TEXT],
+    }),
+    catalog_table!(Catalog.pg_extension = 3079, {
+        oid: OID, extname: NAME, extowner extnamespace: OID, extrelocatable: BOOL, extversion: TEXT,
+        extconfig: [OID], extcondition: [TEXT],
+    }),
+    catalog_table!(Catalog.pg_foreign_data_wrapper = 2328, {
+        oid: OID, fdwname: NAME, fdwowner fdwhandler fdwvalidator: OID, fdwacl fdwoptions: [TEXT],
+    }),
+    catalog_table!(Catalog.pg_foreign_server = 1417, {
+        oid: OID, srvname: NAME, srvowner srvfdw: OID, srvtype srvversion: TEXT, srvacl srvoptions: [TEXT],
+    }),
+    catalog_table!(Catalog.pg_foreign_table = 3118, { ftrelid ftserver: OID, ftoptions: [TEXT] }),
+    catalog_table!(Catalog.pg_inherits = 2611, { inhrelid inhparent: OID, inhseqno: INT4, inhdetachpending: BOOL }),
+    catalog_table!(Catalog.pg_matviews = 12_038, {
+        schemaname matviewname matviewowner tablespace: NAME, hasindexes ispopulated: BOOL, definition: TEXT,
+    }),
+    catalog_table!(Catalog.pg_operator = 2617, {
+        oid: OID, oprname: NAME, oprnamespace oprowner: OID, oprkind: CHAR, oprcanmerge oprcanhash: BOOL,
+        oprleft oprright oprresult oprcom oprnegate: OID, oprcode oprrest oprjoin: REGPROC,
+    }),
+    catalog_table!(Catalog.pg_partitioned_table = 3350, {
+        partrelid: OID, partstrat: CHAR, partnatts: INT2, partdefid: OID, partattrs: [INT2],
+        partclass partcollation: [OID], partexprs: TEXT,
+    }),
+    catalog_table!(Catalog.pg_policy = 3256, {
+        oid: OID, polname: NAME, polrelid: OID, polcmd: CHAR, polpermissive: BOOL, polroles: [OID],
+        polqual polwithcheck: TEXT,
+    }),
+    catalog_table!(Catalog.pg_prepared_statements = 12_095, {
+        name statement: TEXT, prepare_time: TIMESTAMPTZ, parameter_types result_types: [REGTYPE],
+        from_sql: BOOL, generic_plans custom_plans: INT8,
+    }),
+    catalog_table!(Catalog.pg_publication = 6104, {
+        oid: OID, pubname: NAME, pubowner: OID,
+        puballtables pubinsert pubupdate pubdelete pubtruncate pubviaroot: BOOL, pubgencols: CHAR,
+    }),
+    catalog_table!(Catalog.pg_publication_namespace = 6237, { oid pnpubid pnnspid: OID }),
+    catalog_table!(Catalog.pg_publication_rel = 6106, { oid prpubid prrelid: OID, prqual: TEXT, prattrs: [INT2] }),
+    catalog_table!(Catalog.pg_range = 3541, {
+        rngtypid rngsubtype rngmultitypid rngcollation rngsubopc: OID, rngcanonical rngsubdiff: REGPROC,
+    }),
+    catalog_table!(Catalog.pg_rewrite = 2618, {
+        oid: OID, rulename: NAME, ev_class: OID, ev_type ev_enabled: CHAR, is_instead: BOOL,
+        ev_qual ev_action: TEXT,
+    }),
+    catalog_table!(Catalog.pg_sequence = 2224, {
+        seqrelid seqtypid: OID, seqstart seqincrement seqmax seqmin seqcache: INT8, seqcycle: BOOL,
+    }),
+    catalog_table!(Catalog.pg_sequences = 12_048, {
+        schemaname sequencename sequenceowner: NAME, data_type: REGTYPE,
+        start_value min_value max_value increment_by: INT8, cycle: BOOL, cache_size last_value: INT8,
+    }),
+    catalog_table!(Catalog.pg_shdescription = 2396, { objoid classoid: OID, description: TEXT }),
+    catalog_table!(Catalog.pg_statistic_ext = 3381, {
+        oid stxrelid: OID, stxname: NAME, stxnamespace stxowner: OID, stxkeys: [INT2],
+        stxstattarget: INT2, stxkind: [CHAR], stxexprs: TEXT,
+    }),
+    catalog_table!(Catalog.pg_trigger = 2620, {
+        oid tgrelid tgparentid: OID, tgname: NAME, tgfoid: OID, tgtype: INT2, tgenabled: CHAR,
+        tgisinternal: BOOL, tgconstrrelid tgconstrindid tgconstraint: OID,
+        tgdeferrable tginitdeferred: BOOL, tgnargs: INT2, tgattr: [INT2], tgargs tgqual: TEXT,
+        tgoldtable tgnewtable: NAME,
+    }),
+    catalog_table!(Information.referential_constraints = 13_339, {
+        constraint_catalog constraint_schema constraint_name: NAME,
+        unique_constraint_catalog unique_constraint_schema unique_constraint_name: NAME,
+        match_option update_rule delete_rule: VARCHAR,
+    }),
+];
