@@ -1,0 +1,54 @@
+-- Extraction
+select '{"a": {"bb":1,"c": 1e2}}'::jsonb->'a', '{"a": {"bb":1,"c": 1e2}}'::json->'a', '{"a":[1,2.50]}'::jsonb->>'a', '{"a":[1,2.50]}'::json->>'a', '{"a":null}'::jsonb->'a', '{"a":null}'::jsonb->>'a', '{"a":null}'::json->>'a';
+select '{"a":1,"a":2}'::jsonb->'a', '{"a":1,"a":2}'::json->>'a', '{"\u0061":1}'::jsonb->'a', '{"a\\n":1,"a\n":2}'::jsonb->'a\n', '{"ab":1}'::jsonb->'a', '{"":1}'::jsonb->'', '["a"]'::jsonb->'a', '{"x":"}\"]","y":[{"a":"]"}],"a":3}'::jsonb->'a';
+select '{"a":"\ud83d\ude00\t\/é and a longer text \\"}'::jsonb->>'a', '{"a":"\u00e9\/\u0001"}'::jsonb->'a', '{"a":"\u00e9\/"}'::json->'a', '{"a":true}'::jsonb->>'a';
+select '[1,2,3]'::jsonb->0, '[1,2,3]'::jsonb->(-1), '[1,2,3]'::json->>(-3), '[1,2,3]'::jsonb->(-4), '[1]'::json->1, '{"0":1}'::jsonb->0, '1'::jsonb->0, '"a"'::jsonb->>(-1), '1'::json->0;
+select '{"a":[1,{"b":"x"}]}'::jsonb#>'{a,1,b}', '{"a":[1,{"b":"x"}]}'::json#>>'{a,-1,b}', '"a"'::jsonb#>>'{}', ' [1] '::json#>'{}', '1'::jsonb#>'{0}', '[1]'::jsonb#>'{null}', '[1,2]'::jsonb#>'{" +1"}', '[1,2]'::jsonb#>'{"1 "}';
+select '{"a":{"b":1},"a":2}'::json#>'{a,b}', '{"a":{"b":1},"a":2}'::jsonb#>'{a,b}', json_extract_path('{"a":[ 1 ]}', 'a'), jsonb_extract_path('{"a":[1]}', 'a', '0'), json_extract_path_text('{"a":"x"}', 'a'), jsonb_extract_path_text('{"a":1}', null);
+select '[-0.0,0e5,1.50e1,1e-3,0.00e-2,-12E+3,-0.5,123456789012345678901234567890]'::jsonb#>>'{}';
+select jsonb_typeof(' {}'), jsonb_typeof('[]'), json_typeof('"a"'), json_typeof('-1'), jsonb_typeof('false'), jsonb_typeof('null'), jsonb_array_length('[1,[2,3],"]"]'), json_array_length(' [ ] ');
+select '{"a":"\u0000","b":1}'::json->'b';
+select '{"a":"\u0000"}'::jsonb->>'a';
+select '{"a":"\ud800"}'::json->>'a';
+select '[1e131072]'::jsonb->>0;
+select jsonb_array_length('{}');
+-- Rows
+select * from jsonb_object_keys('{"bb":1,"c":2,"a":3,"c":4}');
+select * from json_object_keys('{"bb":1,"c":2,"a":3,"c":4}');
+select * from jsonb_array_elements('[1e1,null,"a",{"b":1,"a":2}]');
+select * from json_array_elements('[ 1e1 , null,"\u0000",{"b":1,"a":2}]');
+select * from jsonb_array_elements_text('[1e1,null,"a\n",[1,2]]');
+select * from json_array_elements_text('[1e1,null,"a\n",[1,2]]');
+select * from jsonb_each('{"bb":[1,2],"a":null,"c":1,"c":"x"}');
+select * from json_each('{"bb":[1,2],"a":null,"c":1,"c":"x"}');
+select * from jsonb_each_text('{"bb":[1,2],"a":null,"c":"x"}');
+select * from json_each_text('{"bb":[1,2],"a":null,"c":"x"}');
+select * from jsonb_each('[]');
+select * from json_array_elements('1');
+-- Building
+select json_build_object('a', 1, 2, true, false, null, 1.50, array[1,2]), jsonb_build_object('bb', 1, 'a', '{"y":1,"x":2}'::json, 'bb', 'x'), json_build_object(), json_build_array(), json_build_array(1, 'a', null, '{"b":1,"a":2}'::jsonb), jsonb_build_array(1e20::float8, array['a']);
+select to_json(1::oid), to_json(1e20::float8), to_jsonb('-0'::float8), to_json('nan'::float8), to_json(1.50), to_json(E'a"\\\n\x01'::text), to_json(null::int), to_jsonb(array[1,null]), to_json(' [1] '::json);
+select to_json('2026-01-02'::date), to_json('2026-01-02 03:04:05.5'::timestamp), to_json('2026-01-02 03:04:05+01'::timestamptz), to_json('infinity'::timestamptz), to_json('1 day 02:00'::interval), to_json('10:30'::time);
+select array_to_json(array[1,2]), array_to_json(array['a','b'], true), row_to_json(t), row_to_json(t, true), to_jsonb(t) from (select 1 as bb, array[1,2] as a, null::text as c) t;
+select json_agg(x), jsonb_agg(x), json_agg(t), json_object_agg(k, x), jsonb_object_agg(k, x) from (values ('b', array[1]), ('a', null), ('b', array[2])) t(k, x);
+select json_build_object('a');
+select jsonb_build_object(null, 1);
+select json_build_object(array[1], 1);
+-- Containment
+select '{"a":1,"b":{"c":[1,2]}}'::jsonb @> '{"b":{"c":[2.0]}}', '{"a":[1]}'::jsonb @> '{"a":1}', '["a"]'::jsonb @> '"a"', '"a"'::jsonb @> '["a"]', '[["a"]]'::jsonb @> '["a"]', '[{"a":1,"b":2},3]'::jsonb @> '[3,3,{"a":1}]', '1'::jsonb @> '[]', '{}'::jsonb <@ '{"a":1}', '1'::jsonb <@ '1.0', '{"a":1,"a":2}'::jsonb @> '{"a":1}';
+select '{"a":null}'::jsonb ? 'a', '["a",1]'::jsonb ? '1', '"a"'::jsonb ? 'a', '{"a":1}'::jsonb ?| array['b','a'], '{"a":1}'::jsonb ?& array['b','a'], '{}'::jsonb ?& '{null}', '{}'::jsonb ?| '{}', jsonb_exists('["a"]', 'a');
+-- Changes
+select '{"a":1,"b":2}'::jsonb || '{"a":3}', '[1]'::jsonb || '[2]', '1'::jsonb || '2', '{}'::jsonb || '[]', '[1]'::jsonb || '{"a":1}';
+select '{"a":1,"b":2}'::jsonb - 'a', '["a",1,"a"]'::jsonb - 'a', '{"a":1,"b":2}'::jsonb - array['a',null,'b'], '[1,2]'::jsonb - (-1), '[1,2]'::jsonb - 2, '{"a":[1,2]}'::jsonb #- '{a,0}', '[]'::jsonb #- '{a}', '[1]'::jsonb #- '{-5}';
+select jsonb_set('{"b":1}', '{a}', '[1,2]'), jsonb_set('{"b":1}', '{a}', '2', false), jsonb_set('{"a":[1]}', '{a,0}', '2'), jsonb_set('[1]', '{-5}', '2'), jsonb_set('[1]', '{5}', '2'), jsonb_set('{"a":1}', '{b,null}', '1'), jsonb_set('{"a":1}', '{a,b}', '2'), jsonb_set('[1]', '{}', '2');
+select jsonb_insert('[1,2]', '{1}', '3'), jsonb_insert('[1,2]', '{-1}', '3', true), jsonb_insert('[1]', '{-5}', '2', true), jsonb_insert('[]', '{0}', '2'), jsonb_insert('{"b":1}', '{a}', '2');
+select jsonb_pretty('{"a":[],"b":{},"c":[1,[2],{"x":1}]}'), jsonb_pretty('1'), json_strip_nulls(' {"a" : null, "b":[null, 1.0e1,"\u0041\/",{"c":null}],"b":1,"d":null}'), jsonb_strip_nulls('{"a":1,"a":null,"b":[null,{"c":null}]}');
+select '1'::jsonb - 'a';
+select '{}'::jsonb - 1;
+select jsonb_set('1', '{a}', '1');
+select jsonb_set('{"a":1}', '{a,null}', '1');
+select jsonb_set('[1]', '{a}', '1');
+select jsonb_insert('{"a":1}', '{a}', '1');
+-- Order and equality
+select '{"a":1,"b":2}'::jsonb = '{"b":2.0, "a":0,"a":1}', '"\u0061"'::jsonb = '"a"', '[1]'::jsonb = '1', '0'::jsonb = '-0.0', '[]'::jsonb < 'null', '[[]]'::jsonb > '[null]', '{"aa":1,"c":1}'::jsonb > '{"b":1,"d":1}';
+select x::jsonb #> '{}' as sorted from (values ('{}'), ('{"b":1}'), ('{"aa":1}'), ('[0,0]'), ('[9]'), ('[]'), ('true'), ('false'), ('10'), ('9.5'), ('0.05'), ('0'), ('-1'), ('-1.5'), ('-1e3'), ('"b"'), ('"aa"'), ('""'), ('null')) t(x) order by 1;
