@@ -2,11 +2,15 @@
 //!
 //! Each module is a layer. `docs/architecture.md` shows which may use which.
 
+mod catalog;
 mod cli;
+mod copy;
 mod dialect;
 mod engine;
 mod expr;
 mod job;
+mod plan;
+mod query;
 mod refusal;
 mod runtime;
 mod server;

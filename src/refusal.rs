@@ -12,12 +12,19 @@ pub struct SqlState(pub &'static str);
 
 impl SqlState {
     pub const WARNING: Self = Self("01000");
+    pub const CONNECTION_FAILURE: Self = Self("08006");
     pub const PROTOCOL_VIOLATION: Self = Self("08P01");
     pub const FEATURE_NOT_SUPPORTED: Self = Self("0A000");
+    pub const CARDINALITY_VIOLATION: Self = Self("21000");
     pub const NUMERIC_OUT_OF_RANGE: Self = Self("22003");
     pub const NULL_NOT_ALLOWED: Self = Self("22004");
     pub const INVALID_DATETIME: Self = Self("22007");
     pub const DATETIME_OVERFLOW: Self = Self("22008");
+    pub const DIVISION_BY_ZERO: Self = Self("22012");
+    pub const BAD_COPY_FORMAT: Self = Self("22P04");
+    pub const UNTRANSLATABLE_CHARACTER: Self = Self("22P05");
+    pub const INVALID_REGULAR_EXPRESSION: Self = Self("2201B");
+    pub const INVALID_OFFSET: Self = Self("2201X");
     pub const INVALID_ENCODING: Self = Self("22021");
     pub const INVALID_PARAMETER: Self = Self("22023");
     pub const INVALID_LIMIT: Self = Self("2201W");
@@ -49,6 +56,12 @@ impl SqlState {
     pub const DUPLICATE_CURSOR: Self = Self("42P03");
     pub const DUPLICATE_STATEMENT: Self = Self("42P05");
     pub const INDETERMINATE_DATATYPE: Self = Self("42P18");
+    pub const AMBIGUOUS_COLUMN: Self = Self("42702");
+    pub const DUPLICATE_ALIAS: Self = Self("42712");
+    pub const GROUPING_ERROR: Self = Self("42803");
+    pub const INVALID_COLUMN_REFERENCE: Self = Self("42P10");
+    pub const WINDOWING_ERROR: Self = Self("42P20");
+    pub const OUT_OF_MEMORY: Self = Self("53400");
     pub const TOO_MANY_CONNECTIONS: Self = Self("53300");
     pub const LIMIT_EXCEEDED: Self = Self("54000");
     pub const STATEMENT_TOO_COMPLEX: Self = Self("54001");
@@ -115,6 +128,15 @@ impl Refusal {
     pub fn internal(cause: impl fmt::Display) -> Self {
         let hint = "This is a bug in jobwire. Please report it, with the statement.";
         Self::new(SqlState::INTERNAL_ERROR, format!("internal error: {cause}"), hint)
+    }
+
+    pub fn concurrent_update() -> Self {
+        let message = "could not serialize access due to concurrent update";
+        Self::new(
+            SqlState::SERIALIZATION_FAILURE,
+            message,
+            "Nothing was saved. Run the transaction again.",
+        )
     }
 
     pub fn shutting_down() -> Self {

@@ -43,11 +43,10 @@ pub fn find(object: u32, column: i64) -> Option<&'static Comment> {
     COMMENTS.iter().find(|comment| comment.object == object && comment.column == column)
 }
 
-pub static TABLES: &[CatalogTable] = &[
-    catalog_table!(Catalog.pg_description = 2609, |_| for comment in COMMENTS.iter() => {
+pub static TABLES: &[CatalogTable] =
+    &[catalog_table!(Catalog.pg_description = 2609, |_| for comment in COMMENTS.iter() => {
         objoid: OID = comment.object,
         classoid: OID = comment.class,
         objsubid: INT4 = comment.column,
         description: TEXT = comment.text,
-    }),
-];
+    })];

@@ -49,7 +49,8 @@ fn constraints() -> impl Iterator<Item = (&'static Relation, String, &'static st
         (attribute.relation, name, "CHECK")
     };
     let key = relations::key().map(|key| (key.relation, KEY_NAME.to_owned(), "PRIMARY KEY"));
-    key.into_iter().chain(relations::attributes().filter(|attribute| attribute.is_not_null()).map(check))
+    key.into_iter()
+        .chain(relations::attributes().filter(|attribute| attribute.is_not_null()).map(check))
 }
 
 pub static TABLES: &[CatalogTable] = &[

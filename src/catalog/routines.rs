@@ -33,8 +33,16 @@ static ROUTINES: LazyLock<Vec<Routine>> = LazyLock::new(|| {
             function: Some(function),
         })
     };
-    let codecs = types::codecs().map(|(oid, name)| Routine { oid, schema: Schema::Catalog, name, function: None });
-    codecs.chain(declared(Schema::Catalog, FIRST_BUILT_IN)).chain(declared(Schema::Public, FIRST_OWN)).collect()
+    let codecs = types::codecs().map(|(oid, name)| Routine {
+        oid,
+        schema: Schema::Catalog,
+        name,
+        function: None,
+    });
+    codecs
+        .chain(declared(Schema::Catalog, FIRST_BUILT_IN))
+        .chain(declared(Schema::Public, FIRST_OWN))
+        .collect()
 });
 
 pub fn all() -> impl Iterator<Item = &'static Routine> {
@@ -89,7 +97,8 @@ impl Routine {
 
     /// PostgreSQL shows a repeated argument as an array.
     fn takes(&self) -> Vec<Type> {
-        let mut takes: Vec<Type> = self.function.map(|function| function.takes.to_vec()).unwrap_or_default();
+        let mut takes: Vec<Type> =
+            self.function.map(|function| function.takes.to_vec()).unwrap_or_default();
         if let Some(last) = takes.last_mut()
             && self.repeated().is_some_and(|ty| ty != Type::ANY)
         {
@@ -106,7 +115,9 @@ impl Routine {
             let is_repeated = self.repeated().is_some() && index + 1 == takes.len();
             let mode = if is_repeated { "VARIADIC " } else { "" };
             match name {
-                Some(name) if with_defaults && index > 0 => format!("{mode}{name} {ty} DEFAULT NULL::{ty}"),
+                Some(name) if with_defaults && index > 0 => {
+                    format!("{mode}{name} {ty} DEFAULT NULL::{ty}")
+                }
                 Some(name) => format!("{mode}{name} {ty}"),
                 None => format!("{mode}{ty}"),
             }

@@ -50,11 +50,10 @@ impl Schema {
     }
 }
 
-pub static TABLES: &[CatalogTable] = &[
-    catalog_table!(Catalog.pg_namespace = PG_NAMESPACE, |_| for schema in Schema::ALL => {
+pub static TABLES: &[CatalogTable] =
+    &[catalog_table!(Catalog.pg_namespace = PG_NAMESPACE, |_| for schema in Schema::ALL => {
         oid: OID = schema.oid(),
         nspname: NAME = schema.name(),
         nspowner: OID = OWNER,
         nspacl: [TEXT],
-    }),
-];
+    })];

@@ -21,8 +21,12 @@ fn shown<'a>(setting: &Setting, context: &'a Context) -> &'a str {
 }
 
 /// `pg_timezone_names` is both a view and a function.
-pub const ZONE_COLUMNS: &[(&str, Type)] =
-    &[("name", Type::TEXT), ("abbrev", Type::TEXT), ("utc_offset", Type::INTERVAL), ("is_dst", Type::BOOL)];
+pub const ZONE_COLUMNS: &[(&str, Type)] = &[
+    ("name", Type::TEXT),
+    ("abbrev", Type::TEXT),
+    ("utc_offset", Type::INTERVAL),
+    ("is_dst", Type::BOOL),
+];
 
 /// A row of [`ZONE_COLUMNS`] for each zone, as it stands at `now`.
 pub fn zones(now: Timestamp) -> Vec<[Value; 4]> {

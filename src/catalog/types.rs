@@ -96,7 +96,8 @@ enum Direction {
 
 /// The OID and name of a function that reads or writes a type. Drivers pick decoders by its name.
 fn codec(ty: Type, direction: Direction) -> (u32, String) {
-    let (place, stem) = if ty.is_array { (0, "array") } else { (ty.base as u32 + 1, ty.base.entry().name) };
+    let (place, stem) =
+        if ty.is_array { (0, "array") } else { (ty.base as u32 + 1, ty.base.entry().name) };
     let has_underscore = matches!(category(ty), "A" | "D" | "P" | "T" | "U") || ty == Type::NUMERIC;
     let joint = if has_underscore { "_" } else { "" };
     let suffix = match direction {

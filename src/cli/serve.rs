@@ -39,6 +39,29 @@ pub struct Options {
     /// The most clients that can be connected at once
     #[arg(long, env = "JOBWIRE_MAX_CONNECTIONS", value_name = "COUNT", default_value_t = 10_000)]
     max_connections: usize,
+
+    /// The memory that all queries share for sorting, grouping and joining
+    #[arg(long = "query-memory", env = "JOBWIRE_QUERY_MEMORY", value_name = "SIZE", default_value = "1GiB", value_parser = size)]
+    query_memory_bytes: usize,
+}
+
+/// As in PostgreSQL, MB and GB count in 1,024s.
+fn size(text: &str) -> Result<usize, String> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = match unit.trim().to_ascii_lowercase().as_str() {
+        "mib" | "mb" => Some(20),
+        "gib" | "gb" => Some(30),
+        _ => None,
+    };
+    let bytes = number
+        .parse::<usize>()
+        .ok()
+        .zip(shift)
+        .and_then(|(count, shift)| count.checked_mul(1 << shift));
+    bytes
+        .filter(|&bytes| bytes >= 8 << 20)
+        .ok_or_else(|| "give 8MiB or more, such as 512MiB or 2GiB".into())
 }
 
 /// The kernel's own settings count whole seconds, up to about nine hours.
@@ -63,6 +86,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         keep_completed,
         dead_peer_timeout,
         max_connections,
+        query_memory_bytes,
     } = options;
     server::serve(&Config {
         data_dir,
@@ -71,5 +95,6 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         keep_completed,
         dead_peer_timeout,
         max_connections,
+        query_memory_bytes,
     })
 }

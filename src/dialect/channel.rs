@@ -15,6 +15,17 @@ pub enum Channel {
     Heartbeat,
 }
 
+impl std::fmt::Display for Channel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::AllJobs => f.write_str("jobs"),
+            Self::Queue(name) => write!(f, "jobs:{}", name.as_str()),
+            Self::Revoked => f.write_str("revoked"),
+            Self::Heartbeat => f.write_str("heartbeat"),
+        }
+    }
+}
+
 impl Channel {
     pub fn parse(name: &str) -> Result<Self> {
         match (name, name.strip_prefix("jobs:")) {
@@ -37,7 +48,7 @@ pub fn notify_function(channel: &str) -> Result<&'static Function> {
 }
 
 fn notify_functions() -> impl Iterator<Item = &'static Function> {
-    functions::all().filter(|function| {
+    functions::ACTIONS.iter().filter(|function| {
         matches!(function.body, Body::Action(Action::Settle(_) | Action::ReleaseAll))
     })
 }

@@ -33,6 +33,27 @@ impl Cursor {
         self.tokens
     }
 
+    pub fn rest(&self) -> Vec<TokenWithSpan> {
+        self.tokens[self.at..].to_vec()
+    }
+
+    pub fn ahead(&self, count: usize) -> Option<&TokenWithSpan> {
+        self.tokens.get(self.at + count)
+    }
+
+    /// Passes a pair of brackets, and gives what is between them.
+    pub fn bracketed(&mut self) -> Option<Vec<TokenWithSpan>> {
+        let mut depth = 0;
+        let length = self.tokens[self.at..].iter().position(|token| {
+            depth +=
+                i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+            depth <= 0
+        });
+        let length = length.filter(|&length| length > 0)?;
+        self.at += length + 1;
+        Some(self.tokens[self.at - length..self.at - 1].to_vec())
+    }
+
     pub fn peek(&self) -> Option<&Token> {
         self.tokens.get(self.at).map(|token| &token.token)
     }

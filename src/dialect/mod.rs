@@ -3,17 +3,19 @@
 mod bind;
 mod cache;
 mod channel;
+mod copy_options;
 mod cursor;
 mod lexer;
 mod statement;
 mod tokens;
 mod utility;
+mod wrappers;
 
 pub use cache::PlanCache;
 pub use channel::{Channel, notify_function};
 pub use statement::{
-    Condition, Control, Insert, Modify, OutputColumn, Parameter, Plan, Projection, Scan, Select,
-    Setting, Statement, Take, TransactionModes,
+    Control, Fetch, Insert, InsertSource, Modify, OutputColumn, Parameter, Pick, Plan, Projection,
+    Select, Setting, Statement, Take, TransactionModes,
 };
 
 use crate::refusal::Result;
@@ -30,6 +32,10 @@ pub fn plan(sql: &str, declared: &[Type]) -> Result<Script> {
     let mut plans = Vec::new();
     for tokens in tokens::split_statements(sql)? {
         let mut cursor = Cursor::new(tokens);
+        if let Some(plan) = wrappers::parse(&mut cursor, declared)? {
+            plans.push(plan.map(Arc::new));
+            continue;
+        }
         let plan = match utility::parse(&mut cursor)? {
             Some(statement) => statement.map(|statement| Plan::utility(statement, declared)),
             None => bind::statement(bind::parse(cursor.into_tokens())?, declared),

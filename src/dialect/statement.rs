@@ -1,9 +1,12 @@
 //! Statements with their names resolved and their types known, ready to run many times.
 
 use super::Channel;
-use crate::expr::{Expr, Kind};
-use crate::table::Table;
+use crate::copy;
+use crate::expr::Expr;
+use crate::plan::{Layout, Query, Relation};
 use crate::value::Type;
+use itertools::Itertools;
+use std::sync::Arc;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -11,6 +14,7 @@ pub struct Plan {
     pub parameters: Vec<Parameter>,
     /// `None` if it returns no rows.
     pub columns: Option<Vec<OutputColumn>>,
+    pub layout: Arc<Layout>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +38,26 @@ pub enum Statement {
     Select(Select),
     Modify(Modify),
     /// Holds the call of `pg_notify` that it stands for.
-    Notify(Projection),
+    Notify(Expr),
+    Declare {
+        name: String,
+        is_held: bool,
+        query: Arc<Plan>,
+    },
+    Fetch(Fetch),
+    Explain {
+        is_analyzed: bool,
+        plan: Arc<Plan>,
+    },
+    /// Without a list of columns, a header can choose them.
+    CopyIn {
+        columns: Option<Vec<usize>>,
+        options: copy::Options,
+    },
+    CopyOut {
+        query: Arc<Plan>,
+        options: copy::Options,
+    },
     Listen(Channel),
     /// `None` is all, here and in the next three.
     Unlisten(Option<Channel>),
@@ -75,44 +98,44 @@ pub struct TransactionModes {
     pub read_only: Option<bool>,
 }
 
-/// What a statement computes from each row.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug)]
+pub struct Fetch {
+    pub name: String,
+    pub count: usize,
+    /// Whether the rows are only passed over.
+    pub is_move: bool,
+}
+
+/// What a statement shows of each job that it enqueues or takes.
+#[derive(Debug)]
 pub struct Projection {
-    /// The table's columns that make up the row that `items` see.
-    pub inputs: Vec<usize>,
-    pub items: Vec<Expr>,
+    /// Says which columns go in which slots. It is never run.
+    pub scan: usize,
+    pub outputs: Vec<Expr>,
 }
 
 #[derive(Debug)]
 pub struct Insert {
     pub columns: Vec<usize>,
-    pub rows: Vec<Vec<Expr>>,
+    pub source: InsertSource,
     pub returning: Option<Projection>,
 }
 
-/// `column = ANY (values)`.
 #[derive(Debug)]
-pub struct Condition {
-    pub column: &'static str,
-    pub values: Expr,
-}
-
-#[derive(Debug)]
-pub struct Scan {
-    pub table: Table,
-    pub conditions: Vec<Condition>,
+pub enum InsertSource {
+    Values { rows: Arc<[Vec<Expr>]>, is_light: bool },
+    Query(Query),
 }
 
 #[derive(Debug)]
 pub struct Select {
-    pub from: Option<Scan>,
-    pub limit: Option<Expr>,
-    pub projection: Projection,
+    pub query: Query,
+    pub is_light: bool,
 }
 
 #[derive(Debug)]
 pub struct Take {
-    pub conditions: Vec<Condition>,
+    pub pick: Pick,
     pub limit: Expr,
     /// An interval, as is `lease`.
     pub wait: Option<Expr>,
@@ -121,27 +144,48 @@ pub struct Take {
     pub projection: Projection,
 }
 
-/// An UPDATE or a DELETE.
+/// How a take finds its jobs.
 #[derive(Debug)]
+pub enum Pick {
+    /// Conditions on the first scan that the engine can serve.
+    Indexed(Vec<Expr>),
+    /// Gives the ids of the ready jobs that match, most urgent first.
+    Search(Query),
+}
+
+/// An UPDATE or a DELETE. Its target is the first scan.
+#[derive(Clone, Debug)]
 pub struct Modify {
-    pub scan: Scan,
+    pub command: &'static str,
+    pub relation: Relation,
+    pub id: Expr,
     /// The columns to set, and their values, where `None` is `DEFAULT`. Without any, it deletes.
     pub assignments: Vec<(usize, Option<Expr>)>,
-    /// The table's columns that make up the row that the values see.
-    pub inputs: Vec<usize>,
-    pub returning: Option<Projection>,
+    pub returning: Option<Vec<Expr>>,
 }
 
 impl Projection {
     /// Whether it only picks columns, each once.
     pub fn is_plain(&self) -> bool {
-        self.items.len() == self.inputs.len()
-            && self.items.iter().all(|item| matches!(item.kind, Kind::Column(_)))
+        self.outputs.iter().all(|output| output.slot().is_some())
+            && self.outputs.iter().map(Expr::slot).all_unique()
+    }
+}
+
+impl InsertSource {
+    pub fn values(rows: Vec<Vec<Expr>>) -> Self {
+        Self::Values { is_light: rows.iter().flatten().all(Expr::is_light), rows: rows.into() }
+    }
+}
+
+impl Select {
+    pub fn new(query: Query) -> Self {
+        Self { is_light: query.is_light(), query }
     }
 
     /// Whether it settles jobs, or changes anything else.
     pub fn acts(&self) -> bool {
-        self.items.iter().any(|item| item.action().is_some())
+        self.query.outputs.iter().any(|output| output.action().is_some())
     }
 }
 
@@ -156,6 +200,6 @@ impl Plan {
             _ => None,
         };
         let parameters = declared.iter().map(|&ty| Parameter { ty, is_lossy: false }).collect();
-        Self { statement, parameters, columns }
+        Self { statement, parameters, columns, layout: Arc::default() }
     }
 }

@@ -1,7 +1,7 @@
 //! The statements about the session: settings, channels and transactions.
 
 use super::cursor::Cursor;
-use super::{Channel, Control, Projection, Setting, Statement, TransactionModes};
+use super::{Channel, Control, Setting, Statement, TransactionModes};
 use crate::expr::{Expr, Kind, functions};
 use crate::refusal::{Refusal, Result};
 use crate::value::Type;
@@ -10,9 +10,8 @@ use sqlparser::tokenizer::Token;
 /// Valid in PostgreSQL, so refused as unsupported and not as bad syntax.
 #[rustfmt::skip]
 const OTHER_COMMANDS: &[&str] = &[
-    "ALTER", "ANALYZE", "CALL", "CHECKPOINT", "CLUSTER", "COMMENT", "COPY", "CREATE", "DECLARE", "DO", "DROP",
-    "EXECUTE", "EXPLAIN", "FETCH", "GRANT", "IMPORT", "LOAD", "LOCK", "MERGE", "MOVE", "PREPARE", "REASSIGN",
-    "REFRESH", "REINDEX", "REVOKE", "SECURITY", "TABLE", "TRUNCATE", "VACUUM",
+    "ALTER", "ANALYZE", "CALL", "CHECKPOINT", "CLUSTER", "COMMENT", "CREATE", "DO", "DROP", "EXECUTE", "GRANT",
+    "IMPORT", "LOAD", "LOCK", "MERGE", "PREPARE", "REASSIGN", "REFRESH", "REINDEX", "REVOKE", "SECURITY", "VACUUM",
 ];
 
 /// `None` for a statement on tables. The outer error is one of syntax.
@@ -91,9 +90,9 @@ fn notify(cursor: &mut Cursor) -> Result<Statement> {
     let hint = "NOTIFY takes a quoted string. For a parameter, use SELECT pg_notify('ack', $1).";
     let arguments = [channel, payload.ok_or_else(|| cursor.error(hint))?]
         .map(|text| Expr::constant(text, Type::TEXT));
-    let call = |function| Expr { ty: Type::VOID, kind: Kind::Call(function, arguments.to_vec()) };
-    let items = functions::named("pg_notify").map(call).collect();
-    Ok(Statement::Notify(Projection { inputs: Vec::new(), items }))
+    let notify = functions::ACTIONS.iter().find(|function| function.name == "pg_notify");
+    let call = notify.map(|function| Expr::new(Kind::Call(function), Type::VOID, arguments));
+    Ok(Statement::Notify(call.ok_or_else(|| Refusal::internal("pg_notify is missing"))?))
 }
 
 fn control(cursor: &mut Cursor) -> Result<Option<Control>> {

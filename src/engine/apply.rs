@@ -34,6 +34,7 @@ impl<R: Records> Engine<R> {
                 self.replace(now, id, Some(before), None);
             }
             Change::LogError(error) => self.records.write_error(error),
+            Change::Count(period, activity) => self.records.add_history(period, activity),
             Change::ReserveIds(ceiling) => {
                 self.id_ceiling = ceiling;
                 self.records.write_id_ceiling(ceiling);

@@ -2,7 +2,7 @@
 
 use super::lines::{Lines, Taker, Turn};
 use super::take::Terms;
-use super::{Scope, Subscription, Take};
+use super::{Scope, Subscription, Take, Worker};
 use crate::job::{ClientId, Delivery, Job, JobId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -74,6 +74,24 @@ impl Clients {
 
     pub fn worker(&self, id: ClientId) -> Arc<str> {
         self.clients.get(&id).map(|client| client.subscription.worker.clone()).unwrap_or_default()
+    }
+
+    /// Those who listen, wait or have a job. `in_flight` counts each one's deliveries.
+    pub fn workers(&self, in_flight: FxHashMap<ClientId, i64>) -> Vec<Worker> {
+        let worker = |(id, client): (&ClientId, &Client)| {
+            let (profile, in_flight) =
+                (client.subscription.profile.clone()?, in_flight.get(id).copied().unwrap_or(0));
+            let is_working =
+                in_flight > 0 || client.waiting.is_some() || !profile.channels.is_empty();
+            is_working.then_some(Worker {
+                profile,
+                prefetch: client.subscription.prefetch,
+                in_flight,
+            })
+        };
+        let mut workers: Vec<_> = self.clients.iter().filter_map(worker).collect();
+        workers.sort_unstable_by_key(|worker| worker.profile.pid);
+        workers
     }
 
     pub fn wants_revocations(&self, id: ClientId) -> bool {

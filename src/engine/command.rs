@@ -5,7 +5,7 @@ use crate::job::{
     BlobField, IdSet, Job, JobId, JobRow, Progress, QueueName, Receipt, Spec, Tenure, Timestamp,
     Version,
 };
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,9 @@ pub enum Command {
     Read(Vec<JobId>, Vec<BlobField>),
     /// The receipts of the jobs that were pushed to the client, or that end with its connection.
     Holdings,
+    Workers,
+    /// For each queue, the earliest `run_at` of a ready job.
+    OldestReady,
     /// Keeps these jobs from workers, in place of any that the client withheld before, so that an
     /// edit of a busy queue can be checked again without more of its jobs being taken meanwhile.
     Withhold(IdSet),
@@ -104,6 +107,8 @@ impl NewJob {
 #[derive(Clone, Debug)]
 pub struct Take {
     pub scope: Scope,
+    /// Of the jobs that `scope` names, those listed here are taken only as they were when read.
+    pub expected: BTreeMap<JobId, Version>,
     pub limit: usize,
     pub tenure: Tenure,
     /// Whether to stay in line when no job is ready.
@@ -122,6 +127,7 @@ pub struct Scope {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subscription {
     pub worker: Arc<str>,
+    pub profile: Option<Arc<Profile>>,
     pub all_queues: bool,
     pub queues: BTreeSet<QueueName>,
     pub prefetch: u32,
@@ -130,10 +136,29 @@ pub struct Subscription {
     pub revocations: bool,
 }
 
+/// What people are shown of a connection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    pub pid: i32,
+    pub application_name: String,
+    pub address: std::net::IpAddr,
+    pub channels: Arc<[String]>,
+    pub connected_at: Timestamp,
+}
+
+/// A row of `workers`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Worker {
+    pub profile: Arc<Profile>,
+    pub prefetch: u32,
+    pub in_flight: i64,
+}
+
 impl Default for Subscription {
     fn default() -> Self {
         Self {
             worker: "".into(),
+            profile: None,
             all_queues: false,
             queues: BTreeSet::new(),
             prefetch: 0,
@@ -159,6 +184,8 @@ pub enum Reply {
     Taken(Vec<Job>),
     Rows(Vec<JobRow>),
     Receipts(Vec<Receipt>),
+    Workers(Vec<Worker>),
+    OldestReady(BTreeMap<QueueName, Timestamp>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! Transactions: check everything first, then write everything.
 
 use super::{Commit, Conflict, Edit, Engine, Reply, Revocation, Write};
-use crate::job::{Change, JobId, Outcome, Timestamp};
+use crate::job::{Activity, Change, JobId, Outcome, Timestamp};
 use crate::store::{Records, Result};
 
 /// Ids are put on disk this many at a time. A restart skips what is left of a block.
@@ -24,6 +24,7 @@ impl<R: Records> Engine<R> {
                         next_id += 1;
                         JobId(next_id - 1)
                     });
+                    self.count(now, &job.spec, Activity { enqueued: 1, ..Activity::default() })?;
                     self.apply(now, Change::Insert(job.into_job(id)))?;
                 }
                 Write::Settle(receipt, how) => settled.push(self.settle(now, receipt, &how)?),
@@ -84,6 +85,7 @@ impl<R: Records> Engine<R> {
             Some(_) => self.revoke(&row.job, Revocation::Cancelled),
             None => {}
         }
+        self.count_step(now, &row.job, Some(&edited.progress))?;
         let is_kept = self.is_kept(&edited.progress);
         self.apply(now, if is_kept { Change::Edit(edited) } else { Change::Delete(id) })
     }
@@ -91,6 +93,7 @@ impl<R: Records> Engine<R> {
     fn delete(&mut self, now: Timestamp, id: JobId) -> Result<()> {
         let Some(row) = self.row(id)? else { return Ok(()) };
         self.revoke(&row.job, Revocation::Deleted);
+        self.count_step(now, &row.job, None)?;
         self.apply(now, Change::Delete(id))
     }
 }

@@ -11,6 +11,7 @@ mod commit;
 mod dispatch;
 mod edit;
 mod fail;
+mod history;
 mod index;
 mod lines;
 mod retention;
@@ -22,12 +23,13 @@ mod tests;
 mod view;
 
 pub use command::{
-    Command, Commit, Conflict, Event, NewJob, Reply, Revocation, Scope, Subscription, Take, Write,
+    Command, Commit, Conflict, Event, NewJob, Profile, Reply, Revocation, Scope, Subscription,
+    Take, Worker, Write,
 };
 pub use edit::{Edit, Reset};
 pub use index::Memory;
 pub use settle::Settlement;
-pub use view::{JobFilter, View};
+pub use view::{JobFilter, QueueCounts, View};
 
 use crate::job::{BlobField, ClientId, Epoch, IdSet, Job, JobId, JobRow, QueueName, Timestamp};
 use crate::store::{Batch, Overlay, Records, Result, Tally};
@@ -111,6 +113,10 @@ impl<R: Records> Engine<R> {
                 let held = self.clients.holdings(client).into_iter();
                 Some(Reply::Receipts(held.filter_map(|id| self.index.receipt(id)).collect()))
             }
+            Command::Workers => Some(Reply::Workers(
+                self.clients.workers(self.index.positions().holders(self.epoch)),
+            )),
+            Command::OldestReady => Some(Reply::OldestReady(self.index.oldest_ready())),
             Command::Withhold(ids) => {
                 self.index.withhold(client, ids);
                 Some(Reply::Done)
@@ -150,14 +156,15 @@ impl<R: Records> Engine<R> {
     }
 
     /// All that has changed since the last seal, which must have been committed by now.
-    pub fn seal(&mut self, sync: bool) -> Arc<Batch> {
+    /// Unless `is_whole`, sums of history may be left for a later batch.
+    pub fn seal(&mut self, sync: bool, is_whole: bool) -> Arc<Batch> {
         if sync {
             self.records.require_sync();
         }
         for (queue, tally) in self.index.drain_changed_tallies() {
             self.records.write_tally(queue, tally);
         }
-        self.records.seal()
+        self.records.seal(is_whole)
     }
 
     pub fn committed(&mut self) {

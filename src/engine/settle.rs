@@ -119,6 +119,7 @@ impl<R: Records> Engine<R> {
             return Ok(false);
         };
         let (progress, failure) = how.outcome(&row.job, now, self.epoch, self.random.f64());
+        self.count_step(now, &row.job, Some(&progress))?;
         if let Some(failure) = failure {
             self.apply(now, Change::LogError(failure))?;
         }

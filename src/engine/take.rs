@@ -96,6 +96,7 @@ impl<R: Records> Engine<R> {
             if let Some(row) = self.row(id)?
                 && row.status == Status::Ready
                 && !self.index.is_withheld(id)
+                && haul.take.expected.get(&id).is_none_or(|seen| *seen == row.version())
                 && queues.is_none_or(|queues| queues.contains(&row.job.spec.queue))
             {
                 ready.push(super::index::Place::of(&row.job));
@@ -141,6 +142,7 @@ impl<R: Records> Engine<R> {
         }
         self.apply(now, Change::Take(id, delivery))?;
         let mut job = self.indexed_job(id)?;
+        self.count_taken(now, &job)?;
         self.records.load_blobs(&mut job, &BlobField::ALL)?;
         Ok(job)
     }

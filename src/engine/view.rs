@@ -2,10 +2,11 @@
 
 use super::Memory;
 use crate::job::{JobId, JobRow, Outcome, QueueName, Status, Timestamp};
-use crate::store::{Result, Snapshot};
+use crate::store::{Records, Result, Snapshot};
 use itertools::Itertools;
 use roaring::{MultiOps, RoaringTreemap};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -15,12 +16,47 @@ pub struct View {
 }
 
 /// The conditions on jobs that indexes can serve. `None` is any.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct JobFilter {
     pub ids: Option<BTreeSet<JobId>>,
+    pub id_range: RangeInclusive<JobId>,
     pub queues: Option<BTreeSet<QueueName>>,
     pub kinds: Option<BTreeSet<Arc<str>>>,
     pub statuses: Option<BTreeSet<Status>>,
+}
+
+/// A row of `queue_stats`.
+#[derive(Clone, Debug)]
+pub struct QueueCounts {
+    pub queue: QueueName,
+    by_status: [i64; Status::ALL.len()],
+    pub oldest_ready_at: Option<Timestamp>,
+}
+
+impl QueueCounts {
+    pub fn new(queue: QueueName) -> Self {
+        Self { queue, by_status: Default::default(), oldest_ready_at: None }
+    }
+
+    pub fn of(&self, status: Status) -> i64 {
+        self.by_status[status as usize]
+    }
+
+    pub fn add(&mut self, status: Status, count: i64) {
+        self.by_status[status as usize] += count;
+    }
+}
+
+impl Default for JobFilter {
+    fn default() -> Self {
+        Self {
+            ids: None,
+            id_range: JobId(0)..=JobId(JobId::LIMIT),
+            queues: None,
+            kinds: None,
+            statuses: None,
+        }
+    }
 }
 
 fn allows<T: Ord>(set: &Option<BTreeSet<T>>, value: &T) -> bool {
@@ -45,53 +81,118 @@ impl JobFilter {
     }
 }
 
-type Rows = Box<dyn Iterator<Item = Result<JobRow>> + Send>;
+type Items<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 
 impl View {
-    /// The jobs that may match, in order of id, without their long fields.
-    pub fn jobs(&self, filter: &JobFilter) -> Result<Rows> {
-        const IDS_PER_READ: usize = 256;
-        let (memory, snapshot) = (self.memory.clone(), self.snapshot.clone());
-        let jobs: Box<dyn Iterator<Item = _> + Send> = match self.candidates(filter)? {
-            None => Box::new(snapshot.jobs(JobId(0)..=JobId(JobId::LIMIT))),
-            Some(ids) => {
-                let mut ids = ids.into_iter().map(JobId);
-                let chunks = std::iter::from_fn(move || {
-                    let chunk: Vec<_> = ids.by_ref().take(IDS_PER_READ).collect();
-                    (!chunk.is_empty()).then(|| snapshot.jobs_among(&chunk))
-                });
-                Box::new(chunks.flatten_ok())
+    pub fn job(&self, id: JobId) -> Result<Option<JobRow>> {
+        Ok(self.snapshot.job(id)?.map(|job| self.memory.positions.row(job)))
+    }
+
+    /// The jobs that may match, without their long fields. They are in order of id unless
+    /// `is_sampled`, in which case the first come without the whole index being read.
+    pub fn jobs(&self, filter: &JobFilter, is_sampled: bool) -> Result<Items<JobRow>> {
+        let memory = self.memory.clone();
+        let jobs: Items<_> = match (&filter.ids, &filter.queues, &filter.statuses) {
+            _ if filter.id_range.is_empty() => Box::new(std::iter::empty()),
+            (Some(ids), ..) => self.read(ids.clone().into_iter().map(Ok)),
+            (None, None, None) => Box::new(self.snapshot.jobs(filter.id_range.clone())),
+            _ if is_sampled => self.read(
+                self.unfinished(filter)
+                    .into_iter()
+                    .map(|id| Ok(JobId(id)))
+                    .chain(self.finished(filter)),
+            ),
+            _ => {
+                let mut ids = self.unfinished(filter);
+                self.finished(filter)
+                    .process_results(|finished| ids.extend(finished.map(|id| id.0)))?;
+                ids.remove_range(..filter.id_range.start().0);
+                ids.remove_range(filter.id_range.end().0.saturating_add(1)..);
+                self.read(ids.into_iter().map(|id| Ok(JobId(id))))
             }
         };
         Ok(Box::new(jobs.map_ok(move |job| memory.positions.row(job))))
     }
 
-    /// A superset of the matching ids, or `None` if no index narrows them down.
-    fn candidates(&self, filter: &JobFilter) -> Result<Option<RoaringTreemap>> {
-        if let Some(ids) = &filter.ids {
-            return Ok(Some(ids.iter().map(|id| id.0).collect()));
-        }
-        if filter.queues.is_none() && filter.statuses.is_none() {
-            return Ok(None);
-        }
+    /// It starts with a few at a time, as that may be all that is wanted.
+    fn read(
+        &self,
+        mut ids: impl Iterator<Item = Result<JobId>> + Send + 'static,
+    ) -> Items<crate::job::Job> {
+        let snapshot = self.snapshot.clone();
+        let chunks =
+            [16, 64, 256].into_iter().chain(std::iter::repeat(1024)).map_while(move |size| {
+                let chunk = ids.by_ref().take(size).collect::<Result<Vec<_>>>();
+                chunk.map(|chunk| Some(chunk).filter(|chunk| !chunk.is_empty())).transpose()
+            });
+        Box::new(
+            chunks
+                .map(move |chunk| {
+                    snapshot.jobs_among(&chunk?.into_iter().sorted_unstable().collect_vec())
+                })
+                .flatten_ok(),
+        )
+    }
+
+    fn unfinished(&self, filter: &JobFilter) -> RoaringTreemap {
         let mut ids =
             named(&self.memory.by_queue.0, &filter.queues).map(|(_, ids)| ids.bits()).union();
         if filter.kinds.is_some() {
             ids &= named(&self.memory.by_type.0, &filter.kinds).map(|(_, ids)| ids.bits()).union();
         }
-        if let Some(statuses) = &filter.statuses {
-            ids = statuses.iter().map(|&status| self.memory.positions.among(&ids, status)).union();
+        let is_wanted = |status| allows(&filter.statuses, &status);
+        if Status::UNFINISHED.into_iter().all(is_wanted) {
+            return ids;
         }
-        for (queue, tally) in named(&self.memory.tallies, &filter.queues) {
-            for outcome in
-                Outcome::ALL.into_iter().filter(|o| allows(&filter.statuses, &o.status()))
-            {
-                let from = tally[outcome].oldest.unwrap_or(Timestamp::INFINITY);
-                for group in self.snapshot.finished_groups(queue, outcome, from) {
-                    ids.extend(group?.1.into_iter().map(|id| id.0));
-                }
-            }
+        // The ready jobs are all that the other sets leave, so those are taken away or picked out.
+        let others = self.memory.positions.not_ready().into_iter();
+        let others = others
+            .filter(|(status, _)| is_wanted(*status) != is_wanted(Status::Ready))
+            .map(|(_, set)| set)
+            .union();
+        if is_wanted(Status::Ready) { ids - others } else { ids & others }
+    }
+
+    fn finished(&self, filter: &JobFilter) -> impl Iterator<Item = Result<JobId>> + Send + use<> {
+        let outcomes =
+            Outcome::ALL.into_iter().filter(|outcome| allows(&filter.statuses, &outcome.status()));
+        let kept = named(&self.memory.tallies, &filter.queues).cartesian_product(outcomes);
+        let kept = kept
+            .filter_map(|((queue, tally), outcome)| {
+                Some((queue.clone(), outcome, tally[outcome].oldest?))
+            })
+            .collect_vec();
+        let snapshot = self.snapshot.clone();
+        let groups = kept.into_iter().flat_map(move |(queue, outcome, from)| {
+            snapshot.finished_groups(&queue, outcome, from)
+        });
+        groups.map_ok(|(_, ids)| ids).flatten_ok()
+    }
+
+    /// For these queues, or all that have jobs. It reads no record.
+    pub fn counts(&self, queues: &Option<BTreeSet<QueueName>>) -> BTreeMap<QueueName, QueueCounts> {
+        let mut counts = BTreeMap::new();
+        let mut add = |queue: &QueueName, status, count: u64| {
+            counts
+                .entry(queue.clone())
+                .or_insert_with(|| QueueCounts::new(queue.clone()))
+                .add(status, count.cast_signed());
+        };
+        let not_ready = self.memory.positions.not_ready();
+        for (queue, ids) in named(&self.memory.by_queue.0, queues) {
+            let others =
+                not_ready.iter().map(|(status, set)| (*status, ids.bits().intersection_len(set)));
+            let others: u64 = others
+                .inspect(|&(status, count)| add(queue, status, count))
+                .map(|(_, count)| count)
+                .sum();
+            add(queue, Status::Ready, ids.bits().len() - others);
         }
-        Ok(Some(ids))
+        for ((queue, tally), outcome) in
+            named(&self.memory.tallies, queues).cartesian_product(Outcome::ALL)
+        {
+            add(queue, outcome.status(), tally[outcome].count);
+        }
+        counts
     }
 }

@@ -1,6 +1,6 @@
 //! Every way in which the queue's state can move. The engine decides these, then applies them.
 
-use super::{Delivery, Job, JobId, Outcome, Progress, QueueName, Timestamp};
+use super::{Activity, Delivery, Job, JobId, Outcome, Period, Progress, QueueName, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -16,6 +16,8 @@ pub enum Change {
     Edit(Job),
     Delete(JobId),
     LogError(JobError),
+    /// Adds to a minute of `job_history`.
+    Count(Period, Activity),
     /// Ids below this may be handed out.
     ReserveIds(u64),
     /// No kept job of this queue and outcome finished before `oldest`.

@@ -25,6 +25,9 @@ impl Status {
         Self::Cancelled,
     ];
 
+    pub const UNFINISHED: [Self; 4] =
+        [Self::Scheduled, Self::Ready, Self::InFlight, Self::Retrying];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Scheduled => "scheduled",

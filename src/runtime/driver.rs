@@ -165,7 +165,7 @@ impl Driver {
 
     fn commit(&mut self) -> Result<()> {
         let is_sync_due = self.sync_due.is_some_and(|due| due <= Instant::now());
-        let batch = self.engine.seal(is_sync_due);
+        let batch = self.engine.seal(is_sync_due, self.stopping || !self.open.views.is_empty());
         std::mem::swap(&mut self.open, &mut self.sealed);
         if !self.sealed.views.is_empty() {
             self.sealed.memory = Some(Arc::new(self.engine.memory()));

@@ -2,7 +2,9 @@
 
 mod listener;
 
+use crate::query::Queries;
 use crate::runtime;
+use crate::session::Services;
 use crate::wire::{self, Registry, Shared};
 use anyhow::{Context, Result};
 use listener::Listener;
@@ -22,6 +24,7 @@ pub struct Config {
     pub keep_completed: Duration,
     pub dead_peer_timeout: Duration,
     pub max_connections: usize,
+    pub query_memory_bytes: usize,
 }
 
 /// Serves until SIGINT or SIGTERM, or until a fault.
@@ -43,7 +46,10 @@ async fn run(config: &Config) -> Result<()> {
     let (engine, driver) = runtime::start(&config.data_dir, config.keep_completed)?;
     let mut driver = tokio::spawn(driver);
     let registry = Registry::new(config.max_connections);
-    let shared = Arc::new(Shared { engine, plans: Arc::default(), registry });
+    let queries = Queries::new(config.query_memory_bytes, config.data_dir.join("spill"))
+        .context("cannot prepare for queries")?;
+    let services = Arc::new(Services { plans: Default::default(), queries });
+    let shared = Arc::new(Shared { engine, services, registry });
 
     let address = listener.address()?;
     tracing::info!(

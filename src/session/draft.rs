@@ -1,19 +1,13 @@
 //! A transaction's writes until it commits, and the rows that they would leave.
 
 use crate::engine::{Commit, Write};
-use crate::job::{Epoch, Job, JobError, JobId, JobRow, Receipt, Timestamp};
+use crate::job::{Epoch, Job, JobId, JobRow, Receipt, Timestamp};
+use crate::query::Shadow;
 use crate::refusal::{Refusal, Result};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 pub const MAX_DRAFT_BYTES: usize = 256 << 20;
-
-/// Rows as the transaction sees them, where `None` is deleted. Free to clone for a query.
-#[derive(Clone, Default)]
-pub struct Shadow {
-    pub jobs: imbl::OrdMap<JobId, Option<JobRow>>,
-    pub errors: imbl::OrdMap<(JobId, u32), JobError>,
-}
 
 #[derive(Default)]
 pub struct Draft {

@@ -8,14 +8,16 @@ mod run;
 mod streaming;
 mod transaction;
 
+pub use crate::expr::Row;
 pub use interrupt::Interrupt;
-pub use outcome::{Outcome, Pending, Row, Rows, Step, Tag};
-pub use portal::{Formats, Portal, Progress};
+pub use outcome::{Outcome, Pending, Rows, Step, Tag, Transfer};
+pub use portal::{Formats, Lifetime, Portal, Progress};
 pub use transaction::Phase;
 
 use crate::dialect::{Channel, Plan, PlanCache, Script};
 use crate::engine::Command;
 use crate::expr::Login;
+use crate::query::Queries;
 use crate::refusal::{Refusal, Result};
 use crate::runtime::Client;
 use crate::settings::Settings;
@@ -29,9 +31,15 @@ use transaction::Transaction;
 /// Longer SQL takes over a millisecond to plan.
 const MAX_INLINE_SQL_BYTES: usize = 32 << 10;
 
+/// What all sessions share.
+pub struct Services {
+    pub plans: PlanCache,
+    pub queries: Queries,
+}
+
 pub struct Session {
     engine: Client,
-    plans: Arc<PlanCache>,
+    services: Arc<Services>,
     login: Arc<Login>,
     interrupt: Arc<Interrupt>,
     /// When the running statement times out.
@@ -61,14 +69,14 @@ impl State {
 impl Session {
     pub fn new(
         engine: Client,
-        plans: Arc<PlanCache>,
+        services: Arc<Services>,
         login: Login,
         settings: Settings,
         interrupt: Arc<Interrupt>,
     ) -> Self {
         Self {
             engine,
-            plans,
+            services,
             login: Arc::new(login),
             interrupt,
             deadline: None,
@@ -87,10 +95,10 @@ impl Session {
 
     pub async fn plan(&mut self, sql: &str, declared: &[Type]) -> Result<Script> {
         if sql.len() <= MAX_INLINE_SQL_BYTES {
-            return self.plans.plan(sql, declared);
+            return self.services.plans.plan(sql, declared);
         }
-        let (plans, sql, declared) = (self.plans.clone(), sql.to_owned(), declared.to_vec());
-        offload_if(true, move || plans.plan(&sql, &declared)).await
+        let (services, sql, declared) = (self.services.clone(), sql.to_owned(), declared.to_vec());
+        offload_if(true, move || services.plans.plan(&sql, &declared)).await
     }
 }
 

@@ -1,16 +1,15 @@
 //! What a statement gives back.
 
+use crate::copy::{Decoder, Encoder};
 use crate::engine::{Command, Commit, Settlement, Write};
+use crate::expr::Row;
 use crate::job::Receipt;
 use crate::refusal::{Refusal, Result};
 use crate::runtime::Client;
-use crate::value::Value;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use std::collections::VecDeque;
-
-pub type Row = Vec<Value>;
 
 /// A statement that is its own transaction, and waits only for its commit.
 pub type Pending = BoxFuture<'static, Result<Outcome>>;
@@ -19,6 +18,17 @@ pub enum Step {
     Done(Outcome),
     /// The session is free for the next statement, which lets one connection fill a batch.
     Committing(Pending),
+    Copying {
+        transfer: Transfer,
+        is_binary: bool,
+        columns: usize,
+    },
+}
+
+/// A COPY, which the connection carries on.
+pub enum Transfer {
+    In(Box<Decoder>),
+    Out(Box<Encoder>, Rows),
 }
 
 pub struct Outcome {
@@ -34,7 +44,11 @@ pub enum Tag {
     Plain(&'static str),
     Counted(&'static str, usize),
     /// Counts the rows as they are sent.
-    Select,
+    Rows(&'static str),
+}
+
+impl Tag {
+    pub const SELECT: Self = Self::Rows("SELECT");
 }
 
 impl Outcome {

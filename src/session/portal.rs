@@ -13,6 +13,15 @@ pub struct Portal {
     pub plan: Arc<Plan>,
     pub formats: Formats,
     pub progress: Progress,
+    pub lifetime: Lifetime,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lifetime {
+    Transaction,
+    /// A cursor `WITH HOLD`, until its transaction ends.
+    SessionIfCommitted,
+    Session,
 }
 
 pub enum Progress {
@@ -72,7 +81,6 @@ impl Session {
         self.prepared.remove(name);
     }
 
-    /// It lasts until the transaction ends.
     pub fn open_portal(&mut self, name: &str, portal: Portal) -> Result<()> {
         if !name.is_empty() && self.portals.contains_key(name) {
             let message = format!("cursor {} already exists", quoted(name));

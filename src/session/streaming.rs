@@ -4,10 +4,11 @@ use super::interrupt::sleep_until;
 use super::outcome::Unsent;
 use super::{Session, State};
 use crate::dialect::Channel;
-use crate::engine::{Command, Subscription};
+use crate::engine::{Command, Profile, Subscription};
 use crate::job::{Receipt, Tenure};
 use crate::refusal::Result;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -19,6 +20,8 @@ pub struct Streaming {
     /// The session's state when it was last outside a transaction.
     committed: State,
     is_in_block: bool,
+    /// The names of its channels.
+    pub channel_names: Arc<[String]>,
     /// What the engine was last told.
     published: Subscription,
     /// Channels that get nothing until the grace ends.
@@ -65,6 +68,8 @@ impl Session {
                     .warming
                     .extend(self.state.channels.difference(&streaming.committed.channels).cloned());
                 streaming.committed = self.state.clone();
+                streaming.channel_names =
+                    self.state.channels.iter().map(Channel::to_string).collect();
                 has_changed = true;
             }
             if streaming.grace.is_none() && (streaming.is_resting || !streaming.warming.is_empty())
@@ -123,12 +128,22 @@ impl Session {
             is_resting,
             ..
         } = &self.streaming;
-        let worker = match settings.get("application_name").unwrap_or_default() {
+        let (login, application_name) =
+            (&self.login, settings.get("application_name").unwrap_or_default());
+        let profile = Profile {
+            pid: login.pid,
+            application_name: application_name.into(),
+            address: login.address,
+            channels: self.streaming.channel_names.clone(),
+            connected_at: login.connected_at,
+        };
+        let worker = match application_name {
             "" => format!("pid {}", self.login.pid),
             name => format!("{name} (pid {})", self.login.pid),
         };
         let mut subscription = Subscription {
             worker: worker.into(),
+            profile: Some(Arc::new(profile)),
             prefetch: settings.prefetch,
             tenure: settings.lease.map_or(Tenure::Held, Tenure::Leased),
             durable: settings.synchronous_commit,

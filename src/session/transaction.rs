@@ -1,7 +1,7 @@
 //! Transactions: what begins, ends and undoes one. No row is locked, and COMMIT checks instead.
 
 use super::draft::{Draft, Mark};
-use super::{Outcome, Progress, Session, State, unexpected_reply};
+use super::{Lifetime, Outcome, Progress, Session, State, unexpected_reply};
 use crate::dialect::{Control, TransactionModes};
 use crate::engine::{Command, Commit, Conflict, Reply, Settlement, View, Write};
 use crate::job::{Receipt, Timestamp};
@@ -174,12 +174,15 @@ impl Session {
     }
 
     async fn commit(&mut self) -> Result<Option<Refusal>> {
-        self.portals.clear();
+        self.portals.retain(|_, portal| portal.lifetime != Lifetime::Transaction);
         let has_writes = !self.transaction.draft.is_empty() || !self.transaction.taken.is_empty();
         let saved = if has_writes { self.save_draft().await } else { Ok(None) };
         if saved.is_err() {
             self.rollback();
-        } else if let Some(settings) = std::mem::take(&mut self.transaction).lasting {
+            return saved;
+        }
+        self.portals.values_mut().for_each(|portal| portal.lifetime = Lifetime::Session);
+        if let Some(settings) = std::mem::take(&mut self.transaction).lasting {
             self.state.settings = settings;
         }
         saved
@@ -207,7 +210,7 @@ impl Session {
     }
 
     fn rollback(&mut self) {
-        self.portals.clear();
+        self.portals.retain(|_, portal| portal.lifetime == Lifetime::Session);
         self.lose_taken(0);
         if let Some((_, state)) = std::mem::take(&mut self.transaction).start {
             self.state = state;
@@ -276,20 +279,12 @@ impl Session {
     }
 }
 
-pub fn conflict(cause: &Conflict) -> Refusal {
-    let (cause, hint) = match cause {
-        Conflict::Changed(_) => {
-            ("concurrent update".into(), "Nothing was saved. Run the transaction again.")
-        }
-        Conflict::Stale(receipt) => (
-            format!("the stale receipt {receipt}"),
-            "Nothing was saved. The job is no longer this worker's, so leave it.",
-        ),
-    };
+fn conflict(cause: &Conflict) -> Refusal {
+    let Conflict::Stale(receipt) = cause else { return Refusal::concurrent_update() };
     Refusal::new(
         SqlState::SERIALIZATION_FAILURE,
-        format!("could not serialize access due to {cause}"),
-        hint,
+        format!("could not serialize access due to the stale receipt {receipt}"),
+        "Nothing was saved. The job is no longer this worker's, so leave it.",
     )
 }
 

@@ -1,6 +1,8 @@
 //! What one commit writes. A job that changes many times within it is written once.
 
-use crate::job::{BlobField, Job, JobError, JobId, Outcome, QueueName, Timestamp};
+use crate::job::{
+    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
+};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::ops::{Index, IndexMut};
@@ -12,6 +14,7 @@ pub struct Batch {
     pub(super) blobs: FxHashMap<(JobId, BlobField), Arc<str>>,
     pub(super) errors: Vec<JobError>,
     pub(super) tallies: FxHashMap<QueueName, Tally>,
+    pub(super) history: FxHashMap<Period, Activity>,
     pub(super) id_ceiling: Option<u64>,
     /// Whether a client is waiting to hear that this is on disk.
     pub sync: bool,
@@ -32,6 +35,7 @@ impl Batch {
         self.jobs.len()
             + self.errors.len()
             + self.tallies.len()
+            + self.history.len()
             + usize::from(self.id_ceiling.is_some())
             + long_bytes / 1024
     }

@@ -1,6 +1,6 @@
 //! The record that every commit rewrites, by which a start can tell that the data is whole.
 
-use crate::job::{Epoch, Job};
+use crate::job::{Epoch, Job, Timestamp};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -12,6 +12,8 @@ pub struct Header {
     pub id_ceiling: u64,
     /// The latest time in the index of finished jobs. An entry after it cannot exist yet.
     pub last_finish_micros: i64,
+    /// No row of `job_history` is older.
+    pub history_from: Option<Timestamp>,
     pub unfinished: Census,
 }
 

@@ -4,12 +4,14 @@
 //! overlaps few older ones.
 
 use super::{Fault, Result};
-use crate::job::{BlobField, JobId, Outcome, QueueName, Timestamp};
+use crate::job::{BlobField, JobId, Outcome, Period, QueueName, Timestamp};
 
 /// `b id field`: a text too long for its job's record.
 pub const BLOB: u8 = b'b';
 /// `e id sequence`: a row of `job_errors`.
 pub const ERROR: u8 = b'e';
+/// `h minute queue type`: a row of `job_history`.
+pub const HISTORY: u8 = b'h';
 /// `j id 0`: a job as it was enqueued or last edited. `j id 1`: its progress, if it has any.
 pub const JOB: u8 = b'j';
 /// `k outcome queue time range`: the kept jobs of an id range that finished at that time.
@@ -45,6 +47,26 @@ pub fn blob(id: JobId, field: BlobField) -> [u8; 10] {
 
 pub fn error(id: JobId, sequence: u32) -> Vec<u8> {
     [&[ERROR][..], &id.0.to_be_bytes(), &sequence.to_be_bytes()].concat()
+}
+
+/// What the keys of a minute start with.
+pub fn history_at(minute: Timestamp) -> Vec<u8> {
+    [&[HISTORY][..], &(minute.0 ^ i64::MIN).to_be_bytes()].concat()
+}
+
+pub fn history(period: &Period) -> Vec<u8> {
+    [&history_at(period.minute), period.queue.as_str().as_bytes(), &[0], period.kind.as_bytes()]
+        .concat()
+}
+
+pub fn history_period(key: &[u8]) -> Result<Period> {
+    let names = key.get(9..).and_then(|names| str::from_utf8(names).ok()?.split_once('\0'));
+    let (queue, kind) = names.ok_or_else(|| malformed(key))?;
+    Ok(Period {
+        minute: Timestamp(number(key)?.cast_signed() ^ i64::MIN),
+        queue: queue.into(),
+        kind: kind.into(),
+    })
 }
 
 pub fn live(range: u64) -> Vec<u8> {

@@ -5,6 +5,7 @@ mod cache;
 mod directory;
 mod fault;
 mod header;
+mod history;
 mod key;
 mod live;
 #[cfg(test)]

@@ -3,7 +3,9 @@
 use super::batch::JobWrite;
 use super::cache::Cache;
 use super::{Batch, Fault, Result, Tally};
-use crate::job::{Blob, BlobField, Job, JobError, JobId, Outcome, QueueName, Timestamp};
+use crate::job::{
+    Activity, Blob, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
+};
 use std::sync::Arc;
 
 /// A longer text is stored under its own key.
@@ -93,6 +95,10 @@ impl<R: Records> Overlay<R> {
         self.open.errors.push(error);
     }
 
+    pub fn add_history(&mut self, period: Period, activity: Activity) {
+        *self.open.history.entry(period).or_default() += activity;
+    }
+
     pub fn write_tally(&mut self, queue: QueueName, tally: Tally) {
         self.open.tallies.insert(queue, tally);
     }
@@ -112,8 +118,14 @@ impl<R: Records> Overlay<R> {
     }
 
     /// Closes the open batch for committing. The one before it must be in the store by now.
-    pub fn seal(&mut self) -> Arc<Batch> {
-        self.committing.insert(Arc::new(std::mem::take(&mut self.open))).clone()
+    ///
+    /// Sums of history wait for another write, unless `is_whole`, so that holding a job costs none.
+    pub fn seal(&mut self, is_whole: bool) -> Arc<Batch> {
+        let mut batch = std::mem::take(&mut self.open);
+        if !is_whole && !batch.sync && batch.writes() == batch.history.len() {
+            self.open.history = std::mem::take(&mut batch.history);
+        }
+        self.committing.insert(Arc::new(batch)).clone()
     }
 
     /// Forgets the sealed batch, which the store now holds.

@@ -73,6 +73,8 @@ fn open_store(directory: &Arc<Directory>, path: &Path, now: Timestamp) -> Result
         reader: reader.clone(),
         header,
         live: ranges.iter().copied().collect::<FxHashMap<_, _>>(),
+        sums: FxHashMap::default(),
+        swept_minute: None,
         encoder: Encoder::default(),
         directory: directory.clone(),
     };

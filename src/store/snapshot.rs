@@ -1,7 +1,9 @@
 //! The records as of one commit, for any thread to read at its own pace.
 
 use super::{Records, Result, key, record};
-use crate::job::{BlobField, Job, JobError, JobId, Outcome, QueueName, Timestamp};
+use crate::job::{
+    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
+};
 use fjall::{Keyspace, KvPair, Readable};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -75,6 +77,18 @@ impl Snapshot {
     ) -> impl Iterator<Item = Result<JobError>> + Send + use<> {
         self.range(key::error(*ids.start(), 0)..=key::error(*ids.end(), u32::MAX))
             .map(|entry| record::decode(&entry?.1))
+    }
+
+    /// The rows of `job_history` that are still kept at `now`.
+    pub fn history(
+        &self,
+        now: Timestamp,
+    ) -> impl Iterator<Item = Result<(Period, Activity)>> + Send + use<> {
+        self.range(key::history_at(Period::horizon(now))..=key::history_at(Timestamp::INFINITY))
+            .map(|entry| {
+                let (key, sums) = entry?;
+                Ok((key::history_period(&key)?, record::decode(&sums)?))
+            })
     }
 
     /// A queue's kept jobs from a time on, grouped by when they finished.

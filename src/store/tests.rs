@@ -36,7 +36,7 @@ impl Store {
 
     fn commit(&mut self) {
         self.overlay.require_sync();
-        self.opened.writer.commit(&self.overlay.seal()).unwrap();
+        self.opened.writer.commit(&self.overlay.seal(true)).unwrap();
         self.overlay.committed();
     }
 
@@ -145,6 +145,24 @@ fn jobs_that_finish_at_one_time_in_separate_commits_are_all_indexed() {
     let found =
         store.overlay.finished(&"default".into(), Outcome::Dead, Timestamp(-4), 10).unwrap();
     assert_eq!(found, [(-4, 2), (9, 1), (9, 4)].map(|(at, id)| (Timestamp(at), JobId(id))));
+}
+
+#[test]
+fn history_adds_up_across_starts_and_is_deleted_after_30_days() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut kept = Vec::new();
+    for day in [0, 0, 29, 31] {
+        let mut store = Store::open(directory.path()).unwrap();
+        let period = Period::of(&job(1, "{}").spec, Timestamp(day * MICROS_PER_DAY));
+        store.overlay.add_history(period, Activity { enqueued: 1, ..Activity::default() });
+        store.commit();
+        let rows = store.opened.reader.snapshot().history(Timestamp(0)).map(|row| row.unwrap());
+        kept.push(
+            rows.map(|(period, sums)| (period.minute.0 / MICROS_PER_DAY, sums.enqueued))
+                .collect::<Vec<_>>(),
+        );
+    }
+    assert_eq!(kept, [vec![(0, 1)], vec![(0, 2)], vec![(0, 2), (29, 1)], vec![(29, 1), (31, 1)]]);
 }
 
 #[test]

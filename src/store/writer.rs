@@ -5,7 +5,7 @@ use super::directory::Directory;
 use super::header::Header;
 use super::record::{self, Encoder};
 use super::{Batch, Reader, Result, key, live};
-use crate::job::{BlobField, Job, JobId, Outcome, QueueName, Timestamp};
+use crate::job::{Activity, BlobField, Job, JobId, Outcome, Period, QueueName, Timestamp};
 use fjall::{Keyspace, OwnedWriteBatch, PersistMode};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +16,10 @@ pub struct Writer {
     pub(super) reader: Reader,
     pub(super) header: Header,
     pub(super) live: FxHashMap<u64, live::Bits>,
+    /// The stored sums of the current minute.
+    pub(super) sums: FxHashMap<Period, Activity>,
+    /// The minute in which old history was last cleared out.
+    pub(super) swept_minute: Option<Timestamp>,
     pub(super) encoder: Encoder,
     pub(super) directory: Arc<Directory>,
 }
@@ -49,6 +53,7 @@ impl Writer {
         }
         self.index_finished(&mut out, &keyspace, &writes)?;
         self.index_unfinished(&mut out, &keyspace, &writes)?;
+        self.write_history(&mut out, &keyspace, batch)?;
         for (queue, tally) in &batch.tallies {
             if tally.is_empty() {
                 out.remove(&keyspace, key::tally(queue));

@@ -5,10 +5,36 @@ use crate::job::JobError;
 use crate::value::{Type, Value};
 
 pub static FIELDS: &[Field<JobError>] = &[
-    field("job_id", Type::INT8, |row| Value::Int(row.job_id as i64), ()),
-    field("attempt", Type::INT4, |row| row.attempt.into(), ()),
-    field("error", Type::TEXT, |row| row.error.clone().into(), ()),
-    field("backtrace", Type::TEXT, |row| row.backtrace.clone().into(), ()),
-    field("worker", Type::TEXT, |row| row.worker.clone().into(), ()),
-    field("failed_at", Type::TIMESTAMPTZ, |row| row.failed_at.into(), ()),
+    field("job_id", Type::INT8, "The job that failed.", |row| Value::Int(row.job_id as i64), ()),
+    field(
+        "attempt",
+        Type::INT4,
+        "Which attempt it was. Reviving a job counts from 1 again.",
+        |row| row.attempt.into(),
+        (),
+    ),
+    field(
+        "error",
+        Type::TEXT,
+        "What the worker reported, up to 64 KiB.",
+        |row: &JobError| row.error.clone().into(),
+        (),
+    )
+    .nullable(),
+    field(
+        "backtrace",
+        Type::TEXT,
+        "Where it happened, up to 64 KiB.",
+        |row: &JobError| row.backtrace.clone().into(),
+        (),
+    )
+    .nullable(),
+    field("worker", Type::TEXT, "Who had the job.", |row| row.worker.clone().into(), ()),
+    field(
+        "failed_at",
+        Type::TIMESTAMPTZ,
+        "When the failure was recorded.",
+        |row| row.failed_at.into(),
+        (),
+    ),
 ];

@@ -53,7 +53,7 @@ fn read(bytes: &mut &[u8], ty: Type) -> Read {
         Base::Bool => (bytes.try_get_u8()? != 0).into(),
         Base::Int2 => Value::Int(bytes.try_get_i16()?.into()),
         Base::Int4 => bytes.try_get_i32()?.into(),
-        Base::Int8 => bytes.try_get_i64()?.into(),
+        Base::Int8 | Base::Time => bytes.try_get_i64()?.into(),
         Base::Oid => bytes.try_get_u32()?.into(),
         Base::Float4 => f64::from(bytes.try_get_f32()?).into(),
         Base::Float8 => bytes.try_get_f64()?.into(),
@@ -65,9 +65,22 @@ fn read(bytes: &mut &[u8], ty: Type) -> Read {
             text::check_json(json)?;
             json.into()
         }
-        Base::Text | Base::Varchar | Base::Name | Base::Unknown | Base::Void => {
-            text::decode(std::mem::take(bytes))?.into()
+        Base::Any
+        | Base::Element
+        | Base::Record
+        | Base::Regclass
+        | Base::Regtype
+        | Base::Regproc
+        | Base::Regnamespace => {
+            return Err(Unreadable::Malformed);
         }
+        Base::Text
+        | Base::Varchar
+        | Base::Bpchar
+        | Base::Char
+        | Base::Name
+        | Base::Unknown
+        | Base::Void => text::decode(std::mem::take(bytes))?.into(),
         Base::Date => match bytes.try_get_i32()? {
             i32::MAX => Timestamp::INFINITY.into(),
             i32::MIN => Timestamp::NEGATIVE_INFINITY.into(),
@@ -135,6 +148,8 @@ fn write_binary(value: &Value, ty: Type, out: &mut BytesMut) {
         (Value::Null, _) => {}
         (Value::Bool(flag), _) => out.put_u8(u8::from(*flag)),
         (Value::Int(number), _) => out.put_int(*number, ty.size_bytes().clamp(1, 8) as usize),
+        (Value::Named(oid, _), _) => out.put_u32(*oid),
+        (Value::Text(empty), Base::Char) if empty.is_empty() => out.put_u8(0),
         (Value::Float(number), Base::Float4) => out.put_f32(*number as f32),
         (Value::Float(number), _) => out.put_f64(*number),
         (Value::Numeric(number), _) => write_numeric(number, out),

@@ -2,7 +2,7 @@
 
 use super::text::{self, Shown};
 use super::{Base, Type, Value, Zone};
-use crate::job::{MICROS_PER_DAY, Timestamp};
+use crate::job::{Interval, MICROS_PER_DAY, Timestamp};
 use crate::refusal::{Refusal, Result, SqlState};
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
 
@@ -25,7 +25,15 @@ impl Coercion {
             _ if from == to || from == Type::UNKNOWN => Self::Implicit,
             _ if from.is_array && to.is_array => Self::between(from.element(), to.element())?,
             _ if from.is_string() && to.is_string() => Self::Implicit,
+            (Type::RECORD, _) => return None,
             _ if to.is_string() => Self::Assignment,
+            (_, Type::OID) if from.is_named_oid() => Self::Implicit,
+            _ if to.is_named_oid() && (from.is_integer() || from == Type::OID) => Self::Implicit,
+            _ if to.is_named_oid() && from.is_string() => Self::Implicit,
+            (_, Type::INT4 | Type::INT8) if from.is_named_oid() => Self::Assignment,
+            (Type::JSONB, _) if to.number_rank().is_some() || to == Type::BOOL => Self::Explicit,
+            (Type::TIMESTAMP | Type::TIMESTAMPTZ | Type::INTERVAL, Type::TIME) => Self::Assignment,
+            (Type::TIME, Type::INTERVAL) => Self::Implicit,
             // PostgreSQL wants a cast from a string here, which trips up JDBC's `setString`.
             _ if (from.is_json() || from.is_string()) && to.is_json() => Self::Assignment,
             _ if from.is_string() => Self::Explicit,
@@ -42,8 +50,15 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
     match value {
         _ if from == to => Ok(value),
         Value::Null => Ok(value),
+        Value::Text(string) if from == Type::BPCHAR && to.is_string() => {
+            Ok(string.trim_end_matches(' ').into())
+        }
+        Value::Text(string) if to == Type::CHAR => {
+            Ok(string[..string.ceil_char_boundary(1)].into())
+        }
         Value::Text(_) if to.is_string() || (from.is_json() && to.is_json()) => Ok(value),
         Value::Text(json) if to.is_json() => text::check_json(&json).map(|()| Value::Text(json)),
+        Value::Text(json) if from == Type::JSONB => from_jsonb(json.trim_ascii(), to, zone, now),
         Value::Text(string) => text::parse(&string, to, zone, now),
         Value::Bool(flag) if to.is_string() => Ok(flag.to_string().into()),
         _ if to.is_string() => Ok(Shown { value: &value, ty: from, zone }.to_string().into()),
@@ -52,7 +67,9 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
             Ok(items.iter().map(each).collect::<Result<Vec<_>>>()?.into())
         }
         Value::Bool(flag) => Ok(i64::from(flag).into()),
+        Value::Named(oid, _) => to.integer(Some(oid.into())),
         Value::Int(number) => match to.base {
+            Base::Interval => Ok(Interval::from_micros(number).into()),
             Base::Bool => Ok((number != 0).into()),
             Base::Numeric => Ok(BigDecimal::from(number).into()),
             Base::Float4 | Base::Float8 => to.float(number as f64),
@@ -73,12 +90,36 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
                 (_, Type::TIMESTAMPTZ) => Zone::UTC.move_to(zone, time)?,
                 _ => time,
             };
+            if to == Type::TIME {
+                return Ok(time.is_finite().then(|| time.0.rem_euclid(MICROS_PER_DAY)).into());
+            }
             let is_cut = to == Type::DATE && time.is_finite();
             Ok(if is_cut { Timestamp(time.0 - time.0.rem_euclid(MICROS_PER_DAY)) } else { time }
                 .into())
         }
-        Value::Interval(_) => Err(Refusal::internal(format!("no cast from {from} to {to}"))),
+        Value::Interval(span) => Ok(span.micros.rem_euclid(MICROS_PER_DAY).into()),
     }
+}
+
+fn from_jsonb(json: &str, to: Type, zone: &Zone, now: Timestamp) -> Result<Value> {
+    let found = match json.bytes().next() {
+        Some(b'n') => return Ok(Value::Null),
+        Some(b't' | b'f') if to == Type::BOOL => return Ok((json == "true").into()),
+        Some(b'-' | b'0'..=b'9') if to != Type::BOOL => {
+            return cast(text::parse_numeric(json)?, Type::NUMERIC, to, zone, now);
+        }
+        Some(b't' | b'f') => "boolean",
+        Some(b'"') => "string",
+        Some(b'[') => "array",
+        Some(b'{') => "object",
+        _ => "numeric",
+    };
+    let message = format!("cannot cast jsonb {found} to type {to}");
+    Err(Refusal::new(
+        SqlState::INVALID_PARAMETER,
+        message,
+        "Take the value as text with ->>, and cast that.",
+    ))
 }
 
 impl Type {

@@ -2,6 +2,8 @@
 
 mod binary;
 mod cast;
+pub mod json;
+mod order;
 #[cfg(test)]
 mod tests;
 pub mod text;
@@ -11,28 +13,50 @@ mod zone;
 pub use binary::read_binary;
 pub use cast::{Coercion, cast};
 pub use types::{Base, Type};
-pub use zone::Zone;
+pub use zone::{Zone, out_of_range as time_out_of_range};
 
 use crate::job::{Interval, Timestamp};
 use crate::refusal::{Refusal, Result};
 use bigdecimal::BigDecimal;
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// A value without its type, which whoever holds it knows.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Value {
     #[default]
     Null,
     Bool(bool),
+    /// A `time` too, as microseconds since midnight.
     Int(i64),
+    /// A `regclass` or one of its kin: an OID, and the name that it is shown as.
+    Named(u32, Arc<str>),
     Float(f64),
-    Numeric(Arc<BigDecimal>),
-    /// JSON too, as it was written.
+    Numeric(#[serde(with = "plain_digits")] Arc<BigDecimal>),
+    /// JSON too, as it was written. A `record` is a JSON object of its fields.
     Text(Arc<str>),
     /// A `timestamp` is held as if it were in UTC, and a `date` as its midnight.
     Time(Timestamp),
     Interval(Interval),
     Array(Arc<[Value]>),
+}
+
+/// A numeric as text, which keeps its scale.
+mod plain_digits {
+    use super::{Arc, BigDecimal, Deserialize};
+
+    pub fn serialize<S: serde::Serializer>(
+        number: &Arc<BigDecimal>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&number.to_plain_string())
+    }
+
+    pub fn deserialize<'a, D: serde::Deserializer<'a>>(
+        from: D,
+    ) -> Result<Arc<BigDecimal>, D::Error> {
+        <&str>::deserialize(from)?.parse().map(Arc::new).map_err(serde::de::Error::custom)
+    }
 }
 
 macro_rules! accessors {
@@ -51,6 +75,7 @@ impl Value {
         bool: Bool(value) -> bool = *value;
         int: Int(value) -> i64 = *value;
         float: Float(value) -> f64 = *value;
+        numeric: Numeric(value) -> &BigDecimal = value;
         text: Text(value) -> &Arc<str> = value;
         time: Time(value) -> Timestamp = *value;
         interval: Interval(value) -> Interval = *value;

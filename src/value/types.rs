@@ -45,6 +45,9 @@ macro_rules! types {
 types! {
     Unknown UNKNOWN 705 0 "unknown" "unknown" -2;
     Void VOID 2278 0 "void" "void" 4;
+    Any ANY 2276 0 "any" "\"any\"" 4;
+    Element ELEMENT 2283 2277 "anyelement" "anyelement" 4;
+    Record RECORD 2249 2287 "record" "record" -1;
     Bool BOOL 16 1000 "bool" "boolean" 1;
     Int2 INT2 21 1005 "int2" "smallint" 2;
     Int4 INT4 23 1007 "int4" "integer" 4;
@@ -53,6 +56,12 @@ types! {
     Float4 FLOAT4 700 1021 "float4" "real" 4;
     Float8 FLOAT8 701 1022 "float8" "double precision" 8;
     Oid OID 26 1028 "oid" "oid" 4;
+    Regclass REGCLASS 2205 2210 "regclass" "regclass" 4;
+    Regtype REGTYPE 2206 2211 "regtype" "regtype" 4;
+    Regproc REGPROC 24 1008 "regproc" "regproc" 4;
+    Regnamespace REGNAMESPACE 4089 4090 "regnamespace" "regnamespace" 4;
+    Char CHAR 18 1002 "char" "\"char\"" 1;
+    Bpchar BPCHAR 1042 1014 "bpchar" "character" -1;
     Text TEXT 25 1009 "text" "text" -1;
     Varchar VARCHAR 1043 1015 "varchar" "character varying" -1;
     Name NAME 19 1003 "name" "name" 64;
@@ -60,6 +69,7 @@ types! {
     Json JSON 114 199 "json" "json" -1;
     Jsonb JSONB 3802 3807 "jsonb" "jsonb" -1;
     Date DATE 1082 1182 "date" "date" 4;
+    Time TIME 1083 1183 "time" "time without time zone" 8;
     Timestamp TIMESTAMP 1114 1115 "timestamp" "timestamp without time zone" 8;
     Timestamptz TIMESTAMPTZ 1184 1185 "timestamptz" "timestamp with time zone" 8;
     Interval INTERVAL 1186 1187 "interval" "interval" 16;
@@ -101,7 +111,16 @@ impl Type {
     }
 
     pub fn is_string(self) -> bool {
-        matches!(self, Self::TEXT | Self::VARCHAR | Self::NAME)
+        matches!(self, Self::TEXT | Self::VARCHAR | Self::NAME | Self::CHAR | Self::BPCHAR)
+    }
+
+    /// Whether it is an OID that is shown as the name of what it stands for.
+    pub fn is_named_oid(self) -> bool {
+        matches!(self, Self::REGCLASS | Self::REGTYPE | Self::REGPROC | Self::REGNAMESPACE)
+    }
+
+    pub fn is_comparable(self) -> bool {
+        !matches!(self.base, Base::Json | Base::Record | Base::Void)
     }
 
     pub fn is_json(self) -> bool {

@@ -49,7 +49,7 @@ pub fn command_complete(out: &mut BytesMut, tag: Tag, rows_sent: usize) {
         Tag::Empty => return framed(out, b'I', |_| {}),
         Tag::Plain(name) => (name, None),
         Tag::Counted(name, count) => (name, Some(count)),
-        Tag::Select => ("SELECT", Some(rows_sent)),
+        Tag::Rows(name) => (name, Some(rows_sent)),
     };
     framed(out, b'C', |out| {
         out.put_slice(name.as_bytes());

@@ -6,7 +6,7 @@ use super::link::Link;
 use super::outbox::Layout;
 use crate::dialect::{Control, Plan, Statement};
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::session::{Outcome, Session};
+use crate::session::{Outcome, Row, Rows, Session};
 use crate::settings::Settings;
 use std::time::Duration;
 
@@ -167,21 +167,38 @@ impl Connection {
     ) -> Result<usize> {
         backend::warning(self.link.outbox.tail(), outcome.warning.take(), &layout.settings);
         let mut sent = 0;
-        while sent < limit && !self.link.is_broken {
-            if self.link.outbox.is_full() {
-                self.link.until(|link| !link.outbox.is_full()).await;
-                self.link.during(tokio::task::yield_now()).await;
-            } else if layout.write_row(self.link.outbox.tail(), outcome) {
-                sent += 1;
-            } else if !outcome.rows.is_streamed()
-                || !self
-                    .link
-                    .during(Box::pin(self.session.interruptible(outcome.rows.refill())))
-                    .await?
-            {
-                break;
-            }
+        while sent < limit
+            && layout.plan.columns.is_some()
+            && let Some(row) = self.next_row(&mut outcome.rows).await?
+        {
+            layout.write_row(self.link.outbox.tail(), &row);
+            sent += 1;
         }
         Ok(sent)
+    }
+
+    /// Waits for the row, and for room to write it.
+    pub(super) async fn next_row(&mut self, rows: &mut Rows) -> Result<Option<Row>> {
+        if self.link.outbox.is_full() {
+            self.link.until(|link| !link.outbox.is_full()).await;
+            self.link.during(tokio::task::yield_now()).await;
+        }
+        loop {
+            if self.link.is_broken {
+                return Err(Refusal::new(
+                    SqlState::CONNECTION_FAILURE,
+                    "the client has gone",
+                    "Connect again.",
+                ));
+            }
+            match rows.pop() {
+                None if rows.is_streamed()
+                    && self
+                        .link
+                        .during(Box::pin(self.session.interruptible(rows.refill())))
+                        .await? => {}
+                row => return Ok(row),
+            }
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::frontend::Fields;
 use super::outbox::Layout;
 use crate::dialect::{Plan, Statement};
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::session::{Formats, Phase, Portal, Progress, Step, offload_if};
+use crate::session::{Formats, Lifetime, Phase, Portal, Progress, Step, offload_if};
 use bytes::Bytes;
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ impl Connection {
         }
         let plan = match &self.link.during(self.session.plan(sql, &declared)).await?[..] {
             [] => Arc::new(Plan::utility(Statement::Empty, &declared)),
-            [plan] => plan.clone()?,
+            [plan] => self.session.completed(plan.clone()?),
             _ => {
                 let message = "cannot insert multiple commands into a prepared statement";
                 return Err(Refusal::new(
@@ -59,7 +59,12 @@ impl Connection {
                     "bind message has {given} result formats but query has {count} columns"
                 )));
             }
-            Ok(Portal { plan, formats, progress: Progress::Bound(parameters.into()) })
+            Ok(Portal {
+                plan,
+                formats,
+                progress: Progress::Bound(parameters.into()),
+                lifetime: Lifetime::Transaction,
+            })
         });
         let portal = self.link.during(read).await?;
         self.session.open_portal(name, portal)?;
@@ -98,7 +103,7 @@ impl Connection {
         let (name, max_rows) = (fields.string()?, fields.int()?);
         fields.end()?;
         let limit = usize::try_from(max_rows).ok().filter(|&limit| limit > 0).unwrap_or(usize::MAX);
-        let Portal { plan, formats, progress } = self.session.close_portal(name)?;
+        let Portal { plan, formats, progress, lifetime } = self.session.close_portal(name)?;
         self.session.check_usable(&plan)?;
         self.session.arm();
         let step = match progress {
@@ -127,6 +132,9 @@ impl Connection {
         let layout = Layout { plan, formats, settings: self.session.settings().clone() };
         let mut outcome = match step {
             Step::Done(outcome) => outcome,
+            Step::Copying { transfer, is_binary, columns } => {
+                Box::pin(self.copy(transfer, is_binary, columns)).await?
+            }
             Step::Committing(pending) if limit < usize::MAX => self.link.during(pending).await?,
             Step::Committing(pending) => {
                 self.link.outbox.leave_gap(pending, layout, self.request_bytes);
@@ -139,12 +147,14 @@ impl Connection {
             }
             sent => backend::command_complete(self.link.outbox.tail(), outcome.tag, sent),
         }
-        if self.session.phase() == Phase::Idle {
+        if self.session.phase() == Phase::Idle && lifetime == Lifetime::Transaction {
             return Ok(());
         }
         let Layout { plan, formats, .. } = layout;
-        self.session
-            .open_portal(name, Portal { plan, formats, progress: Progress::Started(outcome) })
+        self.session.open_portal(
+            name,
+            Portal { plan, formats, progress: Progress::Started(outcome), lifetime },
+        )
     }
 
     /// Whether a Sync has arrived, with nothing before it that could run or fail.

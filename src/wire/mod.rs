@@ -5,6 +5,7 @@
 
 mod backend;
 mod connection;
+mod copy;
 mod extended;
 mod frontend;
 mod inbox;
@@ -17,15 +18,15 @@ mod startup;
 
 pub use registry::Registry;
 
-use crate::dialect::PlanCache;
 use crate::runtime::Handle;
+use crate::session::Services;
 use std::sync::Arc;
 use tokio::net::TcpStream;
 
 /// What all connections share.
 pub struct Shared {
     pub engine: Handle,
-    pub plans: Arc<PlanCache>,
+    pub services: Arc<Services>,
     pub registry: Registry,
 }
 

@@ -4,7 +4,7 @@ use super::backend;
 use super::inbox::MAX_IDLE_BYTES;
 use crate::dialect::Plan;
 use crate::refusal::Result;
-use crate::session::{Formats, Outcome, Pending};
+use crate::session::{Formats, Outcome, Pending, Row};
 use crate::settings::Settings;
 use bytes::{Buf, BytesMut};
 use std::collections::VecDeque;
@@ -25,13 +25,10 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Writes the next row that is at hand, if there is one.
-    pub fn write_row(&self, out: &mut BytesMut, outcome: &mut Outcome) -> bool {
-        let row = self.plan.columns.as_ref().zip(outcome.rows.pop());
-        row.map(|(columns, row)| {
-            backend::data_row(out, &row, columns, &self.formats, &self.settings.zone)
-        })
-        .is_some()
+    pub fn write_row(&self, out: &mut BytesMut, row: &Row) {
+        if let Some(columns) = &self.plan.columns {
+            backend::data_row(out, row, columns, &self.formats, &self.settings.zone);
+        }
     }
 }
 
@@ -119,10 +116,9 @@ impl Outbox {
         match result {
             Ok(mut outcome) => {
                 backend::warning(&mut self.front, outcome.warning.take(), &layout.settings);
-                let sent = std::iter::from_fn(|| {
-                    layout.write_row(&mut self.front, &mut outcome).then_some(())
-                })
-                .count();
+                let sent = std::iter::from_fn(|| outcome.rows.pop())
+                    .inspect(|row| layout.write_row(&mut self.front, row))
+                    .count();
                 backend::command_complete(&mut self.front, outcome.tag, sent);
             }
             Err(refusal) => {

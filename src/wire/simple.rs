@@ -17,7 +17,8 @@ impl Connection {
         self.session.close_prepared("");
         let script = self.link.during(self.session.plan(sql, &[])).await?;
         for (index, plan) in script.iter().enumerate() {
-            self.run_statement(plan.clone()?, index + 1 == script.len()).await?;
+            self.run_statement(self.session.completed(plan.clone()?), index + 1 == script.len())
+                .await?;
             if index % 100 == 99 {
                 self.link.during(tokio::task::yield_now()).await;
             }
@@ -46,20 +47,22 @@ impl Connection {
         if layout.plan.columns.is_some() {
             backend::row_description(self.link.outbox.tail(), &layout.plan, &layout.formats);
         }
-        match step {
+        let mut outcome = match step {
             Step::Committing(pending) => {
                 self.link.outbox.leave_gap(pending, layout, self.request_bytes);
-                self.end_implicit().await
+                return self.end_implicit().await;
             }
-            Step::Done(mut outcome) => {
-                let sent = self.send_rows(&layout, &mut outcome, usize::MAX).await?;
-                // A client takes the last tag to mean that the commit went through.
-                if is_last {
-                    self.end_implicit().await?;
-                }
-                backend::command_complete(self.link.outbox.tail(), outcome.tag, sent);
-                Ok(())
+            Step::Copying { transfer, is_binary, columns } => {
+                Box::pin(self.copy(transfer, is_binary, columns)).await?
             }
+            Step::Done(outcome) => outcome,
+        };
+        let sent = self.send_rows(&layout, &mut outcome, usize::MAX).await?;
+        // A client takes the last tag to mean that the commit went through.
+        if is_last {
+            self.end_implicit().await?;
         }
+        backend::command_complete(self.link.outbox.tail(), outcome.tag, sent);
+        Ok(())
     }
 }

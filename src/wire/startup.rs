@@ -24,6 +24,7 @@ const CANCEL_REQUEST_CODE: u32 = 80_877_102;
 
 /// `None` if the client only came to cancel, or was turned away.
 pub async fn accept(socket: TcpStream, shared: &Shared) -> Option<(Connection, Registration<'_>)> {
+    let address = socket.peer_addr().ok()?.ip();
     let opening = async {
         let parts = negotiate_tls::<()>(socket, None).await.ok()??.into_parts();
         let (mut socket, mut input) = (parts.io, parts.read_buf);
@@ -39,7 +40,7 @@ pub async fn accept(socket: TcpStream, shared: &Shared) -> Option<(Connection, R
     }
     let mut out = BytesMut::new();
     let (login, settings, registration) =
-        match packet.and_then(|packet| admit(packet, shared, &mut out)) {
+        match packet.and_then(|packet| admit(packet, address, shared, &mut out)) {
             Ok(admitted) => admitted,
             Err(refusal) => {
                 backend::fatal(&mut out, &refusal);
@@ -50,7 +51,7 @@ pub async fn accept(socket: TcpStream, shared: &Shared) -> Option<(Connection, R
     let interrupt = registration.interrupt.clone();
     let mut link = Link::new(socket, input, mailbox, engine.clone(), interrupt.clone());
     link.outbox.tail().extend_from_slice(&out);
-    let session = Session::new(engine, shared.plans.clone(), login, settings, interrupt);
+    let session = Session::new(engine, shared.services.clone(), login, settings, interrupt);
     Some((Connection::new(link, session), registration))
 }
 
@@ -74,6 +75,7 @@ async fn read_packet(socket: &mut MaybeTls, input: &mut BytesMut) -> Option<Resu
 
 fn admit<'a>(
     mut packet: BytesMut,
+    address: std::net::IpAddr,
     shared: &'a Shared,
     out: &mut BytesMut,
 ) -> Result<(Login, Settings, Registration<'a>)> {
@@ -128,7 +130,17 @@ fn admit<'a>(
     backend::put(out, &Authentication::Ok);
     backend::changed_settings(out, None, &settings);
     backend::put(out, &BackendKeyData::new(registration.pid, SecretKey::I32(registration.secret)));
-    Ok((Login { pid: registration.pid, user, database }, settings, registration))
+    Ok((
+        Login {
+            pid: registration.pid,
+            user,
+            database,
+            address,
+            connected_at: crate::runtime::now(),
+        },
+        settings,
+        registration,
+    ))
 }
 
 /// Reads `-c name=value` and `--name=value`, in which a backslash keeps a space.

@@ -77,7 +77,9 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(relations::find(oid(&a[0])?).map(|relation| relation.schema.is_searched()).into())
     }),
     strict("pg_type_is_visible", &[Type::OID], Type::BOOL, |a, _| granted_on(&TYPES, a.first())),
-    strict("pg_function_is_visible", &[Type::OID], Type::BOOL, |a, _| granted_on(&ROUTINES, a.first())),
+    strict("pg_function_is_visible", &[Type::OID], Type::BOOL, |a, _| {
+        granted_on(&ROUTINES, a.first())
+    }),
     strict("pg_collation_is_visible", &[Type::OID], Type::BOOL, granted),
     strict("pg_opclass_is_visible", &[Type::OID], Type::BOOL, granted),
     strict("pg_operator_is_visible", &[Type::OID], Type::BOOL, null),

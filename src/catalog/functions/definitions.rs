@@ -25,7 +25,11 @@ fn format_type(oid: u32, modifier: Option<i64>) -> String {
             format!("{name}({})", size - HEADER_BYTES)
         }
         (Base::Numeric, Some(packed)) if packed >= HEADER_BYTES => {
-            format!("{name}({},{})", (packed - HEADER_BYTES) >> 16, (packed - HEADER_BYTES) & 0xffff)
+            format!(
+                "{name}({},{})",
+                (packed - HEADER_BYTES) >> 16,
+                (packed - HEADER_BYTES) & 0xffff
+            )
         }
         (Base::Time | Base::Timestamp | Base::Timestamptz, Some(digits @ 0..)) => {
             name.replacen(' ', &format!("({digits}) "), 1)
@@ -75,7 +79,11 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(a[0].non_null().map(oid).transpose()?.map(|oid| format_type(oid, modifier)).into())
     }),
     strict("oidvectortypes", &[Type::OID.array()], Type::TEXT, |a, _| {
-        let names = a[0].array()?.iter().filter_map(Value::non_null).map(|item| oid(item).map(|oid| format_type(oid, None)));
+        let names = a[0]
+            .array()?
+            .iter()
+            .filter_map(Value::non_null)
+            .map(|item| oid(item).map(|oid| format_type(oid, None)));
         Ok(names.collect::<Result<Vec<String>>>()?.join(", ").into())
     }),
     strict("pg_get_expr", &[Type::TEXT, Type::OID], Type::TEXT, expression),
@@ -129,8 +137,15 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(rows(Vec::new()))
     }),
     // JDBC reads an index's columns with it.
-    table("_pg_expandarray", &[Type::ELEMENT.array()], &[("x", Type::ELEMENT), ("n", Type::INT4)], |a, _| {
-        let numbered = a[0].array()?.iter().zip(1_i64..);
-        Ok(rows(numbered.map(|(item, n)| Value::from(vec![item.clone(), Value::Int(n)])).collect()))
-    }),
+    table(
+        "_pg_expandarray",
+        &[Type::ELEMENT.array()],
+        &[("x", Type::ELEMENT), ("n", Type::INT4)],
+        |a, _| {
+            let numbered = a[0].array()?.iter().zip(1_i64..);
+            Ok(rows(
+                numbered.map(|(item, n)| Value::from(vec![item.clone(), Value::Int(n)])).collect(),
+            ))
+        },
+    ),
 ];

@@ -23,13 +23,18 @@ pub const RELATIONS: Registry = Registry {
     listing: "SELECT relname FROM pg_class",
     oid_of: |text| {
         let (schema, name) = split(text)?;
-        let found = relations::all().find(|r| r.name == name && r.schema.answers_to(schema.as_deref()));
+        let found =
+            relations::all().find(|r| r.name == name && r.schema.answers_to(schema.as_deref()));
         found.map(|relation| relation.oid)
     },
     name_of: |oid| {
         let relation = relations::find(oid)?;
         let (schema, name) = (relation.schema, relation.name);
-        Some(if schema.is_searched() { name.to_owned() } else { format!("{}.{name}", schema.name()) })
+        Some(if schema.is_searched() {
+            name.to_owned()
+        } else {
+            format!("{}.{name}", schema.name())
+        })
     },
 };
 
@@ -47,7 +52,8 @@ pub const ROUTINES: Registry = Registry {
     listing: "SELECT proname FROM pg_proc",
     oid_of: |text| {
         let (schema, name) = split(text)?;
-        let found = routines::all().find(|r| r.name == name && r.schema.answers_to(schema.as_deref()));
+        let found =
+            routines::all().find(|r| r.name == name && r.schema.answers_to(schema.as_deref()));
         found.map(|routine| routine.oid)
     },
     name_of: |oid| routines::find(oid).map(|routine| routine.name.clone()),
@@ -61,7 +67,12 @@ pub const SCHEMAS: Registry = Registry {
         (None, name) => Schema::named(&name).map(Schema::oid),
         _ => None,
     },
-    name_of: |oid| Schema::ALL.into_iter().find(|schema| schema.oid() == oid).map(|schema| schema.name().to_owned()),
+    name_of: |oid| {
+        Schema::ALL
+            .into_iter()
+            .find(|schema| schema.oid() == oid)
+            .map(|schema| schema.name().to_owned())
+    },
 };
 
 impl Registry {
@@ -81,9 +92,15 @@ impl Registry {
     pub fn require(&self, text: &str) -> Result<Value> {
         self.find(text).ok_or_else(|| {
             let is_relation = self.missing == SqlState::UNDEFINED_TABLE;
-            let near = is_relation.then(|| did_you_mean(text, relations::all().map(|relation| relation.name)));
-            let hint = near.flatten().unwrap_or_else(|| format!("{} lists those that do.", self.listing));
-            Refusal::new(self.missing, format!("{} {} does not exist", self.noun, quoted(text)), hint)
+            let near = is_relation
+                .then(|| did_you_mean(text, relations::all().map(|relation| relation.name)));
+            let hint =
+                near.flatten().unwrap_or_else(|| format!("{} lists those that do.", self.listing));
+            Refusal::new(
+                self.missing,
+                format!("{} {} does not exist", self.noun, quoted(text)),
+                hint,
+            )
         })
     }
 
@@ -106,7 +123,8 @@ fn split(text: &str) -> Option<(Option<String>, String)> {
 
 /// Reads a type as SQL writes it, such as `VARCHAR(10)[]`.
 fn parse_type(text: &str) -> Option<Type> {
-    let (text, is_array) = text.split_once('[').map_or((text, false), |(element, _)| (element, true));
+    let (text, is_array) =
+        text.split_once('[').map_or((text, false), |(element, _)| (element, true));
     let bare = match text.split_once('(') {
         Some((before, rest)) => format!("{before} {}", rest.split_once(')')?.1),
         None => text.to_owned(),
@@ -115,7 +133,8 @@ fn parse_type(text: &str) -> Option<Type> {
     let ty = if name == "char" && schema.is_none() && !bare.contains('"') {
         Type::BPCHAR
     } else {
-        Type::from_name(&name).or_else(|| types::all().find(|&ty| types::internal_name(ty) == name))?
+        Type::from_name(&name)
+            .or_else(|| types::all().find(|&ty| types::internal_name(ty) == name))?
     };
     Schema::Catalog.answers_to(schema.as_deref()).then_some(if is_array { ty.array() } else { ty })
 }
@@ -123,15 +142,21 @@ fn parse_type(text: &str) -> Option<Type> {
 pub static FUNCTIONS: &[Function] = &[
     strict("regclass", &[Type::TEXT], Type::REGCLASS, |a, _| RELATIONS.require(a[0].text()?)),
     strict("regclass", &[Type::OID], Type::REGCLASS, |a, _| Ok(RELATIONS.shown(oid(&a[0])?))),
-    strict("to_regclass", &[Type::TEXT], Type::REGCLASS, |a, _| Ok(RELATIONS.find(a[0].text()?).into())),
+    strict("to_regclass", &[Type::TEXT], Type::REGCLASS, |a, _| {
+        Ok(RELATIONS.find(a[0].text()?).into())
+    }),
     strict("regtype", &[Type::TEXT], Type::REGTYPE, |a, _| TYPES.require(a[0].text()?)),
     strict("regtype", &[Type::OID], Type::REGTYPE, |a, _| Ok(TYPES.shown(oid(&a[0])?))),
     strict("to_regtype", &[Type::TEXT], Type::REGTYPE, |a, _| Ok(TYPES.find(a[0].text()?).into())),
     strict("regproc", &[Type::TEXT], Type::REGPROC, |a, _| ROUTINES.require(a[0].text()?)),
     strict("regproc", &[Type::OID], Type::REGPROC, |a, _| Ok(ROUTINES.shown(oid(&a[0])?))),
-    strict("to_regproc", &[Type::TEXT], Type::REGPROC, |a, _| Ok(ROUTINES.find(a[0].text()?).into())),
+    strict("to_regproc", &[Type::TEXT], Type::REGPROC, |a, _| {
+        Ok(ROUTINES.find(a[0].text()?).into())
+    }),
     strict("regnamespace", &[Type::TEXT], Type::REGNAMESPACE, |a, _| SCHEMAS.require(a[0].text()?)),
     strict("regnamespace", &[Type::OID], Type::REGNAMESPACE, |a, _| Ok(SCHEMAS.shown(oid(&a[0])?))),
-    strict("to_regnamespace", &[Type::TEXT], Type::REGNAMESPACE, |a, _| Ok(SCHEMAS.find(a[0].text()?).into())),
+    strict("to_regnamespace", &[Type::TEXT], Type::REGNAMESPACE, |a, _| {
+        Ok(SCHEMAS.find(a[0].text()?).into())
+    }),
     typed("pg_typeof", &[Type::ANY], Type::REGTYPE, |_, given, _| Ok(TYPES.shown(given[0].oid()))),
 ];

@@ -15,12 +15,23 @@ const KEYWORD_COLUMNS: &[(&str, Type)] = &[
     ("baredesc", Type::TEXT),
 ];
 
-const EXTENSION_COLUMNS: &[(&str, Type)] = &[("name", Type::NAME), ("default_version", Type::TEXT), ("comment", Type::TEXT)];
+const EXTENSION_COLUMNS: &[(&str, Type)] =
+    &[("name", Type::NAME), ("default_version", Type::TEXT), ("comment", Type::TEXT)];
 
 fn keyword_row(word: &str, keyword: &Keyword) -> Value {
     let is_bare = !RESERVED_FOR_COLUMN_ALIAS.contains(keyword);
-    let (code, category, label) = if is_bare { ("U", "unreserved", "can be bare label") } else { ("R", "reserved", "requires AS") };
-    list::<Value>([word.to_ascii_lowercase().into(), code.into(), is_bare.into(), category.into(), label.into()])
+    let (code, category, label) = if is_bare {
+        ("U", "unreserved", "can be bare label")
+    } else {
+        ("R", "reserved", "requires AS")
+    };
+    list::<Value>([
+        word.to_ascii_lowercase().into(),
+        code.into(),
+        is_bare.into(),
+        category.into(),
+        label.into(),
+    ])
 }
 
 /// Uses the smallest unit in which the number stays below 10240.
@@ -31,7 +42,8 @@ fn pretty_size(bytes: i64) -> String {
     }
     let rounded = |shift: u32| (magnitude >> (shift - 1)).div_ceil(2);
     let units: [(u32, &str); 4] = [(10, "kB"), (20, "MB"), (30, "GB"), (40, "TB")];
-    let (shift, unit) = units.into_iter().find(|&(shift, _)| rounded(shift) < 10_240).unwrap_or((50, "PB"));
+    let (shift, unit) =
+        units.into_iter().find(|&(shift, _)| rounded(shift) < 10_240).unwrap_or((50, "PB"));
     format!("{}{} {unit}", if bytes < 0 { "-" } else { "" }, rounded(shift))
 }
 
@@ -40,7 +52,11 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(Value::from(if a[0].int()? == i64::from(UTF8) { "UTF8" } else { "" }))
     }),
     strict("pg_char_to_encoding", &[Type::NAME], Type::INT4, |a, _| {
-        Ok(Value::from(if a[0].text()?.replace('-', "").eq_ignore_ascii_case("utf8") { UTF8 } else { -1 }))
+        Ok(Value::from(if a[0].text()?.replace('-', "").eq_ignore_ascii_case("utf8") {
+            UTF8
+        } else {
+            -1
+        }))
     }),
     strict("getdatabaseencoding", &[], Type::NAME, |_, _| Ok("UTF8".into())),
     strict("pg_is_in_recovery", &[], Type::BOOL, |_, _| Ok(false.into())),

@@ -1,44 +1,57 @@
 //! Statements on tables: parsed by sqlparser, then bound to columns, functions and types.
+//!
+//! Only what is bound here can run, so a form that is not known is refused and never misread.
 
-mod call;
-mod condition;
 mod expression;
 mod insert;
 mod modify;
 mod names;
-mod projection;
-mod select;
+mod query;
+mod scope;
 mod syntax;
 mod take;
 
+pub use insert::check_each_once;
+pub use names::{table, target_column};
 pub use syntax::parse;
 
-use super::{OutputColumn, Parameter, Plan, Statement};
+use super::{OutputColumn, Parameter, Plan, Select, Statement};
+use crate::expr::{Expr, Slot};
+use crate::plan::Layout;
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::value::Type;
-use names::Source;
+use query::Cte;
+use scope::Level;
 use sqlparser::ast;
+use std::sync::Arc;
 use syntax::Parsed;
 
+/// Bounds on what a short statement can grow to when its parts are written out in full.
+const MAX_SLOTS: usize = 10_000;
+const MAX_RELATIONS: usize = 500;
+const MAX_COPIED_PARTS: usize = 1_000_000;
+
 /// What is learnt while one statement is bound.
+#[derive(Default)]
 struct Binder {
     parameters: Vec<Parameter>,
-    /// The table whose columns can be named, if any.
-    source: Option<Source>,
+    layout: Layout,
+    /// The queries around the expression that is being bound, outermost first.
+    levels: Vec<Level>,
+    ctes: Vec<Cte>,
     columns: Option<Vec<OutputColumn>>,
+    relations: usize,
+    copied_parts: usize,
 }
 
 pub fn statement(parsed: Parsed, declared: &[Type]) -> Result<Plan> {
     let parameters = declared.iter().map(|&ty| Parameter { ty, is_lossy: false }).collect();
-    let mut binder = Binder { parameters, source: None, columns: None };
+    let mut binder = Binder { parameters, ..Binder::default() };
     let statement = match (&parsed.statement, &parsed.take) {
         (ast::Statement::Query(query), Some(clause)) => {
             Statement::Take(binder.take(query, clause)?)
         }
-        (ast::Statement::Query(query), None) => Statement::Select(binder.select(query)?),
-        (ast::Statement::Insert(insert), None) => Statement::Insert(binder.insert(insert)?),
-        (ast::Statement::Update(update), None) => Statement::Modify(binder.update(update)?),
-        (ast::Statement::Delete(delete), None) => Statement::Modify(binder.delete(delete)?),
+        (statement, None) => binder.statement(statement)?,
         _ => return Err(Refusal::unsupported("FOR TAKE on this statement", take::HINT)),
     };
     if let Some(index) =
@@ -50,7 +63,67 @@ pub fn statement(parsed: Parsed, declared: &[Type]) -> Result<Plan> {
             "Use every parameter, or give it a type, as in $1::text.",
         ));
     }
-    Ok(Plan { statement, parameters: binder.parameters, columns: binder.columns })
+    Ok(Plan {
+        statement,
+        parameters: binder.parameters,
+        columns: binder.columns,
+        layout: Arc::new(binder.layout),
+    })
+}
+
+impl Binder {
+    fn statement(&mut self, statement: &ast::Statement) -> Result<Statement> {
+        Ok(match statement {
+            ast::Statement::Query(query) => match &*query.body {
+                ast::SetExpr::Insert(inner)
+                | ast::SetExpr::Update(inner)
+                | ast::SetExpr::Delete(inner) => {
+                    self.with(query.with.as_ref())?;
+                    self.statement(inner)?
+                }
+                _ => Statement::Select(self.select_statement(query)?),
+            },
+            ast::Statement::Insert(insert) => Statement::Insert(self.insert(insert)?),
+            ast::Statement::Update(update) => Statement::Modify(self.update(update)?),
+            ast::Statement::Delete(delete) => Statement::Modify(self.delete(delete)?),
+            _ => {
+                return Err(Refusal::unsupported(
+                    "this statement",
+                    "Use SELECT, INSERT, UPDATE or DELETE.",
+                ));
+            }
+        })
+    }
+
+    fn select_statement(&mut self, query: &ast::Query) -> Result<Select> {
+        let bound = self.query(query, true)?;
+        let outputs = self.show(bound.outputs)?;
+        Ok(Select::new(crate::plan::Query { relation: bound.relation, outputs }))
+    }
+
+    fn slot(&mut self) -> Result<Slot> {
+        self.layout.width += 1;
+        if self.layout.width > MAX_SLOTS {
+            Err(super::tokens::too_complex())
+        } else {
+            Ok(self.layout.width - 1)
+        }
+    }
+
+    fn count_relation(&mut self) -> Result<()> {
+        self.relations += 1;
+        if self.relations > MAX_RELATIONS { Err(super::tokens::too_complex()) } else { Ok(()) }
+    }
+
+    /// For an expression that is used twice, which nesting would make exponential.
+    fn copy(&mut self, expr: &Expr) -> Result<Expr> {
+        self.copied_parts += expr.parts().count();
+        if self.copied_parts > MAX_COPIED_PARTS {
+            Err(super::tokens::too_complex())
+        } else {
+            Ok(expr.clone())
+        }
+    }
 }
 
 /// Refuses the first clause that is present, so that none is ever ignored.

@@ -1,84 +1,138 @@
 //! Binds UPDATE and DELETE.
 
 use super::expression::is_default;
-use super::names::Source;
-use super::{Binder, refuse_clauses};
+use super::scope::Scope;
+use super::{Binder, names, refuse_clauses};
 use crate::dialect::Modify;
+use crate::expr::Expr;
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::table::Table;
+use crate::table::jobs::FIELDS;
+use itertools::Itertools;
 use sqlparser::ast;
 
-const HINT: &str = "Change one table, and choose its rows with WHERE.";
+const HINT: &str =
+    "Change one table, and choose its rows with WHERE. For a LIMIT, use WHERE id IN (SELECT ...).";
 
 impl Binder {
     pub(super) fn update(&mut self, update: &ast::Update) -> Result<Modify> {
-        let is_limited = update.limit.is_some() || !update.order_by.is_empty();
         refuse_clauses(
-            &[
-                (update.from.is_some(), "UPDATE ... FROM"),
-                (is_limited || update.or.is_some(), "this form of UPDATE"),
-            ],
+            &[(
+                update.limit.is_some() || !update.order_by.is_empty() || update.or.is_some(),
+                "this form of UPDATE",
+            )],
             HINT,
         )?;
-        let target = self.target(std::slice::from_ref(&update.table))?;
-        let mut assignments = Vec::new();
+        let from = match &update.from {
+            Some(
+                ast::UpdateTableFromKind::AfterSet(from)
+                | ast::UpdateTableFromKind::BeforeSet(from),
+            ) => &from[..],
+            None => &[],
+        };
+        let (mut modify, scope) = self.modify(
+            "UPDATE",
+            std::slice::from_ref(&update.table),
+            from,
+            update.selection.as_ref(),
+            update.returning.as_deref(),
+        )?;
         for assignment in &update.assignments {
-            let ast::AssignmentTarget::ColumnName(name) = &assignment.target else {
-                return Err(Refusal::unsupported(
-                    "setting a list of columns",
-                    "Write SET a = x, b = y.",
-                ));
+            let pairs = match (&assignment.target, &assignment.value) {
+                (ast::AssignmentTarget::ColumnName(name), value) => vec![(name, value)],
+                (ast::AssignmentTarget::Tuple(names), ast::Expr::Tuple(values))
+                    if names.len() == values.len() =>
+                {
+                    names.iter().zip(values).collect()
+                }
+                _ => {
+                    return Err(Refusal::unsupported(
+                        "setting a list of columns in this way",
+                        "Write SET a = x, b = y.",
+                    ));
+                }
             };
-            let column = target.target(name)?;
-            if assignments.iter().any(|(earlier, _)| *earlier == column) {
-                let message = format!(
-                    "multiple assignments to same column \"{}\"",
-                    target.columns[column].name
-                );
-                return Err(Refusal::new(SqlState::SYNTAX_ERROR, message, "Set each column once."));
+            for (name, value) in pairs {
+                let column = names::target(name)?;
+                modify.assignments.push((
+                    column,
+                    self.within(&scope, "UPDATE", |binder| binder.new_value(value, column))?,
+                ));
             }
-            let value = Some(&assignment.value).filter(|value| !is_default(value));
-            assignments.push((
-                column,
-                value.map(|value| self.assign(value, target.columns[column])).transpose()?,
-            ));
         }
-        let inputs = self
-            .source
-            .as_mut()
-            .map(|source| std::mem::take(&mut source.inputs))
-            .unwrap_or_default();
-        let scan = self.scan(Table::Jobs, update.selection.as_ref())?;
-        Ok(Modify {
-            scan,
-            assignments,
-            inputs,
-            returning: self.returning(update.returning.as_deref())?,
-        })
+        if let Some(twice) =
+            modify.assignments.iter().map(|&(column, _)| column).duplicates().next()
+        {
+            let message =
+                format!("multiple assignments to same column \"{}\"", FIELDS[twice].column.name);
+            return Err(Refusal::new(SqlState::SYNTAX_ERROR, message, "Set each column once."));
+        }
+        Ok(modify)
+    }
+
+    fn new_value(&mut self, value: &ast::Expr, column: usize) -> Result<Option<Expr>> {
+        if is_default(value) {
+            return Ok(None);
+        }
+        let value = self.expr(value)?;
+        self.assign(value, &FIELDS[column].column).map(Some)
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Modify> {
-        let is_foreign =
-            delete.limit.is_some() || !delete.order_by.is_empty() || !delete.tables.is_empty();
         refuse_clauses(
-            &[(delete.using.is_some(), "DELETE ... USING"), (is_foreign, "this form of DELETE")],
+            &[(
+                delete.limit.is_some() || !delete.order_by.is_empty() || !delete.tables.is_empty(),
+                "this form of DELETE",
+            )],
             HINT,
         )?;
-        let (ast::FromTable::WithFromKeyword(from) | ast::FromTable::WithoutKeyword(from)) =
+        let (ast::FromTable::WithFromKeyword(target) | ast::FromTable::WithoutKeyword(target)) =
             &delete.from;
-        self.target(from)?;
-        let scan = self.scan(Table::Jobs, delete.selection.as_ref())?;
-        let returning = self.returning(delete.returning.as_deref())?;
-        Ok(Modify { scan, assignments: Vec::new(), inputs: Vec::new(), returning })
+        let using = delete.using.as_deref().unwrap_or_default();
+        Ok(self
+            .modify(
+                "DELETE",
+                target,
+                using,
+                delete.selection.as_ref(),
+                delete.returning.as_deref(),
+            )?
+            .0)
     }
 
-    /// Brings the table into scope, and returns it.
-    fn target(&mut self, from: &[ast::TableWithJoins]) -> Result<Source> {
-        self.source = Source::from_list(from, HINT)?;
-        let target = self
-            .source
-            .clone()
-            .ok_or_else(|| Refusal::unsupported("a change to no table", HINT))?;
-        target.check_writable().map(|()| target)
+    /// The target is the statement's first scan.
+    fn modify(
+        &mut self,
+        command: &'static str,
+        target: &[ast::TableWithJoins],
+        others: &[ast::TableWithJoins],
+        condition: Option<&ast::Expr>,
+        returning: Option<&[ast::SelectItem]>,
+    ) -> Result<(Modify, Scope)> {
+        let [
+            ast::TableWithJoins {
+                relation: factor @ ast::TableFactor::Table { name, args: None, .. },
+                joins,
+            },
+        ] = target
+        else {
+            return Err(Refusal::unsupported("this target", HINT));
+        };
+        refuse_clauses(&[(!joins.is_empty(), "a join as the target")], HINT)?;
+        names::source(name)?.check_writable()?;
+        let ctes = std::mem::take(&mut self.ctes);
+        let target = self.table_factor(factor, &Scope::default())?;
+        self.ctes = ctes;
+        let id = self.read(&target.1.columns[0])?;
+        let (mut relation, scope) = self.from_list(others, Some(target))?;
+        if let Some(condition) = condition {
+            let condition =
+                self.within(&scope, "WHERE", |binder| binder.condition(condition, "WHERE"))?;
+            relation = relation.filtered(&condition, &self.layout);
+        }
+        let returning = returning
+            .map(|list| self.within(&scope, "RETURNING", |binder| binder.outputs(list, false)))
+            .transpose()?;
+        let returning = returning.map(|outputs| self.show(outputs)).transpose()?;
+        Ok((Modify { command, relation, id, assignments: Vec::new(), returning }, scope))
     }
 }

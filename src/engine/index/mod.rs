@@ -191,6 +191,13 @@ impl Index {
         self.heads.first_key_value().map(|(place, queue)| (*place, queue))
     }
 
+    pub fn oldest_ready(&self) -> BTreeMap<QueueName, Timestamp> {
+        self.queues
+            .values()
+            .filter_map(|queue| Some((queue.name.clone(), queue.oldest_ready()?)))
+            .collect()
+    }
+
     pub fn positions(&self) -> &Positions {
         &self.memory.positions
     }

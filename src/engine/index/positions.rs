@@ -1,7 +1,8 @@
 //! What a stored record cannot say about an unfinished job: whether it is due, and who has it.
 
-use crate::job::{Delivery, IdSet, Job, JobId, JobRow, Phase, Status};
+use crate::job::{ClientId, Delivery, Epoch, IdSet, Job, JobId, JobRow, Phase, Status};
 use roaring::RoaringTreemap;
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// An unfinished job that is in none of these is ready. Cloning shares everything.
@@ -47,17 +48,24 @@ impl Positions {
         JobRow { job, status }
     }
 
-    /// Those of the `unfinished` ids that have this status.
-    pub fn among(&self, unfinished: &RoaringTreemap, status: Status) -> RoaringTreemap {
-        let in_flight = || self.flights.keys().map(|id| id.0).collect::<RoaringTreemap>();
-        match status {
-            Status::Scheduled => unfinished & self.scheduled.bits(),
-            Status::Retrying => unfinished & self.retrying.bits(),
-            Status::InFlight => unfinished & in_flight(),
-            Status::Ready => {
-                unfinished - self.scheduled.bits() - self.retrying.bits() - in_flight()
-            }
-            Status::Completed | Status::Dead | Status::Cancelled => RoaringTreemap::new(),
-        }
+    /// How many deliveries each connection of this start has.
+    pub fn holders(&self, boot: Epoch) -> FxHashMap<ClientId, i64> {
+        let mut counts = FxHashMap::default();
+        let holders = self
+            .flights
+            .values()
+            .map(|delivery| delivery.holder)
+            .filter(|holder| holder.boot == boot);
+        holders.for_each(|holder| *counts.entry(holder.client).or_default() += 1);
+        counts
+    }
+
+    /// The ids of the unfinished jobs that are not ready, by status.
+    pub fn not_ready(&self) -> [(Status, RoaringTreemap); 3] {
+        [
+            (Status::Scheduled, self.scheduled.bits().clone()),
+            (Status::Retrying, self.retrying.bits().clone()),
+            (Status::InFlight, self.flights.keys().map(|id| id.0).collect()),
+        ]
     }
 }

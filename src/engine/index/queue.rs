@@ -3,6 +3,7 @@
 use crate::job::{Job, JobId, QueueName, Timestamp};
 use crossbeam_skiplist::SkipSet;
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 /// A job's place in line. The least is the most urgent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +33,15 @@ impl Queue {
 
     pub fn head(&self) -> Option<Place> {
         self.head
+    }
+
+    /// Looks only at the first job of each priority.
+    pub fn oldest_ready(&self) -> Option<Timestamp> {
+        let next_priority = |place: &Place| {
+            let last = Place { run_at: Timestamp::INFINITY, id: JobId(u64::MAX), ..*place };
+            self.behind_head.lower_bound(Bound::Excluded(&last)).map(|entry| *entry.value())
+        };
+        std::iter::successors(self.head, next_priority).map(|place| place.run_at).min()
     }
 
     pub fn add_ready(&mut self, place: Place, heads: &mut BTreeMap<Place, QueueName>) {

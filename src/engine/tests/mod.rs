@@ -64,7 +64,7 @@ impl Rig {
             self.store.commit(&batch);
             self.engine.committed();
         }
-        self.committing.insert(self.engine.seal(false)).clone()
+        self.committing.insert(self.engine.seal(false, false)).clone()
     }
 
     /// Commits everything, and loses all that is only in memory.
@@ -118,6 +118,7 @@ impl Rig {
     fn take_with(&mut self, client: ClientId, change: impl FnOnce(&mut Take)) -> Option<Vec<Job>> {
         let mut take = Take {
             scope: Scope::default(),
+            expected: Default::default(),
             limit: 1,
             tenure: Tenure::Held,
             wait: false,

@@ -1,6 +1,6 @@
 //! The functions that settle jobs or change the session.
 
-use super::{Body, Function};
+use super::{Body, Function, function};
 use crate::value::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,10 +25,10 @@ pub enum Verb {
 const fn settle(
     name: &'static str,
     verb: Verb,
-    names: &'static [&'static str],
-    takes: &'static [Type],
+    arguments: (&'static [&'static str], &'static [Type]),
+    comment: &'static str,
 ) -> Function {
-    Function { argument_names: names, ..action(name, takes, Type::BOOL, Action::Settle(verb)) }
+    action(name, arguments.1, Type::BOOL, Action::Settle(verb), comment).named(arguments.0)
 }
 
 const fn action(
@@ -36,23 +36,28 @@ const fn action(
     takes: &'static [Type],
     returns: Type,
     action: Action,
+    comment: &'static str,
 ) -> Function {
-    Function { name, takes, argument_names: &[], returns, body: Body::Action(action) }
+    Function { comment, ..function(name, takes, returns, Body::Action(action)) }
 }
 
+#[rustfmt::skip]
 pub static FUNCTIONS: &[Function] = &[
-    settle("ack", Verb::Ack, &["receipt", "result"], &[Type::TEXT, Type::JSONB]),
-    settle(
-        "fail",
-        Verb::Fail,
-        &["receipt", "error", "backtrace", "retry_at"],
-        &[Type::TEXT, Type::TEXT, Type::TEXT, Type::TIMESTAMPTZ],
-    ),
-    settle("bury", Verb::Bury, &["receipt", "error"], &[Type::TEXT, Type::TEXT]),
-    settle("release", Verb::Release, &["receipt", "delay"], &[Type::TEXT, Type::INTERVAL]),
-    settle("touch", Verb::Touch, &["receipt", "checkpoint"], &[Type::TEXT, Type::JSONB]),
-    action("ack_all", &[Type::TEXT.array()], Type::INT8, Action::AckAll),
-    action("release_all", &[], Type::INT8, Action::ReleaseAll),
-    action("pg_notify", &[Type::TEXT, Type::TEXT], Type::VOID, Action::Notify),
-    action("set_config", &[Type::TEXT, Type::TEXT, Type::BOOL], Type::TEXT, Action::SetConfig),
+    settle("ack", Verb::Ack, (&["receipt", "result"], &[Type::TEXT, Type::JSONB]),
+        "Completes the job. False if the receipt is stale."),
+    settle("fail", Verb::Fail,
+        (&["receipt", "error", "backtrace", "retry_at"], &[Type::TEXT, Type::TEXT, Type::TEXT, Type::TIMESTAMPTZ]),
+        "Counts a failed attempt, and schedules a retry or makes the job dead."),
+    settle("bury", Verb::Bury, (&["receipt", "error"], &[Type::TEXT, Type::TEXT]),
+        "Makes the job dead at once."),
+    settle("release", Verb::Release, (&["receipt", "delay"], &[Type::TEXT, Type::INTERVAL]),
+        "Puts the job back in line, with nothing counted."),
+    settle("touch", Verb::Touch, (&["receipt", "checkpoint"], &[Type::TEXT, Type::JSONB]),
+        "Restarts the job's timeout and lease, and saves its progress."),
+    action("ack_all", &[Type::TEXT.array()], Type::INT8, Action::AckAll,
+        "Completes many jobs, and counts the receipts that were good."),
+    action("release_all", &[], Type::INT8, Action::ReleaseAll,
+        "Releases the jobs that this connection holds, and counts them."),
+    action("pg_notify", &[Type::TEXT, Type::TEXT], Type::VOID, Action::Notify, ""),
+    action("set_config", &[Type::TEXT, Type::TEXT, Type::BOOL], Type::TEXT, Action::SetConfig, ""),
 ];

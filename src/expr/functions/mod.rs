@@ -1,88 +1,163 @@
-//! The functions and operators, and how a call picks among those of one name.
+//! The functions and operators, each declared once with its types and its code.
 
+mod absent;
 mod actions;
+pub mod aggregates;
+mod array;
 mod datetime;
+mod formatting;
+mod json;
+mod math;
+mod pattern;
+mod resolve;
 mod system;
+mod text;
 
-pub use actions::{Action, Verb};
+pub use absent::is_only_in_postgres;
+pub use actions::{Action, FUNCTIONS as ACTIONS, Verb};
+pub use resolve::{common_type, resolve};
 
 use super::Context;
-use crate::refusal::Result;
-use crate::value::{Coercion, Type, Value};
+use crate::refusal::{Refusal, Result};
+use crate::value::{Type, Value};
 
+/// No function builds a longer text, or an array with more bytes.
+pub const MAX_VALUE_BYTES: usize = 64 << 20;
+
+/// In `takes` and `returns`, [`Type::ELEMENT`] and its array stand for one type that the call's
+/// arguments have in common. [`Type::ANY`] takes an argument of any type, as it is.
 #[derive(Debug)]
 pub struct Function {
     /// An operator is named by its symbol.
     pub name: &'static str,
     pub takes: &'static [Type],
+    /// Whether the last of `takes` can come any number of times, or not at all.
+    pub is_variadic: bool,
     /// The names of the arguments, if they can be given by name. All but the first are then optional.
     pub argument_names: &'static [&'static str],
     pub returns: Type,
     pub body: Body,
+    /// What `\df+` says of it. Only jobwire's own functions have one.
+    pub comment: &'static str,
 }
 
-type Code = fn(&[Value], &Context) -> Result<Value>;
+/// Two calls are the same only if they are of the same declaration.
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+pub type Code = fn(&[Value], &Context) -> Result<Value>;
+pub type TypedCode = fn(&[Value], &[Type], &Context) -> Result<Value>;
+pub type Values = Box<dyn Iterator<Item = Result<Value>> + Send>;
+pub type SetCode = fn(&[Value], &Context) -> Result<Values>;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Body {
     /// Gives NULL, without being called, if any argument is NULL.
     Strict(Code),
+    /// Is called with NULLs too, and with the type of each argument.
+    Typed(TypedCode),
+    /// Gives a row for each value, and none if any argument is NULL. With more than one of
+    /// `columns`, each value is an array of the row's fields. With none, it is of type `returns`.
+    Set {
+        columns: &'static [(&'static str, Type)],
+        code: SetCode,
+    },
+    Aggregate(aggregates::Aggregate),
+    /// Is computed over a window's rows, by the function of the same name in DataFusion.
+    Window,
     /// Changes something, so the session carries it out.
     Action(Action),
 }
 
-const fn strict(name: &'static str, takes: &'static [Type], returns: Type, code: Code) -> Function {
-    Function { name, takes, argument_names: &[], returns, body: Body::Strict(code) }
+pub const fn function(
+    name: &'static str,
+    takes: &'static [Type],
+    returns: Type,
+    body: Body,
+) -> Function {
+    Function { name, takes, is_variadic: false, argument_names: &[], returns, body, comment: "" }
 }
 
-pub fn all() -> impl Iterator<Item = &'static Function> {
-    [actions::FUNCTIONS, datetime::FUNCTIONS, system::FUNCTIONS].into_iter().flatten()
+pub const fn strict(
+    name: &'static str,
+    takes: &'static [Type],
+    returns: Type,
+    code: Code,
+) -> Function {
+    function(name, takes, returns, Body::Strict(code))
 }
 
-pub fn named(name: &str) -> impl Iterator<Item = &'static Function> {
-    all().filter(move |function| function.name == name)
+pub const fn typed(
+    name: &'static str,
+    takes: &'static [Type],
+    returns: Type,
+    code: TypedCode,
+) -> Function {
+    function(name, takes, returns, Body::Typed(code))
+}
+
+pub const fn set(
+    name: &'static str,
+    takes: &'static [Type],
+    returns: Type,
+    code: SetCode,
+) -> Function {
+    function(name, takes, returns, Body::Set { columns: &[], code })
+}
+
+/// A set-returning function whose columns have names of their own.
+pub const fn table(
+    name: &'static str,
+    takes: &'static [Type],
+    columns: &'static [(&'static str, Type)],
+    code: SetCode,
+) -> Function {
+    function(
+        name,
+        takes,
+        if columns.len() == 1 { columns[0].1 } else { Type::RECORD },
+        Body::Set { columns, code },
+    )
 }
 
 impl Function {
+    pub const fn variadic(mut self) -> Self {
+        self.is_variadic = true;
+        self
+    }
+
+    /// Lets arguments be given by name. Those left out are not passed, or are NULL.
+    pub const fn named(mut self, argument_names: &'static [&'static str]) -> Self {
+        self.argument_names = argument_names;
+        self
+    }
+
     pub fn is_operator(&self) -> bool {
         !self.name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
     }
+}
 
-    /// How freely arguments convert. Actions take what a column would, such as a string for JSON.
-    pub fn coercion(&self) -> Coercion {
-        if matches!(self.body, Body::Action(_)) { Coercion::Assignment } else { Coercion::Implicit }
-    }
-
-    fn accepts(&self, given: &[Type]) -> bool {
-        let fewest = if self.argument_names.is_empty() { self.takes.len() } else { 1 };
-        let converts =
-            |(&from, &to)| Coercion::between(from, to).is_some_and(|c| c <= self.coercion());
-        (fewest..=self.takes.len()).contains(&given.len())
-            && given.iter().zip(self.takes).all(converts)
+/// To be called before a value of this size is built.
+pub fn check_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_VALUE_BYTES {
+        Err(Refusal::too_large("a value", bytes, MAX_VALUE_BYTES))
+    } else {
+        Ok(())
     }
 }
 
-/// The best fits for a call, by PostgreSQL's rules. More than one means that it is ambiguous.
-pub fn resolve(name: &str, given: &[Type]) -> Vec<&'static Function> {
-    let mut candidates: Vec<_> = named(name).filter(|function| function.accepts(given)).collect();
-    // An untyped operand is first taken to be like the other one.
-    if let [Type::UNKNOWN, known] | [known, Type::UNKNOWN] = *given
-        && let Some(exact) =
-            candidates.iter().find(|f| f.is_operator() && f.takes == [known, known])
-    {
-        return vec![exact];
-    }
-    let rules: [fn(Type, Type) -> bool; 4] = [
-        |from, to| from == to,
-        |from, to| from != Type::UNKNOWN && (from == to || to.is_preferred()),
-        |from, to| from == Type::UNKNOWN && to.is_string(),
-        |from, to| from == Type::UNKNOWN && to.is_preferred(),
+pub fn all() -> impl Iterator<Item = &'static Function> {
+    let lists = [
+        actions::FUNCTIONS,
+        aggregates::FUNCTIONS,
+        array::FUNCTIONS,
+        formatting::FUNCTIONS,
+        pattern::FUNCTIONS,
+        system::FUNCTIONS,
     ];
-    for rule in rules {
-        let score =
-            |f: &Function| given.iter().zip(f.takes).filter(|&(&from, &to)| rule(from, to)).count();
-        let best = candidates.iter().map(|function| score(function)).max();
-        candidates.retain(|function| Some(score(function)) == best);
-    }
-    candidates
+    let folders = [datetime::FUNCTIONS, json::FUNCTIONS, math::FUNCTIONS, text::FUNCTIONS];
+    folders.into_iter().flatten().copied().chain(lists).flatten()
 }

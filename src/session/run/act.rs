@@ -2,9 +2,9 @@
 
 use super::Run;
 use super::settlements::{self, Settlements};
-use crate::dialect::{Projection, notify_function};
+use crate::dialect::notify_function;
 use crate::engine::{Command, Reply, Settlement, Write};
-use crate::expr::eval_all;
+use crate::expr::Expr;
 use crate::expr::functions::{Action, Body, Verb};
 use crate::refusal::Result;
 use crate::session::transaction::stale_warning;
@@ -14,7 +14,6 @@ use std::ops::Range;
 use std::time::Duration;
 
 /// A statement's rows, with gaps where the outcome of settling goes.
-#[derive(Default)]
 struct Unsettled {
     rows: Vec<Row>,
     gaps: Vec<Gap>,
@@ -46,39 +45,34 @@ impl Unsettled {
 }
 
 impl Session {
-    /// Computes `projection` for each row of `inputs`. All that it settles commits together.
+    /// Carries out the actions among `outputs`, whose arguments are in their places in `rows`.
+    /// All that it settles commits together.
     pub(super) async fn act(
         &mut self,
         run: &Run,
-        projection: &Projection,
-        inputs: Vec<Row>,
+        outputs: &[Expr],
+        rows: Vec<Row>,
         tag: Tag,
     ) -> Result<Step> {
-        let (mut unsettled, mut settlements) = (Unsettled::default(), Settlements::new());
-        for input in inputs {
-            let mut row = Vec::with_capacity(projection.items.len());
-            for item in &projection.items {
-                let Some((action, arguments)) = item.action() else {
-                    row.push(item.eval(&run.context, &input)?);
-                    continue;
-                };
-                let arguments = eval_all(arguments, &run.context, &input)?;
+        let (mut unsettled, mut settlements) =
+            (Unsettled { rows, gaps: Vec::new() }, Settlements::new());
+        for (row, values) in unsettled.rows.iter_mut().enumerate() {
+            for (column, output) in outputs.iter().enumerate() {
+                let Some(action) = output.action() else { continue };
+                let arguments = std::mem::take(&mut values[column]);
                 if action == Action::SetConfig {
-                    row.push(self.set_config(&arguments)?);
+                    values[column] = self.set_config(arguments.array()?)?;
                     continue;
                 }
                 let first = settlements.len();
-                self.gather(run, action, &arguments, &mut settlements).await?;
-                let settlements = first..settlements.len();
+                self.gather(run, action, arguments.array()?, &mut settlements).await?;
                 unsettled.gaps.push(Gap {
-                    row: unsettled.rows.len(),
-                    column: row.len(),
-                    settlements,
+                    row,
+                    column,
+                    settlements: first..settlements.len(),
                     action,
                 });
-                row.push(Value::Null);
             }
-            unsettled.rows.push(super::checked_row(row)?);
         }
         if settlements.is_empty() {
             return Ok(Step::Done(unsettled.fill(&[], tag)));

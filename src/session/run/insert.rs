@@ -1,21 +1,70 @@
-//! INSERT: enqueueing.
+//! INSERT and COPY FROM: enqueueing.
 
-use super::{MAX_INLINE_ROWS, Run, project};
-use crate::dialect::{Insert, Projection, Statement};
+use super::{MAX_INLINE_ROWS, Run};
+use crate::dialect::{Insert, InsertSource, Projection, Statement};
 use crate::engine::{Command, NewJob, Reply, Write};
-use crate::expr::Context;
+use crate::expr::{Context, Expr};
 use crate::job::{JobId, JobRow};
+use crate::plan::Query;
 use crate::refusal::Result;
-use crate::session::{Outcome, Row, Session, Step, Tag, offload_if, unexpected_reply};
+use crate::session::{
+    Outcome, Pending, Row, Session, Step, Tag, draft, offload_if, unexpected_reply,
+};
 use crate::table::write;
+use futures::TryStreamExt;
+use itertools::Either;
 
 impl Session {
     pub(super) async fn insert(&mut self, run: Run, insert: &Insert) -> Result<Step> {
         self.check_writable("INSERT")?;
-        let builder = run.clone();
-        let jobs =
-            offload_if(insert.rows.len() > MAX_INLINE_ROWS, move || new_jobs(&builder)).await?;
+        let jobs = match &insert.source {
+            InsertSource::Values { rows, is_light: true } if rows.len() <= MAX_INLINE_ROWS => rows
+                .iter()
+                .map(|row| new_job(&insert.columns, row, &run.context, &[]))
+                .collect::<Result<_>>()?,
+            _ => Box::pin(self.computed_jobs(&run, insert)).await?,
+        };
         self.enqueue(run, insert.returning.as_ref(), jobs).await
+    }
+
+    async fn computed_jobs(&mut self, run: &Run, insert: &Insert) -> Result<Vec<NewJob>> {
+        let columns = insert.columns.clone();
+        let source = match &insert.source {
+            InsertSource::Values { rows, .. } => Either::Left(rows.clone()),
+            InsertSource::Query(query) => Either::Right(query.clone()),
+        };
+        let data = self.data(run, None).await?;
+        let mut batches =
+            self.batches(
+                run,
+                data,
+                |job: &NewJob| job.spec.text_bytes(),
+                move |runner| {
+                    Ok(match source {
+                        Either::Left(rows) => {
+                            let blank = vec![crate::value::Value::Null; runner.layout().width];
+                            Either::Left((0..rows.len()).map(move |index| {
+                                new_job(&columns, &rows[index], &runner.context, &blank)
+                            }))
+                        }
+                        Either::Right(Query { relation, outputs }) => {
+                            let rows = runner
+                                .rows(&relation, &outputs.iter().flat_map(Expr::slots).collect())?;
+                            Either::Right(rows.map(move |row| {
+                                new_job(&columns, &outputs, &runner.context, &row?)
+                            }))
+                        }
+                    })
+                },
+            );
+        let (mut jobs, mut bytes) = (Vec::new(), 0);
+        while let Some(batch) = self.interruptible(batches.try_next()).await? {
+            bytes +=
+                batch.iter().map(|job| size_of::<Write>() + job.spec.text_bytes()).sum::<usize>();
+            draft::check_size(bytes)?;
+            jobs.extend(batch);
+        }
+        Ok(jobs)
     }
 
     async fn enqueue(
@@ -33,37 +82,26 @@ impl Session {
         if let Some(returning) = returning {
             let first_id = Box::pin(self.reserve_ids(jobs.len())).await?;
             jobs.iter_mut().zip(first_id.0..).for_each(|(job, id)| job.id = Some(JobId(id)));
-            rows = returned(returning, &run.context, jobs.clone(), first_id)?;
+            let (is_slow, jobs) = (
+                jobs.len() > MAX_INLINE_ROWS || !returning.outputs.iter().all(Expr::is_light),
+                jobs.clone(),
+            );
+            rows = offload_if(is_slow, move || returned(&run, jobs, first_id)).await?;
         }
-        for job in jobs {
-            self.transaction.draft.push(
-                Write::Insert(job),
-                None,
-                run.context.now,
-                self.engine.engine.epoch,
-            )?;
-        }
-        Ok(Step::Done(Outcome::new(tag, rows)))
+        self.add_jobs(jobs).map(|()| Step::Done(Outcome::new(tag, rows)))
     }
 
-    fn enqueue_alone(
-        &self,
-        run: Run,
-        jobs: Vec<NewJob>,
-        tag: Tag,
-    ) -> Result<crate::session::Pending> {
+    /// They are enqueued when the transaction commits.
+    pub fn add_jobs(&mut self, jobs: Vec<NewJob>) -> Result<()> {
+        let (now, epoch) = (self.transaction_time(), self.engine.engine.epoch);
+        jobs.into_iter()
+            .try_for_each(|job| self.transaction.draft.push(Write::Insert(job), None, now, epoch))
+    }
+
+    fn enqueue_alone(&self, run: Run, jobs: Vec<NewJob>, tag: Tag) -> Result<Pending> {
         let shown = if run.plan.columns.is_some() { jobs.clone() } else { Vec::new() };
         let reply = self.commit_now(jobs.into_iter().map(Write::Insert).collect())?;
-        Ok(Box::pin(async move {
-            let (first_id, _) = reply.await?;
-            let rows = match &run.plan.statement {
-                Statement::Insert(Insert { returning: Some(list), .. }) => {
-                    returned(list, &run.context, shown, first_id)?
-                }
-                _ => Vec::new(),
-            };
-            Ok(Outcome::new(tag, rows))
-        }))
+        Ok(Box::pin(async move { Ok(Outcome::new(tag, returned(&run, shown, reply.await?.0)?)) }))
     }
 
     /// Numbers the transaction's new jobs, and returns the first of `more` ids that follow theirs.
@@ -78,25 +116,23 @@ impl Session {
     }
 }
 
-fn new_jobs(Run { plan, context, .. }: &Run) -> Result<Vec<NewJob>> {
-    let Statement::Insert(Insert { columns, rows, .. }) = &plan.statement else {
-        return Ok(Vec::new());
-    };
-    let new_job = |row: &Vec<crate::expr::Expr>| {
-        let values =
-            columns.iter().zip(row).map(|(&column, value)| Ok((column, value.eval(context, &[])?)));
-        write::new_job(values, context.now)
-    };
-    rows.iter().map(new_job).collect()
+fn new_job(
+    columns: &[usize],
+    values: &[Expr],
+    context: &Context,
+    row: &[crate::value::Value],
+) -> Result<NewJob> {
+    write::new_job(
+        columns.iter().zip(values).map(|(&column, value)| Ok((column, value.eval(context, row)?))),
+        context.now,
+    )
 }
 
-fn returned(
-    returning: &Projection,
-    context: &Context,
-    jobs: Vec<NewJob>,
-    first_id: JobId,
-) -> Result<Vec<Row>> {
+fn returned(run: &Run, jobs: Vec<NewJob>, first_id: JobId) -> Result<Vec<Row>> {
+    let Statement::Insert(Insert { returning: Some(returning), .. }) = &run.plan.statement else {
+        return Ok(Vec::new());
+    };
     let jobs = jobs.into_iter().zip(first_id.0..).map(|(job, id)| job.into_job(JobId(id)));
-    jobs.map(|job| project(returning, context, &JobRow { status: job.status_at(context.now), job }))
+    jobs.map(|job| run.project(returning, &JobRow { status: job.status_at(run.context.now), job }))
         .collect()
 }

@@ -1,6 +1,7 @@
 //! Runs statements, a file for each kind.
 
 mod act;
+mod cursor;
 mod insert;
 mod modify;
 mod read;
@@ -9,13 +10,15 @@ mod settlements;
 mod take;
 mod utility;
 
-use super::{Outcome, Phase, Row, Session, Step, Tag, draft, unexpected_reply};
+use super::{Outcome, Phase, Row, Session, Step, Tag, Transfer, draft, unexpected_reply};
+use crate::copy::{Decoder, Encoder, Options};
 use crate::dialect::{Control, Plan, Projection, Statement};
 use crate::engine::{Command, Commit, Reply, Write};
 use crate::expr::{Context, eval_all};
 use crate::job::{JobId, JobRow};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::table::jobs;
+use crate::table::write::Access;
 use crate::value::Value;
 use std::sync::Arc;
 
@@ -47,6 +50,8 @@ impl Session {
             parameters,
             settings: self.settings().clone(),
             login: self.login.clone(),
+            channels: self.streaming.channel_names.clone(),
+            subqueries: None,
         };
         let run =
             Run { plan: plan.clone(), context, is_alone: is_last && self.has_nothing_to_commit() };
@@ -54,14 +59,47 @@ impl Session {
             Statement::Insert(insert) => self.insert(run, insert).await,
             Statement::Select(select) => self.select(&run, select).await,
             Statement::Notify(call) => {
-                self.act(&run, call, vec![Vec::new()], Tag::Plain("NOTIFY")).await
+                let arguments = vec![vec![call.eval(&run.context, &[])?]];
+                self.act(&run, std::slice::from_ref(call), arguments, Tag::Plain("NOTIFY")).await
             }
             // The rest are boxed, which keeps this future small for the statements that are hot.
             Statement::Take(take) => Box::pin(self.take(&run, take)).await.map(Step::Done),
             Statement::Modify(modify) => Box::pin(self.modify(&run, modify)).await.map(Step::Done),
             Statement::Control(control) => Box::pin(self.control(control)).await.map(Step::Done),
+            Statement::Declare { name, is_held, query } => {
+                Box::pin(self.declare(&run, name, *is_held, query)).await.map(Step::Done)
+            }
+            Statement::Fetch(fetch) => Box::pin(self.fetch(&run, fetch)).await.map(Step::Done),
+            Statement::Explain { is_analyzed, plan } => {
+                Box::pin(self.explain(&run, plan, *is_analyzed)).await.map(Step::Done)
+            }
+            Statement::CopyIn { columns, options } => self.copy_in(&run, columns.clone(), options),
+            Statement::CopyOut { query, options } => {
+                Box::pin(self.copy_out(&run, query, options)).await
+            }
             other => Box::pin(self.utility(other)).await.map(Step::Done),
         }
+    }
+
+    fn copy_in(&self, run: &Run, columns: Option<Vec<usize>>, options: &Options) -> Result<Step> {
+        self.check_writable("COPY FROM")?;
+        let count = columns.as_ref().map_or(jobs::FIELDS.len(), Vec::len);
+        let decoder =
+            Decoder::new(options, columns, run.context.settings.zone.clone(), run.context.now);
+        Ok(Step::Copying {
+            transfer: Transfer::In(Box::new(decoder)),
+            is_binary: options.is_binary(),
+            columns: count,
+        })
+    }
+
+    async fn copy_out(&mut self, run: &Run, query: &Arc<Plan>, options: &Options) -> Result<Step> {
+        let (names, types): (Vec<_>, Vec<_>) =
+            query.columns.iter().flatten().map(|column| (column.name.clone(), column.ty)).unzip();
+        let (columns, encoder) =
+            (names.len(), Encoder::new(options, names, types, run.context.settings.zone.clone())?);
+        let transfer = Transfer::Out(Box::new(encoder), self.rows_of(run, query).await?);
+        Ok(Step::Copying { transfer, is_binary: options.is_binary(), columns })
     }
 
     /// A failed block runs only what ends it or undoes the failure.
@@ -118,13 +156,24 @@ impl Step {
         match self {
             Self::Done(outcome) => Ok(outcome),
             Self::Committing(pending) => pending.await,
+            Self::Copying { .. } => Err(Refusal::internal("a COPY was left to finish by itself")),
         }
     }
 }
 
-fn project(projection: &Projection, context: &Context, row: &JobRow) -> Result<Vec<Value>> {
-    eval_all(&projection.items, context, &jobs::values(row, &projection.inputs))
-        .and_then(checked_row)
+impl Run {
+    fn project(&self, projection: &Projection, job: &JobRow) -> Result<Row> {
+        let mut row = vec![Value::Null; self.plan.layout.width];
+        jobs::fill(&mut row, &self.plan.layout.scans[projection.scan].columns, job);
+        eval_all(&projection.outputs, &self.context, &row).and_then(checked_row)
+    }
+
+    /// The columns that an UPDATE sets, and whose old values it compares with the new.
+    fn checked_columns(&self) -> Vec<usize> {
+        let Statement::Modify(modify) = &self.plan.statement else { return Vec::new() };
+        let columns = modify.assignments.iter().map(|&(column, _)| column);
+        columns.filter(|&column| matches!(jobs::FIELDS[column].write, Access::Counted(_))).collect()
+    }
 }
 
 /// A row is sent as one message, and naming a large column many times could make it any size.
@@ -133,15 +182,5 @@ fn checked_row(row: Row) -> Result<Row> {
     match row.iter().map(Value::weight_bytes).sum() {
         bytes if bytes > MAX_ROW_BYTES => Err(Refusal::too_large("a row", bytes, MAX_ROW_BYTES)),
         _ => Ok(row),
-    }
-}
-
-/// `None` for no limit.
-fn row_limit(limit: Option<&crate::expr::Expr>, context: &Context) -> Result<Option<usize>> {
-    match limit.map(|limit| limit.eval(context, &[])).transpose()? {
-        None | Some(Value::Null) => Ok(None),
-        Some(limit) => usize::try_from(limit.int()?).map(Some).map_err(|_| {
-            Refusal::new(SqlState::INVALID_LIMIT, "LIMIT must not be negative", "Give 0 or more.")
-        }),
     }
 }

@@ -1,16 +1,19 @@
 //! UPDATE and DELETE. Rows are read without locks, and the commit checks that none has changed.
 
-use super::read::job_filter;
-use super::{Run, project};
+use super::{Run, checked_row};
 use crate::dialect::Modify;
-use crate::engine::{Command, Commit, Conflict, JobFilter, Reply, Write};
-use crate::job::{IdSet, JobId, JobRow, Version};
+use crate::engine::{Command, Commit, Conflict, Reply, Write};
+use crate::expr::{Expr, eval_all};
+use crate::job::{BlobField, IdSet, JobId, JobRow, Timestamp, Version};
+use crate::plan::Query;
+use crate::query::{Runner, row_bytes};
 use crate::refusal::Result;
 use crate::runtime;
 use crate::session::{Outcome, Row, Session, Tag, draft, unexpected_reply};
 use crate::table::{jobs, write};
 use futures::TryStreamExt;
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What the statement does to one job.
 struct RowChange {
@@ -21,18 +24,26 @@ struct RowChange {
 
 type Changes = BTreeMap<JobId, RowChange>;
 
+impl RowChange {
+    fn weight_bytes(&self) -> usize {
+        self.write.weight_bytes() + self.returned.as_ref().map_or(0, row_bytes)
+    }
+}
+
 impl Session {
     pub(super) async fn modify(&mut self, run: &Run, modify: &Modify) -> Result<Outcome> {
-        let command = if modify.assignments.is_empty() { "DELETE" } else { "UPDATE" };
-        self.check_writable(command)?;
-        let filter = job_filter(&modify.scan.conditions, &run.context)?;
-        let mut changes = self.find_changes(run, modify, filter.clone()).await?;
+        self.check_writable(modify.command)?;
+        let mut changes = self.find_changes(run, modify, None).await?;
         if run.is_alone {
-            let committed = self.commit_changes(run, modify, &filter, &mut changes).await;
+            let committed = self.commit_changes(run, modify, &mut changes).await;
             self.engine.tell(Command::Withhold(IdSet::default()));
             committed?;
         }
-        let tag = Tag::Counted(command, changes.len());
+        let tag = if modify.command == "TRUNCATE TABLE" {
+            Tag::Plain(modify.command)
+        } else {
+            Tag::Counted(modify.command, changes.len())
+        };
         Ok(Outcome::new(
             tag,
             changes.into_values().filter_map(|change| change.returned).collect::<Vec<_>>(),
@@ -44,7 +55,6 @@ impl Session {
         &mut self,
         run: &Run,
         modify: &Modify,
-        filter: &JobFilter,
         changes: &mut Changes,
     ) -> Result<()> {
         let mut is_withholding = false;
@@ -64,9 +74,8 @@ impl Session {
             }
             changed.iter().for_each(|id| drop(changes.remove(id)));
             self.transaction.view = None;
-            let only_changed =
-                JobFilter { ids: Some(changed.into_iter().collect()), ..filter.clone() };
-            changes.extend(self.find_changes(run, modify, only_changed).await?);
+            changes
+                .extend(self.find_changes(run, modify, Some(changed.into_iter().collect())).await?);
         }
     }
 
@@ -75,32 +84,40 @@ impl Session {
         &mut self,
         run: &Run,
         modify: &Modify,
-        filter: JobFilter,
+        only: Option<BTreeSet<JobId>>,
     ) -> Result<Changes> {
-        let returned_columns = modify.returning.iter().flat_map(|returning| &returning.inputs);
-        let columns: Vec<_> = modify
-            .inputs
+        let values = modify.assignments.iter().filter_map(|(_, value)| value.as_ref());
+        let query = Query {
+            relation: modify.relation.clone(),
+            outputs: values
+                .chain(modify.returning.iter().flatten())
+                .chain([&modify.id])
+                .cloned()
+                .collect(),
+        };
+        let mut data = self.data(run, query.is_light().then_some(&query.relation)).await?;
+        data.0.only = only;
+        let shown = run.plan.layout.scans[0]
+            .columns
             .iter()
-            .chain(returned_columns)
-            .chain(
-                modify
-                    .assignments
-                    .iter()
-                    .map(|(column, _)| column)
-                    .filter(|&&column| jobs::FIELDS[column].column.name != "payload"),
-            )
-            .copied()
-            .collect();
-        let mut batches = self.read_jobs(filter, jobs::blob_fields(&columns)).await?;
+            .map(|&(column, _)| column)
+            .filter(|_| modify.returning.is_some());
+        let (fields, modify, now) =
+            (jobs::blob_fields(shown.chain(run.checked_columns())), modify.clone(), runtime::now());
+        let weight =
+            |(row, change): &(JobRow, RowChange)| row.job.weight_bytes() + change.weight_bytes();
+        let mut batches = self.batches(run, data, weight, move |runner| {
+            let rows = runner
+                .rows(&query.relation, &query.outputs.iter().flat_map(Expr::slots).collect())?;
+            Ok(rows.map(move |row| change_row(&runner, &modify, &fields, row?, now)))
+        });
         let (mut changes, mut bytes) = (Changes::new(), 0);
-        while let Some(rows) = self.interruptible(batches.try_next()).await? {
-            let now = runtime::now();
-            for row in rows {
-                let change = change_row(run, modify, &row, now)?;
-                bytes += change.write.weight_bytes()
-                    + change.returned.iter().flatten().map(|v| v.weight_bytes()).sum::<usize>();
+        while let Some(batch) = self.interruptible(batches.try_next()).await? {
+            for (row, change) in batch {
+                // A job that FROM or USING matches twice is changed once.
+                let Entry::Vacant(entry) = changes.entry(row.job.id) else { continue };
+                bytes += change.weight_bytes();
                 draft::check_size(bytes)?;
-                let id = row.job.id;
                 if !run.is_alone {
                     self.transaction.draft.push(
                         change.write.clone(),
@@ -109,7 +126,7 @@ impl Session {
                         self.engine.engine.epoch,
                     )?;
                 }
-                changes.insert(id, change);
+                entry.insert(change);
             }
         }
         Ok(changes)
@@ -117,32 +134,37 @@ impl Session {
 }
 
 fn change_row(
-    Run { context, .. }: &Run,
+    runner: &Runner,
     modify: &Modify,
-    row: &JobRow,
-    now: crate::job::Timestamp,
-) -> Result<RowChange> {
-    let returned = |row| {
-        modify.returning.as_ref().map(|returning| project(returning, context, row)).transpose()
-    };
-    if modify.assignments.is_empty() {
-        return Ok(RowChange {
-            seen: row.version(),
-            write: Write::Delete(row.job.id),
-            returned: returned(row)?,
+    fields: &[BlobField],
+    mut row: Row,
+    now: Timestamp,
+) -> Result<(JobRow, RowChange)> {
+    let context = &runner.context;
+    let id = JobId(modify.id.eval(context, &row)?.int()?.cast_unsigned());
+    let before = runner.job(id, fields)?;
+    let mut write = Write::Delete(id);
+    if !modify.assignments.is_empty() {
+        let values = modify.assignments.iter().map(|(column, value)| match value {
+            Some(value) => Ok((*column, value.eval(context, &row)?)),
+            None => Ok((*column, write::default_value(*column, context.now))),
         });
+        let edit = write::edit(&before, values.collect::<Result<_>>()?, context.now)?;
+        if modify.returning.is_some() {
+            let job = edit.applied_to(&before.job, now);
+            jobs::fill(
+                &mut row,
+                &runner.layout().scans[0].columns,
+                &JobRow { status: job.status_at(now), job },
+            );
+        }
+        write = Write::Edit(id, edit);
     }
-    let inputs = jobs::values(row, &modify.inputs);
-    let values = modify.assignments.iter().map(|(column, value)| match value {
-        Some(value) => Ok((*column, value.eval(context, &inputs)?)),
-        None => Ok((*column, write::default_value(*column, context.now))),
-    });
-    let edit = write::edit(row, values.collect::<Result<_>>()?, context.now)?;
-    let job = edit.applied_to(&row.job, now);
-    let edited = JobRow { status: job.status_at(now), job };
-    Ok(RowChange {
-        seen: row.version(),
-        write: Write::Edit(row.job.id, edit),
-        returned: returned(&edited)?,
-    })
+    let returned = modify
+        .returning
+        .as_ref()
+        .map(|outputs| eval_all(outputs, context, &row).and_then(checked_row))
+        .transpose()?;
+    let change = RowChange { seen: before.version(), write, returned };
+    Ok((before, change))
 }

@@ -1,16 +1,19 @@
 //! `SELECT ... FOR TAKE`.
 
-use super::read::job_filter;
-use super::{Run, row_limit};
-use crate::dialect;
+use super::Run;
+use crate::dialect::{self, Pick};
+use crate::plan::{Operation, Query};
+use crate::query::{Data, job_filter, row_count};
+use crate::value::{Type, Value};
+use futures::TryStreamExt;
+
 use crate::engine::{Command, Reply, Scope, Take};
 use crate::expr::{Context, Expr};
-use crate::job::{Job, JobRow, Status, Tenure};
+use crate::job::{Job, JobId, JobRow, Status, Tenure};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::session::interrupt::sleep_until;
 use crate::session::outcome::Unsent;
-use crate::session::{Outcome, Session, Tag, unexpected_reply};
-use crate::table::jobs;
+use crate::session::{Outcome, Session, Tag, offload_if, unexpected_reply};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -18,7 +21,7 @@ impl Session {
     pub(super) async fn take(&mut self, run: &Run, take: &dialect::Take) -> Result<Outcome> {
         self.check_writable("SELECT FOR TAKE")?;
         let context = &run.context;
-        let limit = row_limit(Some(&take.limit), context)?.ok_or_else(|| {
+        let limit = row_count("LIMIT", Some(&take.limit), context, &[])?.ok_or_else(|| {
             Refusal::new(
                 SqlState::INVALID_LIMIT,
                 "the LIMIT of FOR TAKE cannot be NULL or ALL",
@@ -34,24 +37,57 @@ impl Session {
             Some(lease) if run.is_alone => Tenure::Leased(duration("LEASE", lease, 1, context)?),
             Some(lease) => Tenure::Provisional(duration("LEASE", lease, 1, context)?),
         };
-        let filter = job_filter(&take.conditions, context)?;
-        let wants_ready = filter.statuses.is_none_or(|statuses| statuses.contains(&Status::Ready));
+        let limit = if self.interrupt.is_gone() { 0 } else { limit };
+        let durable = self.settings().synchronous_commit;
         let order = Take {
-            scope: Scope { queues: filter.queues, ids: filter.ids },
-            limit: if wants_ready && !self.interrupt.is_gone() { limit } else { 0 },
+            scope: Scope::default(),
+            expected: Default::default(),
+            limit,
             tenure,
             wait: !wait.is_zero(),
-            durable: self.settings().synchronous_commit,
+            durable,
         };
         self.indexed().await?;
-        let taken = self.await_jobs(order, wait).await?;
+        let taken = match &take.pick {
+            Pick::Indexed(conditions) => {
+                let layout = &run.plan.layout;
+                let (filter, rest) = job_filter(
+                    &layout.scans[0],
+                    conditions,
+                    context,
+                    &vec![Value::Null; layout.width],
+                )?;
+                if !rest.is_empty() {
+                    return Err(Refusal::unsupported(
+                        "a condition on status that can fail",
+                        "Leave it out: only ready jobs are taken.",
+                    ));
+                }
+                let limit =
+                    if filter.statuses.is_none_or(|statuses| statuses.contains(&Status::Ready)) {
+                        limit
+                    } else {
+                        0
+                    };
+                self.await_jobs(
+                    Take {
+                        scope: Scope { queues: filter.queues, ids: filter.ids },
+                        limit,
+                        ..order
+                    },
+                    wait,
+                )
+                .await?
+            }
+            Pick::Search(query) => self.search(run, query, order).await?,
+        };
 
         let unsent = Unsent {
             engine: self.engine.clone(),
             receipts: taken.iter().filter_map(Job::receipt).collect(),
         };
         if self.interrupt.is_gone() {
-            return Ok(Outcome::new(Tag::Select, Vec::new()));
+            return Ok(Outcome::new(Tag::SELECT, Vec::new()));
         }
         if !run.is_alone {
             self.transaction.taken.extend(&unsent.receipts);
@@ -62,11 +98,65 @@ impl Session {
                 );
             }
         }
-        let input =
-            |job| jobs::values(&JobRow { job, status: Status::InFlight }, &take.projection.inputs);
-        let inputs = taken.into_iter().map(input).collect();
-        let outcome = self.act(run, &take.projection, inputs, Tag::Select).await?.finish().await?;
+        let (outputs, shown) = (&take.projection.outputs, run.clone());
+        let rows = offload_if(!outputs.iter().all(Expr::is_light), move || {
+            let dialect::Statement::Take(take) = &shown.plan.statement else {
+                return Ok(Vec::new());
+            };
+            taken
+                .into_iter()
+                .map(|job| {
+                    shown.project(&take.projection, &JobRow { job, status: Status::InFlight })
+                })
+                .collect()
+        });
+        let outcome = self.act(run, outputs, rows.await?, Tag::SELECT).await?.finish().await?;
         Ok(Outcome { rows: outcome.rows.of_taken(unsent), ..outcome })
+    }
+
+    /// Finds the committed jobs that match, and takes those that nobody has touched since.
+    async fn search(&mut self, run: &Run, query: &Query, order: Take) -> Result<Vec<Job>> {
+        /// Workers that search at the same moment find the same jobs, so each looks a little further.
+        const SPARE_JOBS: usize = 64;
+        let count = order.limit.min(super::MAX_INLINE_ROWS * 10) + SPARE_JOBS;
+        let limit = Operation::Limit {
+            count: Some(Expr::constant(count as i64, Type::INT8)),
+            offset: None,
+            ties: Vec::new(),
+        };
+        let Query { relation, outputs } = query.clone();
+        let query = Query { relation: relation.then(limit), outputs };
+        loop {
+            let mut data = Data::new(self.engine.engine.clone());
+            data.view = Some(self.engine.engine.view().await?);
+            let Query { relation, outputs } = query.clone();
+            let found = self.batches(
+                run,
+                (data, false),
+                |_| 0,
+                move |runner| {
+                    let rows = runner.rows(&relation, &outputs[0].slots().collect())?;
+                    Ok(rows.map(move |row| {
+                        let id =
+                            JobId(outputs[0].eval(&runner.context, &row?)?.int()?.cast_unsigned());
+                        Ok((id, runner.job(id, &[])?.version()))
+                    }))
+                },
+            );
+            let found = self.interruptible(found.try_concat()).await?;
+            let scope =
+                Scope { queues: None, ids: Some(found.iter().map(|&(id, _)| id).collect()) };
+            let is_all = found.len() < count;
+            let taken = self
+                .await_jobs(
+                    Take { scope, expected: found.into_iter().collect(), ..order.clone() },
+                    Duration::ZERO,
+                )
+                .await?;
+            if !taken.is_empty() || is_all || order.limit == 0 {
+                return Ok(taken);
+            }
+        }
     }
 
     /// However the wait ends, the engine has the last word: it may have handed jobs over already.

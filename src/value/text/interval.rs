@@ -57,7 +57,7 @@ pub fn parse_interval(text: &str) -> Result<Interval> {
 }
 
 /// Builds an interval, passing a fraction of a month on to the days and of a day on to the time.
-pub fn spill(months: f64, days: f64, micros: f64) -> Result<Interval> {
+fn spill(months: f64, days: f64, micros: f64) -> Result<Interval> {
     // Rounded, or 0.1 of a month would come to just under 3 days.
     let month_days = (months.fract() * 30e6).round() / 1e6;
     let day_micros = ((days.fract() + month_days.fract()) * MICROS_PER_DAY as f64).round();

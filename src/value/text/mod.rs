@@ -6,11 +6,11 @@ mod number;
 mod timestamp;
 
 pub use array::multidimensional;
-pub use interval::{parse_interval, spill};
+pub use interval::parse_interval;
 pub use number::{float_digits, parse_numeric};
 
 use super::{Base, Type, Value, Zone};
-use crate::job::Timestamp;
+use crate::job::{Interval, Timestamp};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
 use std::fmt;
 
@@ -39,7 +39,20 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value>
         return array::parse(text, |item| parse(item, ty.element(), zone, now));
     }
     match ty.base {
-        Base::Text | Base::Varchar | Base::Name | Base::Unknown | Base::Void => Ok(text.into()),
+        Base::Text | Base::Varchar | Base::Bpchar | Base::Name | Base::Unknown | Base::Void => {
+            Ok(text.into())
+        }
+        Base::Char => Ok(text[..text.ceil_char_boundary(1)].into()),
+        Base::Time => timestamp::parse_time(text).map(Value::Int),
+        Base::Any
+        | Base::Element
+        | Base::Record
+        | Base::Regclass
+        | Base::Regtype
+        | Base::Regproc
+        | Base::Regnamespace => {
+            Err(Refusal::unsupported(format!("input of type {ty}"), "Send text, and cast it."))
+        }
         Base::Json | Base::Jsonb => check_json(text).map(|()| text.into()),
         Base::Bool => parse_bool(text).map(Value::Bool).ok_or_else(|| invalid(text, ty, "true")),
         Base::Int2 | Base::Int4 | Base::Int8 | Base::Oid => number::parse_integer(text, ty),
@@ -56,7 +69,7 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value>
 }
 
 fn invalid(text: &str, ty: Type, example: &str) -> Refusal {
-    let is_time = ty.time_rank().is_some() || ty == Type::INTERVAL;
+    let is_time = ty.time_rank().is_some() || matches!(ty, Type::INTERVAL | Type::TIME);
     Refusal::new(
         if is_time { SqlState::INVALID_DATETIME } else { SqlState::INVALID_TEXT },
         format!("invalid input syntax for type {ty}: {}", quoted(text)),
@@ -106,10 +119,13 @@ impl fmt::Display for Shown<'_> {
         match self.value {
             Value::Null => f.write_str("NULL"),
             Value::Bool(flag) => f.write_str(if *flag { "t" } else { "f" }),
+            Value::Int(micros) if self.ty == Type::TIME => {
+                interval::write(Interval::from_micros(*micros), f)
+            }
             Value::Int(number) => number.fmt(f),
             Value::Float(number) => number::write_float(*number, self.ty, f),
             Value::Numeric(number) => number.write_plain_string(f),
-            Value::Text(text) => f.write_str(text),
+            Value::Text(text) | Value::Named(_, text) => f.write_str(text),
             Value::Time(time) => timestamp::write(*time, self.ty, self.zone, f),
             Value::Interval(interval) => interval::write(*interval, f),
             Value::Array(items) => array::write(items, self.ty.element(), self.zone, f),

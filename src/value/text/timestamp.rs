@@ -45,6 +45,17 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Timest
     }
 }
 
+/// A time of day, as microseconds since midnight.
+pub fn parse_time(text: &str) -> Result<i64> {
+    let (mut fields, mut rest) =
+        (Fields { date: [1970, 1, 1], ..Fields::default() }, text.trim_ascii());
+    let clock = fields
+        .read_clock(&mut rest)
+        .filter(|()| rest.is_empty())
+        .and_then(|()| fields.wall_clock());
+    Ok(Zone::UTC.instant(clock.ok_or_else(|| invalid(text, Type::TIME, "'10:30:00'"))?)?.0)
+}
+
 #[derive(Default)]
 struct Fields<'a> {
     date: [i32; 3],

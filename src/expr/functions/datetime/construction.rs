@@ -6,7 +6,7 @@ use super::{
     TIMESTAMPTZ, WallClock, date_at, midnight, overflow,
 };
 use crate::expr::Context;
-use crate::expr::functions::{Function, strict, typed};
+use crate::expr::functions::{Function, strict};
 use crate::job::{MICROS_PER_DAY, MICROS_PER_SECOND, Timestamp};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::value::{Type, Value, Zone};
@@ -48,7 +48,7 @@ pub static FUNCTIONS: &[Function] = &[
             Zone::UTC.move_to(&offset_or_zone(a[6].text()?)?, time).map(Value::Time)
         },
     ),
-    typed("make_interval", &[INT4, INT4, INT4, INT4, INT4, INT4, FLOAT8], INTERVAL, make_interval)
+    strict("make_interval", &[INT4, INT4, INT4, INT4, INT4, INT4, FLOAT8], INTERVAL, make_interval)
         .named(&["years", "months", "weeks", "days", "hours", "mins", "secs"]),
 ];
 
@@ -130,8 +130,8 @@ fn make_timestamp(fields: &[Value]) -> Result<Timestamp> {
     Timestamp::checked(make_date(fields)?.0.checked_add(make_time(&fields[3..])?))
 }
 
-fn make_interval(arguments: &[Value], _: &[Type], _: &Context) -> Result<Value> {
-    let given = |index: usize| arguments.get(index).and_then(Value::non_null);
+fn make_interval(arguments: &[Value], _: &Context) -> Result<Value> {
+    let given = |index: usize| arguments.get(index);
     let int = |index: usize| given(index).map_or(Ok(0), Value::int).map(i128::from);
     let seconds = given(6).map_or(Ok(0.0), Value::float)?;
     let minutes = int(4)? * 60 + int(5)?;

@@ -154,7 +154,11 @@ fn calendar_number(pattern: Pattern, clock: &WallClock, fields: &Fields) -> Opti
         "IDDD" => ((iso_week - 1) * 7 + iso_day, 3),
         "ID" => (iso_day, 1),
         "Y,YYY" => {
-            return Some(with_ordinal(pattern, format!("{},{:03}", year / 1000, year % 1000), year));
+            return Some(with_ordinal(
+                pattern,
+                format!("{},{:03}", year / 1000, year % 1000),
+                year,
+            ));
         }
         _ => return None,
     };

@@ -42,7 +42,6 @@ pub static FUNCTIONS: &[Function] = &[
     set("generate_series", &[Type::INT4; 3], Type::INT4, |a, _| series(a)),
     set("generate_series", &[Type::INT8; 2], Type::INT8, |a, _| series(a)),
     set("generate_series", &[Type::INT8; 3], Type::INT8, |a, _| series(a)),
-    strict("pg_size_pretty", &[Type::INT8], Type::TEXT, |a, _| Ok(pretty_size(a[0].int()?).into())),
 ];
 
 fn divisor(a: &[Value]) -> Result<i64> {
@@ -61,19 +60,4 @@ fn series(a: &[Value]) -> Result<Values> {
     let numbers = std::iter::successors(Some(start), move |number| number.checked_add(step))
         .take_while(move |&number| if step > 0 { number <= stop } else { number >= stop });
     Ok(Box::new(numbers.map(|number| Ok(Value::Int(number)))))
-}
-
-fn pretty_size(bytes: i64) -> String {
-    const LIMIT: u64 = 10 * 1024;
-    if bytes.unsigned_abs() < LIMIT {
-        return format!("{bytes} bytes");
-    }
-    // Counting in halves of the unit keeps the bit that decides the rounding.
-    let (mut halves, mut unit) = (bytes / 512, "kB");
-    for larger in ["MB", "GB", "TB", "PB"] {
-        if halves.unsigned_abs() >= 2 * LIMIT - 1 {
-            (halves, unit) = (halves / 1024, larger);
-        }
-    }
-    format!("{} {unit}", (halves + halves.signum()) / 2)
 }

@@ -6,8 +6,6 @@ mod format;
 mod quote;
 mod slice;
 
-pub use quote::quote_ident;
-
 pub(super) use format::{append, append_shown};
 pub(super) use slice::{byte_offset, collect_array};
 

@@ -1,0 +1,319 @@
+//! Calls of aggregate and window functions. Each is moved out of its expression into a slot.
+
+use crate::dialect::bind::{Binder, names, refuse_clauses};
+use crate::expr::functions::aggregates::Aggregate;
+use crate::expr::functions::{Body, Function};
+use crate::expr::{Expr, Kind, Slots};
+use crate::plan::{Call, FrameBound, FrameUnits, SortKey, Window};
+use crate::refusal::{Refusal, Result, SqlState, quoted};
+use crate::value::{Coercion, Type};
+use sqlparser::ast::{self, FunctionArgumentClause, FunctionArguments, WindowFrameBound};
+
+fn misuse(message: String) -> Refusal {
+    Refusal::new(SqlState::WRONG_OBJECT_TYPE, message, "Check how PostgreSQL calls this function.")
+}
+
+fn bad_window(message: impl Into<String>) -> Refusal {
+    Refusal::new(
+        SqlState::WINDOWING_ERROR,
+        message,
+        "Compute the window in a subquery's select list, over a frame that runs forwards.",
+    )
+}
+
+impl Binder {
+    pub(super) fn check_aggregate_allowed(&mut self) -> Result<()> {
+        self.level().plain_clause.map_or(Ok(()), |clause| {
+            let message = format!("aggregate functions are not allowed in {clause}");
+            Err(Refusal::new(SqlState::GROUPING_ERROR, message, "Use HAVING, or a subquery."))
+        })
+    }
+
+    pub(super) fn aggregate(
+        &mut self,
+        name: &str,
+        call: &ast::Function,
+        given: &[ast::FunctionArg],
+    ) -> Result<Expr> {
+        let level = self.level();
+        let (clause, allows_sets, windows) =
+            (level.plain_clause, std::mem::take(&mut level.allows_sets), level.windows.len());
+        match (&call.over, clause) {
+            (Some(_), Some(clause)) => {
+                return Err(bad_window(format!("window functions are not allowed in {clause}")));
+            }
+            (Some(_), None) => {}
+            (None, _) => {
+                self.check_aggregate_allowed()?;
+                self.level().plain_clause = Some("the arguments of an aggregate");
+            }
+        }
+        let bound = self.aggregate_call(name, call, given)?;
+        let (ty, slot) = (bound.returns, self.slot()?);
+        let window =
+            call.over.as_ref().map(|over| self.window(slot, bound.clone(), over)).transpose()?;
+        let own = self.own_slots();
+        let level = self.level();
+        (level.plain_clause, level.allows_sets) = (clause, allows_sets);
+        if level.windows.len() > windows {
+            return Err(bad_window("window function calls cannot be nested"));
+        }
+        if let Some(window) = window {
+            let same = level
+                .windows
+                .iter()
+                .find(|known| **known == Window { slot: known.slot, ..window.clone() })
+                .map(|known| known.slot);
+            level.windows.extend(same.is_none().then_some(window));
+            return Ok(Expr::column(same.unwrap_or(slot), ty));
+        }
+        if bound.exprs().any(|expr| expr.slots().next().is_some())
+            && !bound.exprs().any(|expr| expr.reads_any(&own))
+        {
+            return Err(Refusal::unsupported(
+                "an aggregate of only an outer query's columns",
+                "Compute it in the outer query.",
+            ));
+        }
+        let same =
+            level.aggregates.iter().find(|(_, known)| *known == bound).map(|&(slot, _)| slot);
+        level.aggregates.extend(same.is_none().then_some((slot, bound)));
+        Ok(Expr::column(same.unwrap_or(slot), ty))
+    }
+
+    /// The slots of the innermost query's FROM that have been named so far.
+    pub(in crate::dialect::bind) fn own_slots(&mut self) -> Slots {
+        use crate::dialect::bind::scope::Origin;
+        let ranges = self.level().scope.ranges.clone();
+        let slots = ranges.iter().flat_map(|range| &range.columns).flat_map(|column| match &column
+            .origin
+        {
+            Origin::Table { scan, .. } => {
+                self.layout.scans[*scan].columns.iter().map(|&(_, slot)| slot).collect::<Vec<_>>()
+            }
+            Origin::Value(expr) => expr.slots().collect(),
+        });
+        slots.collect()
+    }
+
+    fn aggregate_call(
+        &mut self,
+        name: &str,
+        call: &ast::Function,
+        given: &[ast::FunctionArg],
+    ) -> Result<Call> {
+        let (is_distinct, order) = match &call.args {
+            FunctionArguments::List(list) => (
+                list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct),
+                match &list.clauses[..] {
+                    [] => &call.within_group[..],
+                    [FunctionArgumentClause::OrderBy(order)] if call.within_group.is_empty() => {
+                        order
+                    }
+                    _ => {
+                        return Err(Refusal::unsupported(
+                            "this clause in a call",
+                            "Use ORDER BY, FILTER or WITHIN GROUP.",
+                        ));
+                    }
+                },
+            ),
+            _ => (false, &[][..]),
+        };
+        let mut arguments = self.arguments(name, given)?;
+        let order = self.sort_keys(order)?;
+        arguments.extend(
+            order.iter().filter(|_| !call.within_group.is_empty()).map(|key| key.expr.clone()),
+        );
+        let Expr { kind: Kind::Call(function @ Function { body, .. }), ty, args } =
+            self.bare_call(name, arguments)?
+        else {
+            return Err(Refusal::internal("a call was bound as something else"));
+        };
+        if matches!(body, Body::Aggregate(Aggregate::OrderedSet(_))) == call.within_group.is_empty()
+        {
+            return Err(misuse(format!("WITHIN GROUP does not fit {name}")));
+        }
+        if matches!(body, Body::Window) && call.over.is_none() {
+            return Err(misuse(format!("window function {name} requires an OVER clause")));
+        }
+        if is_distinct || ["min", "max"].contains(&name) {
+            super::comparison_type(args.first().map(|arg| arg.ty), "<")?;
+        }
+        let is_windowed = call.over.is_some();
+        let clauses = [
+            (call.null_treatment.is_some(), "IGNORE NULLS"),
+            (
+                is_windowed && (is_distinct || !order.is_empty()),
+                "DISTINCT or ORDER BY in a window function",
+            ),
+        ];
+        refuse_clauses(&clauses, "Use a subquery.")?;
+        let filter =
+            call.filter.as_ref().map(|filter| self.condition(filter, "FILTER")).transpose()?;
+        refuse_clauses(
+            &[(matches!(body, Body::Window) && filter.is_some(), "FILTER on a window function")],
+            "Use it on an aggregate.",
+        )?;
+        Ok(Call { function, returns: ty, args: args.to_vec(), is_distinct, order, filter })
+    }
+
+    fn sort_keys(&mut self, order: &[ast::OrderByExpr]) -> Result<Vec<SortKey>> {
+        order
+            .iter()
+            .map(|key| self.expr(&key.expr).and_then(|expr| self.sort_key(expr, key)))
+            .collect()
+    }
+
+    pub(in crate::dialect::bind) fn sort_key(
+        &mut self,
+        expr: Expr,
+        key: &ast::OrderByExpr,
+    ) -> Result<SortKey> {
+        refuse_clauses(
+            &[(matches!(key.options.sort, Some(ast::OrderBySort::Using(_))), "ORDER BY ... USING")],
+            "Use ASC or DESC.",
+        )?;
+        let is_descending = key.options.sort == Some(ast::OrderBySort::Desc);
+        Ok(SortKey {
+            expr: self.key(expr)?,
+            is_descending,
+            nulls_first: key.options.nulls_first.unwrap_or(is_descending),
+        })
+    }
+
+    /// A value that rows are sorted or told apart by.
+    pub(in crate::dialect::bind) fn key(&mut self, expr: Expr) -> Result<Expr> {
+        super::comparison_type([expr.ty], "=")?;
+        self.typed(expr)
+    }
+
+    fn window(&mut self, slot: usize, call: Call, over: &ast::WindowType) -> Result<Window> {
+        let spec = match over {
+            ast::WindowType::WindowSpec(spec) => self.whole_window(spec.clone())?,
+            ast::WindowType::NamedWindow(name) => self.named_window(name)?,
+        };
+        let partition = spec
+            .partition_by
+            .iter()
+            .map(|expr| self.expr(expr).and_then(|expr| self.key(expr)))
+            .collect::<Result<_>>()?;
+        let order = self.sort_keys(&spec.order_by)?;
+        let (units, bounds) = match &spec.window_frame {
+            None => (FrameUnits::Range, [FrameBound::Preceding(None), FrameBound::CurrentRow]),
+            Some(frame) => {
+                let units = match frame.units {
+                    ast::WindowFrameUnits::Rows => FrameUnits::Rows,
+                    ast::WindowFrameUnits::Range => FrameUnits::Range,
+                    ast::WindowFrameUnits::Groups => FrameUnits::Groups,
+                };
+                let end = frame.end_bound.as_ref().unwrap_or(&WindowFrameBound::CurrentRow);
+                (
+                    units,
+                    [
+                        self.frame_bound(&frame.start_bound, units, &order)?,
+                        self.frame_bound(end, units, &order)?,
+                    ],
+                )
+            }
+        };
+        use FrameBound::{CurrentRow, Following, Preceding};
+        if matches!(
+            bounds,
+            [Following(None), _]
+                | [_, Preceding(None)]
+                | [CurrentRow, Preceding(_)]
+                | [Following(_), Preceding(_) | CurrentRow]
+        ) {
+            return Err(bad_window("the frame ends before it starts"));
+        }
+        let counted = call
+            .args
+            .get(usize::from(call.function.name != "ntile"))
+            .filter(|_| matches!(call.function.body, Body::Window));
+        refuse_clauses(
+            &[(
+                counted.is_some_and(|count| count.slots().next().is_some()),
+                "a window function's count that differs by row",
+            )],
+            "Use a constant.",
+        )?;
+        Ok(Window { slot, call, partition, order, units, bounds })
+    }
+
+    fn frame_bound(
+        &mut self,
+        bound: &WindowFrameBound,
+        units: FrameUnits,
+        order: &[SortKey],
+    ) -> Result<FrameBound> {
+        let mut offset = |given: &Option<Box<ast::Expr>>| {
+            let Some(given) = given else { return Ok(None) };
+            let ty = match (units, order) {
+                (FrameUnits::Rows | FrameUnits::Groups, _) => Type::INT8,
+                (_, [key]) if key.expr.ty.is_integer() => Type::INT8,
+                (_, [key]) if key.expr.ty.time_rank().is_some() => Type::INTERVAL,
+                (_, [key]) => {
+                    return Err(Refusal::unsupported(
+                        format!("RANGE with an offset over {}", key.expr.ty),
+                        "Order by an integer or a time.",
+                    ));
+                }
+                _ => {
+                    return Err(bad_window(
+                        "RANGE with offset PRECEDING/FOLLOWING requires exactly one ORDER BY column",
+                    ));
+                }
+            };
+            let offset = self.expr(given)?;
+            refuse_clauses(
+                &[(offset.slots().next().is_some(), "a frame offset that differs by row")],
+                "Use a constant.",
+            )?;
+            self.convert(offset, ty, Coercion::Implicit).map(Some)
+        };
+        Ok(match bound {
+            WindowFrameBound::CurrentRow => FrameBound::CurrentRow,
+            WindowFrameBound::Preceding(given) => FrameBound::Preceding(offset(given)?),
+            WindowFrameBound::Following(given) => FrameBound::Following(offset(given)?),
+        })
+    }
+
+    fn named_window(&mut self, name: &ast::Ident) -> Result<ast::WindowSpec> {
+        let name = names::fold(name);
+        let found = self
+            .level()
+            .named_windows
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, spec)| spec.clone());
+        found.ok_or_else(|| {
+            Refusal::new(
+                SqlState::UNDEFINED_OBJECT,
+                format!("window {} does not exist", quoted(&name)),
+                "Define it in WINDOW.",
+            )
+        })
+    }
+
+    /// With what it takes from the window that it names.
+    pub(in crate::dialect::bind) fn whole_window(
+        &mut self,
+        spec: ast::WindowSpec,
+    ) -> Result<ast::WindowSpec> {
+        let Some(name) = &spec.window_name else { return Ok(spec) };
+        let base = self.named_window(name)?;
+        if !spec.partition_by.is_empty()
+            || base.window_frame.is_some()
+            || (!spec.order_by.is_empty() && !base.order_by.is_empty())
+        {
+            return Err(bad_window("cannot override a clause of another window"));
+        }
+        Ok(ast::WindowSpec {
+            window_name: None,
+            partition_by: base.partition_by,
+            order_by: [base.order_by, spec.order_by].concat(),
+            ..spec
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! Operators, comparisons, and tests against lists and arrays.
+
+use super::literal::{array_of, number};
+use super::{boolean, not_if};
+use crate::dialect::bind::Binder;
+use crate::expr::functions::common_type;
+use crate::expr::{Comparison, Expr, Kind, Test};
+use crate::plan::Purpose;
+use crate::refusal::{Refusal, Result, SqlState};
+use crate::value::{Coercion, Type};
+use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
+
+pub fn symbol(op: &BinaryOperator) -> String {
+    match op {
+        BinaryOperator::PGCustomBinaryOperator(parts) => parts.last().cloned().unwrap_or_default(),
+        other => other.to_string(),
+    }
+}
+
+/// The type in which these are compared.
+pub fn comparison_type(types: impl IntoIterator<Item = Type>, symbol: &str) -> Result<Type> {
+    let plain = |ty: Type| match ty {
+        _ if ty.is_named_oid() => Type::OID,
+        Type::VARCHAR | Type::NAME => Type::TEXT,
+        _ => ty,
+    };
+    let common = common_type(types.into_iter().map(plain));
+    common.and_then(|ty| if ty.is_comparable() { Ok(ty) } else { Err((ty, ty)) }).map_err(
+        |(a, b)| {
+            let message = format!("operator does not exist: {a} {symbol} {b}");
+            Refusal::new(
+                SqlState::UNDEFINED_FUNCTION,
+                message,
+                "Cast one side, so that both have a type that can be compared.",
+            )
+        },
+    )
+}
+
+impl Binder {
+    pub(super) fn binary(
+        &mut self,
+        left: &ast::Expr,
+        symbol: &str,
+        right: &ast::Expr,
+    ) -> Result<Expr> {
+        if let (ast::Expr::Tuple(left), ast::Expr::Tuple(right)) = (left, right) {
+            return self.compare_rows(left, symbol, right);
+        }
+        let (left, right) = (self.expr(left)?, self.expr(right)?);
+        self.operate(left, symbol, right)
+    }
+
+    pub(in crate::dialect::bind) fn operate(
+        &mut self,
+        left: Expr,
+        symbol: &str,
+        right: Expr,
+    ) -> Result<Expr> {
+        if let Some(comparison) = Comparison::from_symbol(symbol) {
+            return Ok(boolean(
+                Kind::Compare(comparison),
+                self.comparable(vec![left, right], symbol)?,
+            ));
+        }
+        let mut operands = vec![left, right];
+        let is_text = |expr: &Expr| {
+            expr.ty.is_string()
+                || (expr.ty == Type::UNKNOWN
+                    && !operands.iter().any(|other| other.ty == Type::JSONB))
+        };
+        if symbol == "||"
+            && operands.iter().any(is_text)
+            && operands.iter().all(|operand| !operand.ty.is_array)
+        {
+            operands = operands
+                .into_iter()
+                .map(|operand| self.convert(operand, Type::TEXT, Coercion::Explicit))
+                .collect::<Result<_>>()?;
+        }
+        self.call(symbol, operands)
+    }
+
+    pub(super) fn comparable(&mut self, exprs: Vec<Expr>, symbol: &str) -> Result<Vec<Expr>> {
+        let ty = comparison_type(exprs.iter().map(|expr| expr.ty), symbol)?;
+        exprs.into_iter().map(|expr| self.convert(expr, ty, Coercion::Implicit)).collect()
+    }
+
+    /// Rows are ordered by their first fields that differ.
+    fn compare_rows(
+        &mut self,
+        left: &[ast::Expr],
+        symbol: &str,
+        right: &[ast::Expr],
+    ) -> Result<Expr> {
+        if left.len() != right.len() || Comparison::from_symbol(symbol).is_none() {
+            return Err(Refusal::new(
+                SqlState::SYNTAX_ERROR,
+                "unequal number of entries in row expressions",
+                "Compare rows of one length.",
+            ));
+        }
+        let mut pairs = left.iter().zip(right).rev();
+        let Some((a, b)) = pairs.next() else {
+            return Err(Refusal::unsupported("an empty row", "Give it a field."));
+        };
+        let last = self.binary(a, symbol, b)?;
+        pairs.try_fold(last, |rest, (a, b)| {
+            let (a, b) = (self.expr(a)?, self.expr(b)?);
+            let copies = (self.copy(&a)?, self.copy(&b)?);
+            let goes_on =
+                boolean(Kind::And, [self.operate(copies.0, "=", copies.1)?, rest.clone()]);
+            Ok(match symbol {
+                "=" => goes_on,
+                "<>" => boolean(Kind::Or, [self.operate(a, symbol, b)?, rest]),
+                _ => boolean(Kind::Or, [self.operate(a, &symbol[..1], b)?, goes_on]),
+            })
+        })
+    }
+
+    pub(super) fn unary(&mut self, op: UnaryOperator, operand: &ast::Expr) -> Result<Expr> {
+        match (op, operand) {
+            (UnaryOperator::Not, _) => Ok(not_if(true, self.condition(operand, "NOT")?)),
+            (
+                UnaryOperator::Minus,
+                ast::Expr::Value(ast::ValueWithSpan {
+                    value: ast::Value::Number(digits, _), ..
+                }),
+            ) => number(&format!("-{digits}")),
+            // To PostgreSQL, -2 ^ 2 is 4.
+            (
+                UnaryOperator::Minus,
+                ast::Expr::BinaryOp { left, op: BinaryOperator::PGExp, right },
+            ) => {
+                let (base, exponent) = (self.unary(op, left)?, self.expr(right)?);
+                self.call("^", vec![base, exponent])
+            }
+            _ => {
+                let operand = self.expr(operand)?;
+                self.call(
+                    &if op == UnaryOperator::PGAbs { "abs".into() } else { op.to_string() },
+                    vec![operand],
+                )
+            }
+        }
+    }
+
+    pub(super) fn in_list(&mut self, tested: &ast::Expr, list: &[ast::Expr]) -> Result<Expr> {
+        let mut items = if matches!(tested, ast::Expr::Tuple(_)) {
+            Vec::new()
+        } else {
+            self.exprs([tested].into_iter().chain(list))?
+        };
+        if items.first().is_none_or(|tested| tested.ty.is_array) {
+            return Ok(boolean(
+                Kind::Or,
+                list.iter()
+                    .map(|item| self.binary(tested, "=", item))
+                    .collect::<Result<Vec<_>>>()?,
+            ));
+        }
+        items = self.comparable(items, "=")?;
+        let tested = items.remove(0);
+        let test = Kind::Quantified { test: Test::Compare(Comparison::Equal), is_all: false };
+        Ok(boolean(test, [tested.clone(), array_of(tested.ty, items)]))
+    }
+
+    pub(super) fn quantified(
+        &mut self,
+        left: &ast::Expr,
+        symbol: &str,
+        right: &ast::Expr,
+        is_all: bool,
+    ) -> Result<Expr> {
+        let array = match (right, symbol, is_all) {
+            (ast::Expr::Subquery(query), "=", false) | (ast::Expr::Subquery(query), "<>", true) => {
+                return Ok(not_if(is_all, self.in_subquery(left, query)?));
+            }
+            (ast::Expr::Subquery(query), ..) => self.subquery(query, Purpose::Array)?,
+            _ => self.expr(right)?,
+        };
+        if !array.ty.is_array && array.ty != Type::UNKNOWN {
+            return Err(Refusal::new(
+                SqlState::WRONG_OBJECT_TYPE,
+                "op ANY/ALL (array) requires array on right side",
+                "Use IN for a list.",
+            ));
+        }
+        // The operator is chosen for one item, and then applied to each.
+        let (left, item) =
+            (self.expr(left)?, Expr::constant(crate::value::Value::Null, array.ty.element()));
+        let sample = self.operate(left, symbol, item)?;
+        let test = match sample.kind {
+            Kind::Compare(comparison) if !sample.args[1].ty.is_array => Test::Compare(comparison),
+            Kind::Call(function) if sample.ty == Type::BOOL => Test::Call(function),
+            _ => {
+                return Err(Refusal::new(
+                    SqlState::WRONG_OBJECT_TYPE,
+                    "op ANY/ALL (array) requires operator to yield boolean",
+                    "Use a comparison.",
+                ));
+            }
+        };
+        let array = self.convert(array, sample.args[1].ty.array(), Coercion::Implicit)?;
+        Ok(boolean(Kind::Quantified { test, is_all }, [sample.args[0].clone(), array]))
+    }
+}

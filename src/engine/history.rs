@@ -1,0 +1,54 @@
+//! What each step in a job's life adds to `job_history`.
+
+use super::Engine;
+use crate::job::{Activity, Change, Job, Outcome, Period, Phase, Progress, Spec, Timestamp};
+use crate::store::{Records, Result};
+
+impl<R: Records> Engine<R> {
+    pub(super) fn count(&mut self, now: Timestamp, spec: &Spec, activity: Activity) -> Result<()> {
+        self.apply(now, Change::Count(Period::of(spec, now), activity))
+    }
+
+    pub(super) fn count_taken(&mut self, now: Timestamp, job: &Job) -> Result<()> {
+        let due =
+            Some(job.progress.run_at).filter(|due| due.is_finite()).unwrap_or(job.spec.created_at);
+        self.count(
+            now,
+            &job.spec,
+            Activity {
+                taken: 1,
+                wait_seconds: now.since(due).as_secs_f64(),
+                ..Activity::default()
+            },
+        )
+    }
+
+    /// `after` is `None` if the job is deleted.
+    pub(super) fn count_step(
+        &mut self,
+        now: Timestamp,
+        before: &Job,
+        after: Option<&Progress>,
+    ) -> Result<()> {
+        let phase = after.map(|after| &after.phase);
+        let became = |wanted| {
+            let is_now =
+                matches!(phase, Some(Phase::Finished { outcome, .. }) if *outcome == wanted);
+            u64::from(is_now && before.finished().is_none_or(|(outcome, _)| outcome != wanted))
+        };
+        let ended = before.delivery().filter(|_| !matches!(phase, Some(Phase::InFlight(_))));
+        let activity = Activity {
+            completed: became(Outcome::Completed),
+            failed: u64::from(after.is_some_and(|after| after.errors > before.progress.errors)),
+            dead: became(Outcome::Dead),
+            cancelled: became(Outcome::Cancelled),
+            run_seconds: ended.map_or(0.0, |delivery| now.since(delivery.taken_at).as_secs_f64()),
+            ..Activity::default()
+        };
+        if activity == Activity::default() {
+            Ok(())
+        } else {
+            self.count(now, &before.spec, activity)
+        }
+    }
+}

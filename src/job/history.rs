@@ -1,0 +1,49 @@
+//! What happened to the jobs of one queue and type in one minute: a row of `job_history`.
+
+use super::{MICROS_PER_DAY, MICROS_PER_SECOND, QueueName, Spec, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Period {
+    pub minute: Timestamp,
+    pub queue: QueueName,
+    pub kind: Arc<str>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub enqueued: u64,
+    pub taken: u64,
+    pub completed: u64,
+    pub failed: u64,
+    pub dead: u64,
+    pub cancelled: u64,
+    pub wait_seconds: f64,
+    pub run_seconds: f64,
+}
+
+impl Period {
+    pub fn of(spec: &Spec, now: Timestamp) -> Self {
+        let minute = Timestamp(now.0 - now.0.rem_euclid(60 * MICROS_PER_SECOND));
+        Self { minute, queue: spec.queue.clone(), kind: spec.kind.clone() }
+    }
+
+    /// Minutes before this are no longer kept.
+    pub fn horizon(now: Timestamp) -> Timestamp {
+        Timestamp(now.0.saturating_sub(30 * MICROS_PER_DAY))
+    }
+}
+
+impl std::ops::AddAssign for Activity {
+    fn add_assign(&mut self, more: Self) {
+        self.enqueued += more.enqueued;
+        self.taken += more.taken;
+        self.completed += more.completed;
+        self.failed += more.failed;
+        self.dead += more.dead;
+        self.cancelled += more.cancelled;
+        self.wait_seconds += more.wait_seconds;
+        self.run_seconds += more.run_seconds;
+    }
+}
