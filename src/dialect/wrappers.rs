@@ -122,7 +122,10 @@ fn explain_options(cursor: &mut Cursor) -> Result<bool> {
                 is_analyzed = crate::value::text::parse_bool(&value) == Some(true)
             }
             "format" if value != "text" => {
-                return Err(Refusal::unsupported(format!("EXPLAIN in {value}"), "Use FORMAT TEXT."));
+                return Err(Refusal::unsupported(
+                    format!("EXPLAIN in {value}"),
+                    "Use FORMAT TEXT.",
+                ));
             }
             _ => {}
         }

@@ -35,6 +35,7 @@ use crate::job::{BlobField, ClientId, Epoch, IdSet, Job, JobId, JobRow, QueueNam
 use crate::store::{Batch, Overlay, Records, Result, Tally};
 use clients::Clients;
 use index::Index;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -60,6 +61,8 @@ pub struct Engine<R> {
     random: fastrand::Rng,
     /// Until the unfinished jobs are back in the index, only enqueueing is sound.
     restoring: bool,
+    /// Those whose take waits only because its jobs are withheld.
+    held_up: BTreeSet<ClientId>,
     events: Vec<(ClientId, Event)>,
 }
 
@@ -75,6 +78,7 @@ impl<R: Records> Engine<R> {
             id_ceiling: start.next_id.0,
             random: fastrand::Rng::with_seed(start.seed),
             restoring: true,
+            held_up: BTreeSet::new(),
             events: Vec::new(),
         }
     }
@@ -118,7 +122,7 @@ impl<R: Records> Engine<R> {
             )),
             Command::OldestReady => Some(Reply::OldestReady(self.index.oldest_ready())),
             Command::Withhold(ids) => {
-                self.index.withhold(client, ids);
+                self.withhold(now, client, ids)?;
                 Some(Reply::Done)
             }
             Command::Subscribe(subscription) => {
@@ -130,9 +134,7 @@ impl<R: Records> Engine<R> {
                 Some(Reply::Done)
             }
             Command::StopWaiting => {
-                if self.clients.stop_waiting(client).is_some() {
-                    self.events.push((client, Event::Taken(Vec::new())));
-                }
+                self.stop_waiting(client);
                 Some(Reply::Done)
             }
             Command::LoseHeld => {
@@ -142,7 +144,7 @@ impl<R: Records> Engine<R> {
             Command::Disconnect => {
                 self.lose_held(now, client, "the worker's connection ended")?;
                 self.clients.remove(client);
-                self.index.withhold(client, IdSet::default());
+                self.withhold(now, client, IdSet::default())?;
                 Some(Reply::Done)
             }
         };

@@ -1,9 +1,9 @@
 //! Handing the most urgent ready jobs to a worker.
 
-use super::{Engine, Scope, Take};
+use super::{Engine, Event, Scope, Take};
 use crate::job::{
-    BlobField, Change, ClientId, Delivery, Holder, Job, JobId, QueueName, Stamp, Status, Tenure,
-    Timestamp,
+    BlobField, Change, ClientId, Delivery, Holder, IdSet, Job, JobId, QueueName, Stamp, Status,
+    Tenure, Timestamp,
 };
 use crate::store::{Records, Result};
 use std::cmp::Reverse;
@@ -36,11 +36,37 @@ impl<R: Records> Engine<R> {
         take: Take,
     ) -> Result<Option<Vec<Job>>> {
         let jobs = self.take_ready(now, client, &take)?;
-        if jobs.is_empty() && take.wait && take.limit > 0 {
+        // No rows would tell the worker that the queue is empty, so it waits out an edit instead.
+        if jobs.is_empty()
+            && take.limit > 0
+            && (take.wait || self.index.withholds_from(&take.scope))
+        {
+            self.held_up.extend((!take.wait).then_some(client));
             self.clients.start_waiting(client, take);
             return Ok(None);
         }
         Ok(Some(jobs))
+    }
+
+    pub(super) fn withhold(&mut self, now: Timestamp, client: ClientId, ids: IdSet) -> Result<()> {
+        self.index.withhold(client, ids);
+        self.dispatch(now)?;
+        for client in std::mem::take(&mut self.held_up) {
+            match self.clients.waiting_take(client).filter(|take| !take.wait) {
+                Some(take) if self.index.withholds_from(&take.scope) => {
+                    self.held_up.extend([client])
+                }
+                Some(_) => self.stop_waiting(client),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn stop_waiting(&mut self, client: ClientId) {
+        if self.clients.stop_waiting(client).is_some() {
+            self.events.push((client, Event::Taken(Vec::new())));
+        }
     }
 
     pub(super) fn take_ready(

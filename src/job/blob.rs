@@ -9,8 +9,13 @@ use std::sync::Arc;
 /// Keeping it apart means that taking or finishing a job never copies its payload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Blob {
-    Inline(Arc<str>),
+    Inline(#[serde(deserialize_with = "shared_text")] Arc<str>),
     Apart,
+}
+
+/// serde's own way goes through a `String`, which costs a second allocation and copy.
+pub fn shared_text<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Arc<str>, D::Error> {
+    <&str>::deserialize(from).map(Arc::from)
 }
 
 impl Blob {

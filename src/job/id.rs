@@ -26,7 +26,7 @@ impl fmt::Display for JobId {
 
 /// A queue exists as soon as it is named.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct QueueName(pub Arc<str>);
+pub struct QueueName(#[serde(deserialize_with = "super::shared_text")] pub Arc<str>);
 
 impl QueueName {
     pub fn as_str(&self) -> &str {

@@ -14,7 +14,7 @@ mod status;
 mod time;
 
 pub use backoff::Backoff;
-pub use blob::{Blob, BlobField};
+pub use blob::{Blob, BlobField, shared_text};
 pub use change::{Change, JobError};
 pub use delivery::{ClientId, Delivery, Holder, Lapse, Tenure};
 pub use history::{Activity, Period};

@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 pub struct Spec {
     pub queue: QueueName,
     /// The `type` column.
+    #[serde(deserialize_with = "super::shared_text")]
     pub kind: Arc<str>,
     pub priority: i32,
     pub max_attempts: u32,

@@ -132,7 +132,9 @@ impl Queries {
 
 impl Drop for Queries {
     fn drop(&mut self) {
-        self.threads.take().map(tokio::runtime::Runtime::shutdown_background);
+        if let Some(threads) = self.threads.take() {
+            threads.shutdown_background();
+        }
     }
 }
 

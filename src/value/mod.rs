@@ -34,7 +34,7 @@ pub enum Value {
     Float(f64),
     Numeric(#[serde(with = "plain_digits")] Arc<BigDecimal>),
     /// JSON too, as it was written. A `record` is a JSON object of its fields.
-    Text(Arc<str>),
+    Text(#[serde(deserialize_with = "crate::job::shared_text")] Arc<str>),
     /// A `timestamp` is held as if it were in UTC, and a `date` as its midnight.
     Time(Timestamp),
     Interval(Interval),

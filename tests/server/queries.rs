@@ -175,7 +175,8 @@ async fn bulk_updates_that_race_workers_lose_nothing() {
             }
         }
     };
-    let (first, second, rounds, other_rounds) = tokio::join!(work(), work(), edit(), edit());
+    let (first, second, rounds, other_rounds) =
+        crate::support::soon(async { tokio::join!(work(), work(), edit(), edit()) }).await;
     assert_eq!(first + second, JOBS);
     let read =
         "SELECT status, priority, result::text = id::text, count(*) FROM jobs GROUP BY 1, 2, 3";

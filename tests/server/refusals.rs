@@ -38,6 +38,9 @@ const CASES: &[(&str, &str)] = &[
     ("0A000", "SELECT id FROM jobs WHERE priority > 1 FOR TAKE WAIT 1"),
     ("0A000", "SELECT id FROM jobs FOR UPDATE SKIP LOCKED"),
     ("0A000", "BEGIN ISOLATION LEVEL SERIALIZABLE"),
+    ("0A000", "WITH t AS (SELECT random() AS r) SELECT a.r = b.r FROM t a, t b"),
+    ("0A000", "WITH gone AS (DELETE FROM jobs RETURNING id) SELECT 1"),
+    ("0A000", "SELECT 1 BETWEEN SYMMETRIC 2 AND 0"),
     ("0A000", "CREATE TABLE t (n integer)"),
 ];
 

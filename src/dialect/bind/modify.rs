@@ -123,7 +123,7 @@ impl Binder {
         let target = self.table_factor(factor, &Scope::default())?;
         self.ctes = ctes;
         let id = self.read(&target.1.columns[0])?;
-        let (mut relation, scope) = self.from_list(others, Some(target))?;
+        let (mut relation, scope) = self.sources(others, Some(target))?;
         if let Some(condition) = condition {
             let condition =
                 self.within(&scope, "WHERE", |binder| binder.condition(condition, "WHERE"))?;

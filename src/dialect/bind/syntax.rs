@@ -8,6 +8,24 @@ use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+/// Valid in PostgreSQL, so refused as unsupported and not as bad syntax.
+const UNKNOWN_TO_THE_PARSER: &[[&str; 2]] = &[
+    ["between", "symmetric"],
+    ["exclude", "current"],
+    ["exclude", "group"],
+    ["exclude", "ties"],
+    ["exclude", "no"],
+    ["rows", "from"],
+    ["current", "of"],
+    ["by", "distinct"],
+    ["search", "depth"],
+    ["search", "breadth"],
+    ["for", "key"],
+    ["no", "key"],
+    ["overriding", "system"],
+    ["overriding", "user"],
+];
+
 pub struct Parsed {
     pub statement: ast::Statement,
     pub take: Option<TakeClause>,
@@ -106,6 +124,16 @@ fn run<T>(
 fn explain(parser: &Parser, text: &str) -> Refusal {
     let mut tokens =
         (0..).map(|at| parser.token_at(at)).take_while(|token| token.token != Token::EOF);
+    let words: Vec<_> = tokens.clone().collect();
+    let comes = |[first, second]: &&[&str; 2]| {
+        words.windows(2).any(|pair| is_word(pair[0], first) && is_word(pair[1], second))
+    };
+    if let Some(form) = UNKNOWN_TO_THE_PARSER.iter().find(comes) {
+        return Refusal::unsupported(
+            form.join(" ").to_uppercase(),
+            "Write the same with plainer SQL.",
+        );
+    }
     let place = text.rfind(" at Line: ").map(|at| &text[at..]);
     let token = place.and_then(|place| tokens.find(|token| token.span.start.to_string() == place));
     let cause =

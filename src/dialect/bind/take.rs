@@ -41,7 +41,7 @@ impl Binder {
             HINT,
         )?;
 
-        let (relation, scope) = self.from_list(&body.from, None)?;
+        let (relation, scope) = self.sources(&body.from, None)?;
         let is_jobs = matches!(body.from[0].relation, ast::TableFactor::Table { .. })
             && scope
                 .columns

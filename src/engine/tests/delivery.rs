@@ -98,6 +98,19 @@ fn withheld_jobs_keep_their_place_and_hold_up_no_others() {
 }
 
 #[test]
+fn a_take_waits_out_an_edit_and_is_never_told_that_a_full_queue_is_empty() {
+    let mut rig = Rig::new();
+    let (id, editor) = (rig.enqueue(), ClientId(9));
+    rig.ask(editor, Command::Withhold([id].into_iter().collect()));
+    assert_eq!([ANN, BOB].map(|client| rig.take_with(client, |_| {})), [None, None]);
+    rig.ask(editor, Command::Withhold(IdSet::default()));
+    let events = rig.events();
+    assert!(
+        matches!(&events[..], [(ANN, Event::Taken(one)), (BOB, Event::Taken(none))] if one[0].id == id && none.is_empty())
+    );
+}
+
+#[test]
 fn a_worker_hears_when_its_job_is_taken_away() {
     let mut rig = Rig::new();
     rig.connect(ANN, |wish| wish.revocations = true);

@@ -7,7 +7,7 @@ const PREFIXES: &[&str] = &[
 
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
-    "acos", "asin", "atan", "atan2", "convert_from", "convert_to", "corr", "cos", "cot", "covar_pop", "covar_samp",
+    "acos", "asin", "atan", "atan2", "convert_from", "convert_to", "cos", "cot", "covar_pop", "covar_samp",
     "current_time", "currval", "decode", "degrees", "encode", "factorial", "gcd", "hashtext", "lastval", "lcm",
     "min_scale", "nextval", "normalize", "overlaps", "radians", "scale", "setseed", "setval", "sin",
     "string_to_table", "tan", "timeofday", "to_ascii", "to_number", "trim_array", "trim_scale", "tstzrange",

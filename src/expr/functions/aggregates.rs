@@ -106,6 +106,11 @@ pub static FUNCTIONS: &[Function] = with_spreads!([
     fold("bool_and", &[Type::BOOL], Type::BOOL, |a, b, _| Ok((a.bool()? && b.bool()?).into()), same),
     fold("every", &[Type::BOOL], Type::BOOL, |a, b, _| Ok((a.bool()? && b.bool()?).into()), same),
     fold("bool_or", &[Type::BOOL], Type::BOOL, |a, b, _| Ok((a.bool()? || b.bool()?).into()), same),
+    fold("bit_and", &[INT], INT, |a, b, _| Ok((a.int()? & b.int()?).into()), same),
+    fold("bit_and", &[BIG], BIG, |a, b, _| Ok((a.int()? & b.int()?).into()), same),
+    fold("bit_or", &[INT], INT, |a, b, _| Ok((a.int()? | b.int()?).into()), same),
+    fold("bit_or", &[BIG], BIG, |a, b, _| Ok((a.int()? | b.int()?).into()), same),
+    gather("corr", &[FLOAT, FLOAT], FLOAT, correlation),
     gather("array_agg", &[T], T.array(), |rows, _, _| Ok(rows.concat().into())),
     gather("string_agg", &[Type::TEXT, Type::TEXT], Type::TEXT, string_agg),
     gather("json_agg", &[Type::ANY], Type::JSON, json::json_agg),
@@ -211,6 +216,25 @@ fn variance(rows: &[Vec<Value>], is_sample: bool, is_root: bool) -> Result<Value
     let variance = divide_numeric(&spread.with_scale(scale), &(count * freedom).into())?;
     Ok(if is_root { sqrt_numeric(&variance, variance.fractional_digit_count()) } else { variance }
         .into())
+}
+
+fn correlation(rows: Vec<Vec<Value>>, _: &[Type], _: &Context) -> Result<Value> {
+    let (mut seen, mut sums, mut products) = (0.0, [0.0; 2], [0.0; 3]);
+    for row in rows.iter().filter(|row| !row.iter().any(Value::is_null)) {
+        let pair = [row[0].float()?, row[1].float()?];
+        (seen, sums) = (seen + 1.0, [sums[0] + pair[0], sums[1] + pair[1]]);
+        let ([y, x], scale) =
+            ([0, 1].map(|side| pair[side] * seen - sums[side]), 1.0 / (seen * (seen - 1.0)));
+        if seen > 1.0 {
+            products = [
+                products[0] + y * y * scale,
+                products[1] + x * x * scale,
+                products[2] + x * y * scale,
+            ];
+        }
+    }
+    let [yy, xx, xy] = products;
+    Ok((xx != 0.0 && yy != 0.0).then(|| xy / (xx * yy).sqrt()).into())
 }
 
 fn string_agg(rows: Vec<Vec<Value>>, _: &[Type], _: &Context) -> Result<Value> {

@@ -108,7 +108,8 @@ impl State {
                 context,
             ),
             folding => {
-                rows.flatten().try_for_each(|value| whole.fold(call, value.clone(), 1))?;
+                rows.filter_map(|arguments| arguments.first())
+                    .try_for_each(|value| whole.fold(call, value.clone(), 1))?;
                 match folding {
                     Aggregate::Fold { .. } if whole.count == 0 => Ok(Value::Null),
                     Aggregate::Fold { finish, .. } => {

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod expand;
+mod frame;
 mod group;
 mod join;
 mod recurse;

@@ -1,7 +1,6 @@
 //! Window functions. DataFusion sorts the rows, finds each one's frame, and ranks them.
 
 use super::aggregate::State;
-use super::group::accumulating;
 use crate::expr::functions::Body;
 use crate::expr::{Expr, Row, Slots};
 use crate::plan::{FrameBound, FrameUnits, SortKey, Window};
@@ -11,13 +10,12 @@ use crate::query::bridge::{
 use crate::query::{Memory, Rows, Runner};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::value::{Value, Zone};
-use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array};
+use datafusion::arrow::array::{AsArray, Int64Array};
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Field, Float64Type, UInt64Type};
-use datafusion::error::Result as FusionResult;
 use datafusion::functions_window::all_default_window_functions;
 use datafusion::logical_expr::{
-    Accumulator, ColumnarValue, Volatility, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    ColumnarValue, Volatility, WindowFrame, WindowFrameBound, WindowFrameUnits,
     WindowFunctionDefinition, create_udf,
 };
 use datafusion::physical_expr::expressions::lit;
@@ -25,7 +23,6 @@ use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr, ScalarFunctionEx
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{WindowAggExec, create_window_expr};
 use datafusion::scalar::ScalarValue;
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 const PARTITION: usize = 0;
@@ -230,27 +227,6 @@ impl Runner {
         };
         Ok(WindowFrame::new_bounds(units, bound(&window.bounds[0])?, bound(&window.bounds[1])?))
     }
-
-    fn frame_aggregate(
-        &self,
-        window: &Arc<Window>,
-        outer: &Row,
-        memory: Arc<Memory>,
-    ) -> WindowFunctionDefinition {
-        let (runner, window, outer) = (self.clone(), window.clone(), outer.clone());
-        WindowFunctionDefinition::AggregateUDF(accumulating(move || {
-            let (state, rows, result) = Default::default();
-            Box::new(FrameAccumulator {
-                runner: runner.clone(),
-                window: window.clone(),
-                outer: outer.clone(),
-                state,
-                rows,
-                result,
-                memory: memory.clone(),
-            })
-        }))
-    }
 }
 
 fn offset_of(bound: &FrameBound) -> Option<&Expr> {
@@ -292,73 +268,4 @@ fn measured_order(key: &SortKey) -> PhysicalSortExpr {
         Arc::new(call),
         SortOptions { descending: key.is_descending, nulls_first: key.nulls_first },
     )
-}
-
-struct FrameAccumulator {
-    runner: Runner,
-    window: Arc<Window>,
-    outer: Row,
-    state: State,
-    /// The rows of a frame whose start moves. Its state is built again when one leaves.
-    rows: VecDeque<Row>,
-    /// Kept while the frame stays the same.
-    result: Option<ScalarValue>,
-    /// DataFusion keeps every result, and a running `array_agg` makes them ever longer.
-    memory: Arc<Memory>,
-}
-
-impl std::fmt::Debug for FrameAccumulator {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.state.fmt(f)
-    }
-}
-
-impl Accumulator for FrameAccumulator {
-    fn update_batch(&mut self, columns: &[ArrayRef]) -> FusionResult<()> {
-        for packed in (0..columns[0].len()).filter_map(|index| bytes_at(&columns[0], index)) {
-            let mut row = self.outer.clone();
-            unpack_onto(packed, &mut row)?;
-            self.state.add(&self.window.call, &self.runner.context, &row, 1)?;
-            self.rows.extend((self.window.bounds[0] != FrameBound::Preceding(None)).then_some(row));
-            self.result = None;
-        }
-        Ok(())
-    }
-
-    fn retract_batch(&mut self, columns: &[ArrayRef]) -> FusionResult<()> {
-        self.rows.drain(..columns[0].len().min(self.rows.len()));
-        (self.state, self.result) = Default::default();
-        Ok(self
-            .rows
-            .iter()
-            .try_for_each(|row| self.state.add(&self.window.call, &self.runner.context, row, 1))?)
-    }
-
-    fn supports_retract_batch(&self) -> bool {
-        true
-    }
-
-    fn evaluate(&mut self) -> FusionResult<ScalarValue> {
-        self.runner.check_alive()?;
-        let result = match self.result.take() {
-            Some(result) => result,
-            None => ScalarValue::LargeBinary(Some(encode(
-                &self.state.result(&self.window.call, &self.runner.context)?,
-            )?)),
-        };
-        self.memory.grow(2 * result.size())?;
-        Ok(self.result.insert(result).clone())
-    }
-
-    fn state(&mut self) -> FusionResult<Vec<ScalarValue>> {
-        Err(Refusal::internal("a window's state cannot be spilled").into())
-    }
-
-    fn merge_batch(&mut self, _: &[ArrayRef]) -> FusionResult<()> {
-        self.state().map(drop)
-    }
-
-    fn size(&self) -> usize {
-        size_of::<Self>() + self.state.bytes
-    }
 }

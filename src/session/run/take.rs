@@ -161,19 +161,16 @@ impl Session {
 
     /// However the wait ends, the engine has the last word: it may have handed jobs over already.
     async fn await_jobs(&mut self, order: Take, wait: Duration) -> Result<Vec<Job>> {
-        let waits = order.wait;
+        let until = Instant::now().checked_add(wait).filter(|_| order.wait);
         let mut reply = self.engine.ask(Command::Take(order));
-        let mut interruption = None;
-        if waits {
-            tokio::select! {
-                biased;
-                reply = &mut reply => return jobs_of(reply?),
-                () = sleep_until(Instant::now().checked_add(wait)) => {}
-                () = self.interrupt.gone() => {}
-                refusal = self.interruption() => interruption = Some(refusal),
-            }
-            self.engine.tell(Command::StopWaiting);
-        }
+        let interruption = tokio::select! {
+            biased;
+            reply = &mut reply => return jobs_of(reply?),
+            () = sleep_until(until) => None,
+            () = self.interrupt.gone() => None,
+            refusal = self.interruption() => Some(refusal),
+        };
+        self.engine.tell(Command::StopWaiting);
         let jobs = jobs_of(reply.await?)?;
         interruption.filter(|_| jobs.is_empty()).map_or(Ok(jobs), Err)
     }

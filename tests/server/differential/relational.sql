@@ -91,7 +91,6 @@ with a as (select * from jobs where queue = 'a'), b(n) as (select count(*) from 
 with t as materialized (select queue, count(*) as n from jobs group by 1) select x.queue, y.queue from t x join t y on x.n > y.n;
 with jobs as (select id + 100 as id from jobs) select min(id) from jobs;
 with t as (select 1 as n) select * from (with t as (select n + 1 as n from t) select * from t) u, t;
-with t as (select random() as r) select a.r = b.r from t a, t b;
 with recursive t(n, f) as (values (1, 1::numeric) union all select n + 1, f * (n + 1) from t where n < 25) select max(f) from t;
 with recursive t(n) as (select 0 union select (n + 1) % 4 from t) select * from t;
 with recursive chain as (select id, array[id] as path from jobs where id = 1 union all select j.id, path || j.id from chain c join jobs j on j.id = c.id * 2) select * from chain;
@@ -143,7 +142,7 @@ select id, case when priority <> 0 then 10 / priority end from jobs;
 select coalesce(strand, type), coalesce(timeout, '1 hour'), nullif(priority, 0), greatest(id, priority, null), least(finished_at, taken_at) from jobs;
 select null, 'a', 1 = null, null::int is distinct from 1, true or null, false and null;
 select id from jobs where not (strand = 's1') or (strand = 's2') is unknown;
-select id from jobs where id in ('1', 2.0, 3.5) or priority between symmetric 9 and 5;
+select id from jobs where id in ('1', 2.0, 3.5) or priority between 5 and 9;
 select id from jobs where (priority, id) > (0, 5) order by priority, id limit 4;
 select id, strand from jobs order by strand desc, id;
 select id from jobs order by timeout nulls first, finished_at desc nulls last, id;

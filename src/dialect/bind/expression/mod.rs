@@ -7,6 +7,7 @@ mod literal;
 mod operator;
 mod special;
 mod subquery;
+mod window;
 
 pub use convert::type_name;
 pub use operator::comparison_type;

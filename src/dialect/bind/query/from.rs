@@ -17,7 +17,7 @@ pub type Source = (Relation, Scope);
 
 impl Binder {
     /// `first` is the target of an UPDATE or DELETE.
-    pub(in crate::dialect::bind) fn from_list(
+    pub(in crate::dialect::bind) fn sources(
         &mut self,
         list: &[ast::TableWithJoins],
         first: Option<Source>,

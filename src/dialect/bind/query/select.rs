@@ -46,7 +46,7 @@ impl Binder {
             &[(select.into.is_some(), "SELECT INTO"), (is_foreign, "this clause")],
             "jobwire has a fixed schema, and PostgreSQL's syntax.",
         )?;
-        let (mut relation, scope) = self.from_list(&select.from, None)?;
+        let (mut relation, scope) = self.sources(&select.from, None)?;
         if let Some(condition) = &select.selection {
             let condition =
                 self.within(&scope, "WHERE", |binder| binder.condition(condition, "WHERE"))?;

@@ -52,7 +52,7 @@ fn text_bytes(value: &Value) -> usize {
 }
 
 fn items<const IS_JSONB: bool, const AS_TEXT: bool>(a: &[Value], _: &Context) -> Result<Values> {
-    let json: &str = if AS_TEXT { document::<IS_JSONB>(&a[0])? } else { &**a[0].text()? };
+    let json: &str = if AS_TEXT { document::<IS_JSONB>(&a[0])? } else { a[0].text()? };
     match Kind::of(json) {
         Kind::Array => rows(elements(json).map(part::<IS_JSONB, AS_TEXT>)),
         Kind::Object => Err(wrong_kind("cannot extract elements from an object")),
@@ -60,8 +60,10 @@ fn items<const IS_JSONB: bool, const AS_TEXT: bool>(a: &[Value], _: &Context) ->
     }
 }
 
+type Pair<'a> = (Cow<'a, [u8]>, &'a str);
+
 /// Decoded keys with their values, in the order that the type keeps them.
-fn pairs<const IS_JSONB: bool>(value: &Value) -> Result<Vec<(Cow<'_, [u8]>, &str)>> {
+fn pairs<const IS_JSONB: bool>(value: &Value) -> Result<Vec<Pair<'_>>> {
     let json = document::<IS_JSONB>(value)?;
     if Kind::of(json) != Kind::Object {
         return Err(wrong_kind("cannot take the keys of a non-object"));
