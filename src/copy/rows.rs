@@ -6,7 +6,7 @@ use super::job::{self, Failure};
 use super::{Header, Options, advice};
 use crate::engine::NewJob;
 use crate::job::Timestamp;
-use crate::refusal::{Refusal, Result, quoted};
+use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::table::jobs::FIELDS;
 use crate::value::{Value, Zone, text};
 
@@ -183,6 +183,20 @@ impl Rows {
     fn value(&self, column: usize, field: &Field<'_>) -> Result<Value> {
         if self.is_null(column, field) {
             return Ok(Value::Null);
+        }
+        // `welcome, emails` would put a job in the queue " emails", where no worker looks.
+        let is_name = matches!(FIELDS[column].column.name, "queue" | "type");
+        if is_name
+            && self.options.format == super::Format::Csv
+            && *field.raw == *field.text
+            && field.text.trim() != &*field.text
+        {
+            let hint = "Remove it, or put the value in quotes if the space is meant.";
+            return Err(Refusal::new(
+                SqlState::BAD_COPY_FORMAT,
+                "the value starts or ends with a space",
+                hint,
+            ));
         }
         text::parse(&field.text, FIELDS[column].column.ty, &self.zone, self.now)
     }

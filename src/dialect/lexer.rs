@@ -239,6 +239,8 @@ impl<'a> Lexer<'a> {
             "," => Token::Comma,
             "(" => Token::LParen,
             ")" => Token::RParen,
+            // sqlparser would give these the precedence of a comparison.
+            matching if matching.contains('~') => Token::CustomBinaryOperator(matching.into()),
             other => match Tokenizer::new(&PostgreSqlDialect {}, other).tokenize().as_deref() {
                 Ok([token]) => token.clone(),
                 _ => Token::CustomBinaryOperator(other.into()),

@@ -82,6 +82,8 @@ pub enum Test {
 pub struct Context {
     /// When the transaction began.
     pub now: Timestamp,
+    pub statement_time: Timestamp,
+    pub clock: fn() -> Timestamp,
     pub parameters: Arc<[Value]>,
     pub settings: Settings,
     pub login: Arc<Login>,
@@ -186,9 +188,7 @@ impl Expr {
 
     /// Whether it can give another value each time.
     pub fn is_volatile(&self) -> bool {
-        let names = ["random", "gen_random_uuid", "clock_timestamp"];
-        self.parts()
-            .any(|part| matches!(part.kind, Kind::Call(function) if names.contains(&function.name)))
+        self.parts().any(|part| matches!(part.kind, Kind::Call(function) if function.is_volatile()))
     }
 
     /// Whether it takes time in proportion to its input at most, and so may run on the event loop.

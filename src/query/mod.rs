@@ -13,6 +13,7 @@ pub use operators::row_count;
 pub use scan::{Data, Shadow, job_filter};
 
 use crate::expr::{Context, Row, Slots};
+use crate::job::JobId;
 use crate::plan::{Layout, Relation};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::value::Value;
@@ -22,6 +23,7 @@ use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use futures::stream::{self, BoxStream, StreamExt};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -32,6 +34,7 @@ const ROWS_PER_BATCH: usize = 1024;
 const BYTES_PER_BATCH: usize = 1 << 20;
 /// All that queries may spill to disk, as a multiple of their memory.
 const SPILL_PER_MEMORY: u64 = 4;
+const STACK_BYTES: usize = 16 << 20;
 
 type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
 
@@ -57,6 +60,8 @@ pub struct Runner {
     pub context: Context,
     /// The rows last found by each recursive query that is under way.
     recent: imbl::OrdMap<usize, Arc<[Row]>>,
+    /// A scan that is shared out among threads, and this one's ids.
+    part: Option<(usize, RangeInclusive<JobId>)>,
 }
 
 impl Queries {
@@ -79,7 +84,7 @@ impl Queries {
         let threads = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("query")
-            .thread_stack_size(16 << 20)
+            .thread_stack_size(STACK_BYTES)
             // A nice level of about 10, so that a report yields the CPU to the queue.
             .on_thread_start(|| {
                 let low = ThreadPriorityValue::try_from(25_u8)
@@ -100,7 +105,7 @@ impl Queries {
             answers,
         });
         context.subqueries = Some(execution.clone());
-        Runner { execution, context, recent: imbl::OrdMap::new() }
+        Runner { execution, context, recent: imbl::OrdMap::new(), part: None }
     }
 
     /// Runs `open` and its iterator on query threads, a batch each time that the stream is asked.

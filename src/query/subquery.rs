@@ -76,6 +76,7 @@ impl Subqueries for Execution {
                     execution: self.clone(),
                     context: context.clone(),
                     recent: imbl::OrdMap::new(),
+                    part: None,
                 };
                 let answer = Arc::new(runner.answer(subquery, row)?);
                 self.answers.remember(key, answer.clone());

@@ -48,6 +48,14 @@ impl Snapshot {
         })
     }
 
+    /// The lowest and the highest id of any job.
+    pub fn id_span(&self) -> Result<Option<(JobId, JobId)>> {
+        let mut entries = self.inner.prefix(&self.keyspace, [key::JOB]);
+        let id = |entry: fjall::Guard| key::number(&entry.key()?).map(JobId);
+        let Some(first) = entries.next().map(id).transpose()? else { return Ok(None) };
+        Ok(Some((first, entries.next_back().map_or(Ok(first), id)?)))
+    }
+
     /// Those of the sorted `ids` that exist. Neighbours are read by one scan, and others one by one.
     pub fn jobs_among(&self, ids: &[JobId]) -> Result<Vec<Job>> {
         const MAX_GAP: u64 = 4;

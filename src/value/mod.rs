@@ -21,6 +21,18 @@ use bigdecimal::BigDecimal;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
+/// No function builds a longer text, or an array with more bytes.
+const MAX_VALUE_BYTES: usize = 64 << 20;
+
+/// To be called before a value of this size is built.
+pub fn check_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_VALUE_BYTES {
+        Err(Refusal::too_large("a value", bytes, MAX_VALUE_BYTES))
+    } else {
+        Ok(())
+    }
+}
+
 /// A value without its type, which whoever holds it knows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Value {

@@ -174,3 +174,20 @@ async fn wrong_options_are_refused_with_the_codes_of_postgresql() {
         assert_eq!(client.sqlstate(&sql).await, state, "{options}");
     }
 }
+
+#[test]
+fn a_stray_space_around_a_queue_is_refused_unless_it_is_quoted() {
+    let copy = |row| format!("COPY jobs (type, queue) FROM STDIN csv;\n{row}\n\\.\n");
+    let script = copy("welcome, emails")
+        + &copy("welcome,\" emails\"")
+        + "SELECT '[' || queue || ']' FROM jobs;";
+    let printed = Server::start().psql(&["-Atq"], &script);
+    assert!(
+        printed.contains("starts or ends with a space") && printed.contains("line 1, column queue"),
+        "{printed}"
+    );
+    assert_eq!(
+        printed.lines().filter(|line| line.starts_with('[')).collect::<Vec<_>>(),
+        ["[ emails]"]
+    );
+}

@@ -256,3 +256,22 @@ async fn a_query_that_is_too_big_is_refused_and_others_go_on() {
     // The refused query's memory is free again.
     assert_eq!(client.run(&big.replace("5000000", "10000")).await, "10000");
 }
+
+#[tokio::test]
+async fn a_scan_that_is_shared_among_threads_gives_the_same_sums() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run("INSERT INTO jobs (type, priority) SELECT 't' || n % 3, n FROM generate_series(1, 21000) n").await;
+    for key in ["type", "priority / 10"] {
+        let sums =
+            "count(*), sum(priority), count(DISTINCT priority % 7), md5(string_agg(id::text, ','))";
+        let report = |from| {
+            format!(
+                "SELECT {key}, {sums} FROM {from} WHERE priority > 4 GROUP BY ROLLUP (1) ORDER BY 1"
+            )
+        };
+        let shared = client.run(&report("jobs")).await;
+        assert!(shared.contains("NULL|20996|220510490|7|"), "{key}");
+        assert!(shared == client.run(&report("(SELECT * FROM jobs OFFSET 0) j")).await, "{key}");
+    }
+}

@@ -41,6 +41,9 @@ const CASES: &[(&str, &str)] = &[
     ("0A000", "WITH t AS (SELECT random() AS r) SELECT a.r = b.r FROM t a, t b"),
     ("0A000", "WITH gone AS (DELETE FROM jobs RETURNING id) SELECT 1"),
     ("0A000", "SELECT 1 BETWEEN SYMMETRIC 2 AND 0"),
+    ("0A000", "WITH t AS (SELECT random() r) SELECT (SELECT r + j.id FROM t) FROM jobs j"),
+    ("0A000", "SELECT DISTINCT ON (queue) queue, unnest(ARRAY[1, 2]) FROM jobs"),
+    ("0A000", "SELECT json_agg(s) FROM jobs LEFT JOIN (SELECT 1) s ON false"),
     ("0A000", "CREATE TABLE t (n integer)"),
 ];
 

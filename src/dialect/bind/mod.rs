@@ -42,6 +42,9 @@ struct Binder {
     columns: Option<Vec<OutputColumn>>,
     relations: usize,
     copied_parts: usize,
+    volatile_calls: usize,
+    /// Mentions of a WITH query that gives other rows each time that it runs.
+    volatile_reads: usize,
 }
 
 pub fn statement(parsed: Parsed, declared: &[Type]) -> Result<Plan> {

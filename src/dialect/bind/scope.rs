@@ -19,6 +19,10 @@ pub struct Scope {
 #[derive(Clone)]
 pub struct Range {
     pub alias: String,
+    /// Whether it is a function of one column, whose alias means that column's value.
+    pub is_value: bool,
+    /// Whether an outer join can leave it out.
+    pub is_optional: bool,
     pub columns: Vec<Named>,
 }
 
@@ -54,7 +58,15 @@ pub struct Level {
 
 impl Scope {
     pub fn of(alias: String, columns: Vec<Named>) -> Self {
-        Self { ranges: vec![Range { alias, columns: columns.clone() }], columns }
+        Self {
+            ranges: vec![Range {
+                alias,
+                is_value: false,
+                is_optional: false,
+                columns: columns.clone(),
+            }],
+            columns,
+        }
     }
 
     pub fn beside(mut self, other: Self) -> Result<Self> {

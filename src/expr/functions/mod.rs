@@ -13,16 +13,14 @@ mod resolve;
 mod system;
 mod text;
 
+pub use crate::value::check_size;
 pub use absent::is_only_in_postgres;
 pub use actions::{Action, FUNCTIONS as ACTIONS, Verb};
 pub use resolve::{common_type, resolve};
 
 use super::Context;
-use crate::refusal::{Refusal, Result};
+use crate::refusal::Result;
 use crate::value::{Type, Value};
-
-/// No function builds a longer text, or an array with more bytes.
-pub const MAX_VALUE_BYTES: usize = 64 << 20;
 
 /// In `takes` and `returns`, [`Type::ELEMENT`] and its array stand for one type that the call's
 /// arguments have in common. [`Type::ANY`] takes an argument of any type, as it is.
@@ -135,17 +133,13 @@ impl Function {
         self
     }
 
+    /// Whether it can give another value each time.
+    pub fn is_volatile(&self) -> bool {
+        ["random", "gen_random_uuid", "clock_timestamp"].contains(&self.name)
+    }
+
     pub fn is_operator(&self) -> bool {
         !self.name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-    }
-}
-
-/// To be called before a value of this size is built.
-pub fn check_size(bytes: usize) -> Result<()> {
-    if bytes > MAX_VALUE_BYTES {
-        Err(Refusal::too_large("a value", bytes, MAX_VALUE_BYTES))
-    } else {
-        Ok(())
     }
 }
 

@@ -1,90 +1,20 @@
 //! GROUP BY, with grouping sets.
 
-use super::aggregate::State;
-use crate::expr::{Expr, Row, Slot, Slots};
+use super::groups::{Direct, Group, Grouper};
+use crate::expr::{Expr, Row, Slots};
 use crate::plan::{Grouping, Operation, Relation};
 use crate::query::bridge::{
     self, BYTES, Operator, bytes_at, column, decode, encode, pack, unpack_onto,
 };
-use crate::query::{Rows, Runner, row_bytes};
+use crate::query::{Rows, Runner};
 use crate::refusal::Result;
-use crate::value::Value;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Volatility, create_udaf};
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::scalar::ScalarValue;
-use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 use std::sync::Arc;
-
-/// Most reports have few groups. The first of them are summed in place, which spares their rows
-/// the trip into DataFusion, and only the rest go there and can spill.
-const MAX_DIRECT_GROUPS: usize = 1024;
-
-struct Grouper {
-    runner: Runner,
-    grouping: Arc<Grouping>,
-    outer: Row,
-    count_slot: Option<Slot>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Group {
-    set: usize,
-    /// Empty until the first row comes.
-    keys: Row,
-    states: Vec<State>,
-}
-
-impl Group {
-    fn bytes(&self) -> usize {
-        row_bytes(&self.keys)
-            + self.states.iter().map(|state| size_of::<State>() + state.bytes).sum::<usize>()
-    }
-}
-
-impl Grouper {
-    fn new_group(&self, set: usize, row: Option<&Row>) -> Group {
-        let key = |(place, (slot, _)): (usize, &(Slot, Expr))| match row {
-            Some(row) if self.grouping.sets[set].contains(&place) => row[*slot].clone(),
-            _ => Value::Null,
-        };
-        let keys = self
-            .grouping
-            .keys
-            .iter()
-            .enumerate()
-            .map(key)
-            .chain([Value::Int(set as i64 + 1)])
-            .collect();
-        Group { set, keys, states: vec![State::default(); self.grouping.calls.len()] }
-    }
-
-    fn write_key(&self, set: usize, row: &Row, out: &mut Vec<u8>) -> Result<()> {
-        out.clear();
-        out.extend((set as u16).to_be_bytes());
-        let keys = self.grouping.sets[set].iter().map(|&place| &self.grouping.keys[place]);
-        keys.into_iter().try_for_each(|(slot, expr)| row[*slot].write_key(expr.ty, out))
-    }
-
-    fn add(&self, group: &mut Group, row: &Row) -> Result<()> {
-        let weight = self.count_slot.map_or(Ok(1), |slot| row[slot].int())?;
-        let mut states = group.states.iter_mut().zip(&self.grouping.calls);
-        states.try_for_each(|(state, (_, call))| state.add(call, &self.runner.context, row, weight))
-    }
-
-    fn finish(&self, group: &Group) -> Result<Row> {
-        let mut row = self.outer.clone();
-        let slots = self.grouping.keys.iter().map(|&(slot, _)| slot).chain(self.grouping.set_slot);
-        slots.zip(&group.keys).for_each(|(slot, value)| row[slot] = value.clone());
-        for (state, (slot, call)) in group.states.iter().zip(&self.grouping.calls) {
-            row[*slot] = state.result(call, &self.runner.context)?;
-        }
-        Ok(row)
-    }
-}
 
 impl Runner {
     pub(super) fn group(
@@ -105,15 +35,22 @@ impl Runner {
             calls.chain(grouping.keys.iter().map(|&(slot, _)| slot)).chain(count_slot).collect();
         let computed =
             grouping.keys.iter().filter(|(slot, key)| key.slot() != Some(*slot)).cloned().collect();
-        let mut rows =
-            self.run(&input.clone().then(Operation::Compute(computed)), outer, &needed)?.fuse();
+        let keyed = input.clone().then(Operation::Compute(computed));
+        let (mut direct, memory) = (Direct::new(&grouper), self.memory());
 
-        let (mut direct, memory) = (Direct::default(), self.memory());
-        // An empty set has its one row even when there is no input.
-        for set in (0..grouping.sets.len()).filter(|&set| grouping.sets[set].is_empty()) {
-            direct.places.insert((set as u16).to_be_bytes().into(), direct.groups.len());
-            direct.groups.push(grouper.new_group(set, None));
+        let sum_part = |runner: &Self| {
+            Direct::sum(&grouper, runner.run(&keyed, outer, &needed)?, runner.memory())
+        };
+        if let Some(parts) = self.in_parts(input, sum_part)? {
+            for (part, part_memory) in parts {
+                let bytes = part_memory.0.free();
+                direct.merge(&grouper, part).and_then(|()| memory.grow(bytes))?;
+            }
+            let groups = direct.groups.into_iter().map(move |group| grouper.finish(&group));
+            return Ok(Box::new(groups.collect::<Vec<_>>().into_iter()));
         }
+
+        let mut rows = self.run(&keyed, outer, &needed)?.fuse();
         let direct = Arc::new(std::sync::Mutex::new(direct));
         let (summing, summed) = (grouper.clone(), direct.clone());
         let (mut key, mut overflow) = (Vec::new(), Vec::new());
@@ -179,35 +116,6 @@ impl Runner {
     }
 }
 
-#[derive(Default)]
-struct Direct {
-    places: HashMap<Vec<u8>, usize>,
-    groups: Vec<Group>,
-}
-
-impl Direct {
-    /// Gives the memory that it took, or `None` if the row's group is not one of these.
-    fn add(
-        &mut self,
-        grouper: &Grouper,
-        set: usize,
-        key: &[u8],
-        row: &Row,
-    ) -> Result<Option<usize>> {
-        let (place, before) = match self.places.get(key) {
-            Some(&place) => (place, self.groups[place].bytes()),
-            None if self.groups.len() >= MAX_DIRECT_GROUPS => return Ok(None),
-            None => {
-                self.places.insert(key.into(), self.groups.len());
-                self.groups.push(grouper.new_group(set, Some(row)));
-                (self.groups.len() - 1, 0)
-            }
-        };
-        grouper.add(&mut self.groups[place], row)?;
-        Ok(Some(self.groups[place].bytes() - before))
-    }
-}
-
 /// An aggregate function from bytes to bytes.
 pub(super) fn accumulating(
     start: impl Fn() -> Box<dyn Accumulator> + Send + Sync + 'static,
@@ -250,16 +158,7 @@ impl Accumulator for GroupAccumulator {
 
     fn merge_batch(&mut self, columns: &[ArrayRef]) -> FusionResult<()> {
         for bytes in (0..columns[0].len()).filter_map(|index| bytes_at(&columns[0], index)) {
-            let other: Group = decode(bytes)?;
-            if self.group.keys.is_empty() {
-                self.group = other;
-                continue;
-            }
-            for ((state, other), (_, call)) in
-                self.group.states.iter_mut().zip(other.states).zip(&self.grouper.grouping.calls)
-            {
-                state.merge(call, other)?;
-            }
+            self.grouper.merge(&mut self.group, decode(bytes)?)?;
         }
         Ok(())
     }

@@ -58,6 +58,9 @@ impl Runner {
         if let Some(only) = data.only.as_ref().filter(|_| index == 0) {
             filter.ids = Some(filter.ids.map_or_else(|| only.clone(), |ids| &ids & only));
         }
+        if let Some((_, ids)) = self.part.as_ref().filter(|(split, _)| *split == index) {
+            filter.id_range = ids.clone();
+        }
         let rows = match scan.source {
             Source::Queue(Table::Jobs | Table::FailedJobs) if scan.count_slot.is_some() => {
                 self.job_counts(scan, &filter, outer)?

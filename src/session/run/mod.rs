@@ -47,6 +47,8 @@ impl Session {
         let now = self.transaction_time();
         let context = Context {
             now,
+            statement_time: if self.is_in_block() { crate::runtime::now() } else { now },
+            clock: crate::runtime::now,
             parameters,
             settings: self.settings().clone(),
             login: self.login.clone(),

@@ -1,8 +1,8 @@
 //! SQL values as JSON.
 
 use super::{Node, write_string};
-use crate::expr::functions::check_size;
 use crate::refusal::Result;
+use crate::value::check_size;
 use crate::value::text::Shown;
 use crate::value::{Type, Value, Zone};
 

@@ -2,8 +2,8 @@
 
 use super::string::{decode, write_decoded};
 use super::{Kind, Scanner, check_depth, number};
-use crate::expr::functions::check_size;
 use crate::refusal::{Refusal, Result};
+use crate::value::check_size;
 use std::borrow::Cow;
 
 /// A decoded key, and its value.

@@ -220,3 +220,18 @@ select id from jobs offset -1;
 select 1 / priority from jobs;
 select queue::int from jobs;
 select percentile_cont(2) within group (order by id) from jobs;
+
+-- Types, whole rows, brackets and volatile calls.
+select 7 / nullif(count(*), 0.0), nullif(1, 2::bigint), nullif(1, 2::float8) from jobs;
+select count(e.*), count(e), count(to_jsonb(e)) from jobs j left join job_errors e on e.job_id = j.id;
+select jsonb_agg(x), max(x->>0), sum(x::int) from jsonb_array_elements('[1, 2]') x;
+select count(x), string_agg(x, ',') from jsonb_array_elements_text('[null, 1]') x;
+select json_agg(t) from generate_series(1, 2) t(g);
+select id from jobs order by (1) desc limit 2;
+select -id as id from jobs order by (id) limit 3;
+select queue as q, count(*) from jobs group by (q);
+select count(distinct x) from (select (select gen_random_uuid()::text || j.queue) x from jobs j) s;
+select count(*) from (select random() a, random() b from jobs group by 1, 2) s where a = b;
+with t as (select id from jobs order by random() limit 2) select count(*) from jobs where id in (select id from t);
+select 'x' k, 'x' || 'y', count(*) from jobs group by rollup(1);
+select 'ab' ~ 'a' || 'b', true = 'a' ~ 'a';

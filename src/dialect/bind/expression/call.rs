@@ -2,7 +2,7 @@
 
 use super::boolean;
 use crate::catalog;
-use crate::dialect::bind::scope::Range;
+use crate::dialect::bind::scope::{Named, Origin, Range};
 use crate::dialect::bind::{Binder, names};
 use crate::expr::functions::{self, Action, Body, Function};
 use crate::expr::{Expr, Kind};
@@ -104,11 +104,11 @@ impl Binder {
         Ok(Some(match (kind, &arguments[..]) {
             (Kind::Case, [value, other]) => {
                 let test = self.comparable(vec![value.clone(), other.clone()], "=")?;
-                let value = if value.ty == Type::UNKNOWN {
-                    self.copy(&test[0])?
-                } else {
-                    self.copy(value)?
-                };
+                // PostgreSQL compares integers of two widths, and times of two kinds, as they are.
+                let is_mixed = (value.ty.is_integer() && other.ty.is_integer())
+                    || value.ty.time_rank().is_some()
+                    || value.ty == Type::NAME;
+                let value = self.copy(if is_mixed { value } else { &test[0] })?;
                 let equal = boolean(Kind::Compare(crate::expr::Comparison::Equal), test);
                 Expr::new(
                     Kind::Case,
@@ -232,16 +232,34 @@ impl Binder {
                 && name != "count";
             converted.push(if prints_it { self.as_printed(argument) } else { argument });
         }
+        self.volatile_calls += usize::from(function.is_volatile());
         Ok(Expr::new(Kind::Call(function), resolved.returns, converted))
     }
 
     /// A table's name as a value. It can only be turned into JSON, or counted.
     pub(in crate::dialect::bind) fn whole_row(&mut self, range: &Range) -> Result<Expr> {
+        if let (true, [only]) = (range.is_value, &range.columns[..]) {
+            return self.read(only);
+        }
         let mut fields = Vec::new();
         for column in &range.columns {
             fields.extend([Expr::constant(column.name.as_str(), Type::TEXT), self.read(column)?]);
         }
-        self.call("row_to_record", fields)
+        let row = self.call("row_to_record", fields)?;
+        if !range.is_optional {
+            return Ok(row);
+        }
+        // Only a column that is never NULL tells a missing row from one of NULLs.
+        let is_required = |named: &&Named| matches!(named.origin, Origin::Table { scan, column, .. } if !self.layout.scans[scan].source.columns()[column].is_nullable);
+        let witness = range.columns.iter().find(is_required).ok_or_else(|| {
+            Refusal::unsupported("the whole row of this side of an outer join", "Name its columns.")
+        })?;
+        let is_missing = boolean(Kind::IsNull, [self.read(witness)?]);
+        Ok(Expr::new(
+            Kind::Case,
+            Type::RECORD,
+            [is_missing, Expr::constant(Value::Null, Type::RECORD), row],
+        ))
     }
 
     fn mark_error_texts(&mut self, function: &Function, arguments: &[Expr]) {

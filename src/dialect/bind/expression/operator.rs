@@ -135,13 +135,14 @@ impl Binder {
                 let (base, exponent) = (self.unary(op, left)?, self.expr(right)?);
                 self.call("^", vec![base, exponent])
             }
-            _ => {
+            (UnaryOperator::Minus | UnaryOperator::Plus, _) => {
                 let operand = self.expr(operand)?;
-                self.call(
-                    &if op == UnaryOperator::PGAbs { "abs".into() } else { op.to_string() },
-                    vec![operand],
-                )
+                self.call(&op.to_string(), vec![operand])
             }
+            _ => Err(Refusal::unsupported(
+                format!("the prefix operator {op}"),
+                "Use a function, such as abs or sqrt.",
+            )),
         }
     }
 

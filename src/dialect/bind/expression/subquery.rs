@@ -2,6 +2,7 @@
 
 use super::comparison_type;
 use crate::dialect::bind::Binder;
+use crate::dialect::bind::query::Bound;
 use crate::expr::{Expr, Kind};
 use crate::plan::{Operation, Purpose, Query, Relation, Subquery};
 use crate::refusal::{Refusal, Result, SqlState};
@@ -28,7 +29,7 @@ impl Binder {
         {
             select.projection.clear();
         }
-        let bound = self.query(&query, false)?;
+        let (bound, volatile) = self.inner_query(&query)?;
         let outputs = bound
             .outputs
             .into_iter()
@@ -41,7 +42,7 @@ impl Binder {
             (_, [only]) => (only.ty, outputs),
             _ => return Err(wrong_width(1)),
         };
-        Ok(self.add_subquery(Query { relation: bound.relation, outputs }, purpose, Vec::new(), ty))
+        Ok(self.add_subquery(Query { relation: bound.relation, outputs }, purpose, volatile, ty))
     }
 
     pub(super) fn in_subquery(&mut self, tested: &ast::Expr, query: &ast::Query) -> Result<Expr> {
@@ -50,7 +51,7 @@ impl Binder {
         } else {
             vec![self.expr(tested)?]
         };
-        let bound = self.query(query, false)?;
+        let (bound, volatile) = self.inner_query(query)?;
         if given.len() != bound.outputs.len() {
             return Err(wrong_width(given.len()));
         }
@@ -64,8 +65,25 @@ impl Binder {
         Ok(self.add_subquery(
             Query { relation: bound.relation, outputs },
             Purpose::In,
-            tested,
+            [tested, volatile].concat(),
             Type::BOOL,
+        ))
+    }
+
+    /// If it must run afresh for each row, also gives a value that keeps its answer from being reused.
+    fn inner_query(&mut self, query: &ast::Query) -> Result<(Bound, Vec<Expr>)> {
+        let (calls, reads) = (self.volatile_calls, self.volatile_reads);
+        let bound = self.query(query, false)?;
+        let outputs: Vec<_> = bound.outputs.iter().map(|output| output.expr.clone()).collect();
+        self.check_runs_once(reads, &bound.relation, &outputs)?;
+        let is_fresh = self.volatile_calls > calls
+            && !bound.relation.outer_columns(&outputs, &self.layout).is_empty();
+        Ok((
+            bound,
+            is_fresh
+                .then(|| self.bare_call("random", Vec::new()))
+                .into_iter()
+                .collect::<Result<_>>()?,
         ))
     }
 

@@ -75,6 +75,7 @@ impl Binder {
                 Ok(Some((Relation::leaf(Operation::Recent { id, slots }), columns)))
             }
             Meaning::Query { definition, is_recursive, depth } => {
+                let volatile_calls = self.volatile_calls;
                 let hidden = (
                     self.ctes.split_off(index),
                     self.levels.split_off(depth.min(self.levels.len())),
@@ -89,8 +90,8 @@ impl Binder {
                 self.ctes.extend(hidden.0);
                 self.levels.extend(hidden.1);
                 let (relation, columns) = self.materialize(bound?)?;
-                let is_volatile =
-                    relation.operations().flat_map(Operation::exprs).any(Expr::is_volatile);
+                let is_volatile = self.volatile_calls > volatile_calls;
+                self.volatile_reads += usize::from(is_volatile);
                 refuse_clauses(
                     &[(
                         is_volatile && mentions.get() > 1,
@@ -101,6 +102,22 @@ impl Binder {
                 Ok(Some((relation, renamed(columns, &definition.alias)?)))
             }
         }
+    }
+
+    /// Refuses a query that runs for each outer row, if it has read a volatile WITH query since
+    /// the count was `volatile_reads`.
+    pub(in crate::dialect::bind) fn check_runs_once(
+        &self,
+        volatile_reads: usize,
+        relation: &Relation,
+        outputs: &[Expr],
+    ) -> Result<()> {
+        let is_repeated = self.volatile_reads > volatile_reads
+            && !relation.outer_columns(outputs, &self.layout).is_empty();
+        refuse_clauses(
+            &[(is_repeated, "reading a WITH query that calls random() for each row")],
+            "Join to it instead.",
+        )
     }
 
     fn recursive(&mut self, definition: &ast::Cte) -> Result<Bound> {

@@ -121,6 +121,9 @@ impl Binder {
             };
             merged.push(Named { name: name.clone(), origin: Origin::Value(value) });
         }
+        for (side, is_optional) in [(&mut left, keeps[1]), (&mut right, keeps[0])] {
+            side.ranges.iter_mut().for_each(|range| range.is_optional |= is_optional);
+        }
         let mut scope = left.beside(right)?;
         scope.columns.splice(..0, merged);
         Ok((scope, boolean(Kind::And, conditions)))
@@ -132,6 +135,7 @@ impl Binder {
         before: &Scope,
     ) -> Result<Source> {
         self.count_relation()?;
+        let volatile_reads = self.volatile_reads;
         let function =
             |binder: &mut Self, name: String, calls: Vec<&[FunctionArg]>, alias, is_numbered| {
                 binder.within(before, "functions in FROM", |binder| {
@@ -201,7 +205,15 @@ impl Binder {
             Some(alias) => (names::fold(&alias.name), renamed(columns, alias)?),
             None => (name, columns),
         };
-        Ok((relation, Scope::of(name, columns)))
+        let mut scope = Scope::of(name, columns);
+        scope.ranges[0].is_value = matches!(
+            factor,
+            TableFactor::Table { args: Some(_), .. }
+                | TableFactor::Function { .. }
+                | TableFactor::UNNEST { .. }
+        );
+        self.check_runs_once(volatile_reads, &relation, &[])?;
+        Ok((relation, scope))
     }
 
     fn stored_table(&mut self, name: &ast::ObjectName) -> Result<(Relation, Vec<Named>)> {

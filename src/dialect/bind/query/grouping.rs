@@ -63,6 +63,16 @@ impl Binder {
                 .collect();
         }
 
+        // A constant is a key only where it is a whole output.
+        for output in
+            late.outputs.iter_mut().filter(|output| matches!(output.expr.kind, Kind::Constant(_)))
+        {
+            if let Some((slot, key)) =
+                grouping.keys.iter().find(|(_, key)| key.kind == output.expr.kind)
+            {
+                output.expr = Expr::column(*slot, key.ty);
+            }
+        }
         let rows = input.writes(&self.layout);
         let (mut windows, mut sets) =
             (std::mem::take(&mut self.level().windows), std::mem::take(&mut self.level().sets));
@@ -135,6 +145,7 @@ impl Binder {
         grouping: &mut Grouping,
     ) -> Result<usize> {
         let key = match key {
+            ast::Expr::Nested(inner) => return self.group_key(inner, outputs, grouping),
             ast::Expr::Identifier(name)
                 if scope::find(&self.level().scope.columns, &names::fold(name))?.is_some() =>
             {
@@ -173,7 +184,11 @@ impl Binder {
     /// Makes an expression read a group's keys, where it read the `rows`.
     #[recursive::recursive]
     fn regroup(&mut self, expr: &Expr, grouping: &mut Grouping, rows: &Slots) -> Result<Expr> {
-        if let Some((slot, _)) = grouping.keys.iter().find(|(_, key)| key == expr) {
+        if let Some((slot, _)) = grouping
+            .keys
+            .iter()
+            .find(|(_, key)| key == expr && !matches!(key.kind, Kind::Constant(_)))
+        {
             return Ok(Expr::column(*slot, expr.ty));
         }
         match expr.kind {

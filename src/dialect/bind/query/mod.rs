@@ -38,7 +38,7 @@ impl Binder {
     pub(super) fn query(&mut self, query: &ast::Query, may_act: bool) -> Result<Bound> {
         let hint = "Rows are never locked. To claim jobs, use FOR TAKE.";
         refuse_clauses(
-            &[(!query.locks.is_empty() || query.for_clause.is_some(), "FOR UPDATE")],
+            &[(!query.locks.is_empty() || query.for_clause.is_some(), "FOR UPDATE or FOR SHARE")],
             hint,
         )?;
         let outer_ctes = self.ctes.len();

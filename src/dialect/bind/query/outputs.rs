@@ -3,9 +3,9 @@
 use crate::dialect::OutputColumn;
 use crate::dialect::bind::expression::{trim_function, type_name};
 use crate::dialect::bind::{Binder, names};
-use crate::expr::Expr;
+use crate::expr::{Expr, Kind};
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::value::Type;
+use crate::value::{Type, Value};
 use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
 
 /// PostgreSQL's own limit.
@@ -65,6 +65,18 @@ impl Binder {
                     "To ack many jobs, use ack_all.",
                 ));
             }
+        }
+        // Two calls of `random()` look alike, and must not be taken for one value.
+        let volatile = outputs
+            .iter_mut()
+            .filter(|output| output.expr.is_volatile() && output.expr.action().is_none());
+        for (number, output) in volatile.enumerate().skip(1) {
+            let padding = vec![Expr::constant(Value::Null, output.expr.ty); number];
+            output.expr = Expr::new(
+                Kind::Coalesce,
+                output.expr.ty,
+                [output.expr.clone()].into_iter().chain(padding),
+            );
         }
         Ok(outputs)
     }

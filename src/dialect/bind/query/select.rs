@@ -62,6 +62,10 @@ impl Binder {
             .into_iter()
             .fold(relation, |relation, window| relation.then(Operation::Window(Arc::new(window))));
         if !level.sets.is_empty() {
+            refuse_clauses(
+                &[(!late.distinct_on.is_empty(), "DISTINCT ON beside a set-returning function")],
+                "Move one of them into a subquery.",
+            )?;
             relation = relation.then(Operation::Expand { calls: level.sets, ordinal: None });
         }
         self.distinct_and_sort(relation, late, select.distinct == Some(Distinct::Distinct))
@@ -127,6 +131,7 @@ impl Binder {
         clause: &str,
     ) -> Result<Expr> {
         let output = match expr {
+            ast::Expr::Nested(inner) => return self.output_or_expr(inner, outputs, clause),
             ast::Expr::Value(ast::ValueWithSpan { value, .. })
                 if !matches!(value, ast::Value::Placeholder(_)) =>
             {
