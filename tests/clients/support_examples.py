@@ -34,9 +34,14 @@ class Worker:
 
         return wait_until(holds, f"{what} ({self.process.args})")
 
-    def stop(self, how: signal.Signals) -> None:
+    def stop(self, server: Server, how: signal.Signals) -> None:
+        """Keeps jobs coming, so that a worker which goes on taking them never exits."""
         self.process.send_signal(how)
-        assert self.process.wait(DEADLINE_SECONDS) == 0, self.process.args
+        wait_until(
+            lambda: self.process.poll() is not None or _top_up(server),
+            f"{self.process.args} exits",
+        )
+        assert self.process.returncode == 0, self.process.args
 
 
 @contextmanager
@@ -73,7 +78,8 @@ def check_reconnects_on_silence(
         workers, first_pids = [], set()
         for command in worker_commands:
             worker = stack.enter_context(running_worker(command, url, env))
-            first_pids |= worker.wait_until(lambda: _listeners(server) - first_pids, "it listens")
+            pids = worker.wait_until(lambda: _listeners(server) - first_pids, "it listens")
+            first_pids.update(pids)
             workers.append(worker)
 
         relay.silence()
@@ -83,13 +89,13 @@ def check_reconnects_on_silence(
             return len(_listeners(server) - first_pids) >= len(workers)
 
         wait_until(all_are_back, "every worker listens on a new connection")
-        # The server still pushes to the silent connections, so each needs more than its prefetch.
+        # The server still pushes to the silent connections, so keep jobs coming.
         for worker in workers:
             worker.wait_until(
                 lambda worker=worker: worker.addresses() or _top_up(server), "it works again"
             )
         for worker in workers:
-            worker.stop(signal.SIGTERM)
+            worker.stop(server, signal.SIGTERM)
 
 
 def _check_producer(server: Server, command: list[str], env: Environment) -> None:
@@ -137,9 +143,9 @@ def _check_survives_restart(server: Server, worker: Worker) -> None:
 def _check_stops_cleanly(server: Server, worker: Worker, how: signal.Signals) -> None:
     """Signals a worker that has jobs running, pushed and awaiting their acks."""
     completed_before = _count(server, "status = 'completed'")
-    _enqueue(server, how.name, 5000)
+    _enqueue(server, how.name, 1000)
     worker.wait_until(lambda: _count(server, "status = 'completed'") > completed_before, "it acks")
-    worker.stop(how)
+    worker.stop(server, how)
     wait_until(lambda: not server.sql("SELECT pid FROM workers"), "the worker's connections end")
 
     assert _count(server, "status NOT IN ('ready', 'completed')") == 0
@@ -163,8 +169,8 @@ def _enqueue(server: Server, prefix: str, count: int) -> None:
 
 
 def _top_up(server: Server) -> None:
-    if _count(server, "status = 'ready'") == 0:
-        _enqueue(server, "silence", 100)
+    if _count(server, "status = 'ready'") < 500:
+        _enqueue(server, "more", 500)
 
 
 def _count(server: Server, condition: str) -> int:
