@@ -16,18 +16,59 @@ CREATE TABLE jobs (
     backoff_jitter   interval    NOT NULL DEFAULT '30s',        -- must be >= 0
     timeout          interval,                                  -- must be > 0
     losses           integer     NOT NULL DEFAULT 0,            -- deliveries that ended in silence
-    unique_key       text,
-    unique_while     text        NOT NULL DEFAULT 'active',
-    strand           text,
-    stage            integer     NOT NULL DEFAULT 0,
-    checkpoint       jsonb,                                     -- saved by touch
+    unique_key       text,                                      -- unique within the queue
+    unique_while     text        NOT NULL DEFAULT 'active',     -- or 'queued', or 'exists'
+    strand           text,                                      -- see strand_rules
+    stage            integer     NOT NULL DEFAULT 0,            -- counts yields
+    checkpoint       jsonb,                                     -- saved by yield and touch
     result           jsonb,                                     -- saved by ack
     receipt          text,                                      -- set while in flight
     worker           text,                                      -- set while in flight
     last_error       text,
     created_at       timestamptz NOT NULL,
     taken_at         timestamptz,                               -- the latest delivery
-    finished_at      timestamptz
+    finished_at      timestamptz,
+    blocked_by       text                                       -- why a ready job is not handed out
+);
+
+-- Lists every queue that has jobs, listeners or settings. A NULL limit is none.
+CREATE TABLE queues (
+    name           text     PRIMARY KEY,
+    paused         boolean  NOT NULL DEFAULT false,
+    paused_until   timestamptz,
+    max_in_flight  integer,
+    rate_limit     integer,                                     -- takes in any rate_period
+    rate_period    interval NOT NULL DEFAULT '1s',
+    fair           boolean  NOT NULL DEFAULT false,             -- serves strands in turn
+    keep_completed interval,                                    -- NULL is --keep-completed
+    keep_dead      interval                                     -- NULL is until deleted
+);
+
+-- The first rule that matches a whole strand limits it, by position and then pattern.
+CREATE TABLE strand_rules (
+    pattern       text     PRIMARY KEY,                         -- a regular expression
+    max_in_flight integer,                                      -- 0 pauses the strand
+    rate_limit    integer,
+    rate_period   interval NOT NULL DEFAULT '1s',
+    position      integer  NOT NULL DEFAULT 0
+);
+
+-- Each tick enqueues one job.
+CREATE TABLE crons (
+    name         text    PRIMARY KEY,
+    schedule     text    NOT NULL,                              -- five or six fields
+    time_zone    text    NOT NULL DEFAULT 'UTC',
+    queue        text    NOT NULL DEFAULT 'default',
+    type         text    NOT NULL,
+    payload      jsonb   NOT NULL DEFAULT '{}',
+    priority     integer NOT NULL DEFAULT 0,
+    strand       text,
+    unique_key   text,                                          -- a tick is skipped while it is held
+    timeout      interval,
+    max_attempts integer NOT NULL DEFAULT 25,
+    paused       boolean NOT NULL DEFAULT false,
+    next_run_at  timestamptz,                                   -- assigned
+    last_run_at  timestamptz                                    -- assigned
 );
 
 -- Read-only. A row for each failure, deleted with its job.

@@ -10,6 +10,7 @@ mod engine;
 mod expr;
 mod job;
 mod plan;
+mod policy;
 mod query;
 mod refusal;
 mod runtime;

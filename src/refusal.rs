@@ -31,6 +31,7 @@ impl SqlState {
     pub const INVALID_TEXT: Self = Self("22P02");
     pub const INVALID_BINARY: Self = Self("22P03");
     pub const NOT_NULL_VIOLATION: Self = Self("23502");
+    pub const UNIQUE_VIOLATION: Self = Self("23505");
     pub const CHECK_VIOLATION: Self = Self("23514");
     pub const ACTIVE_TRANSACTION: Self = Self("25001");
     pub const READ_ONLY_TRANSACTION: Self = Self("25006");
@@ -38,9 +39,14 @@ impl SqlState {
     pub const FAILED_TRANSACTION: Self = Self("25P02");
     pub const INVALID_STATEMENT_NAME: Self = Self("26000");
     pub const INVALID_AUTHORIZATION: Self = Self("28000");
+    pub const INVALID_PASSWORD: Self = Self("28P01");
     pub const INVALID_CURSOR_NAME: Self = Self("34000");
     pub const INVALID_SAVEPOINT: Self = Self("3B001");
     pub const SERIALIZATION_FAILURE: Self = Self("40001");
+    pub const DEADLOCK_DETECTED: Self = Self("40P01");
+    pub const INSUFFICIENT_PRIVILEGE: Self = Self("42501");
+    pub const DUPLICATE_OBJECT: Self = Self("42710");
+    pub const RESERVED_NAME: Self = Self("42939");
     pub const GENERATED_ALWAYS: Self = Self("428C9");
     pub const SYNTAX_ERROR: Self = Self("42601");
     pub const DUPLICATE_COLUMN: Self = Self("42701");
@@ -67,6 +73,7 @@ impl SqlState {
     pub const STATEMENT_TOO_COMPLEX: Self = Self("54001");
     pub const TOO_MANY_COLUMNS: Self = Self("54011");
     pub const WRONG_STATE: Self = Self("55000");
+    pub const OBJECT_IN_USE: Self = Self("55006");
     pub const CANNOT_CHANGE_SETTING: Self = Self("55P02");
     pub const QUERY_CANCELED: Self = Self("57014");
     pub const ADMIN_SHUTDOWN: Self = Self("57P01");
@@ -88,6 +95,14 @@ pub struct Report {
     pub position: Option<u64>,
     /// What the server was working on, such as which parameter.
     pub context: Option<String>,
+    pub rule: Option<Rule>,
+}
+
+/// The rule of a table that a row has broken.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rule {
+    NotNull { table: &'static str, column: String },
+    Constraint { table: &'static str, name: String },
 }
 
 impl Refusal {
@@ -103,6 +118,7 @@ impl Refusal {
             detail: None,
             position: None,
             context: None,
+            rule: None,
         }))
     }
 
@@ -117,6 +133,13 @@ impl Refusal {
             format!("{what} is {bytes} bytes, and the limit is {limit_bytes}"),
             "Send less at a time. Keep large data elsewhere, and give the job a reference to it.",
         )
+    }
+
+    /// `needed` names the role that would allow it.
+    pub fn forbidden(what: impl fmt::Display, needed: &str) -> Self {
+        let hint =
+            format!("It needs the role {needed}. An admin gives that with GRANT {needed} TO name.");
+        Self::new(SqlState::INSUFFICIENT_PRIVILEGE, format!("permission denied for {what}"), hint)
     }
 
     pub fn malformed(cause: impl Into<String>) -> Self {
@@ -139,9 +162,17 @@ impl Refusal {
         )
     }
 
+    pub fn client_gone() -> Self {
+        Self::new(SqlState::CONNECTION_FAILURE, "the client has gone", "Connect again.")
+    }
+
     pub fn shutting_down() -> Self {
         let message = "terminating connection due to administrator command";
-        Self::new(SqlState::ADMIN_SHUTDOWN, message, "The server is stopping. Connect again.")
+        Self::new(
+            SqlState::ADMIN_SHUTDOWN,
+            message,
+            "The server is stopping, or an admin has ended the session. Connect again.",
+        )
     }
 
     pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
@@ -151,6 +182,11 @@ impl Refusal {
 
     pub fn with_context(mut self, context: impl Into<String>) -> Self {
         self.0.context = Some(context.into());
+        self
+    }
+
+    pub fn with_rule(mut self, rule: Rule) -> Self {
+        self.0.rule = Some(rule);
         self
     }
 

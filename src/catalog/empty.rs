@@ -3,9 +3,6 @@
 use super::CatalogTable;
 
 pub static TABLES: &[CatalogTable] = &[
-    catalog_table!(Catalog.pg_auth_members = 1261, {
-        oid roleid member grantor: OID, admin_option inherit_option set_option: BOOL,
-    }),
     catalog_table!(Catalog.pg_available_extensions = 12_081, {
         name: NAME, default_version installed_version comment: TEXT,
     }),
@@ -42,6 +39,12 @@ pub static TABLES: &[CatalogTable] = &[
     }),
     catalog_table!(Catalog.pg_foreign_table = 3118, { ftrelid ftserver: OID, ftoptions: [TEXT] }),
     catalog_table!(Catalog.pg_inherits = 2611, { inhrelid inhparent: OID, inhseqno: INT4, inhdetachpending: BOOL }),
+    catalog_table!(Catalog.pg_largeobject_metadata = 2995, { oid lomowner: OID, lomacl: [TEXT] }),
+    catalog_table!(Catalog.pg_locks = 12_073, {
+        locktype: TEXT, database relation: OID, page: INT4, tuple: INT2, virtualxid: TEXT,
+        transactionid classid objid: OID, objsubid: INT2, virtualtransaction: TEXT, pid: INT4,
+        mode: TEXT, granted fastpath: BOOL, waitstart: TIMESTAMPTZ,
+    }),
     catalog_table!(Catalog.pg_matviews = 12_038, {
         schemaname matviewname matviewowner tablespace: NAME, hasindexes ispopulated: BOOL, definition: TEXT,
     }),
@@ -49,9 +52,13 @@ pub static TABLES: &[CatalogTable] = &[
         oid: OID, oprname: NAME, oprnamespace oprowner: OID, oprkind: CHAR, oprcanmerge oprcanhash: BOOL,
         oprleft oprright oprresult oprcom oprnegate: OID, oprcode oprrest oprjoin: REGPROC,
     }),
+    catalog_table!(Catalog.pg_parameter_acl = 6243, { oid: OID, parname: TEXT, paracl: [TEXT] }),
     catalog_table!(Catalog.pg_partitioned_table = 3350, {
         partrelid: OID, partstrat: CHAR, partnatts: INT2, partdefid: OID, partattrs: [INT2],
         partclass partcollation: [OID], partexprs: TEXT,
+    }),
+    catalog_table!(Catalog.pg_policies = 12_018, {
+        schemaname tablename policyname: NAME, permissive: TEXT, roles: [NAME], cmd qual with_check: TEXT,
     }),
     catalog_table!(Catalog.pg_policy = 3256, {
         oid: OID, polname: NAME, polrelid: OID, polcmd: CHAR, polpermissive: BOOL, polroles: [OID],
@@ -86,15 +93,38 @@ pub static TABLES: &[CatalogTable] = &[
         oid stxrelid: OID, stxname: NAME, stxnamespace stxowner: OID, stxkeys: [INT2],
         stxstattarget: INT2, stxkind: [CHAR], stxexprs: TEXT,
     }),
+    catalog_table!(Catalog.pg_subscription = 6100, {
+        oid subdbid: OID, subskiplsn: TEXT, subname: NAME, subowner: OID, subenabled subbinary: BOOL,
+        substream subtwophasestate: CHAR, subdisableonerr subpasswordrequired subrunasowner subfailover: BOOL,
+        subconninfo: TEXT, subslotname: NAME, subsynccommit: TEXT, subpublications: [TEXT], suborigin: TEXT,
+    }),
     catalog_table!(Catalog.pg_trigger = 2620, {
         oid tgrelid tgparentid: OID, tgname: NAME, tgfoid: OID, tgtype: INT2, tgenabled: CHAR,
         tgisinternal: BOOL, tgconstrrelid tgconstrindid tgconstraint: OID,
         tgdeferrable tginitdeferred: BOOL, tgnargs: INT2, tgattr: [INT2], tgargs tgqual: TEXT,
         tgoldtable tgnewtable: NAME,
     }),
+    catalog_table!(Catalog.pg_ts_config = 3602, { oid: OID, cfgname: NAME, cfgnamespace cfgowner cfgparser: OID }),
+    catalog_table!(Catalog.pg_ts_dict = 3600, {
+        oid: OID, dictname: NAME, dictnamespace dictowner dicttemplate: OID, dictinitoption: TEXT,
+    }),
+    catalog_table!(Catalog.pg_ts_parser = 3601, {
+        oid: OID, prsname: NAME, prsnamespace: OID, prsstart prstoken prsend prsheadline prslextype: REGPROC,
+    }),
+    catalog_table!(Catalog.pg_ts_template = 3764, {
+        oid: OID, tmplname: NAME, tmplnamespace: OID, tmplinit tmpllexize: REGPROC,
+    }),
+    catalog_table!(Catalog.pg_user_mappings = 12_338, {
+        umid srvid: OID, srvname: NAME, umuser: OID, usename: NAME, umoptions: [TEXT],
+    }),
     catalog_table!(Information.referential_constraints = 13_339, {
         constraint_catalog constraint_schema constraint_name: NAME,
         unique_constraint_catalog unique_constraint_schema unique_constraint_name: NAME,
         match_option update_rule delete_rule: VARCHAR,
+    }),
+    catalog_table!(Information.sequences = 13_506, {
+        sequence_catalog sequence_schema sequence_name: NAME, data_type: VARCHAR,
+        numeric_precision numeric_precision_radix numeric_scale: INT4,
+        start_value minimum_value maximum_value increment cycle_option: VARCHAR,
     }),
 ];

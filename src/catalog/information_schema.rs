@@ -1,7 +1,8 @@
 //! The SQL standard's view of the same schemas, tables, columns and functions.
 
 use super::CatalogTable;
-use super::relations::{self, Attribute, KEY_NAME, Kind, Relation};
+use super::constraints::{self, Constraint, Key};
+use super::relations::{self, Attribute, Kind, Relation};
 use super::routines;
 use super::schemas::Schema;
 use super::types::{internal_name, is_true_array, sql_name};
@@ -48,8 +49,11 @@ fn constraints() -> impl Iterator<Item = (&'static Relation, String, &'static st
         let name = format!("{}_{}_not_null", attribute.relation.name, attribute.column.name);
         (attribute.relation, name, "CHECK")
     };
-    let key = relations::key().map(|key| (key.relation, KEY_NAME.to_owned(), "PRIMARY KEY"));
-    key.into_iter()
+    let declared = |Constraint { name, attribute, check, .. }| {
+        (attribute.relation, name, if check.is_some() { "CHECK" } else { "PRIMARY KEY" })
+    };
+    constraints::all()
+        .map(declared)
         .chain(relations::attributes().filter(|attribute| attribute.is_not_null()).map(check))
 }
 
@@ -57,26 +61,26 @@ pub static TABLES: &[CatalogTable] = &[
     catalog_table!(Information.schemata = 13_382, |cx| for schema in Schema::ALL => {
         catalog_name: NAME = cx.login.database.as_str(),
         schema_name: NAME = schema.name(),
-        schema_owner: NAME = cx.login.user.as_str(),
+        schema_owner: NAME = super::OWNER_NAME,
         default_character_set_catalog default_character_set_schema default_character_set_name: NAME,
         sql_path: VARCHAR,
     }),
     catalog_table!(Information.tables = 13_425, |cx| for table in tables() => {
         table_catalog: NAME = cx.login.database.as_str(),
         table_schema: NAME = table.schema.name(),
-        table_name: NAME = table.name,
+        table_name: NAME = table.name.as_str(),
         table_type: VARCHAR = if table.kind == Kind::View { "VIEW" } else { "BASE TABLE" },
         self_referencing_column_name: NAME,
         reference_generation: VARCHAR,
         user_defined_type_catalog user_defined_type_schema user_defined_type_name: NAME,
-        is_insertable_into: VARCHAR = yes_or_no(table.is_jobs()),
+        is_insertable_into: VARCHAR = yes_or_no(table.is_writable()),
         is_typed: VARCHAR = "NO",
         commit_action: VARCHAR,
     }),
     catalog_table!(Information.columns = 13_295, |cx| for attribute in tables().flat_map(Relation::attributes) => {
         table_catalog: NAME = cx.login.database.as_str(),
         table_schema: NAME = attribute.relation.schema.name(),
-        table_name: NAME = attribute.relation.name,
+        table_name: NAME = attribute.relation.name.as_str(),
         column_name: NAME = attribute.column.name,
         ordinal_position: INT4 = attribute.number,
         column_default: VARCHAR = attribute.default_sql(),
@@ -104,12 +108,12 @@ pub static TABLES: &[CatalogTable] = &[
         identity_cycle: VARCHAR = "NO",
         is_generated: VARCHAR = "NEVER",
         generation_expression: VARCHAR,
-        is_updatable: VARCHAR = yes_or_no(attribute.relation.is_jobs()),
+        is_updatable: VARCHAR = yes_or_no(attribute.relation.is_writable()),
     }),
     catalog_table!(Information.views = 13_483, |cx| for view in relations::of_kind(Kind::View) => {
         table_catalog: NAME = cx.login.database.as_str(),
         table_schema: NAME = view.schema.name(),
-        table_name: NAME = view.name,
+        table_name: NAME = view.name.as_str(),
         view_definition: VARCHAR = view.definition,
         check_option: VARCHAR = "NONE",
         is_updatable is_insertable_into: VARCHAR = "NO",
@@ -121,31 +125,31 @@ pub static TABLES: &[CatalogTable] = &[
         constraint_name: NAME = name,
         table_catalog: NAME = cx.login.database.as_str(),
         table_schema: NAME = table.schema.name(),
-        table_name: NAME = table.name,
+        table_name: NAME = table.name.as_str(),
         constraint_type: VARCHAR = kind,
         is_deferrable initially_deferred: VARCHAR = "NO",
         enforced: VARCHAR = "YES",
         nulls_distinct: VARCHAR,
     }),
-    catalog_table!(Information.key_column_usage = 13_329, |cx| for key in relations::key().into_iter() => {
+    catalog_table!(Information.key_column_usage = 13_329, |cx| for Key { attribute: key, index } in constraints::keys() => {
         constraint_catalog: NAME = cx.login.database.as_str(),
         constraint_schema: NAME = key.relation.schema.name(),
-        constraint_name: NAME = KEY_NAME,
+        constraint_name: NAME = index.name.as_str(),
         table_catalog: NAME = cx.login.database.as_str(),
         table_schema: NAME = key.relation.schema.name(),
-        table_name: NAME = key.relation.name,
+        table_name: NAME = key.relation.name.as_str(),
         column_name: NAME = key.column.name,
         ordinal_position: INT4 = 1,
         position_in_unique_constraint: INT4,
     }),
-    catalog_table!(Information.constraint_column_usage = 13_300, |cx| for key in relations::key().into_iter() => {
+    catalog_table!(Information.constraint_column_usage = 13_300, |cx| for Key { attribute: key, index } in constraints::keys() => {
         table_catalog: NAME = cx.login.database.as_str(),
         table_schema: NAME = key.relation.schema.name(),
-        table_name: NAME = key.relation.name,
+        table_name: NAME = key.relation.name.as_str(),
         column_name: NAME = key.column.name,
         constraint_catalog: NAME = cx.login.database.as_str(),
         constraint_schema: NAME = key.relation.schema.name(),
-        constraint_name: NAME = KEY_NAME,
+        constraint_name: NAME = index.name.as_str(),
     }),
     catalog_table!(Information.routines = 13_377, |cx| for routine in routines::all() => {
         specific_catalog: NAME = cx.login.database.as_str(),

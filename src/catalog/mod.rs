@@ -7,10 +7,13 @@
 mod declare;
 
 mod comments;
+mod constraints;
 mod empty;
 mod functions;
 mod information_schema;
+mod privileges;
 mod relations;
+mod roles;
 mod routines;
 mod schemas;
 mod server;
@@ -22,8 +25,9 @@ use crate::expr::Context;
 use crate::table::Column;
 use crate::value::Value;
 
-/// The one role, which has the session's user name and owns everything.
+/// The role `admin` owns everything.
 const OWNER: u32 = 10;
+const OWNER_NAME: &str = "admin";
 
 /// A read-only table of `pg_catalog` or `information_schema`.
 #[derive(Debug)]
@@ -36,15 +40,18 @@ pub struct CatalogTable {
 }
 
 pub fn tables() -> impl Iterator<Item = &'static CatalogTable> {
-    let lists: [&'static [CatalogTable]; 8] = [
+    let lists: [&'static [CatalogTable]; 11] = [
         schemas::TABLES,
         relations::TABLES,
+        constraints::TABLES,
         types::TABLES,
         routines::TABLES,
         comments::TABLES,
         server::TABLES,
+        roles::TABLES,
         empty::TABLES,
         information_schema::TABLES,
+        privileges::TABLES,
     ];
     lists.into_iter().flatten()
 }

@@ -1,23 +1,15 @@
-//! Tables, views and the one index, with their columns and defaults.
+//! Tables, views and indexes, with their columns and defaults.
 
 use super::schemas::Schema;
 use super::types::{alignment, collation, is_by_value, storage};
-use super::{CatalogTable, OWNER, list, no_object};
+use super::{CatalogTable, OWNER, OWNER_NAME, no_object};
 use crate::table::{Column, Table};
 use std::sync::LazyLock;
 
 pub const PG_CLASS: u32 = 1259;
 
-/// The primary key of `jobs`, which is both an index and a constraint.
-pub const KEY_NAME: &str = "jobs_pkey";
-pub const KEY_COLUMN: &str = "id";
-pub const KEY_INDEX: u32 = Table::Jobs as u32 + 1;
-pub const KEY_CONSTRAINT: u32 = Table::Jobs as u32 + 2;
-
 const HEAP: u32 = 2;
-const BTREE: u32 = 403;
-const INT8_OPS: u32 = 3124;
-const INTEGER_OPS: u32 = 1976;
+pub const BTREE: u32 = 403;
 /// PostgreSQL numbers its catalog's views from here, and its tables below.
 const FIRST_CATALOG_VIEW: u32 = 12_000;
 const FIRST_DEFAULT: u32 = 17_000;
@@ -32,15 +24,21 @@ pub enum Kind {
 pub struct Relation {
     pub oid: u32,
     pub schema: Schema,
-    pub name: &'static str,
+    pub name: String,
     pub kind: Kind,
     pub columns: Vec<&'static Column>,
     pub definition: Option<&'static str>,
 }
 
 impl Relation {
-    pub fn is_jobs(&self) -> bool {
-        self.oid == Table::Jobs.oid()
+    /// `None` for an index, and for the catalog's own.
+    pub fn table(&self) -> Option<Table> {
+        Table::ALL.into_iter().find(|table| table.oid() == self.oid)
+    }
+
+    /// Such a table also has a primary key, which is its first column.
+    pub fn is_writable(&self) -> bool {
+        self.table().is_some_and(Table::is_writable)
     }
 
     pub fn attributes(&'static self) -> impl Iterator<Item = Attribute> {
@@ -63,6 +61,10 @@ impl Attribute {
         self.relation.kind == Kind::Table && !self.column.is_nullable
     }
 
+    pub fn check_sql(self) -> Option<&'static str> {
+        self.column.check.filter(|_| self.relation.kind == Kind::Table)
+    }
+
     pub fn default_sql(self) -> Option<&'static str> {
         self.column.default.filter(|_| self.relation.kind == Kind::Table)
     }
@@ -72,28 +74,29 @@ static RELATIONS: LazyLock<Vec<Relation>> = LazyLock::new(|| {
     let own = Table::ALL.into_iter().map(|table| Relation {
         oid: table.oid(),
         schema: Schema::Public,
-        name: table.name(),
+        name: table.name().into(),
         kind: if table.definition().is_some() { Kind::View } else { Kind::Table },
         columns: table.columns(),
         definition: table.definition(),
     });
-    let index = Relation {
-        oid: KEY_INDEX,
-        schema: Schema::Public,
-        name: KEY_NAME,
-        kind: Kind::Index,
-        columns: Table::Jobs.columns().into_iter().filter(|c| c.name == KEY_COLUMN).collect(),
-        definition: None,
-    };
+    let indexes =
+        Table::ALL.into_iter().filter(|table| table.is_writable()).map(|table| Relation {
+            oid: table.oid() + 1,
+            schema: Schema::Public,
+            name: format!("{}_pkey", table.name()),
+            kind: Kind::Index,
+            columns: table.columns()[..1].to_vec(),
+            definition: None,
+        });
     let catalog = super::tables().map(|table| Relation {
         oid: table.oid,
         schema: Schema::named(table.schema).unwrap_or(Schema::Catalog),
-        name: table.name,
+        name: table.name.into(),
         kind: if table.oid >= FIRST_CATALOG_VIEW { Kind::View } else { Kind::Table },
         columns: table.columns.iter().collect(),
         definition: None,
     });
-    own.chain([index]).chain(catalog).collect()
+    own.chain(indexes).chain(catalog).collect()
 });
 
 pub fn all() -> impl Iterator<Item = &'static Relation> {
@@ -112,17 +115,6 @@ pub fn attributes() -> impl Iterator<Item = Attribute> {
     all().flat_map(Relation::attributes)
 }
 
-/// The column of `jobs` that is its primary key.
-pub fn key() -> Option<Attribute> {
-    find(Table::Jobs.oid())?.attributes().find(|attribute| attribute.column.name == KEY_COLUMN)
-}
-
-/// The pretty form leaves out the schema.
-pub fn index_definition(is_pretty: bool) -> String {
-    let (schema, table) = (if is_pretty { "" } else { "public." }, Table::Jobs.name());
-    format!("CREATE UNIQUE INDEX {KEY_NAME} ON {schema}{table} USING btree ({KEY_COLUMN})")
-}
-
 fn defaults() -> impl Iterator<Item = (Attribute, u32)> {
     attributes().filter(|attribute| attribute.default_sql().is_some()).zip(FIRST_DEFAULT..)
 }
@@ -130,7 +122,7 @@ fn defaults() -> impl Iterator<Item = (Attribute, u32)> {
 pub static TABLES: &[CatalogTable] = &[
     catalog_table!(Catalog.pg_class = PG_CLASS, |_| for relation in all() => {
         oid: OID = relation.oid,
-        relname: NAME = relation.name,
+        relname: NAME = relation.name.as_str(),
         relnamespace: OID = relation.schema.oid(),
         reltype reloftype: OID = 0,
         relowner: OID = OWNER,
@@ -141,12 +133,12 @@ pub static TABLES: &[CatalogTable] = &[
         reltuples: FLOAT4 = -1.0_f64,
         relallvisible relallfrozen: INT4 = 0,
         reltoastrelid: OID = 0,
-        relhasindex: BOOL = relation.is_jobs(),
+        relhasindex: BOOL = relation.is_writable(),
         relisshared: BOOL = false,
         relpersistence: CHAR = "p",
         relkind: CHAR = match relation.kind { Kind::Table => "r", Kind::Index => "i", Kind::View => "v" },
         relnatts: INT2 = relation.columns.len() as i64,
-        relchecks: INT2 = 0,
+        relchecks: INT2 = relation.attributes().filter_map(Attribute::check_sql).count() as i64,
         relhasrules relhastriggers relhassubclass relrowsecurity relforcerowsecurity: BOOL = false,
         relispopulated: BOOL = true,
         relreplident: CHAR = if relation.kind == Kind::Table && relation.schema == Schema::Public { "d" } else { "n" },
@@ -185,92 +177,31 @@ pub static TABLES: &[CatalogTable] = &[
         adnum: INT2 = attribute.number,
         adbin: TEXT = attribute.default_sql(),
     }),
-    catalog_table!(Catalog.pg_index = 2610, |_| for key in key().into_iter() => {
-        indexrelid: OID = KEY_INDEX,
-        indrelid: OID = key.relation.oid,
-        indnatts indnkeyatts: INT2 = 1,
-        indisunique: BOOL = true,
-        indnullsnotdistinct: BOOL = false,
-        indisprimary: BOOL = true,
-        indisexclusion: BOOL = false,
-        indimmediate: BOOL = true,
-        indisclustered: BOOL = false,
-        indisvalid: BOOL = true,
-        indcheckxmin: BOOL = false,
-        indisready indislive: BOOL = true,
-        indisreplident: BOOL = false,
-        indkey: [INT2] = list([key.number]),
-        indcollation: [OID] = list([0_u32]),
-        indclass: [OID] = list([INT8_OPS]),
-        indoption: [INT2] = list([0_i32]),
-        indexprs indpred: TEXT,
-    }),
-    catalog_table!(Catalog.pg_constraint = 2606, |_| for key in key().into_iter() => {
-        oid: OID = KEY_CONSTRAINT,
-        conname: NAME = KEY_NAME,
-        connamespace: OID = key.relation.schema.oid(),
-        contype: CHAR = "p",
-        condeferrable condeferred: BOOL = false,
-        conenforced convalidated: BOOL = true,
-        conrelid: OID = key.relation.oid,
-        contypid: OID = 0,
-        conindid: OID = KEY_INDEX,
-        conparentid confrelid: OID = 0,
-        confupdtype confdeltype confmatchtype: CHAR = " ",
-        conislocal: BOOL = true,
-        coninhcount: INT2 = 0,
-        connoinherit: BOOL = true,
-        conperiod: BOOL = false,
-        conkey: [INT2] = list([key.number]),
-        confkey: [INT2],
-        conpfeqop conppeqop conffeqop: [OID],
-        confdelsetcols: [INT2],
-        conexclop: [OID],
-        conbin: TEXT,
-    }),
     catalog_table!(Catalog.pg_am = 2601, |_| for (oid, name, kind) in [(HEAP, "heap", "t"), (BTREE, "btree", "i")] => {
         oid: OID = oid,
         amname: NAME = name,
         amhandler: REGPROC = no_object(),
         amtype: CHAR = kind,
     }),
-    catalog_table!(Catalog.pg_opclass = 2616, |_| for key in key().into_iter() => {
-        oid: OID = INT8_OPS,
-        opcmethod: OID = BTREE,
-        opcname: NAME = "int8_ops",
-        opcnamespace: OID = Schema::Catalog.oid(),
-        opcowner: OID = OWNER,
-        opcfamily: OID = INTEGER_OPS,
-        opcintype: OID = key.column.ty.oid(),
-        opcdefault: BOOL = true,
-        opckeytype: OID = 0,
-    }),
-    catalog_table!(Catalog.pg_tables = 12_033, |cx| for table in of_kind(Kind::Table) => {
+    catalog_table!(Catalog.pg_tables = 12_033, |_| for table in of_kind(Kind::Table) => {
         schemaname: NAME = table.schema.name(),
-        tablename: NAME = table.name,
-        tableowner: NAME = cx.login.user.as_str(),
+        tablename: NAME = table.name.as_str(),
+        tableowner: NAME = OWNER_NAME,
         tablespace: NAME,
-        hasindexes: BOOL = table.is_jobs(),
+        hasindexes: BOOL = table.is_writable(),
         hasrules hastriggers rowsecurity: BOOL = false,
     }),
-    catalog_table!(Catalog.pg_views = 12_028, |cx| for view in of_kind(Kind::View) => {
+    catalog_table!(Catalog.pg_views = 12_028, |_| for view in of_kind(Kind::View) => {
         schemaname: NAME = view.schema.name(),
-        viewname: NAME = view.name,
-        viewowner: NAME = cx.login.user.as_str(),
+        viewname: NAME = view.name.as_str(),
+        viewowner: NAME = OWNER_NAME,
         definition: TEXT = view.definition,
-    }),
-    catalog_table!(Catalog.pg_indexes = 12_043, |_| for key in key().into_iter() => {
-        schemaname: NAME = key.relation.schema.name(),
-        tablename: NAME = key.relation.name,
-        indexname: NAME = KEY_NAME,
-        tablespace: NAME,
-        indexdef: TEXT = index_definition(false),
     }),
     // Nothing is counted, so every figure is NULL.
     catalog_table!(Catalog.pg_stat_user_tables = 12_161, |_| for table in of_kind(Kind::Table).filter(|table| table.schema == Schema::Public) => {
         relid: OID = table.oid,
         schemaname: NAME = table.schema.name(),
-        relname: NAME = table.name,
+        relname: NAME = table.name.as_str(),
         seq_scan: INT8, last_seq_scan: TIMESTAMPTZ, seq_tup_read idx_scan: INT8, last_idx_scan: TIMESTAMPTZ,
         idx_tup_fetch n_tup_ins n_tup_upd n_tup_del n_tup_hot_upd n_tup_newpage_upd: INT8,
         n_live_tup n_dead_tup n_mod_since_analyze n_ins_since_vacuum: INT8,

@@ -3,8 +3,9 @@
 use super::schemas::Schema;
 use super::types::{self, sql_name};
 use super::{CatalogTable, OWNER, list, no_object};
+use crate::expr::functions::aggregates::Aggregate;
 use crate::expr::functions::{self, Body, Function};
-use crate::value::Type;
+use crate::value::{Type, Value};
 use std::sync::LazyLock;
 
 pub const PG_PROC: u32 = 1255;
@@ -82,6 +83,10 @@ impl Routine {
         matches!(self.body(), Some(Body::Set { .. }))
     }
 
+    fn is_ordered_set(&self) -> bool {
+        matches!(self.body(), Some(Body::Aggregate(Aggregate::OrderedSet(_))))
+    }
+
     fn is_action(&self) -> bool {
         matches!(self.body(), Some(Body::Action(_)))
     }
@@ -150,7 +155,7 @@ pub static TABLES: &[CatalogTable] = &[
         pronargs: INT2 = routine.takes().len() as i64,
         pronargdefaults: INT2 = routine.names().len().saturating_sub(1) as i64,
         prorettype: OID = routine.returns().oid(),
-        proargtypes: [OID] = list(routine.takes().into_iter().map(Type::oid)),
+        proargtypes: OIDVECTOR = list(routine.takes().into_iter().map(Type::oid)),
         proallargtypes: [OID],
         proargmodes: [CHAR],
         proargnames: [TEXT] = (!routine.names().is_empty()).then(|| list(routine.names().iter().copied())),
@@ -159,6 +164,20 @@ pub static TABLES: &[CatalogTable] = &[
         prosrc: TEXT = routine.name.as_str(),
         probin prosqlbody: TEXT,
         proconfig proacl: [TEXT],
+    }),
+    catalog_table!(Catalog.pg_aggregate = 2600, |_| for routine in all().filter(|routine| routine.kind() == "a") => {
+        aggfnoid: REGPROC = Value::Named(routine.oid, routine.name.as_str().into()),
+        aggkind: CHAR = if routine.is_ordered_set() { "o" } else { "n" },
+        aggnumdirectargs: INT2 = if routine.is_ordered_set() { routine.takes().len() as i64 - 1 } else { 0 },
+        aggtransfn aggfinalfn aggcombinefn aggserialfn aggdeserialfn: REGPROC = no_object(),
+        aggmtransfn aggminvtransfn aggmfinalfn: REGPROC = no_object(),
+        aggfinalextra aggmfinalextra: BOOL = false,
+        aggfinalmodify aggmfinalmodify: CHAR = "r",
+        aggsortop aggtranstype: OID = 0,
+        aggtransspace: INT4 = 0,
+        aggmtranstype: OID = 0,
+        aggmtransspace: INT4 = 0,
+        agginitval aggminitval: TEXT,
     }),
     catalog_table!(Catalog.pg_language = 2612, |_| for oid in [INTERNAL_LANGUAGE] => {
         oid: OID = oid,

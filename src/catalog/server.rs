@@ -1,4 +1,4 @@
-//! The role, the database, the settings and the time zones.
+//! The database, the settings and the time zones.
 
 use super::{CatalogTable, OWNER};
 use crate::expr::Context;
@@ -8,7 +8,7 @@ use crate::settings::{KNOWN, Setting, Settings};
 use crate::value::{Type, Value};
 
 pub const UTF8: i32 = 6;
-const DATABASE: u32 = 16_384;
+pub const DATABASE: u32 = 16_384;
 const TABLESPACE: u32 = 1663;
 
 fn is_fixed(setting: &Setting) -> bool {
@@ -47,40 +47,6 @@ pub fn zones(now: Timestamp) -> Vec<[Value; 4]> {
 }
 
 pub static TABLES: &[CatalogTable] = &[
-    catalog_table!(Catalog.pg_authid = 1260, |cx| for name in [cx.login.user.as_str()] => {
-        oid: OID = OWNER,
-        rolname: NAME = name,
-        rolsuper rolinherit: BOOL = true,
-        rolcreaterole rolcreatedb: BOOL = false,
-        rolcanlogin: BOOL = true,
-        rolreplication rolbypassrls: BOOL = false,
-        rolconnlimit: INT4 = -1,
-        rolpassword: TEXT,
-        rolvaliduntil: TIMESTAMPTZ,
-    }),
-    catalog_table!(Catalog.pg_roles = 12_000, |cx| for name in [cx.login.user.as_str()] => {
-        rolname: NAME = name,
-        rolsuper rolinherit: BOOL = true,
-        rolcreaterole rolcreatedb: BOOL = false,
-        rolcanlogin: BOOL = true,
-        rolreplication: BOOL = false,
-        rolconnlimit: INT4 = -1,
-        rolpassword: TEXT = "********",
-        rolvaliduntil: TIMESTAMPTZ,
-        rolbypassrls: BOOL = false,
-        rolconfig: [TEXT],
-        oid: OID = OWNER,
-    }),
-    catalog_table!(Catalog.pg_user = 12_014, |cx| for name in [cx.login.user.as_str()] => {
-        usename: NAME = name,
-        usesysid: OID = OWNER,
-        usecreatedb: BOOL = false,
-        usesuper: BOOL = true,
-        userepl usebypassrls: BOOL = false,
-        passwd: TEXT = "********",
-        valuntil: TIMESTAMPTZ,
-        useconfig: [TEXT],
-    }),
     catalog_table!(Catalog.pg_database = 1262, |cx| for name in [cx.login.database.as_str()] => {
         oid: OID = DATABASE,
         datname: NAME = name,

@@ -14,7 +14,7 @@ pub fn all() -> impl Iterator<Item = Type> {
 }
 
 fn scalars() -> impl Iterator<Item = Type> {
-    Base::ALL.iter().map(|&base| Type { base, is_array: false })
+    Base::ALL.iter().map(|&base| Type { base, is_array: false }).filter(|&ty| ty != Type::ROW)
 }
 
 /// False for `anyarray`, which is a type of its own to PostgreSQL.
@@ -76,6 +76,8 @@ fn category(ty: Type) -> &'static str {
         Base::Unknown => "X",
         _ if is_pseudo(ty) => "P",
         _ if ty.is_array => "A",
+        Base::Int2vector | Base::Oidvector => "A",
+        Base::Inet => "I",
         Base::Bool => "B",
         Base::Char => "Z",
         Base::Interval => "T",
@@ -98,7 +100,10 @@ enum Direction {
 fn codec(ty: Type, direction: Direction) -> (u32, String) {
     let (place, stem) =
         if ty.is_array { (0, "array") } else { (ty.base as u32 + 1, ty.base.entry().name) };
-    let has_underscore = matches!(category(ty), "A" | "D" | "P" | "T" | "U") || ty == Type::NUMERIC;
+    let has_underscore = ty == Type::NUMERIC
+        || (matches!(category(ty), "A" | "D" | "I" | "P" | "T" | "U")
+            && ty != Type::BYTEA
+            && ty.vector_array().is_none());
     let joint = if has_underscore { "_" } else { "" };
     let suffix = match direction {
         Direction::In => "in",
@@ -136,7 +141,7 @@ pub static TABLES: &[CatalogTable] = &[
         typdelim: CHAR = ",",
         typrelid: OID = 0,
         typsubscript: REGPROC = no_object(),
-        typelem: OID = if is_true_array(ty) { ty.element().oid() } else { 0 },
+        typelem: OID = ty.vector_array().or(is_true_array(ty).then_some(ty)).map_or(0, |array| array.element().oid()),
         typarray: OID = if !ty.is_array && is_true_array(ty.array()) { ty.array().oid() } else { 0 },
         typinput: REGPROC = codec_value(ty, Direction::In),
         typoutput: REGPROC = codec_value(ty, Direction::Out),

@@ -2,6 +2,7 @@
 
 mod bench;
 mod serve;
+mod user;
 
 use crate::value::text::parse_interval;
 use clap::{Parser, Subcommand};
@@ -18,16 +19,25 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the server
-    Serve(serve::Options),
+    Serve(Box<serve::Options>),
+    /// Set a user's password in a stopped server's data directory
+    User(user::Options),
     /// Measure a running server, in a queue of its own
     Bench(bench::Options),
 }
 
 pub fn run() -> anyhow::Result<()> {
     match Cli::parse().command {
-        Command::Serve(options) => serve::run(options),
+        Command::Serve(options) => serve::run(*options),
+        Command::User(options) => user::run(&options),
         Command::Bench(options) => bench::run(&options),
     }
+}
+
+/// It has no flag, which any user of the machine could read.
+fn password_variable() -> anyhow::Result<Option<String>> {
+    let text = std::env::var_os("JOBWIRE_PASSWORD").map(std::ffi::OsString::into_string);
+    text.transpose().map_err(|_| anyhow::anyhow!("JOBWIRE_PASSWORD is not UTF-8"))
 }
 
 /// A flag's duration is written as it would be in SQL.

@@ -1,7 +1,7 @@
 //! `jobwire serve`.
 
 use super::duration;
-use crate::server::{self, Config};
+use crate::server::{self, Config, TlsFiles};
 use clap::builder::BoolishValueParser;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub struct Options {
     )]
     listen: String,
 
-    /// Allow an address beyond loopback, although anyone who reaches it can do anything
+    /// With no users, allow an address beyond loopback, although anyone who reaches it can do anything
     #[arg(long, env = "JOBWIRE_TRUST_NETWORK", value_parser = BoolishValueParser::new())]
     trust_network: bool,
 
@@ -43,6 +43,34 @@ pub struct Options {
     /// The memory that all queries share for sorting, grouping and joining
     #[arg(long = "query-memory", env = "JOBWIRE_QUERY_MEMORY", value_name = "SIZE", default_value = "1GiB", value_parser = size)]
     query_memory_bytes: usize,
+
+    /// The memory that all sessions share for writes that are not committed yet
+    #[arg(long = "write-memory", env = "JOBWIRE_WRITE_MEMORY", value_name = "SIZE", default_value = "1GiB", value_parser = size)]
+    write_memory_bytes: usize,
+
+    /// How long a client may take to log in
+    #[arg(long, env = "JOBWIRE_LOGIN_TIMEOUT", value_name = "DURATION", default_value = "60s", value_parser = peer_timeout)]
+    login_timeout: Duration,
+
+    /// The server's certificate, followed by any intermediates, in PEM. SIGHUP reloads it
+    #[arg(long, env = "JOBWIRE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, in PEM
+    #[arg(long, env = "JOBWIRE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+
+    /// Accept only clients with a certificate from this authority, in PEM
+    #[arg(long, env = "JOBWIRE_TLS_CLIENT_CA", value_name = "FILE", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+
+    /// Refuse connections that do not use TLS
+    #[arg(long, env = "JOBWIRE_TLS_REQUIRED", value_parser = BoolishValueParser::new())]
+    tls_required: bool,
+
+    /// The name of the admin that JOBWIRE_PASSWORD creates, if there are no users yet
+    #[arg(long, env = "JOBWIRE_FIRST_USER", value_name = "NAME", default_value = "jobwire")]
+    first_user: String,
 }
 
 /// As in PostgreSQL, MB and GB count in 1,024s.
@@ -79,22 +107,23 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         .with(log)
         .with(Targets::new().with_target("jobwire", Level::INFO))
         .init();
-    let Options {
-        data_dir,
-        listen,
-        trust_network,
-        keep_completed,
-        dead_peer_timeout,
-        max_connections,
-        query_memory_bytes,
-    } = options;
+    anyhow::ensure!(
+        !options.tls_required || options.tls_cert.is_some(),
+        "--tls-required needs --tls-cert and --tls-key"
+    );
+    let tls = options.tls_cert.zip(options.tls_key);
     server::serve(&Config {
-        data_dir,
-        listen,
-        trust_network,
-        keep_completed,
-        dead_peer_timeout,
-        max_connections,
-        query_memory_bytes,
+        data_dir: options.data_dir,
+        listen: options.listen,
+        trust_network: options.trust_network,
+        keep_completed: options.keep_completed,
+        dead_peer_timeout: options.dead_peer_timeout,
+        max_connections: options.max_connections,
+        query_memory_bytes: options.query_memory_bytes,
+        write_memory_bytes: options.write_memory_bytes,
+        login_timeout: options.login_timeout,
+        first_admin: super::password_variable()?.map(|password| (options.first_user, password)),
+        tls: tls.map(|(cert, key)| TlsFiles { cert, key, client_ca: options.tls_client_ca }),
+        is_tls_required: options.tls_required,
     })
 }

@@ -36,7 +36,7 @@ impl Tuples {
         Self { columns, now, pending: Vec::new(), stage: Stage::Header, number: 1 }
     }
 
-    pub fn feed(&mut self, bytes: &[u8], out: &mut Vec<NewJob>) -> Result<()> {
+    pub fn feed(&mut self, bytes: &[u8], out: &mut Vec<(u64, NewJob)>) -> Result<()> {
         let mut pending = std::mem::take(&mut self.pending);
         pending.extend_from_slice(bytes);
         let mut used = 0;
@@ -93,7 +93,7 @@ impl Tuples {
     }
 
     /// Gives the row's size, or `None` until all of it has come.
-    fn row(&mut self, bytes: &[u8], out: &mut Vec<NewJob>) -> Result<Option<usize>> {
+    fn row(&mut self, bytes: &[u8], out: &mut Vec<(u64, NewJob)>) -> Result<Option<usize>> {
         let mut rest = bytes;
         let Ok(count) = rest.try_get_i16() else { return Ok(None) };
         if count == TRAILER {
@@ -123,7 +123,7 @@ impl Tuples {
             fields.push(Some(field));
             rest = after;
         }
-        out.push(self.build(&fields)?);
+        out.push((self.number, self.build(&fields)?));
         self.number += 1;
         Ok(Some(bytes.len() - rest.len()))
     }

@@ -12,6 +12,7 @@ mod rows;
 #[cfg(test)]
 mod tests;
 
+pub use advice::line;
 pub use encoder::Encoder;
 pub use options::{Columns, Format, Header, Options};
 
@@ -54,13 +55,15 @@ impl Decoder {
         Self { reader }
     }
 
-    /// Adds the jobs whose rows end in this chunk. Chunks may be split anywhere.
-    pub fn feed(&mut self, mut bytes: &[u8], out: &mut Vec<NewJob>) -> Result<()> {
+    /// Adds the jobs whose rows end in this chunk, each with its line. Chunks may be split anywhere.
+    pub fn feed(&mut self, mut bytes: &[u8], out: &mut Vec<(u64, NewJob)>) -> Result<()> {
         match self.reader.as_mut().map_err(|refusal| refusal.clone())? {
             Reader::Binary(tuples) => tuples.feed(bytes, out),
             Reader::Text(lines, rows) => {
                 while lines.read(&mut bytes)? {
-                    out.extend(rows.read(lines.row(), lines.number())?);
+                    out.extend(
+                        rows.read(lines.row(), lines.number())?.map(|job| (lines.number(), job)),
+                    );
                     lines.advance();
                 }
                 Ok(())
@@ -69,12 +72,14 @@ impl Decoder {
     }
 
     /// Adds a last row that has no line break, and refuses data that stops inside a row.
-    pub fn finish(&mut self, out: &mut Vec<NewJob>) -> Result<()> {
+    pub fn finish(&mut self, out: &mut Vec<(u64, NewJob)>) -> Result<()> {
         match self.reader.as_mut().map_err(|refusal| refusal.clone())? {
             Reader::Binary(tuples) => tuples.finish(),
             Reader::Text(lines, rows) => {
                 lines.check_end()?;
-                out.extend(rows.read(lines.row(), lines.number())?);
+                out.extend(
+                    rows.read(lines.row(), lines.number())?.map(|job| (lines.number(), job)),
+                );
                 lines.advance();
                 Ok(())
             }

@@ -31,7 +31,7 @@ fn decode(options: &Options, list: &str, data: &[u8], chunk_bytes: usize) -> Res
         decoder.feed(chunk, &mut jobs)?;
     }
     decoder.finish(&mut jobs)?;
-    let show = |NewJob { spec, .. }: &NewJob| {
+    let show = |(_, NewJob { spec, .. }): &(u64, NewJob)| {
         let payload = spec.payload.text().cloned().unwrap_or_default();
         format!("{}/{}/{}/{payload}", spec.queue.0, spec.kind, spec.priority)
     };

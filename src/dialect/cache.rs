@@ -21,12 +21,15 @@ impl Default for PlanCache {
 impl PlanCache {
     pub fn plan(&self, sql: &str, declared: &[Type]) -> Result<Script> {
         if sql.len() > MAX_SQL_BYTES {
-            return super::plan(sql, declared);
+            return Ok(super::plan(sql, declared)?.0);
         }
         if let Some((_, script)) = self.entries().get(sql).filter(|(types, _)| types == declared) {
             return Ok(script.clone());
         }
-        let script = super::plan(sql, declared)?;
+        let (script, is_secret) = super::plan(sql, declared)?;
+        if is_secret {
+            return Ok(script);
+        }
         let mut entries = self.entries();
         entries.put(sql.to_owned(), (declared.to_vec(), script.clone()));
         if entries.len() > MAX_ENTRIES {

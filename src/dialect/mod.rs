@@ -1,21 +1,25 @@
 //! SQL text to typed statements.
 
+mod accounts;
 mod bind;
 mod cache;
 mod channel;
 mod copy_options;
 mod cursor;
 mod lexer;
+mod prepared;
 mod statement;
 mod tokens;
 mod utility;
 mod wrappers;
 
+pub use accounts::{AccountChange, AccountVerb};
 pub use cache::PlanCache;
 pub use channel::{Channel, notify_function};
 pub use statement::{
-    Control, Fetch, Insert, InsertSource, Modify, OutputColumn, Parameter, Pick, Plan, Projection,
-    Select, Setting, Statement, Take, TransactionModes,
+    Assignments, Await, Control, Execute, Fetch, Insert, InsertSource, Merge, Modify, OnConflict,
+    OutputColumn, Parameter, Pick, Plan, Projection, Select, Setting, Statement, Take,
+    TransactionModes,
 };
 
 use crate::refusal::Result;
@@ -27,20 +31,36 @@ use std::sync::Arc;
 /// other fails a statement only when its turn comes.
 pub type Script = Arc<[Result<Arc<Plan>>]>;
 
+/// PostgreSQL's `track_activity_query_size`.
+const MAX_SHOWN_BYTES: usize = 1024;
+
 /// `declared` holds the types that the client gave its parameters, some perhaps unknown.
-pub fn plan(sql: &str, declared: &[Type]) -> Result<Script> {
-    let mut plans = Vec::new();
-    for tokens in tokens::split_statements(sql)? {
-        let mut cursor = Cursor::new(tokens);
-        if let Some(plan) = wrappers::parse(&mut cursor, declared)? {
-            plans.push(plan.map(Arc::new));
-            continue;
-        }
-        let plan = match utility::parse(&mut cursor)? {
-            Some(statement) => statement.map(|statement| Plan::utility(statement, declared)),
-            None => bind::statement(bind::parse(cursor.into_tokens())?, declared),
-        };
-        plans.push(plan.map(Arc::new));
+/// Also tells whether the text may hold a password, and so must not be kept.
+pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
+    let statements = tokens::split_statements(sql)?;
+    let is_secret = statements
+        .iter()
+        .any(|tokens| ["create", "alter"].iter().any(|word| cursor::is_word(&tokens[0], word)));
+    let shown: Arc<str> = if is_secret {
+        "<may hold a password>"
+    } else {
+        &sql[..sql.floor_char_boundary(MAX_SHOWN_BYTES)]
     }
-    Ok(plans.into())
+    .into();
+    let plans = statements.into_iter().map(|tokens| {
+        let plan = statement(Cursor::new(tokens), declared)?;
+        Ok(plan.map(|plan| Arc::new(Plan { shown: shown.clone(), sql_bytes: sql.len(), ..plan })))
+    });
+    Ok((plans.collect::<Result<_>>()?, is_secret))
+}
+
+/// The outer error is one of syntax.
+fn statement(mut cursor: Cursor, declared: &[Type]) -> Result<Result<Plan>> {
+    if let Some(plan) = wrappers::parse(&mut cursor, declared)? {
+        return Ok(plan);
+    }
+    Ok(match utility::parse(&mut cursor)? {
+        Some(statement) => statement.map(|statement| Plan::utility(statement, declared)),
+        None => bind::statement(bind::parse(cursor.into_tokens())?, declared),
+    })
 }

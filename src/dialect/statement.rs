@@ -1,9 +1,11 @@
 //! Statements with their names resolved and their types known, ready to run many times.
 
-use super::Channel;
+use super::{AccountChange, Channel};
 use crate::copy;
 use crate::expr::Expr;
 use crate::plan::{Layout, Query, Relation};
+use crate::refusal::{Refusal, Result};
+use crate::table::Table;
 use crate::value::Type;
 use itertools::Itertools;
 use std::sync::Arc;
@@ -15,6 +17,10 @@ pub struct Plan {
     /// `None` if it returns no rows.
     pub columns: Option<Vec<OutputColumn>>,
     pub layout: Arc<Layout>,
+    /// What `pg_stat_activity` shows: the start of its query string.
+    pub shown: Arc<str>,
+    /// The length of the whole string, which the plan's size follows.
+    pub sql_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +34,8 @@ pub struct Parameter {
 pub struct OutputColumn {
     pub name: String,
     pub ty: Type,
+    /// The OID and column number of the table's column that it is, if it is just that.
+    pub origin: Option<(u32, i16)>,
 }
 
 #[derive(Debug)]
@@ -35,6 +43,8 @@ pub enum Statement {
     Empty,
     Insert(Insert),
     Take(Take),
+
+    Await(Await),
     Select(Select),
     Modify(Modify),
     /// Holds the call of `pg_notify` that it stands for.
@@ -47,8 +57,15 @@ pub enum Statement {
     Fetch(Fetch),
     Explain {
         is_analyzed: bool,
+        is_json: bool,
         plan: Arc<Plan>,
     },
+    Prepare {
+        name: String,
+        plan: Arc<Plan>,
+    },
+    Execute(Execute),
+    Account(AccountChange),
     /// Without a list of columns, a header can choose them.
     CopyIn {
         columns: Option<Vec<usize>>,
@@ -106,7 +123,13 @@ pub struct Fetch {
     pub is_move: bool,
 }
 
-/// What a statement shows of each job that it enqueues or takes.
+#[derive(Clone, Debug)]
+pub struct Execute {
+    pub name: String,
+    pub arguments: Vec<Expr>,
+}
+
+/// What a statement shows of each row that it inserts or takes.
 #[derive(Debug)]
 pub struct Projection {
     /// Says which columns go in which slots. It is never run.
@@ -116,12 +139,41 @@ pub struct Projection {
 
 #[derive(Debug)]
 pub struct Insert {
+    pub table: Table,
     pub columns: Vec<usize>,
     pub source: InsertSource,
+    pub on_conflict: OnConflict,
     pub returning: Option<Projection>,
 }
 
 #[derive(Debug)]
+pub enum OnConflict {
+    Refuse,
+    Skip,
+    Update(Arc<Merge>),
+}
+
+/// `DO UPDATE`.
+#[derive(Debug)]
+pub struct Merge {
+    /// The scans, which are never run, of the row that is there and of `excluded`.
+    pub scans: [usize; 2],
+    pub assignments: Assignments,
+    pub condition: Option<Expr>,
+}
+
+/// The columns to set, and their values, where `None` is `DEFAULT`.
+pub type Assignments = Vec<(usize, Option<Expr>)>;
+
+/// `FOR RESULT`.
+#[derive(Debug)]
+pub struct Await {
+    pub id: Expr,
+    pub wait: Option<Expr>,
+    pub projection: Projection,
+}
+
+#[derive(Clone, Debug)]
 pub enum InsertSource {
     Values { rows: Arc<[Vec<Expr>]>, is_light: bool },
     Query(Query),
@@ -157,11 +209,19 @@ pub enum Pick {
 #[derive(Clone, Debug)]
 pub struct Modify {
     pub command: &'static str,
+    pub table: Table,
     pub relation: Relation,
+    /// The target's first column, which is its key.
     pub id: Expr,
-    /// The columns to set, and their values, where `None` is `DEFAULT`. Without any, it deletes.
-    pub assignments: Vec<(usize, Option<Expr>)>,
+    /// Without any, it deletes.
+    pub assignments: Assignments,
     pub returning: Option<Vec<Expr>>,
+}
+
+impl OutputColumn {
+    pub fn new(name: &str, ty: Type) -> Self {
+        Self { name: name.into(), ty, origin: None }
+    }
 }
 
 impl Projection {
@@ -191,7 +251,7 @@ impl Select {
 
 impl Plan {
     pub fn utility(statement: Statement, declared: &[Type]) -> Self {
-        let text = |name: &str| OutputColumn { name: name.into(), ty: Type::TEXT };
+        let text = |name: &str| OutputColumn::new(name, Type::TEXT);
         let columns = match &statement {
             Statement::Show(name) => {
                 Some(vec![text(crate::settings::find(name).map_or(name, |setting| setting.name))])
@@ -200,6 +260,34 @@ impl Plan {
             _ => None,
         };
         let parameters = declared.iter().map(|&ty| Parameter { ty, is_lossy: false }).collect();
-        Self { statement, parameters, columns, layout: Arc::default() }
+        Self::new(statement, parameters, columns, Arc::default())
+    }
+
+    pub fn new(
+        statement: Statement,
+        parameters: Vec<Parameter>,
+        columns: Option<Vec<OutputColumn>>,
+        layout: Arc<Layout>,
+    ) -> Self {
+        Self { statement, parameters, columns, layout, shown: Arc::default(), sql_bytes: 0 }
+    }
+
+    pub fn column_types(&self) -> impl Iterator<Item = Type> {
+        self.columns.iter().flatten().map(|column| column.ty)
+    }
+
+    /// Refuses to send in binary what has only a text form here.
+    pub fn check_formats(&self, is_binary: impl Fn(usize) -> bool) -> Result<()> {
+        if self
+            .column_types()
+            .enumerate()
+            .any(|(index, ty)| ty.element() == Type::ROW && is_binary(index))
+        {
+            return Err(Refusal::unsupported(
+                "ROW(...) in binary format",
+                "Select the fields, or use jsonb_build_object.",
+            ));
+        }
+        Ok(())
     }
 }

@@ -10,8 +10,8 @@ use sqlparser::tokenizer::Token;
 /// Valid in PostgreSQL, so refused as unsupported and not as bad syntax.
 #[rustfmt::skip]
 const OTHER_COMMANDS: &[&str] = &[
-    "ALTER", "ANALYZE", "CALL", "CHECKPOINT", "CLUSTER", "COMMENT", "CREATE", "DO", "DROP", "EXECUTE", "GRANT",
-    "IMPORT", "LOAD", "LOCK", "MERGE", "PREPARE", "REASSIGN", "REFRESH", "REINDEX", "REVOKE", "SECURITY", "VACUUM",
+    "ALTER", "ANALYZE", "CALL", "CHECKPOINT", "CLUSTER", "COMMENT", "CREATE", "DO", "DROP", 
+    "IMPORT", "LOAD", "LOCK", "MERGE",  "REASSIGN", "REFRESH", "REINDEX",  "SECURITY", "VACUUM",
 ];
 
 /// `None` for a statement on tables. The outer error is one of syntax.
@@ -20,6 +20,9 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<Result<Statement>>> {
         || cursor.one_of(&["insert", "select", "update", "delete", "with", "values"]).is_some()
     {
         return Ok(None);
+    }
+    if let Some(change) = super::accounts::parse(cursor)? {
+        return Ok(Some(Ok(Statement::Account(change))));
     }
     if let Some(command) = cursor.one_of(OTHER_COMMANDS) {
         let hint = "jobwire has a fixed schema. Jobs are enqueued with INSERT INTO jobs, and taken with SELECT ... FOR TAKE.";

@@ -1,8 +1,9 @@
 //! The statements that are built around a query: cursors, COPY, EXPLAIN, TABLE and TRUNCATE.
 
 use super::cursor::{Cursor, is_word};
-use super::{Fetch, OutputColumn, Plan, Statement, bind, copy_options, lexer};
+use super::{Fetch, OutputColumn, Plan, Statement, bind, copy_options, lexer, prepared};
 use crate::refusal::{Refusal, Result};
+use crate::table::Table;
 use crate::value::Type;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 use std::sync::Arc;
@@ -11,7 +12,10 @@ use std::sync::Arc;
 pub fn parse(cursor: &mut Cursor, declared: &[Type]) -> Result<Option<Result<Plan>>> {
     let bind = |tokens| bind::parse(tokens).map(|parsed| bind::statement(parsed, declared));
     Ok(Some(
-        match cursor.one_of(&["declare", "fetch", "move", "copy", "explain", "table", "truncate"]) {
+        match cursor.one_of(&[
+            "declare", "fetch", "move", "copy", "explain", "table", "truncate", "prepare",
+            "execute",
+        ]) {
             None => return Ok(None),
             Some("declare") => {
                 let (name, is_held) = declaration(cursor)?;
@@ -21,17 +25,26 @@ pub fn parse(cursor: &mut Cursor, declared: &[Type]) -> Result<Option<Result<Pla
                     })
                 })
             }
+            Some("prepare") => prepared::prepare(cursor, declared)?,
+            Some("execute") => Ok(prepared::execute(cursor, declared)?),
             Some("copy") => copy(cursor, bind)?,
             Some("explain") => {
-                let is_analyzed = explain_options(cursor)?;
-                let column = OutputColumn { name: "QUERY PLAN".into(), ty: Type::TEXT };
+                let (is_analyzed, is_json) = explain_options(cursor)?;
+                let column =
+                    OutputColumn::new("QUERY PLAN", if is_json { Type::JSON } else { Type::TEXT });
                 let explain = |plan| {
                     Ok(Statement::Explain {
                         is_analyzed,
+                        is_json,
                         plan: if is_analyzed { reading(plan)? } else { plan },
                     })
                 };
-                bind(cursor.rest())?.and_then(|plan| wrap(plan, Some(vec![column]), explain))
+                let plan = if cursor.words("execute") {
+                    Ok(prepared::execute(cursor, declared)?)
+                } else {
+                    bind(cursor.rest())?
+                };
+                plan.and_then(|plan| wrap(plan, Some(vec![column]), explain))
             }
             Some("table") => bind([lexer::tokenize("SELECT * FROM")?, cursor.rest()].concat())?,
             Some("truncate") => bind(truncation(cursor)?)?.map(|mut plan| {
@@ -53,7 +66,7 @@ fn wrap(
     outer: impl FnOnce(Arc<Plan>) -> Result<Statement>,
 ) -> Result<Plan> {
     let (parameters, layout) = (inner.parameters.clone(), inner.layout.clone());
-    Ok(Plan { statement: outer(Arc::new(inner))?, parameters, columns, layout })
+    Ok(Plan::new(outer(Arc::new(inner))?, parameters, columns, layout))
 }
 
 fn reading(plan: Arc<Plan>) -> Result<Arc<Plan>> {
@@ -104,7 +117,8 @@ fn fetch(cursor: &mut Cursor, is_move: bool) -> Result<Fetch> {
     if count == 0 { Err(backwards()) } else { Ok(Fetch { name, count, is_move }) }
 }
 
-fn explain_options(cursor: &mut Cursor) -> Result<bool> {
+/// Whether it is to run the query, and whether to answer in JSON.
+fn explain_options(cursor: &mut Cursor) -> Result<(bool, bool)> {
     let is_query = |token: &TokenWithSpan| {
         token.token == Token::LParen
             || ["select", "with", "values"].iter().any(|word| is_word(token, word))
@@ -112,26 +126,27 @@ fn explain_options(cursor: &mut Cursor) -> Result<bool> {
     if cursor.ahead(1).is_some_and(is_query) || !cursor.token(&Token::LParen) {
         let is_analyzed = cursor.one_of(&["analyze", "analyse"]).is_some();
         cursor.words("verbose");
-        return Ok(is_analyzed);
+        return Ok((is_analyzed, false));
     }
-    let mut is_analyzed = false;
+    let (mut is_analyzed, mut is_json) = (false, false);
     while !cursor.token(&Token::RParen) {
         let (option, value) = (cursor.name()?, cursor.name().unwrap_or("on".into()));
         match option.as_str() {
             "analyze" | "analyse" => {
                 is_analyzed = crate::value::text::parse_bool(&value) == Some(true)
             }
+            "format" if value == "json" => is_json = true,
             "format" if value != "text" => {
                 return Err(Refusal::unsupported(
                     format!("EXPLAIN in {value}"),
-                    "Use FORMAT TEXT.",
+                    "Use FORMAT TEXT or JSON.",
                 ));
             }
             _ => {}
         }
         cursor.token(&Token::Comma);
     }
-    Ok(is_analyzed)
+    Ok((is_analyzed, is_json))
 }
 
 /// The DELETE that does the same.
@@ -147,8 +162,7 @@ fn truncation(cursor: &mut Cursor) -> Result<Vec<TokenWithSpan>> {
     }
     cursor.one_of(&["cascade", "restrict"]);
     cursor.end()?;
-    bind::table(&name)?.check_writable()?;
-    lexer::tokenize("DELETE FROM jobs")
+    lexer::tokenize(&format!("DELETE FROM {}", bind::table(&name)?.writable()?.name()))
 }
 
 fn table_name(cursor: &mut Cursor) -> Result<Vec<String>> {
@@ -163,13 +177,6 @@ fn copy(
     cursor: &mut Cursor,
     bind: impl Fn(Vec<TokenWithSpan>) -> Result<Result<Plan>>,
 ) -> Result<Result<Plan>> {
-    let on_server = |cursor: &Cursor| match cursor.peek() {
-        None => cursor.expected("STDIN or STDOUT"),
-        Some(_) => Refusal::unsupported(
-            "COPY with a file or a program on the server",
-            "Use STDIN or STDOUT. psql's \\copy reads and writes your own files.",
-        ),
-    };
     let query = match cursor.bracketed() {
         Some(query) => query,
         None => {
@@ -178,11 +185,12 @@ fn copy(
             let name_tokens = start[..name.len() * 2 - 1].to_vec();
             let list = cursor.bracketed();
             if cursor.words("from") {
-                cursor.words("stdin").then_some(()).ok_or_else(|| on_server(cursor))?;
+                on_client(cursor)?;
                 let options = copy_options::parse(cursor)?;
                 cursor.end()?;
                 let columns = bind::table(&name)
-                    .and_then(|table| table.check_writable())
+                    .and_then(|source| source.writable())
+                    .and_then(check_copyable)
                     .and_then(|()| list.map(copied_columns).transpose());
                 return Ok(columns
                     .map(|columns| Plan::utility(Statement::CopyIn { columns, options }, &[])));
@@ -197,7 +205,7 @@ fn copy(
         }
     };
     cursor.words("to").then_some(()).ok_or_else(|| cursor.expected("FROM or TO"))?;
-    cursor.words("stdout").then_some(()).ok_or_else(|| on_server(cursor))?;
+    on_client(cursor)?;
     let options = copy_options::parse(cursor)?;
     cursor.end()?;
     Ok(bind(query)?.and_then(|query| {
@@ -205,11 +213,30 @@ fn copy(
     }))
 }
 
+/// PostgreSQL takes either word in either direction.
+fn on_client(cursor: &mut Cursor) -> Result<()> {
+    if cursor.words("stdin") || cursor.words("stdout") {
+        return Ok(());
+    }
+    Err(match cursor.peek() {
+        None => cursor.expected("STDIN or STDOUT"),
+        Some(_) => Refusal::unsupported(
+            "COPY with a file or a program on the server",
+            "Use STDIN or STDOUT. psql's \\copy reads and writes your own files.",
+        ),
+    })
+}
+
+fn check_copyable(table: Table) -> Result<()> {
+    let refusal = || Refusal::unsupported(format!("COPY into {}", table.name()), "Use INSERT.");
+    (table == Table::Jobs).then_some(()).ok_or_else(refusal)
+}
+
 fn copied_columns(list: Vec<TokenWithSpan>) -> Result<Vec<usize>> {
     let (mut cursor, mut columns) = (Cursor::new(list), Vec::new());
     while columns.is_empty() || cursor.token(&Token::Comma) {
-        columns.push(bind::target_column(&cursor.name()?)?);
+        columns.push(bind::target_column(Table::Jobs, &cursor.name()?)?);
     }
     cursor.end()?;
-    bind::check_each_once(&columns).map(|()| columns)
+    bind::check_each_once(Table::Jobs, &columns).map(|()| columns)
 }

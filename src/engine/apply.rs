@@ -7,14 +7,14 @@ use crate::store::{Fault, Records, Result};
 impl<R: Records> Engine<R> {
     pub(super) fn apply(&mut self, now: Timestamp, change: Change) -> Result<()> {
         match change {
-            Change::Insert(job) => self.replace(now, job.id, None, Some(job)),
+            Change::Insert(job) => self.replace(now, job.id, None, Some(job))?,
             Change::Take(id, delivery) => {
                 let before = self.stored(id)?;
                 let mut after = before.clone();
                 let is_leased = delivery.is_leased();
                 after.progress.deliver(delivery);
                 if is_leased {
-                    self.replace(now, id, Some(before), Some(after));
+                    self.replace(now, id, Some(before), Some(after))?;
                 } else {
                     // The delivery cannot outlive this process, so the disk need not know of it.
                     self.reindex(now, id, Some(&before), Some(&after));
@@ -23,18 +23,26 @@ impl<R: Records> Engine<R> {
             Change::Advance(id, progress) => {
                 let before = self.stored(id)?;
                 let after = Job { id, spec: before.spec.clone(), progress };
-                self.replace(now, id, Some(before), Some(after));
+                self.replace(now, id, Some(before), Some(after))?;
             }
             Change::Edit(job) => {
                 let before = self.stored(job.id)?;
-                self.replace(now, job.id, Some(before), Some(job));
+                self.replace(now, job.id, Some(before), Some(job))?;
             }
             Change::Delete(id) => {
                 let before = self.stored(id)?;
-                self.replace(now, id, Some(before), None);
+                self.replace(now, id, Some(before), None)?;
             }
             Change::LogError(error) => self.records.write_error(error),
             Change::Count(period, activity) => self.records.add_history(period, activity),
+            Change::SetPolicy(key, policy) => {
+                self.records.write_policy(key.clone(), policy.clone());
+                self.index.set_policy(now, key, policy);
+            }
+            Change::Pace(subject, at, takes) => {
+                self.index.pace(&subject, at, takes);
+                self.records.write_pace(subject, at, takes);
+            }
             Change::ReserveIds(ceiling) => {
                 self.id_ceiling = ceiling;
                 self.records.write_id_ceiling(ceiling);
@@ -44,16 +52,22 @@ impl<R: Records> Engine<R> {
         Ok(())
     }
 
-    fn stored(&mut self, id: JobId) -> Result<Job> {
+    pub(super) fn stored(&mut self, id: JobId) -> Result<Job> {
         self.records.get(id)?.ok_or_else(|| Fault::Damaged(format!("job {id} has lost its record")))
     }
 
-    fn replace(&mut self, now: Timestamp, id: JobId, before: Option<Job>, mut after: Option<Job>) {
+    fn replace(
+        &mut self,
+        now: Timestamp,
+        id: JobId,
+        before: Option<Job>,
+        mut after: Option<Job>,
+    ) -> Result<()> {
         if let (Some(before), Some(after)) = (&before, &mut after) {
             after.progress.revision = before.progress.revision + 1;
         }
         self.reindex(now, id, before.as_ref(), after.as_ref());
-        self.records.write(id, before, after);
+        self.records.write(id, before, after)
     }
 
     fn reindex(&mut self, now: Timestamp, id: JobId, before: Option<&Job>, after: Option<&Job>) {

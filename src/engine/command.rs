@@ -3,8 +3,9 @@
 use super::{Edit, Settlement};
 use crate::job::{
     BlobField, IdSet, Job, JobId, JobRow, Progress, QueueName, Receipt, Spec, Tenure, Timestamp,
-    Version,
+    UniqueKey, Version,
 };
+use crate::policy::{Policy, PolicyKey};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -13,8 +14,19 @@ pub enum Command {
     Commit(Commit),
     /// Sets this many ids aside, for a transaction that shows its jobs before it commits.
     ReserveIds(usize),
+    /// The last id that the client has been given.
+    LastId,
     Take(Take),
-    /// Ends the client's waiting take, if it still waits.
+    /// The job's row once it has finished. There is none if it does not exist, or is deleted first.
+    AwaitResult {
+        id: JobId,
+        wait: bool,
+    },
+    /// Waits until no other transaction has any of the keys.
+    ReserveKeys(Reservation),
+    /// Frees all but this many of the client's keys, keeping the earliest.
+    ReleaseKeys(usize),
+    /// Ends what the client is waiting for, if it still waits.
     StopWaiting,
     /// Those of the jobs that exist, with these long fields loaded.
     Read(Vec<JobId>, Vec<BlobField>),
@@ -32,6 +44,8 @@ pub enum Command {
     Sent(usize),
     /// Counts a loss for each job that the client's connection holds.
     LoseHeld,
+    /// Tells the client's connection to end.
+    Evict,
     Disconnect,
 }
 
@@ -40,10 +54,17 @@ impl Command {
     pub fn needs_index(&self) -> bool {
         match self {
             Self::Commit(commit) => !commit.writes.iter().all(|w| matches!(w, Write::Insert(_))),
-            Self::Take(_) | Self::Read(..) => true,
+            Self::Take(_) | Self::Read(..) | Self::AwaitResult { .. } => true,
             _ => false,
         }
     }
+}
+
+#[derive(Clone, Debug)]
+pub struct Reservation {
+    pub keys: Vec<UniqueKey>,
+    /// Whether a key that a job holds is left free, since nothing will be written under it.
+    pub skips_held: bool,
 }
 
 /// Writes that happen together or not at all.
@@ -52,6 +73,7 @@ pub struct Commit {
     pub writes: Vec<Write>,
     /// The jobs that the edits and deletes were based on. They must not have changed.
     pub expected: Vec<(JobId, Version)>,
+    pub expected_policies: Vec<(PolicyKey, Option<Policy>)>,
     /// Whether the reply waits for the disk.
     pub durable: bool,
 }
@@ -62,6 +84,8 @@ pub enum Write {
     Settle(Receipt, Settlement),
     Edit(JobId, Edit),
     Delete(JobId),
+    /// `None` deletes it.
+    SetPolicy(PolicyKey, Option<Policy>),
 }
 
 impl Write {
@@ -74,6 +98,7 @@ impl Write {
     pub fn job_id(&self) -> Option<JobId> {
         match self {
             Self::Insert(job) => job.id,
+            Self::SetPolicy(..) => None,
             Self::Settle(Receipt { id, .. }, _) | Self::Edit(id, _) | Self::Delete(id) => Some(*id),
         }
     }
@@ -85,7 +110,8 @@ impl Write {
                 Self::Insert(NewJob { spec, .. })
                 | Self::Edit(_, Edit { spec: Some(spec), .. }) => spec.text_bytes(),
                 Self::Settle(_, how) => how.text_bytes(),
-                Self::Edit(..) | Self::Delete(_) => 0,
+                Self::SetPolicy(_, Some(policy)) => policy.weight_bytes(),
+                Self::Edit(..) | Self::Delete(_) | Self::SetPolicy(..) => 0,
             }
     }
 }
@@ -181,6 +207,13 @@ pub enum Reply {
     /// Nothing was written.
     Conflict(Conflict),
     FirstId(JobId),
+    LastId(Option<JobId>),
+    Reserved {
+        /// For each key in turn, the committed jobs that hold it, without their long fields.
+        holders: Vec<Vec<JobRow>>,
+        /// How many keys the client now has.
+        reserved: usize,
+    },
     Taken(Vec<Job>),
     Rows(Vec<JobRow>),
     Receipts(Vec<Receipt>),
@@ -192,18 +225,26 @@ pub enum Reply {
 pub enum Conflict {
     Changed(Vec<JobId>),
     Stale(Receipt),
+    PolicyChanged,
+    /// A unique key that was not reserved is held, or is reserved by another.
+    KeyTaken,
+    /// Waiting for the keys would close a cycle.
+    Deadlock,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     /// The reply to a take that waited.
     Taken(Vec<Job>),
+    /// The reply to any other command that waited.
+    Answered(Reply),
     /// `by_name` tells a subscription to the job's own queue from one to all queues.
     Pushed {
         job: Job,
         by_name: bool,
     },
     Revoked(Receipt, Revocation),
+    Evicted,
 }
 
 /// Why a worker should stop running a job.

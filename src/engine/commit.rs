@@ -1,19 +1,27 @@
 //! Transactions: check everything first, then write everything.
 
-use super::{Commit, Conflict, Edit, Engine, Reply, Revocation, Write};
-use crate::job::{Activity, Change, JobId, Outcome, Timestamp};
+use super::{Commit, Conflict, Edit, Engine, NewJob, Reply, Revocation, Write};
+use crate::job::{Activity, Change, ClientId, JobId, Outcome, Timestamp};
 use crate::store::{Records, Result};
 
 /// Ids are put on disk this many at a time. A restart skips what is left of a block.
 const IDS_PER_BLOCK: u64 = 100_000;
 
 impl<R: Records> Engine<R> {
-    pub(super) fn commit(&mut self, now: Timestamp, commit: Commit) -> Result<Reply> {
+    pub(super) fn commit(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        commit: Commit,
+    ) -> Result<Reply> {
         if let Some(conflict) = self.find_conflict(&commit)? {
             return Ok(Reply::Conflict(conflict));
         }
+        if self.has_taken_key(client, &commit.writes)? {
+            return Ok(Reply::Conflict(Conflict::KeyTaken));
+        }
         let needs_id = |write: &&Write| matches!(write, Write::Insert(job) if job.id.is_none());
-        let first_id = self.reserve_ids(now, commit.writes.iter().filter(needs_id).count())?;
+        let first_id = self.give_ids(now, client, commit.writes.iter().filter(needs_id).count())?;
         let mut next_id = first_id.0;
         let mut settled = Vec::new();
         let writes_before = self.records.writes();
@@ -24,12 +32,12 @@ impl<R: Records> Engine<R> {
                         next_id += 1;
                         JobId(next_id - 1)
                     });
-                    self.count(now, &job.spec, Activity { enqueued: 1, ..Activity::default() })?;
-                    self.apply(now, Change::Insert(job.into_job(id)))?;
+                    self.insert(now, id, job)?;
                 }
                 Write::Settle(receipt, how) => settled.push(self.settle(now, receipt, &how)?),
                 Write::Edit(id, edit) => self.edit(now, id, &edit)?,
                 Write::Delete(id) => self.delete(now, id)?,
+                Write::SetPolicy(key, policy) => self.apply(now, Change::SetPolicy(key, policy))?,
             }
         }
         if commit.durable && self.records.writes() > writes_before {
@@ -48,6 +56,10 @@ impl<R: Records> Engine<R> {
         if !changed.is_empty() {
             return Ok(Some(Conflict::Changed(changed)));
         }
+        let policies = &self.index.memory().policies;
+        if commit.expected_policies.iter().any(|(key, seen)| policies.get(key) != seen.as_ref()) {
+            return Ok(Some(Conflict::PolicyChanged));
+        }
         if !commit.writes.iter().any(Write::changes_rows) {
             return Ok(None);
         }
@@ -64,6 +76,17 @@ impl<R: Records> Engine<R> {
         Ok(None)
     }
 
+    pub(super) fn give_ids(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        count: usize,
+    ) -> Result<JobId> {
+        let first = self.reserve_ids(now, count)?;
+        self.last_ids.extend((count > 0).then_some((client, JobId(self.next_id - 1))));
+        Ok(first)
+    }
+
     /// Returns the first of `count` consecutive ids.
     pub(super) fn reserve_ids(&mut self, now: Timestamp, count: usize) -> Result<JobId> {
         let first = self.next_id;
@@ -76,6 +99,11 @@ impl<R: Records> Engine<R> {
         Ok(JobId(first))
     }
 
+    pub(super) fn insert(&mut self, now: Timestamp, id: JobId, job: NewJob) -> Result<()> {
+        self.count(now, &job.spec, Activity { enqueued: 1, ..Activity::default() })?;
+        self.apply(now, Change::Insert(job.into_job(id)))
+    }
+
     /// An earlier write of the same transaction may have finished the job and so deleted it.
     fn edit(&mut self, now: Timestamp, id: JobId, edit: &Edit) -> Result<()> {
         let Some(row) = self.row(id)? else { return Ok(()) };
@@ -86,7 +114,8 @@ impl<R: Records> Engine<R> {
             None => {}
         }
         self.count_step(now, &row.job, Some(&edited.progress))?;
-        let is_kept = self.is_kept(&edited.progress);
+        self.announce(id, Some(&edited))?;
+        let is_kept = self.is_kept(&edited.spec.queue, &edited.progress);
         self.apply(now, if is_kept { Change::Edit(edited) } else { Change::Delete(id) })
     }
 
@@ -94,6 +123,7 @@ impl<R: Records> Engine<R> {
         let Some(row) = self.row(id)? else { return Ok(()) };
         self.revoke(&row.job, Revocation::Deleted);
         self.count_step(now, &row.job, None)?;
+        self.announce(id, None)?;
         self.apply(now, Change::Delete(id))
     }
 }

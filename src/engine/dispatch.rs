@@ -10,6 +10,7 @@ use crate::store::{Records, Result};
 
 impl<R: Records> Engine<R> {
     pub(super) fn dispatch(&mut self, now: Timestamp) -> Result<()> {
+        self.index.review();
         let readied = self.index.drain_readied_jobs();
         if self.restoring {
             return Ok(());
@@ -19,8 +20,13 @@ impl<R: Records> Engine<R> {
                 self.serve(now, taker)?;
             }
         }
+        if std::mem::take(&mut self.index.has_unblocked) {
+            for client in std::mem::take(&mut self.stalled) {
+                self.serve(now, Taker::Waiter(client))?;
+            }
+        }
         let freed = self.clients.line_up_freed();
-        for queue in self.index.drain_opened_queues() {
+        for queue in self.index.queues.drain_opened() {
             self.serve_line(now, &queue)?;
         }
         for client in freed {
@@ -34,7 +40,7 @@ impl<R: Records> Engine<R> {
     }
 
     fn serve_line(&mut self, now: Timestamp, queue: &QueueName) -> Result<()> {
-        while self.index.head(queue).is_some()
+        while self.index.queues.head(queue).is_some()
             && let Some(taker) = self.clients.lines().next_for(queue)
         {
             assert!(self.serve(now, taker)?, "a worker in a queue's line refused its job");
@@ -72,8 +78,10 @@ impl<R: Records> Engine<R> {
 
     fn most_urgent<'a>(&'a self, scope: &'a Scope) -> Option<(Place, &'a QueueName)> {
         match &scope.queues {
-            None => self.index.first_ready(),
-            Some(queues) => queues.iter().filter_map(|q| Some((self.index.head(q)?, q))).min(),
+            None => self.index.queues.first(),
+            Some(queues) => {
+                queues.iter().filter_map(|q| Some((self.index.queues.head(q)?, q))).min()
+            }
         }
     }
 }

@@ -8,33 +8,39 @@ mod apply;
 mod clients;
 mod command;
 mod commit;
+mod cron;
 mod dispatch;
 mod edit;
 mod fail;
 mod history;
 mod index;
 mod lines;
+mod results;
 mod retention;
 mod schedule;
 mod settle;
 mod take;
 #[cfg(test)]
 mod tests;
+mod unique;
 mod view;
 
 pub use command::{
-    Command, Commit, Conflict, Event, NewJob, Profile, Reply, Revocation, Scope, Subscription,
-    Take, Worker, Write,
+    Command, Commit, Conflict, Event, NewJob, Profile, Reply, Reservation, Revocation, Scope,
+    Subscription, Take, Worker, Write,
 };
 pub use edit::{Edit, Reset};
 pub use index::Memory;
 pub use settle::Settlement;
+pub use take::MAX_TAKE_BYTES;
 pub use view::{JobFilter, QueueCounts, View};
 
-use crate::job::{BlobField, ClientId, Epoch, IdSet, Job, JobId, JobRow, QueueName, Timestamp};
-use crate::store::{Batch, Overlay, Records, Result, Tally};
+use crate::job::{BlobField, ClientId, Epoch, IdSet, Job, JobId, JobRow, Timestamp};
+use crate::policy::Policies;
+use crate::store::{Batch, Flow, Overlay, Records, Result};
 use clients::Clients;
 use index::Index;
+use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,7 +49,8 @@ use std::time::Duration;
 pub struct Start {
     pub epoch: Epoch,
     pub next_id: JobId,
-    pub tallies: Vec<(QueueName, Tally)>,
+    pub now: Timestamp,
+    pub flow: Flow,
     /// Seeds the jitter of retries.
     pub seed: u64,
     pub keep_completed: Duration,
@@ -58,11 +65,16 @@ pub struct Engine<R> {
     deliveries: u64,
     next_id: u64,
     id_ceiling: u64,
+    last_ids: FxHashMap<ClientId, JobId>,
     random: fastrand::Rng,
     /// Until the unfinished jobs are back in the index, only enqueueing is sound.
     restoring: bool,
     /// Those whose take waits only because its jobs are withheld.
     held_up: BTreeSet<ClientId>,
+    /// Those whose take named a job that a limit was holding back.
+    stalled: BTreeSet<ClientId>,
+    reservations: unique::Reservations,
+    watchers: results::Watchers,
     events: Vec<(ClientId, Event)>,
 }
 
@@ -70,15 +82,19 @@ impl<R: Records> Engine<R> {
     pub fn new(committed: R, start: Start) -> Self {
         Self {
             records: Overlay::new(committed, start.cache_bytes),
-            index: Index::new(start.keep_completed, start.tallies),
+            index: Index::new(start.now, start.keep_completed, start.flow),
             clients: Clients::default(),
             epoch: start.epoch,
             deliveries: 0,
             next_id: start.next_id.0,
             id_ceiling: start.next_id.0,
+            last_ids: FxHashMap::default(),
             random: fastrand::Rng::with_seed(start.seed),
             restoring: true,
             held_up: BTreeSet::new(),
+            stalled: BTreeSet::new(),
+            reservations: Default::default(),
+            watchers: Default::default(),
             events: Vec::new(),
         }
     }
@@ -100,7 +116,7 @@ impl<R: Records> Engine<R> {
         self.dispatch(now)
     }
 
-    /// Carries out one client's command. A take that waits has no reply until [`Event::Taken`].
+    /// Carries out one client's command. One that waits gets its reply later, as an [`Event`].
     pub fn handle(
         &mut self,
         now: Timestamp,
@@ -109,10 +125,18 @@ impl<R: Records> Engine<R> {
     ) -> Result<Option<Reply>> {
         assert!(!self.restoring || !command.needs_index(), "a command ran ahead of the restore");
         let reply = match command {
-            Command::Commit(commit) => Some(self.commit(now, commit)?),
-            Command::ReserveIds(count) => Some(Reply::FirstId(self.reserve_ids(now, count)?)),
+            Command::Commit(commit) => Some(self.commit(now, client, commit)?),
+            Command::ReserveIds(count) => Some(Reply::FirstId(self.give_ids(now, client, count)?)),
+            Command::LastId => Some(Reply::LastId(self.last_ids.get(&client).copied())),
             Command::Take(take) => self.take(now, client, take)?.map(Reply::Taken),
             Command::Read(ids, fields) => Some(Reply::Rows(self.read(&ids, &fields)?)),
+            Command::AwaitResult { id, wait } => {
+                self.await_result(client, id, wait)?.map(Reply::Rows)
+            }
+            Command::ReserveKeys(wanted) => self.reserve_keys(client, wanted)?,
+            Command::ReleaseKeys(kept) => {
+                self.release_keys(client, kept).map(|()| Some(Reply::Done))?
+            }
             Command::Holdings => {
                 let held = self.clients.holdings(client).into_iter();
                 Some(Reply::Receipts(held.filter_map(|id| self.index.receipt(id)).collect()))
@@ -120,7 +144,7 @@ impl<R: Records> Engine<R> {
             Command::Workers => Some(Reply::Workers(
                 self.clients.workers(self.index.positions().holders(self.epoch)),
             )),
-            Command::OldestReady => Some(Reply::OldestReady(self.index.oldest_ready())),
+            Command::OldestReady => Some(Reply::OldestReady(self.index.queues.oldest_ready())),
             Command::Withhold(ids) => {
                 self.withhold(now, client, ids)?;
                 Some(Reply::Done)
@@ -137,6 +161,10 @@ impl<R: Records> Engine<R> {
                 self.stop_waiting(client);
                 Some(Reply::Done)
             }
+            Command::Evict => {
+                self.events.push((client, Event::Evicted));
+                Some(Reply::Done)
+            }
             Command::LoseHeld => {
                 self.lose_held(now, client, "the session was discarded")?;
                 Some(Reply::Done)
@@ -144,6 +172,10 @@ impl<R: Records> Engine<R> {
             Command::Disconnect => {
                 self.lose_held(now, client, "the worker's connection ended")?;
                 self.clients.remove(client);
+                self.stalled.remove(&client);
+                self.last_ids.remove(&client);
+                self.stop_waiting(client);
+                self.release_keys(client, 0)?;
                 self.withhold(now, client, IdSet::default())?;
                 Some(Reply::Done)
             }
@@ -178,14 +210,18 @@ impl<R: Records> Engine<R> {
         self.index.memory().clone()
     }
 
+    pub fn policies(&self) -> &Policies {
+        &self.index.memory().policies
+    }
+
     fn row(&mut self, id: JobId) -> Result<Option<JobRow>> {
-        Ok(self.records.get(id)?.map(|stored| self.index.positions().row(stored)))
+        Ok(self.records.get(id)?.map(|stored| self.index.memory().row(stored)))
     }
 
     /// A job that the index lists, and so must have a record.
     fn indexed_job(&mut self, id: JobId) -> Result<Job> {
-        let missing = || crate::store::Fault::Damaged(format!("job {id} has lost its record"));
-        Ok(self.row(id)?.ok_or_else(missing)?.job)
+        let stored = self.stored(id)?;
+        Ok(self.index.memory().row(stored).job)
     }
 
     fn read(&mut self, ids: &[JobId], fields: &[BlobField]) -> Result<Vec<JobRow>> {

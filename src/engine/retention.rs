@@ -8,10 +8,10 @@ const DELETES_PER_TICK: usize = 500;
 
 impl<R: Records> Engine<R> {
     /// False for a job that has finished in a way that is not kept at all.
-    pub(super) fn is_kept(&self, progress: &Progress) -> bool {
+    pub(super) fn is_kept(&self, queue: &QueueName, progress: &Progress) -> bool {
         match progress.phase {
             Phase::Finished { outcome, .. } => {
-                self.index.keep(outcome).is_none_or(|k| !k.is_zero())
+                self.index.keep(queue, outcome).is_none_or(|k| !k.is_zero())
             }
             _ => true,
         }
@@ -35,7 +35,7 @@ impl<R: Records> Engine<R> {
         outcome: Outcome,
         from: Timestamp,
     ) -> Result<usize> {
-        let keep = self.index.keep(outcome).unwrap_or(std::time::Duration::MAX);
+        let keep = self.index.keep(&queue, outcome).unwrap_or(std::time::Duration::MAX);
         // Entries of jobs whose deletion is not committed yet come first, so look past them.
         let mut limit = DELETES_PER_TICK;
         let mut deleted = 0;

@@ -1,7 +1,7 @@
-//! What happens as time passes: jobs fall due, and silent workers run out of time.
+//! What happens as time passes: jobs fall due, limits let go, and silent workers run out of time.
 
 use super::{Engine, Revocation, Settlement};
-use crate::job::{Lapse, Timestamp};
+use crate::job::{Change, Lapse, Timestamp};
 use crate::store::{Records, Result};
 
 /// Each is about a millisecond of work, so clients are served between the ticks of a burst.
@@ -19,9 +19,20 @@ impl<R: Records> Engine<R> {
             return Ok(());
         }
         self.index.promote(now, PROMOTIONS_PER_TICK);
+        self.index.end_pauses(now);
+        self.forget_old_takes(now)?;
         self.end_overdue_deliveries(now)?;
+        self.run_due_crons(now)?;
         self.delete_expired(now)?;
         self.dispatch(now)
+    }
+
+    fn forget_old_takes(&mut self, now: Timestamp) -> Result<()> {
+        for _ in 0..PROMOTIONS_PER_TICK {
+            let Some((subject, at)) = self.index.windows.first_expired(now) else { break };
+            self.apply(now, Change::Pace(subject, at, 0))?;
+        }
+        Ok(())
     }
 
     fn end_overdue_deliveries(&mut self, now: Timestamp) -> Result<()> {

@@ -28,6 +28,10 @@ pub enum Settlement {
     Touch {
         checkpoint: Option<Arc<str>>,
     },
+    Yield {
+        checkpoint: Option<Arc<str>>,
+        delay: Duration,
+    },
     /// The transaction that took the job commits, so its lease stands alone.
     Confirm,
     /// The worker never saw the job. It goes back to its place, and nothing is counted.
@@ -47,7 +51,8 @@ impl Settlement {
         match self {
             Self::Ack { result: text }
             | Self::Bury { error: text }
-            | Self::Touch { checkpoint: text } => length(text),
+            | Self::Touch { checkpoint: text }
+            | Self::Yield { checkpoint: text, .. } => length(text),
             Self::Fail { error, backtrace, .. } => length(error) + length(backtrace),
             _ => 0,
         }
@@ -79,6 +84,12 @@ impl Settlement {
             }
             (_, None) => {}
             (Self::Release { delay }, _) => {
+                progress.run_at = now.after(*delay);
+                progress.phase = Phase::WAITING;
+            }
+            (Self::Yield { checkpoint, delay }, _) => {
+                progress.checkpoint = checkpoint.clone().map(Blob::Inline).or(progress.checkpoint);
+                progress.stage = progress.stage.saturating_add(1).min(i32::MAX.cast_unsigned());
                 progress.run_at = now.after(*delay);
                 progress.phase = Phase::WAITING;
             }
@@ -120,6 +131,9 @@ impl<R: Records> Engine<R> {
         };
         let (progress, failure) = how.outcome(&row.job, now, self.epoch, self.random.f64());
         self.count_step(now, &row.job, Some(&progress))?;
+        if self.watchers.is_watched(id) {
+            self.announce(id, Some(&Job { progress: progress.clone(), ..row.job.clone() }))?;
+        }
         if let Some(failure) = failure {
             self.apply(now, Change::LogError(failure))?;
         }
@@ -128,7 +142,7 @@ impl<R: Records> Engine<R> {
                 Settlement::Touch { checkpoint: None } | Settlement::Confirm,
                 Phase::InFlight(delivery),
             ) => Change::Take(id, delivery.clone()),
-            _ if self.is_kept(&progress) => Change::Advance(id, progress),
+            _ if self.is_kept(&row.job.spec.queue, &progress) => Change::Advance(id, progress),
             _ => Change::Delete(id),
         };
         self.apply(now, change)?;

@@ -1,6 +1,6 @@
 //! Handing the most urgent ready jobs to a worker.
 
-use super::{Engine, Event, Scope, Take};
+use super::{Engine, Event, Reply, Scope, Take};
 use crate::job::{
     BlobField, Change, ClientId, Delivery, Holder, IdSet, Job, JobId, QueueName, Stamp, Status,
     Tenure, Timestamp,
@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 /// A take stops here, short of its limit, so that one reply cannot fill the memory.
-const MAX_TAKE_BYTES: usize = 64 << 20;
+pub const MAX_TAKE_BYTES: usize = 64 << 20;
 
 /// The jobs of one take, so far.
 struct Haul<'a> {
@@ -67,6 +67,9 @@ impl<R: Records> Engine<R> {
         if self.clients.stop_waiting(client).is_some() {
             self.events.push((client, Event::Taken(Vec::new())));
         }
+        if self.watchers.stop_waiting(client) || self.reservations.stop_waiting(client) {
+            self.events.push((client, Event::Answered(Reply::Done)));
+        }
     }
 
     pub(super) fn take_ready(
@@ -83,7 +86,7 @@ impl<R: Records> Engine<R> {
             Scope { queues: Some(queues), .. } => self.take_from_queues(now, &mut haul, queues)?,
             Scope { .. } => {
                 while haul.has_room()
-                    && let Some((place, _)) = self.index.first_ready()
+                    && let Some((place, _)) = self.index.queues.first()
                 {
                     self.add_to_haul(now, &mut haul, place.id)?;
                 }
@@ -98,13 +101,16 @@ impl<R: Records> Engine<R> {
         haul: &mut Haul,
         queues: &BTreeSet<QueueName>,
     ) -> Result<()> {
-        let head = |engine: &Self, queue| Some(Reverse((engine.index.head(queue)?, queue)));
+        let head = |engine: &Self, queue| Some(Reverse((engine.index.queues.head(queue)?, queue)));
         let mut heads: BinaryHeap<_> =
             queues.iter().filter_map(|queue| head(self, queue)).collect();
         while haul.has_room()
             && let Some(Reverse((place, queue))) = heads.pop()
         {
-            self.add_to_haul(now, haul, place.id)?;
+            // A take from another queue may have filled the strand that was in front here.
+            if self.index.queues.head(queue) == Some(place) {
+                self.add_to_haul(now, haul, place.id)?;
+            }
             heads.extend(head(self, queue));
         }
         Ok(())
@@ -125,12 +131,14 @@ impl<R: Records> Engine<R> {
                 && haul.take.expected.get(&id).is_none_or(|seen| *seen == row.version())
                 && queues.is_none_or(|queues| queues.contains(&row.job.spec.queue))
             {
-                ready.push(super::index::Place::of(&row.job));
+                ready.push((super::index::Place::of(&row.job), row.job.spec));
             }
         }
-        ready.sort_unstable();
-        for place in ready {
-            if haul.has_room() {
+        ready.sort_unstable_by_key(|(place, _)| *place);
+        for (place, spec) in ready {
+            if self.index.memory().blocker(&spec).is_some() {
+                self.stalled.insert(haul.client);
+            } else if haul.has_room() {
                 self.add_to_haul(now, haul, place.id)?;
             }
         }
@@ -163,11 +171,17 @@ impl<R: Records> Engine<R> {
             taken_at: now,
             touched_at: now,
         });
-        if terms.durable && delivery.is_leased() {
+        let mut is_written = delivery.is_leased();
+        self.apply(now, Change::Take(id, delivery.clone()))?;
+        let mut job = self.stored(id)?;
+        job.progress.deliver(delivery);
+        for (subject, at, takes) in self.index.paces(now, &job.spec).into_iter().flatten() {
+            self.apply(now, Change::Pace(subject, at, takes))?;
+            is_written = true;
+        }
+        if terms.durable && is_written {
             self.records.require_sync();
         }
-        self.apply(now, Change::Take(id, delivery))?;
-        let mut job = self.indexed_job(id)?;
         self.count_taken(now, &job)?;
         self.records.load_blobs(&mut job, &BlobField::ALL)?;
         Ok(job)

@@ -85,7 +85,7 @@ type Items<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 
 impl View {
     pub fn job(&self, id: JobId) -> Result<Option<JobRow>> {
-        Ok(self.snapshot.job(id)?.map(|job| self.memory.positions.row(job)))
+        Ok(self.snapshot.job(id)?.map(|job| self.memory.row(job)))
     }
 
     /// The jobs that may match, without their long fields. They are in order of id unless
@@ -111,7 +111,7 @@ impl View {
                 self.read(ids.into_iter().map(|id| Ok(JobId(id))))
             }
         };
-        Ok(Box::new(jobs.map_ok(move |job| memory.positions.row(job))))
+        Ok(Box::new(jobs.map_ok(move |job| memory.row(job))))
     }
 
     /// It starts with a few at a time, as that may be all that is wanted.

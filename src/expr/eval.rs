@@ -37,7 +37,12 @@ impl Expr {
             Kind::Normalize => normalize(&arg(0)?),
             Kind::Array => Ok(eval_all(args, context, row)?.into()),
             Kind::Subscript => subscript(&eval_all(args, context, row)?),
-            Kind::Call(function) => call(function, &eval_all(args, context, row)?, args, context),
+            // Most calls have one or two arguments, which then need no allocation.
+            Kind::Call(function) => match args.len() {
+                1 => call(function, &[arg(0)?], args, context),
+                2 => call(function, &[arg(0)?, arg(1)?], args, context),
+                _ => call(function, &eval_all(args, context, row)?, args, context),
+            },
             Kind::Compare(comparison) => {
                 Test::Compare(comparison).apply(&arg(0)?, &arg(1)?, args, context)
             }

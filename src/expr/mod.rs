@@ -2,8 +2,10 @@
 
 mod eval;
 pub mod functions;
+mod login;
 
 pub use eval::eval_all;
+pub use login::{Activity, Identity, Login, Sessions};
 
 use crate::job::Timestamp;
 use crate::refusal::Result;
@@ -100,16 +102,6 @@ pub trait Subqueries: Send + Sync {
         row: &[Value],
         context: &Context,
     ) -> Result<Value>;
-}
-
-/// Who a session belongs to.
-#[derive(Debug)]
-pub struct Login {
-    pub pid: i32,
-    pub user: String,
-    pub database: String,
-    pub address: std::net::IpAddr,
-    pub connected_at: Timestamp,
 }
 
 impl Context {

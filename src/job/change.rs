@@ -1,6 +1,9 @@
 //! Every way in which the queue's state can move. The engine decides these, then applies them.
 
-use super::{Activity, Delivery, Job, JobId, Outcome, Period, Progress, QueueName, Timestamp};
+use super::{
+    Activity, Delivery, Job, JobId, Outcome, Period, Progress, QueueName, Subject, Timestamp,
+};
+use crate::policy::{Policy, PolicyKey};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -18,6 +21,10 @@ pub enum Change {
     LogError(JobError),
     /// Adds to a minute of `job_history`.
     Count(Period, Activity),
+    /// `None` deletes it.
+    SetPolicy(PolicyKey, Option<Policy>),
+    /// This many takes, none later than this time, count against a rate limit.
+    Pace(Subject, Timestamp, u32),
     /// Ids below this may be handed out.
     ReserveIds(u64),
     /// No kept job of this queue and outcome finished before `oldest`.

@@ -4,6 +4,7 @@ mod backoff;
 mod blob;
 mod change;
 mod delivery;
+mod flow;
 mod history;
 mod id;
 mod id_set;
@@ -12,19 +13,22 @@ mod receipt;
 mod spec;
 mod status;
 mod time;
+mod unique;
 
 pub use backoff::Backoff;
 pub use blob::{Blob, BlobField, shared_text};
 pub use change::{Change, JobError};
 pub use delivery::{ClientId, Delivery, Holder, Lapse, Tenure};
+pub use flow::{Blocker, Subject};
 pub use history::{Activity, Period};
 pub use id::{JobId, QueueName};
 pub use id_set::IdSet;
 pub use progress::{Phase, Progress};
 pub use receipt::{Epoch, Receipt, Stamp};
-pub use spec::{Spec, UniqueWhile};
+pub use spec::Spec;
 pub use status::{Outcome, Status};
 pub use time::{Interval, MICROS_PER_DAY, MICROS_PER_SECOND, Timestamp};
+pub use unique::{UniqueKey, UniqueWhile};
 
 use std::sync::Arc;
 
@@ -56,8 +60,7 @@ impl Job {
         }
     }
 
-    /// The status of a job that no index has placed, such as one not yet committed.
-    pub fn status_at(&self, now: Timestamp) -> Status {
+    fn status_at(&self, now: Timestamp) -> Status {
         match self.progress.phase {
             Phase::InFlight(_) => Status::InFlight,
             Phase::Finished { outcome, .. } => outcome.status(),
@@ -81,6 +84,7 @@ impl Job {
 pub struct JobRow {
     pub job: Job,
     pub status: Status,
+    pub blocked_by: Option<Blocker>,
 }
 
 /// Differs between two reads of a job if anyone has changed it. Falling due is no change.
@@ -92,6 +96,15 @@ pub struct Version {
 }
 
 impl JobRow {
+    pub fn new(job: Job, status: Status) -> Self {
+        Self { job, status, blocked_by: None }
+    }
+
+    /// The row of a job that no index has placed, such as one not yet committed.
+    pub fn at(job: Job, now: Timestamp) -> Self {
+        Self { status: job.status_at(now), job, blocked_by: None }
+    }
+
     pub fn version(&self) -> Version {
         Version {
             revision: self.job.progress.revision,

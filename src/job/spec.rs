@@ -1,6 +1,6 @@
 //! The part of a job that its producer gives. Only a user's edit changes it.
 
-use super::{Backoff, Blob, Interval, QueueName, Timestamp};
+use super::{Backoff, Blob, Interval, QueueName, Timestamp, UniqueWhile};
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, LazyLock};
 
@@ -19,26 +19,6 @@ pub struct Spec {
     pub strand: Option<Arc<str>>,
     pub created_at: Timestamp,
     pub payload: Blob,
-}
-
-/// How long a job holds its unique key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum UniqueWhile {
-    Queued,
-    Active,
-    Exists,
-}
-
-impl UniqueWhile {
-    pub const ALL: [Self; 3] = [Self::Queued, Self::Active, Self::Exists];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Active => "active",
-            Self::Exists => "exists",
-        }
-    }
 }
 
 static DEFAULTS: LazyLock<Spec> = LazyLock::new(|| Spec {

@@ -1,36 +1,50 @@
-//! The lines of `EXPLAIN`.
+//! The steps of `EXPLAIN`.
 
 use super::{Layout, Lookup, Operation, Query, Relation};
 use itertools::Itertools;
 
+/// One step of a plan, and the steps that it reads.
+#[derive(serde::Serialize)]
+pub struct Step {
+    #[serde(rename = "Node Type")]
+    pub title: String,
+    #[serde(rename = "Plans", skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Step>,
+}
+
+impl Step {
+    pub fn lines(&self, depth: usize, lines: &mut Vec<String>) {
+        let (arrow, indent) = (if depth > 0 { "->  " } else { "" }, (depth * 6).saturating_sub(4));
+        lines.push(format!("{:indent$}{arrow}{}", "", self.title));
+        self.inputs.iter().for_each(|input| input.lines(depth + 1, lines));
+    }
+}
+
 impl Query {
-    pub fn explain(&self, title: Option<&str>, layout: &Layout) -> Vec<String> {
-        let mut lines = Vec::from_iter(title.map(String::from));
-        self.relation.explain(lines.len(), layout, &mut lines);
+    pub fn explain(&self, layout: &Layout) -> Step {
+        let mut step = self.relation.explain(layout);
         for (index, subquery) in layout.subqueries.iter().enumerate() {
-            let is_correlated =
-                !subquery.query.relation.outer_columns(&subquery.query.outputs, layout).is_empty();
-            lines.push(format!(
-                "{} {}",
-                if is_correlated { "SubPlan" } else { "InitPlan" },
-                index + 1
-            ));
-            subquery.query.relation.explain(1, layout, &mut lines);
+            let Query { relation, outputs } = &subquery.query;
+            let kind = if relation.outer_columns(outputs, layout).is_empty() {
+                "InitPlan"
+            } else {
+                "SubPlan"
+            };
+            step.inputs.push(Step {
+                title: format!("{kind} {}", index + 1),
+                inputs: vec![relation.explain(layout)],
+            });
         }
-        lines
+        step
     }
 }
 
 impl Relation {
-    fn explain(&self, depth: usize, layout: &Layout, lines: &mut Vec<String>) {
-        let arrow = if depth > 0 { "->  " } else { "" };
-        lines.push(format!(
-            "{:indent$}{arrow}{}",
-            "",
-            self.title(layout),
-            indent = (depth * 6).saturating_sub(4)
-        ));
-        self.inputs.iter().for_each(|input| input.explain(depth + 1, layout, lines));
+    fn explain(&self, layout: &Layout) -> Step {
+        Step {
+            title: self.title(layout),
+            inputs: self.inputs.iter().map(|input| input.explain(layout)).collect(),
+        }
     }
 
     fn title(&self, layout: &Layout) -> String {

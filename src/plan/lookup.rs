@@ -33,6 +33,7 @@ impl Scan {
         let indexed = match self.source {
             _ if self.has_jobs() => &["id", "queue", "type"][..],
             source if source.is(Table::JobErrors) => &["job_id"],
+            source if source.is(Table::Queues) => &["name"],
             _ => return None,
         };
         let own: Slots = self.columns.iter().map(|&(_, slot)| slot).collect();

@@ -7,6 +7,7 @@ mod explain;
 mod lookup;
 mod pushdown;
 
+pub use explain::Step;
 pub use lookup::Lookup;
 
 use crate::catalog::CatalogTable;
@@ -181,6 +182,13 @@ impl Source {
         match self {
             Self::Queue(table) => table.columns(),
             Self::Catalog(table) => table.columns.iter().collect(),
+        }
+    }
+
+    pub fn oid(self) -> u32 {
+        match self {
+            Self::Queue(table) => table.oid(),
+            Self::Catalog(table) => table.oid,
         }
     }
 

@@ -6,6 +6,7 @@ use super::committer::Committer;
 use super::now;
 use crate::engine::{Command, Engine, Event, Memory, Reply, View};
 use crate::job::{ClientId, Job};
+use crate::policy::Policies;
 use crate::store::{Fault, Reader, Result};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -41,6 +42,8 @@ struct Outbox {
     messages: Vec<Message>,
     views: Vec<oneshot::Sender<View>>,
     memory: Option<Arc<Memory>>,
+    /// Set if the batch changes a user.
+    users: Option<Policies>,
 }
 
 pub struct Driver {
@@ -48,6 +51,7 @@ pub struct Driver {
     committer: Committer,
     reader: Reader,
     restored: watch::Sender<bool>,
+    users: watch::Sender<Policies>,
     mailboxes: FxHashMap<ClientId, mpsc::UnboundedSender<Event>>,
     waiting: FxHashMap<ClientId, oneshot::Sender<Reply>>,
     open: Outbox,
@@ -62,6 +66,7 @@ impl Driver {
         committer: Committer,
         reader: Reader,
         restored: watch::Sender<bool>,
+        users: watch::Sender<Policies>,
     ) -> Self {
         let (mailboxes, waiting, open, sealed) = Default::default();
         let (sync_due, stopping) = (None, false);
@@ -70,6 +75,7 @@ impl Driver {
             committer,
             reader,
             restored,
+            users,
             mailboxes,
             waiting,
             open,
@@ -158,6 +164,9 @@ impl Driver {
                 Event::Taken(jobs) => {
                     self.waiting.remove(&client).map(|to| Message::Reply(to, Reply::Taken(jobs)))
                 }
+                Event::Answered(reply) => {
+                    self.waiting.remove(&client).map(|to| Message::Reply(to, reply))
+                }
                 event => Some(Message::Event(client, event)),
             });
         }
@@ -170,6 +179,7 @@ impl Driver {
         if !self.sealed.views.is_empty() {
             self.sealed.memory = Some(Arc::new(self.engine.memory()));
         }
+        self.sealed.users = batch.changes_users().then(|| self.engine.policies().clone());
         let is_empty = !batch.sync && batch.writes() == 0;
         if batch.sync {
             self.sync_due = None;
@@ -184,6 +194,7 @@ impl Driver {
 
     /// Sends what waited for the sealed batch. A client that has gone is not an error.
     fn release(&mut self) {
+        self.sealed.users.take().map(|users| self.users.send_replace(users));
         for message in self.sealed.messages.drain(..) {
             match message {
                 Message::Reply(to, reply) => drop(to.send(reply)),

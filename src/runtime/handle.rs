@@ -3,6 +3,7 @@
 use super::driver::Request;
 use crate::engine::{Command, Event, Reply, View};
 use crate::job::{ClientId, Epoch};
+use crate::policy::Policies;
 use crate::refusal::{Refusal, Result};
 use crate::store::Fault;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -16,16 +17,12 @@ pub struct Handle {
     /// Bounded by its senders: each connection limits what it has under way.
     pub(super) inbox: mpsc::UnboundedSender<Request>,
     pub(super) is_restored: watch::Receiver<bool>,
+    /// As of the last commit that changed a user. Only the users in it are up to date.
+    pub users: watch::Receiver<Policies>,
     pub epoch: Epoch,
 }
 
 impl Handle {
-    pub fn attach(&self, id: ClientId) -> (Client, Mailbox) {
-        let (sender, mailbox) = mpsc::unbounded_channel();
-        self.post(Request::Attach(id, sender));
-        (Client { id, engine: self.clone() }, mailbox)
-    }
-
     /// Commits what has been asked so far, and ignores the rest: a stop is nobody's loss.
     pub fn stop(&self) {
         self.post(Request::Stop);
@@ -68,6 +65,13 @@ pub struct Client {
 }
 
 impl Client {
+    /// To be called once, before its first command.
+    pub fn attach(&self) -> Mailbox {
+        let (sender, mailbox) = mpsc::unbounded_channel();
+        self.engine.post(Request::Attach(self.id, sender));
+        mailbox
+    }
+
     /// Sends the command at once. The reply comes when all that it depends on is committed.
     pub fn ask(
         &self,

@@ -9,25 +9,25 @@ pub use clock::now;
 pub use handle::{Client, Handle, Mailbox};
 
 use crate::engine::{Engine, Start};
-use crate::store::{self, Recovery, Result};
+use crate::store::{Opened, Recovery, Result};
 use committer::Committer;
 use driver::{Driver, Request};
-use std::path::Path;
+
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
 
 /// Holds a backlog of about 100,000 small jobs.
 const CACHE_BYTES: usize = 64 << 20;
 
-/// Opens the store. The future runs the engine, until [`Handle::stop`] or a fault.
+/// The future runs the engine, until [`Handle::stop`] or a fault.
 pub fn start(
-    data_dir: &Path,
+    store: Opened,
     keep_completed: Duration,
-) -> Result<(Handle, impl Future<Output = Result<()>> + Send + use<>)> {
-    let store::Opened { writer, reader, recovery, epoch, next_id, tallies } =
-        store::open(data_dir, now())?;
-    let seed = fastrand::u64(..);
-    let start = Start { epoch, next_id, tallies, seed, keep_completed, cache_bytes: CACHE_BYTES };
+) -> (Handle, impl Future<Output = Result<()>> + Send) {
+    let Opened { writer, reader, recovery, epoch, next_id, flow } = store;
+    let (publisher, users) = watch::channel(flow.policies.clone());
+    let (now, seed) = (now(), fastrand::u64(..));
+    let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes: CACHE_BYTES };
     let engine = Engine::new(reader.clone(), start);
 
     let (inbox, requests) = mpsc::unbounded_channel();
@@ -35,8 +35,8 @@ pub fn start(
     let restorer = inbox.clone();
     std::thread::spawn(move || restore(recovery, &restorer));
 
-    let driver = Driver::new(engine, Committer::new(writer), reader, restored);
-    Ok((Handle { inbox, is_restored, epoch }, driver.run(requests)))
+    let driver = Driver::new(engine, Committer::new(writer), reader, restored, publisher);
+    (Handle { inbox, is_restored, users, epoch }, driver.run(requests))
 }
 
 /// Feeds the unfinished jobs to the engine, reading one lot while it indexes the last.

@@ -1,7 +1,7 @@
 //! Accepts connections, and has the kernel watch each for a peer that has vanished.
 
 use super::Config;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use socket2::{SockRef, TcpKeepalive};
 use std::io;
 use std::net::SocketAddr;
@@ -21,10 +21,6 @@ impl Listener {
         let failure = || format!("cannot listen on {}", config.listen);
         let addresses = tokio::net::lookup_host(&config.listen).await.with_context(failure)?;
         let address = addresses.min_by_key(SocketAddr::is_ipv6).with_context(failure)?;
-        ensure!(
-            address.ip().is_loopback() || config.trust_network,
-            "anyone who can reach {address} could read and change every job; listen on 127.0.0.1, or pass --trust-network"
-        );
         let open = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;

@@ -1,21 +1,30 @@
 //! Wires the listener, the engine and the signals together.
 
 mod listener;
+mod setup;
 
+pub use crate::wire::TlsFiles;
+pub use setup::reset_user;
+
+use crate::policy::{Policies, Role};
 use crate::query::Queries;
 use crate::runtime;
-use crate::session::Services;
-use crate::wire::{self, Registry, Shared};
+use crate::session::{Budget, Registry, Services};
+use crate::wire::{self, Shared, Tls};
 use anyhow::{Context, Result};
 use listener::Listener;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 /// How long clients get to read their last replies.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// As many clients may be logging in as may be connected, and at least this many.
+const MIN_LOGINS: usize = 100;
 
 pub struct Config {
     pub data_dir: PathBuf,
@@ -25,6 +34,12 @@ pub struct Config {
     pub dead_peer_timeout: Duration,
     pub max_connections: usize,
     pub query_memory_bytes: usize,
+    pub write_memory_bytes: usize,
+    pub login_timeout: Duration,
+    /// A name and a password, used only if there are no users.
+    pub first_admin: Option<(String, String)>,
+    pub tls: Option<TlsFiles>,
+    pub is_tls_required: bool,
 }
 
 /// Serves until SIGINT or SIGTERM, or until a fault.
@@ -34,30 +49,51 @@ pub fn serve(config: &Config) -> Result<()> {
     }
     // One thread carries the engine and the connections: a hand-off costs more than a small commit.
     let event_loop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = event_loop.block_on(run(config));
+    let handshakes =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("tls").build()?;
+    let tls = config
+        .tls
+        .clone()
+        .map(|files| Tls::new(files, config.is_tls_required, handshakes.handle().clone()));
+    let result = event_loop.block_on(run(config, tls.transpose()?));
     event_loop.shutdown_background();
     result
 }
 
-async fn run(config: &Config) -> Result<()> {
+async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let listener = Listener::bind(config).await?;
-    let (engine, driver) = runtime::start(&config.data_dir, config.keep_completed)?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let address = listener.address()?;
+    let (engine, driver) = runtime::start(setup::open(config, address)?, config.keep_completed);
     let mut driver = tokio::spawn(driver);
-    let registry = Registry::new(config.max_connections);
+    let registry = Arc::new(Registry::new(config.max_connections));
+    tokio::spawn(end_demoted(engine.users.clone(), registry.clone()));
     let queries = Queries::new(config.query_memory_bytes, config.data_dir.join("spill"))
         .context("cannot prepare for queries")?;
-    let services = Arc::new(Services { plans: Default::default(), queries });
-    let shared = Arc::new(Shared { engine, services, registry });
+    let first_user =
+        engine.users.borrow().users().find(|user| user.roles.is_granted(Role::Admin)).cloned();
+    let write_budget = Arc::new(Budget::new(config.write_memory_bytes));
+    let services =
+        Arc::new(Services { plans: Default::default(), queries, engine, registry, write_budget });
+    let logins = Semaphore::new(config.max_connections.clamp(MIN_LOGINS, Semaphore::MAX_PERMITS));
+    let shared = Arc::new(Shared { services, tls, login_timeout: config.login_timeout, logins });
 
-    let address = listener.address()?;
     tracing::info!(
         "jobwire {} is serving {} on {address}",
         env!("CARGO_PKG_VERSION"),
         config.data_dir.display()
     );
-    tracing::info!("connect with: psql -h {} -p {}", address.ip(), address.port());
+    let is_bare = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let user = first_user
+        .map(|user| format!(" -U {}", if is_bare(&user.name) { &user.name } else { "USER" }));
+    tracing::info!(
+        "connect with: psql -h {}{} -p {}",
+        address.ip(),
+        user.unwrap_or_default(),
+        address.port()
+    );
 
     let mut connections = JoinSet::new();
     loop {
@@ -66,15 +102,33 @@ async fn run(config: &Config) -> Result<()> {
             Some(_) = connections.join_next() => {}
             // Clients are told nothing more, as the fate of their last writes is not known.
             stopped = &mut driver => return Ok(stopped.context("the engine failed")??),
+            _ = hangup.recv() => reload(shared.clone()),
             _ = interrupt.recv() => break,
             _ = terminate.recv() => break,
         }
     }
     drop(listener);
-    shared.engine.stop();
+    shared.services.engine.stop();
     driver.await.context("the engine failed")??;
     let farewells = async { while connections.join_next().await.is_some() {} };
     let _ = tokio::time::timeout(FAREWELL_TIMEOUT, farewells).await;
     tracing::info!("stopped");
     Ok(())
+}
+
+fn reload(shared: Arc<Shared>) {
+    tokio::task::spawn_blocking(move || match shared.tls.as_ref().map(Tls::reload) {
+        Some(Ok(())) => tracing::info!("reloaded the TLS certificate"),
+        Some(Err(cause)) => tracing::error!("kept the old TLS certificate: {cause:#}"),
+        None => {}
+    });
+}
+
+async fn end_demoted(mut users: tokio::sync::watch::Receiver<Policies>, registry: Arc<Registry>) {
+    let mut before = users.borrow_and_update().clone();
+    while users.changed().await.is_ok() {
+        let after = users.borrow_and_update().clone();
+        registry.end_demoted(&before, &after);
+        before = after;
+    }
 }

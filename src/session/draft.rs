@@ -2,12 +2,10 @@
 
 use crate::engine::{Commit, Write};
 use crate::job::{Epoch, Job, JobId, JobRow, Receipt, Timestamp};
+use crate::policy::{Policy, PolicyKey};
 use crate::query::Shadow;
-use crate::refusal::{Refusal, Result};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-
-pub const MAX_DRAFT_BYTES: usize = 256 << 20;
 
 #[derive(Default)]
 pub struct Draft {
@@ -15,6 +13,7 @@ pub struct Draft {
     bytes: usize,
     /// The committed rows that writes were based on.
     bases: FxHashMap<JobId, JobRow>,
+    policy_bases: imbl::OrdMap<PolicyKey, Option<Policy>>,
     /// It lacks the new jobs from `numbered` on that have no id yet.
     shadow: Shadow,
     numbered: usize,
@@ -26,6 +25,7 @@ pub struct Draft {
 #[derive(Clone)]
 pub struct Mark {
     shadow: Shadow,
+    policy_bases: imbl::OrdMap<PolicyKey, Option<Policy>>,
     numbered: usize,
     writes: usize,
     bytes: usize,
@@ -42,21 +42,34 @@ impl Draft {
     }
 
     /// `seen` is the row that the write acts on, unless it is an insert.
-    pub fn push(
-        &mut self,
-        write: Write,
-        seen: Option<JobRow>,
-        now: Timestamp,
-        epoch: Epoch,
-    ) -> Result<()> {
+    pub fn push(&mut self, write: Write, seen: Option<JobRow>, now: Timestamp, epoch: Epoch) {
         self.bytes += write.weight_bytes() + seen.as_ref().map_or(0, |row| row.job.weight_bytes());
-        check_size(self.bytes)?;
         if let Some(row) = seen.filter(|row| !self.shadow.jobs.contains_key(&row.job.id)) {
             self.bases.insert(row.job.id, row);
         }
         self.writes.push((write, now));
         self.cast_shadow(self.writes.len() - 1, epoch);
-        Ok(())
+    }
+
+    /// Makes the commit fail unless the policy is still as the transaction first saw it.
+    pub fn depend_on(&mut self, key: &PolicyKey, seen: Option<&Policy>) {
+        if !self.shadow.policies.contains_key(key) && !self.policy_bases.contains_key(key) {
+            self.policy_bases.insert(key.clone(), seen.cloned());
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Whether it has written to any committed job.
+    pub fn has_touched_any(&self) -> bool {
+        !self.bases.is_empty()
+    }
+
+    fn show(&mut self, id: JobId, row: Option<JobRow>) {
+        self.shadow.keys.extend(row.as_ref().and_then(|row| row.job.claim()).map(|key| (key, id)));
+        self.shadow.jobs.insert(id, row);
     }
 
     fn cast_shadow(&mut self, index: usize, epoch: Epoch) {
@@ -75,6 +88,9 @@ impl Draft {
             },
             Write::Edit(id, ref edit) => (id, current(id).map(|job| edit.applied_to(job, *now))),
             Write::Delete(id) => (id, None),
+            Write::SetPolicy(ref key, ref policy) => {
+                return drop(self.shadow.policies.insert(key.clone(), policy.clone()));
+            }
             Write::Settle(Receipt { id, .. }, ref how) => {
                 let Some(job) = current(id) else { return };
                 // The commit draws the real jitter.
@@ -84,7 +100,7 @@ impl Draft {
                 (id, Some(job))
             }
         };
-        self.shadow.jobs.insert(id, job.map(|job| JobRow { status: job.status_at(*now), job }));
+        self.show(id, job.map(|job| JobRow::at(job, *now)));
     }
 
     /// Whether it has written to a committed job.
@@ -100,7 +116,7 @@ impl Draft {
         if has_touched && self.bases[&id].job.progress.revision != revision {
             return;
         }
-        self.shadow.jobs.insert(id, Some(row.clone()));
+        self.show(id, Some(row.clone()));
         self.bases.insert(id, row);
         for index in 0..if has_touched { self.writes.len() } else { 0 } {
             if self.writes[index].0.job_id() == Some(id) {
@@ -135,11 +151,19 @@ impl Draft {
 
     pub fn mark(&self) -> Mark {
         let Self { bytes, stale, numbered, .. } = *self;
-        Mark { shadow: self.shadow.clone(), numbered, writes: self.writes.len(), bytes, stale }
+        Mark {
+            shadow: self.shadow.clone(),
+            policy_bases: self.policy_bases.clone(),
+            numbered,
+            writes: self.writes.len(),
+            bytes,
+            stale,
+        }
     }
 
     pub fn rewind(&mut self, mark: Mark) {
         self.writes.truncate(mark.writes);
+        self.policy_bases = mark.policy_bases;
         (self.shadow, self.numbered, self.bytes, self.stale) =
             (mark.shadow, mark.numbered, mark.bytes, mark.stale);
     }
@@ -154,14 +178,8 @@ impl Draft {
         Commit {
             writes: self.writes.into_iter().map(|(write, _)| write).collect(),
             expected,
+            expected_policies: self.policy_bases.into_iter().collect(),
             durable,
         }
     }
-}
-
-pub fn check_size(bytes: usize) -> Result<()> {
-    if bytes > MAX_DRAFT_BYTES {
-        return Err(Refusal::too_large("what the transaction writes", bytes, MAX_DRAFT_BYTES));
-    }
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! What cuts a statement short: a cancel request, its timeout, or its client leaving.
 
 use super::Session;
+use crate::engine::{Command, Reply};
 use crate::refusal::{Refusal, Result, SqlState};
 use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::Notify;
@@ -11,6 +12,7 @@ use tokio::time::Instant;
 pub struct Interrupt {
     is_cancelled: AtomicBool,
     is_gone: AtomicBool,
+    is_terminated: AtomicBool,
     changed: Notify,
 }
 
@@ -25,11 +27,20 @@ impl Interrupt {
         self.raise(&self.is_gone);
     }
 
+    /// Stops the running statement and every later one.
+    pub(super) fn terminate(&self) {
+        self.raise(&self.is_terminated);
+    }
+
+    pub(super) fn is_terminated(&self) -> bool {
+        self.is_terminated.load(Ordering::SeqCst)
+    }
+
     pub(super) fn is_gone(&self) -> bool {
         self.is_gone.load(Ordering::SeqCst)
     }
 
-    pub(super) async fn gone(&self) {
+    async fn gone(&self) {
         self.raised(&self.is_gone).await;
     }
 
@@ -73,6 +84,7 @@ impl Session {
         async move {
             let (cause, hint) = tokio::select! {
                 () = interrupt.raised(&interrupt.is_cancelled) => ("user request", "Nothing was changed."),
+                () = interrupt.raised(&interrupt.is_terminated) => return Refusal::shutting_down(),
                 () = sleep_until(deadline) => ("statement timeout", "Raise statement_timeout, or ask for less."),
             };
             Refusal::new(
@@ -81,6 +93,26 @@ impl Session {
                 hint,
             )
         }
+    }
+
+    /// Sends a command that the engine may keep waiting, and ends the wait at `until`, on an
+    /// interruption, or if the client leaves. The engine has the last word, as it may have
+    /// answered already. Also gives the interruption, if there was one.
+    pub(super) async fn wait_for(
+        &mut self,
+        command: Command,
+        until: Option<Instant>,
+    ) -> Result<(Reply, Option<Refusal>)> {
+        let mut reply = self.engine.ask(command);
+        let interruption = tokio::select! {
+            biased;
+            reply = &mut reply => return Ok((reply?, None)),
+            () = sleep_until(until) => None,
+            () = self.interrupt.gone() => None,
+            refusal = self.interruption() => Some(refusal),
+        };
+        self.engine.tell(Command::StopWaiting);
+        Ok((reply.await?, interruption))
     }
 
     /// For work that is safe to abandon.

@@ -1,30 +1,38 @@
 //! One client's state, and the running of its statements. Nothing here knows the protocol's bytes.
 
+mod budget;
 mod draft;
 mod interrupt;
 mod outcome;
 mod portal;
+mod registry;
 mod run;
+mod shelf;
 mod streaming;
 mod transaction;
 
 pub use crate::expr::Row;
+pub use budget::Budget;
 pub use interrupt::Interrupt;
 pub use outcome::{Outcome, Pending, Rows, Step, Tag, Transfer};
 pub use portal::{Formats, Lifetime, Portal, Progress};
+pub use registry::{Presence, Registry};
 pub use transaction::Phase;
 
 use crate::dialect::{Channel, Plan, PlanCache, Script};
 use crate::engine::Command;
-use crate::expr::Login;
+use crate::expr::{Identity, Login};
+use crate::policy::{Policies, Role};
 use crate::query::Queries;
 use crate::refusal::{Refusal, Result};
-use crate::runtime::Client;
+use crate::runtime::{Client, Handle, Mailbox};
 use crate::settings::Settings;
 use crate::value::Type;
-use std::collections::{BTreeSet, HashMap};
+use shelf::Shelf;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use streaming::Streaming;
+use tokio::sync::watch;
 use tokio::time::Instant;
 use transaction::Transaction;
 
@@ -35,12 +43,19 @@ const MAX_INLINE_SQL_BYTES: usize = 32 << 10;
 pub struct Services {
     pub plans: PlanCache,
     pub queries: Queries,
+    pub engine: Handle,
+    pub registry: Arc<Registry>,
+    pub write_budget: Arc<Budget>,
 }
 
 pub struct Session {
     engine: Client,
     services: Arc<Services>,
+    presence: Arc<Presence>,
     login: Arc<Login>,
+    users: watch::Receiver<Policies>,
+    /// Covers the draft, and the writes that the running statement has gathered.
+    share: budget::Share,
     interrupt: Arc<Interrupt>,
     /// When the running statement times out.
     deadline: Option<Instant>,
@@ -49,8 +64,8 @@ pub struct Session {
     state: State,
     transaction: Transaction,
     streaming: Streaming,
-    prepared: HashMap<String, Arc<Plan>>,
-    portals: HashMap<String, Portal>,
+    prepared: Shelf<Arc<Plan>>,
+    portals: Shelf<Portal>,
 }
 
 /// What a rollback puts back.
@@ -67,26 +82,65 @@ impl State {
 }
 
 impl Session {
-    pub fn new(
-        engine: Client,
-        services: Arc<Services>,
-        login: Login,
-        settings: Settings,
-        interrupt: Arc<Interrupt>,
-    ) -> Self {
-        Self {
-            engine,
-            services,
-            login: Arc::new(login),
-            interrupt,
+    /// `identity` gets its pid here.
+    pub fn open(
+        services: &Arc<Services>,
+        identity: Identity,
+        mut settings: Settings,
+    ) -> Result<(Self, Mailbox)> {
+        let presence = services.registry.add(identity, &services.engine)?;
+        let mut users = services.engine.users.clone();
+        let login = login(&presence, users.borrow_and_update().clone(), services);
+        settings.record("session_authorization", login.user.clone());
+        settings.record(
+            "is_superuser",
+            if login.roles.allows(Role::Admin) { "on" } else { "off" }.into(),
+        );
+        let session = Self {
+            engine: presence.engine.clone(),
+            services: services.clone(),
+            interrupt: presence.interrupt.clone(),
+            presence,
+            login,
+            users,
+            share: budget::Share::new(services.write_budget.clone()),
             deadline: None,
             initial: settings.clone(),
             state: State { settings, channels: Arc::default() },
             transaction: Transaction::default(),
             streaming: Streaming::default(),
-            prepared: HashMap::new(),
-            portals: HashMap::new(),
+            prepared: Shelf::new(
+                "prepared statements",
+                portal::MAX_PREPARED,
+                portal::MAX_PREPARED_SQL_BYTES,
+            ),
+            portals: Shelf::new("portals", portal::MAX_PORTALS, portal::MAX_PORTAL_BYTES),
+        };
+        let mailbox = session.engine.attach();
+        Ok((session, mailbox))
+    }
+
+    pub fn presence(&self) -> &Presence {
+        &self.presence
+    }
+
+    /// Takes up any change to the user's roles.
+    fn refresh_login(&mut self) {
+        if self.users.has_changed().unwrap_or(false) {
+            self.login =
+                login(&self.presence, self.users.borrow_and_update().clone(), &self.services);
         }
+    }
+
+    /// To be called when the client is told that the session is ready.
+    pub fn note_idle(&self) {
+        let mut activity = self.presence.activity();
+        activity.state = match self.phase() {
+            Phase::Block => "idle in transaction",
+            Phase::Failed => "idle in transaction (aborted)",
+            Phase::Idle | Phase::Implicit => "idle",
+        };
+        activity.transaction_start = activity.transaction_start.filter(|_| self.is_in_block());
     }
 
     pub fn settings(&self) -> &Settings {
@@ -102,11 +156,18 @@ impl Session {
     }
 }
 
+fn login(presence: &Presence, users: Policies, services: &Services) -> Arc<Login> {
+    let identity = presence.identity.clone();
+    let roles = identity.roles_in(&users).unwrap_or_default();
+    Arc::new(Login { identity, roles, users, sessions: services.registry.clone() })
+}
+
 impl Drop for Session {
     fn drop(&mut self) {
         // Rows that were never sent go back first, so that they are not counted as lost.
-        self.portals.clear();
+        self.portals.retain(|_, _| false);
         self.engine.tell(Command::Disconnect);
+        self.services.registry.remove(self.login.pid);
     }
 }
 

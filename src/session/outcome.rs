@@ -92,6 +92,13 @@ impl Rows {
         Some(row)
     }
 
+    /// Roughly the memory that they hold. Long results are sampled, as this is asked at each fetch.
+    pub(super) fn weight_bytes(&self) -> usize {
+        const SAMPLED_ROWS: usize = 1024;
+        let step = self.ready.len().div_ceil(SAMPLED_ROWS).max(1);
+        step * self.ready.iter().step_by(step).map(crate::query::row_bytes).sum::<usize>()
+    }
+
     /// The job of the next row, if these rows are from a take.
     pub(super) fn next_taken(&self) -> Option<Receipt> {
         self.unsent.as_ref()?.receipts.front().copied()

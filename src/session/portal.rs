@@ -6,8 +6,11 @@ use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::value::Value;
 use std::sync::Arc;
 
-const MAX_PREPARED: usize = 10_000;
-const MAX_PORTALS: usize = 1000;
+pub const MAX_PREPARED: usize = 10_000;
+/// A plan takes some tens of times the memory of its text.
+pub const MAX_PREPARED_SQL_BYTES: usize = 16 << 20;
+pub const MAX_PORTALS: usize = 1000;
+pub const MAX_PORTAL_BYTES: usize = 256 << 20;
 
 pub struct Portal {
     pub plan: Arc<Plan>,
@@ -33,6 +36,17 @@ pub enum Progress {
 #[derive(Clone, Debug, Default)]
 pub struct Formats(pub Vec<bool>);
 
+impl Portal {
+    fn weight_bytes(&self) -> usize {
+        // It may be all that keeps a large plan alive.
+        16 * self.plan.sql_bytes
+            + match &self.progress {
+                Progress::Bound(parameters) => parameters.iter().map(Value::weight_bytes).sum(),
+                Progress::Started(outcome) => outcome.rows.weight_bytes(),
+            }
+    }
+}
+
 impl Formats {
     pub fn fits(&self, count: usize) -> bool {
         self.0.len() <= 1 || self.0.len() == count
@@ -43,15 +57,10 @@ impl Formats {
     }
 }
 
-fn too_many(what: &str, limit: usize) -> Refusal {
-    let message = format!("a session can have at most {limit} {what}");
-    Refusal::new(SqlState::LIMIT_EXCEEDED, message, "Close those that are no longer needed.")
-}
-
 impl Session {
     /// The unnamed statement is replaced, and any other must be closed first.
     pub fn prepare(&mut self, name: &str, plan: Arc<Plan>) -> Result<()> {
-        if !name.is_empty() && self.prepared.contains_key(name) {
+        if self.prepared.is_taken(name) {
             let message = format!("prepared statement {} already exists", quoted(name));
             return Err(Refusal::new(
                 SqlState::DUPLICATE_STATEMENT,
@@ -59,11 +68,7 @@ impl Session {
                 "Use another name, or DEALLOCATE it.",
             ));
         }
-        if !name.is_empty() && self.prepared.len() >= MAX_PREPARED {
-            return Err(too_many("prepared statements", MAX_PREPARED));
-        }
-        self.prepared.insert(name.into(), plan);
-        Ok(())
+        self.prepared.insert(name, plan, |plan| plan.sql_bytes)
     }
 
     pub fn prepared(&self, name: &str) -> Result<&Arc<Plan>> {
@@ -82,7 +87,7 @@ impl Session {
     }
 
     pub fn open_portal(&mut self, name: &str, portal: Portal) -> Result<()> {
-        if !name.is_empty() && self.portals.contains_key(name) {
+        if self.portals.is_taken(name) {
             let message = format!("cursor {} already exists", quoted(name));
             return Err(Refusal::new(
                 SqlState::DUPLICATE_CURSOR,
@@ -90,11 +95,7 @@ impl Session {
                 "Use another name, or close it.",
             ));
         }
-        if !name.is_empty() && self.portals.len() >= MAX_PORTALS {
-            return Err(too_many("portals", MAX_PORTALS));
-        }
-        self.portals.insert(name.into(), portal);
-        Ok(())
+        self.portals.insert(name, portal, Portal::weight_bytes)
     }
 
     pub fn portal(&self, name: &str) -> Result<&Portal> {

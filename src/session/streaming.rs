@@ -114,6 +114,8 @@ impl Session {
     async fn publish(&mut self) -> Result<()> {
         let subscription = self.subscription();
         if subscription != self.streaming.published {
+            let application_name = self.streaming.committed.settings.get("application_name");
+            self.presence.activity().application_name = application_name.unwrap_or_default().into();
             self.streaming.published = subscription.clone();
             self.engine.ask(Command::Subscribe(subscription)).await?;
         }
@@ -133,7 +135,7 @@ impl Session {
         let profile = Profile {
             pid: login.pid,
             application_name: application_name.into(),
-            address: login.address,
+            address: login.address.ip(),
             channels: self.streaming.channel_names.clone(),
             connected_at: login.connected_at,
         };

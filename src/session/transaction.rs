@@ -4,7 +4,8 @@ use super::draft::{Draft, Mark};
 use super::{Lifetime, Outcome, Progress, Session, State, unexpected_reply};
 use crate::dialect::{Control, TransactionModes};
 use crate::engine::{Command, Commit, Conflict, Reply, Settlement, View, Write};
-use crate::job::{Receipt, Timestamp};
+use crate::job::{JobRow, Receipt, Timestamp};
+use crate::policy::Role;
 use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::runtime;
 use crate::settings::Settings;
@@ -32,6 +33,8 @@ pub struct Transaction {
     pub draft: Draft,
     /// Taking is not undone: a rollback counts as a loss.
     pub taken: Vec<Receipt>,
+    /// How many unique keys the engine has reserved for it.
+    pub reserved: usize,
     savepoints: Vec<Savepoint>,
     is_read_only: bool,
     pub is_repeatable: bool,
@@ -46,6 +49,7 @@ struct Savepoint {
     lasting: Option<Settings>,
     draft: Mark,
     taken: usize,
+    reserved: usize,
 }
 
 impl Session {
@@ -70,14 +74,20 @@ impl Session {
 
     /// Whether a statement that ends the transaction would be all that there is to it.
     pub(super) fn has_nothing_to_commit(&self) -> bool {
-        let Transaction { phase, start, draft, taken, .. } = &self.transaction;
+        let Transaction { phase, start, draft, taken, reserved, .. } = &self.transaction;
         *phase == Phase::Implicit
             && draft.is_empty()
             && taken.is_empty()
+            && *reserved == 0
             && start.as_ref().is_none_or(|(_, state)| state.is_same(&self.state))
     }
 
-    pub(super) fn check_writable(&self, command: &str) -> Result<()> {
+    pub(super) fn check_writable(&self, command: &str, role: Role) -> Result<()> {
+        self.login.require(role, command)?;
+        self.check_read_write(command)
+    }
+
+    pub(super) fn check_read_write(&self, command: &str) -> Result<()> {
         if !self.transaction.is_read_only {
             return Ok(());
         }
@@ -89,6 +99,8 @@ impl Session {
     pub fn abort(&mut self) {
         if self.is_in_block() {
             self.transaction.phase = Phase::Failed;
+            // Rivals need not wait for the ROLLBACK, which will undo at least this much.
+            self.release_keys(self.transaction.savepoints.last().map_or(0, |last| last.reserved));
         } else {
             self.rollback();
         }
@@ -181,14 +193,42 @@ impl Session {
             self.rollback();
             return saved;
         }
-        self.portals.values_mut().for_each(|portal| portal.lifetime = Lifetime::Session);
+        self.portals.retain(|_, portal| {
+            portal.lifetime = Lifetime::Session;
+            true
+        });
+        self.release_keys(0);
+        self.share.shrink_to(0);
         if let Some(settings) = std::mem::take(&mut self.transaction).lasting {
             self.state.settings = settings;
         }
         saved
     }
 
-    async fn save_draft(&mut self) -> Result<Option<Refusal>> {
+    /// Adds a write to the draft. `seen` is the job that it acts on, if that exists already.
+    pub(super) fn write(
+        &mut self,
+        write: Write,
+        seen: Option<JobRow>,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.transaction.draft.push(write, seen, now, self.engine.engine.epoch);
+        self.hold(0)
+    }
+
+    /// Makes room for writes that a statement has gathered, beside those in the draft.
+    pub(super) fn hold(&mut self, gathered_bytes: usize) -> Result<()> {
+        self.share.grow_to(self.transaction.draft.bytes() + gathered_bytes)
+    }
+
+    pub(super) fn release_keys(&mut self, kept: usize) {
+        if self.transaction.reserved > kept {
+            self.transaction.reserved = kept;
+            self.engine.tell(Command::ReleaseKeys(kept));
+        }
+    }
+
+    pub(super) async fn save_draft(&mut self) -> Result<Option<Refusal>> {
         let draft = std::mem::take(&mut self.transaction.draft);
         let stale = draft.stale;
         let mut commit = draft.into_commit(self.settings().synchronous_commit);
@@ -202,7 +242,10 @@ impl Session {
                 .iter()
                 .map(|&receipt| Write::Settle(receipt, Settlement::Confirm)),
         );
-        match self.engine.ask(Command::Commit(commit)).await? {
+        let reply = self.engine.ask(Command::Commit(commit));
+        // A rival that gets a key now sees this commit, and can share its sync.
+        self.release_keys(0);
+        match reply.await? {
             Reply::Committed { settled, .. } => Ok(stale_warning(&settled[..settlements])),
             Reply::Conflict(cause) => Err(conflict(&cause)),
             _ => Err(unexpected_reply()),
@@ -212,6 +255,8 @@ impl Session {
     fn rollback(&mut self) {
         self.portals.retain(|_, portal| portal.lifetime == Lifetime::Session);
         self.lose_taken(0);
+        self.release_keys(0);
+        self.share.shrink_to(0);
         if let Some((_, state)) = std::mem::take(&mut self.transaction).start {
             self.state = state;
         }
@@ -227,7 +272,7 @@ impl Session {
 
     fn savepoint(&mut self, name: &str) -> Result<()> {
         self.no_block("SAVEPOINT").map_or(Ok(()), Err)?;
-        let Transaction { lasting, draft, taken, savepoints, .. } = &mut self.transaction;
+        let Transaction { lasting, draft, taken, reserved, savepoints, .. } = &mut self.transaction;
         if savepoints.len() == MAX_SAVEPOINTS {
             let message = format!("a transaction can have at most {MAX_SAVEPOINTS} savepoints");
             return Err(Refusal::new(
@@ -243,6 +288,7 @@ impl Session {
             lasting,
             draft: draft.mark(),
             taken: taken.len(),
+            reserved: *reserved,
         });
         Ok(())
     }
@@ -266,7 +312,7 @@ impl Session {
         transaction.lasting = savepoint.lasting.clone();
         transaction.draft.rewind(savepoint.draft.clone());
         self.state = savepoint.state.clone();
-        let taken = savepoint.taken;
+        let (taken, reserved) = (savepoint.taken, savepoint.reserved);
         let undone = &self.transaction.taken[taken..];
         self.portals.retain(|_, portal| match &portal.progress {
             Progress::Started(outcome) => {
@@ -275,6 +321,8 @@ impl Session {
             Progress::Bound(_) => true,
         });
         self.lose_taken(taken);
+        self.release_keys(reserved);
+        self.share.shrink_to(self.transaction.draft.bytes());
         Ok(())
     }
 }

@@ -134,6 +134,8 @@ pub static KNOWN: &[Setting] = &[
     fixed("session_authorization", "").reported(),
     fixed("max_identifier_length", "63"),
     fixed("max_index_keys", "32"),
+    fixed("default_table_access_method", "heap"),
+    fixed("password_encryption", "scram-sha-256"),
     inert("scram_iterations", "4096").reported(),
     inert("search_path", "\"$user\", public").reported(),
     inert("extra_float_digits", "1"),

@@ -1,8 +1,10 @@
 //! What one commit writes. A job that changes many times within it is written once.
 
 use crate::job::{
-    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
+    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject, Timestamp,
+    UniqueKey,
 };
+use crate::policy::{Kind, Policy, PolicyKey};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::ops::{Index, IndexMut};
@@ -15,6 +17,10 @@ pub struct Batch {
     pub(super) errors: Vec<JobError>,
     pub(super) tallies: FxHashMap<QueueName, Tally>,
     pub(super) history: FxHashMap<Period, Activity>,
+    pub(super) policies: FxHashMap<PolicyKey, Option<Policy>>,
+    pub(super) paces: FxHashMap<(Subject, Timestamp), u32>,
+    /// The sorted ids of all who claim each key whose claimants have changed.
+    pub(super) claims: FxHashMap<UniqueKey, Vec<JobId>>,
     pub(super) id_ceiling: Option<u64>,
     /// Whether a client is waiting to hear that this is on disk.
     pub sync: bool,
@@ -28,6 +34,19 @@ pub(super) struct JobWrite {
 }
 
 impl Batch {
+    /// One that writes only this, and syncs.
+    pub fn of_policy(policy: Policy) -> Self {
+        Self {
+            policies: [(policy.key(), Some(policy))].into_iter().collect(),
+            sync: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn changes_users(&self) -> bool {
+        self.policies.keys().any(|key| key.kind == Kind::User)
+    }
+
     /// The cost of committing it, where a write of up to 1 KiB counts as one.
     pub fn writes(&self) -> usize {
         let error_bytes = self.errors.iter().flat_map(|row| row.error.iter().chain(&row.backtrace));
@@ -36,6 +55,13 @@ impl Batch {
             + self.errors.len()
             + self.tallies.len()
             + self.history.len()
+            + self.paces.len()
+            + self.claims.len()
+            + self
+                .policies
+                .values()
+                .map(|policy| 1 + policy.as_ref().map_or(0, Policy::weight_bytes) / 1024)
+                .sum::<usize>()
             + usize::from(self.id_ceiling.is_some())
             + long_bytes / 1024
     }

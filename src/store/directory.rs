@@ -171,6 +171,11 @@ fn create_private(path: &Path) -> io::Result<()> {
     File::open(path.join(".."))?.sync_all()
 }
 
+/// Whether a server has ever started here.
+pub fn exists_at(directory: &Path) -> Result<bool> {
+    exists(&directory.join(FORMAT))
+}
+
 fn check_format(directory: &Path) -> Result<()> {
     let path = directory.join(FORMAT);
     let found = fs::read_to_string(&path).map_err(Fault::at(&path))?;

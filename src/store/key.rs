@@ -4,7 +4,8 @@
 //! overlaps few older ones.
 
 use super::{Fault, Result};
-use crate::job::{BlobField, JobId, Outcome, Period, QueueName, Timestamp};
+use crate::job::{BlobField, JobId, Outcome, Period, QueueName, Subject, Timestamp, UniqueKey};
+use crate::policy::PolicyKey;
 
 /// `b id field`: a text too long for its job's record.
 pub const BLOB: u8 = b'b';
@@ -18,8 +19,14 @@ pub const JOB: u8 = b'j';
 pub const FINISHED: u8 = b'k';
 /// `l range`: which ids of a range are unfinished jobs.
 pub const LIVE: u8 = b'l';
+/// `p kind name`: a user, a queue's settings, a strand rule or a cron.
+pub const POLICY: u8 = b'p';
 /// `q queue`: counts of the queue's kept jobs, and where their clean-up stands.
 pub const TALLY: u8 = b'q';
+/// `r kind name 0 time`: takes that count against the rate limit of a queue or a strand.
+pub const PACE: u8 = b'r';
+/// `u queue 0 key`: the ids of the jobs that claim a unique key.
+pub const UNIQUE: u8 = b'u';
 /// The header, rewritten by every commit.
 pub const HEADER: [u8; 1] = [b'z'];
 
@@ -67,6 +74,32 @@ pub fn history_period(key: &[u8]) -> Result<Period> {
         queue: queue.into(),
         kind: kind.into(),
     })
+}
+
+pub fn policy(key: &PolicyKey) -> Vec<u8> {
+    [&[POLICY, key.kind as u8], key.name.as_bytes()].concat()
+}
+
+pub fn unique(key: &UniqueKey) -> Vec<u8> {
+    [&[UNIQUE], key.queue.as_str().as_bytes(), &[0], key.key.as_bytes()].concat()
+}
+
+pub fn pace(subject: &Subject, at: Timestamp) -> Vec<u8> {
+    let (kind, name) = match subject {
+        Subject::Queue(queue) => (0, &queue.0),
+        Subject::Strand(strand) => (1, strand),
+    };
+    [&[PACE, kind], name.as_bytes(), &[0], &(at.0 ^ i64::MIN).to_be_bytes()].concat()
+}
+
+pub fn paced(key: &[u8]) -> Result<(Subject, Timestamp)> {
+    let parts = key.split_last_chunk().and_then(|(rest, time)| match rest {
+        [_, 0, name @ .., 0] => Some((Subject::Queue(str::from_utf8(name).ok()?.into()), time)),
+        [_, 1, name @ .., 0] => Some((Subject::Strand(str::from_utf8(name).ok()?.into()), time)),
+        _ => None,
+    });
+    let (subject, time) = parts.ok_or_else(|| malformed(key))?;
+    Ok((subject, Timestamp(i64::from_be_bytes(*time) ^ i64::MIN)))
 }
 
 pub fn live(range: u64) -> Vec<u8> {

@@ -1,7 +1,10 @@
 //! A store in memory, so that the engine's tests need no disk.
 
 use super::{Batch, Records, Result, Tally};
-use crate::job::{BlobField, Job, JobError, JobId, Outcome, QueueName, Timestamp};
+use crate::job::{
+    BlobField, Job, JobError, JobId, Outcome, QueueName, Subject, Timestamp, UniqueKey,
+};
+use crate::policy::Policies;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -16,6 +19,9 @@ pub struct Contents {
     pub blobs: HashMap<(JobId, BlobField), Arc<str>>,
     pub errors: Vec<JobError>,
     pub tallies: BTreeMap<QueueName, Tally>,
+    pub policies: Policies,
+    pub paces: BTreeMap<(Subject, Timestamp), u32>,
+    pub claims: HashMap<UniqueKey, Vec<JobId>>,
     pub id_ceiling: u64,
 }
 
@@ -31,6 +37,14 @@ impl MemoryStore {
         contents.errors.retain(|error| contents.jobs.contains_key(&JobId(error.job_id)));
         contents.tallies.extend(batch.tallies.clone());
         contents.tallies.retain(|_, tally| !tally.is_empty());
+        batch
+            .policies
+            .iter()
+            .for_each(|(key, policy)| contents.policies.set(key.clone(), policy.clone()));
+        contents.paces.extend(batch.paces.clone());
+        contents.paces.retain(|_, takes| *takes > 0);
+        contents.claims.extend(batch.claims.clone());
+        contents.claims.retain(|_, ids| !ids.is_empty());
         contents.id_ceiling = batch.id_ceiling.unwrap_or(contents.id_ceiling);
     }
 }
@@ -42,6 +56,10 @@ impl Records for MemoryStore {
 
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
         Ok(self.0.borrow().blobs.get(&(id, field)).cloned())
+    }
+
+    fn claimants(&self, key: &UniqueKey) -> Result<Vec<JobId>> {
+        Ok(self.0.borrow().claims.get(key).cloned().unwrap_or_default())
     }
 
     fn finished(

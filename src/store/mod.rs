@@ -20,9 +20,10 @@ mod tests;
 mod writer;
 
 pub use batch::{Batch, Kept, Tally};
+pub use directory::exists_at;
 pub use fault::{Fault, Result};
 pub use overlay::{Overlay, Records};
 pub use reader::Reader;
-pub use recovery::{Opened, Recovery, open};
+pub use recovery::{Flow, Opened, Recovery, open};
 pub use snapshot::Snapshot;
 pub use writer::Writer;

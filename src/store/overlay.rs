@@ -4,18 +4,26 @@ use super::batch::JobWrite;
 use super::cache::Cache;
 use super::{Batch, Fault, Result, Tally};
 use crate::job::{
-    Activity, Blob, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
+    Activity, Blob, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject,
+    Timestamp, UniqueKey,
 };
+use crate::policy::{Policy, PolicyKey};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// A longer text is stored under its own key.
 const MAX_INLINE_BYTES: usize = 1024;
+
+const MAX_SEEN_CLAIMS: usize = 10_000;
 
 /// What has been committed.
 pub trait Records {
     fn job(&self, id: JobId) -> Result<Option<Job>>;
 
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>>;
+
+    /// In order of id. See [`Job::claim`].
+    fn claimants(&self, key: &UniqueKey) -> Result<Vec<JobId>>;
 
     /// The first `limit` kept jobs that finished at `from` or later, oldest first.
     fn finished(
@@ -45,6 +53,10 @@ pub struct Overlay<R> {
     committing: Option<Arc<Batch>>,
     open: Batch,
     cache: Cache,
+    /// Keys that were looked up since the last seal, as a check is mostly followed by a write.
+    seen_claims: FxHashMap<UniqueKey, Vec<JobId>>,
+    /// Sums that have not joined the open batch. Most jobs are of the same period as the last.
+    latest_sums: Option<(Period, Activity)>,
     /// Counts writes, so that a caller can tell whether a command made any.
     writes: u64,
 }
@@ -52,7 +64,8 @@ pub struct Overlay<R> {
 impl<R: Records> Overlay<R> {
     pub fn new(committed: R, cache_bytes: usize) -> Self {
         let cache = Cache::new(cache_bytes);
-        Self { committed, committing: None, open: Batch::default(), cache, writes: 0 }
+        let (committing, open, seen_claims, latest_sums, writes) = Default::default();
+        Self { committed, committing, open, cache, seen_claims, latest_sums, writes }
     }
 
     /// Reads a job through the cache.
@@ -68,7 +81,12 @@ impl<R: Records> Overlay<R> {
     }
 
     /// Replaces `before`, which is what [`Self::get`] returned, with `after`.
-    pub fn write(&mut self, id: JobId, before: Option<Job>, mut after: Option<Job>) {
+    pub fn write(&mut self, id: JobId, before: Option<Job>, mut after: Option<Job>) -> Result<()> {
+        let [old_claim, new_claim] = [&before, &after].map(|job| job.as_ref().and_then(Job::claim));
+        if old_claim != new_claim {
+            old_claim.map(|key| self.set_claim(key, id, false)).transpose()?;
+            new_claim.map(|key| self.set_claim(key, id, true)).transpose()?;
+        }
         if let Some(job) = &mut after {
             self.set_long_texts_apart(job);
         }
@@ -78,6 +96,45 @@ impl<R: Records> Overlay<R> {
         }
         self.open.jobs.entry(id).or_insert(JobWrite { before, after: None }).after = after;
         self.writes += 1;
+        Ok(())
+    }
+
+    /// The same as [`Records::claimants`], and remembers the answer.
+    pub fn claimants_of(&mut self, key: &UniqueKey) -> Result<Vec<JobId>> {
+        let ids = self.claimants(key)?;
+        if self.seen_claims.len() < MAX_SEEN_CLAIMS {
+            self.seen_claims.insert(key.clone(), ids.clone());
+        }
+        Ok(ids)
+    }
+
+    fn set_claim(&mut self, key: UniqueKey, id: JobId, is_claimed: bool) -> Result<()> {
+        let mut ids = self
+            .open
+            .claims
+            .remove(&key)
+            .or_else(|| self.seen_claims.remove(&key))
+            .map_or_else(|| self.claimants(&key), Ok)?;
+        match ids.binary_search(&id) {
+            Ok(place) if !is_claimed => drop(ids.remove(place)),
+            Err(place) if is_claimed => ids.insert(place, id),
+            _ => {
+                return Err(Fault::Damaged(format!(
+                    "the unique key of job {id} is wrongly indexed"
+                )));
+            }
+        }
+        self.open.claims.insert(key, ids);
+        Ok(())
+    }
+
+    pub fn write_policy(&mut self, key: PolicyKey, policy: Option<Policy>) {
+        self.open.policies.insert(key, policy);
+        self.writes += 1;
+    }
+
+    pub fn write_pace(&mut self, subject: Subject, at: Timestamp, takes: u32) {
+        self.open.paces.insert((subject, at), takes);
     }
 
     fn set_long_texts_apart(&mut self, job: &mut Job) {
@@ -96,7 +153,19 @@ impl<R: Records> Overlay<R> {
     }
 
     pub fn add_history(&mut self, period: Period, activity: Activity) {
-        *self.open.history.entry(period).or_default() += activity;
+        match &mut self.latest_sums {
+            Some((latest, sums)) if *latest == period => *sums += activity,
+            _ => {
+                self.file_latest_sums();
+                self.latest_sums = Some((period, activity));
+            }
+        }
+    }
+
+    fn file_latest_sums(&mut self) {
+        if let Some((period, sums)) = self.latest_sums.take() {
+            *self.open.history.entry(period).or_default() += sums;
+        }
     }
 
     pub fn write_tally(&mut self, queue: QueueName, tally: Tally) {
@@ -121,10 +190,14 @@ impl<R: Records> Overlay<R> {
     ///
     /// Sums of history wait for another write, unless `is_whole`, so that holding a job costs none.
     pub fn seal(&mut self, is_whole: bool) -> Arc<Batch> {
-        let mut batch = std::mem::take(&mut self.open);
-        if !is_whole && !batch.sync && batch.writes() == batch.history.len() {
-            self.open.history = std::mem::take(&mut batch.history);
-        }
+        self.seen_claims.clear();
+        let is_needed = is_whole || self.open.sync || self.open.writes() > self.open.history.len();
+        let batch = if is_needed {
+            self.file_latest_sums();
+            std::mem::take(&mut self.open)
+        } else {
+            Batch::default()
+        };
         self.committing.insert(Arc::new(batch)).clone()
     }
 
@@ -151,6 +224,13 @@ impl<R: Records> Records for Overlay<R> {
         match self.uncommitted().find_map(|batch| batch.blobs.get(&(id, field))) {
             Some(text) => Ok(Some(text.clone())),
             None => self.committed.blob(id, field),
+        }
+    }
+
+    fn claimants(&self, key: &UniqueKey) -> Result<Vec<JobId>> {
+        match self.uncommitted().find_map(|batch| batch.claims.get(key)) {
+            Some(ids) => Ok(ids.clone()),
+            None => self.committed.claimants(key),
         }
     }
 

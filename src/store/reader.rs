@@ -1,7 +1,7 @@
 //! The engine's reads of the latest committed records.
 
 use super::{Records, Result, Snapshot, key, record};
-use crate::job::{BlobField, Job, JobId, Outcome, QueueName, Timestamp};
+use crate::job::{BlobField, Job, JobId, Outcome, QueueName, Timestamp, UniqueKey};
 use fjall::{Database, Keyspace};
 use std::sync::Arc;
 
@@ -28,6 +28,10 @@ impl Records for Reader {
 
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
         self.keyspace.get(key::blob(id, field))?.map(|bytes| record::decode(&bytes)).transpose()
+    }
+
+    fn claimants(&self, key: &UniqueKey) -> Result<Vec<JobId>> {
+        self.keyspace.get(key::unique(key))?.map_or(Ok(Vec::new()), |ids| record::decode_ids(&ids))
     }
 
     fn finished(

@@ -4,9 +4,11 @@ use super::directory::{self, Directory};
 use super::header::{Census, Header};
 use super::record::{self, Encoder};
 use super::{Batch, Fault, Reader, Result, Snapshot, Tally, Writer, key, live};
-use crate::job::{Epoch, Job, JobId, MICROS_PER_SECOND, QueueName, Timestamp};
+use crate::job::{Epoch, Job, JobId, MICROS_PER_SECOND, QueueName, Subject, Timestamp};
+use crate::policy::Policies;
 use fjall::{Database, KeyspaceCreateOptions};
 use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,7 +21,39 @@ pub struct Opened {
     pub epoch: Epoch,
     /// Higher than any id that was ever handed out.
     pub next_id: JobId,
+    pub flow: Flow,
+}
+
+/// What the engine keeps in memory from the start, as it does not follow from the unfinished jobs.
+#[derive(Default)]
+pub struct Flow {
     pub tallies: Vec<(QueueName, Tally)>,
+    pub policies: Policies,
+    /// Each subject's are in order of time.
+    pub paces: Vec<((Subject, Timestamp), u32)>,
+}
+
+impl Snapshot {
+    fn flow(&self) -> Result<Flow> {
+        Ok(Flow {
+            tallies: self.read_all(key::TALLY, key::tally_queue)?,
+            policies: self
+                .read_all(key::POLICY, |_| Ok(()))?
+                .into_iter()
+                .map(|((), policy)| policy)
+                .collect(),
+            paces: self.read_all(key::PACE, key::paced)?,
+        })
+    }
+
+    fn read_all<K, V: DeserializeOwned>(
+        &self,
+        tag: u8,
+        read_key: fn(&[u8]) -> Result<K>,
+    ) -> Result<Vec<(K, V)>> {
+        let read = |(key, value): fjall::KvPair| Ok((read_key(&key)?, record::decode(&value)?));
+        self.tagged(tag).map(|entry| read(entry?)).collect()
+    }
 }
 
 pub fn open(path: &Path, now: Timestamp) -> Result<Opened> {
@@ -54,16 +88,7 @@ fn open_store(directory: &Arc<Directory>, path: &Path, now: Timestamp) -> Result
     }
 
     let snapshot = reader.snapshot();
-    let mut ranges = Vec::new();
-    for entry in snapshot.tagged(key::LIVE) {
-        let (key, bits) = entry?;
-        ranges.push((key::number(&key)?, record::decode(&bits)?));
-    }
-    let mut tallies = Vec::new();
-    for entry in snapshot.tagged(key::TALLY) {
-        let (key, tally) = entry?;
-        tallies.push((key::tally_queue(&key)?, record::decode(&tally)?));
-    }
+    let (ranges, flow) = (snapshot.read_all(key::LIVE, key::number)?, snapshot.flow()?);
 
     // Starting from the time keeps a receipt of a wiped directory from naming a job of its heir.
     let seconds = u64::try_from(now.0 / MICROS_PER_SECOND).unwrap_or(0);
@@ -87,7 +112,7 @@ fn open_store(directory: &Arc<Directory>, path: &Path, now: Timestamp) -> Result
         found: Census::default(),
         directory: directory.clone(),
     };
-    Ok(Opened { writer, reader, recovery, epoch, next_id: JobId(next_id), tallies })
+    Ok(Opened { writer, reader, recovery, epoch, next_id: JobId(next_id), flow })
 }
 
 /// The jobs that were unfinished at the start.

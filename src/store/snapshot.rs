@@ -2,7 +2,7 @@
 
 use super::{Records, Result, key, record};
 use crate::job::{
-    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
+    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp, UniqueKey,
 };
 use fjall::{Keyspace, KvPair, Readable};
 use std::ops::RangeInclusive;
@@ -125,6 +125,12 @@ impl Records for Snapshot {
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
         let bytes = self.inner.get(&self.keyspace, key::blob(id, field))?;
         bytes.map(|bytes| record::decode(&bytes)).transpose()
+    }
+
+    fn claimants(&self, key: &UniqueKey) -> Result<Vec<JobId>> {
+        self.inner
+            .get(&self.keyspace, key::unique(key))?
+            .map_or(Ok(Vec::new()), |ids| record::decode_ids(&ids))
     }
 
     fn finished(

@@ -2,6 +2,9 @@
 
 use super::*;
 use crate::job::*;
+use crate::policy::{
+    Cron, Limits, Policy, QueueSettings, Roles, Schedule, StrandRule, User, Verifier,
+};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,7 +34,7 @@ impl Store {
 
     fn change(&mut self, id: u64, change: impl FnOnce(Option<Job>) -> Option<Job>) {
         let before = self.overlay.get(JobId(id)).unwrap();
-        self.overlay.write(JobId(id), before.clone(), change(before));
+        self.overlay.write(JobId(id), before.clone(), change(before)).unwrap();
     }
 
     fn commit(&mut self) {
@@ -58,6 +61,10 @@ impl Store {
     }
 }
 
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 fn refusal(path: &Path) -> String {
     Store::open(path).and_then(|mut store| store.recover()).unwrap_err().to_string()
 }
@@ -67,7 +74,6 @@ fn the_bytes_of_format_1_do_not_change() {
     let mut job = job(7, "{}");
     let stamp = Stamp { epoch: Epoch(3), counter: 4 };
     let mut encoder = record::Encoder::default();
-    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
     assert_eq!(
         hex(encoder.encode_spec(&job).unwrap()),
         "01040764656661756c740174001900008087a70e00000000000010400000808ece1c000001000200027b7d"
@@ -89,6 +95,64 @@ fn the_bytes_of_format_1_do_not_change() {
     let waiting = Phase::Waiting { retrying: true };
     let phases = [waiting, Phase::Finished { outcome: Outcome::Cancelled, at: Timestamp(6) }];
     assert_eq!(hex(encoder.encode(&phases).unwrap()), "01000102020c");
+}
+
+#[test]
+fn the_bytes_of_policies_do_not_change() {
+    let limits = Limits {
+        max_in_flight: Some(1),
+        rate_limit: Some(2),
+        rate_period: Interval::from_micros(3),
+    };
+    let verifier =
+        Verifier { iterations: 4, salt: vec![5], stored_key: [6; 32], server_key: [7; 32] };
+    let policies = [
+        Policy::User(Arc::new(User {
+            name: "u".into(),
+            created_at: Timestamp(1),
+            verifier: Some(verifier),
+            roles: Roles::ADMIN,
+        })),
+        Policy::Queue(Arc::new(QueueSettings {
+            name: "q".into(),
+            is_paused: true,
+            paused_until: Some(Timestamp(4)),
+            limits,
+            is_fair: false,
+            keep_completed: None,
+            keep_dead: Some(Interval::from_micros(5)),
+        })),
+        Policy::StrandRule(Arc::new(StrandRule {
+            pattern: "p".into(),
+            matcher: String::from("m").try_into().unwrap(),
+            limits,
+            position: 4,
+        })),
+        Policy::Cron(Arc::new(Cron {
+            name: "c".into(),
+            schedule: Schedule { fields: "f".into(), time_zone: "z".into() },
+            queue: "q".into(),
+            kind: "t".into(),
+            payload: "1".into(),
+            priority: 1,
+            strand: None,
+            unique_key: Some("k".into()),
+            timeout: None,
+            max_attempts: 3,
+            next_run_at: Some(Timestamp(4)),
+            last_run_at: Some(Timestamp(5)),
+        })),
+    ];
+    let expected = [
+        format!("0100{}{}{}{}08", "017502", "01040105", "06".repeat(32), "07".repeat(32)),
+        ["0101", "0171010108", "01010102000006", "00000100000a"].concat(),
+        ["0102", "0170016d", "01010102000006", "08"].concat(),
+        ["0103", "01630166017a", "017101740131", "020001016b0003", "0108010a"].concat(),
+    ];
+    assert_eq!(
+        policies.map(|policy| hex(record::Encoder::default().encode(&policy).unwrap())),
+        expected
+    );
 }
 
 #[test]

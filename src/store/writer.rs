@@ -55,11 +55,17 @@ impl Writer {
         self.index_unfinished(&mut out, &keyspace, &writes)?;
         self.write_history(&mut out, &keyspace, batch)?;
         for (queue, tally) in &batch.tallies {
-            if tally.is_empty() {
-                out.remove(&keyspace, key::tally(queue));
-            } else {
-                out.insert(&keyspace, key::tally(queue), self.encoder.encode(tally)?);
-            }
+            self.set(&mut out, key::tally(queue), Some(tally).filter(|tally| !tally.is_empty()))?;
+        }
+        for (key, ids) in &batch.claims {
+            let gaps = (!ids.is_empty()).then(|| record::to_gaps(ids.iter().copied()));
+            self.set(&mut out, key::unique(key), gaps)?;
+        }
+        for ((subject, at), takes) in &batch.paces {
+            self.set(&mut out, key::pace(subject, *at), Some(takes).filter(|&&takes| takes > 0))?;
+        }
+        for (key, policy) in &batch.policies {
+            self.set(&mut out, key::policy(key), policy.as_ref())?;
         }
         self.header.commit += 1;
         self.header.id_ceiling = batch.id_ceiling.unwrap_or(self.header.id_ceiling);
@@ -68,6 +74,20 @@ impl Writer {
         out.commit()?;
         if batch.sync {
             self.directory.record_synced(self.header.commit)?;
+        }
+        Ok(())
+    }
+
+    /// `None` deletes the key.
+    fn set(
+        &mut self,
+        out: &mut OwnedWriteBatch,
+        key: Vec<u8>,
+        value: Option<impl serde::Serialize>,
+    ) -> Result<()> {
+        match value {
+            Some(value) => out.insert(&self.reader.keyspace, key, self.encoder.encode(&value)?),
+            None => out.remove(&self.reader.keyspace, key),
         }
         Ok(())
     }
@@ -178,11 +198,7 @@ impl Writer {
                 ids = kept.chain(ids).collect::<BTreeSet<_>>().into_iter().collect();
             }
             self.header.last_finish_micros = self.header.last_finish_micros.max(at.0);
-            if ids.is_empty() {
-                out.remove(keyspace, key);
-            } else {
-                out.insert(keyspace, key, self.encoder.encode(&record::to_gaps(ids))?);
-            }
+            self.set(out, key, (!ids.is_empty()).then(|| record::to_gaps(ids)))?;
         }
         Ok(())
     }

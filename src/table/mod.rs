@@ -3,6 +3,7 @@
 pub mod job_errors;
 pub mod job_history;
 pub mod jobs;
+pub mod policy;
 pub mod queue_stats;
 pub mod workers;
 pub mod write;
@@ -18,6 +19,9 @@ pub enum Table {
     Workers = 16_430,
     JobHistory = 16_440,
     FailedJobs = 16_450,
+    Queues = 16_460,
+    StrandRules = 16_470,
+    Crons = 16_480,
 }
 
 #[derive(Debug)]
@@ -27,12 +31,14 @@ pub struct Column {
     pub is_nullable: bool,
     /// As SQL.
     pub default: Option<&'static str>,
+    /// What a value that a user writes must satisfy, as SQL.
+    pub check: Option<&'static str>,
     pub comment: &'static str,
 }
 
 /// A column that can hold NULL, with no default and no comment.
 pub const fn column(name: &'static str, ty: Type) -> Column {
-    Column { name, ty, is_nullable: true, default: None, comment: "" }
+    Column { name, ty, is_nullable: true, default: None, check: None, comment: "" }
 }
 
 /// A column of a table whose rows are `R`, and how a user may write it.
@@ -63,16 +69,24 @@ impl<R, W> Field<R, W> {
         self.column.default = Some(sql);
         self
     }
+
+    const fn check(mut self, sql: &'static str) -> Self {
+        self.column.check = Some(sql);
+        self
+    }
 }
 
 impl Table {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self::Jobs,
         Self::JobErrors,
         Self::QueueStats,
         Self::Workers,
         Self::JobHistory,
         Self::FailedJobs,
+        Self::Queues,
+        Self::StrandRules,
+        Self::Crons,
     ];
 
     pub fn oid(self) -> u32 {
@@ -87,6 +101,9 @@ impl Table {
             Self::Workers => "workers",
             Self::JobHistory => "job_history",
             Self::FailedJobs => "failed_jobs",
+            Self::Queues => "queues",
+            Self::StrandRules => "strand_rules",
+            Self::Crons => "crons",
         }
     }
 
@@ -102,6 +119,13 @@ impl Table {
                 "Sums for each minute, queue and type, kept for 30 days. Read-only."
             }
             Self::FailedJobs => "The jobs that are retrying or dead.",
+            Self::Queues => {
+                "Each queue's pause, limits, fairness and retention. A NULL limit is none."
+            }
+            Self::StrandRules => {
+                "Limits for each strand that matches a pattern. A NULL limit is none."
+            }
+            Self::Crons => "Jobs that are enqueued on a schedule.",
         }
     }
 
@@ -111,16 +135,39 @@ impl Table {
             .then_some(" SELECT *\n   FROM jobs\n  WHERE status IN ('retrying', 'dead');")
     }
 
-    pub fn columns(self) -> Vec<&'static Column> {
-        fn of<R, W>(fields: &[Field<R, W>]) -> Vec<&Column> {
-            fields.iter().map(|field| &field.column).collect()
-        }
-        match self {
-            Self::Jobs | Self::FailedJobs => of(jobs::FIELDS),
-            Self::JobErrors => of(job_errors::FIELDS),
-            Self::QueueStats => of(queue_stats::FIELDS),
-            Self::Workers => of(workers::FIELDS),
-            Self::JobHistory => of(job_history::FIELDS),
+    /// What a user's write can collide on, in order of name.
+    pub fn unique_columns(self) -> Vec<&'static str> {
+        if self == Self::Jobs { vec!["queue", "unique_key"] } else { vec![self.columns()[0].name] }
+    }
+
+    pub fn unique_constraint(self) -> String {
+        if self == Self::Jobs {
+            "jobs_queue_unique_key_key".into()
+        } else {
+            format!("{}_pkey", self.name())
         }
     }
+
+    pub fn check_name(self, column: &str) -> String {
+        format!("{}_{column}_check", self.name())
+    }
+
+    pub fn is_writable(self) -> bool {
+        self == Self::Jobs || self.policy_kind().is_some()
+    }
+
+    pub fn columns(self) -> Vec<&'static Column> {
+        match self {
+            Self::Jobs | Self::FailedJobs => columns_of(jobs::FIELDS),
+            Self::JobErrors => columns_of(job_errors::FIELDS),
+            Self::QueueStats => columns_of(queue_stats::FIELDS),
+            Self::Workers => columns_of(workers::FIELDS),
+            Self::JobHistory => columns_of(job_history::FIELDS),
+            Self::Queues | Self::StrandRules | Self::Crons => policy::columns(self),
+        }
+    }
+}
+
+fn columns_of<R, W>(fields: &[Field<R, W>]) -> Vec<&Column> {
+    fields.iter().map(|field| &field.column).collect()
 }

@@ -1,9 +1,10 @@
 //! Turns the values of an INSERT or UPDATE into a new job or an edit, refusing those that do not fit.
 
+use super::Table;
 use super::jobs::FIELDS;
 use crate::engine::{Edit, NewJob, Reset};
 use crate::job::{Interval, JobId, JobRow, Spec, Status, Timestamp, UniqueWhile};
-use crate::refusal::{Refusal, Result, SqlState, quoted};
+use crate::refusal::{Refusal, Result, Rule, SqlState, quoted};
 use crate::value::Value;
 use std::sync::Arc;
 
@@ -42,14 +43,23 @@ impl From<Refusal> for Unfit {
 
 impl Unfit {
     pub fn of(self, column: &str) -> Refusal {
+        self.in_table(Table::Jobs, column)
+    }
+
+    pub fn in_table(self, table: Table, column: &str) -> Refusal {
         match self {
-            Self::Invalid(rule) => Refusal::new(
-                SqlState::CHECK_VIOLATION,
-                format!(
-                    "new row for relation \"jobs\" violates check constraint \"jobs_{column}_check\""
-                ),
-                format!("{column} must be {rule}."),
-            ),
+            Self::Invalid(rule) => {
+                let (table, name) = (table.name(), table.check_name(column));
+                let message = format!(
+                    "new row for relation \"{table}\" violates check constraint \"{name}\""
+                );
+                Refusal::new(
+                    SqlState::CHECK_VIOLATION,
+                    message,
+                    format!("{column} must be {rule}."),
+                )
+                .with_rule(Rule::Constraint { table, name })
+            }
             Self::TooLarge { bytes, limit_bytes } => Refusal::too_large(column, bytes, limit_bytes),
             Self::Refused(refusal) => refusal,
         }
@@ -77,7 +87,7 @@ pub fn new_job(
         has_type |= field.column.name == "type";
     }
     if !has_type {
-        return Err(missing("type"));
+        return Err(missing(Table::Jobs, "type"));
     }
     let job = NewJob { id: None, spec: Arc::new(spec), run_at };
     for (field, value) in assigned {
@@ -89,8 +99,7 @@ pub fn new_job(
 }
 
 fn preview(job: &NewJob, now: Timestamp) -> JobRow {
-    let job = job.clone().into_job(JobId(0));
-    JobRow { status: job.status_at(now), job }
+    JobRow::at(job.clone().into_job(JobId(0)), now)
 }
 
 /// What `SET column = DEFAULT` gives.
@@ -113,7 +122,7 @@ pub fn edit(row: &JobRow, values: Vec<(usize, Value)>, now: Timestamp) -> Result
                     .map_err(|unfit| unfit.of(name))?;
             }
             Access::Required(_) | Access::RunAt | Access::Status if value.is_null() => {
-                return Err(missing(name));
+                return Err(missing(Table::Jobs, name));
             }
             Access::Required(write) => {
                 write(Arc::make_mut(edit.spec.get_or_insert_with(spec)), &value)
@@ -148,17 +157,39 @@ fn new_status(row: &JobRow, name: &str) -> Result<Status> {
     })
 }
 
-fn missing(column: &str) -> Refusal {
+pub fn missing(table: Table, column: &str) -> Refusal {
     Refusal::new(
         SqlState::NOT_NULL_VIOLATION,
         format!(
-            "null value in column \"{column}\" of relation \"jobs\" violates not-null constraint"
+            "null value in column \"{column}\" of relation \"{}\" violates not-null constraint",
+            table.name()
         ),
         format!("Give {column} a value."),
     )
+    .with_rule(Rule::NotNull { table: table.name(), column: column.into() })
 }
 
-fn assigned_by_server(column: &str) -> Refusal {
+/// `values` are those of the table's unique columns.
+pub fn duplicate(table: Table, values: &[&str]) -> Refusal {
+    let message =
+        format!("duplicate key value violates unique constraint \"{}\"", table.unique_constraint());
+    let hint = "Add ON CONFLICT DO NOTHING to skip it, or ON CONFLICT (...) DO UPDATE to merge it.";
+    let detail = format!(
+        "Key ({})=({}) already exists.",
+        table.unique_columns().join(", "),
+        values.join(", ")
+    );
+    Refusal::new(SqlState::UNIQUE_VIOLATION, message, hint)
+        .with_detail(detail)
+        .with_rule(Rule::Constraint { table: table.name(), name: table.unique_constraint() })
+}
+
+pub fn merged_twice() -> Refusal {
+    let message = "ON CONFLICT DO UPDATE command cannot affect row a second time";
+    Refusal::new(SqlState::CARDINALITY_VIOLATION, message, "Give each key once in a statement.")
+}
+
+pub fn assigned_by_server(column: &str) -> Refusal {
     Refusal::new(
         SqlState::GENERATED_ALWAYS,
         format!("column \"{column}\" is assigned by the server"),
@@ -206,10 +237,8 @@ pub fn timeout(value: &Value) -> Checked<Interval> {
         .ok_or(Unfit::Invalid("more than 0, or NULL for none"))
 }
 
-/// A key that was stored and not enforced would let duplicates through in silence.
-pub fn unique_key(_: &Value) -> Checked<Arc<str>> {
-    Err(Refusal::unsupported("unique_key", "Leave it out, and let workers skip a duplicate.")
-        .into())
+pub fn positive_span(value: &Value) -> Checked<Interval> {
+    timeout(value).map_err(|_| Unfit::Invalid("more than 0"))
 }
 
 pub fn unique_while(value: &Value) -> Checked<UniqueWhile> {

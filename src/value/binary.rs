@@ -65,9 +65,13 @@ fn read(bytes: &mut &[u8], ty: Type) -> Read {
             text::check_json(json)?;
             json.into()
         }
+        Base::Bytea | Base::Inet => return Err(text::no_values(ty).into()),
+        Base::Int2vector => read_array(bytes, Type::INT2)?,
+        Base::Oidvector => read_array(bytes, Type::OID)?,
         Base::Any
         | Base::Element
         | Base::Record
+        | Base::Row
         | Base::Regclass
         | Base::Regtype
         | Base::Regproc
@@ -173,14 +177,16 @@ fn write_binary(value: &Value, ty: Type, out: &mut BytesMut) {
             out.put_i32(interval.months);
         }
         (Value::Array(items), _) => {
-            out.put_u32(u32::from(!items.is_empty()));
+            let (is_vector, element) = (!ty.is_array, ty.vector_array().unwrap_or(ty).element());
+            let has_dimension = is_vector || !items.is_empty();
+            out.put_u32(has_dimension.into());
             out.put_u32(u32::from(items.iter().any(Value::is_null)));
-            out.put_u32(ty.element().oid());
-            if !items.is_empty() {
+            out.put_u32(element.oid());
+            if has_dimension {
                 out.put_u32(items.len() as u32);
-                out.put_u32(1);
+                out.put_u32(u32::from(!is_vector));
             }
-            items.iter().for_each(|item| item.write_field(ty.element(), None, out));
+            items.iter().for_each(|item| item.write_field(element, None, out));
         }
     }
 }

@@ -24,6 +24,11 @@ impl Coercion {
         Some(match (from, to) {
             _ if from == to || from == Type::UNKNOWN => Self::Implicit,
             _ if from.is_array && to.is_array => Self::between(from.element(), to.element())?,
+            _ if to.is_array
+                && let Some(array) = from.vector_array() =>
+            {
+                Self::between(array, to)?
+            }
             _ if from.is_string() && to.is_string() => Self::Implicit,
             (Type::RECORD, _) => return None,
             _ if to.is_string() => Self::Assignment,
@@ -63,6 +68,7 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
         Value::Bool(flag) if to.is_string() => Ok(flag.to_string().into()),
         _ if to.is_string() => Ok(Shown { value: &value, ty: from, zone }.to_string().into()),
         Value::Array(items) => {
+            let from = from.vector_array().unwrap_or(from);
             let each = |item: &Value| cast(item.clone(), from.element(), to.element(), zone, now);
             Ok(items.iter().map(each).collect::<Result<Vec<_>>>()?.into())
         }

@@ -42,12 +42,15 @@ macro_rules! types {
     };
 }
 
+// A `Record` is a table's row, held as JSON. A `Row` is made by ROW(...), and held as its text.
+// `Bytea` and `Inet` have no values here, but Ruby's driver fails unless the catalog lists them.
 types! {
     Unknown UNKNOWN 705 0 "unknown" "unknown" -2;
     Void VOID 2278 0 "void" "void" 4;
     Any ANY 2276 0 "any" "\"any\"" 4;
     Element ELEMENT 2283 2277 "anyelement" "anyelement" 4;
     Record RECORD 2249 2287 "record" "record" -1;
+    Row ROW 2249 2287 "record" "record" -1;
     Bool BOOL 16 1000 "bool" "boolean" 1;
     Int2 INT2 21 1005 "int2" "smallint" 2;
     Int4 INT4 23 1007 "int4" "integer" 4;
@@ -73,6 +76,10 @@ types! {
     Timestamp TIMESTAMP 1114 1115 "timestamp" "timestamp without time zone" 8;
     Timestamptz TIMESTAMPTZ 1184 1185 "timestamptz" "timestamp with time zone" 8;
     Interval INTERVAL 1186 1187 "interval" "interval" 16;
+    Int2vector INT2VECTOR 22 1006 "int2vector" "int2vector" -1;
+    Oidvector OIDVECTOR 30 1013 "oidvector" "oidvector" -1;
+    Bytea BYTEA 17 1001 "bytea" "bytea" -1;
+    Inet INET 869 1041 "inet" "inet" -1;
 }
 
 impl Type {
@@ -82,6 +89,15 @@ impl Type {
 
     pub const fn element(self) -> Self {
         Self { is_array: false, ..self }
+    }
+
+    /// The array that a vector of the catalog is, but for counting from 0 and how it is shown.
+    pub fn vector_array(self) -> Option<Self> {
+        match self {
+            Self::INT2VECTOR => Some(Self::INT2.array()),
+            Self::OIDVECTOR => Some(Self::OID.array()),
+            _ => None,
+        }
     }
 
     pub fn oid(self) -> u32 {
@@ -120,7 +136,7 @@ impl Type {
     }
 
     pub fn is_comparable(self) -> bool {
-        !matches!(self.base, Base::Json | Base::Record | Base::Void)
+        !matches!(self.base, Base::Json | Base::Record | Base::Row | Base::Void)
     }
 
     pub fn is_json(self) -> bool {

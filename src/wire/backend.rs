@@ -1,7 +1,7 @@
 //! The messages that the server sends. The hot ones are written straight into the buffer.
 
 use crate::dialect::{OutputColumn, Plan};
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, Rule, SqlState};
 use crate::session::{Formats, Phase, Row, Tag};
 use crate::settings::Settings;
 use crate::value::Zone;
@@ -71,11 +71,12 @@ pub fn parameter_description(out: &mut BytesMut, plan: &Plan) {
 }
 
 pub fn row_description(out: &mut BytesMut, plan: &Plan, formats: &Formats) {
-    let describe = |(index, OutputColumn { name, ty }): (usize, &OutputColumn)| {
+    let describe = |(index, OutputColumn { name, ty, origin }): (usize, &OutputColumn)| {
+        let (table, number) = origin.unwrap_or_default();
         FieldDescription::new(
             name.clone(),
-            0,
-            0,
+            table.cast_signed(),
+            number,
             ty.oid(),
             ty.size_bytes(),
             -1,
@@ -130,6 +131,14 @@ pub fn warning(out: &mut BytesMut, warning: Option<Refusal>, settings: &Settings
 
 fn fields(severity: &str, refusal: &Refusal) -> Vec<(u8, String)> {
     let position = refusal.position.map(|position| position.to_string());
+    let (table, column, constraint) = match &refusal.rule {
+        Some(Rule::NotNull { table, column }) => (Some(*table), Some(&**column), None),
+        Some(Rule::Constraint { table, name }) => (Some(*table), None, Some(&**name)),
+        None => (None, None, None),
+    };
+    // postgres.js prepares a statement again only if it sees the name of this C function.
+    let routine =
+        (refusal.state == SqlState::INVALID_STATEMENT_NAME).then_some("FetchPreparedStatement");
     let fields = [
         (b'S', Some(severity)),
         (b'V', Some(severity)),
@@ -139,6 +148,11 @@ fn fields(severity: &str, refusal: &Refusal) -> Vec<(u8, String)> {
         (b'H', Some(&refusal.hint)),
         (b'P', position.as_deref()),
         (b'W', refusal.context.as_deref()),
+        (b's', table.and(Some("public"))),
+        (b't', table),
+        (b'c', column),
+        (b'n', constraint),
+        (b'R', routine),
     ];
     // A zero byte would end the field, and a message may quote one from a JSON key.
     fields

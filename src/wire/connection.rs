@@ -50,8 +50,7 @@ impl Connection {
             backend::fatal(link.outbox.tail(), &refusal);
         }
         link.outbox.flush();
-        let _ =
-            tokio::time::timeout(FAREWELL_TIMEOUT, link.until(|link| link.outbox.is_empty())).await;
+        let _ = tokio::time::timeout(FAREWELL_TIMEOUT, link.until(Link::is_drained)).await;
     }
 
     /// An error ends the connection.
@@ -61,7 +60,7 @@ impl Connection {
         for handled in 1_usize.. {
             if !can_go_on(&self.link) {
                 let is_over = |link: &Link| {
-                    link.has_engine_stopped || (link.has_input_ended && !link.inbox.has_frame())
+                    link.must_close || (link.has_input_ended && !link.inbox.has_frame())
                 };
                 tokio::select! {
                     biased;
@@ -74,7 +73,7 @@ impl Connection {
             } else if handled % MESSAGES_PER_TURN == 0 {
                 self.link.during(tokio::task::yield_now()).await;
             }
-            if self.link.has_engine_stopped {
+            if self.link.must_close {
                 return Err(Refusal::shutting_down());
             }
             match self.link.inbox.next_frame()? {
@@ -135,6 +134,7 @@ impl Connection {
             self.reported = settings.clone();
         }
         backend::ready_for_query(out, self.session.phase());
+        self.session.note_idle();
         self.link.outbox.flush();
         self.request_bytes = 0;
         Ok(())
@@ -180,16 +180,15 @@ impl Connection {
     /// Waits for the row, and for room to write it.
     pub(super) async fn next_row(&mut self, rows: &mut Rows) -> Result<Option<Row>> {
         if self.link.outbox.is_full() {
-            self.link.until(|link| !link.outbox.is_full()).await;
+            self.link.until(|link| !link.outbox.is_full() || link.must_close).await;
+            if self.link.must_close {
+                return Err(Refusal::shutting_down());
+            }
             self.link.during(tokio::task::yield_now()).await;
         }
         loop {
             if self.link.is_broken {
-                return Err(Refusal::new(
-                    SqlState::CONNECTION_FAILURE,
-                    "the client has gone",
-                    "Connect again.",
-                ));
+                return Err(Refusal::client_gone());
             }
             match rows.pop() {
                 None if rows.is_streamed()

@@ -55,7 +55,7 @@ impl Connection {
             let jobs;
             (decoder, jobs) = self.link.during(decode).await?;
             count += jobs.len();
-            self.session.add_jobs(jobs)?;
+            self.link.during(self.session.add_copied(jobs)).await?;
             if is_last {
                 return Ok(count);
             }
@@ -70,9 +70,7 @@ impl Connection {
                 let arrival = async {
                     self.link
                         .until(|link| {
-                            link.inbox.has_frame()
-                                || link.has_input_ended
-                                || link.has_engine_stopped
+                            link.inbox.has_frame() || link.has_input_ended || link.must_close
                         })
                         .await;
                     Ok(())
@@ -94,7 +92,7 @@ impl Connection {
                         "Nothing was stored.",
                     ));
                 }
-                None if self.link.has_engine_stopped => return Err(Refusal::shutting_down()),
+                None if self.link.must_close => return Err(Refusal::shutting_down()),
                 _ => return Err(Refusal::malformed("COPY ended without CopyDone")),
             }
         }

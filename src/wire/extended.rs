@@ -59,6 +59,7 @@ impl Connection {
                     "bind message has {given} result formats but query has {count} columns"
                 )));
             }
+            plan.check_formats(|index| formats.is_binary(index))?;
             Ok(Portal {
                 plan,
                 formats,
@@ -110,9 +111,7 @@ impl Connection {
             Progress::Bound(parameters) => {
                 // A client can see no reply before it sends Sync or Flush, so waiting costs nothing.
                 self.link
-                    .until(|link| {
-                        link.inbox.has_frame() || link.has_input_ended || link.has_engine_stopped
-                    })
+                    .until(|link| link.inbox.has_frame() || link.has_input_ended || link.must_close)
                     .await;
                 let is_last = self.is_sync_next();
                 let step =

@@ -17,6 +17,7 @@ pub struct Frame {
     pub body: Result<Bytes>,
 }
 
+#[derive(Default)]
 pub struct Inbox {
     bytes: BytesMut,
     /// What is still to come of a message that was too long.
@@ -31,10 +32,6 @@ fn header(bytes: &[u8]) -> Option<(u8, usize)> {
 }
 
 impl Inbox {
-    pub fn new(bytes: BytesMut) -> Self {
-        Self { bytes, to_discard: 0, has_grown: false }
-    }
-
     pub fn has_frame(&self) -> bool {
         header(&self.bytes).is_some_and(|(tag, length)| {
             length <= self.bytes.len() || length > MAX_MESSAGE_BYTES || !is_known(tag)

@@ -6,9 +6,9 @@ use super::push;
 use crate::engine::{Command, Event};
 use crate::job::Receipt;
 use crate::runtime::{Client, Mailbox};
-use crate::session::Interrupt;
-use bytes::BytesMut;
-use pgwire::tokio::server::MaybeTls;
+use crate::session::{Interrupt, Presence};
+
+use super::Socket;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -23,7 +23,9 @@ const HEARTBEAT_PERIOD: Duration = Duration::from_secs(3);
 const REPORT_SENT_BYTES: usize = 256 << 10;
 
 pub struct Link {
-    socket: MaybeTls,
+    socket: Socket,
+    /// TLS may hold on to the end of a write until it is flushed.
+    is_flushed: bool,
     pub inbox: Inbox,
     pub outbox: Outbox,
     mailbox: Mailbox,
@@ -38,20 +40,17 @@ pub struct Link {
     pub has_input_ended: bool,
     /// Whether a write has failed.
     pub is_broken: bool,
-    pub has_engine_stopped: bool,
+    /// Whether the engine has stopped, or an admin has ended the session.
+    pub must_close: bool,
 }
 
 impl Link {
-    pub fn new(
-        socket: MaybeTls,
-        input: BytesMut,
-        mailbox: Mailbox,
-        engine: Client,
-        interrupt: Arc<Interrupt>,
-    ) -> Self {
+    pub fn new(socket: Socket, mailbox: Mailbox, presence: &Presence) -> Self {
+        let (engine, interrupt) = (presence.engine.clone(), presence.interrupt.clone());
         Self {
             socket,
-            inbox: Inbox::new(input),
+            is_flushed: true,
+            inbox: Inbox::default(),
             outbox: Outbox::default(),
             mailbox,
             events: VecDeque::new(),
@@ -62,8 +61,12 @@ impl Link {
             heartbeat: None,
             has_input_ended: false,
             is_broken: false,
-            has_engine_stopped: false,
+            must_close: false,
         }
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.outbox.is_empty() && self.is_flushed
     }
 
     pub fn set_heartbeats(&mut self, are_wanted: bool) {
@@ -110,21 +113,29 @@ impl Link {
             self.outbox.fill_first_gap(result);
             has_moved = true;
         }
-        while !self.has_engine_stopped
+        while !self.must_close
             && let Poll::Ready(event) = self.mailbox.poll_recv(cx)
         {
-            self.has_engine_stopped = event.is_none();
-            self.events.extend(event);
+            self.receive(event.unwrap_or(Event::Evicted));
             has_moved = true;
         }
         while !self.outbox.is_front_full() && self.deliver_one() {}
         self.beat(cx);
-        has_moved | self.write(cx) | self.read(cx)
+        has_moved | self.write(cx) | self.flush(cx) | self.read(cx)
+    }
+
+    fn receive(&mut self, event: Event) {
+        match event {
+            Event::Evicted => self.must_close = true,
+            event => self.events.push_back(event),
+        }
     }
 
     /// Puts all that the engine has pushed so far ahead of whatever is written next.
     pub fn deliver_arrived(&mut self) {
-        self.events.extend(std::iter::from_fn(|| self.mailbox.try_recv().ok()));
+        while let Ok(event) = self.mailbox.try_recv() {
+            self.receive(event);
+        }
         while self.deliver_one() {}
     }
 
@@ -143,7 +154,7 @@ impl Link {
             Some(Event::Revoked(receipt, why)) => {
                 push::revoked(&mut self.outbox.front, receipt, why)
             }
-            Some(Event::Taken(_)) | None => return false,
+            _ => return false,
         }
         self.outbox.wants_flush = true;
         true
@@ -181,6 +192,7 @@ impl Link {
         };
         let written = result.ok().filter(|&count| count > 0);
         self.outbox.note_written(written.unwrap_or(front.len()));
+        self.is_flushed = false;
         if written.is_none() {
             self.is_broken = true;
             self.interrupt.hang_up();
@@ -189,6 +201,13 @@ impl Link {
             timer.as_mut().reset(Instant::now() + HEARTBEAT_PERIOD);
         }
         true
+    }
+
+    /// A failure shows in the next read or write.
+    fn flush(&mut self, cx: &mut Context) -> bool {
+        let has_flushed = !self.is_flushed && Pin::new(&mut self.socket).poll_flush(cx).is_ready();
+        self.is_flushed |= has_flushed;
+        has_flushed
     }
 
     fn read(&mut self, cx: &mut Context) -> bool {

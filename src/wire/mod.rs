@@ -1,7 +1,7 @@
 //! PostgreSQL connections: start-up, and the simple and extended query flows.
 //!
-//! pgwire does the start-up and encodes the rarer messages. Its own loop cannot push to an idle
-//! client or notice a disconnect during a statement, so the loop is ours.
+//! pgwire encodes the rarer messages. Its own loop cannot push to an idle client or notice a
+//! disconnect during a statement, and its SCRAM needs more of a password than a verifier.
 
 mod backend;
 mod connection;
@@ -11,29 +11,38 @@ mod frontend;
 mod inbox;
 mod link;
 mod outbox;
+mod parameters;
 mod push;
-mod registry;
+mod scram;
 mod simple;
 mod startup;
+mod tls;
 
-pub use registry::Registry;
+pub use tls::{Tls, TlsFiles};
 
-use crate::runtime::Handle;
 use crate::session::Services;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
+
+type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 /// What all connections share.
 pub struct Shared {
-    pub engine: Handle,
     pub services: Arc<Services>,
-    pub registry: Registry,
+    pub tls: Option<Tls>,
+    pub login_timeout: Duration,
+    /// A permit for each client that is logging in.
+    pub logins: Semaphore,
 }
 
 /// Talks to one client until it leaves, or the engine stops.
 pub async fn serve(socket: TcpStream, shared: Arc<Shared>) {
     // Boxed, so that a connection does not carry its start-up's state around for life.
-    if let Some((connection, _registration)) = Box::pin(startup::accept(socket, &shared)).await {
+    if let Some(connection) = Box::pin(startup::accept(socket, &shared)).await {
         connection.run().await;
     }
 }

@@ -1,169 +1,242 @@
-//! From a new socket to a session.
+//! From a new socket to a session: TLS, the start-up packet, and the password.
 
 use super::connection::Connection;
 use super::link::Link;
-use super::registry::Registration;
-use super::{Shared, backend};
-use crate::expr::Login;
-use crate::refusal::{Refusal, Result, SqlState};
+use super::parameters::{self, Parameters};
+use super::{Shared, Socket, backend, scram};
+use crate::expr::Identity;
+use crate::job::Timestamp;
+use crate::refusal::{Refusal, Result, SqlState, quoted};
+use crate::runtime::{self, Mailbox};
 use crate::session::Session;
-use crate::settings::Settings;
-use bytes::{Buf, BytesMut};
-use pgwire::messages::startup::{
-    Authentication, BackendKeyData, NegotiateProtocolVersion, SecretKey, Startup,
-};
-use pgwire::messages::{DecodeContext, Message, ProtocolVersion};
-use pgwire::tokio::server::{MaybeTls, negotiate_tls};
+use bytes::{Buf, BufMut, BytesMut};
+use pgwire::messages::startup::{Authentication, BackendKeyData, SecretKey};
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::either::Either;
 
-const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_STARTUP_BYTES: usize = 10_000;
-const CANCEL_REQUEST_CODE: u32 = 80_877_102;
+const MAX_LOGIN_MESSAGE_BYTES: usize = 10 << 10;
+const CANCEL_REQUEST: u32 = 80_877_102;
+const SSL_REQUEST: u32 = 80_877_103;
+const GSS_REQUEST: u32 = 80_877_104;
+/// The first byte of a TLS handshake. As the start of a length it would be far too large.
+const TLS_HANDSHAKE: u8 = 0x16;
+
+/// A client that has not logged in yet. Nothing is read ahead, so no bytes that were sent in the
+/// clear can pass for encrypted ones.
+struct Stranger<'a> {
+    socket: Socket,
+    address: SocketAddr,
+    shared: &'a Shared,
+    /// What ties a password exchange to the TLS certificate.
+    binding: Option<Arc<[u8]>>,
+    out: BytesMut,
+}
 
 /// `None` if the client only came to cancel, or was turned away.
-pub async fn accept(socket: TcpStream, shared: &Shared) -> Option<(Connection, Registration<'_>)> {
-    let address = socket.peer_addr().ok()?.ip();
-    let opening = async {
-        let parts = negotiate_tls::<()>(socket, None).await.ok()??.into_parts();
-        let (mut socket, mut input) = (parts.io, parts.read_buf);
-        let packet = read_packet(&mut socket, &mut input).await?;
-        Some((socket, input, packet))
+pub async fn accept(socket: TcpStream, shared: &Shared) -> Option<Connection> {
+    let (address, deadline) = (socket.peer_addr().ok()?, Instant::now() + shared.login_timeout);
+    let mut client = Stranger {
+        socket: Either::Left(socket),
+        address,
+        shared,
+        binding: None,
+        out: BytesMut::new(),
     };
-    let (mut socket, input, packet) = tokio::time::timeout(LOGIN_TIMEOUT, opening).await.ok()??;
-    if let Ok(packet) = &packet
-        && let Some(mut fields) = packet[4..].strip_prefix(&CANCEL_REQUEST_CODE.to_be_bytes())
-    {
-        shared.registry.cancel(fields.try_get_i32().ok()?, fields.try_get_i32().ok()?);
-        return None;
-    }
-    let mut out = BytesMut::new();
-    let (login, settings, registration) =
-        match packet.and_then(|packet| admit(packet, address, shared, &mut out)) {
-            Ok(admitted) => admitted,
-            Err(refusal) => {
-                backend::fatal(&mut out, &refusal);
-                return socket.write_all(&out).await.ok().and(None);
+    let Ok(_permit) = shared.logins.try_acquire() else {
+        return client.refuse(shared.services.registry.too_many()).await;
+    };
+    let admitted = loop {
+        match timeout_at(deadline, client.opening()).await.unwrap_or_else(|_| Err(too_slow(shared)))
+        {
+            Ok(Opening::Tls) => client = timeout_at(deadline, client.encrypt()).await.ok()??,
+            Ok(Opening::Cancel { pid, secret }) => {
+                shared.services.registry.cancel(pid, secret);
+                return None;
             }
-        };
-    let (engine, mailbox) = shared.engine.attach(registration.client);
-    let interrupt = registration.interrupt.clone();
-    let mut link = Link::new(socket, input, mailbox, engine.clone(), interrupt.clone());
-    link.outbox.tail().extend_from_slice(&out);
-    let session = Session::new(engine, shared.services.clone(), login, settings, interrupt);
-    Some((Connection::new(link, session), registration))
-}
-
-/// The first packet with its length, or `None` if the client left before it was whole.
-async fn read_packet(socket: &mut MaybeTls, input: &mut BytesMut) -> Option<Result<BytesMut>> {
-    loop {
-        match input.first_chunk().map(|header| u32::from_be_bytes(*header) as usize) {
-            Some(..8) => return Some(Err(Refusal::malformed("invalid length of startup packet"))),
-            Some(length) if length > MAX_STARTUP_BYTES => {
-                return Some(Err(Refusal::too_large(
-                    "the startup packet",
-                    length,
-                    MAX_STARTUP_BYTES,
-                )));
+            Ok(Opening::Login(packet)) => {
+                break timeout_at(deadline, client.admit(packet))
+                    .await
+                    .unwrap_or_else(|_| Err(too_slow(shared)));
             }
-            Some(length) if input.len() >= length => return Some(Ok(input.split_to(length))),
-            _ => socket.read_buf(input).await.ok().filter(|&count| count > 0)?,
-        };
-    }
+            Err(refusal) => break Err(refusal),
+        }
+    };
+    let (session, mailbox) = match admitted {
+        Ok(admitted) => admitted,
+        Err(refusal) => return client.refuse(refusal).await,
+    };
+    let mut link = Link::new(client.socket, mailbox, session.presence());
+    link.outbox.tail().extend_from_slice(&client.out);
+    Some(Connection::new(link, session))
 }
 
-fn admit<'a>(
-    mut packet: BytesMut,
-    address: std::net::IpAddr,
-    shared: &'a Shared,
-    out: &mut BytesMut,
-) -> Result<(Login, Settings, Registration<'a>)> {
-    if packet[4..6] != [0, 3] {
-        return Err(Refusal::unsupported(
-            "this version of the protocol",
-            "Use a driver that speaks version 3.",
-        ));
-    }
-    let startup = Startup::decode(&mut packet, &DecodeContext::new(ProtocolVersion::PROTOCOL3_0));
-    let mut startup =
-        startup.ok().flatten().ok_or_else(|| Refusal::malformed("invalid startup packet"))?;
-    let extensions: Vec<_> = startup
-        .parameters
-        .extract_if(.., |name, _| name.starts_with("_pq_."))
-        .map(|(name, _)| name)
-        .collect();
-    if startup.protocol_number_minor > 0 || !extensions.is_empty() {
-        backend::put(
-            out,
-            &NegotiateProtocolVersion::new(Startup::PROTOCOL_VERSION_3_0, extensions),
-        );
-    }
-
-    let mut parameters = startup.parameters;
-    let user = parameters.remove("user").filter(|user| !user.is_empty()).ok_or_else(|| {
-        let message = "no PostgreSQL user name specified in startup packet";
-        Refusal::new(SqlState::INVALID_AUTHORIZATION, message, "Give any user name.")
-    })?;
-    let database = parameters
-        .remove("database")
-        .filter(|name| !name.is_empty())
-        .unwrap_or_else(|| user.clone());
-    if parameters
-        .remove("replication")
-        .is_some_and(|mode| crate::value::text::parse_bool(&mode) != Some(false))
-    {
-        return Err(Refusal::unsupported(
-            "a replication connection",
-            "Connect without replication.",
-        ));
-    }
-    let mut settings = Settings::default();
-    settings.record("session_authorization", user.clone());
-    let options = split_options(&parameters.remove("options").unwrap_or_default())?;
-    options
-        .into_iter()
-        .chain(parameters)
-        .try_for_each(|(name, value)| settings.set(&name, &value))?;
-
-    let registration = shared.registry.register()?;
-    backend::put(out, &Authentication::Ok);
-    backend::changed_settings(out, None, &settings);
-    backend::put(out, &BackendKeyData::new(registration.pid, SecretKey::I32(registration.secret)));
-    Ok((
-        Login {
-            pid: registration.pid,
-            user,
-            database,
-            address,
-            connected_at: crate::runtime::now(),
-        },
-        settings,
-        registration,
-    ))
+enum Opening {
+    Tls,
+    Cancel { pid: i32, secret: i32 },
+    Login(BytesMut),
 }
 
-/// Reads `-c name=value` and `--name=value`, in which a backslash keeps a space.
-fn split_options(options: &str) -> Result<Vec<(String, String)>> {
-    let (mut words, mut chars) = (vec![String::new()], options.chars());
-    while let Some(c) = chars.next() {
-        match words.last_mut() {
-            Some(word) if c == '\\' => word.extend(chars.next()),
-            Some(word) if !c.is_ascii_whitespace() => word.push(c),
-            _ => words.push(String::new()),
+fn too_slow(shared: &Shared) -> Refusal {
+    let message =
+        format!("canceling authentication due to timeout: the limit is {:?}", shared.login_timeout);
+    Refusal::new(SqlState::QUERY_CANCELED, message, "Log in sooner, or raise --login-timeout.")
+}
+
+fn gone(_: std::io::Error) -> Refusal {
+    Refusal::client_gone()
+}
+
+impl Stranger<'_> {
+    async fn opening(&mut self) -> Result<Opening> {
+        loop {
+            let (mut first, can_encrypt) =
+                ([0], self.shared.tls.is_some() && matches!(self.socket, Either::Left(_)));
+            if let (true, Either::Left(plain)) = (can_encrypt, &self.socket)
+                && plain.peek(&mut first).await.is_ok_and(|_| first == [TLS_HANDSHAKE])
+            {
+                return Ok(Opening::Tls);
+            }
+            let packet = self.read(8, "the startup packet").await?;
+            let mut fields = &packet[4..];
+            match fields.get_u32() {
+                SSL_REQUEST if can_encrypt => {
+                    self.out.put_u8(b'S');
+                    return self.send().await.map(|()| Opening::Tls);
+                }
+                SSL_REQUEST | GSS_REQUEST => {
+                    self.out.put_u8(b'N');
+                    self.send().await?;
+                }
+                CANCEL_REQUEST => {
+                    let (pid, secret) = fields
+                        .try_get_i32()
+                        .ok()
+                        .zip(fields.try_get_i32().ok())
+                        .unwrap_or_default();
+                    return Ok(Opening::Cancel { pid, secret });
+                }
+                _ => return Ok(Opening::Login(packet)),
+            }
         }
     }
-    let setting = |word: &String| {
-        let (name, value) = word
-            .strip_prefix("--")
-            .or(word.strip_prefix("-c"))
-            .unwrap_or(word)
-            .split_once('=')
-            .ok_or_else(|| {
-                let message = format!("invalid command-line argument for server process: {word}");
-                Refusal::new(SqlState::SYNTAX_ERROR, message, "Write options as -c name=value.")
-            })?;
-        Ok((name.replace('-', "_"), value.into()))
-    };
-    words.iter().filter(|word| !["", "-c"].contains(&word.as_str())).map(setting).collect()
+
+    async fn encrypt(self) -> Option<Self> {
+        let (Either::Left(plain), Some(tls)) = (self.socket, &self.shared.tls) else { return None };
+        let failed = |cause: &std::io::Error| {
+            tracing::warn!("TLS with {} failed: {cause}", self.address.ip())
+        };
+        let (stream, binding) = tls.accept(plain).await.inspect_err(failed).ok()?;
+        Some(Self { socket: Either::Right(Box::new(stream)), binding, ..self })
+    }
+
+    async fn admit(&mut self, packet: BytesMut) -> Result<(Session, Mailbox)> {
+        if matches!(self.socket, Either::Left(_))
+            && self.shared.tls.as_ref().is_some_and(|tls| tls.is_required)
+        {
+            return Err(Refusal::new(
+                SqlState::INVALID_AUTHORIZATION,
+                "this server accepts only TLS connections",
+                "Connect with sslmode=verify-full.",
+            ));
+        }
+        let Parameters { user, database, settings } = parameters::read(packet, &mut self.out)?;
+        let account = self.authenticate(&user).await?;
+        let identity = Identity {
+            pid: 0,
+            user,
+            account,
+            database,
+            address: self.address,
+            connected_at: runtime::now(),
+        };
+        let (session, mailbox) = Session::open(&self.shared.services, identity, settings)?;
+        let presence = session.presence();
+        backend::put(&mut self.out, &Authentication::Ok);
+        backend::changed_settings(&mut self.out, None, session.settings());
+        backend::put(
+            &mut self.out,
+            &BackendKeyData::new(presence.identity.pid, SecretKey::I32(presence.secret)),
+        );
+        Ok((session, mailbox))
+    }
+
+    /// Gives when the user was created, or `None` if there are no users and so everyone is trusted.
+    async fn authenticate(&mut self, name: &str) -> Result<Option<Timestamp>> {
+        let users = self.shared.services.engine.users.borrow().clone();
+        if !users.has_users() {
+            return Ok(None);
+        }
+        let (verifier, binding) = (scram::verifier_for(name, &users), self.binding.clone());
+        let first = self.ask(Authentication::SASL(scram::mechanisms(binding.is_some()))).await?;
+        let exchange = scram::Exchange::begin(&first[4..], &verifier, binding.as_deref())?;
+        let last =
+            self.ask(Authentication::SASLContinue(exchange.challenge.clone().into())).await?;
+        let signature = exchange.finish(&last[4..])?;
+        // The password may have been changed while the client took its time.
+        let user = self.shared.services.engine.users.borrow().user(name).cloned();
+        let Some((signature, user)) =
+            signature.zip(user.filter(|user| user.verifier.as_ref() == Some(&verifier)))
+        else {
+            // The name is left out, as people type their password there by mistake.
+            tracing::warn!("password authentication failed for a client at {}", self.address.ip());
+            let message = format!("password authentication failed for user {}", quoted(name));
+            return Err(Refusal::new(
+                SqlState::INVALID_PASSWORD,
+                message,
+                "Check the user name and the password.",
+            ));
+        };
+        backend::put(&mut self.out, &Authentication::SASLFinal(signature.into()));
+        Ok(Some(user.created_at))
+    }
+
+    async fn ask(&mut self, request: Authentication) -> Result<BytesMut> {
+        backend::put(&mut self.out, &request);
+        self.send().await?;
+        match self.socket.read_u8().await.map_err(gone)? {
+            b'p' => self.read(4, "the password message").await,
+            _ => Err(Refusal::malformed("expected SASL response")),
+        }
+    }
+
+    /// A message with its length, which must be at least `least_bytes`.
+    async fn read(&mut self, least_bytes: usize, what: &str) -> Result<BytesMut> {
+        let length = self.socket.read_u32().await.map_err(gone)?;
+        match length as usize {
+            bytes if bytes < least_bytes => {
+                Err(Refusal::malformed(format!("invalid length of {what}")))
+            }
+            bytes if bytes > MAX_LOGIN_MESSAGE_BYTES => {
+                Err(Refusal::too_large(what, bytes, MAX_LOGIN_MESSAGE_BYTES))
+            }
+            bytes => {
+                let mut message = BytesMut::zeroed(bytes);
+                message[..4].copy_from_slice(&length.to_be_bytes());
+                self.socket.read_exact(&mut message[4..]).await.map(|_| message).map_err(gone)
+            }
+        }
+    }
+
+    async fn send(&mut self) -> Result<()> {
+        self.socket.write_all_buf(&mut self.out).await.map_err(gone)?;
+        self.socket.flush().await.map_err(gone)
+    }
+
+    async fn refuse(mut self, refusal: Refusal) -> Option<Connection> {
+        backend::fatal(&mut self.out, &refusal);
+        let farewell = async {
+            self.send().await.ok()?;
+            self.socket.shutdown().await.ok()?;
+            // Closing with input unread would reset the connection, and could lose the refusal.
+            let mut unread = (&mut self.socket).take(MAX_LOGIN_MESSAGE_BYTES as u64);
+            tokio::io::copy(&mut unread, &mut tokio::io::sink()).await.ok()
+        };
+        let _ = timeout(Duration::from_secs(1), farewell).await;
+        None
+    }
 }

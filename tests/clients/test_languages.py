@@ -1,4 +1,4 @@
-"""Runs the driver tests and the examples of Node.js, Java, Go, Ruby and PHP."""
+"""Runs the driver tests and the examples of Node.js, Java, Go, Ruby, PHP and Rust."""
 
 import os
 import subprocess
@@ -59,6 +59,8 @@ def example(build_dir) -> Callable[[str, str], list[str]]:
                 return [*java_command(build_dir), program.capitalize()]
             case "go":
                 return go_example(build_dir, program)
+            case "rust":
+                return [str(Path(os.environ["JOBWIRE_BIN"]).parent / "examples" / program)]
             case _:
                 extension = {"node": "js", "ruby": "rb"}[language]
                 return [language, f"examples/{language}/{program}.{extension}"]
@@ -101,7 +103,7 @@ def test_go_logs_in_securely(secure_server):
     run(["go", "test", "-count=1", "-vet=off", "-tags=secure", f"./{TESTS}/go"], env)
 
 
-@pytest.mark.parametrize("language", EXAMPLE_LANGUAGES)
+@pytest.mark.parametrize("language", [*EXAMPLE_LANGUAGES, "rust"])
 def test_example(server, example, language):
     env = LIB_PQ_WITHOUT_TLS if language == "go" else None
     check_example(server, example(language, "producer"), example(language, "worker"), env)
@@ -113,5 +115,5 @@ def test_example_with_password_and_tls(secure_server, example, language):
 
 
 def test_example_workers_reconnect_on_silence(server, example):
-    workers = [example(language, "worker") for language in EXAMPLE_LANGUAGES]
+    workers = [example(language, "worker") for language in [*EXAMPLE_LANGUAGES, "rust"]]
     check_reconnects_on_silence(server, workers, LIB_PQ_WITHOUT_TLS)

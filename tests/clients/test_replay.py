@@ -113,7 +113,7 @@ def run(connection: pq.abc.PGconn, step: Step, is_extended: bool) -> None:
 
 @pytest.fixture
 def sample(server):
-    """Leaves the jobs of users 1, 2 and 6 completed, that of 3 dead, and the others ready."""
+    """Leaves the jobs of users 1, 2 and 6 completed, that of 3 dead, and the rest ready."""
     server.sql(SAMPLE)
     server.sql("SELECT id FROM jobs WHERE payload ->> 'user' NOT IN ('4', '5') LIMIT 4 FOR TAKE")
     server.sql("SELECT bury(receipt, 'bounced') FROM jobs WHERE payload ->> 'user' = '3'")

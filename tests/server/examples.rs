@@ -1,4 +1,5 @@
 use crate::support::{Server, signal};
+use itertools::Itertools;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -10,32 +11,44 @@ fn example(name: &str, server: &Server) -> Command {
     command
 }
 
-async fn produce_and_work(driver: &str) {
+#[tokio::test]
+async fn the_worker_runs_what_the_producer_enqueues_and_stops_cleanly() {
     let server = Server::start();
-    let produced = example(&format!("{driver}_producer"), &server).output().unwrap();
-    assert_eq!((produced.status.success(), &produced.stdout[..]), (true, &b"enqueued job 1\n"[..]));
-
-    let worker = example(&format!("{driver}_worker"), &server).spawn().unwrap();
+    let produced = example("producer", &server).arg("3").output().unwrap();
+    assert_eq!(
+        (produced.status.success(), &produced.stdout[..]),
+        (true, &b"enqueued 3 jobs\n"[..])
+    );
     let client = server.connect().await;
-    let outcome = "SELECT status, last_error FROM jobs WHERE type = 'welcome'";
     client
-        .eventually(outcome, "completed|NULL\ncompleted|NULL\nretrying|the job has no address")
+        .run("INSERT INTO jobs (queue, type, backoff_base) VALUES ('emails', 'email', '1h')")
         .await;
-    signal(&worker, "INT");
+
+    let worker = example("worker", &server).spawn().unwrap();
+    let outcome = "SELECT status, last_error, count(*) FROM jobs GROUP BY 1, 2 ORDER BY 1";
+    client.eventually(outcome, "completed|NULL|3\nretrying|the job has no address|1").await;
+    signal(&worker, "TERM");
     let worked = worker.wait_with_output().unwrap();
     assert!(worked.status.success());
-    assert_eq!(
-        String::from_utf8(worked.stdout).unwrap(),
-        "sent to ada@example.com\nsent to bo@example.com\n"
+    let printed = String::from_utf8(worked.stdout).unwrap();
+    itertools::assert_equal(
+        printed.lines().sorted(),
+        (1..=3).map(|n| format!("sent to user{n}@example.com")),
     );
 }
 
 #[tokio::test]
-async fn the_tokio_postgres_examples_move_jobs() {
-    produce_and_work("tokio_postgres").await;
-}
-
-#[tokio::test]
-async fn the_sqlx_examples_move_jobs() {
-    produce_and_work("sqlx").await;
+async fn jobs_that_yield_let_all_the_instant_ones_go_first() {
+    let server = Server::start();
+    assert!(example("yielding", &server).arg("0.3").output().unwrap().status.success());
+    let client = server.connect().await;
+    let outcome = "SELECT type, status, stage, checkpoint, attempts + losses, count(*) FROM jobs GROUP BY 1, 2, 3, 4, 5 ORDER BY 1";
+    assert_eq!(
+        client.run(outcome).await,
+        "instant|completed|0|NULL|0|100\nslow|completed|1|{\"ordered\": true}|0|100"
+    );
+    let order =
+        "SELECT max(taken_at) FILTER (WHERE stage = 0) <= min(taken_at) FILTER (WHERE stage = 1),
+        bool_and(taken_at >= created_at + stage * interval '0.3s') FROM jobs";
+    assert_eq!(client.run(order).await, "t|t");
 }

@@ -7,19 +7,27 @@
     reason = "this is how a test fails"
 )]
 
+mod access;
 mod command_line;
 mod copy;
+mod crons;
 mod differential;
 mod enqueueing;
 mod examples;
+mod flow;
+mod limits;
 mod manual;
 mod protocol;
 mod queries;
 mod recovery;
 mod refusals;
+mod results;
 mod settings;
 mod settling;
+mod sqlx_driver;
 mod streaming;
 mod support;
 mod taking;
+mod tls;
 mod transactions;
+mod unique;

@@ -1,4 +1,7 @@
+//! The rules of the protocol that drivers rely on.
+
 use crate::support::{Raw, Server};
+use itertools::Itertools;
 
 #[tokio::test]
 async fn pings_are_answered_in_both_flows() {
@@ -132,4 +135,127 @@ async fn strings_are_read_by_the_rules_of_postgres() {
     let server = Server::start();
     let sql = "SELECT E'caf\\xc3\\251\\t\\ud83d\\ude00\\'', 'a'\n  'b''c', $x$'$$x$ /* a /* b */ c */, 'd\\' -- e";
     assert_eq!(server.connect().await.run(sql).await, "café\t😀'|ab'c|'$|d\\");
+}
+
+#[tokio::test]
+async fn flush_sends_what_is_pending_and_only_sync_says_ready() {
+    let server = Server::start();
+    let mut raw = server.raw().await;
+    assert_eq!(raw.parse("SELECT 1").flush().reply().await, "1");
+    raw.flush().run("INSERT INTO jobs (type) VALUES ('t'), ('t')").flush();
+    assert_eq!(raw.replies_through("C").await, "1 2 C:INSERT 0 2");
+    assert_eq!(raw.run("SELECT 'é'").sync().sync().replies().await, "1 2 D:é C:SELECT 1 Z:I");
+    assert_eq!(raw.reply().await, "Z:I");
+}
+
+#[tokio::test]
+async fn a_suspended_portal_may_be_abandoned_replaced_or_outlived_by_commit() {
+    let server = Server::start();
+    let mut raw = server.raw().await;
+    raw.query("BEGIN").replies().await;
+    raw.parse("SELECT generate_series(1, 1000000000)").message(b'B', b"p\0\0\0\0\0\0\0\0");
+    assert_eq!(raw.message(b'E', b"p\0\0\0\0\x01").sync().replies().await, "1 2 D:1 s Z:T");
+    assert_eq!(
+        raw.bind(&[]).execute(1).bind(&[]).execute(1).sync().replies().await,
+        "2 D:1 s 2 D:1 s Z:T"
+    );
+    assert_eq!(
+        raw.message(b'E', b"p\0\0\0\0\x01").run("COMMIT").sync().replies().await,
+        "D:2 s 1 2 C:COMMIT Z:I"
+    );
+    assert_eq!(
+        raw.message(b'C', b"Pp\0").message(b'E', b"p\0\0\0\0\x01").sync().replies().await,
+        "3 E:34000 Z:I"
+    );
+}
+
+#[tokio::test]
+async fn sync_and_flush_are_ignored_during_copy_in() {
+    let server = Server::start();
+    let mut raw = server.raw().await;
+    raw.run("COPY jobs (type) FROM STDIN").sync().message(b'd', b"a\nb").flush().sync();
+    assert_eq!(
+        raw.message(b'd', b"c\n").message(b'c', b"").sync().replies().await,
+        "1 2 G C:COPY 2 Z:I"
+    );
+    assert_eq!(raw.query("SELECT type FROM jobs").replies().await, "T D:a D:bc C:SELECT 2 Z:I");
+}
+
+#[tokio::test]
+async fn the_status_is_true_through_modes_cursors_errors_and_resets() {
+    let server = Server::start();
+    let mut raw = server.raw().await;
+    for (sql, expected) in [
+        ("START TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY", "C:START TRANSACTION Z:T"),
+        (
+            "DECLARE c CURSOR FOR SELECT true; FETCH 2 FROM c",
+            "C:DECLARE CURSOR T D:t C:FETCH 1 Z:T",
+        ),
+        ("SAVEPOINT s; SELECT 'x'::int; SELECT 1", "C:SAVEPOINT E:22P02 Z:E"),
+        ("SELECT 1", "E:25P02 Z:E"),
+        ("ROLLBACK TO s", "C:ROLLBACK Z:T"),
+        ("ABORT TRANSACTION", "C:ROLLBACK Z:I"),
+        (
+            "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ALL; UNLISTEN *; DISCARD TEMP",
+            "C:CLOSE CURSOR ALL C:SET C:RESET C:UNLISTEN C:DISCARD TEMP Z:I",
+        ),
+        ("DISCARD ALL", "C:DISCARD ALL Z:I"),
+    ] {
+        assert_eq!(raw.query(sql).replies().await, expected, "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn the_server_describes_itself_as_drivers_need() {
+    let server = Server::start();
+    let greeting =
+        Raw::open(server.port).await.startup(b"\0\x03\0\0user\0test\0\0").replies().await;
+    let reported = greeting.split(' ').filter_map(|message| message.strip_prefix("S:")).sorted();
+    assert_eq!(
+        reported.format(" ").to_string(),
+        "DateStyle IntervalStyle TimeZone application_name client_encoding default_transaction_read_only \
+         in_hot_standby integer_datetimes is_superuser scram_iterations search_path server_encoding \
+         server_version session_authorization standard_conforming_strings"
+    );
+    let sql = "SELECT current_setting('standard_conforming_strings'), current_setting('integer_datetimes'),
+        version() ~ '^PostgreSQL \\d+', user, current_user, session_user, current_schema, current_catalog,
+        current_date = current_timestamp::date";
+    assert_eq!(server.connect().await.run(sql).await, "on|on|t|test|test|test|public|any|t");
+}
+
+#[tokio::test]
+async fn every_table_can_be_read_in_binary_and_every_type_is_in_the_catalog() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.leased_job().await;
+    let types = client.run("SELECT oid FROM pg_catalog.pg_type").await;
+    let tables = client.run("SELECT oid::regclass FROM pg_class WHERE relkind IN ('r', 'v')").await;
+    assert!(tables.lines().count() > 50);
+    for table in tables.lines() {
+        let statement = client.prepare(&format!("SELECT * FROM {table}")).await.unwrap();
+        client.query(&statement, &[]).await.unwrap();
+        for column in statement.columns() {
+            assert!(
+                types.lines().contains(&&*column.type_().oid().to_string()),
+                "{table}.{}",
+                column.name()
+            );
+        }
+    }
+    let arrays = "SELECT a.typname, a.typcategory FROM pg_type t JOIN pg_type a ON a.oid = t.typarray AND a.typelem = t.oid
+        WHERE t.typname IN ('int8', 'jsonb') ORDER BY 1";
+    assert_eq!(client.run(arrays).await, "_int8|A\n_jsonb|A");
+}
+
+#[tokio::test]
+async fn a_client_that_goes_while_it_waits_is_noticed_and_an_idle_one_is_left_alone() {
+    let server = Server::start();
+    let (client, mut idle, mut waiting) =
+        (server.connect().await, server.raw().await, server.raw().await);
+    waiting.query("SELECT id FROM jobs FOR TAKE WAIT 1000").send().await;
+    client.eventually("SELECT count(*) FROM workers", "1").await;
+    drop(waiting);
+    client.eventually("SELECT count(*) FROM pg_stat_activity", "2").await;
+    client.enqueue(1).await;
+    assert_eq!(idle.query("SELECT status FROM jobs").replies().await, "T D:ready C:SELECT 1 Z:I");
 }

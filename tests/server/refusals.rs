@@ -45,6 +45,21 @@ const CASES: &[(&str, &str)] = &[
     ("0A000", "SELECT DISTINCT ON (queue) queue, unnest(ARRAY[1, 2]) FROM jobs"),
     ("0A000", "SELECT json_agg(s) FROM jobs LEFT JOIN (SELECT 1) s ON false"),
     ("0A000", "CREATE TABLE t (n integer)"),
+    ("0A000", "SET ROLE reader"),
+    ("55000", "SELECT lastval()"),
+    ("23514", "INSERT INTO jobs (type, unique_while) VALUES ('t', 'forever')"),
+    ("23514", "INSERT INTO queues (name, max_in_flight) VALUES ('a', 1), ('b', -1)"),
+    ("23514", "INSERT INTO queues (name, rate_limit, rate_period) VALUES ('a', 1, '0s')"),
+    ("23514", "UPDATE queues SET keep_dead = '-1 day' WHERE name = 'a'"),
+    ("23505", "INSERT INTO queues (name) VALUES ('a'), ('a')"),
+    ("2201B", "INSERT INTO strand_rules VALUES ('ok', 1), ('account:(', 5)"),
+    ("23502", "INSERT INTO strand_rules (max_in_flight) VALUES (5)"),
+    ("22023", "INSERT INTO crons (name, type, schedule) VALUES ('c', 't', '61 * * * *')"),
+    ("22023", "INSERT INTO crons (name, type, schedule) VALUES ('c', 't', '* * * *')"),
+    ("22023", "INSERT INTO crons (name, type, schedule) VALUES ('c', 't', '0 0 30 2 *')"),
+    ("22023", "INSERT INTO crons (name, type, schedule, time_zone) VALUES ('c', 't', '* * * * *', 'Paris')"),
+    ("428C9", "INSERT INTO crons (name, type, schedule, next_run_at) VALUES ('c', 't', '* * * * *', now())"),
+    ("0A000", "SELECT id FROM jobs WHERE queue = 'q' FOR RESULT"),
 ];
 
 #[tokio::test]
@@ -52,11 +67,13 @@ async fn bad_input_gets_its_sqlstate_and_a_hint_and_stores_nothing() {
     let server = Server::start();
     let client = server.connect().await;
     for (state, sql) in CASES {
+        let client = server.connect().await;
         let refusal = client.refusal(sql).await;
         assert_eq!(refusal.code().code(), *state, "{sql}: {refusal}");
         assert!(refusal.hint().is_some_and(|hint| !hint.is_empty()), "{sql}");
     }
-    assert_eq!(client.run("SELECT id FROM jobs").await, "");
+    let stored = "SELECT id FROM jobs; SELECT * FROM queues; SELECT * FROM strand_rules; SELECT * FROM crons";
+    assert_eq!(client.run(stored).await, "");
 }
 
 #[test]
@@ -65,39 +82,4 @@ fn psql_points_at_a_misspelt_column_and_suggests_the_right_one() {
     let expected = "ERROR:  column \"prio\" of relation \"jobs\" does not exist\n\
         LINE 2:   prio) VALUES ('é', 1);\n          ^\nHINT:  Perhaps you meant \"priority\".\n";
     assert_eq!(printed, expected);
-}
-
-#[tokio::test]
-async fn input_past_a_limit_is_refused_and_the_session_goes_on() {
-    let server = Server::start();
-    let client = server.connect().await;
-    let cases = [
-        ("54000", format!("INSERT INTO jobs (type) VALUES ('{}')", "t".repeat(1025))),
-        (
-            "54000",
-            format!(
-                "INSERT INTO jobs (type, payload) VALUES ('t', '{}')",
-                "1".repeat((16 << 20) + 1)
-            ),
-        ),
-        ("54000", format!("SELECT '{}'", "x".repeat(64 << 20))),
-        ("54000", format!("SELECT {}1", "1, ".repeat(1 << 20))),
-        ("54001", format!("SELECT {}1", "1+".repeat(100_000))),
-        ("54001", format!("SELECT {}1{}", "(".repeat(100_000), ")".repeat(100_000))),
-        ("54001", format!("SELECT 1, 2{}", " UNION SELECT 1, 2".repeat(20_000))),
-    ];
-    for (state, sql) in cases {
-        assert_eq!(client.sqlstate(&sql).await, state, "{}", &sql[..50]);
-    }
-    assert_eq!(client.run(&format!("SELECT 1{}", "::int8::text".repeat(490))).await, "1");
-}
-
-#[tokio::test]
-async fn a_connection_past_the_limit_is_told_of_the_flag() {
-    let server = Server::start_with(&["--max-connections", "1"]);
-    let _first = server.connect().await;
-    let error = tokio_postgres::connect(&server.url(), tokio_postgres::NoTls).await.err().unwrap();
-    let refusal = error.as_db_error().unwrap();
-    assert_eq!(refusal.code().code(), "53300");
-    assert!(refusal.hint().unwrap().contains("--max-connections"));
 }

@@ -1,12 +1,14 @@
-//! What the session can see and may do. Its role is a superuser, so it may do whatever can be done.
+//! What the session can see and may do.
 
 use super::names::{RELATIONS, ROUTINES, Registry, SCHEMAS, TYPES};
 use super::{null, oid};
+use crate::catalog::roles::{Principal, principals};
 use crate::catalog::schemas::Schema;
-use crate::catalog::{OWNER, list, relations};
+use crate::catalog::{list, privileges, relations};
 use crate::expr::Context;
 use crate::expr::functions::{Code, Function, strict};
-use crate::refusal::Result;
+use crate::policy::{Role, Roles};
+use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::value::{Type, Value};
 
 fn granted(_: &[Value], _: &Context) -> Result<Value> {
@@ -27,6 +29,46 @@ fn from_end(arguments: &[Value], place: usize) -> Option<&Value> {
     arguments.iter().nth_back(place)
 }
 
+fn principal(given: &Value, context: &Context) -> Result<Principal> {
+    let is_it =
+        |known: &Principal| *given == known.name.clone().into() || *given == known.oid.into();
+    principals(&context.login).into_iter().find(is_it).ok_or_else(|| {
+        let name = given.text().map_or_else(|_| "with that OID".into(), |name| quoted(name));
+        Refusal::new(
+            SqlState::UNDEFINED_OBJECT,
+            format!("role {name} does not exist"),
+            "\\du lists them.",
+        )
+    })
+}
+
+fn roles_of(user: Option<&Value>, context: &Context) -> Result<Roles> {
+    user.map_or(Ok(context.login.roles), |user| Ok(principal(user, context)?.roles))
+}
+
+fn has_role(arguments: &[Value], context: &Context) -> Result<Value> {
+    let (user, role) =
+        (from_end(arguments, 2), principal(&arguments[arguments.len() - 2], context)?);
+    let name = user.map_or(Ok(context.login.user.as_str().into()), |user| {
+        Ok::<_, Refusal>(principal(user, context)?.name)
+    })?;
+    let needed = Role::from_name(&role.name).unwrap_or(Role::Admin);
+    Ok((name == role.name || roles_of(user, context)?.allows(needed)).into())
+}
+
+/// True if any privilege of the list is held. The table is `place` from the end.
+fn on_table(arguments: &[Value], place: usize, context: &Context) -> Result<Value> {
+    let found = match from_end(arguments, place) {
+        Some(Value::Text(name)) => Some(oid(&RELATIONS.require(name)?)?),
+        other => other.map(oid).transpose()?,
+    };
+    let Some(found) = found.and_then(relations::find) else { return Ok(Value::Null) };
+    let roles = roles_of(from_end(arguments, place + 1), context)?;
+    let is_held =
+        |privilege: &str| privileges::is_held(roles, found, &privilege.trim().to_ascii_uppercase());
+    Ok(arguments[arguments.len() - 1].text()?.split(',').any(is_held).into())
+}
+
 /// Takes an optional user and an object, each by name or by OID, and a privilege.
 const fn privilege(name: &'static str, code: Code) -> [Function; 6] {
     [
@@ -40,12 +82,12 @@ const fn privilege(name: &'static str, code: Code) -> [Function; 6] {
 }
 
 const fn column_privilege(takes: &'static [Type]) -> Function {
-    strict("has_column_privilege", takes, Type::BOOL, |a, _| granted_on(&RELATIONS, from_end(a, 2)))
+    strict("has_column_privilege", takes, Type::BOOL, |a, cx| on_table(a, 2, cx))
 }
 
 pub static PRIVILEGES: &[[Function; 6]] = &[
-    privilege("has_table_privilege", |a, _| granted_on(&RELATIONS, from_end(a, 1))),
-    privilege("has_any_column_privilege", |a, _| granted_on(&RELATIONS, from_end(a, 1))),
+    privilege("has_table_privilege", |a, cx| on_table(a, 1, cx)),
+    privilege("has_any_column_privilege", |a, cx| on_table(a, 1, cx)),
     privilege("has_sequence_privilege", |a, _| granted_on(&RELATIONS, from_end(a, 1))),
     privilege("has_schema_privilege", |a, _| granted_on(&SCHEMAS, from_end(a, 1))),
     privilege("has_type_privilege", |a, _| granted_on(&TYPES, from_end(a, 1))),
@@ -53,7 +95,7 @@ pub static PRIVILEGES: &[[Function; 6]] = &[
     privilege("has_database_privilege", granted),
     privilege("has_tablespace_privilege", granted),
     privilege("has_language_privilege", granted),
-    privilege("pg_has_role", granted),
+    privilege("pg_has_role", has_role),
 ];
 
 pub static FUNCTIONS: &[Function] = &[
@@ -65,9 +107,13 @@ pub static FUNCTIONS: &[Function] = &[
     column_privilege(&[Type::NAME, Type::TEXT, Type::INT2, Type::TEXT]),
     column_privilege(&[Type::NAME, Type::OID, Type::TEXT, Type::TEXT]),
     column_privilege(&[Type::NAME, Type::OID, Type::INT2, Type::TEXT]),
-    strict("pg_get_userbyid", &[Type::OID], Type::NAME, |a, cx| match oid(&a[0])? {
-        OWNER => Ok(cx.login.user.as_str().into()),
-        other => Ok(format!("unknown (OID={other})").into()),
+    strict("pg_get_userbyid", &[Type::OID], Type::NAME, |a, cx| {
+        let wanted = oid(&a[0])?;
+        let found = principals(&cx.login).into_iter().find(|principal| principal.oid == wanted);
+        Ok(found.map_or_else(
+            || format!("unknown (OID={wanted})").into(),
+            |principal| principal.name.into(),
+        ))
     }),
     strict("current_schemas", &[Type::BOOL], Type::NAME.array(), |a, _| {
         let implicit = a[0].bool()?.then_some(Schema::Catalog);

@@ -2,9 +2,8 @@
 
 use super::names::RELATIONS;
 use super::{null, oid, rows};
-use crate::catalog::relations::{self, KEY_COLUMN, KEY_CONSTRAINT, KEY_INDEX};
 use crate::catalog::types::sql_name;
-use crate::catalog::{comments, routines};
+use crate::catalog::{comments, constraints, relations, routines};
 use crate::expr::Context;
 use crate::expr::functions::{Function, strict, table, typed};
 use crate::refusal::Result;
@@ -45,18 +44,23 @@ fn expression(a: &[Value], _: &Context) -> Result<Value> {
 }
 
 fn index(a: &[Value], _: &Context) -> Result<Value> {
-    if oid(&a[0])? != KEY_INDEX {
+    let wanted = oid(&a[0])?;
+    let Some(key) = constraints::keys().find(|key| key.index.oid == wanted) else {
         return Ok(Value::Null);
-    }
+    };
     Ok(match a.get(1).map_or(Ok(0), Value::int)? {
-        0 => relations::index_definition(a.get(2) == Some(&Value::Bool(true))).into(),
-        1 => KEY_COLUMN.into(),
+        0 => key.index_sql(a.get(2) == Some(&Value::Bool(true))).into(),
+        1 => key.attribute.column.name.into(),
         _ => "".into(),
     })
 }
 
 fn constraint(a: &[Value], _: &Context) -> Result<Value> {
-    Ok((oid(&a[0])? == KEY_CONSTRAINT).then(|| format!("PRIMARY KEY ({KEY_COLUMN})")).into())
+    let (wanted, is_pretty) = (oid(&a[0])?, a.get(1) == Some(&Value::Bool(true)));
+    Ok(constraints::all()
+        .find(|found| found.oid == wanted)
+        .map(|found| found.sql(is_pretty))
+        .into())
 }
 
 fn view(a: &[Value], _: &Context) -> Result<Value> {
@@ -69,7 +73,7 @@ fn view(a: &[Value], _: &Context) -> Result<Value> {
 
 fn object_comment(a: &[Value], _: &Context) -> Result<Value> {
     let Some(comment) = comments::find(oid(&a[0])?, 0) else { return Ok(Value::Null) };
-    let class: Value = relations::find(comment.class).map(|class| class.name).into();
+    let class: Value = relations::find(comment.class).map(|class| class.name.as_str()).into();
     Ok(a.get(1).is_none_or(|asked| *asked == class).then_some(comment.text).into())
 }
 
@@ -78,7 +82,7 @@ pub static FUNCTIONS: &[Function] = &[
         let modifier = a[1].non_null().map(Value::int).transpose()?;
         Ok(a[0].non_null().map(oid).transpose()?.map(|oid| format_type(oid, modifier)).into())
     }),
-    strict("oidvectortypes", &[Type::OID.array()], Type::TEXT, |a, _| {
+    strict("oidvectortypes", &[Type::OIDVECTOR], Type::TEXT, |a, _| {
         let names = a[0]
             .array()?
             .iter()
@@ -132,6 +136,7 @@ pub static FUNCTIONS: &[Function] = &[
     strict("pg_get_partition_constraintdef", &[Type::OID], Type::TEXT, null),
     strict("pg_get_statisticsobjdef_columns", &[Type::OID], Type::TEXT, null),
     strict("pg_get_serial_sequence", &[Type::TEXT, Type::TEXT], Type::TEXT, null),
+    strict("pg_opfamily_is_visible", &[Type::OID], Type::BOOL, |_, _| Ok(true.into())),
     strict("pg_relation_is_publishable", &[Type::REGCLASS], Type::BOOL, |_, _| Ok(false.into())),
     table("pg_partition_ancestors", &[Type::REGCLASS], &[("relid", Type::REGCLASS)], |_, _| {
         Ok(rows(Vec::new()))

@@ -2,6 +2,7 @@
 
 mod access;
 mod definitions;
+mod empty;
 mod names;
 mod server;
 
@@ -11,10 +12,11 @@ use crate::refusal::{Refusal, Result};
 use crate::value::Value;
 
 pub fn functions() -> impl Iterator<Item = &'static Function> {
-    let lists: [&'static [Function]; 5] = [
+    let lists: [&'static [Function]; 6] = [
         access::FUNCTIONS,
         access::PRIVILEGES.as_flattened(),
         definitions::FUNCTIONS,
+        empty::FUNCTIONS,
         names::FUNCTIONS,
         server::FUNCTIONS,
     ];

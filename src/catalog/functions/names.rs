@@ -7,6 +7,10 @@ use crate::expr::functions::{Function, strict, typed};
 use crate::refusal::{Refusal, Result, SqlState, did_you_mean, quoted};
 use crate::value::{Type, Value};
 
+/// No value has this type, but pgcli names it to tell trigger functions from the others.
+const TRIGGER: u32 = 2279;
+const TRIGGER_NAME: &str = "trigger";
+
 /// A sort of object that has a `reg` type.
 pub struct Registry {
     noun: &'static str,
@@ -29,7 +33,7 @@ pub const RELATIONS: Registry = Registry {
     },
     name_of: |oid| {
         let relation = relations::find(oid)?;
-        let (schema, name) = (relation.schema, relation.name);
+        let (schema, name) = (relation.schema, &relation.name);
         Some(if schema.is_searched() {
             name.to_owned()
         } else {
@@ -42,8 +46,16 @@ pub const TYPES: Registry = Registry {
     noun: "type",
     missing: SqlState::UNDEFINED_OBJECT,
     listing: "SELECT typname FROM pg_type",
-    oid_of: |text| parse_type(text).map(Type::oid).filter(|&oid| oid != 0),
-    name_of: |oid| Type::from_oid(oid).map(types::sql_name),
+    oid_of: |text| match split(text) {
+        Some((schema, name)) if name == TRIGGER_NAME => {
+            Schema::Catalog.answers_to(schema.as_deref()).then_some(TRIGGER)
+        }
+        _ => parse_type(text).map(Type::oid).filter(|&oid| oid != 0),
+    },
+    name_of: |oid| match oid {
+        TRIGGER => Some(TRIGGER_NAME.to_owned()),
+        _ => Type::from_oid(oid).map(types::sql_name),
+    },
 };
 
 pub const ROUTINES: Registry = Registry {
@@ -92,8 +104,9 @@ impl Registry {
     pub fn require(&self, text: &str) -> Result<Value> {
         self.find(text).ok_or_else(|| {
             let is_relation = self.missing == SqlState::UNDEFINED_TABLE;
-            let near = is_relation
-                .then(|| did_you_mean(text, relations::all().map(|relation| relation.name)));
+            let near = is_relation.then(|| {
+                did_you_mean(text, relations::all().map(|relation| relation.name.as_str()))
+            });
             let hint =
                 near.flatten().unwrap_or_else(|| format!("{} lists those that do.", self.listing));
             Refusal::new(

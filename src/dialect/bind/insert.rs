@@ -7,8 +7,7 @@ use crate::dialect::{Insert, InsertSource, Projection};
 use crate::expr::Expr;
 use crate::plan::{Query, Source};
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::table::Table;
-use crate::table::jobs::FIELDS;
+use crate::table::{Column, Table};
 use crate::value::Value;
 use itertools::Itertools;
 use sqlparser::ast;
@@ -20,18 +19,20 @@ impl Binder {
         let ast::TableObject::TableName(name) = &insert.table else {
             return Err(Refusal::unsupported("this INSERT", HINT));
         };
-        names::source(name)?.check_writable()?;
+        let table = names::source(name)?.writable()?;
+        let declared = table.columns();
         let is_foreign = insert.or.is_some()
             || insert.ignore
             || insert.overwrite
             || insert.replace_into
             || insert.partitioned.is_some();
-        refuse_clauses(
-            &[(insert.on.is_some(), "ON CONFLICT"), (is_foreign, "this form of INSERT")],
-            HINT,
-        )?;
-        let named = insert.columns.iter().map(names::target).collect::<Result<Vec<_>>>()?;
-        check_each_once(&named)?;
+        refuse_clauses(&[(is_foreign, "this form of INSERT")], HINT)?;
+        let named = insert
+            .columns
+            .iter()
+            .map(|name| names::target(table, name))
+            .collect::<Result<Vec<_>>>()?;
+        check_each_once(table, &named)?;
 
         let (columns, source) = match insert.source.as_deref() {
             None => (Vec::new(), InsertSource::values(vec![Vec::new()])),
@@ -43,40 +44,51 @@ impl Binder {
                 fetch: None,
                 ..
             }) if let ast::SetExpr::Values(values) = &**body => {
-                let columns =
-                    columns_for(&named, values.rows.first().map_or(0, |row| row.content.len()))?;
+                let columns = columns_for(
+                    &declared,
+                    &named,
+                    values.rows.first().map_or(0, |row| row.content.len()),
+                )?;
                 let rows = values
                     .rows
                     .iter()
-                    .map(|row| self.row(&row.content, &columns))
+                    .map(|row| self.row(&row.content, &declared, &columns))
                     .collect::<Result<_>>()?;
                 (columns, InsertSource::values(rows))
             }
             Some(query) => {
                 let bound = self.query(query, false)?;
-                let columns = columns_for(&named, bound.outputs.len())?;
+                let columns = columns_for(&declared, &named, bound.outputs.len())?;
                 let assigned = bound
                     .outputs
                     .into_iter()
                     .zip(&columns)
-                    .map(|(output, &column)| self.assign(output.expr, &FIELDS[column].column));
+                    .map(|(output, &column)| self.assign(output.expr, declared[column]));
                 let outputs = assigned.collect::<Result<_>>()?;
                 (columns, InsertSource::Query(Query { relation: bound.relation, outputs }))
             }
         };
-        let alias =
-            insert.table_alias.as_ref().map_or("jobs".into(), |alias| names::fold(&alias.alias));
+        let alias = insert
+            .table_alias
+            .as_ref()
+            .map_or(table.name().into(), |alias| names::fold(&alias.alias));
+        let on_conflict = self.on_conflict(table, &alias, insert.on.as_ref())?;
         let returning = insert
             .returning
             .as_deref()
-            .map(|list| self.projection(list, alias, false))
+            .map(|list| self.projection(table, list, alias, false))
             .transpose()?;
-        Ok(Insert { columns, source, returning })
+        Ok(Insert { table, columns, source, on_conflict, returning })
     }
 
-    fn row(&mut self, row: &[ast::Expr], columns: &[usize]) -> Result<Vec<Expr>> {
-        columns_for(columns, row.len())?;
-        let bind = |(value, &column): (&ast::Expr, &usize)| match (&FIELDS[column].column, value) {
+    fn row(
+        &mut self,
+        row: &[ast::Expr],
+        declared: &[&Column],
+        columns: &[usize],
+    ) -> Result<Vec<Expr>> {
+        columns_for(declared, columns, row.len())?;
+        let bind = |(value, &column): (&ast::Expr, &usize)| match (declared[column], value) {
             (column, _) if is_default(value) => Ok(Expr::constant(Value::Null, column.ty)),
             (column, _) => {
                 self.expr(value).and_then(|bound| self.assign(bound, column)).map_err(|refusal| {
@@ -90,14 +102,15 @@ impl Binder {
         row.iter().zip(columns).map(bind).collect()
     }
 
-    /// A select list over jobs that the engine hands over, and no scan reads.
+    /// A select list over rows that the statement has in hand, and no scan reads.
     pub(super) fn projection(
         &mut self,
+        table: Table,
         list: &[ast::SelectItem],
         alias: String,
         may_act: bool,
     ) -> Result<Projection> {
-        let (scan, columns) = self.scan(Source::Queue(Table::Jobs));
+        let (scan, columns) = self.scan(Source::Queue(table));
         let subqueries = self.layout.subqueries.len();
         let outputs = self.within(&Scope::of(alias, columns), "RETURNING", |binder| {
             binder.outputs(list, may_act)
@@ -105,7 +118,7 @@ impl Binder {
         refuse_clauses(
             &[(
                 self.layout.subqueries.len() > subqueries,
-                "a subquery among the columns of new or taken jobs",
+                "a subquery among the columns of new or taken rows",
             )],
             "Run it as a statement of its own.",
         )?;
@@ -113,17 +126,18 @@ impl Binder {
     }
 }
 
-pub fn check_each_once(columns: &[usize]) -> Result<()> {
+pub fn check_each_once(table: Table, columns: &[usize]) -> Result<()> {
     columns.iter().duplicates().next().map_or(Ok(()), |&twice| {
-        let message = format!("column \"{}\" specified more than once", FIELDS[twice].column.name);
+        let message =
+            format!("column \"{}\" specified more than once", table.columns()[twice].name);
         Err(Refusal::new(SqlState::DUPLICATE_COLUMN, message, "Name each column once."))
     })
 }
 
 /// Without names, the values go to the table's first columns.
-fn columns_for(named: &[usize], values: usize) -> Result<Vec<usize>> {
+fn columns_for(declared: &[&Column], named: &[usize], values: usize) -> Result<Vec<usize>> {
     let columns =
-        if named.is_empty() { (0..FIELDS.len()).take(values).collect() } else { named.to_vec() };
+        if named.is_empty() { (0..declared.len()).take(values).collect() } else { named.to_vec() };
     if values != columns.len() {
         let more = if values > columns.len() {
             "expressions than target columns"

@@ -2,11 +2,13 @@
 //!
 //! Only what is bound here can run, so a form that is not known is refused and never misread.
 
+mod conflict;
 mod expression;
 mod insert;
 mod modify;
 mod names;
 mod query;
+mod result;
 mod scope;
 mod syntax;
 mod take;
@@ -17,11 +19,11 @@ pub use syntax::parse;
 
 use super::{OutputColumn, Parameter, Plan, Select, Statement};
 use crate::expr::{Expr, Slot};
-use crate::plan::Layout;
+use crate::plan::{Layout, Operation};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::value::Type;
 use query::Cte;
-use scope::Level;
+use scope::{Level, Named};
 use sqlparser::ast;
 use std::sync::Arc;
 use syntax::Parsed;
@@ -40,9 +42,13 @@ struct Binder {
     levels: Vec<Level>,
     ctes: Vec<Cte>,
     columns: Option<Vec<OutputColumn>>,
+    /// The rows that functions in a select list give, each with its fields.
+    records: Vec<(Expr, Vec<Named>)>,
     relations: usize,
     copied_parts: usize,
     volatile_calls: usize,
+    /// Set just before a ROW(...) that goes straight to the client.
+    allows_row: bool,
     /// Mentions of a WITH query that gives other rows each time that it runs.
     volatile_reads: usize,
 }
@@ -51,6 +57,9 @@ pub fn statement(parsed: Parsed, declared: &[Type]) -> Result<Plan> {
     let parameters = declared.iter().map(|&ty| Parameter { ty, is_lossy: false }).collect();
     let mut binder = Binder { parameters, ..Binder::default() };
     let statement = match (&parsed.statement, &parsed.take) {
+        (ast::Statement::Query(query), Some(clause)) if clause.is_result => {
+            Statement::Await(binder.await_result(query, clause)?)
+        }
         (ast::Statement::Query(query), Some(clause)) => {
             Statement::Take(binder.take(query, clause)?)
         }
@@ -66,12 +75,7 @@ pub fn statement(parsed: Parsed, declared: &[Type]) -> Result<Plan> {
             "Use every parameter, or give it a type, as in $1::text.",
         ));
     }
-    Ok(Plan {
-        statement,
-        parameters: binder.parameters,
-        columns: binder.columns,
-        layout: Arc::new(binder.layout),
-    })
+    Ok(Plan::new(statement, binder.parameters, binder.columns, Arc::new(binder.layout)))
 }
 
 impl Binder {
@@ -101,6 +105,15 @@ impl Binder {
     fn select_statement(&mut self, query: &ast::Query) -> Result<Select> {
         let bound = self.query(query, true)?;
         let outputs = self.show(bound.outputs)?;
+        // Drivers take a column's NOT NULL from its table, and these can make it NULL.
+        let adds_nulls = |operation: &Operation| match operation {
+            Operation::Join { keeps_left, keeps_right, .. } => *keeps_left || *keeps_right,
+            Operation::Group(grouping) => grouping.sets.len() > 1,
+            _ => false,
+        };
+        if bound.relation.operations().any(adds_nulls) {
+            self.columns.iter_mut().flatten().for_each(|column| column.origin = None);
+        }
         Ok(Select::new(crate::plan::Query { relation: bound.relation, outputs }))
     }
 

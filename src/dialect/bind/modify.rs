@@ -3,10 +3,10 @@
 use super::expression::is_default;
 use super::scope::Scope;
 use super::{Binder, names, refuse_clauses};
-use crate::dialect::Modify;
+use crate::dialect::{Assignments, Modify};
 use crate::expr::Expr;
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::table::jobs::FIELDS;
+use crate::table::{Column, Table};
 use itertools::Itertools;
 use sqlparser::ast;
 
@@ -36,7 +36,18 @@ impl Binder {
             update.selection.as_ref(),
             update.returning.as_deref(),
         )?;
-        for assignment in &update.assignments {
+        modify.assignments = self.assignments(modify.table, &update.assignments, &scope)?;
+        Ok(modify)
+    }
+
+    pub(super) fn assignments(
+        &mut self,
+        table: Table,
+        list: &[ast::Assignment],
+        scope: &Scope,
+    ) -> Result<Assignments> {
+        let (declared, mut assignments) = (table.columns(), Assignments::new());
+        for assignment in list {
             let pairs = match (&assignment.target, &assignment.value) {
                 (ast::AssignmentTarget::ColumnName(name), value) => vec![(name, value)],
                 (ast::AssignmentTarget::Tuple(names), ast::Expr::Tuple(values))
@@ -52,29 +63,29 @@ impl Binder {
                 }
             };
             for (name, value) in pairs {
-                let column = names::target(name)?;
-                modify.assignments.push((
+                let column = names::target(table, name)?;
+                assignments.push((
                     column,
-                    self.within(&scope, "UPDATE", |binder| binder.new_value(value, column))?,
+                    self.within(scope, "UPDATE", |binder| {
+                        binder.new_value(value, declared[column])
+                    })?,
                 ));
             }
         }
-        if let Some(twice) =
-            modify.assignments.iter().map(|&(column, _)| column).duplicates().next()
-        {
+        if let Some(twice) = assignments.iter().map(|&(column, _)| column).duplicates().next() {
             let message =
-                format!("multiple assignments to same column \"{}\"", FIELDS[twice].column.name);
+                format!("multiple assignments to same column \"{}\"", declared[twice].name);
             return Err(Refusal::new(SqlState::SYNTAX_ERROR, message, "Set each column once."));
         }
-        Ok(modify)
+        Ok(assignments)
     }
 
-    fn new_value(&mut self, value: &ast::Expr, column: usize) -> Result<Option<Expr>> {
+    fn new_value(&mut self, value: &ast::Expr, column: &Column) -> Result<Option<Expr>> {
         if is_default(value) {
             return Ok(None);
         }
         let value = self.expr(value)?;
-        self.assign(value, &FIELDS[column].column).map(Some)
+        self.assign(value, column).map(Some)
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Modify> {
@@ -118,7 +129,7 @@ impl Binder {
             return Err(Refusal::unsupported("this target", HINT));
         };
         refuse_clauses(&[(!joins.is_empty(), "a join as the target")], HINT)?;
-        names::source(name)?.check_writable()?;
+        let table = names::source(name)?.writable()?;
         let ctes = std::mem::take(&mut self.ctes);
         let target = self.table_factor(factor, &Scope::default())?;
         self.ctes = ctes;
@@ -133,6 +144,6 @@ impl Binder {
             .map(|list| self.within(&scope, "RETURNING", |binder| binder.outputs(list, false)))
             .transpose()?;
         let returning = returning.map(|outputs| self.show(outputs)).transpose()?;
-        Ok((Modify { command, relation, id, assignments: Vec::new(), returning }, scope))
+        Ok((Modify { command, table, relation, id, assignments: Vec::new(), returning }, scope))
     }
 }

@@ -66,30 +66,28 @@ pub fn source(name: &ObjectName) -> Result<Source> {
 }
 
 impl Source {
-    pub fn check_writable(self) -> Result<()> {
-        if self.is(Table::Jobs) {
-            return Ok(());
+    pub fn writable(self) -> Result<Table> {
+        match self {
+            Self::Queue(table) if table.is_writable() => Ok(table),
+            _ => Err(Refusal::new(
+                SqlState::WRONG_OBJECT_TYPE,
+                format!("cannot change \"{}\"", self.name()),
+                "It is read-only. Change jobs, queues, strand_rules or crons instead.",
+            )),
         }
-        let message = format!("cannot change \"{}\"", self.name());
-        Err(Refusal::new(
-            SqlState::WRONG_OBJECT_TYPE,
-            message,
-            "It is read-only. Change jobs instead.",
-        ))
     }
 }
 
-/// A column of `jobs` that a statement writes.
-pub fn target_column(name: &str) -> Result<usize> {
-    let columns = Table::Jobs.columns();
-    let names = columns.iter().map(|column| column.name).collect_vec();
+/// A column that a statement writes.
+pub fn target_column(table: Table, name: &str) -> Result<usize> {
+    let names = table.columns().iter().map(|column| column.name).collect_vec();
     names.iter().position(|known| *known == name).ok_or_else(|| {
-        unknown_column(&format!("{} of relation \"jobs\"", quoted(name)), name, &names)
+        unknown_column(&format!("{} of relation \"{}\"", quoted(name), table.name()), name, &names)
     })
 }
 
-pub fn target(name: &ObjectName) -> Result<usize> {
-    target_column(&idents(name).into_iter().map(fold).join("."))
+pub fn target(table: Table, name: &ObjectName) -> Result<usize> {
+    target_column(table, &idents(name).into_iter().map(fold).join("."))
         .map_err(|refusal| at_name(refusal, name))
 }
 

@@ -1,4 +1,4 @@
-//! Runs sqlparser, after cutting off the `FOR TAKE` clause that it does not know.
+//! Runs sqlparser, after cutting off the `FOR TAKE` or `FOR RESULT` clause that it does not know.
 
 use crate::dialect::cursor::{is_word, syntax_error};
 use crate::dialect::tokens::too_complex;
@@ -36,18 +36,15 @@ pub struct TakeClause {
     pub wait: Option<ast::Expr>,
     pub lease: Option<ast::Expr>,
     pub hold: bool,
+    /// Whether it is `FOR RESULT`, which takes nothing.
+    pub is_result: bool,
     /// The syntax tree does not tell `LIMIT ALL` from no limit.
     pub limit_all: bool,
 }
 
 pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
-    if let Some(at) = find(&tokens, "for", "result") {
-        let start = tokens[at].span.start;
-        let hint = "Read the job by its id until it has finished.";
-        return Err(Refusal::unsupported("FOR RESULT", hint).at(start.column));
-    }
-    let mut take = None;
-    if let Some(at) = find(&tokens, "for", "take") {
+    let (mut take, result) = (None, find(&tokens, "for", "result"));
+    if let Some(at) = result.or_else(|| find(&tokens, "for", "take")) {
         let mut clause = tokens.split_off(at).split_off(2);
         // PostgreSQL takes LIMIT on either side of FOR UPDATE.
         let limit = outermost(&clause).find(|&at| is_word(&clause[at], "limit"));
@@ -55,7 +52,7 @@ pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
             tokens.extend(clause.split_off(limit));
         }
         let limit_all = find(&tokens, "limit", "all").is_some();
-        take = Some(TakeClause { limit_all, ..take_clause(clause)? });
+        take = Some(TakeClause { limit_all, is_result: result.is_some(), ..take_clause(clause)? });
     }
     Ok(Parsed { statement: run(tokens, |parser| parser.parse_statement())?, take })
 }

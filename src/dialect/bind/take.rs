@@ -64,7 +64,8 @@ impl Binder {
             &[(wait.is_some() && matches!(pick, Pick::Search(_)), "WAIT with this condition")],
             hint,
         )?;
-        let projection = self.projection(&body.projection, scope.ranges[0].alias.clone(), true)?;
+        let projection =
+            self.projection(Table::Jobs, &body.projection, scope.ranges[0].alias.clone(), true)?;
         Ok(Take { pick, limit, wait, lease, projection })
     }
 
@@ -109,8 +110,11 @@ impl Binder {
         }
         let status = column(self, "status")?;
         let is_ready = self.operate(status, "=", Expr::constant("ready", Type::TEXT))?;
-        let relation = scan
-            .filtered(&boolean(Kind::And, conditions.into_iter().chain([is_ready])), &self.layout);
+        let is_free = boolean(Kind::IsNull, [column(self, "blocked_by")?]);
+        let relation = scan.filtered(
+            &boolean(Kind::And, conditions.into_iter().chain([is_ready, is_free])),
+            &self.layout,
+        );
         Ok(Pick::Search(Query {
             outputs: vec![keys[2].expr.clone()],
             relation: relation.then(Operation::Sort(keys)),
@@ -118,7 +122,7 @@ impl Binder {
     }
 
     /// An interval, from one, from a string or from a number of seconds.
-    fn duration(&mut self, expr: &ast::Expr) -> Result<Expr> {
+    pub(super) fn duration(&mut self, expr: &ast::Expr) -> Result<Expr> {
         let given = self.expr(expr)?;
         if given.ty.number_rank().is_none() {
             return self.convert(given, Type::INTERVAL, Coercion::Explicit);
@@ -128,7 +132,7 @@ impl Binder {
     }
 }
 
-fn plain_select(query: &ast::Query) -> Result<&ast::Select> {
+pub(super) fn plain_select(query: &ast::Query) -> Result<&ast::Select> {
     let body = query
         .body
         .as_select()

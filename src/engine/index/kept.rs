@@ -1,14 +1,22 @@
 //! Finished jobs cost no memory each: a queue has only their count and the age of the oldest.
 
 use super::Index;
-use crate::job::{Job, Outcome, QueueName, Timestamp};
+use crate::job::{Interval, Job, Outcome, QueueName, Timestamp};
 use crate::store::{Kept, Tally};
 use std::time::Duration;
 
 impl Index {
     /// How long jobs that finish in this way are kept. `None` is until they are deleted.
-    pub fn keep(&self, outcome: Outcome) -> Option<Duration> {
-        (outcome != Outcome::Dead).then_some(self.keep_completed)
+    pub fn keep(&self, queue: &QueueName, outcome: Outcome) -> Option<Duration> {
+        let settings = self.queues.gates.get(queue).map(|gate| &gate.settings);
+        match outcome {
+            Outcome::Dead => settings?.keep_dead.map(Interval::duration),
+            _ => Some(
+                settings
+                    .and_then(|own| own.keep_completed)
+                    .map_or(self.keep_completed, Interval::duration),
+            ),
+        }
     }
 
     pub fn tally(&self, queue: &QueueName) -> Tally {
@@ -64,12 +72,34 @@ impl Index {
             self.memory.tallies.insert(queue.clone(), tally);
         }
         self.changed_tallies.insert(queue.clone());
-        if let Some(keep) = self.keep(outcome).filter(|_| before != after) {
-            // A little late, so that one sweep deletes many jobs.
-            let wait = keep.saturating_add((keep / 8).min(Duration::from_secs(1)));
-            let entry = |oldest: Timestamp| (oldest.after(wait), queue.clone(), outcome);
-            before.map(|oldest| self.expiries.remove(&entry(oldest)));
-            self.expiries.extend(after.map(entry));
+        if before != after {
+            self.schedule_sweep(queue, outcome, before, false);
+            self.schedule_sweep(queue, outcome, after, true);
         }
+    }
+
+    /// Drops a queue's sweeps before its retention changes, and adds them again after.
+    pub(super) fn schedule_sweeps(&mut self, queue: &QueueName, is_added: bool) {
+        for outcome in Outcome::ALL {
+            self.schedule_sweep(queue, outcome, self.tally(queue)[outcome].oldest, is_added);
+        }
+    }
+
+    fn schedule_sweep(
+        &mut self,
+        queue: &QueueName,
+        outcome: Outcome,
+        oldest: Option<Timestamp>,
+        is_added: bool,
+    ) {
+        let (Some(oldest), Some(keep)) = (oldest, self.keep(queue, outcome)) else { return };
+        // A little late, so that one sweep deletes many jobs.
+        let wait = keep.saturating_add((keep / 8).min(Duration::from_secs(1)));
+        let entry = (oldest.after(wait), queue.clone(), outcome);
+        if is_added {
+            self.expiries.insert(entry)
+        } else {
+            self.expiries.remove(&entry)
+        };
     }
 }

@@ -1,9 +1,11 @@
 //! The part of the index that queries read. A clone shares everything, and costs nothing.
 
 use super::Positions;
-use crate::job::{IdSet, JobId, QueueName};
+use crate::job::{Blocker, IdSet, Job, JobId, JobRow, QueueName, Spec, Status};
+use crate::policy::Policies;
 use crate::store::Tally;
 use imbl::OrdMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 #[derive(Clone, Default)]
@@ -13,6 +15,60 @@ pub struct Memory {
     pub by_type: Unfinished<Arc<str>>,
     /// For each queue that has kept jobs.
     pub tallies: OrdMap<QueueName, Tally>,
+    pub policies: Policies,
+    pub(super) blocked_queues: Blocked<QueueName>,
+    /// Only those that have a ready job.
+    pub(super) blocked_strands: Blocked<Arc<str>>,
+}
+
+impl Memory {
+    /// Completes a stored record.
+    pub fn row(&self, job: Job) -> JobRow {
+        let mut row = JobRow::new(job, Status::Ready);
+        self.complete(&mut row);
+        row
+    }
+
+    /// The same, in place.
+    pub fn complete(&self, row: &mut JobRow) {
+        row.status = self.positions.locate(&mut row.job);
+        row.blocked_by =
+            if row.status == Status::Ready { self.blocker(&row.job.spec) } else { None };
+    }
+
+    /// What would hold such a job back, if it were ready.
+    pub fn blocker(&self, spec: &Spec) -> Option<Blocker> {
+        self.blocked_queues
+            .get(&spec.queue)
+            .or_else(|| self.blocked_strands.get(spec.strand.as_ref()?))
+    }
+
+    pub(super) fn in_flight(&self, queue: &QueueName) -> u32 {
+        let Some(ids) = self.by_queue.0.get(queue) else { return 0 };
+        self.positions.flights.keys().filter(|&&id| ids.contains(id)).count() as u32
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Blocked<K>(imbl::HashMap<K, Blocker>);
+
+impl<K> Default for Blocked<K> {
+    fn default() -> Self {
+        Self(imbl::HashMap::new())
+    }
+}
+
+impl<K: Clone + Eq + Hash> Blocked<K> {
+    pub fn get(&self, name: &K) -> Option<Blocker> {
+        if self.0.is_empty() { None } else { self.0.get(name).copied() }
+    }
+
+    pub fn set(&mut self, name: &K, blocker: Option<Blocker>) {
+        match blocker {
+            Some(blocker) => self.0.insert(name.clone(), blocker),
+            None => self.0.remove(name),
+        };
+    }
 }
 
 /// The ids of the unfinished jobs, under a name that they have in common.

@@ -1,9 +1,14 @@
 //! What the engine keeps in memory about jobs: keys and ids, never their records.
 
 mod kept;
+mod limits;
 mod memory;
 mod positions;
 mod queue;
+mod queues;
+mod strands;
+mod timetable;
+mod windows;
 mod withheld;
 
 pub use memory::Memory;
@@ -11,51 +16,48 @@ pub use positions::Positions;
 pub use queue::Place;
 
 use crate::job::{Delivery, Job, JobId, Lapse, Outcome, Phase, QueueName, Receipt, Timestamp};
-use crate::store::Tally;
+use crate::store::Flow;
 use crossbeam_skiplist::SkipMap;
-use queue::Queue;
-use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-use withheld::Withheld;
 
+/// A job's queue and strand.
+type Labels = (QueueName, Option<Arc<str>>);
+
+#[derive(Default)]
 pub struct Index {
-    /// Every queue that has a job to hand out.
-    queues: FxHashMap<QueueName, Queue>,
-    /// The first ready job of each queue.
-    heads: BTreeMap<Place, QueueName>,
-    /// Scheduled and retrying jobs, with the priority and queue that promoting them needs.
-    not_due: SkipMap<(Timestamp, JobId), (i32, QueueName)>,
+    pub queues: queues::Queues,
+    strands: strands::Strands,
+    pub windows: windows::Windows,
+    pub timetable: timetable::Timetable,
+    /// When each queue that is paused for a time resumes.
+    pauses: BTreeSet<(Timestamp, QueueName)>,
+    review: limits::Review,
+    /// Scheduled and retrying jobs, with the priority and labels that promoting them needs.
+    not_due: SkipMap<(Timestamp, JobId), (i32, Labels)>,
     /// Deliveries that can run out of time.
     deadlines: SkipMap<(Timestamp, JobId), Lapse>,
     memory: Memory,
-    withheld: Withheld,
+    withheld: withheld::Withheld,
     keep_completed: Duration,
     /// When each queue next has kept jobs to delete.
     expiries: BTreeSet<(Timestamp, QueueName, Outcome)>,
     changed_tallies: BTreeSet<QueueName>,
-    /// Since the last dispatch: queues that gained a first ready job, and jobs that became ready.
-    opened_queues: Vec<QueueName>,
+    /// Since the last dispatch: the jobs that became ready, and whether any limit has let go.
     readied_jobs: Vec<JobId>,
+    pub has_unblocked: bool,
 }
 
 impl Index {
-    pub fn new(keep_completed: Duration, tallies: Vec<(QueueName, Tally)>) -> Self {
-        let mut index = Self {
-            queues: FxHashMap::default(),
-            heads: BTreeMap::new(),
-            not_due: SkipMap::new(),
-            deadlines: SkipMap::new(),
-            memory: Memory::default(),
-            withheld: Withheld::default(),
-            keep_completed,
-            expiries: BTreeSet::new(),
-            changed_tallies: BTreeSet::new(),
-            opened_queues: Vec::new(),
-            readied_jobs: Vec::new(),
-        };
-        for (queue, tally) in tallies {
+    pub fn new(now: Timestamp, keep_completed: Duration, flow: Flow) -> Self {
+        let mut index = Self { keep_completed, ..Self::default() };
+        flow.policies
+            .into_iter()
+            .for_each(|(key, policy)| index.set_policy(now, key, Some(policy)));
+        index.review();
+        flow.paces.iter().for_each(|((subject, at), takes)| index.pace(subject, *at, *takes));
+        for (queue, tally) in flow.tallies {
             for outcome in Outcome::ALL {
                 index.change_kept(&queue, outcome, |kept| *kept = tally[outcome]);
             }
@@ -74,7 +76,11 @@ impl Index {
     ) -> Option<Arc<Delivery>> {
         let [was_unfinished, is_unfinished] =
             [before, after].map(|job| job.filter(|job| job.finished().is_none()));
-        let ended = was_unfinished.and_then(|job| self.unplace(job));
+        // Counted first, so that its strand is not dropped and made anew in between.
+        let taken = after
+            .filter(|job| job.delivery().is_some())
+            .inspect(|job| self.count_flight(&job.spec, 1));
+        let ended = was_unfinished.and_then(|job| self.unplace(job, taken.is_some()));
 
         let labels = |job: Option<&Job>| job.map(|job| Arc::as_ptr(&job.spec));
         if labels(was_unfinished) != labels(is_unfinished) {
@@ -85,6 +91,7 @@ impl Index {
         after.inspect(|job| self.add_kept(job));
 
         is_unfinished.inspect(|job| self.place(now, job));
+        self.park_withheld();
         ended
     }
 
@@ -109,52 +116,64 @@ impl Index {
             }
             Phase::Waiting { retrying } if run_at > now => {
                 let queue = self.memory.by_queue.shared(&job.spec.queue);
-                self.not_due.insert((run_at, job.id), (job.spec.priority, queue));
+                self.not_due.insert(
+                    (run_at, job.id),
+                    (job.spec.priority, (queue, job.spec.strand.clone())),
+                );
                 self.memory.positions.add_not_due(job.id, *retrying);
             }
-            _ => self.add_ready(&job.spec.queue, Place::of(job)),
+            _ => self.add_ready(&job.spec.queue, job.spec.strand.as_ref(), Place::of(job)),
         }
     }
 
-    fn unplace(&mut self, job: &Job) -> Option<Arc<Delivery>> {
+    fn unplace(&mut self, job: &Job, is_taken: bool) -> Option<Arc<Delivery>> {
         if let Some(delivery) = self.memory.positions.flights.remove(&job.id) {
             if let Some((at, _)) = delivery.deadline(job.spec.timeout) {
                 self.deadlines.remove(&(at, job.id));
             }
+            self.count_flight(&job.spec, -1);
             return Some(delivery);
         }
         if self.memory.positions.remove_not_due(job.id) {
             self.not_due.remove(&(job.progress.run_at, job.id));
         } else if self.withheld.parked.remove(&Place::of(job)).is_none() {
-            self.change_queue(&job.spec.queue, |queue, heads| {
-                queue.remove_ready(Place::of(job), heads)
-            });
+            self.remove_ready(&job.spec.queue, job.spec.strand.as_ref(), Place::of(job), is_taken);
         }
         None
     }
 
-    fn add_ready(&mut self, name: &QueueName, place: Place) {
-        if !self.queues.contains_key(name) {
-            self.queues.insert(name.clone(), Queue::new(name.clone()));
-            self.opened_queues.push(name.clone());
-        }
-        self.change_queue(name, |queue, heads| queue.add_ready(place, heads));
+    fn add_ready(&mut self, name: &QueueName, strand: Option<&Arc<str>>, place: Place) {
+        let turn = self.queues.next_turn();
+        self.queues.change(name, |queue| match strand {
+            Some(_) => queue.add_stranded(place.run_at),
+            None => {
+                queue.plain_turn = if queue.has_plain() { queue.plain_turn } else { turn };
+                queue.add_plain(place);
+            }
+        });
+        strand.inspect(|strand| self.change_strand(strand, |strand| strand.add(name, place, turn)));
         self.readied_jobs.push(place.id);
     }
 
-    fn change_queue(
+    /// A job that `is_taken` uses up its strand's turn.
+    fn remove_ready(
         &mut self,
         name: &QueueName,
-        change: impl FnOnce(&mut Queue, &mut BTreeMap<Place, QueueName>),
+        strand: Option<&Arc<str>>,
+        place: Place,
+        is_taken: bool,
     ) {
-        let Some(queue) = self.queues.get_mut(name) else {
-            unreachable!("a ready job has no queue")
-        };
-        change(queue, &mut self.heads);
-        self.withheld.park_heads(queue, &mut self.heads);
-        if queue.head().is_none() {
-            self.queues.remove(name);
-        }
+        let turn = is_taken.then(|| self.queues.next_turn());
+        strand.inspect(|strand| {
+            self.change_strand(strand, |strand| strand.remove(name, place, turn))
+        });
+        self.queues.change(name, |queue| match strand {
+            Some(_) => queue.remove_stranded(place.run_at),
+            None => {
+                queue.plain_turn = turn.unwrap_or(queue.plain_turn);
+                queue.remove_plain(place);
+            }
+        });
     }
 
     /// Makes up to `limit` due jobs ready. Their records do not change.
@@ -164,9 +183,9 @@ impl Index {
                 entry.remove();
                 (*entry.key(), entry.value().clone())
             });
-            let Some(((run_at, id), (priority, queue))) = due else { break };
+            let Some(((run_at, id), (priority, (queue, strand)))) = due else { break };
             self.memory.positions.remove_not_due(id);
-            self.add_ready(&queue, Place { priority, run_at, id });
+            self.add_ready(&queue, strand.as_ref(), Place { priority, run_at, id });
         }
     }
 
@@ -179,23 +198,12 @@ impl Index {
         let due = self.not_due.front().map(|entry| entry.key().0);
         let overdue = self.deadlines.front().map(|entry| entry.key().0);
         let expiry = self.expiries.first().map(|(at, ..)| *at);
-        [due, overdue, expiry].into_iter().flatten().min()
-    }
-
-    pub fn head(&self, queue: &QueueName) -> Option<Place> {
-        self.queues.get(queue)?.head()
-    }
-
-    /// The most urgent ready job of all.
-    pub fn first_ready(&self) -> Option<(Place, &QueueName)> {
-        self.heads.first_key_value().map(|(place, queue)| (*place, queue))
-    }
-
-    pub fn oldest_ready(&self) -> BTreeMap<QueueName, Timestamp> {
-        self.queues
-            .values()
-            .filter_map(|queue| Some((queue.name.clone(), queue.oldest_ready()?)))
-            .collect()
+        let (resumption, tick) =
+            (self.pauses.first().map(|(at, _)| *at), self.timetable.first().map(|(at, _)| *at));
+        [due, overdue, expiry, resumption, tick, self.windows.next_expiry()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn positions(&self) -> &Positions {
@@ -204,10 +212,6 @@ impl Index {
 
     pub fn receipt(&self, id: JobId) -> Option<Receipt> {
         self.memory.positions.flight(id).map(|delivery| Receipt { id, stamp: delivery.stamp })
-    }
-
-    pub fn drain_opened_queues(&mut self) -> Vec<QueueName> {
-        std::mem::take(&mut self.opened_queues)
     }
 
     pub fn drain_readied_jobs(&mut self) -> Vec<JobId> {

@@ -1,6 +1,6 @@
 //! What a stored record cannot say about an unfinished job: whether it is due, and who has it.
 
-use crate::job::{ClientId, Delivery, Epoch, IdSet, Job, JobId, JobRow, Phase, Status};
+use crate::job::{ClientId, Delivery, Epoch, IdSet, Job, JobId, Phase, Status};
 use roaring::RoaringTreemap;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -27,25 +27,24 @@ impl Positions {
         self.scheduled.remove(id) || self.retrying.remove(id)
     }
 
-    /// Completes a stored record.
-    pub fn row(&self, mut job: Job) -> JobRow {
+    /// Gives a stored record its delivery, and tells its status.
+    pub(super) fn locate(&self, job: &mut Job) -> Status {
         if let Some((outcome, _)) = job.finished() {
-            return JobRow { job, status: outcome.status() };
+            return outcome.status();
         }
         if let Some(delivery) = self.flight(job.id) {
             job.progress.deliver(delivery.clone());
-            return JobRow { job, status: Status::InFlight };
+            return Status::InFlight;
         }
         if job.delivery().is_some() {
             // It was held by a connection when the server last stopped.
             job.progress.phase = Phase::WAITING;
         }
-        let status = match (self.scheduled.contains(job.id), self.retrying.contains(job.id)) {
+        match (self.scheduled.contains(job.id), self.retrying.contains(job.id)) {
             (true, _) => Status::Scheduled,
             (_, true) => Status::Retrying,
             _ => Status::Ready,
-        };
-        JobRow { job, status }
+        }
     }
 
     /// How many deliveries each connection of this start has.

@@ -1,7 +1,6 @@
 //! Ready jobs that no worker may take just now, because a statement is about to change them.
 
-use super::queue::Queue;
-use super::{Index, Place};
+use super::{Index, Labels, Place};
 use crate::engine::Scope;
 use crate::job::{ClientId, IdSet, JobId, QueueName};
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,27 +9,25 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Withheld {
     by_client: BTreeMap<ClientId, IdSet>,
     /// A withheld job leaves its queue only when it comes to the front.
-    pub parked: BTreeMap<Place, QueueName>,
+    pub parked: BTreeMap<Place, Labels>,
     parked_queues: BTreeSet<QueueName>,
-}
-
-impl Withheld {
-    fn contains(&self, id: JobId) -> bool {
-        self.by_client.values().any(|ids| ids.contains(id))
-    }
-
-    pub fn park_heads(&mut self, queue: &mut Queue, heads: &mut BTreeMap<Place, QueueName>) {
-        while let Some(head) = queue.head().filter(|head| self.contains(head.id)) {
-            queue.remove_ready(head, heads);
-            self.parked_queues.insert(queue.name.clone());
-            self.parked.insert(head, queue.name.clone());
-        }
-    }
 }
 
 impl Index {
     pub fn is_withheld(&self, id: JobId) -> bool {
-        self.withheld.contains(id)
+        self.withheld.by_client.values().any(|ids| ids.contains(id))
+    }
+
+    /// To be called after anything that can give a queue a new head.
+    pub(super) fn park_withheld(&mut self) {
+        while let Some(queue) = self.queues.unchecked.as_mut().and_then(Vec::pop) {
+            if let Some(head) = self.queues.head(&queue).filter(|head| self.is_withheld(head.id)) {
+                let strand = self.queues.strand_in_front(&queue);
+                self.remove_ready(&queue, strand.as_ref(), head, false);
+                self.withheld.parked_queues.insert(queue.clone());
+                self.withheld.parked.insert(head, (queue, strand));
+            }
+        }
     }
 
     /// Whether a take might have had a job, but for withholding.
@@ -47,17 +44,17 @@ impl Index {
         let freed = self.withheld.by_client.remove(&client);
         if !ids.is_empty() {
             self.withheld.by_client.insert(client, ids);
-            self.queues.retain(|_, queue| {
-                self.withheld.park_heads(queue, &mut self.heads);
-                queue.head().is_some()
-            });
+            self.queues.unchecked = Some(self.queues.with_heads());
+        } else if self.withheld.by_client.is_empty() {
+            self.queues.unchecked = None;
         }
         if let Some(freed) = freed {
             self.withheld.parked_queues.clear();
-            for (place, queue) in std::mem::take(&mut self.withheld.parked) {
-                self.add_ready(&queue, place);
+            for (place, (queue, strand)) in std::mem::take(&mut self.withheld.parked) {
+                self.add_ready(&queue, strand.as_ref(), place);
             }
             self.readied_jobs.extend(freed.bits().iter().map(JobId));
         }
+        self.park_withheld();
     }
 }

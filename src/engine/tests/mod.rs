@@ -1,5 +1,6 @@
 //! The engine under a clock that the test moves, over a store in memory.
 
+mod cron;
 mod delivery;
 mod failure;
 mod model;
@@ -9,6 +10,7 @@ mod transactions;
 
 use super::*;
 use crate::job::{Blob, Interval, Receipt, Spec, Status, Tenure};
+use crate::policy::Policy;
 use crate::store::memory::MemoryStore;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -44,7 +46,12 @@ impl Rig {
         let start = Start {
             epoch,
             next_id: JobId(contents.id_ceiling.max(1)),
-            tallies: contents.tallies.clone().into_iter().collect(),
+            now,
+            flow: Flow {
+                tallies: contents.tallies.clone().into_iter().collect(),
+                policies: contents.policies.clone(),
+                paces: contents.paces.clone().into_iter().collect(),
+            },
             seed: 7,
             keep_completed,
             // Room for two jobs, so that most reads go past the cache.
@@ -92,6 +99,10 @@ impl Rig {
 
     fn commit(&mut self, writes: Vec<Write>) -> Reply {
         self.ask(ClientId(0), Command::Commit(Commit { writes, ..Commit::default() })).unwrap()
+    }
+
+    fn set_policy(&mut self, policy: Policy) {
+        self.commit(vec![Write::SetPolicy(policy.key(), Some(policy))]);
     }
 
     fn new_job(&self, change: impl FnOnce(&mut Spec)) -> NewJob {
@@ -178,7 +189,7 @@ impl Rig {
         let jobs = |(client, event)| match event {
             Event::Pushed { job, .. } => vec![(client, job.receipt().unwrap())],
             Event::Taken(jobs) => jobs.iter().map(|job| (client, job.receipt().unwrap())).collect(),
-            Event::Revoked(..) => Vec::new(),
+            _ => Vec::new(),
         };
         self.events().into_iter().flat_map(jobs).collect()
     }

@@ -63,7 +63,7 @@ fn only_a_durable_write_asks_for_a_sync() {
     rig.seal();
     for durable in [false, true] {
         let writes = vec![Write::Insert(rig.new_job(|_| {}))];
-        rig.ask(ANN, Command::Commit(Commit { writes, expected: vec![], durable }));
+        rig.ask(ANN, Command::Commit(Commit { writes, durable, ..Commit::default() }));
         assert_eq!(rig.seal().sync, durable);
         rig.take_with(ANN, |take| (take.tenure, take.durable) = (Tenure::Leased(HOUR), durable));
         assert_eq!(rig.seal().sync, durable);

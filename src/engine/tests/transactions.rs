@@ -18,7 +18,7 @@ fn an_edit_is_refused_if_its_job_was_taken_since_it_was_read() {
     let expected = ids.map(|id| (id, rig.row(id).unwrap().version())).into();
     let receipt = rig.hold(BOB);
     rig.settle(receipt, Settlement::Unsent);
-    let commit = Commit { writes: ids.map(Write::Delete).into(), expected, durable: false };
+    let commit = Commit { writes: ids.map(Write::Delete).into(), expected, ..Commit::default() };
     assert_eq!(
         rig.ask(ANN, Command::Commit(commit)),
         Some(Reply::Conflict(Conflict::Changed(vec![ids[0]])))

@@ -10,6 +10,8 @@ pub enum Action {
     ReleaseAll,
     Notify,
     SetConfig,
+    /// Reads the id of the last job that the session enqueued.
+    LastId,
 }
 
 /// What a worker can do with a receipt. Each is a function, and a channel for `NOTIFY`.
@@ -20,6 +22,7 @@ pub enum Verb {
     Bury,
     Release,
     Touch,
+    Yield,
 }
 
 const fn settle(
@@ -54,10 +57,13 @@ pub static FUNCTIONS: &[Function] = &[
         "Puts the job back in line, with nothing counted."),
     settle("touch", Verb::Touch, (&["receipt", "checkpoint"], &[Type::TEXT, Type::JSONB]),
         "Restarts the job's timeout and lease, and saves its progress."),
+    settle("yield", Verb::Yield, (&["receipt", "checkpoint", "delay"], &[Type::TEXT, Type::JSONB, Type::INTERVAL]),
+        "Saves the job's progress and frees its worker. It runs again later, at its next stage."),
     action("ack_all", &[Type::TEXT.array()], Type::INT8, Action::AckAll,
-        "Completes many jobs, and counts the receipts that were good."),
+        "Completes many jobs, and counts the receipts that were good.").named(&["receipts"]),
     action("release_all", &[], Type::INT8, Action::ReleaseAll,
         "Releases the jobs that this connection holds, and counts them."),
     action("pg_notify", &[Type::TEXT, Type::TEXT], Type::VOID, Action::Notify, ""),
     action("set_config", &[Type::TEXT, Type::TEXT, Type::BOOL], Type::TEXT, Action::SetConfig, ""),
+    action("lastval", &[], Type::INT8, Action::LastId, ""),
 ];

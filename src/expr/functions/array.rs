@@ -37,6 +37,16 @@ pub static FUNCTIONS: &[Function] = &[
     set("unnest", &[ARRAY], ELEMENT, |a, _| unnest(a)),
     set("generate_subscripts", &[ARRAY, INT4], INT4, |a, _| subscripts(a)),
     set("generate_subscripts", &[ARRAY, INT4, Type::BOOL], INT4, |a, _| subscripts(a)),
+    strict("array_lower", &[Type::INT2VECTOR, INT4], INT4, |a, _| {
+        Ok(last_of_vector(a)?.map(|_| 0_i64).into())
+    }),
+    strict("array_lower", &[Type::OIDVECTOR, INT4], INT4, |a, _| {
+        Ok(last_of_vector(a)?.map(|_| 0_i64).into())
+    }),
+    strict("array_upper", &[Type::INT2VECTOR, INT4], INT4, |a, _| Ok(last_of_vector(a)?.into())),
+    strict("array_upper", &[Type::OIDVECTOR, INT4], INT4, |a, _| Ok(last_of_vector(a)?.into())),
+    set("generate_subscripts", &[Type::INT2VECTOR, INT4], INT4, |a, _| vector_subscripts(a)),
+    set("generate_subscripts", &[Type::OIDVECTOR, INT4], INT4, |a, _| vector_subscripts(a)),
     typed("num_nulls", &[Type::ANY, Type::ANY], INT4, |a, _, _| {
         Ok(Value::Int(a.iter().filter(|value| value.is_null()).count() as i64))
     })
@@ -161,4 +171,13 @@ fn subscripts(a: &[Value]) -> Result<Values> {
     Ok(Box::new(
         (1..=last).map(move |n| Ok(Value::Int(if is_reversed { last + 1 - n } else { n }))),
     ))
+}
+
+/// A vector of the catalog counts from 0.
+fn last_of_vector(a: &[Value]) -> Result<Option<i64>> {
+    Ok((a[1].int()? == 1).then_some(a[0].array()?.len() as i64 - 1))
+}
+
+fn vector_subscripts(a: &[Value]) -> Result<Values> {
+    Ok(Box::new((0..=last_of_vector(a)?.unwrap_or(-1)).map(|n| Ok(Value::Int(n)))))
 }

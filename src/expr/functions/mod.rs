@@ -16,6 +16,7 @@ mod text;
 pub use crate::value::check_size;
 pub use absent::is_only_in_postgres;
 pub use actions::{Action, FUNCTIONS as ACTIONS, Verb};
+pub use pattern::for_whole_texts;
 pub use resolve::{common_type, resolve};
 
 use super::Context;
@@ -135,7 +136,14 @@ impl Function {
 
     /// Whether it can give another value each time.
     pub fn is_volatile(&self) -> bool {
-        ["random", "gen_random_uuid", "clock_timestamp"].contains(&self.name)
+        [
+            "random",
+            "gen_random_uuid",
+            "clock_timestamp",
+            "pg_cancel_backend",
+            "pg_terminate_backend",
+        ]
+        .contains(&self.name)
     }
 
     pub fn is_operator(&self) -> bool {

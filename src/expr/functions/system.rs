@@ -1,15 +1,21 @@
 //! What drivers ask about the server and the session.
 
 use super::{Function, json, strict, typed};
+use crate::expr::Context;
+use crate::refusal::Result;
 use crate::settings::SERVER_VERSION;
-use crate::value::Type;
+use crate::value::text::Shown;
+use crate::value::{Type, Value};
 use bigdecimal::RoundingMode;
+use itertools::Itertools;
 
 pub static FUNCTIONS: &[Function] = &[
     strict("version", &[], Type::TEXT, |_, _| {
         Ok(format!("PostgreSQL {SERVER_VERSION} (jobwire {})", env!("CARGO_PKG_VERSION")).into())
     }),
     strict("pg_backend_pid", &[], Type::INT4, |_, cx| Ok(cx.login.pid.into())),
+    strict("pg_cancel_backend", &[Type::INT4], Type::BOOL, |a, cx| signal(a, cx, false)),
+    strict("pg_terminate_backend", &[Type::INT4], Type::BOOL, |a, cx| signal(a, cx, true)),
     strict("current_user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
     strict("session_user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
     strict("user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
@@ -25,7 +31,8 @@ pub static FUNCTIONS: &[Function] = &[
             found => Ok(found?.into()),
         }
     }),
-    // These two stand for a table's name as a value, and for a cast to numeric(p, s).
+    // These three stand for ROW(...), a table's name as a value, and a cast to numeric(p, s).
+    typed("row_of", &[Type::ANY], Type::ROW, row_of).variadic(),
     typed("row_to_record", &[Type::ANY], Type::RECORD, json::row_to_record).variadic(),
     strict("numeric", &[Type::NUMERIC, Type::INT4, Type::INT4], Type::NUMERIC, |a, _| {
         let (digits, scale) = (a[1].int()?.clamp(1, 1000), a[2].int()?.clamp(-1000, 1000));
@@ -38,3 +45,24 @@ pub static FUNCTIONS: &[Function] = &[
     // Pools call it on every reset. A session can hold no such lock, so there is none to free.
     strict("pg_advisory_unlock_all", &[], Type::VOID, |_, _| Ok("".into())),
 ];
+
+fn signal(arguments: &[Value], context: &Context, ends_it: bool) -> Result<Value> {
+    let login = &context.login;
+    login.sessions.signal(login, arguments[0].int()? as i32, ends_it).map(Value::from)
+}
+
+fn row_of(fields: &[Value], types: &[Type], context: &Context) -> Result<Value> {
+    crate::value::check_size(2 * fields.iter().map(Value::weight_bytes).sum::<usize>())?;
+    let field = |(value, &ty): (&Value, &Type)| {
+        let Some(value) = value.non_null() else { return String::new() };
+        let text = Shown { value, ty, zone: &context.settings.zone }.to_string();
+        let is_bare =
+            !text.is_empty() && !text.contains(|c: char| "\"\\(), \t\n\r\x0b\x0c".contains(c));
+        if is_bare {
+            text
+        } else {
+            format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\"\""))
+        }
+    };
+    Ok(format!("({})", fields.iter().zip(types).map(field).join(",")).into())
+}

@@ -32,7 +32,7 @@ pub fn job_filter(
                 let values = values.iter().filter_map(Value::non_null);
                 let texts = values.clone().filter_map(|value| value.text().ok().cloned());
                 match column {
-                    "queue" => narrow(&mut filter.queues, texts.map(QueueName)),
+                    "queue" | "name" => narrow(&mut filter.queues, texts.map(QueueName)),
                     "type" => narrow(&mut filter.kinds, texts),
                     _ => narrow(
                         &mut filter.ids,

@@ -14,7 +14,13 @@ use std::collections::BTreeSet;
 impl Runner {
     pub(super) fn job_rows(&self, scan: &Scan, filter: JobFilter, outer: &Row) -> Result<Rows> {
         let fields = jobs::blob_fields(scan.columns.iter().map(|&(column, _)| column));
-        Ok(self.fill(self.jobs(filter, fields, scan.is_sampled)?, jobs::FIELDS, scan, outer))
+        let (columns, outer, roles) =
+            (scan.columns.clone(), outer.clone(), self.context.login.roles);
+        Ok(Box::new(self.jobs(filter, fields, scan.is_sampled)?.map_ok(move |job| {
+            let mut row = outer.clone();
+            jobs::fill(&mut row, &columns, &job, roles);
+            row
+        })))
     }
 
     /// One job that a scan has found, with `fields` loaded.

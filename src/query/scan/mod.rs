@@ -2,14 +2,16 @@
 
 mod filter;
 mod jobs;
+mod policies;
 
 pub use filter::job_filter;
 
 use super::{Rows, Runner};
 use crate::engine::{View, Worker};
 use crate::expr::{Expr, Row};
-use crate::job::{JobError, JobId, JobRow, QueueName, Timestamp};
+use crate::job::{JobError, JobId, JobRow, QueueName, Timestamp, UniqueKey};
 use crate::plan::{Scan, Source};
+use crate::policy::{Policies, Policy, PolicyKey};
 use crate::refusal::{Refusal, Result};
 use crate::runtime::Handle;
 use crate::store;
@@ -24,6 +26,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub struct Shadow {
     pub jobs: imbl::OrdMap<JobId, Option<JobRow>>,
     pub errors: imbl::OrdMap<(JobId, u32), JobError>,
+    /// Each key that one of `jobs` has had in the transaction, which it may have lost since.
+    pub keys: imbl::OrdSet<(UniqueKey, JobId)>,
+    pub policies: imbl::OrdMap<PolicyKey, Option<Policy>>,
+}
+
+impl Shadow {
+    /// The committed policies, with the transaction's changes.
+    pub fn over(&self, committed: &Policies) -> Policies {
+        let mut policies = committed.clone();
+        self.policies.iter().for_each(|(key, policy)| policies.set(key.clone(), policy.clone()));
+        policies
+    }
 }
 
 /// What a statement reads. The session fetches only the parts that its tables need.
@@ -36,14 +50,20 @@ pub struct Data {
     pub oldest_ready: BTreeMap<QueueName, Timestamp>,
     /// Keeps the first scan to these jobs, when an edit checks some of its rows again.
     pub only: Option<BTreeSet<JobId>>,
+    /// Whether the first scan, of `queues`, has a row for each name that it looks up.
+    pub adds_queues: bool,
     /// The catalog's tables that have been built so far.
     catalog: Mutex<HashMap<u32, Arc<[Row]>>>,
 }
 
 impl Data {
     pub fn new(engine: Handle) -> Self {
-        let (view, shadow, workers, oldest_ready, only, catalog) = Default::default();
-        Self { engine, view, shadow, workers, oldest_ready, only, catalog }
+        let (view, shadow, workers, oldest_ready, only, adds_queues, catalog) = Default::default();
+        Self { engine, view, shadow, workers, oldest_ready, only, adds_queues, catalog }
+    }
+
+    pub fn policies(&self) -> Result<Policies> {
+        Ok(self.shadow.over(&self.view()?.memory.policies))
     }
 
     fn view(&self) -> Result<&View> {
@@ -85,6 +105,13 @@ impl Runner {
                 scan,
                 outer,
             ),
+            Source::Queue(table @ (Table::Queues | Table::StrandRules | Table::Crons)) => {
+                let policies =
+                    self.policies(table, filter.queues, data.adds_queues && index == 0)?;
+                let rows =
+                    policies.into_iter().map(|policy| Ok(crate::table::policy::row(&policy)));
+                self.fill_with(rows, scan, outer, |row, column| row[column].clone())
+            }
             Source::Catalog(table) => {
                 let mut built = data.catalog.lock().unwrap_or_else(PoisonError::into_inner);
                 let rows = built

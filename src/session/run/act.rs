@@ -6,6 +6,7 @@ use crate::dialect::notify_function;
 use crate::engine::{Command, Reply, Settlement, Write};
 use crate::expr::Expr;
 use crate::expr::functions::{Action, Body, Verb};
+use crate::policy::Role;
 use crate::refusal::Result;
 use crate::session::transaction::stale_warning;
 use crate::session::{Outcome, Row, Session, Step, Tag, unexpected_reply};
@@ -54,30 +55,35 @@ impl Session {
         rows: Vec<Row>,
         tag: Tag,
     ) -> Result<Step> {
+        if outputs
+            .iter()
+            .filter_map(Expr::action)
+            .any(|action| !matches!(action, Action::SetConfig | Action::LastId))
+        {
+            self.login.require(Role::Worker, "settling")?;
+        }
         let (mut unsettled, mut settlements) =
             (Unsettled { rows, gaps: Vec::new() }, Settlements::new());
         for (row, values) in unsettled.rows.iter_mut().enumerate() {
             for (column, output) in outputs.iter().enumerate() {
                 let Some(action) = output.action() else { continue };
                 let arguments = std::mem::take(&mut values[column]);
-                if action == Action::SetConfig {
-                    values[column] = self.set_config(arguments.array()?)?;
-                    continue;
+                match action {
+                    Action::SetConfig => values[column] = self.set_config(arguments.array()?)?,
+                    Action::LastId => values[column] = Box::pin(self.last_id()).await?,
+                    _ => {
+                        let first = settlements.len();
+                        self.gather(run, action, arguments.array()?, &mut settlements).await?;
+                        let settlements = first..settlements.len();
+                        unsettled.gaps.push(Gap { row, column, settlements, action });
+                    }
                 }
-                let first = settlements.len();
-                self.gather(run, action, arguments.array()?, &mut settlements).await?;
-                unsettled.gaps.push(Gap {
-                    row,
-                    column,
-                    settlements: first..settlements.len(),
-                    action,
-                });
             }
         }
         if settlements.is_empty() {
             return Ok(Step::Done(unsettled.fill(&[], tag)));
         }
-        self.check_writable("settling")?;
+        self.check_writable("settling", Role::Worker)?;
         self.indexed().await?;
         if run.is_alone && self.has_nothing_to_commit() {
             let settled = self.settle_now(settlements)?;
@@ -119,7 +125,7 @@ impl Session {
                 }
             }
             Action::ReleaseAll => Box::pin(self.gather_holdings(out)).await,
-            Action::SetConfig => Ok(()),
+            Action::SetConfig | Action::LastId => Ok(()),
         }
     }
 
@@ -170,19 +176,16 @@ impl Session {
         let latest: rustc_hash::FxHashMap<_, _> =
             latest.iter().map(|row| (row.job.id, row)).collect();
         let (epoch, now) = (self.engine.engine.epoch, crate::runtime::now());
-        let draft = &mut self.transaction.draft;
         let mut settled = Vec::with_capacity(settlements.len());
         for (receipt, how) in settlements {
-            let committed = latest.get(&receipt.id).copied();
+            let (draft, committed) =
+                (&mut self.transaction.draft, latest.get(&receipt.id).copied());
             let seen = draft.shadow().jobs.get(&receipt.id).map_or(committed, Option::as_ref);
             let fits = |row: &&crate::job::JobRow| how.fits(&row.job, receipt, epoch);
             match seen.filter(fits).cloned() {
                 _ if is_touch(&how) => settled.extend(touched.next()),
-                Some(row) => settled.push(
-                    draft
-                        .push(Write::Settle(receipt, how), Some(row), now, epoch)
-                        .map(|()| true)?,
-                ),
+                Some(row) => settled
+                    .push(self.write(Write::Settle(receipt, how), Some(row), now).map(|()| true)?),
                 None => {
                     // One that only this transaction has used up is no sign of a rival.
                     draft.stale =

@@ -5,7 +5,7 @@ use crate::dialect::{Fetch, Plan, Statement};
 use crate::query::row_bytes;
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::session::portal::Lifetime;
-use crate::session::{Formats, Outcome, Portal, Progress, Session, Tag, draft};
+use crate::session::{Formats, Outcome, Portal, Progress, Session, Tag, budget};
 use std::sync::Arc;
 
 impl Session {
@@ -34,7 +34,7 @@ impl Session {
         Ok(Outcome::plain("DECLARE CURSOR"))
     }
 
-    /// Gives a FETCH the columns of its cursor. Any other plan is complete as it is.
+    /// Gives a FETCH the columns of its cursor, and an EXECUTE those of its statement.
     pub fn completed(&self, plan: Arc<Plan>) -> Arc<Plan> {
         match &plan.statement {
             Statement::Fetch(fetch)
@@ -42,7 +42,15 @@ impl Session {
             {
                 Arc::new(Plan {
                     columns: cursor.plan.columns.clone(),
+                    shown: plan.shown.clone(),
                     ..Plan::utility(Statement::Fetch(fetch.clone()), &[])
+                })
+            }
+            Statement::Execute(call) if let Ok(prepared) = self.prepared(&call.name) => {
+                Arc::new(Plan {
+                    columns: prepared.columns.clone(),
+                    shown: plan.shown.clone(),
+                    ..Plan::utility(Statement::Execute(call.clone()), &[])
                 })
             }
             _ => plan,
@@ -51,13 +59,19 @@ impl Session {
 
     pub(super) async fn fetch(&mut self, run: &Run, fetch: &Fetch) -> Result<Outcome> {
         let mut cursor = self.close_portal(&fetch.name)?;
-        let types =
-            |plan: &Plan| plan.columns.iter().flatten().map(|column| column.ty).collect::<Vec<_>>();
-        let fits = fetch.is_move || types(&run.plan) == types(&cursor.plan);
+        if let Progress::Bound(parameters) = &cursor.progress
+            && matches!(&cursor.plan.statement, Statement::Select(select) if !select.acts())
+        {
+            let mut bound = run.clone();
+            bound.context.parameters = parameters.clone();
+            let rows = self.rows_of(&bound, &cursor.plan).await?;
+            cursor.progress = Progress::Started(Outcome::new(Tag::SELECT, rows));
+        }
+        let fits = fetch.is_move || run.plan.column_types().eq(cursor.plan.column_types());
         let Progress::Started(Outcome { rows: source, .. }) = &mut cursor.progress else {
             return Err(Refusal::unsupported(
-                "FETCH from a portal that has not run",
-                "Use DECLARE, or send Execute.",
+                "FETCH from a portal that changes jobs and has not run",
+                "Send Execute.",
             ));
         };
         if !fits {
@@ -75,8 +89,8 @@ impl Session {
                     Some(row) => {
                         count += 1;
                         bytes += if fetch.is_move { 0 } else { row_bytes(&row) };
-                        draft::check_size(bytes).map_err(|_| {
-                            Refusal::too_large("one FETCH", bytes, draft::MAX_DRAFT_BYTES)
+                        budget::check_size(bytes).map_err(|_| {
+                            Refusal::too_large("one FETCH", bytes, budget::MAX_TRANSACTION_BYTES)
                         })?;
                         rows.extend((!fetch.is_move).then_some(row));
                     }

@@ -1,70 +1,108 @@
 //! INSERT and COPY FROM: enqueueing.
 
 use super::{MAX_INLINE_ROWS, Run};
+use crate::copy;
 use crate::dialect::{Insert, InsertSource, Projection, Statement};
-use crate::engine::{Command, NewJob, Reply, Write};
+use crate::engine::{Command, Commit, NewJob, Reply, Write};
 use crate::expr::{Context, Expr};
 use crate::job::{JobId, JobRow};
 use crate::plan::Query;
-use crate::refusal::Result;
-use crate::session::{
-    Outcome, Pending, Row, Session, Step, Tag, draft, offload_if, unexpected_reply,
-};
+use crate::policy::Role;
+use crate::refusal::{Refusal, Result, SqlState};
+use crate::session::{Outcome, Pending, Row, Session, Step, Tag, offload_if, unexpected_reply};
 use crate::table::write;
+use crate::value::Value;
 use futures::TryStreamExt;
 use itertools::Either;
 
 impl Session {
     pub(super) async fn insert(&mut self, run: Run, insert: &Insert) -> Result<Step> {
-        self.check_writable("INSERT")?;
-        let jobs = match &insert.source {
-            InsertSource::Values { rows, is_light: true } if rows.len() <= MAX_INLINE_ROWS => rows
-                .iter()
-                .map(|row| new_job(&insert.columns, row, &run.context, &[]))
-                .collect::<Result<_>>()?,
-            _ => Box::pin(self.computed_jobs(&run, insert)).await?,
-        };
+        self.check_writable("INSERT", Role::Producer)?;
+        let jobs = self.new_jobs(&run, insert).await?;
+        if jobs.iter().any(|job| job.spec.unique_key.is_some()) {
+            return Box::pin(self.enqueue_keyed(&run, insert, jobs)).await.map(Step::Done);
+        }
         self.enqueue(run, insert.returning.as_ref(), jobs).await
     }
 
-    async fn computed_jobs(&mut self, run: &Run, insert: &Insert) -> Result<Vec<NewJob>> {
-        let columns = insert.columns.clone();
-        let source = match &insert.source {
-            InsertSource::Values { rows, .. } => Either::Left(rows.clone()),
-            InsertSource::Query(query) => Either::Right(query.clone()),
-        };
+    async fn new_jobs(&mut self, run: &Run, insert: &Insert) -> Result<Vec<NewJob>> {
+        match &insert.source {
+            InsertSource::Values { rows, is_light: true } if rows.len() <= MAX_INLINE_ROWS => {
+                rows.iter().map(|row| new_job(&insert.columns, row, &run.context, &[])).collect()
+            }
+            _ => {
+                Box::pin(self.computed(run, insert, new_job, |job| {
+                    size_of::<Write>() + job.spec.text_bytes()
+                }))
+                .await
+            }
+        }
+    }
+
+    /// Runs an INSERT's source on a query thread, and makes something of each of its rows.
+    pub(super) async fn computed<T: Send + 'static>(
+        &mut self,
+        run: &Run,
+        insert: &Insert,
+        make: fn(&[usize], &[Expr], &Context, &[Value]) -> Result<T>,
+        weight_bytes: fn(&T) -> usize,
+    ) -> Result<Vec<T>> {
+        let (columns, source) = (insert.columns.clone(), insert.source.clone());
         let data = self.data(run, None).await?;
         let mut batches =
-            self.batches(
-                run,
-                data,
-                |job: &NewJob| job.spec.text_bytes(),
-                move |runner| {
-                    Ok(match source {
-                        Either::Left(rows) => {
-                            let blank = vec![crate::value::Value::Null; runner.layout().width];
-                            Either::Left((0..rows.len()).map(move |index| {
-                                new_job(&columns, &rows[index], &runner.context, &blank)
-                            }))
-                        }
-                        Either::Right(Query { relation, outputs }) => {
-                            let rows = runner
-                                .rows(&relation, &outputs.iter().flat_map(Expr::slots).collect())?;
-                            Either::Right(rows.map(move |row| {
-                                new_job(&columns, &outputs, &runner.context, &row?)
-                            }))
-                        }
-                    })
-                },
-            );
-        let (mut jobs, mut bytes) = (Vec::new(), 0);
+            self.batches(run, data, weight_bytes, move |runner| {
+                Ok(match source {
+                    InsertSource::Values { rows, .. } => {
+                        let blank = vec![Value::Null; runner.layout().width];
+                        Either::Left((0..rows.len()).map(move |index| {
+                            make(&columns, &rows[index], &runner.context, &blank)
+                        }))
+                    }
+                    InsertSource::Query(Query { relation, outputs }) => {
+                        let rows = runner
+                            .rows(&relation, &outputs.iter().flat_map(Expr::slots).collect())?;
+                        Either::Right(
+                            rows.map(move |row| make(&columns, &outputs, &runner.context, &row?)),
+                        )
+                    }
+                })
+            });
+        let (mut made, mut bytes) = (Vec::new(), 0);
         while let Some(batch) = self.interruptible(batches.try_next()).await? {
-            bytes +=
-                batch.iter().map(|job| size_of::<Write>() + job.spec.text_bytes()).sum::<usize>();
-            draft::check_size(bytes)?;
-            jobs.extend(batch);
+            bytes += batch.iter().map(weight_bytes).sum::<usize>();
+            self.hold(bytes)?;
+            made.extend(batch);
         }
-        Ok(jobs)
+        Ok(made)
+    }
+
+    /// Most keys are free, so a lone statement first tries to commit without reserving them.
+    async fn enqueue_keyed(
+        &mut self,
+        run: &Run,
+        insert: &Insert,
+        jobs: Vec<NewJob>,
+    ) -> Result<Outcome> {
+        if !run.is_alone {
+            return self.add_keyed(run, insert, jobs).await;
+        }
+        if jobs.len() <= MAX_INLINE_ROWS
+            && insert.returning.as_ref().is_none_or(Projection::is_plain)
+        {
+            let writes: Vec<_> = jobs.iter().cloned().map(Write::Insert).collect();
+            self.hold(writes.iter().map(Write::weight_bytes).sum())?;
+            let commit =
+                Commit { writes, durable: self.settings().synchronous_commit, ..Commit::default() };
+            if let Reply::Committed { first_id, .. } =
+                self.engine.ask(Command::Commit(commit)).await?
+            {
+                return Ok(Outcome::new(
+                    Tag::Counted("INSERT 0", jobs.len()),
+                    returned(run, jobs, first_id)?,
+                ));
+            }
+        }
+        self.drafted(run, jobs).await
     }
 
     async fn enqueue(
@@ -91,17 +129,40 @@ impl Session {
         self.add_jobs(jobs).map(|()| Step::Done(Outcome::new(tag, rows)))
     }
 
-    /// They are enqueued when the transaction commits.
-    pub fn add_jobs(&mut self, jobs: Vec<NewJob>) -> Result<()> {
-        let (now, epoch) = (self.transaction_time(), self.engine.engine.epoch);
-        jobs.into_iter()
-            .try_for_each(|job| self.transaction.draft.push(Write::Insert(job), None, now, epoch))
+    /// They have no unique keys, and are enqueued when the transaction commits.
+    fn add_jobs(&mut self, jobs: Vec<NewJob>) -> Result<()> {
+        let now = self.transaction_time();
+        jobs.into_iter().try_for_each(|job| self.write(Write::Insert(job), None, now))
+    }
+
+    /// Each comes with its line in the data.
+    pub async fn add_copied(&mut self, jobs: Vec<(u64, NewJob)>) -> Result<()> {
+        let (lines, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+        if jobs.iter().all(|job| job.spec.unique_key.is_none()) {
+            return self.add_jobs(jobs);
+        }
+        self.add_unique(jobs, None, |index, refusal| refusal.with_context(copy::line(lines[index])))
+            .await
+            .map(drop)
     }
 
     fn enqueue_alone(&self, run: Run, jobs: Vec<NewJob>, tag: Tag) -> Result<Pending> {
         let shown = if run.plan.columns.is_some() { jobs.clone() } else { Vec::new() };
         let reply = self.commit_now(jobs.into_iter().map(Write::Insert).collect())?;
         Ok(Box::pin(async move { Ok(Outcome::new(tag, returned(&run, shown, reply.await?.0)?)) }))
+    }
+
+    pub(super) async fn last_id(&mut self) -> Result<Value> {
+        self.reserve_ids(0).await?;
+        match self.engine.ask(Command::LastId).await? {
+            Reply::LastId(Some(id)) => Ok(Value::Int(id.0 as i64)),
+            Reply::LastId(None) => Err(Refusal::new(
+                SqlState::WRONG_STATE,
+                "lastval is not yet defined in this session",
+                "Enqueue a job first, or use RETURNING id.",
+            )),
+            _ => Err(unexpected_reply()),
+        }
     }
 
     /// Numbers the transaction's new jobs, and returns the first of `more` ids that follow theirs.
@@ -116,12 +177,7 @@ impl Session {
     }
 }
 
-fn new_job(
-    columns: &[usize],
-    values: &[Expr],
-    context: &Context,
-    row: &[crate::value::Value],
-) -> Result<NewJob> {
+fn new_job(columns: &[usize], values: &[Expr], context: &Context, row: &[Value]) -> Result<NewJob> {
     write::new_job(
         columns.iter().zip(values).map(|(&column, value)| Ok((column, value.eval(context, row)?))),
         context.now,
@@ -133,6 +189,5 @@ fn returned(run: &Run, jobs: Vec<NewJob>, first_id: JobId) -> Result<Vec<Row>> {
         return Ok(Vec::new());
     };
     let jobs = jobs.into_iter().zip(first_id.0..).map(|(job, id)| job.into_job(JobId(id)));
-    jobs.map(|job| run.project(returning, &JobRow { status: job.status_at(run.context.now), job }))
-        .collect()
+    jobs.map(|job| run.project(returning, &JobRow::at(job, run.context.now))).collect()
 }

@@ -1,24 +1,31 @@
 //! Runs statements, a file for each kind.
 
+mod account;
 mod act;
 mod cursor;
+mod explain;
 mod insert;
 mod modify;
+mod policy;
+mod prepared;
 mod read;
+mod result;
 mod select;
 mod settlements;
 mod take;
+mod unique;
 mod utility;
 
-use super::{Outcome, Phase, Row, Session, Step, Tag, Transfer, draft, unexpected_reply};
+use super::{Outcome, Phase, Row, Session, Step, Tag, Transfer, budget, unexpected_reply};
 use crate::copy::{Decoder, Encoder, Options};
-use crate::dialect::{Control, Plan, Projection, Statement};
-use crate::engine::{Command, Commit, Reply, Write};
-use crate::expr::{Context, eval_all};
+use crate::dialect::{Assignments, Control, Insert, OnConflict, Plan, Projection, Statement};
+use crate::engine::{Command, Commit, NewJob, Reply, Write};
+use crate::expr::{Context, Expr, eval_all};
 use crate::job::{JobId, JobRow};
+use crate::policy::Role;
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::table::jobs;
 use crate::table::write::Access;
+use crate::table::{Table, jobs};
 use crate::value::Value;
 use std::sync::Arc;
 
@@ -42,7 +49,11 @@ impl Session {
         parameters: Arc<[Value]>,
         is_last: bool,
     ) -> Result<Step> {
+        if self.interrupt.is_terminated() {
+            return Err(Refusal::shutting_down());
+        }
         self.check_usable(plan)?;
+        self.refresh_login();
         self.streaming.note_statement();
         let now = self.transaction_time();
         let context = Context {
@@ -55,10 +66,24 @@ impl Session {
             channels: self.streaming.channel_names.clone(),
             subqueries: None,
         };
+        self.note_started(plan, &context);
         let run =
             Run { plan: plan.clone(), context, is_alone: is_last && self.has_nothing_to_commit() };
+        self.run(run, plan).await
+    }
+
+    fn note_started(&self, plan: &Plan, context: &Context) {
+        let mut activity = self.presence.activity();
+        (activity.state, activity.query) = ("active", plan.shown.clone());
+        (activity.query_start, activity.transaction_start) =
+            (Some(context.statement_time), Some(context.now));
+    }
+
+    async fn run(&mut self, run: Run, plan: &Plan) -> Result<Step> {
         match &plan.statement {
-            Statement::Insert(insert) => self.insert(run, insert).await,
+            Statement::Insert(insert) if insert.table == Table::Jobs => {
+                self.insert(run, insert).await
+            }
             Statement::Select(select) => self.select(&run, select).await,
             Statement::Notify(call) => {
                 let arguments = vec![vec![call.eval(&run.context, &[])?]];
@@ -66,14 +91,23 @@ impl Session {
             }
             // The rest are boxed, which keeps this future small for the statements that are hot.
             Statement::Take(take) => Box::pin(self.take(&run, take)).await.map(Step::Done),
-            Statement::Modify(modify) => Box::pin(self.modify(&run, modify)).await.map(Step::Done),
+            Statement::Await(wanted) => {
+                Box::pin(self.await_result(&run, wanted)).await.map(Step::Done)
+            }
+            Statement::Modify(modify) if modify.table == Table::Jobs => {
+                Box::pin(self.modify(&run, modify)).await.map(Step::Done)
+            }
+            Statement::Insert(_) | Statement::Modify(_) | Statement::Account(_) => {
+                Box::pin(self.drafted(&run, Vec::new())).await.map(Step::Done)
+            }
+            Statement::Execute(call) => self.execute_prepared(run, call).await,
             Statement::Control(control) => Box::pin(self.control(control)).await.map(Step::Done),
             Statement::Declare { name, is_held, query } => {
                 Box::pin(self.declare(&run, name, *is_held, query)).await.map(Step::Done)
             }
             Statement::Fetch(fetch) => Box::pin(self.fetch(&run, fetch)).await.map(Step::Done),
-            Statement::Explain { is_analyzed, plan } => {
-                Box::pin(self.explain(&run, plan, *is_analyzed)).await.map(Step::Done)
+            Statement::Explain { is_analyzed, is_json, plan } => {
+                Box::pin(self.explain(&run, plan, *is_analyzed, *is_json)).await.map(Step::Done)
             }
             Statement::CopyIn { columns, options } => self.copy_in(&run, columns.clone(), options),
             Statement::CopyOut { query, options } => {
@@ -83,8 +117,39 @@ impl Session {
         }
     }
 
+    /// Runs a statement that writes through the draft. One that is alone is also committed here,
+    /// and is run again if another session has changed what it read.
+    /// `jobs` are those of an INSERT into `jobs`.
+    async fn drafted(&mut self, run: &Run, jobs: Vec<NewJob>) -> Result<Outcome> {
+        let inside = Run { is_alone: false, ..run.clone() };
+        loop {
+            let mut attempt = match &run.plan.statement {
+                Statement::Insert(insert) if insert.table == Table::Jobs => {
+                    self.add_keyed(&inside, insert, jobs.clone()).await
+                }
+                Statement::Insert(insert) => self.insert_policies(&inside, insert).await,
+                Statement::Modify(modify) => self.modify_policies(&inside, modify).await,
+                Statement::Account(change) => self.change_accounts(change).await,
+                _ => Err(Refusal::internal("a statement was wrongly sent through the draft")),
+            };
+            if run.is_alone && attempt.is_ok() {
+                attempt = self.save_draft().await.and(attempt);
+            }
+            match attempt {
+                Err(refusal)
+                    if run.is_alone && refusal.state == SqlState::SERIALIZATION_FAILURE =>
+                {
+                    (self.transaction.draft, self.transaction.view) = Default::default();
+                    self.release_keys(0);
+                    self.interruptible(std::future::ready(Ok(()))).await?;
+                }
+                other => return other,
+            }
+        }
+    }
+
     fn copy_in(&self, run: &Run, columns: Option<Vec<usize>>, options: &Options) -> Result<Step> {
-        self.check_writable("COPY FROM")?;
+        self.check_writable("COPY FROM", Role::Producer)?;
         let count = columns.as_ref().map_or(jobs::FIELDS.len(), Vec::len);
         let decoder =
             Decoder::new(options, columns, run.context.settings.zone.clone(), run.context.now);
@@ -96,6 +161,7 @@ impl Session {
     }
 
     async fn copy_out(&mut self, run: &Run, query: &Arc<Plan>, options: &Options) -> Result<Step> {
+        query.check_formats(|_| options.is_binary())?;
         let (names, types): (Vec<_>, Vec<_>) =
             query.columns.iter().flatten().map(|column| (column.name.clone(), column.ty)).unzip();
         let (columns, encoder) =
@@ -125,10 +191,10 @@ impl Session {
         &self,
         writes: Vec<Write>,
     ) -> Result<impl Future<Output = Result<(JobId, Vec<bool>)>> + use<>> {
-        draft::check_size(writes.iter().map(Write::weight_bytes).sum())?;
+        budget::check_size(writes.iter().map(Write::weight_bytes).sum())?;
         let durable = self.settings().synchronous_commit;
         let reply =
-            self.engine.ask(Command::Commit(Commit { writes, expected: Vec::new(), durable }));
+            self.engine.ask(Command::Commit(Commit { writes, durable, ..Commit::default() }));
         Ok(async move {
             match reply.await? {
                 Reply::Committed { first_id, settled } => Ok((first_id, settled)),
@@ -166,16 +232,45 @@ impl Step {
 impl Run {
     fn project(&self, projection: &Projection, job: &JobRow) -> Result<Row> {
         let mut row = vec![Value::Null; self.plan.layout.width];
-        jobs::fill(&mut row, &self.plan.layout.scans[projection.scan].columns, job);
+        jobs::fill(
+            &mut row,
+            &self.plan.layout.scans[projection.scan].columns,
+            job,
+            self.context.login.roles,
+        );
         eval_all(&projection.outputs, &self.context, &row).and_then(checked_row)
     }
 
     /// The columns that an UPDATE sets, and whose old values it compares with the new.
     fn checked_columns(&self) -> Vec<usize> {
-        let Statement::Modify(modify) = &self.plan.statement else { return Vec::new() };
-        let columns = modify.assignments.iter().map(|&(column, _)| column);
+        let assignments = match &self.plan.statement {
+            Statement::Modify(modify) => &modify.assignments,
+            Statement::Insert(Insert { on_conflict: OnConflict::Update(merge), .. }) => {
+                &merge.assignments
+            }
+            _ => return Vec::new(),
+        };
+        let columns = assignments.iter().map(|&(column, _)| column);
         columns.filter(|&column| matches!(jobs::FIELDS[column].write, Access::Counted(_))).collect()
     }
+}
+
+/// The values that `SET` gives. `default` is what `DEFAULT` means for a column.
+fn assigned(
+    assignments: &Assignments,
+    context: &Context,
+    row: &[Value],
+    default: impl Fn(usize) -> Value,
+) -> Result<Vec<(usize, Value)>> {
+    let value = |(column, value): &(usize, Option<Expr>)| {
+        Ok((
+            *column,
+            value
+                .as_ref()
+                .map_or_else(|| Ok(default(*column)), |value| value.eval(context, row))?,
+        ))
+    };
+    assignments.iter().map(value).collect()
 }
 
 /// A row is sent as one message, and naming a large column many times could make it any size.

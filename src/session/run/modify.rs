@@ -1,17 +1,19 @@
 //! UPDATE and DELETE. Rows are read without locks, and the commit checks that none has changed.
 
-use super::{Run, checked_row};
+use super::{MAX_INLINE_ROWS, Run, assigned, checked_row, unique};
 use crate::dialect::Modify;
 use crate::engine::{Command, Commit, Conflict, Reply, Write};
 use crate::expr::{Expr, eval_all};
-use crate::job::{BlobField, IdSet, JobId, JobRow, Timestamp, Version};
+use crate::job::{BlobField, IdSet, JobId, JobRow, Timestamp, UniqueKey, Version};
 use crate::plan::Query;
+use crate::policy::Role;
 use crate::query::{Runner, row_bytes};
 use crate::refusal::Result;
 use crate::runtime;
-use crate::session::{Outcome, Row, Session, Tag, draft, unexpected_reply};
+use crate::session::{Outcome, Row, Session, Tag, budget, unexpected_reply};
 use crate::table::{jobs, write};
 use futures::TryStreamExt;
+use itertools::Itertools;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,6 +22,8 @@ struct RowChange {
     seen: Version,
     write: Write,
     returned: Option<Row>,
+    /// The unique key that the job holds afterwards, and whether the statement has written it.
+    key: Option<Box<(UniqueKey, bool)>>,
 }
 
 type Changes = BTreeMap<JobId, RowChange>;
@@ -32,18 +36,16 @@ impl RowChange {
 
 impl Session {
     pub(super) async fn modify(&mut self, run: &Run, modify: &Modify) -> Result<Outcome> {
-        self.check_writable(modify.command)?;
+        self.check_writable(modify.command, Role::Admin)?;
         let mut changes = self.find_changes(run, modify, None).await?;
         if run.is_alone {
             let committed = self.commit_changes(run, modify, &mut changes).await;
             self.engine.tell(Command::Withhold(IdSet::default()));
             committed?;
-        }
-        let tag = if modify.command == "TRUNCATE TABLE" {
-            Tag::Plain(modify.command)
         } else {
-            Tag::Counted(modify.command, changes.len())
-        };
+            self.check_keys(&changes).await?;
+        }
+        let tag = tag(modify, changes.len());
         Ok(Outcome::new(
             tag,
             changes.into_values().filter_map(|change| change.returned).collect::<Vec<_>>(),
@@ -59,10 +61,12 @@ impl Session {
     ) -> Result<()> {
         let mut is_withholding = false;
         loop {
+            self.check_keys(changes).await?;
             let commit = Commit {
                 writes: changes.values().map(|change| change.write.clone()).collect(),
                 expected: changes.iter().map(|(&id, change)| (id, change.seen)).collect(),
                 durable: self.settings().synchronous_commit,
+                ..Commit::default()
             };
             let changed = match self.engine.ask(Command::Commit(commit)).await? {
                 Reply::Committed { .. } => return Ok(()),
@@ -79,6 +83,28 @@ impl Session {
         }
     }
 
+    /// Reserves the unique keys that the statement writes, and refuses one that is held.
+    async fn check_keys(&mut self, changes: &Changes) -> Result<()> {
+        let keys = || changes.values().filter_map(|change| change.key.as_deref());
+        let written: Vec<_> =
+            keys().filter(|(_, is_new)| *is_new).map(|(key, _)| key.clone()).collect();
+        let counts = if written.is_empty() {
+            Default::default()
+        } else {
+            keys().map(|(key, _)| key).counts()
+        };
+        for chunk in written.chunks(MAX_INLINE_ROWS) {
+            for (key, committed) in chunk.iter().zip(self.reserve(chunk.to_vec(), false).await?) {
+                if counts[key] > 1
+                    || self.holders(key, committed).any(|row| !changes.contains_key(&row.job.id))
+                {
+                    return Err(unique::duplicate(key));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// In a transaction, it also adds them to the draft.
     async fn find_changes(
         &mut self,
@@ -86,15 +112,7 @@ impl Session {
         modify: &Modify,
         only: Option<BTreeSet<JobId>>,
     ) -> Result<Changes> {
-        let values = modify.assignments.iter().filter_map(|(_, value)| value.as_ref());
-        let query = Query {
-            relation: modify.relation.clone(),
-            outputs: values
-                .chain(modify.returning.iter().flatten())
-                .chain([&modify.id])
-                .cloned()
-                .collect(),
-        };
+        let query = query(modify);
         let mut data = self.data(run, query.is_light().then_some(&query.relation)).await?;
         data.0.only = only;
         let shown = run.plan.layout.scans[0]
@@ -117,20 +135,32 @@ impl Session {
                 // A job that FROM or USING matches twice is changed once.
                 let Entry::Vacant(entry) = changes.entry(row.job.id) else { continue };
                 bytes += change.weight_bytes();
-                draft::check_size(bytes)?;
-                if !run.is_alone {
-                    self.transaction.draft.push(
-                        change.write.clone(),
-                        Some(row),
-                        now,
-                        self.engine.engine.epoch,
-                    )?;
+                if run.is_alone {
+                    self.hold(bytes)?;
+                } else {
+                    self.write(change.write.clone(), Some(row), now)?;
+                    budget::check_size(bytes)?;
                 }
                 entry.insert(change);
             }
         }
         Ok(changes)
     }
+}
+
+pub fn tag(modify: &Modify, count: usize) -> Tag {
+    if modify.command == "TRUNCATE TABLE" {
+        Tag::Plain(modify.command)
+    } else {
+        Tag::Counted(modify.command, count)
+    }
+}
+
+/// What finds the rows, with all that the statement reads of them.
+pub fn query(modify: &Modify) -> Query {
+    let values = modify.assignments.iter().filter_map(|(_, value)| value.as_ref());
+    let outputs = values.chain(modify.returning.iter().flatten()).chain([&modify.id]);
+    Query { relation: modify.relation.clone(), outputs: outputs.cloned().collect() }
 }
 
 fn change_row(
@@ -143,20 +173,19 @@ fn change_row(
     let context = &runner.context;
     let id = JobId(modify.id.eval(context, &row)?.int()?.cast_unsigned());
     let before = runner.job(id, fields)?;
-    let mut write = Write::Delete(id);
+    let (mut write, mut key) = (Write::Delete(id), None);
     if !modify.assignments.is_empty() {
-        let values = modify.assignments.iter().map(|(column, value)| match value {
-            Some(value) => Ok((*column, value.eval(context, &row)?)),
-            None => Ok((*column, write::default_value(*column, context.now))),
-        });
-        let edit = write::edit(&before, values.collect::<Result<_>>()?, context.now)?;
+        let values = assigned(&modify.assignments, context, &row, |column| {
+            write::default_value(column, context.now)
+        })?;
+        let edit = write::edit(&before, values, context.now)?;
+        let after = JobRow::at(edit.applied_to(&before.job, now), now);
+        key = after
+            .job
+            .held_key()
+            .map(|key| Box::new((key, unique::newly_held(&before.job, &after.job).is_some())));
         if modify.returning.is_some() {
-            let job = edit.applied_to(&before.job, now);
-            jobs::fill(
-                &mut row,
-                &runner.layout().scans[0].columns,
-                &JobRow { status: job.status_at(now), job },
-            );
+            jobs::fill(&mut row, &runner.layout().scans[0].columns, &after, context.login.roles);
         }
         write = Write::Edit(id, edit);
     }
@@ -165,6 +194,6 @@ fn change_row(
         .as_ref()
         .map(|outputs| eval_all(outputs, context, &row).and_then(checked_row))
         .transpose()?;
-    let change = RowChange { seen: before.version(), write, returned };
+    let change = RowChange { seen: before.version(), write, returned, key };
     Ok((before, change))
 }

@@ -4,6 +4,7 @@ use super::Run;
 use crate::engine::{Command, Reply, View};
 use crate::job::{BlobField, JobId, JobRow};
 use crate::plan::{Operation, Relation, Source};
+use crate::policy::Role;
 use crate::query::{self, Data, Runner};
 use crate::refusal::Result;
 use crate::session::{Session, unexpected_reply};
@@ -42,9 +43,10 @@ impl Session {
         self.transaction.has_queried = true;
         let mut data = Data::new(self.engine.engine.clone());
         let scans = &run.plan.layout.scans;
-        if scans.iter().all(|scan| matches!(scan.source, Source::Catalog(_))) {
+        let Some(first) = scans.iter().find(|scan| matches!(scan.source, Source::Queue(_))) else {
             return Ok((data, false));
-        }
+        };
+        self.login.require(Role::Reader, format!("table {}", first.source.name()))?;
         if self.transaction.draft.unnumbered() > 0 {
             self.reserve_ids(0).await?;
         }
@@ -71,7 +73,8 @@ impl Session {
                 .iter()
                 .any(|scan| scan.source.is(table) && column.is_none_or(|column| scan.reads(column)))
         };
-        let workers = reads(Table::Workers, None).then(|| self.engine.ask(Command::Workers));
+        let workers = (reads(Table::Workers, None) || reads(Table::Queues, None))
+            .then(|| self.engine.ask(Command::Workers));
         let oldest = reads(Table::QueueStats, Some("oldest_ready_at"))
             .then(|| self.engine.ask(Command::OldestReady));
         (data.view, data.shadow) =
@@ -120,7 +123,7 @@ impl Session {
         }
     }
 
-    async fn view(&mut self) -> Result<View> {
+    pub(super) async fn view(&mut self) -> Result<View> {
         if let Some(view) = &self.transaction.view {
             return Ok(view.clone());
         }

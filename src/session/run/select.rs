@@ -1,16 +1,15 @@
-//! SELECT, and EXPLAIN.
+//! SELECT.
 
 use super::read::Batches;
 use super::{Run, checked_row};
-use crate::dialect::{Insert, InsertSource, Pick, Plan, Select, Statement};
+use crate::dialect::{Plan, Select, Statement};
 use crate::expr::{Expr, eval_all};
 use crate::plan::{Operation, Query};
 use crate::query::{Data, row_bytes};
 use crate::refusal::Result;
-use crate::session::{Outcome, Row, Rows, Session, Step, Tag, draft};
+use crate::session::{Outcome, Row, Rows, Session, Step, Tag};
 use futures::TryStreamExt;
 use std::sync::Arc;
-use std::time::Instant;
 
 impl Session {
     pub(super) async fn select(&mut self, run: &Run, select: &Select) -> Result<Step> {
@@ -52,54 +51,9 @@ impl Session {
         let (mut rows, mut bytes) = (Vec::new(), 0);
         while let Some(batch) = self.interruptible(batches.try_next()).await? {
             bytes += batch.iter().map(row_bytes).sum::<usize>();
-            draft::check_size(bytes)?;
+            self.hold(bytes)?;
             rows.extend(batch);
         }
         Ok(rows)
-    }
-
-    pub(super) async fn explain(
-        &mut self,
-        run: &Run,
-        plan: &Arc<Plan>,
-        is_analyzed: bool,
-    ) -> Result<Outcome> {
-        let (title, query) = match &plan.statement {
-            Statement::Select(select) => (None, Some(select.query.clone())),
-            Statement::Insert(Insert { source: InsertSource::Query(query), .. }) => {
-                (Some("Insert on jobs"), Some(query.clone()))
-            }
-            Statement::Modify(modify) => {
-                let title =
-                    if modify.assignments.is_empty() { "Delete on jobs" } else { "Update on jobs" };
-                (
-                    Some(title),
-                    Some(Query { relation: modify.relation.clone(), outputs: Vec::new() }),
-                )
-            }
-            Statement::Take(take) => (
-                Some("Take on jobs"),
-                if let Pick::Search(query) = &take.pick { Some(query.clone()) } else { None },
-            ),
-            _ => (Some("Insert on jobs"), None),
-        };
-        let mut lines = query
-            .map(|query| query.explain(title, &plan.layout))
-            .unwrap_or_else(|| title.into_iter().map(String::from).collect());
-        if is_analyzed {
-            let (started, mut count) = (Instant::now(), 0);
-            let mut rows = self.rows_of(run, plan).await?;
-            while self.interruptible(rows.refill()).await? {
-                count += std::iter::from_fn(|| rows.pop()).count();
-            }
-            lines.extend([
-                format!("Rows: {count}"),
-                format!("Execution Time: {:.3} ms", started.elapsed().as_secs_f64() * 1000.0),
-            ]);
-        }
-        Ok(Outcome::new(
-            Tag::Plain("EXPLAIN"),
-            lines.into_iter().map(|line| vec![line.into()]).collect::<Vec<_>>(),
-        ))
     }
 }

@@ -57,6 +57,9 @@ fn settlement(verb: Verb, arguments: &[Value]) -> Result<Settlement> {
     let given = |index: usize| arguments.get(index).and_then(Value::non_null);
     let document = |name| given(1).map(write::document).transpose().map_err(|unfit| unfit.of(name));
     let error = |index| given(index).map(Value::text).transpose().map(|text| text.map(shortened));
+    let delay = |index| {
+        given(index).map_or(Ok(Interval::default()), Value::interval).map(Interval::duration)
+    };
     Ok(match verb {
         Verb::Ack => Settlement::Ack { result: document("result")? },
         Verb::Fail => Settlement::Fail {
@@ -65,9 +68,8 @@ fn settlement(verb: Verb, arguments: &[Value]) -> Result<Settlement> {
             retry_at: given(3).map(Value::time).transpose()?,
         },
         Verb::Bury => Settlement::Bury { error: error(1)? },
-        Verb::Release => Settlement::Release {
-            delay: given(1).map_or(Ok(Interval::default()), Value::interval)?.duration(),
-        },
+        Verb::Release => Settlement::Release { delay: delay(1)? },
+        Verb::Yield => Settlement::Yield { checkpoint: document("checkpoint")?, delay: delay(2)? },
         Verb::Touch => Settlement::Touch { checkpoint: document("checkpoint")? },
     })
 }

@@ -2,24 +2,23 @@
 
 use super::Run;
 use crate::dialect::{self, Pick};
-use crate::plan::{Operation, Query};
-use crate::query::{Data, job_filter, row_count};
-use crate::value::{Type, Value};
-use futures::TryStreamExt;
-
-use crate::engine::{Command, Reply, Scope, Take};
+use crate::engine::{Command, MAX_TAKE_BYTES, Reply, Scope, Take};
 use crate::expr::{Context, Expr};
 use crate::job::{Job, JobId, JobRow, Status, Tenure};
+use crate::plan::{Operation, Query};
+use crate::policy::Role;
+use crate::query::{Data, job_filter, row_count};
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::session::interrupt::sleep_until;
 use crate::session::outcome::Unsent;
 use crate::session::{Outcome, Session, Tag, offload_if, unexpected_reply};
+use crate::value::{Type, Value};
+use futures::TryStreamExt;
 use std::time::Duration;
 use tokio::time::Instant;
 
 impl Session {
     pub(super) async fn take(&mut self, run: &Run, take: &dialect::Take) -> Result<Outcome> {
-        self.check_writable("SELECT FOR TAKE")?;
+        self.check_writable("SELECT FOR TAKE", Role::Worker)?;
         let context = &run.context;
         let limit = row_count("LIMIT", Some(&take.limit), context, &[])?.ok_or_else(|| {
             Refusal::new(
@@ -94,7 +93,7 @@ impl Session {
             for job in &taken {
                 self.note_own_change(
                     job.progress.revision,
-                    JobRow { job: job.clone(), status: Status::InFlight },
+                    JobRow::new(job.clone(), Status::InFlight),
                 );
             }
         }
@@ -105,9 +104,7 @@ impl Session {
             };
             taken
                 .into_iter()
-                .map(|job| {
-                    shown.project(&take.projection, &JobRow { job, status: Status::InFlight })
-                })
+                .map(|job| shown.project(&take.projection, &JobRow::new(job, Status::InFlight)))
                 .collect()
         });
         let outcome = self.act(run, outputs, rows.await?, Tag::SELECT).await?.finish().await?;
@@ -126,6 +123,8 @@ impl Session {
         };
         let Query { relation, outputs } = query.clone();
         let query = Query { relation: relation.then(limit), outputs };
+        let (mut taken, mut unsent) =
+            (Vec::new(), Unsent { engine: self.engine.clone(), receipts: Default::default() });
         loop {
             let mut data = Data::new(self.engine.engine.clone());
             data.view = Some(self.engine.engine.view().await?);
@@ -147,43 +146,37 @@ impl Session {
             let scope =
                 Scope { queues: None, ids: Some(found.iter().map(|&(id, _)| id).collect()) };
             let is_all = found.len() < count;
-            let taken = self
-                .await_jobs(
-                    Take { scope, expected: found.into_iter().collect(), ..order.clone() },
-                    Duration::ZERO,
-                )
-                .await?;
-            if !taken.is_empty() || is_all || order.limit == 0 {
+            let limit = order.limit - taken.len();
+            let more =
+                Take { scope, expected: found.into_iter().collect(), limit, ..order.clone() };
+            let more = self.await_jobs(more, Duration::ZERO).await?;
+            unsent.receipts.extend(more.iter().filter_map(Job::receipt));
+            taken.extend(more);
+            // Short of its limit, it was outrun by others or filled a strand, and there may be more.
+            let bytes: usize = taken.iter().map(Job::weight_bytes).sum();
+            if is_all || taken.len() == order.limit || bytes >= MAX_TAKE_BYTES {
+                unsent.receipts.clear();
                 return Ok(taken);
             }
         }
     }
 
-    /// However the wait ends, the engine has the last word: it may have handed jobs over already.
     async fn await_jobs(&mut self, order: Take, wait: Duration) -> Result<Vec<Job>> {
         let until = Instant::now().checked_add(wait).filter(|_| order.wait);
-        let mut reply = self.engine.ask(Command::Take(order));
-        let interruption = tokio::select! {
-            biased;
-            reply = &mut reply => return jobs_of(reply?),
-            () = sleep_until(until) => None,
-            () = self.interrupt.gone() => None,
-            refusal = self.interruption() => Some(refusal),
-        };
-        self.engine.tell(Command::StopWaiting);
-        let jobs = jobs_of(reply.await?)?;
-        interruption.filter(|_| jobs.is_empty()).map_or(Ok(jobs), Err)
+        match self.wait_for(Command::Take(order), until).await? {
+            (Reply::Taken(jobs), Some(interruption)) if jobs.is_empty() => Err(interruption),
+            (Reply::Taken(jobs), _) => Ok(jobs),
+            _ => Err(unexpected_reply()),
+        }
     }
 }
 
-fn jobs_of(reply: Reply) -> Result<Vec<Job>> {
-    match reply {
-        Reply::Taken(jobs) => Ok(jobs),
-        _ => Err(unexpected_reply()),
-    }
-}
-
-fn duration(clause: &str, given: &Expr, least_micros: i128, context: &Context) -> Result<Duration> {
+pub(super) fn duration(
+    clause: &str,
+    given: &Expr,
+    least_micros: i128,
+    context: &Context,
+) -> Result<Duration> {
     let hint = "Give a duration such as '30s', or a number of seconds.";
     let value = given.eval(context, &[])?;
     let span = value.non_null().ok_or_else(|| {

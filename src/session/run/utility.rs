@@ -1,7 +1,8 @@
 //! The statements about the session itself.
 
-use crate::dialect::Statement;
+use crate::dialect::{Channel, Statement};
 use crate::engine::Command;
+use crate::policy::Role;
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::session::{Outcome, Session, Tag};
 use crate::settings::{self, Settings};
@@ -24,7 +25,14 @@ impl Session {
                     "LISTEN jobs covers every queue.",
                 ));
             }
+            Statement::Prepare { name, plan } => {
+                self.prepare(name, plan.clone())?;
+                "PREPARE"
+            }
             Statement::Listen(channel) => {
+                if matches!(channel, Channel::AllJobs | Channel::Queue(_)) {
+                    self.login.require(Role::Worker, "LISTEN for jobs")?;
+                }
                 Arc::make_mut(&mut self.state.channels).insert(channel.clone());
                 "LISTEN"
             }
@@ -62,7 +70,7 @@ impl Session {
             }
             Statement::Close(Some(name)) => self.close_portal(name).map(|_| "CLOSE CURSOR")?,
             Statement::Close(None) => {
-                self.portals.clear();
+                self.portals.retain(|_, _| false);
                 "CLOSE CURSOR ALL"
             }
             Statement::DiscardAll => self.discard_all().await.map(|()| "DISCARD ALL")?,
@@ -116,7 +124,7 @@ impl Session {
             return Err(Refusal::new(SqlState::ACTIVE_TRANSACTION, message, "Send it on its own."));
         }
         self.prepared.retain(|name, _| name.is_empty());
-        self.portals.clear();
+        self.portals.retain(|_, _| false);
         self.state =
             crate::session::State { settings: self.initial.clone(), channels: Arc::default() };
         // It cannot be rolled back, and pushes stop first so that no lost job comes straight back.

@@ -28,6 +28,23 @@ pub fn normalize(json: &str) -> Result<String> {
     Ok(out)
 }
 
+/// Keeps out a document that queries could not read.
+pub fn check_nesting(json: &str) -> Result<()> {
+    let is_opening = |byte: u8| byte == b'[' || byte == b'{';
+    if json.len() <= 2 * MAX_DEPTH
+        || json.bytes().filter(|&byte| is_opening(byte)).count() <= MAX_DEPTH
+    {
+        return Ok(());
+    }
+    let (mut scanner, mut depth) = (Scanner::new(json), 0);
+    while let Some(token) = scanner.token() {
+        depth = depth + usize::from(matches!(token, "[" | "{"))
+            - usize::from(matches!(token, "]" | "}"));
+        check_depth(depth)?;
+    }
+    Ok(())
+}
+
 pub fn check_depth(depth: usize) -> Result<()> {
     if depth <= MAX_DEPTH {
         return Ok(());
@@ -35,6 +52,6 @@ pub fn check_depth(depth: usize) -> Result<()> {
     Err(Refusal::new(
         SqlState::STATEMENT_TOO_COMPLEX,
         format!("JSON is nested more than {MAX_DEPTH} levels deep"),
-        "Take a shallower part of it with ->, or flatten the document.",
+        "Flatten the document, or keep its deep part as a string.",
     ))
 }

@@ -12,6 +12,7 @@ pub use number::{float_digits, parse_numeric};
 use super::{Base, Type, Value, Zone};
 use crate::job::{Interval, Timestamp};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
+use itertools::Itertools;
 use std::fmt;
 
 /// Checks that a client's bytes are text that PostgreSQL would take.
@@ -47,11 +48,18 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value>
         Base::Any
         | Base::Element
         | Base::Record
+        | Base::Row
         | Base::Regclass
         | Base::Regtype
         | Base::Regproc
         | Base::Regnamespace => {
             Err(Refusal::unsupported(format!("input of type {ty}"), "Send text, and cast it."))
+        }
+        Base::Bytea | Base::Inet => Err(no_values(ty)),
+        Base::Int2vector | Base::Oidvector => {
+            let item = ty.vector_array().unwrap_or(ty).element();
+            let items = text.split_ascii_whitespace().map(|text| number::parse_integer(text, item));
+            items.collect::<Result<Vec<_>>>().map(Value::from)
         }
         Base::Json | Base::Jsonb => check_json(text).map(|()| text.into()),
         Base::Bool => parse_bool(text).map(Value::Bool).ok_or_else(|| invalid(text, ty, "true")),
@@ -68,6 +76,13 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value>
     }
 }
 
+pub fn no_values(ty: Type) -> Refusal {
+    Refusal::unsupported(
+        format!("the type {ty}"),
+        "Use text. Encode binary data, as base64 for example.",
+    )
+}
+
 fn invalid(text: &str, ty: Type, example: &str) -> Refusal {
     let is_time = ty.time_rank().is_some() || matches!(ty, Type::INTERVAL | Type::TIME);
     Refusal::new(
@@ -77,13 +92,14 @@ fn invalid(text: &str, ty: Type, example: &str) -> Refusal {
     )
 }
 
-/// Builds nothing, so neither depth nor the size of a number matters.
+/// Builds nothing, so the size of a number does not matter.
 pub fn check_json(text: &str) -> Result<()> {
     serde_json::from_str::<serde::de::IgnoredAny>(text).map(drop).map_err(|cause| {
         let hint = "Give one JSON value, such as '{\"to\": \"a@example.com\"}' or '\"text\"'.";
         Refusal::new(SqlState::INVALID_TEXT, "invalid input syntax for type json", hint)
             .with_detail(format!("The JSON is wrong: {cause}."))
-    })
+    })?;
+    super::json::check_nesting(text)
 }
 
 pub fn parse_bool(text: &str) -> Option<bool> {
@@ -128,6 +144,9 @@ impl fmt::Display for Shown<'_> {
             Value::Text(text) | Value::Named(_, text) => f.write_str(text),
             Value::Time(time) => timestamp::write(*time, self.ty, self.zone, f),
             Value::Interval(interval) => interval::write(*interval, f),
+            Value::Array(items) if self.ty.vector_array().is_some() => {
+                items.iter().map(|value| Shown { value, ..*self }).format(" ").fmt(f)
+            }
             Value::Array(items) => array::write(items, self.ty.element(), self.zone, f),
         }
     }

@@ -22,6 +22,16 @@ impl std::ops::Deref for Client {
     }
 }
 
+fn lines(messages: &[SimpleQueryMessage]) -> String {
+    let line = |message: &SimpleQueryMessage| match message {
+        SimpleQueryMessage::Row(row) => {
+            Some((0..row.len()).map(|column| row.get(column).unwrap_or("NULL")).join("|"))
+        }
+        _ => None,
+    };
+    messages.iter().filter_map(line).join("\n")
+}
+
 impl Client {
     pub async fn connect(url: &str) -> Self {
         let (inner, mut connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
@@ -43,15 +53,9 @@ impl Client {
 
     /// Runs a simple query. Gives its rows a line each, with `|` between the values.
     pub async fn run(&self, sql: &str) -> String {
-        let messages =
-            soon(self.simple_query(sql)).await.unwrap_or_else(|error| panic!("{sql}: {error:?}"));
-        let line = |message: &SimpleQueryMessage| match message {
-            SimpleQueryMessage::Row(row) => {
-                Some((0..row.len()).map(|column| row.get(column).unwrap_or("NULL")).join("|"))
-            }
-            _ => None,
-        };
-        messages.iter().filter_map(line).join("\n")
+        lines(
+            &soon(self.simple_query(sql)).await.unwrap_or_else(|error| panic!("{sql}: {error:?}")),
+        )
     }
 
     /// Enqueues jobs of type `t` in the default queue.
@@ -76,6 +80,26 @@ impl Client {
 
     pub async fn sqlstate(&self, sql: &str) -> String {
         self.refusal(sql).await.code().code().into()
+    }
+
+    /// Sends a statement that has to wait, and returns once the server shows that it is running.
+    pub async fn start<'a>(
+        &'a self,
+        sql: &'a str,
+        watcher: &Self,
+    ) -> impl Future<Output = String> + use<'a> {
+        let pid = self.run("SELECT pg_backend_pid()").await;
+        let mut outcome = Box::pin(async move {
+            match soon(self.simple_query(sql)).await {
+                Ok(messages) => lines(&messages),
+                Err(error) => error.code().map_or("closed", |state| state.code()).into(),
+            }
+        });
+        let state = format!("SELECT state FROM pg_stat_activity WHERE pid = {pid}");
+        tokio::select! {
+            early = &mut outcome => panic!("{sql} did not wait, and gave {early:?}"),
+            () = watcher.eventually(&state, "active") => outcome,
+        }
     }
 
     /// Waits for something that no reply announces.

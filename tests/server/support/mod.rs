@@ -8,7 +8,7 @@ mod server;
 pub use client::Client;
 pub use postgres::Postgres;
 pub use raw::Raw;
-pub use server::{Server, jobwire, signal};
+pub use server::{Server, jobwire, psql, signal};
 
 use std::time::Duration;
 

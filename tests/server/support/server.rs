@@ -4,6 +4,7 @@ use super::{Client, Raw};
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
 use tempfile::TempDir;
 
 pub struct Server {
@@ -11,7 +12,10 @@ pub struct Server {
     pub port: u16,
     directory: TempDir,
     flags: Vec<String>,
+    log: Log,
 }
+
+type Log = Arc<Mutex<String>>;
 
 /// The binary, untouched by the developer's own `JOBWIRE_*` variables.
 pub fn jobwire() -> Command {
@@ -27,16 +31,17 @@ pub fn signal(process: &Child, name: &str) {
     assert!(status.unwrap().success());
 }
 
-fn launch(directory: &Path, flags: &[String]) -> (Child, u16) {
-    let mut command = jobwire();
+fn launch(mut command: Command, directory: &Path, flags: &[String], log: &Log) -> (Child, u16) {
     command.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(directory).args(flags);
     let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
-    let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let port = log
-        .by_ref()
-        .inspect(|line| eprintln!("{line}"))
-        .find_map(|line| line.split_once(" -p ")?.1.parse().ok());
-    std::thread::spawn(move || log.for_each(|line| eprintln!("{line}")));
+    let log = log.clone();
+    let lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut lines = lines.inspect(move |line| {
+        eprintln!("{line}");
+        log.lock().unwrap().extend([line, "\n"]);
+    });
+    let port = lines.find_map(|line| line.split_once(" -p ")?.1.parse().ok());
+    std::thread::spawn(move || lines.for_each(drop));
     (process, port.expect("the server did not start"))
 }
 
@@ -46,10 +51,54 @@ impl Server {
     }
 
     pub fn start_with(flags: &[&str]) -> Self {
-        let (directory, flags) =
-            (TempDir::new().unwrap(), flags.iter().map(|&flag| flag.into()).collect::<Vec<_>>());
-        let (process, port) = launch(directory.path(), &flags);
-        Self { process, port, directory, flags }
+        Self::start_from(jobwire(), flags)
+    }
+
+    /// With the admin `jobwire`, whose password is `secret`.
+    pub fn start_with_admin(flags: &[&str]) -> Self {
+        let mut command = jobwire();
+        command.env("JOBWIRE_PASSWORD", "secret");
+        Self::start_from(command, flags)
+    }
+
+    fn start_from(command: Command, flags: &[&str]) -> Self {
+        let (directory, log) = (TempDir::new().unwrap(), Log::default());
+        let flags: Vec<_> = flags.iter().map(|&flag| flag.into()).collect();
+        let (process, port) = launch(command, directory.path(), &flags, &log);
+        Self { process, port, directory, flags, log }
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    pub async fn logs(&self, text: &str) {
+        super::soon(async {
+            while !self.log().contains(text) {
+                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            }
+        })
+        .await;
+    }
+
+    /// `field` is `VmRSS` for now, or `VmHWM` for the peak.
+    pub fn memory_bytes(&self, field: &str) -> usize {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10
+    }
+
+    pub fn signal(&self, name: &str) {
+        signal(&self.process, name);
+    }
+
+    pub fn url_as(&self, user: &str, password: &str) -> String {
+        format!("postgres://{user}:{password}@127.0.0.1:{}/any", self.port)
+    }
+
+    pub async fn connect_as(&self, user: &str, password: &str) -> Client {
+        Client::connect(&self.url_as(user, password)).await
     }
 
     pub fn data_dir(&self) -> &Path {
@@ -69,12 +118,13 @@ impl Server {
     }
 
     pub fn stop(&mut self, signal_name: &str) -> ExitStatus {
-        signal(&self.process, signal_name);
+        self.signal(signal_name);
         self.process.wait().unwrap()
     }
 
     pub fn start_again(&mut self) {
-        (self.process, self.port) = launch(self.directory.path(), &self.flags);
+        (self.process, self.port) =
+            launch(jobwire(), self.directory.path(), &self.flags, &self.log);
     }
 
     pub fn crash_and_restart(&mut self) {
@@ -84,21 +134,27 @@ impl Server {
 
     /// What psql prints for a script, errors included.
     pub fn psql(&self, flags: &[&str], script: &str) -> String {
-        let (mut output, writer) = std::io::pipe().unwrap();
-        let mut psql = Command::new("psql")
-            .args(["-X", &self.url()])
-            .args(flags)
-            .env("LC_ALL", "C.UTF-8")
-            .stdin(Stdio::piped())
-            .stdout(writer.try_clone().unwrap())
-            .stderr(writer)
-            .spawn()
-            .expect("the tests need psql on the PATH");
-        psql.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
-        let printed = std::io::read_to_string(&mut output).unwrap();
-        psql.wait().unwrap();
-        printed
+        psql(&self.url(), flags, script)
     }
+}
+
+pub fn psql(url: &str, flags: &[&str], script: &str) -> String {
+    let (mut output, writer) = std::io::pipe().unwrap();
+    // Without a terminal of its own, psql reads a new password from the script.
+    let mut psql = Command::new("setsid")
+        .args(["--wait", "psql", "-X", "-w", url])
+        .args(flags)
+        .env("LC_ALL", "C.UTF-8")
+        .stdin(Stdio::piped())
+        .stdout(writer.try_clone().unwrap())
+        .stderr(writer)
+        .spawn()
+        .expect("the tests need setsid and psql on the PATH");
+    // It may have been refused, and have gone already.
+    let _ = psql.stdin.take().unwrap().write_all(script.as_bytes());
+    let printed = std::io::read_to_string(&mut output).unwrap();
+    psql.wait().unwrap();
+    printed
 }
 
 impl Drop for Server {

@@ -5,10 +5,10 @@ use crate::catalog;
 use crate::dialect::bind::scope::{Named, Origin, Range};
 use crate::dialect::bind::{Binder, names};
 use crate::expr::functions::{self, Action, Body, Function};
-use crate::expr::{Expr, Kind};
+use crate::expr::{Expr, Kind, Slot};
 use crate::plan::Purpose;
 use crate::refusal::{Refusal, Result, SqlState, did_you_mean};
-use crate::value::{Type, Value};
+use crate::value::{Base, Type, Value};
 use itertools::Itertools;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 use std::cmp::Ordering;
@@ -19,8 +19,29 @@ static BY_NAME: LazyLock<HashMap<&str, Vec<&Function>>> = LazyLock::new(|| {
     functions::all().chain(catalog::functions()).into_group_map_by(|function| function.name)
 });
 
+/// The array functions that do not care where an array counts from, and so can take a vector.
+const IGNORING_BOUNDS: &[&str] = &[
+    "unnest",
+    "_pg_expandarray",
+    "array_length",
+    "cardinality",
+    "array_to_string",
+    "@>",
+    "<@",
+    "&&",
+];
+
 pub fn named(name: &str) -> impl Iterator<Item = &'static Function> + use<> {
     BY_NAME.get(name).into_iter().flatten().copied()
+}
+
+/// The columns of a set-returning call, if they have names of their own.
+pub fn fields_of(call: &Expr) -> Vec<(&'static str, Type)> {
+    let Kind::Call(Function { body: Body::Set { columns, .. }, .. }) = call.kind else {
+        return Vec::new();
+    };
+    let concrete = |ty: Type| if ty.base == Base::Element { call.args[0].ty.element() } else { ty };
+    columns.iter().map(|&(name, ty)| (name, concrete(ty))).collect()
 }
 
 fn listed(call: &ast::Function) -> &[FunctionArg] {
@@ -54,6 +75,11 @@ impl Binder {
             && call.filter.is_none()
             && call.within_group.is_empty()
             && !matches!(&call.args, FunctionArguments::List(list) if !list.clauses.is_empty() || list.duplicate_treatment.is_some());
+        // It is held only as text, so nothing but array_agg may compute with it.
+        let is_row = |call: &ast::Function| names::unqualified(&call.name) == "row";
+        let gathers_rows = name == "array_agg"
+            && matches!(listed(call), [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Function(inner)))] if is_row(inner));
+        self.allows_row |= may_act && (is_row(call) || gathers_rows);
         match (body, &call.args) {
             (_, FunctionArguments::Subquery(query)) if name == "array" => {
                 self.subquery(query, Purpose::Array)
@@ -86,9 +112,17 @@ impl Binder {
             "least" => Kind::Extreme(Ordering::Less),
             "nullif" => Kind::Case,
             "grouping" => Kind::Grouping,
+            "row" if std::mem::take(&mut self.allows_row) => {
+                let fields = self
+                    .exprs(positional(call)?)?
+                    .into_iter()
+                    .map(|field| self.typed(field).map(|field| self.as_printed(field)));
+                let fields = fields.collect::<Result<_>>()?;
+                return self.call("row_of", fields).map(Some);
+            }
             "row" => {
                 return Err(Refusal::unsupported(
-                    "ROW(...)",
+                    "ROW(...) inside an expression",
                     "Select the fields, or use jsonb_build_object.",
                 ));
             }
@@ -175,31 +209,46 @@ impl Binder {
         Ok(arguments.into_iter().map(|given| given.unwrap_or_else(|| skipped.clone())).collect())
     }
 
-    /// A set-returning function is moved out of the expression, which reads its result from a slot.
+    /// A set-returning function is moved out of the expression, which reads its result from slots.
     pub(in crate::dialect::bind) fn call(
         &mut self,
         name: &str,
         arguments: Vec<Expr>,
     ) -> Result<Expr> {
         let call = self.bare_call(name, arguments)?;
-        if !matches!(call.kind, Kind::Call(Function { body: Body::Set { .. }, .. })) {
+        let Kind::Call(Function { body: Body::Set { .. }, .. }) = call.kind else {
             return Ok(call);
-        }
-        let (slot, ty, level) = (self.slot()?, call.ty, self.level());
+        };
+        let level = self.level();
         if !level.allows_sets
-            || ty == Type::RECORD
-            || call.slots().any(|read| level.sets.iter().any(|(slots, _)| slots[0] == read))
+            || call.slots().any(|read| level.sets.iter().any(|(slots, _)| slots.contains(&read)))
         {
             return Err(Refusal::unsupported(
                 format!("the set-returning function {name} in this place"),
                 "Move it to FROM.",
             ));
         }
-        if let Some((slots, _)) = level.sets.iter().find(|(_, known)| *known == call) {
+        let (ty, fields) = (call.ty, fields_of(&call));
+        let slots = match level.sets.iter().find(|(_, known)| *known == call) {
+            Some((slots, _)) => slots.clone(),
+            None => {
+                let slots =
+                    (0..fields.len().max(1)).map(|_| self.slot()).collect::<Result<Vec<_>>>()?;
+                self.level().sets.push((slots.clone(), call));
+                slots
+            }
+        };
+        if ty != Type::RECORD {
             return Ok(Expr::column(slots[0], ty));
         }
-        level.sets.push((vec![slot], call));
-        Ok(Expr::column(slot, ty))
+        let named = |((name, ty), slot): ((&str, Type), Slot)| Named {
+            name: name.into(),
+            origin: Origin::Value(Expr::column(slot, ty)),
+        };
+        let columns = fields.into_iter().zip(slots).map(named).collect_vec();
+        let record = self.record_of(&columns)?;
+        self.records.push((record.clone(), columns));
+        Ok(record)
     }
 
     pub(in crate::dialect::bind) fn bare_call(
@@ -207,6 +256,11 @@ impl Binder {
         name: &str,
         arguments: Vec<Expr>,
     ) -> Result<Expr> {
+        let arguments = if IGNORING_BOUNDS.contains(&name) {
+            arguments.into_iter().map(|argument| self.as_array(argument)).collect::<Result<_>>()?
+        } else {
+            arguments
+        };
         let types: Vec<_> = arguments.iter().map(|argument| argument.ty).collect();
         let signature = || match &types[..] {
             [left, right] if !name.starts_with(char::is_alphabetic) => {
@@ -241,11 +295,7 @@ impl Binder {
         if let (true, [only]) = (range.is_value, &range.columns[..]) {
             return self.read(only);
         }
-        let mut fields = Vec::new();
-        for column in &range.columns {
-            fields.extend([Expr::constant(column.name.as_str(), Type::TEXT), self.read(column)?]);
-        }
-        let row = self.call("row_to_record", fields)?;
+        let row = self.record_of(&range.columns)?;
         if !range.is_optional {
             return Ok(row);
         }
@@ -260,6 +310,14 @@ impl Binder {
             Type::RECORD,
             [is_missing, Expr::constant(Value::Null, Type::RECORD), row],
         ))
+    }
+
+    fn record_of(&mut self, columns: &[Named]) -> Result<Expr> {
+        let mut fields = Vec::new();
+        for column in columns {
+            fields.extend([Expr::constant(column.name.as_str(), Type::TEXT), self.read(column)?]);
+        }
+        self.call("row_to_record", fields)
     }
 
     fn mark_error_texts(&mut self, function: &Function, arguments: &[Expr]) {

@@ -51,7 +51,10 @@ impl Binder {
                 let key = self.convert(expr, key, Coercion::Explicit)?;
                 self.call(to.base.entry().name, vec![key])
             }
-            _ if to.element().is_named_oid() => self.convert_each(expr, to),
+            _ if to.element().is_named_oid() => {
+                let array = self.as_array(expr)?;
+                self.convert_each(array, to)
+            }
             _ if from == Type::JSONB && to != Type::JSONB && (to.is_string() || to.is_json()) => {
                 Ok(Expr::new(Kind::Cast, to, [self.as_printed(expr)]))
             }
@@ -82,6 +85,14 @@ impl Binder {
             self.convert(expr, Type::TEXT, Coercion::Implicit)
         } else {
             Ok(expr)
+        }
+    }
+
+    /// A vector of the catalog as an array that counts from 1, and anything else as it is.
+    pub(super) fn as_array(&mut self, expr: Expr) -> Result<Expr> {
+        match expr.ty.vector_array() {
+            Some(array) => self.convert(expr, array, Coercion::Implicit),
+            None => Ok(expr),
         }
     }
 
@@ -163,6 +174,14 @@ impl Binder {
                 let cut = self.call("left", vec![value, int(length as i64)])?;
                 self.convert(cut, to, Coercion::Explicit)
             }
+            DataType::Char(size) | DataType::Character(size) => {
+                let length = match size {
+                    Some(ast::CharacterLength::IntegerLength { length, .. }) => length as i64,
+                    _ => 1,
+                };
+                let padded = self.call("rpad", vec![value, int(length)])?;
+                self.convert(padded, to, Coercion::Explicit)
+            }
             _ => Ok(value),
         }
     }
@@ -172,18 +191,18 @@ pub fn type_name(data_type: &DataType) -> Result<Type> {
     use ast::ArrayElemTypeDef::{Qualified, SquareBracket};
     let name = match data_type {
         DataType::Array(SquareBracket(element, _) | Qualified(element, _))
-            if !element.to_string().contains('(') =>
+            if !element.to_string().contains('(')
+                && !matches!(**element, DataType::Char(_) | DataType::Character(_)) =>
         {
             return Ok(type_name(element)?.array());
         }
         DataType::Custom(name, modifiers) if modifiers.is_empty() => names::unqualified(name),
         DataType::Numeric(_) | DataType::Decimal(_) | DataType::Dec(_) => return Ok(Type::NUMERIC),
         DataType::Varchar(_) | DataType::CharacterVarying(_) => return Ok(Type::VARCHAR),
-        // It would have to be padded or cut to one character.
-        DataType::Char(_) | DataType::Character(_) => "char(n)".into(),
+        DataType::Char(_) | DataType::Character(_) => return Ok(Type::BPCHAR),
         other => other.to_string().to_lowercase(),
     };
-    Type::from_name(&name).filter(|ty| ![Type::ANY, Type::ELEMENT, Type::RECORD].contains(ty)).ok_or_else(|| {
+    Type::from_name(&name).filter(|ty| ![Type::ANY, Type::ELEMENT, Type::RECORD, Type::BYTEA, Type::INET].contains(ty)).ok_or_else(|| {
         let hint = "The types of jobs are text, integer, bigint, float8, jsonb, timestamptz and interval.";
         let is_in_postgres = ["inet", "cidr", "money", "xml", "jsonpath", "timetz", "point"].contains(&name.as_str());
         match data_type {

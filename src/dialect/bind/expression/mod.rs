@@ -9,6 +9,7 @@ mod special;
 mod subquery;
 mod window;
 
+pub use call::fields_of;
 pub use convert::type_name;
 pub use operator::comparison_type;
 pub use special::trim_function;

@@ -178,7 +178,7 @@ impl Binder {
                 return Ok(not_if(is_all, self.in_subquery(left, query)?));
             }
             (ast::Expr::Subquery(query), ..) => self.subquery(query, Purpose::Array)?,
-            _ => self.expr(right)?,
+            _ => self.expr(right).and_then(|array| self.as_array(array))?,
         };
         if !array.ty.is_array && array.ty != Type::UNKNOWN {
             return Err(Refusal::new(

@@ -1,7 +1,7 @@
 //! The forms that SQL spells with keywords, each rewritten as a plain operation or call.
 
 use super::{boolean, not_if, unsupported};
-use crate::dialect::bind::{Binder, names};
+use crate::dialect::bind::{Binder, names, scope};
 use crate::expr::{Expr, Kind};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::value::{Coercion, Type, Value};
@@ -202,6 +202,19 @@ impl Binder {
                 self.convert(index, Type::INT4, Coercion::Assignment)
             };
             value = match step {
+                AccessExpr::Subscript(Subscript::Index { index: given })
+                    if let Some(array) = value.ty.vector_array() =>
+                {
+                    let from_zero = index(Some(given), 0)?;
+                    let place = self.operate(from_zero, "+", Expr::constant(1, Type::INT4))?;
+                    Expr::new(Kind::Subscript, array.element(), [self.as_array(value)?, place])
+                }
+                AccessExpr::Dot(Sql::Identifier(name)) => {
+                    let record = self.records.iter().find(|(record, _)| *record == value);
+                    let (_, fields) = record.ok_or_else(|| unsupported(whole))?;
+                    let field = scope::find(fields, &names::fold(name))?;
+                    self.read(&field.ok_or_else(|| unsupported(whole))?)?
+                }
                 AccessExpr::Subscript(Subscript::Index { index: key })
                     if value.ty == Type::JSONB =>
                 {

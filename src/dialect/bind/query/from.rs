@@ -1,13 +1,13 @@
 //! FROM: tables, subqueries, functions and the joins between them.
 
-use crate::dialect::bind::expression::boolean;
+use crate::dialect::bind::expression::{boolean, fields_of};
 use crate::dialect::bind::scope::{self, Named, Origin, Scope};
 use crate::dialect::bind::{Binder, names};
 use crate::expr::functions::{Body, Function};
 use crate::expr::{Expr, Kind};
 use crate::plan::{Operation, Relation};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
-use crate::value::{Base, Type};
+use crate::value::Type;
 use itertools::Itertools;
 use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, JoinConstraint, JoinOperator, TableFactor,
@@ -243,16 +243,8 @@ impl Binder {
                 .filter(|_| given.len() == 1)
                 .map_or(name.into(), |alias| names::fold(&alias.name));
             let slots = match call.kind {
-                Kind::Call(Function {
-                    body: Body::Set { columns: fields @ [_, ..], .. }, ..
-                }) => {
-                    let concrete = |ty: Type| {
-                        if ty.base == Base::Element { call.args[0].ty.element() } else { ty }
-                    };
-                    fields
-                        .iter()
-                        .map(|&(name, ty)| add(self, name, concrete(ty)))
-                        .collect::<Result<_>>()?
+                _ if let fields @ [_, ..] = &fields_of(&call)[..] => {
+                    fields.iter().map(|&(name, ty)| add(self, name, ty)).collect::<Result<_>>()?
                 }
                 Kind::Call(Function {
                     body: Body::Set { .. } | Body::Strict(_) | Body::Typed(_),

@@ -198,6 +198,8 @@ impl Binder {
             let mut expr = self.typed(expr)?;
             if expr.slot().is_none_or(|slot| !own.contains(&slot)) {
                 let column = Expr::column(self.slot()?, expr.ty);
+                let record = self.records.iter().find(|(record, _)| *record == expr);
+                self.records.extend(record.map(|(_, fields)| (column.clone(), fields.clone())));
                 computed.extend(
                     column.slot().map(|slot| (slot, std::mem::replace(&mut expr, column.clone()))),
                 );

@@ -81,6 +81,14 @@ impl Binder {
         Ok(outputs)
     }
 
+    fn origin(&self, expr: &Expr) -> Option<(u32, i16)> {
+        let slot = expr.slot()?;
+        self.layout.scans.iter().find_map(|scan| {
+            let (column, _) = scan.columns.iter().find(|&&(_, own)| own == slot)?;
+            Some((scan.source.oid(), *column as i16 + 1))
+        })
+    }
+
     /// Makes these the statement's result, and gives the values to send.
     pub(in crate::dialect::bind) fn show(&mut self, outputs: Vec<Output>) -> Result<Vec<Expr>> {
         let (mut columns, mut values) = (Vec::new(), Vec::new());
@@ -92,7 +100,7 @@ impl Binder {
                 ));
             }
             let expr = self.typed(expr)?;
-            columns.push(OutputColumn { name, ty: expr.ty });
+            columns.push(OutputColumn { name, ty: expr.ty, origin: self.origin(&expr) });
             values.push(self.as_printed(expr));
         }
         self.columns = Some(columns);

@@ -3,6 +3,7 @@
 //! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` run more histories, or others.
 
 mod reference;
+mod steps;
 
 use super::*;
 use crate::job::Backoff;
@@ -11,106 +12,8 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use reference::{Flight, KEEP_SECONDS, MAX_ATTEMPTS, Reference, SWEEP_SLACK_SECONDS};
-use std::collections::{BTreeMap, BTreeSet};
-
-const CLIENTS: usize = 3;
-
-#[derive(Clone, Debug)]
-struct Wish {
-    queues: Vec<u8>,
-    count: u32,
-    lease: Option<i64>,
-}
-
-#[derive(Clone, Debug)]
-enum Step {
-    Enqueue {
-        queue: u8,
-        priority: i32,
-        delay: i64,
-        timeout: Option<i64>,
-        is_large: bool,
-    },
-    Take {
-        client: usize,
-        wish: Wish,
-        wait: bool,
-    },
-    Listen {
-        client: usize,
-        wish: Wish,
-    },
-    /// Uses any receipt that was ever given, so most are stale.
-    Settle {
-        receipt: Index,
-        verb: u8,
-        delay: i64,
-    },
-    SetStatus {
-        job: Index,
-        status: Status,
-    },
-    Move {
-        job: Index,
-        queue: u8,
-        priority: i32,
-    },
-    Delete {
-        job: Index,
-    },
-    Disconnect {
-        client: usize,
-    },
-    Pass {
-        seconds: i64,
-    },
-    Seal,
-    Restart,
-}
-
-fn step() -> impl Strategy<Value = Step> {
-    let limit = || proptest::option::of(1..12_i64);
-    let wish = || {
-        (vec(0..3_u8, 0..3), 0..4_u32, limit()).prop_map(|(queues, count, lease)| Wish {
-            queues,
-            count,
-            lease,
-        })
-    };
-    let status = proptest::sample::select(&[Status::Ready, Status::Dead, Status::Cancelled][..]);
-    prop_oneof![
-        8 => (0..3_u8, -1..2, -3..6_i64, limit(), any::<bool>())
-            .prop_map(|(queue, priority, delay, timeout, is_large)| Step::Enqueue { queue, priority, delay, timeout, is_large }),
-        5 => (0..CLIENTS, wish(), any::<bool>()).prop_map(|(client, wish, wait)| Step::Take { client, wish, wait }),
-        2 => (0..CLIENTS, wish()).prop_map(|(client, wish)| Step::Listen { client, wish }),
-        10 => (any::<Index>(), 0..5_u8, 0..3_i64).prop_map(|(receipt, verb, delay)| Step::Settle { receipt, verb, delay }),
-        2 => (any::<Index>(), status).prop_map(|(job, status)| Step::SetStatus { job, status }),
-        2 => (any::<Index>(), 0..3_u8, -1..2).prop_map(|(job, queue, priority)| Step::Move { job, queue, priority }),
-        1 => any::<Index>().prop_map(|job| Step::Delete { job }),
-        2 => (0..CLIENTS).prop_map(|client| Step::Disconnect { client }),
-        5 => (1..9_i64).prop_map(|seconds| Step::Pass { seconds }),
-        4 => Just(Step::Seal),
-        1 => Just(Step::Restart),
-    ]
-}
-
-fn queue_name(queue: u8) -> QueueName {
-    queue.to_string().as_str().into()
-}
-
-fn time(seconds: i64) -> Timestamp {
-    Timestamp(seconds * 1_000_000)
-}
-
-impl Wish {
-    fn queue_names(&self) -> BTreeSet<QueueName> {
-        self.queues.iter().copied().map(queue_name).collect()
-    }
-
-    fn tenure(&self) -> Tenure {
-        self.lease.map_or(Tenure::Held, |length| Tenure::Leased(seconds(length as u64)))
-    }
-}
+use std::collections::BTreeMap;
+use steps::{CLIENTS, Step, Wish, queue_name, step, time};
 
 struct History {
     rig: Rig,
@@ -138,15 +41,26 @@ impl History {
     fn run(&mut self, step: Step) {
         let now = self.reference.now;
         match step {
-            Step::Enqueue { queue, priority, delay, timeout, is_large } => {
+            Step::Enqueue { queue, priority, delay, timeout, is_large, strand, key } => {
                 let job = self.rig.new_job(|spec| {
                     (spec.queue, spec.priority, spec.max_attempts) =
                         (queue_name(queue), priority, MAX_ATTEMPTS);
                     spec.backoff =
                         Backoff { base: interval(2), exponent: 1.0, jitter: interval(0) };
                     spec.timeout = timeout.map(interval);
+                    spec.strand = strand.map(|strand| strand.to_string().into());
+                    spec.unique_key = key.map(|(key, _)| key.to_string().into());
+                    spec.unique_while = key.map_or(spec.unique_while, |(_, rule)| rule);
                     spec.payload = Blob::Inline("1".repeat(if is_large { 2000 } else { 1 }).into());
                 });
+                if key.is_some_and(|(key, _)| {
+                    self.reference.jobs.values().any(|job| job.holds_key(queue, key))
+                }) {
+                    return assert_eq!(
+                        self.rig.commit(vec![Write::Insert(job)]),
+                        Reply::Conflict(Conflict::KeyTaken)
+                    );
+                }
                 let id = self.rig.insert(NewJob { run_at: time(now + delay), ..job });
                 assert!(self.ids.last() < Some(&id), "ids must rise");
                 self.ids.push(id);
@@ -157,6 +71,8 @@ impl History {
                         priority,
                         run_at: now + delay,
                         timeout,
+                        strand,
+                        key,
                         ..Default::default()
                     },
                 );
@@ -178,20 +94,20 @@ impl History {
             Step::SetStatus { job, status } if let Some(id) = self.pick(job) => {
                 self.set_status(id, status)
             }
-            Step::Move { job, queue, priority } if let Some(id) = self.pick(job) => {
+            Step::Move { job, queue, priority, strand } if let Some(id) = self.pick(job) => {
                 let spec = Spec {
                     queue: queue_name(queue),
                     priority,
+                    strand: strand.map(|strand| strand.to_string().into()),
                     ..Spec::clone(&self.rig.row(id).unwrap().job.spec)
                 };
                 self.rig.commit(vec![Write::Edit(
                     id,
                     Edit { spec: Some(Arc::new(spec)), ..Edit::default() },
                 )]);
-                self.reference
-                    .jobs
-                    .entry(id)
-                    .and_modify(|job| (job.queue, job.priority) = (queue, priority));
+                self.reference.jobs.entry(id).and_modify(|job| {
+                    (job.queue, job.priority, job.strand) = (queue, priority, strand)
+                });
             }
             Step::Delete { job } if let Some(id) = self.pick(job) => {
                 self.rig.commit(vec![Write::Delete(id)]);
@@ -209,6 +125,16 @@ impl History {
                 self.rig.pass(seconds(count as u64));
                 self.reference.pass(count);
             }
+            Step::SetQueue { queue, settings } => {
+                self.reference.queues.remove(&queue);
+                self.reference.queues.extend(settings.map(|settings| (queue, settings)));
+                self.change_limits(steps::write_settings(queue, settings));
+            }
+            Step::SetRule { strand, limits } => {
+                self.reference.rules.remove(&strand);
+                self.reference.rules.extend(limits.map(|limits| (strand, limits)));
+                self.change_limits(steps::write_rule(strand, limits));
+            }
             Step::Seal => drop(self.rig.seal()),
             Step::Restart => {
                 self.rig.restart();
@@ -218,6 +144,13 @@ impl History {
             }
             _ => {}
         }
+    }
+
+    /// Takes that no longer count are forgotten at the next tick, which the driver runs at once.
+    fn change_limits(&mut self, write: Write) {
+        self.rig.commit(vec![write]);
+        self.rig.pass(Duration::ZERO);
+        self.reference.pass(0);
     }
 
     fn pick(&self, index: Index) -> Option<JobId> {
@@ -260,6 +193,11 @@ impl History {
                 job.attempts += 1;
                 (job.finish(Status::Dead, now), Settlement::Bury { error: None })
             }
+            4 => {
+                job.stage += 1;
+                let how = Settlement::Yield { checkpoint: None, delay: seconds(delay as u64) };
+                (job.wait_until(now + delay, false), how)
+            }
             _ => {
                 job.flight = job.flight.map(|flight| Flight { touched_at: now, ..flight });
                 ((), Settlement::Touch { checkpoint: (delay > 0).then(|| "1".into()) })
@@ -286,10 +224,8 @@ impl History {
 
     /// The engine chooses the worker. What that worker gets must be its most urgent jobs.
     fn note_delivered(&mut self, client: ClientId, wish: &Wish, jobs: &[Job], is_pushed: bool) {
-        let mut expected = self.reference.ready(&wish.queues);
-        expected.truncate(if is_pushed { 1 } else { wish.count as usize });
-        assert_eq!(jobs.iter().map(|job| job.id).collect::<Vec<_>>(), expected);
         for job in jobs {
+            assert!(self.reference.is_next(job.id, &wish.queues), "job {} was not next", job.id);
             let receipt = job.receipt().unwrap();
             assert!(
                 self.receipts.iter().all(|old| old.stamp != receipt.stamp),
@@ -304,11 +240,13 @@ impl History {
                 lease: wish.lease,
                 touched_at: self.reference.now,
             };
-            self.reference
-                .jobs
-                .entry(job.id)
-                .and_modify(|job| (job.flight, job.late_receipt) = (Some(flight), None));
+            self.reference.take(job.id, flight);
         }
+        let wanted = if is_pushed { 1 } else { wish.count as usize };
+        assert!(
+            jobs.len() == wanted
+                || (jobs.len() < wanted && self.reference.available(&wish.queues).is_empty())
+        );
     }
 
     fn check(&mut self) {
@@ -323,7 +261,7 @@ impl History {
                     let wish = self.waiting.remove(&client).unwrap();
                     self.note_delivered(client, &wish, &jobs, false);
                 }
-                Event::Revoked(..) => panic!("nobody asked for revocations"),
+                _ => panic!("nobody asked for this"),
             }
         }
         let free = self
@@ -332,7 +270,7 @@ impl History {
             .filter(|(client, wish)| self.reference.pushed_to(**client) < wish.count);
         for (client, wish) in free.chain(&self.waiting) {
             assert_eq!(
-                self.reference.ready(&wish.queues),
+                self.reference.available(&wish.queues),
                 [],
                 "{client:?} is idle beside a ready job"
             );
@@ -359,15 +297,19 @@ impl History {
                     job.losses,
                     time(job.run_at),
                     job.flight.map(|flight| flight.receipt),
+                    job.stage,
+                    self.reference.blocker(job).filter(|_| job.status(now) == Status::Ready),
                 )
             });
-            let found = row.map(|JobRow { job, status }| {
+            let found = row.map(|JobRow { job, status, blocked_by }| {
                 (
                     status,
                     job.progress.attempts,
                     job.progress.losses,
                     job.progress.run_at,
                     job.receipt(),
+                    job.progress.stage,
+                    blocked_by,
                 )
             });
             assert_eq!(found, expected, "job {id}");

@@ -1,6 +1,6 @@
 //! The contract in its plainest form: a list of jobs, searched from end to end. Times are seconds.
 
-use crate::job::{ClientId, JobId, Receipt, Status};
+use crate::job::{Blocker, ClientId, JobId, Receipt, Status, UniqueWhile};
 use std::collections::BTreeMap;
 
 pub const MAX_ATTEMPTS: u32 = 3;
@@ -12,6 +12,9 @@ pub const SWEEP_SLACK_SECONDS: i64 = 1;
 pub struct Job {
     pub queue: u8,
     pub priority: i32,
+    pub strand: Option<u8>,
+    pub key: Option<(u8, UniqueWhile)>,
+    pub stage: u32,
     pub run_at: i64,
     pub timeout: Option<i64>,
     pub attempts: u32,
@@ -20,6 +23,27 @@ pub struct Job {
     pub flight: Option<Flight>,
     pub late_receipt: Option<Receipt>,
     pub finished: Option<(Status, i64)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub max_in_flight: Option<u32>,
+    /// Takes, and their period.
+    pub rate: Option<(u32, i64)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    pub limits: Limits,
+    pub is_paused: bool,
+    pub paused_until: Option<i64>,
+    pub is_fair: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Subject {
+    Queue(u8),
+    Strand(u8),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +65,20 @@ impl Job {
             None if self.is_retrying => Status::Retrying,
             None => Status::Scheduled,
         }
+    }
+
+    fn subjects(&self) -> impl Iterator<Item = Subject> + use<> {
+        [Subject::Queue(self.queue)].into_iter().chain(self.strand.map(Subject::Strand))
+    }
+
+    pub fn holds_key(&self, queue: u8, key: u8) -> bool {
+        self.queue == queue
+            && match self.key {
+                Some((own, _)) if own != key => false,
+                Some((_, UniqueWhile::Queued)) => self.finished.is_none() && self.flight.is_none(),
+                Some((_, UniqueWhile::Active)) => self.finished.is_none(),
+                other => other.is_some(),
+            }
     }
 
     pub fn finish(&mut self, status: Status, now: i64) {
@@ -77,20 +115,81 @@ impl Job {
 pub struct Reference {
     pub now: i64,
     pub jobs: BTreeMap<JobId, Job>,
+    pub queues: BTreeMap<u8, Settings>,
+    /// The rule for one strand comes before that for all, which is under `None`.
+    pub rules: BTreeMap<Option<u8>, Limits>,
+    /// Those that count against a rate.
+    takes: Vec<(Subject, i64)>,
 }
 
 impl Reference {
-    /// The ready jobs of these queues, most urgent first. No queues means all.
-    pub fn ready(&self, queues: &[u8]) -> Vec<JobId> {
+    fn limits(&self, subject: Subject) -> Limits {
+        let found = match subject {
+            Subject::Queue(queue) => self.queues.get(&queue).map(|settings| &settings.limits),
+            Subject::Strand(strand) => self.rules.get(&Some(strand)).or(self.rules.get(&None)),
+        };
+        found.copied().unwrap_or_default()
+    }
+
+    pub fn blocker(&self, job: &Job) -> Option<Blocker> {
+        let settings = self.queues.get(&job.queue).copied().unwrap_or_default();
+        if settings.is_paused || settings.paused_until > Some(self.now) {
+            return Some(Blocker::Paused);
+        }
+        job.subjects().zip([Blocker::QueueLimit, Blocker::StrandLimit]).find_map(
+            |(subject, full)| {
+                let Limits { max_in_flight, rate } = self.limits(subject);
+                let flying =
+                    |job: &&Job| job.flight.is_some() && job.subjects().any(|own| own == subject);
+                let in_flight = || self.jobs.values().filter(flying).count() as u32;
+                let takes = self.takes.iter().filter(|(own, _)| *own == subject).count() as u32;
+                let full = max_in_flight.is_some_and(|most| in_flight() >= most).then_some(full);
+                full.or(rate.is_some_and(|(most, _)| takes >= most).then_some(Blocker::RateLimit))
+            },
+        )
+    }
+
+    /// The jobs of these queues that may be taken, most urgent first. No queues means all.
+    pub fn available(&self, queues: &[u8]) -> Vec<JobId> {
         let mut ready: Vec<_> = (self.jobs.iter())
             .filter(|(_, job)| {
                 job.status(self.now) == Status::Ready
                     && (queues.is_empty() || queues.contains(&job.queue))
+                    && self.blocker(job).is_none()
             })
             .map(|(&id, job)| (job.priority, job.run_at, id))
             .collect();
         ready.sort();
         ready.into_iter().map(|(.., id)| id).collect()
+    }
+
+    /// Whether a worker of these queues should get this job now. Those that it passes over must be
+    /// of its priority, and in another strand of a fair queue.
+    pub fn is_next(&self, id: JobId, queues: &[u8]) -> bool {
+        let (available, job) = (self.available(queues), &self.jobs[&id]);
+        let may_wait = |other: &Job| {
+            other.priority == job.priority
+                && (other.queue, other.strand) != (job.queue, job.strand)
+                && self.queues.get(&other.queue).is_some_and(|settings| settings.is_fair)
+        };
+        let place = available.iter().position(|&other| other == id);
+        place
+            .is_some_and(|place| available[..place].iter().all(|other| may_wait(&self.jobs[other])))
+    }
+
+    pub fn take(&mut self, id: JobId, flight: Flight) {
+        let job = self.jobs.get_mut(&id).unwrap();
+        (job.flight, job.late_receipt) = (Some(flight), None);
+        self.takes.extend(job.subjects().map(|subject| (subject, self.now)));
+        self.forget_takes();
+    }
+
+    /// A take counts for a little over its period.
+    fn forget_takes(&mut self) {
+        let counts = |&(subject, at): &(Subject, i64)| {
+            self.limits(subject).rate.is_some_and(|(_, period)| self.now <= at + period)
+        };
+        self.takes = self.takes.iter().copied().filter(counts).collect();
     }
 
     pub fn pushed_to(&self, client: ClientId) -> u32 {
@@ -100,6 +199,7 @@ impl Reference {
 
     pub fn pass(&mut self, seconds: i64) {
         self.now += seconds;
+        self.forget_takes();
         for job in self.jobs.values_mut() {
             let Some(flight) = job.flight else { continue };
             let limits = [(job.timeout, false), (flight.lease, true)];

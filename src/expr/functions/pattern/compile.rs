@@ -101,6 +101,17 @@ pub fn for_finding(text: &str, source: &str, options: Options) -> Result<Arc<Pat
     Ok(pattern)
 }
 
+/// One that matches only a text as a whole.
+pub fn for_whole_texts(source: &str) -> Result<Regex> {
+    let pattern = compile(source, Options::default())?;
+    Regex::new(&format!(r"\A(?:{})\z", pattern.regex.as_str())).map_err(|_| too_large())
+}
+
+fn too_large() -> Refusal {
+    let hint = "Shorten the pattern, lower its repeat counts, or split it into several.";
+    Refusal::unsupported("so large a regular expression", hint)
+}
+
 fn cached(source: &str, options: Options) -> Result<Arc<Pattern>> {
     CACHE.with_borrow_mut(|cache| -> Result<Arc<Pattern>> {
         let found = cache
@@ -119,10 +130,6 @@ fn cached(source: &str, options: Options) -> Result<Arc<Pattern>> {
 }
 
 fn compile(source: &str, options: Options) -> Result<Pattern> {
-    let too_large = || {
-        let hint = "Shorten the pattern, lower its repeat counts, or split it into several.";
-        Refusal::unsupported("so large a regular expression", hint)
-    };
     if source.len() > MAX_PATTERN_BYTES {
         return Err(too_large());
     }

@@ -7,6 +7,8 @@ mod like;
 mod regexp;
 mod syntax;
 
+pub use compile::for_whole_texts;
+
 use super::{Function, set, strict};
 use crate::refusal::{Refusal, SqlState};
 use crate::value::Type;

@@ -1,0 +1,165 @@
+//! The statements about users: CREATE, ALTER and DROP USER, GRANT and REVOKE.
+
+use super::cursor::Cursor;
+use crate::policy::Role;
+use crate::refusal::{Refusal, Result, SqlState, quoted};
+use sqlparser::tokenizer::Token;
+
+/// What `createuser` sends for a plain user, and is always so here.
+const GIVEN_OPTIONS: &[&str] =
+    &["inherit", "nocreatedb", "nocreaterole", "noreplication", "nobypassrls"];
+
+#[derive(Clone, Debug)]
+pub struct AccountChange {
+    pub tag: &'static str,
+    pub verb: AccountVerb,
+    /// `None` is the session's own user.
+    pub users: Vec<Option<String>>,
+    /// The inner `None` takes the password away.
+    pub password: Option<Option<Password>>,
+    /// Each role, and whether it is given or taken away.
+    pub roles: Vec<(Role, bool)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccountVerb {
+    Create,
+    Alter,
+    Drop,
+    DropIfExists,
+}
+
+#[derive(Clone)]
+pub struct Password(pub String);
+
+impl std::fmt::Debug for Password {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Password")
+    }
+}
+
+/// `None` if the statement is none of these.
+pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
+    let commands = [
+        "create user",
+        "create role",
+        "alter user",
+        "alter role",
+        "drop user",
+        "drop role",
+        "grant",
+        "revoke",
+    ];
+    let Some(command) = cursor.one_of(&commands) else { return Ok(None) };
+    let new =
+        |tag, verb, users| AccountChange { tag, verb, users, password: None, roles: Vec::new() };
+    let change = match command {
+        "grant" | "revoke" => {
+            let is_given = command == "grant";
+            let roles = roles(cursor, is_given)?;
+            let (word, tag) = if is_given { ("to", "GRANT ROLE") } else { ("from", "REVOKE ROLE") };
+            cursor
+                .words(word)
+                .then_some(())
+                .ok_or_else(|| cursor.expected(&word.to_uppercase()))?;
+            AccountChange { roles, ..new(tag, AccountVerb::Alter, list(cursor, user)?) }
+        }
+        "drop user" | "drop role" => {
+            let verb = if cursor.words("if exists") {
+                AccountVerb::DropIfExists
+            } else {
+                AccountVerb::Drop
+            };
+            new("DROP ROLE", verb, list(cursor, user)?)
+        }
+        "alter user" | "alter role" => {
+            options(new("ALTER ROLE", AccountVerb::Alter, vec![user(cursor)?]), cursor, true)?
+        }
+        _ => {
+            let change = new("CREATE ROLE", AccountVerb::Create, vec![Some(cursor.name()?)]);
+            options(change, cursor, command == "create user")?
+        }
+    };
+    cursor.end().map(|()| Some(change))
+}
+
+fn list<T>(cursor: &mut Cursor, item: impl Fn(&mut Cursor) -> Result<T>) -> Result<Vec<T>> {
+    let mut items = vec![item(cursor)?];
+    while cursor.token(&Token::Comma) {
+        items.push(item(cursor)?);
+    }
+    Ok(items)
+}
+
+fn user(cursor: &mut Cursor) -> Result<Option<String>> {
+    match cursor.one_of(&["current_user", "session_user", "current_role"]) {
+        Some(_) => Ok(None),
+        None => cursor.name().map(Some),
+    }
+}
+
+fn roles(cursor: &mut Cursor, is_given: bool) -> Result<Vec<(Role, bool)>> {
+    let hint = "The roles are producer, worker, reader and admin: GRANT worker TO name.";
+    let privileges = [
+        "all", "select", "insert", "update", "delete", "truncate", "usage", "connect", "execute",
+        "create",
+    ];
+    if cursor.one_of(&privileges).is_some() {
+        return Err(Refusal::unsupported("a privilege on one object", hint));
+    }
+    list(cursor, |cursor| {
+        let name = cursor.name()?;
+        let unknown = || {
+            Refusal::new(
+                SqlState::UNDEFINED_OBJECT,
+                format!("role {} does not exist", quoted(&name)),
+                hint,
+            )
+        };
+        Ok((Role::from_name(&name).ok_or_else(unknown)?, is_given))
+    })
+}
+
+fn options(
+    mut change: AccountChange,
+    cursor: &mut Cursor,
+    mut can_log_in: bool,
+) -> Result<AccountChange> {
+    let hint = "Write CREATE USER name PASSWORD 'secret' [IN ROLE worker], or ALTER USER name PASSWORD 'secret'.";
+    cursor.words("with");
+    while cursor.peek().is_some() {
+        match cursor.one_of(&[
+            "password",
+            "encrypted password",
+            "in role",
+            "superuser",
+            "nosuperuser",
+            "login",
+        ]) {
+            Some("in role") => change.roles.extend(roles(cursor, true)?),
+            Some("login") => can_log_in = true,
+            Some(option @ ("superuser" | "nosuperuser")) => {
+                change.roles.push((Role::Admin, option == "superuser"))
+            }
+            Some(_) if cursor.words("null") => change.password = Some(None),
+            // The usual syntax error would quote what came, which may be the password.
+            Some(_) => {
+                let unquoted = || {
+                    Refusal::new(
+                        SqlState::SYNTAX_ERROR,
+                        "a password must be in single quotes",
+                        hint,
+                    )
+                };
+                change.password = Some(Some(Password(cursor.string().ok_or_else(unquoted)?)));
+            }
+            None if cursor.one_of(GIVEN_OPTIONS).is_some() => {}
+            None => return Err(Refusal::unsupported("this option for a user", hint)),
+        }
+    }
+    if can_log_in {
+        Ok(change)
+    } else {
+        Err(Refusal::unsupported("a role that cannot log in", hint))
+    }
+}

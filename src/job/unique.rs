@@ -1,0 +1,52 @@
+//! Unique keys, and when a job holds one.
+
+use super::{Job, Phase, QueueName, Spec};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UniqueKey {
+    pub queue: QueueName,
+    pub key: Arc<str>,
+}
+
+/// How long a job holds its unique key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum UniqueWhile {
+    Queued,
+    Active,
+    Exists,
+}
+
+impl UniqueWhile {
+    pub const ALL: [Self; 3] = [Self::Queued, Self::Active, Self::Exists];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Active => "active",
+            Self::Exists => "exists",
+        }
+    }
+}
+
+impl Spec {
+    pub fn key(&self) -> Option<UniqueKey> {
+        self.unique_key.clone().map(|key| UniqueKey { queue: self.queue.clone(), key })
+    }
+}
+
+impl Job {
+    /// The key that it holds, or may hold again without a user's edit. The store indexes these,
+    /// so that a take need not write.
+    pub fn claim(&self) -> Option<UniqueKey> {
+        self.spec
+            .key()
+            .filter(|_| self.finished().is_none() || self.spec.unique_while == UniqueWhile::Exists)
+    }
+
+    pub fn held_key(&self) -> Option<UniqueKey> {
+        let is_waiting = matches!(self.progress.phase, Phase::Waiting { .. });
+        self.claim().filter(|_| is_waiting || self.spec.unique_while != UniqueWhile::Queued)
+    }
+}

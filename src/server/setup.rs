@@ -1,0 +1,81 @@
+//! What is settled between opening the store and serving it.
+
+use super::Config;
+use crate::policy::{Kind, Policy, Role, Roles, User, Verifier};
+use crate::runtime;
+use crate::store::{self, Batch, Opened};
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+pub fn open(config: &Config, address: SocketAddr) -> Result<Opened> {
+    let mut store = store::open(&config.data_dir, runtime::now())?;
+    match prepare(&mut store, config, address) {
+        Ok(()) => Ok(store),
+        Err(cause) => store.writer.close().map_err(Into::into).and(Err(cause)),
+    }
+}
+
+fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<()> {
+    if let Some((name, password)) =
+        config.first_admin.as_ref().filter(|_| !store.flow.policies.has_users())
+    {
+        save_user(store, name, password, true)?;
+        tracing::info!("created the admin {name:?}");
+    }
+    ensure!(
+        address.ip().is_loopback() || config.trust_network || store.flow.policies.has_users(),
+        "there are no users, so anyone who can reach {address} could read and change every job; \
+         set JOBWIRE_PASSWORD to create an admin, or pass --trust-network"
+    );
+    for policy in store.flow.policies.of_kind(Kind::Cron) {
+        let Policy::Cron(cron) = policy else { continue };
+        cron.schedule.next_after(runtime::now()).with_context(|| {
+            format!(
+                "the cron {:?} cannot run in {:?}; is tzdata installed?",
+                cron.name, cron.schedule.time_zone
+            )
+        })?;
+    }
+    Ok(())
+}
+
+/// Sets a password while no server runs. `password` is asked for once the rest is known to be right.
+pub fn reset_user(
+    data_dir: &Path,
+    name: &str,
+    is_admin: bool,
+    password: impl FnOnce() -> Result<String>,
+) -> Result<()> {
+    ensure!(store::exists_at(data_dir)?, "{} is not a jobwire data directory", data_dir.display());
+    let mut store = store::open(data_dir, runtime::now())?;
+    let save = |store: &mut Opened| {
+        let policies = &store.flow.policies;
+        if !is_admin && policies.user(name).is_none() {
+            let known = policies.users().map(|user| format!("{:?}", user.name)).join(", ");
+            bail!("there is no user {name:?} among [{known}]; --admin creates one");
+        }
+        save_user(store, name, &password()?, is_admin)
+    };
+    let saved = save(&mut store);
+    store.writer.close().map_err(Into::into).and(saved)
+}
+
+fn save_user(store: &mut Opened, name: &str, password: &str, is_admin: bool) -> Result<()> {
+    ensure!(
+        User::is_fit_name(name),
+        "{name:?} cannot name a user: it is a role, reserved, or over 63 bytes"
+    );
+    ensure!(!password.is_empty(), "the password is empty");
+    let verifier = Some(Verifier::of(password).context("the SCRAM-SHA-256 verifier is malformed")?);
+    let old = store.flow.policies.user(name);
+    let (created_at, roles) =
+        old.map_or((runtime::now(), Roles::default()), |old| (old.created_at, old.roles));
+    let roles = if is_admin { roles.with(Role::Admin, true) } else { roles };
+    let user = Policy::User(Arc::new(User { name: name.into(), created_at, verifier, roles }));
+    store.writer.commit(&Batch::of_policy(user.clone()))?;
+    store.flow.policies.set(user.key(), Some(user));
+    Ok(())
+}

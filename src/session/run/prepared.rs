@@ -1,0 +1,69 @@
+//! EXECUTE.
+
+use super::Run;
+use crate::dialect::{Execute, Plan, Statement};
+use crate::refusal::{Refusal, Result, SqlState, quoted};
+use crate::session::{Session, Step};
+use crate::value::cast;
+use futures::future::BoxFuture;
+use std::sync::Arc;
+
+impl Session {
+    pub(super) fn execute_prepared<'a>(
+        &'a mut self,
+        run: Run,
+        call: &'a Execute,
+    ) -> BoxFuture<'a, Result<Step>> {
+        Box::pin(async move {
+            let inner = self.prepared_run(&run, call)?;
+            if !inner.plan.column_types().eq(run.plan.column_types()) {
+                return Err(Refusal::unsupported(
+                    "an EXECUTE whose statement has changed its columns",
+                    "Prepare the EXECUTE again.",
+                ));
+            }
+            let plan = inner.plan.clone();
+            self.run(inner, &plan).await
+        })
+    }
+
+    /// The run of the statement that `call` names, with its arguments.
+    pub(super) fn prepared_run(&self, run: &Run, call: &Execute) -> Result<Run> {
+        let plan: Arc<Plan> = self.prepared(&call.name)?.clone();
+        if !matches!(
+            plan.statement,
+            Statement::Insert(_)
+                | Statement::Select(_)
+                | Statement::Modify(_)
+                | Statement::Take(_)
+                | Statement::Await(_)
+        ) {
+            return Err(Refusal::unsupported(
+                "EXECUTE of this statement",
+                "Send the statement itself.",
+            ));
+        }
+        if plan.parameters.len() != call.arguments.len() {
+            let message =
+                format!("wrong number of parameters for prepared statement {}", quoted(&call.name));
+            return Err(Refusal::new(
+                SqlState::SYNTAX_ERROR,
+                message,
+                format!("Give {}.", plan.parameters.len()),
+            ));
+        }
+        let mut context = run.context.clone();
+        let values = call.arguments.iter().zip(&plan.parameters).map(|(argument, parameter)| {
+            let from = argument.ty;
+            cast(
+                argument.eval(&run.context, &[])?,
+                from,
+                parameter.ty,
+                &run.context.settings.zone,
+                run.context.now,
+            )
+        });
+        context.parameters = values.collect::<Result<_>>()?;
+        Ok(Run { plan, context, is_alone: run.is_alone })
+    }
+}

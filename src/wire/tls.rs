@@ -1,0 +1,119 @@
+//! The server's certificate, which can be replaced while it runs, and TLS handshakes.
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256, Sha384, Sha512};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig};
+use tokio_rustls::server::TlsStream;
+use x509_cert::der::Decode;
+
+#[derive(Clone)]
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    pub client_ca: Option<PathBuf>,
+}
+
+pub struct Tls {
+    files: TlsFiles,
+    pub is_required: bool,
+    loaded: RwLock<(TlsAcceptor, Binding)>,
+    /// A handshake can take a millisecond, which the event loop cannot spare.
+    handshakes: tokio::runtime::Handle,
+}
+
+/// The hash of the certificate, if its signature says which hash to use.
+type Binding = Option<Arc<[u8]>>;
+
+impl Tls {
+    pub fn new(
+        files: TlsFiles,
+        is_required: bool,
+        handshakes: tokio::runtime::Handle,
+    ) -> Result<Self> {
+        // A client that could stay in the clear would never be asked for its certificate.
+        let is_required = is_required || files.client_ca.is_some();
+        Ok(Self { loaded: RwLock::new(load(&files)?), files, is_required, handshakes })
+    }
+
+    /// Open connections carry on. After a failure, the old certificate stays in use.
+    pub fn reload(&self) -> Result<()> {
+        let loaded = load(&self.files)?;
+        *self.loaded.write().unwrap_or_else(PoisonError::into_inner) = loaded;
+        Ok(())
+    }
+
+    pub(super) async fn accept(
+        &self,
+        socket: TcpStream,
+    ) -> io::Result<(TlsStream<TcpStream>, Binding)> {
+        let (acceptor, binding) =
+            self.loaded.read().unwrap_or_else(PoisonError::into_inner).clone();
+        // Dropping the set ends a handshake that the client drags out.
+        let mut task = tokio::task::JoinSet::new();
+        task.spawn_on(acceptor.accept(socket), &self.handshakes);
+        Ok((task.join_next().await.ok_or(io::ErrorKind::Interrupted)???, binding))
+    }
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let found = read.with_context(|| format!("cannot read the certificate {}", path.display()))?;
+    ensure!(!found.is_empty(), "{} holds no certificate in PEM form", path.display());
+    Ok(found)
+}
+
+fn load(TlsFiles { cert, key, client_ca }: &TlsFiles) -> Result<(TlsAcceptor, Binding)> {
+    let chain = certificates(cert)?;
+    let private = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| format!("cannot read an unencrypted PEM key from {}", key.display()))?;
+    #[expect(deprecated, reason = "the other provider is a large C library, for post-quantum keys")]
+    let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+    let clients = match client_ca {
+        None => WebPkiClientVerifier::no_client_auth(),
+        Some(path) => {
+            let (mut roots, unfit) = (RootCertStore::empty(), || {
+                format!("cannot use the certificate {}", path.display())
+            });
+            certificates(path)?
+                .into_iter()
+                .try_for_each(|root| roots.add(root))
+                .with_context(unfit)?;
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+                .build()
+                .with_context(unfit)?
+        }
+    };
+    let binding = end_point_hash(&chain[0]);
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(clients)
+        .with_single_cert(chain, private)
+        .with_context(|| {
+            format!("cannot use the certificate {} with the key {}", cert.display(), key.display())
+        })?;
+    config.alpn_protocols = vec![b"postgresql".to_vec()];
+    Ok((TlsAcceptor::from(Arc::new(config)), binding))
+}
+
+/// RFC 5929: the hash that the certificate is signed with, and SHA-256 in place of a weaker one.
+fn end_point_hash(der: &[u8]) -> Binding {
+    let algorithm =
+        x509_cert::Certificate::from_der(der).ok()?.signature_algorithm().oid.to_string();
+    // RSA first, then ECDSA.
+    Some(match algorithm.strip_prefix("1.2.840.")? {
+        "113549.1.1.4" | "113549.1.1.5" | "113549.1.1.11" | "10045.4.1" | "10045.4.3.2" => {
+            Sha256::digest(der)[..].into()
+        }
+        "113549.1.1.12" | "10045.4.3.3" => Sha384::digest(der)[..].into(),
+        "113549.1.1.13" | "10045.4.3.4" => Sha512::digest(der)[..].into(),
+        _ => return None,
+    })
+}

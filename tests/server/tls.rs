@@ -1,0 +1,130 @@
+//! TLS, as libpq sees it.
+
+use crate::support::{Raw, Server, jobwire, psql};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use std::os::unix::fs::PermissionsExt;
+use tempfile::TempDir;
+
+/// A directory of certificates.
+struct Files(TempDir);
+
+impl Files {
+    fn new() -> Self {
+        let files = Self(TempDir::new().unwrap());
+        files.issue("ca", "server");
+        files
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().into()
+    }
+
+    /// Writes a new authority, and a certificate from it for `localhost`.
+    fn issue(&self, authority: &str, holder: &str) {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, authority);
+        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let certificate =
+            CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &issuer).unwrap();
+        for (name, pem) in [
+            (format!("{authority}.crt"), issuer.pem()),
+            (format!("{holder}.crt"), certificate.pem()),
+            (format!("{holder}.key"), key.serialize_pem()),
+        ] {
+            std::fs::write(self.path(&name), pem).unwrap();
+            std::fs::set_permissions(self.path(&name), PermissionsExt::from_mode(0o600)).unwrap();
+        }
+    }
+
+    fn serve(&self, flags: &[&str]) -> Server {
+        let (cert, key) = (self.path("server.crt"), self.path("server.key"));
+        Server::start_with_admin(&[&["--tls-cert", &cert, "--tls-key", &key], flags].concat())
+    }
+
+    /// `options` replace those of a verified connection, and `@` stands for the directory.
+    fn ask(&self, server: &Server, options: &str) -> String {
+        let url = format!(
+            "host=localhost hostaddr=127.0.0.1 port={} user=jobwire password=secret sslmode=verify-full sslrootcert=@ca.crt {options}",
+            server.port
+        );
+        psql(&url.replace('@', &self.path("")), &["-At"], "SELECT length(repeat('x', 7));")
+    }
+}
+
+#[test]
+fn a_client_verifies_the_server_and_binds_its_password_to_the_channel() {
+    let files = Files::new();
+    let server = files.serve(&[]);
+    for options in [
+        "channel_binding=require",
+        "channel_binding=disable",
+        "ssl_max_protocol_version=TLSv1.2",
+        "sslmode=disable",
+    ] {
+        assert_eq!(files.ask(&server, options), "7\n", "{options}");
+    }
+    assert!(files.ask(&server, "host=other").contains("does not match host name"));
+    assert!(files.ask(&server, "password=wrong").contains("password authentication failed"));
+}
+
+#[tokio::test]
+async fn a_server_that_requires_tls_takes_nothing_in_the_clear() {
+    let files = Files::new();
+    let server = files.serve(&["--tls-required"]);
+    assert_eq!(files.ask(&server, ""), "7\n");
+    assert!(files.ask(&server, "sslmode=disable").contains("accepts only TLS"));
+    let refused =
+        Raw::open(server.port).await.startup(b"\0\x03\0\0user\0jobwire\0\0").replies().await;
+    assert_eq!(refused, "E:28000 closed");
+}
+
+#[test]
+fn mutual_tls_admits_only_the_authority_s_clients() {
+    let files = Files::new();
+    files.issue("clients", "friend");
+    files.issue("others", "stranger");
+    let server = files.serve(&["--tls-client-ca", &files.path("clients.crt")]);
+    assert_eq!(files.ask(&server, "sslcert=@friend.crt sslkey=@friend.key"), "7\n");
+    for options in ["sslcert=@stranger.crt sslkey=@stranger.key", "", "sslmode=disable"] {
+        assert!(files.ask(&server, options).starts_with("psql: error:"), "{options}");
+    }
+}
+
+#[tokio::test]
+async fn sighup_loads_a_new_certificate_and_keeps_the_old_if_it_is_bad() {
+    let files = Files::new();
+    let server = files.serve(&[]);
+    let open = server.connect_as("jobwire", "secret").await;
+    std::fs::write(files.path("server.key"), "half a file").unwrap();
+    server.signal("HUP");
+    server.logs("kept the old TLS certificate").await;
+    assert_eq!(files.ask(&server, ""), "7\n");
+
+    files.issue("next", "server");
+    server.signal("HUP");
+    server.logs("reloaded the TLS certificate").await;
+    assert_eq!(files.ask(&server, "sslrootcert=@next.crt channel_binding=require"), "7\n");
+    assert!(files.ask(&server, "").contains("certificate verify failed"));
+    assert_eq!(open.run("SELECT 1").await, "1");
+}
+
+#[test]
+fn a_key_that_does_not_fit_the_certificate_stops_the_start() {
+    let files = Files::new();
+    files.issue("others", "stranger");
+    let mut command = jobwire();
+    command.args(["serve", "--listen", "127.0.0.1:0", "--data-dir", &files.path("data")]);
+    command.args([
+        "--tls-cert",
+        &files.path("server.crt"),
+        "--tls-key",
+        &files.path("stranger.key"),
+    ]);
+    let printed = String::from_utf8(command.output().unwrap().stderr).unwrap();
+    assert!(
+        printed.contains("cannot use the certificate") && printed.contains("stranger.key"),
+        "{printed}"
+    );
+}
