@@ -10,14 +10,14 @@ CREATE TABLE jobs (
     status           text        NOT NULL,                      -- derived
     run_at           timestamptz NOT NULL DEFAULT now(),        -- not delivered before this
     attempts         integer     NOT NULL DEFAULT 0,            -- failed runs
-    max_attempts     integer     NOT NULL DEFAULT 25,           -- must be >= 1
-    backoff_base     interval    NOT NULL DEFAULT '15s',        -- must be >= 0
-    backoff_exponent float8      NOT NULL DEFAULT 4,            -- must be >= 0
-    backoff_jitter   interval    NOT NULL DEFAULT '30s',        -- must be >= 0
-    timeout          interval,                                  -- must be > 0
+    max_attempts     integer     NOT NULL DEFAULT 25 CHECK (max_attempts >= 1),
+    backoff_base     interval    NOT NULL DEFAULT '15s' CHECK (backoff_base >= '0'),
+    backoff_exponent float8      NOT NULL DEFAULT 4 CHECK (backoff_exponent >= 0),
+    backoff_jitter   interval    NOT NULL DEFAULT '30s' CHECK (backoff_jitter >= '0'),
+    timeout          interval    CHECK (timeout > '0'),
     losses           integer     NOT NULL DEFAULT 0,            -- deliveries that ended in silence
     unique_key       text,                                      -- unique within the queue
-    unique_while     text        NOT NULL DEFAULT 'active',     -- or 'queued', or 'exists'
+    unique_while     text        NOT NULL DEFAULT 'active' CHECK (unique_while IN ('queued', 'active', 'exists')),
     strand           text,                                      -- see strand_rules
     stage            integer     NOT NULL DEFAULT 0,            -- counts yields
     checkpoint       jsonb,                                     -- saved by yield and touch
@@ -36,20 +36,20 @@ CREATE TABLE queues (
     name           text     PRIMARY KEY,
     paused         boolean  NOT NULL DEFAULT false,
     paused_until   timestamptz,
-    max_in_flight  integer,
-    rate_limit     integer,                                     -- takes in any rate_period
-    rate_period    interval NOT NULL DEFAULT '1s',
+    max_in_flight  integer  CHECK (max_in_flight >= 0),
+    rate_limit     integer  CHECK (rate_limit >= 0),            -- takes in any rate_period
+    rate_period    interval NOT NULL DEFAULT '1s' CHECK (rate_period > '0'),
     fair           boolean  NOT NULL DEFAULT false,             -- serves strands in turn
-    keep_completed interval,                                    -- NULL is --keep-completed
-    keep_dead      interval                                     -- NULL is until deleted
+    keep_completed interval CHECK (keep_completed >= '0'),      -- NULL is --keep-completed
+    keep_dead      interval CHECK (keep_dead >= '0')            -- NULL is until deleted
 );
 
 -- The first rule that matches a whole strand limits it, by position and then pattern.
 CREATE TABLE strand_rules (
     pattern       text     PRIMARY KEY,                         -- a regular expression
-    max_in_flight integer,                                      -- 0 pauses the strand
-    rate_limit    integer,
-    rate_period   interval NOT NULL DEFAULT '1s',
+    max_in_flight integer  CHECK (max_in_flight >= 0),          -- 0 pauses the strand
+    rate_limit    integer  CHECK (rate_limit >= 0),
+    rate_period   interval NOT NULL DEFAULT '1s' CHECK (rate_period > '0'),
     position      integer  NOT NULL DEFAULT 0
 );
 
@@ -64,8 +64,8 @@ CREATE TABLE crons (
     priority     integer NOT NULL DEFAULT 0,
     strand       text,
     unique_key   text,                                          -- a tick is skipped while it is held
-    timeout      interval,
-    max_attempts integer NOT NULL DEFAULT 25,
+    timeout      interval CHECK (timeout > '0'),
+    max_attempts integer NOT NULL DEFAULT 25 CHECK (max_attempts >= 1),
     paused       boolean NOT NULL DEFAULT false,
     next_run_at  timestamptz,                                   -- assigned
     last_run_at  timestamptz                                    -- assigned

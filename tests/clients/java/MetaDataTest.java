@@ -78,7 +78,7 @@ public class MetaDataTest extends JdbcCase {
     public void columns() throws SQLException {
         assertIncludes(database.getColumns(null, "public", "jobs", "%"),
                 "ORDINAL_POSITION COLUMN_NAME TYPE_NAME DATA_TYPE IS_NULLABLE",
-                "1 id int8 " + Types.BIGINT + " NO",
+                "1 id bigserial " + Types.BIGINT + " NO",
                 "4 payload jsonb " + Types.OTHER + " NO",
                 "7 run_at timestamptz " + Types.TIMESTAMP + " NO",
                 "13 timeout interval " + Types.OTHER + " YES");

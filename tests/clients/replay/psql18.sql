@@ -35,7 +35,7 @@ SELECT a.attname, pg_catalog.format_type(a.atttypid, a.atttypmod), (SELECT pg_ca
   a.attstattarget=-1 THEN NULL ELSE a.attstattarget END AS attstattarget,
   pg_catalog.col_description(a.attrelid, a.attnum) FROM pg_catalog.pg_attribute a WHERE a.attrelid = '16400'
   AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum;
--- has: id | bigint | NULL | t
+-- has: id | bigint | nextval('jobs_id_seq'::regclass) | t
 -- has: queue | text | 'default'::text | t
 -- has: type | text | What to run.
 
@@ -161,7 +161,7 @@ SELECT n.nspname as "Schema", p.proname as "Name", pg_catalog.pg_get_function_re
 -- \dn
 SELECT n.nspname AS "Name", pg_catalog.pg_get_userbyid(n.nspowner) AS "Owner" FROM pg_catalog.pg_namespace n
   WHERE n.nspname !~ '^pg_' AND n.nspname <> 'information_schema' ORDER BY 1;
--- row: public | jobwire
+-- row: public | admin
 
 -- \du
 SELECT r.rolname, r.rolsuper, r.rolinherit, r.rolcreaterole, r.rolcreatedb, r.rolcanlogin, r.rolconnlimit,
@@ -205,6 +205,7 @@ SELECT am.amname AS "AM", CASE WHEN pg_catalog.pg_opfamily_is_visible(f.oid) THE
   oc.opcfamily = f.oid) "Applicable types" FROM pg_catalog.pg_opfamily f LEFT JOIN pg_catalog.pg_am am on
   am.oid = f.opfmethod LEFT JOIN pg_catalog.pg_namespace n ON n.oid = f.opfnamespace ORDER BY 1, 2;
 -- row: btree | integer_ops | bigint
+-- row: btree | text_ops | text
 
 -- \dF
 SELECT n.nspname as "Schema", c.cfgname as "Name", pg_catalog.obj_description(c.oid, 'pg_ts_config') as

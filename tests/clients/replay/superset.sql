@@ -112,7 +112,7 @@ SELECT cons.conname as name, cons.conkey as key, a.attnum as col_num, a.attname 
 
 SELECT cons.conname as name, pg_get_constraintdef(cons.oid) as src FROM pg_catalog.pg_constraint cons WHERE
   cons.conrelid = 16400 AND cons.contype = 'c';
--- no rows
+-- has: jobs_max_attempts_check | CHECK ((max_attempts >= 1))
 
 -- Making a dataset of job_history.
 select relname from pg_class c join pg_namespace n on n.oid=c.relnamespace where n.nspname='public' and
