@@ -175,7 +175,10 @@ fn set(cursor: &mut Cursor) -> Result<Statement> {
     }
     let is_local = cursor.one_of(&["local", "session"]) == Some("local");
     if cursor.one_of(&["role", "authorization", "session authorization"]).is_some() {
-        return Err(Refusal::unsupported("changing a session's user or role", "Log in as that user."));
+        return Err(Refusal::unsupported(
+            "changing a session's user or role",
+            "Log in as that user.",
+        ));
     }
     if cursor.words("transaction") {
         return Ok(Statement::Control(Control::SetModes(modes(cursor)?)));

@@ -1,9 +1,10 @@
 //! sqlx, with its default settings.
 
 use crate::support::{Server, soon};
+use itertools::Itertools;
 use serde_json::{Value, json};
 use sqlx::postgres::{PgListener, PgPoolCopyExt, PgPoolOptions};
-use sqlx::{Column, Executor, PgPool, SqlSafeStr, Statement};
+use sqlx::{Column, Executor, PgPool, SqlSafeStr};
 
 #[tokio::test]
 async fn a_pool_enqueues_takes_and_settles_behind_a_password() {
@@ -81,15 +82,37 @@ async fn a_listener_streams_and_listens_again_after_losing_its_connection() {
 }
 
 #[tokio::test]
-async fn a_prepared_statement_tells_where_its_columns_come_from() {
+async fn the_query_macro_learns_types_origins_and_what_can_be_null() {
     let server = Server::start();
     let pool = PgPool::connect(&server.url()).await.unwrap();
-    let statement = pool
-        .prepare("SELECT payload AS p, id + 1 FROM jobs FOR TAKE".into_sql_str())
-        .await
-        .unwrap();
-    let origins = statement.columns().iter().map(|column| {
-        column.origin().table_column().map(|origin| format!("{}.{}", origin.table, origin.name))
-    });
-    itertools::assert_equal(origins, [Some("jobs.payload".into()), None]);
+    for (sql, expected) in [
+        (
+            "SELECT payload AS p, strand FROM jobs WHERE queue = $1 FOR TAKE",
+            "TEXT: JSONB jobs.payload, TEXT? jobs.strand",
+        ),
+        (
+            "INSERT INTO jobs (type, priority) VALUES ($1, $2) RETURNING id",
+            "TEXT INT4: INT8 jobs.id",
+        ),
+        (
+            "SELECT e.worker FROM jobs LEFT JOIN job_errors e ON job_id = id AND id = $1",
+            "INT8: TEXT? -",
+        ),
+        ("SELECT ack($1)", "TEXT: BOOL? -"),
+    ] {
+        let described = pool.describe(sql.into_sql_str()).await.unwrap();
+        let columns = described.columns().iter().enumerate().map(|(index, column)| {
+            let origin = column
+                .origin()
+                .table_column()
+                .map_or("-".into(), |origin| format!("{}.{}", origin.table, origin.name));
+            format!(
+                "{}{} {origin}",
+                column.type_info(),
+                if described.nullable(index) == Some(false) { "" } else { "?" }
+            )
+        });
+        let parameters = described.parameters().unwrap().unwrap_left().iter().join(" ");
+        assert_eq!(format!("{parameters}: {}", columns.format(", ")), expected);
+    }
 }

@@ -15,6 +15,9 @@ use crate::value::Value;
 use futures::TryStreamExt;
 use itertools::Either;
 
+/// Takes an INSERT's columns, their expressions, and the row that those read.
+type Maker<T> = fn(&[usize], &[Expr], &Context, &[Value]) -> Result<T>;
+
 impl Session {
     pub(super) async fn insert(&mut self, run: Run, insert: &Insert) -> Result<Step> {
         self.check_writable("INSERT", Role::Producer)?;
@@ -44,7 +47,7 @@ impl Session {
         &mut self,
         run: &Run,
         insert: &Insert,
-        make: fn(&[usize], &[Expr], &Context, &[Value]) -> Result<T>,
+        make: Maker<T>,
         weight_bytes: fn(&T) -> usize,
     ) -> Result<Vec<T>> {
         let (columns, source) = (insert.columns.clone(), insert.source.clone());
