@@ -34,12 +34,6 @@ pub fn run() -> anyhow::Result<()> {
     }
 }
 
-/// It has no flag, which any user of the machine could read.
-fn password_variable() -> anyhow::Result<Option<String>> {
-    let text = std::env::var_os("JOBWIRE_PASSWORD").map(std::ffi::OsString::into_string);
-    text.transpose().map_err(|_| anyhow::anyhow!("JOBWIRE_PASSWORD is not UTF-8"))
-}
-
 /// A flag's duration is written as it would be in SQL.
 fn duration(text: &str) -> Result<Duration, String> {
     let span = parse_interval(text).ok().filter(|span| span.total_micros() >= 0);

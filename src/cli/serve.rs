@@ -2,7 +2,9 @@
 
 use super::duration;
 use crate::server::{self, Config, TlsFiles};
+use anyhow::Context;
 use clap::builder::BoolishValueParser;
+use std::env::VarError;
 use std::path::PathBuf;
 use std::time::Duration;
 use tracing::Level;
@@ -71,6 +73,23 @@ pub struct Options {
     /// The name of the admin that JOBWIRE_PASSWORD creates, if there are no users yet
     #[arg(long, env = "JOBWIRE_FIRST_USER", value_name = "NAME", default_value = "jobwire")]
     first_user: String,
+
+    /// A file that holds that password, in place of JOBWIRE_PASSWORD
+    #[arg(long, env = "JOBWIRE_PASSWORD_FILE", value_name = "FILE")]
+    password_file: Option<PathBuf>,
+}
+
+/// The password itself has no flag, which any user of the machine could read.
+fn first_password(file: Option<PathBuf>) -> anyhow::Result<Option<String>> {
+    let saved = match (file, std::env::var("JOBWIRE_PASSWORD")) {
+        (None, Err(VarError::NotPresent)) => return Ok(None),
+        (None, variable) => variable.ok().context("JOBWIRE_PASSWORD is not UTF-8")?,
+        (Some(file), Err(VarError::NotPresent)) => std::fs::read_to_string(&file)
+            .with_context(|| format!("cannot read {}", file.display()))?,
+        _ => anyhow::bail!("give JOBWIRE_PASSWORD or --password-file, and not both"),
+    };
+    // Editors and `echo` add these.
+    Ok(Some(saved.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()))
 }
 
 /// As in PostgreSQL, MB and GB count in 1,024s.
@@ -122,7 +141,8 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         query_memory_bytes: options.query_memory_bytes,
         write_memory_bytes: options.write_memory_bytes,
         login_timeout: options.login_timeout,
-        first_admin: super::password_variable()?.map(|password| (options.first_user, password)),
+        first_admin: first_password(options.password_file)?
+            .map(|password| (options.first_user, password)),
         tls: tls.map(|(cert, key)| TlsFiles { cert, key, client_ca: options.tls_client_ca }),
         is_tls_required: options.tls_required,
     })

@@ -5,9 +5,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "The password comes from JOBWIRE_PASSWORD, or else from a prompt or the first line of stdin."
-)]
+#[command(after_help = "The password comes from a prompt, or from the first line of stdin.")]
 pub struct Options {
     /// Whose password to set
     name: String,
@@ -28,9 +26,6 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn password() -> Result<String> {
-    if let Some(password) = super::password_variable()? {
-        return Ok(password);
-    }
     if !std::io::stdin().is_terminal() {
         return Ok(std::io::stdin().lines().next().context("stdin holds no password")??);
     }

@@ -3,11 +3,29 @@
 use super::cursor::Cursor;
 use crate::policy::Role;
 use crate::refusal::{Refusal, Result, SqlState, quoted};
+use itertools::Itertools;
 use sqlparser::tokenizer::Token;
 
 /// What `createuser` sends for a plain user, and is always so here.
 const GIVEN_OPTIONS: &[&str] =
     &["inherit", "nocreatedb", "nocreaterole", "noreplication", "nobypassrls"];
+/// The words of PostgreSQL's other options. Any other word may be a misplaced password.
+const OTHER_OPTIONS: &[&str] = &[
+    "connection limit",
+    "valid until",
+    "nologin",
+    "noinherit",
+    "replication",
+    "bypassrls",
+    "rename",
+    "set",
+    "reset",
+    "in",
+    "role",
+    "admin",
+    "user",
+    "sysid",
+];
 
 #[derive(Clone, Debug)]
 pub struct AccountChange {
@@ -62,7 +80,16 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
                 .words(word)
                 .then_some(())
                 .ok_or_else(|| cursor.expected(&word.to_uppercase()))?;
-            AccountChange { roles, ..new(tag, AccountVerb::Alter, list(cursor, user)?) }
+            let users = list(cursor, user)?;
+            if let Some(clause) = cursor.one_of(&["with", "granted by"]) {
+                return Err(Refusal::unsupported(
+                    format!("{} here", clause.to_uppercase()),
+                    "Only admins grant roles.",
+                ));
+            }
+            // Nothing depends on a grant, so both mean the same.
+            cursor.one_of(if is_given { &[] } else { &["cascade", "restrict"] });
+            AccountChange { roles, ..new(tag, AccountVerb::Alter, users) }
         }
         "drop user" | "drop role" => {
             let verb = if cursor.words("if exists") {
@@ -127,23 +154,35 @@ fn options(
 ) -> Result<AccountChange> {
     let hint = "Write CREATE USER name PASSWORD 'secret' [IN ROLE worker], or ALTER USER name PASSWORD 'secret'.";
     cursor.words("with");
+    let (mut given, is_new) = (Vec::new(), change.verb == AccountVerb::Create);
     while cursor.peek().is_some() {
-        match cursor.one_of(&[
+        if cursor.one_of(GIVEN_OPTIONS).is_some() {
+            continue;
+        }
+        let known = [
             "password",
             "encrypted password",
-            "in role",
             "superuser",
             "nosuperuser",
             "login",
-        ]) {
+            "createdb",
+            "createrole",
+        ];
+        let option = cursor
+            .one_of(&known)
+            .or_else(|| cursor.one_of(if is_new { &["in role"] } else { &[] }));
+        match option.or_else(|| cursor.one_of(OTHER_OPTIONS)) {
             Some("in role") => change.roles.extend(roles(cursor, true)?),
             Some("login") => can_log_in = true,
-            Some(option @ ("superuser" | "nosuperuser")) => {
-                change.roles.push((Role::Admin, option == "superuser"))
+            Some("createdb" | "createrole") => {}
+            Some(word @ ("superuser" | "nosuperuser")) => {
+                change.roles.insert(0, (Role::Admin, word == "superuser"))
             }
-            Some(_) if cursor.words("null") => change.password = Some(None),
-            // The usual syntax error would quote what came, which may be the password.
-            Some(_) => {
+            Some("password" | "encrypted password") if cursor.words("null") => {
+                change.password = Some(None)
+            }
+            Some("password" | "encrypted password") => {
+                // The usual syntax error would quote what came, which may be the password.
                 let unquoted = || {
                     Refusal::new(
                         SqlState::SYNTAX_ERROR,
@@ -153,9 +192,42 @@ fn options(
                 };
                 change.password = Some(Some(Password(cursor.string().ok_or_else(unquoted)?)));
             }
-            None if cursor.one_of(GIVEN_OPTIONS).is_some() => {}
+            Some("connection limit")
+                if cursor.token(&Token::Minus)
+                    && cursor.token(&Token::Number("1".into(), false)) => {}
+            Some("valid until") if cursor.string().is_some_and(|time| time == "infinity") => {}
+            Some("nologin") => {
+                return Err(Refusal::unsupported(
+                    "NOLOGIN",
+                    "PASSWORD NULL keeps a user from logging in.",
+                ));
+            }
+            Some(word) => {
+                return Err(Refusal::unsupported(
+                    format!("{} for a user", word.to_uppercase()),
+                    hint,
+                ));
+            }
             None => return Err(Refusal::unsupported("this option for a user", hint)),
         }
+        given.extend(
+            option.map(|word| word.trim_start_matches("no").trim_start_matches("encrypted ")),
+        );
+    }
+    if !given.iter().all_unique() {
+        return Err(Refusal::new(
+            SqlState::SYNTAX_ERROR,
+            "conflicting or redundant options",
+            "Give each option once.",
+        ));
+    }
+    if given.iter().any(|word| word.starts_with("create"))
+        && !change.roles.contains(&(Role::Admin, true))
+    {
+        return Err(Refusal::unsupported(
+            "CREATEDB or CREATEROLE for a user who is no admin",
+            hint,
+        ));
     }
     if can_log_in {
         Ok(change)

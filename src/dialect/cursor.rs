@@ -18,7 +18,11 @@ pub fn syntax_error(token: Option<&TokenWithSpan>, hint: String) -> Refusal {
     match token.filter(|token| token.token != Token::EOF) {
         None => Refusal::new(SqlState::SYNTAX_ERROR, "syntax error at end of input", hint),
         Some(TokenWithSpan { token, span }) => {
-            let message = format!("syntax error at or near {}", quoted(&token.to_string()));
+            let message = match token {
+                // It may be a password. The position shows the client which it is.
+                Token::SingleQuotedString(_) => "syntax error at or near a string".into(),
+                _ => format!("syntax error at or near {}", quoted(&token.to_string())),
+            };
             Refusal::new(SqlState::SYNTAX_ERROR, message, hint).at(span.start.column)
         }
     }

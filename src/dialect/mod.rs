@@ -25,6 +25,7 @@ pub use statement::{
 use crate::refusal::Result;
 use crate::value::Type;
 use cursor::Cursor;
+use sqlparser::tokenizer::Token;
 use std::sync::Arc;
 
 /// The statements of one query string. As in PostgreSQL, a syntax error fails them all, and any
@@ -38,9 +39,13 @@ const MAX_SHOWN_BYTES: usize = 1024;
 /// Also tells whether the text may hold a password, and so must not be kept.
 pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
     let statements = tokens::split_statements(sql)?;
-    let is_secret = statements
-        .iter()
-        .any(|tokens| ["create", "alter"].iter().any(|word| cursor::is_word(&tokens[0], word)));
+    let is_secret = statements.iter().any(|tokens| {
+        ["create", "alter", "do"].iter().any(|word| cursor::is_word(&tokens[0], word))
+            || tokens.windows(2).any(|pair| {
+                cursor::is_word(&pair[0], "password")
+                    && matches!(pair[1].token, Token::SingleQuotedString(_))
+            })
+    });
     let shown: Arc<str> = if is_secret {
         "<may hold a password>"
     } else {

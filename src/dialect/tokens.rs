@@ -55,13 +55,17 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
         }
         group.depth = group.depth.max(group.run + group.links + group.deepest_inside);
         if group.depth + outer.len() > MAX_CHAIN_TOKENS {
-            return Err(too_complex());
+            return Err(too_complex(MAX_CHAIN_TOKENS, "tokens in one chain"));
         }
     }
     Ok(())
 }
 
-pub fn too_complex() -> Refusal {
+pub fn too_complex(limit: usize, unit: &str) -> Refusal {
     let hint = "Nest less deeply, and use IN or = ANY (...) in place of a long chain of OR.";
-    Refusal::new(SqlState::STATEMENT_TOO_COMPLEX, "the statement is too complex", hint)
+    Refusal::new(
+        SqlState::STATEMENT_TOO_COMPLEX,
+        format!("the statement is too complex: the limit is {limit} {unit}"),
+        hint,
+    )
 }

@@ -12,8 +12,9 @@ impl<R: Records> Engine<R> {
         &mut self,
         now: Timestamp,
         client: ClientId,
-        commit: Commit,
+        mut commit: Commit,
     ) -> Result<Reply> {
+        self.pass_over_ticks(&mut commit);
         if let Some(conflict) = self.find_conflict(&commit)? {
             return Ok(Reply::Conflict(conflict));
         }

@@ -1,9 +1,10 @@
 //! Cron ticks. A tick's job and the cron's next time are in one commit, so each enqueues once.
 
-use super::{Engine, NewJob};
+use super::{Commit, Engine, NewJob, Write};
 use crate::job::{Change, Timestamp};
 use crate::policy::{Cron, Kind, Policy};
 use crate::store::{Records, Result};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +29,44 @@ impl<R: Records> Engine<R> {
         Ok(())
     }
 
+    /// Brings a commit up to date with the ticks since it read its crons, as those are no rival's edit.
+    pub(super) fn pass_over_ticks(&self, commit: &mut Commit) {
+        // A cron that is renamed takes its times along, and must not repeat a tick.
+        if commit
+            .expected_policies
+            .iter()
+            .any(|(key, seen)| key.kind == Kind::Cron && seen.is_none())
+        {
+            return;
+        }
+        let mut ticked = FxHashMap::default();
+        for (key, seen) in &mut commit.expected_policies {
+            if let (Some(Policy::Cron(seen)), Some(Policy::Cron(live))) =
+                (seen, self.policies().get(key))
+                && seen != live
+                && seen.after_ticks(seen, live) == **live
+                && seen.next_run_at.is_some() == live.next_run_at.is_some()
+            {
+                ticked.insert(&*key, (std::mem::replace(seen, live.clone()), live));
+            }
+        }
+        for write in commit.writes.iter_mut().filter(|_| !ticked.is_empty()) {
+            if let Write::SetPolicy(key, Some(Policy::Cron(new))) = write
+                && let Some((seen, live)) = ticked.get(key)
+            {
+                *new = Arc::new(new.after_ticks(seen, live));
+            }
+        }
+    }
+
     fn run_cron(&mut self, now: Timestamp, mut cron: Cron) -> Result<()> {
+        let tick = cron.next_run_at.unwrap_or(now);
+        // Counting from now makes one run of all the ticks that were missed.
+        let Ok(next) = cron.schedule.next_after(now.max(tick)) else {
+            // The host has lost the time zone. The cron is tried again at the next start.
+            self.index.timetable.set(&cron.name, None);
+            return Ok(());
+        };
         let spec = Arc::new(cron.spec(now));
         let is_held = match spec.key() {
             Some(key) if self.reservations.is_reserved(&key) => {
@@ -38,15 +76,12 @@ impl<R: Records> Engine<R> {
             Some(key) => !self.holders(&key)?.is_empty(),
             None => false,
         };
-        let tick = cron.next_run_at.unwrap_or(now);
         if !is_held {
             let id = self.reserve_ids(now, 1)?;
             self.insert(now, id, NewJob { id: None, spec, run_at: tick })?;
             cron.last_run_at = Some(now);
         }
-        // Counting from now makes one run of all the ticks that were missed.
-        cron.next_run_at =
-            Some(cron.schedule.next_after(now.max(tick)).unwrap_or(Timestamp::INFINITY));
+        cron.next_run_at = Some(next);
         // Without a sync, a power cut could undo a tick whose job has already run.
         self.records.require_sync();
         let policy = Policy::Cron(Arc::new(cron));

@@ -63,6 +63,8 @@ pub struct Engine<R> {
     clients: Clients,
     epoch: Epoch,
     deliveries: u64,
+    /// An earlier time than this means that the clock has been set back.
+    latest_time: Timestamp,
     next_id: u64,
     id_ceiling: u64,
     last_ids: FxHashMap<ClientId, JobId>,
@@ -86,6 +88,7 @@ impl<R: Records> Engine<R> {
             clients: Clients::default(),
             epoch: start.epoch,
             deliveries: 0,
+            latest_time: start.now,
             next_id: start.next_id.0,
             id_ceiling: start.next_id.0,
             last_ids: FxHashMap::default(),
@@ -201,8 +204,13 @@ impl<R: Records> Engine<R> {
         self.records.seal(is_whole)
     }
 
-    pub fn committed(&mut self) {
-        self.records.committed();
+    /// The sealed batch is in the store, and what waited for it is sent at `now`.
+    pub fn committed(&mut self, now: Timestamp) {
+        for (subject, at, takes) in self.records.committed().iter().flat_map(|batch| batch.paces())
+        {
+            self.index.note_sent(subject, at, takes, now);
+        }
+        self.latest_time = self.latest_time.max(now);
     }
 
     /// The half of a [`View`] that is not on disk, as of now.

@@ -15,6 +15,9 @@ impl<R: Records> Engine<R> {
     }
 
     pub fn tick(&mut self, now: Timestamp) -> Result<()> {
+        if std::mem::replace(&mut self.latest_time, now) > now {
+            self.index.rewind_windows(now);
+        }
         if self.next_tick().is_none_or(|due| due > now) {
             return Ok(());
         }

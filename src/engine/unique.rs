@@ -24,6 +24,12 @@ impl Reservations {
         self.owners.contains_key(key)
     }
 
+    fn reserve(&mut self, client: ClientId, key: UniqueKey) {
+        if self.owners.insert(key.clone(), client).is_none() {
+            self.keys.entry(client).or_default().push(key);
+        }
+    }
+
     /// Returns whether the client was waiting.
     pub fn stop_waiting(&mut self, client: ClientId) -> bool {
         let Some((_, owner)) = self.waits.remove(&client) else { return false };
@@ -33,32 +39,32 @@ impl Reservations {
 }
 
 impl<R: Records> Engine<R> {
-    /// Reserves all the keys or none, so one statement alone is never part of a cycle.
-    /// `None` when the client is left waiting.
+    /// `None` when the client is left waiting. It then keeps the keys that sort before the one
+    /// that it waits for, so it cannot starve, and two such calls alone never form a cycle.
     pub(super) fn reserve_keys(
         &mut self,
         client: ClientId,
         wanted: Reservation,
     ) -> Result<Option<Reply>> {
         let Reservations { owners, waits, rivals, .. } = &mut self.reservations;
-        let rival =
-            wanted.keys.iter().filter_map(|key| owners.get(key)).find(|&&owner| owner != client);
-        if let Some(&owner) = rival {
+        let owned = wanted.keys.iter().filter_map(|key| Some((key, *owners.get(key)?)));
+        if let Some((first, owner)) = owned.filter(|&(_, owner)| owner != client).min() {
             let mut chain = std::iter::successors(Some(owner), |waiter| Some(waits.get(waiter)?.1));
             if chain.any(|waiter| waiter == client) {
                 return Ok(Some(Reply::Conflict(Conflict::Deadlock)));
             }
-            waits.insert(client, (wanted, owner));
             rivals.entry(owner).or_default().push(client);
+            for key in wanted.keys.iter().filter(|&key| key < first) {
+                self.reservations.reserve(client, key.clone());
+            }
+            self.reservations.waits.insert(client, (wanted, owner));
             return Ok(None);
         }
         let mut holders = Vec::with_capacity(wanted.keys.len());
         for key in wanted.keys {
             let held = self.holders(&key)?;
-            if (held.is_empty() || !wanted.skips_held)
-                && self.reservations.owners.insert(key.clone(), client).is_none()
-            {
-                self.reservations.keys.entry(client).or_default().push(key);
+            if held.is_empty() || !wanted.skips_held {
+                self.reservations.reserve(client, key);
             }
             holders.push(held);
         }

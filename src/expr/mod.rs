@@ -189,7 +189,13 @@ impl Expr {
             Kind::Call(function) => {
                 part.action().is_some() || function.takes.iter().all(|ty| ty.size_bytes() > 0)
             }
-            Kind::Subquery(_) | Kind::Quantified { test: Test::Call(_), .. } => false,
+            Kind::Subquery(_) | Kind::Normalize | Kind::Quantified { test: Test::Call(_), .. } => {
+                false
+            }
+            // Documents are parsed and sorted to be compared.
+            Kind::Compare(_) | Kind::IsDistinct | Kind::Extreme(_) | Kind::Quantified { .. } => {
+                part.args[0].ty.element() != Type::JSONB
+            }
             _ => true,
         })
     }

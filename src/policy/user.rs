@@ -20,8 +20,9 @@ impl User {
     pub const MAX_NAME_BYTES: usize = 63;
 
     pub fn is_fit_name(name: &str) -> bool {
-        let is_reserved =
-            Role::from_name(name).is_some() || name == "public" || name.starts_with("pg_");
+        let is_reserved = Role::from_name(name).is_some()
+            || ["public", "none", "current_user", "session_user", "current_role"].contains(&name)
+            || name.starts_with("pg_");
         (1..=Self::MAX_NAME_BYTES).contains(&name.len()) && !is_reserved
     }
 }

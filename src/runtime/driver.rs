@@ -209,6 +209,6 @@ impl Driver {
             let view = View { memory, snapshot: self.reader.snapshot() };
             self.sealed.views.drain(..).for_each(|to| drop(to.send(view.clone())));
         }
-        self.engine.committed();
+        self.engine.committed(now());
     }
 }

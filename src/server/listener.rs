@@ -5,14 +5,24 @@ use anyhow::{Context, Result};
 use socket2::{SockRef, TcpKeepalive};
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Room for a fleet of workers that reconnect at once.
 const BACKLOG: u32 = 4096;
 
+/// The store and queries need files of their own, or a flood of clients would stop the server.
+const RESERVED_FILES: usize = 512;
+/// Beyond the sessions, there is room for this many clients to log in, cancel or be refused.
+const SPARE_SOCKETS: usize = 1000;
+
 pub struct Listener {
     socket: TcpListener,
+    /// What `--max-connections` comes to, within the limit on open files.
+    pub max_connections: usize,
+    sockets: Arc<Semaphore>,
     dead_peer_timeout: Duration,
 }
 
@@ -27,7 +37,19 @@ impl Listener {
             socket.bind(address)?;
             socket.listen(BACKLOG)
         };
+        let files = rlimit::increase_nofile_limit(u32::MAX.into())
+            .context("cannot raise the limit on open files")? as usize;
+        let sockets = (files - RESERVED_FILES.min(files / 2))
+            .min(config.max_connections.saturating_add(SPARE_SOCKETS));
+        let max_connections = config.max_connections.min(sockets - SPARE_SOCKETS.min(sockets / 8));
+        if max_connections < config.max_connections {
+            tracing::warn!(
+                "the limit of {files} open files allows only {max_connections} connections; raise `ulimit -Hn`"
+            );
+        }
         Ok(Self {
+            max_connections,
+            sockets: Arc::new(Semaphore::new(sockets)),
             socket: open().with_context(failure)?,
             dead_peer_timeout: config.dead_peer_timeout,
         })
@@ -37,10 +59,12 @@ impl Listener {
         self.socket.local_addr()
     }
 
-    pub async fn accept(&self) -> TcpStream {
+    /// The permit is to be kept for as long as the socket.
+    pub async fn accept(&self) -> (TcpStream, Option<OwnedSemaphorePermit>) {
+        let permit = self.sockets.clone().acquire_owned().await.ok();
         loop {
             match self.socket.accept().await.and_then(|(socket, _)| self.watch(socket)) {
-                Ok(socket) => return socket,
+                Ok(socket) => return (socket, permit),
                 Err(cause) => {
                     // Most likely out of files, and trying again at once would only spin.
                     tracing::warn!("could not accept a connection: {cause}");

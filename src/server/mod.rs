@@ -12,19 +12,17 @@ use crate::runtime;
 use crate::session::{Budget, Registry, Services};
 use crate::wire::{self, Shared, Tls};
 use anyhow::{Context, Result};
+use futures::FutureExt;
+use itertools::Itertools;
 use listener::Listener;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 /// How long clients get to read their last replies.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// As many clients may be logging in as may be connected, and at least this many.
-const MIN_LOGINS: usize = 100;
 
 pub struct Config {
     pub data_dir: PathBuf,
@@ -44,9 +42,6 @@ pub struct Config {
 
 /// Serves until SIGINT or SIGTERM, or until a fault.
 pub fn serve(config: &Config) -> Result<()> {
-    if let Err(cause) = rlimit::increase_nofile_limit(u64::MAX) {
-        tracing::warn!("could not raise the limit on open files: {cause}");
-    }
     // One thread carries the engine and the connections: a hand-off costs more than a small commit.
     let event_loop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let handshakes =
@@ -64,11 +59,12 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let listener = Listener::bind(config).await?;
+    let max_connections = listener.max_connections;
     let mut hangup = signal(SignalKind::hangup())?;
     let address = listener.address()?;
     let (engine, driver) = runtime::start(setup::open(config, address)?, config.keep_completed);
     let mut driver = tokio::spawn(driver);
-    let registry = Arc::new(Registry::new(config.max_connections));
+    let registry = Arc::new(Registry::new(max_connections));
     tokio::spawn(end_demoted(engine.users.clone(), registry.clone()));
     let queries = Queries::new(config.query_memory_bytes, config.data_dir.join("spill"))
         .context("cannot prepare for queries")?;
@@ -77,8 +73,7 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let write_budget = Arc::new(Budget::new(config.write_memory_bytes));
     let services =
         Arc::new(Services { plans: Default::default(), queries, engine, registry, write_budget });
-    let logins = Semaphore::new(config.max_connections.clamp(MIN_LOGINS, Semaphore::MAX_PERMITS));
-    let shared = Arc::new(Shared { services, tls, login_timeout: config.login_timeout, logins });
+    let shared = Arc::new(Shared { services, tls, login_timeout: config.login_timeout });
 
     tracing::info!(
         "jobwire {} is serving {} on {address}",
@@ -98,7 +93,9 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            socket = listener.accept() => drop(connections.spawn(wire::serve(socket, shared.clone()))),
+            (socket, permit) = listener.accept() => {
+                drop(connections.spawn(wire::serve(socket, shared.clone()).map(|()| drop(permit))));
+            }
             Some(_) = connections.join_next() => {}
             // Clients are told nothing more, as the fate of their last writes is not known.
             stopped = &mut driver => return Ok(stopped.context("the engine failed")??),
@@ -124,11 +121,23 @@ fn reload(shared: Arc<Shared>) {
     });
 }
 
+fn log_changes(before: &Policies, after: &Policies) {
+    for user in after.users().filter(|&user| before.user(&user.name) != Some(user)) {
+        let roles =
+            Role::ALL.into_iter().filter(|&role| user.roles.is_granted(role)).map(Role::name);
+        tracing::info!("saved the user {:?}, with the roles {:?}", user.name, roles.collect_vec());
+    }
+    for user in before.users().filter(|user| after.user(&user.name).is_none()) {
+        tracing::info!("dropped the user {:?}", user.name);
+    }
+}
+
 async fn end_demoted(mut users: tokio::sync::watch::Receiver<Policies>, registry: Arc<Registry>) {
     let mut before = users.borrow_and_update().clone();
     while users.changed().await.is_ok() {
         let after = users.borrow_and_update().clone();
         registry.end_demoted(&before, &after);
+        log_changes(&before, &after);
         before = after;
     }
 }

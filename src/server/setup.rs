@@ -19,11 +19,15 @@ pub fn open(config: &Config, address: SocketAddr) -> Result<Opened> {
 }
 
 fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<()> {
-    if let Some((name, password)) =
-        config.first_admin.as_ref().filter(|_| !store.flow.policies.has_users())
-    {
-        save_user(store, name, password, true)?;
-        tracing::info!("created the admin {name:?}");
+    match &config.first_admin {
+        Some(_) if store.flow.policies.has_users() => {
+            tracing::info!("there are users already, so the first admin's password is not used");
+        }
+        Some((name, password)) => {
+            save_user(store, name, password, true)?;
+            tracing::info!("created the admin {name:?}");
+        }
+        None => {}
     }
     ensure!(
         address.ip().is_loopback() || config.trust_network || store.flow.policies.has_users(),
@@ -32,12 +36,9 @@ fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<(
     );
     for policy in store.flow.policies.of_kind(Kind::Cron) {
         let Policy::Cron(cron) = policy else { continue };
-        cron.schedule.next_after(runtime::now()).with_context(|| {
-            format!(
-                "the cron {:?} cannot run in {:?}; is tzdata installed?",
-                cron.name, cron.schedule.time_zone
-            )
-        })?;
+        if let Err(cause) = cron.schedule.next_after(runtime::now()) {
+            tracing::error!("the cron {:?} will not run: {cause}; is tzdata installed?", cron.name);
+        }
     }
     Ok(())
 }

@@ -62,6 +62,11 @@ impl Draft {
         self.bytes
     }
 
+    /// Whether the job is one that it has enqueued.
+    pub fn has_added(&self, id: JobId) -> bool {
+        self.shadow.jobs.contains_key(&id) && !self.bases.contains_key(&id)
+    }
+
     /// Whether it has written to any committed job.
     pub fn has_touched_any(&self) -> bool {
         !self.bases.is_empty()
@@ -101,6 +106,11 @@ impl Draft {
             }
         };
         self.show(id, job.map(|job| JobRow::at(job, *now)));
+    }
+
+    /// A job that it has touched, as it found it.
+    pub fn base(&self, id: JobId) -> Option<&Job> {
+        self.bases.get(&id).filter(|_| self.has_touched(id)).map(|row| &row.job)
     }
 
     /// Whether it has written to a committed job.

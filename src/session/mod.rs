@@ -38,6 +38,8 @@ use transaction::Transaction;
 
 /// Longer SQL takes over a millisecond to plan.
 const MAX_INLINE_SQL_BYTES: usize = 32 << 10;
+/// What a `*` can stand for.
+const BYTES_PER_STAR: usize = 1 << 10;
 
 /// What all sessions share.
 pub struct Services {
@@ -148,7 +150,9 @@ impl Session {
     }
 
     pub async fn plan(&mut self, sql: &str, declared: &[Type]) -> Result<Script> {
-        if sql.len() <= MAX_INLINE_SQL_BYTES {
+        if sql.len() + BYTES_PER_STAR * sql.bytes().filter(|&byte| byte == b'*').count()
+            <= MAX_INLINE_SQL_BYTES
+        {
             return self.services.plans.plan(sql, declared);
         }
         let (services, sql, declared) = (self.services.clone(), sql.to_owned(), declared.to_vec());

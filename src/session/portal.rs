@@ -7,7 +7,7 @@ use crate::value::Value;
 use std::sync::Arc;
 
 pub const MAX_PREPARED: usize = 10_000;
-/// A plan takes some tens of times the memory of its text.
+/// A plan takes some tens of times the memory of its text, with each `*` written out.
 pub const MAX_PREPARED_SQL_BYTES: usize = 16 << 20;
 pub const MAX_PORTALS: usize = 1000;
 pub const MAX_PORTAL_BYTES: usize = 256 << 20;
@@ -68,7 +68,9 @@ impl Session {
                 "Use another name, or DEALLOCATE it.",
             ));
         }
-        self.prepared.insert(name, plan, |plan| plan.sql_bytes)
+        self.prepared.insert(name, plan, |plan| {
+            plan.sql_bytes + 4 * plan.columns.as_ref().map_or(0, Vec::len)
+        })
     }
 
     pub fn prepared(&self, name: &str) -> Result<&Arc<Plan>> {

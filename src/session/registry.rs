@@ -85,7 +85,7 @@ impl Registry {
         lock(&self.open).by_pid.remove(&pid);
     }
 
-    pub fn too_many(&self) -> Refusal {
+    fn too_many(&self) -> Refusal {
         Refusal::new(
             SqlState::TOO_MANY_CONNECTIONS,
             format!("sorry, too many clients already: the limit is {}", self.max_connections),

@@ -5,7 +5,7 @@ use super::{Lifetime, Outcome, Progress, Session, State, unexpected_reply};
 use crate::dialect::{Control, TransactionModes};
 use crate::engine::{Command, Commit, Conflict, Reply, Settlement, View, Write};
 use crate::job::{JobRow, Receipt, Timestamp};
-use crate::policy::Role;
+use crate::policy::{Role, Roles};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::runtime;
 use crate::settings::Settings;
@@ -37,6 +37,8 @@ pub struct Transaction {
     pub reserved: usize,
     savepoints: Vec<Savepoint>,
     is_read_only: bool,
+    /// COMMIT checks that the user still has them.
+    roles_used: Roles,
     pub is_repeatable: bool,
     /// What a repeatable read goes on reading.
     pub view: Option<View>,
@@ -82,8 +84,9 @@ impl Session {
             && start.as_ref().is_none_or(|(_, state)| state.is_same(&self.state))
     }
 
-    pub(super) fn check_writable(&self, command: &str, role: Role) -> Result<()> {
+    pub(super) fn check_writable(&mut self, command: &str, role: Role) -> Result<()> {
         self.login.require(role, command)?;
+        self.transaction.roles_used = self.transaction.roles_used.with(role, true);
         self.check_read_write(command)
     }
 
@@ -229,6 +232,10 @@ impl Session {
     }
 
     pub(super) async fn save_draft(&mut self) -> Result<Option<Refusal>> {
+        self.refresh_login();
+        let mut used =
+            Role::ALL.into_iter().filter(|&role| self.transaction.roles_used.is_granted(role));
+        used.try_for_each(|role| self.login.require(role, "COMMIT"))?;
         let draft = std::mem::take(&mut self.transaction.draft);
         let stale = draft.stale;
         let mut commit = draft.into_commit(self.settings().synchronous_commit);

@@ -135,7 +135,7 @@ pub static KNOWN: &[Setting] = &[
     fixed("max_identifier_length", "63"),
     fixed("max_index_keys", "32"),
     fixed("default_table_access_method", "heap"),
-    fixed("password_encryption", "scram-sha-256"),
+    parsed("password_encryption", "scram-sha-256", "How passwords are kept.", parse::always_scram),
     inert("scram_iterations", "4096").reported(),
     inert("search_path", "\"$user\", public").reported(),
     inert("extra_float_digits", "1"),

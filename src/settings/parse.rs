@@ -141,6 +141,13 @@ pub fn always_on(_: &mut Effective, value: &str) -> Shown {
     boolean(value)?.then(|| on_off(true)).ok_or(BadValue::Unsupported("Leave it on."))
 }
 
+pub fn always_scram(_: &mut Effective, value: &str) -> Shown {
+    let is_scram = value.eq_ignore_ascii_case("scram-sha-256");
+    is_scram
+        .then(|| value.to_ascii_lowercase())
+        .ok_or(BadValue::Unsupported("Leave it at scram-sha-256."))
+}
+
 pub fn client_min_messages(effective: &mut Effective, value: &str) -> Shown {
     let level = value.to_ascii_lowercase();
     if !level.starts_with("debug")

@@ -43,6 +43,12 @@ impl Batch {
         }
     }
 
+    /// Each lot of takes that it has added to.
+    pub fn paces(&self) -> impl Iterator<Item = (&Subject, Timestamp, u32)> {
+        let lots = self.paces.iter().map(|((subject, at), &takes)| (subject, *at, takes));
+        lots.filter(|&(.., takes)| takes > 0)
+    }
+
     pub fn changes_users(&self) -> bool {
         self.policies.keys().any(|key| key.kind == Kind::User)
     }

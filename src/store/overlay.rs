@@ -202,8 +202,8 @@ impl<R: Records> Overlay<R> {
     }
 
     /// Forgets the sealed batch, which the store now holds.
-    pub fn committed(&mut self) {
-        self.committing = None;
+    pub fn committed(&mut self) -> Option<Arc<Batch>> {
+        self.committing.take()
     }
 
     /// Newest first.

@@ -62,8 +62,11 @@ pub fn open(path: &Path, now: Timestamp) -> Result<Opened> {
     open_store(&directory, &store, now).map_err(|fault| directory.record_fault(fault))
 }
 
+/// Well within the files that the listener leaves free.
+const MAX_OPEN_TABLES: usize = 300;
+
 fn open_fjall(path: &Path) -> Result<Reader> {
-    let database = Database::builder(path).open()?;
+    let database = Database::builder(path).max_cached_files(Some(MAX_OPEN_TABLES)).open()?;
     let keyspace = database.keyspace("jobwire", KeyspaceCreateOptions::default)?;
     Ok(Reader { keyspace, database })
 }

@@ -8,6 +8,7 @@ use crate::dialect::{Control, Plan, Statement};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::session::{Outcome, Row, Rows, Session};
 use crate::settings::Settings;
+use futures::FutureExt;
 use std::time::Duration;
 
 /// How long a closing connection waits for its client to read the last replies.
@@ -180,7 +181,8 @@ impl Connection {
     /// Waits for the row, and for room to write it.
     pub(super) async fn next_row(&mut self, rows: &mut Rows) -> Result<Option<Row>> {
         if self.link.outbox.is_full() {
-            self.link.until(|link| !link.outbox.is_full() || link.must_close).await;
+            let room = self.link.until(|link| !link.outbox.is_full() || link.must_close);
+            self.session.interruptible(room.map(Ok)).await?;
             if self.link.must_close {
                 return Err(Refusal::shutting_down());
             }

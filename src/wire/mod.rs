@@ -24,7 +24,6 @@ use crate::session::Services;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpStream;
-use tokio::sync::Semaphore;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
@@ -35,8 +34,6 @@ pub struct Shared {
     pub services: Arc<Services>,
     pub tls: Option<Tls>,
     pub login_timeout: Duration,
-    /// A permit for each client that is logging in.
-    pub logins: Semaphore,
 }
 
 /// Talks to one client until it leaves, or the engine stops.

@@ -47,9 +47,6 @@ pub async fn accept(socket: TcpStream, shared: &Shared) -> Option<Connection> {
         binding: None,
         out: BytesMut::new(),
     };
-    let Ok(_permit) = shared.logins.try_acquire() else {
-        return client.refuse(shared.services.registry.too_many()).await;
-    };
     let admitted = loop {
         match timeout_at(deadline, client.opening()).await.unwrap_or_else(|_| Err(too_slow(shared)))
         {

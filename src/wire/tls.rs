@@ -5,14 +5,17 @@ use sha2::{Digest, Sha256, Sha384, Sha512};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
+use std::time::UNIX_EPOCH;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::server::TlsStream;
-use x509_cert::der::Decode;
+use x509_cert::Certificate;
+use x509_cert::der::{Decode, Encode};
 
 #[derive(Clone)]
 pub struct TlsFiles {
@@ -91,22 +94,38 @@ fn load(TlsFiles { cert, key, client_ca }: &TlsFiles) -> Result<(TlsAcceptor, Bi
                 .with_context(unfit)?
         }
     };
-    let binding = end_point_hash(&chain[0]);
+    let unfit =
+        || format!("cannot use the certificate {} with the key {}", cert.display(), key.display());
+    let signer = provider
+        .key_provider
+        .load_private_key(private)
+        .with_context(|| format!("{} is not an RSA, P-256, P-384 or Ed25519 key", key.display()))?;
+    // rustls's own check cannot read version 1 certificates, which PostgreSQL's manual has people make.
+    let certificate = Certificate::from_der(&chain[0]).with_context(unfit)?;
+    let public =
+        certificate.tbs_certificate().subject_public_key_info().to_der().with_context(unfit)?;
+    ensure!(
+        signer.public_key().is_none_or(|own| *own == *public),
+        "{}: they do not match",
+        unfit()
+    );
+    if certificate.tbs_certificate().validity().not_after.to_unix_duration()
+        < UNIX_EPOCH.elapsed()?
+    {
+        tracing::warn!("the certificate {} has expired", cert.display());
+    }
+    let binding = end_point_hash(&certificate, &chain[0]);
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(clients)
-        .with_single_cert(chain, private)
-        .with_context(|| {
-            format!("cannot use the certificate {} with the key {}", cert.display(), key.display())
-        })?;
+        .with_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, signer))));
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok((TlsAcceptor::from(Arc::new(config)), binding))
 }
 
 /// RFC 5929: the hash that the certificate is signed with, and SHA-256 in place of a weaker one.
-fn end_point_hash(der: &[u8]) -> Binding {
-    let algorithm =
-        x509_cert::Certificate::from_der(der).ok()?.signature_algorithm().oid.to_string();
+fn end_point_hash(certificate: &Certificate, der: &[u8]) -> Binding {
+    let algorithm = certificate.signature_algorithm().oid.to_string();
     // RSA first, then ECDSA.
     Some(match algorithm.strip_prefix("1.2.840.")? {
         "113549.1.1.4" | "113549.1.1.5" | "113549.1.1.11" | "10045.4.1" | "10045.4.3.2" => {

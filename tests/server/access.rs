@@ -2,6 +2,7 @@
 
 use crate::support::{Client, Raw, Server, jobwire, psql};
 use itertools::Itertools;
+use std::io::Write;
 
 /// The SQLSTATE of a login, or `ok`.
 async fn login(server: &Server, user: &str, password: &str) -> String {
@@ -66,6 +67,10 @@ async fn each_role_may_do_only_its_own_work() {
         ("SELECT release_all()", "worker"),
         ("NOTIFY bury, '9999-00000001-1'", "worker"),
         ("SELECT pg_notify('yield', '9999-00000001-1')", "worker"),
+        ("INSERT INTO jobs (type, unique_key) VALUES ('t', 'k') ON CONFLICT (unique_key) DO UPDATE SET payload = '1'", "producer"),
+        ("INSERT INTO jobs (type, unique_key) VALUES ('t', 'k') ON CONFLICT (unique_key) DO UPDATE SET status = 'dead'", ""),
+        ("INSERT INTO jobs (type, unique_key) VALUES ('t', 'k') ON CONFLICT (unique_key) DO UPDATE SET queue = 'q'", ""),
+        ("ALTER USER CURRENT_USER PASSWORD NULL", ""),
         ("UPDATE jobs SET priority = 1", ""),
         ("DELETE FROM jobs", ""),
         ("TRUNCATE jobs", ""),
@@ -129,7 +134,9 @@ async fn a_change_of_roles_reaches_open_sessions() {
     let (server, admin) = with_users().await;
     let producer = server.connect_as("a_producer", "pw").await;
     producer.enqueue(1).await;
-    admin.run("REVOKE producer FROM a_producer").await;
+    producer.run("BEGIN; INSERT INTO jobs (type) VALUES ('t')").await;
+    admin.run("REVOKE producer FROM a_producer CASCADE").await;
+    assert_eq!(producer.sqlstate("COMMIT").await, "42501");
     assert_eq!(producer.sqlstate("INSERT INTO jobs (type) VALUES ('t')").await, "42501");
 
     let mut worker = server.connect_as("a_worker", "pw").await;
@@ -152,9 +159,20 @@ async fn a_change_of_users_is_checked_and_is_part_of_its_transaction() {
         ("22023", "CREATE USER eve PASSWORD ''"),
         ("55000", "REVOKE admin FROM jobwire"),
         ("55006", "DROP USER jobwire"),
+        ("55000", "ALTER USER jobwire PASSWORD NULL"),
+        ("55000", "CREATE USER mute SUPERUSER; ALTER USER jobwire NOSUPERUSER"),
+        ("42601", "CREATE USER eve SUPERUSER NOSUPERUSER"),
+        ("42939", "CREATE USER current_user"),
+        ("0A000", "DROP ROLE IF EXISTS admin"),
+        ("0A000", "ALTER USER a_reader IN ROLE admin"),
+        ("0A000", "CREATE USER eve CREATEROLE"),
+        ("0A000", "CREATE USER eve CONNECTION LIMIT 5"),
+        ("0A000", "GRANT worker TO a_reader WITH ADMIN OPTION"),
     ] {
         assert_eq!(admin.sqlstate(sql).await, state, "{sql}");
     }
+    admin.run("SET password_encryption = 'scram-sha-256'").await;
+    admin.run("CREATE ROLE root SUPERUSER CREATEDB CREATEROLE INHERIT LOGIN CONNECTION LIMIT -1 VALID UNTIL 'infinity'").await;
     admin.run("BEGIN; CREATE USER eve PASSWORD 'pw'; DROP USER a_reader; ROLLBACK").await;
     assert_eq!(
         [login(&server, "eve", "pw").await, login(&server, "a_reader", "pw").await],
@@ -172,13 +190,15 @@ async fn psql_changes_a_password_and_none_is_logged_shown_or_stored() {
     other.run("ALTER USER a_reader PASSWORD 'second-hunter2'").await;
     assert_eq!(login(&server, "hunter2", "first-hunter2").await, "28P01");
     let refusal = admin.refusal("ALTER USER a_reader PASSWORD 'third-hunter2' NONSENSE").await;
+    other.refusal("SELECT 1; DO $$ BEGIN CREATE ROLE x LOGIN PASSWORD 'hunter2'; END $$").await;
+    let echo = admin.refusal("SET password 'hunter2'").await;
     let views = "SELECT * FROM pg_stat_activity; SELECT * FROM pg_roles; SELECT * FROM pg_user";
     let shown = admin.run(views).await;
     server.stop("TERM");
     let journal = std::fs::read(server.data_dir().join("store/0.jnl")).unwrap();
     let journal = String::from_utf8_lossy(&journal).into_owned();
     assert!(journal.contains("a_reader") && shown.contains("a_reader"));
-    for text in [shown, format!("{refusal:?}"), server.log(), journal] {
+    for text in [shown, format!("{refusal:?} {echo:?}"), server.log(), journal] {
         assert!(!text.contains("hunter2") && !text.contains("SCRAM-SHA-256$"));
     }
 }
@@ -189,7 +209,9 @@ async fn the_user_command_lets_the_locked_out_back_in() {
     let reset = |server: &Server, arguments: &[&str]| {
         let mut command = jobwire();
         command.arg("user").args(arguments).env("JOBWIRE_DATA_DIR", server.data_dir());
-        let output = command.env("JOBWIRE_PASSWORD", "new").output().unwrap();
+        let (typed, mut keyboard) = std::io::pipe().unwrap();
+        keyboard.write_all(b"new\r\n").unwrap();
+        let output = command.env("JOBWIRE_PASSWORD", "secret").stdin(typed).output().unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };
     assert!(reset(&server, &["jobwire"]).contains("is in use"));
@@ -203,4 +225,20 @@ async fn the_user_command_lets_the_locked_out_back_in() {
     let listed = psql(&server.url_as("jobwire", "new"), &["-At"], "\\du");
     let names = listed.lines().filter_map(|line| line.split('|').next()).join(" ");
     assert_eq!(names, "ada admin jobwire producer reader worker");
+}
+
+#[tokio::test]
+async fn the_first_password_is_read_as_an_editor_saves_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "\u{feff}secret\r\n").unwrap();
+    let server = Server::start_with(&[
+        "--password-file",
+        file.path().to_str().unwrap(),
+        "--first-user",
+        "ada",
+    ]);
+    assert_eq!(
+        [login(&server, "ada", "secret").await, login(&server, "ada", "other").await],
+        ["ok", "28P01"]
+    );
 }

@@ -42,3 +42,20 @@ async fn the_next_run_follows_the_schedule_the_zone_and_a_pause() {
         assert_eq!(client.run(&format!("{sql} {next}")).await, expected);
     }
 }
+
+#[tokio::test]
+async fn a_tick_neither_fails_an_open_edit_nor_runs_again_after_it() {
+    let server = Server::start();
+    let (client, editor) = (server.connect().await, server.connect().await);
+    client.run("INSERT INTO crons (name, type, schedule, next_run_at) VALUES ('c', 't', '0 0 29 2 *', now() + '300ms')").await;
+    editor.run("BEGIN; UPDATE crons SET type = 'edited'").await;
+    client.eventually("SELECT type FROM jobs", "t").await;
+    editor.run("COMMIT").await;
+    let times = "SELECT last_run_at IS NOT NULL, to_char(next_run_at, 'MM-DD') FROM crons";
+    assert_eq!(
+        [client.run(times).await, client.run("SELECT type FROM jobs").await],
+        ["t|02-29", "t"]
+    );
+    client.run("UPDATE crons SET next_run_at = now()").await;
+    client.eventually("SELECT type FROM jobs", "t\nedited").await;
+}

@@ -226,3 +226,38 @@ async fn a_job_that_yields_resumes_at_its_next_stage_behind_other_work() {
         "scheduled|2|{\"page\": 3}"
     );
 }
+
+#[tokio::test]
+async fn a_row_that_will_not_do_what_it_seems_to_gets_a_warning() {
+    let server = Server::start();
+    let mut client = server.connect().await;
+    for (sql, expected) in [
+        ("INSERT INTO strand_rules VALUES ('account:.*', 5), ('vip', 9)", ""),
+        ("INSERT INTO strand_rules VALUES ('user:*', 5)", "not as a wildcard"),
+        ("INSERT INTO strand_rules VALUES ('account:vip', 1)", "has no effect"),
+        ("UPDATE strand_rules SET position = -1 WHERE pattern = 'account:vip'", ""),
+        ("UPDATE queues SET paused_until = now() + '1h' WHERE name = 'q'", ""),
+        ("UPDATE queues SET paused = true", "stays paused after"),
+        ("UPDATE queues SET paused = false", "stays paused until"),
+    ] {
+        client.run(sql).await;
+        let warned =
+            client.warnings.try_recv().map_or(String::new(), |warning| warning.message().into());
+        assert!(
+            warned.contains(expected) && warned.is_empty() == expected.is_empty(),
+            "{sql}: {warned}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_take_with_a_condition_looks_past_the_strands_that_it_fills() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run("INSERT INTO strand_rules VALUES ('.*', 1)").await;
+    client
+        .run("INSERT INTO jobs (type, strand) SELECT 't', n / 500 FROM generate_series(0, 2999) n")
+        .await;
+    let taken = client.run("SELECT id FROM jobs WHERE type = 't' LIMIT 5 FOR TAKE").await;
+    assert_eq!(taken, "1\n501\n1001\n1501\n2001");
+}

@@ -43,16 +43,20 @@ async fn a_value_or_a_statement_past_its_limit_is_refused() {
         ("54000", "tokens", format!("SELECT {}1", "1, ".repeat(1 << 20))),
         ("54001", "200", format!("INSERT INTO jobs (type, payload) VALUES ('t', {})", nested(201))),
         ("54001", "200", format!("SELECT {}::jsonb", nested(1_000_000))),
-        ("54001", "", format!("SELECT {}1", "1+".repeat(100_000))),
-        ("54001", "", format!("SELECT {}1{}", "(".repeat(100_000), ")".repeat(100_000))),
-        ("54001", "", format!("SELECT 1, 2{}", " UNION SELECT 1, 2".repeat(20_000))),
+        ("54001", "2000 tokens", format!("SELECT {}1", "1+".repeat(100_000))),
+        ("54001", "50 levels", format!("SELECT {}1{}", "(".repeat(60), ")".repeat(60))),
+        ("54001", "10000 columns", format!("SELECT {}", vec!["EXISTS (SELECT *, *, *, * FROM jobs)"; 100].join(", "))),
+        ("54000", "67108864", format!("SELECT {}", vec!["repeat('x', 30000000)"; 30].join(", "))),
+        ("54000", "268435456", "INSERT INTO jobs (type) SELECT 't' FROM generate_series(1, 100) RETURNING repeat('x', 10000000)".into()),
+        ("54001", "2000 tokens", format!("SELECT {}1{}", "(".repeat(100_000), ")".repeat(100_000))),
+        ("54001", "2000 tokens", format!("SELECT 1, 2{}", " UNION SELECT 1, 2".repeat(20_000))),
     ];
     for (state, limit, sql) in cases {
         check_refused(&client, &sql, state, limit).await;
     }
     assert_eq!(client.run(&format!("SELECT 1{}", "::int8::text".repeat(490))).await, "1");
     assert_eq!(client.run(&format!("SELECT jsonb_typeof({})", nested(200))).await, "array");
-    check_unharmed(&server, &bystander, 600 * MIB).await;
+    check_unharmed(&server, &bystander, 800 * MIB).await;
 }
 
 #[tokio::test]
@@ -80,6 +84,7 @@ async fn open_transactions_share_one_budget_and_give_it_back() {
         (server.connect().await, server.connect().await, server.connect().await);
     let write = "BEGIN; INSERT INTO jobs (type, payload) VALUES ('t', repeat('1', 10000000))";
     first.run(write).await;
+    check_refused(&bystander, &write.replace("BEGIN;", ""), "53400", "--write-memory").await;
     check_refused(&second, write, "53400", "--write-memory").await;
     check_unharmed(&server, &bystander, 300 * MIB).await;
     first.run("ROLLBACK").await;
@@ -161,6 +166,8 @@ async fn a_client_that_stops_reading_costs_little_and_holds_nobody_up() {
     bystander.eventually(held, "t|t").await;
     check_unharmed(&server, &bystander, 500 * MIB).await;
     assert_eq!(bystander.run(held).await, "t|t");
+    bystander.run("SELECT pg_cancel_backend(2)").await;
+    bystander.eventually("SELECT state FROM pg_stat_activity WHERE pid = 2", "idle").await;
     assert_eq!(
         [querying.reply().await, pipelining.reply().await, listening.reply().await],
         ["T", "T", "A"]
@@ -188,4 +195,28 @@ async fn an_idle_listener_costs_at_most_50_kib() {
     assert!(each_bytes <= 50 << 10, "{each_bytes} bytes each");
     client.run("INSERT INTO jobs (queue, type) VALUES ('4321', 't')").await;
     assert_eq!(listeners[4321].reply().await, "A");
+}
+
+#[tokio::test]
+async fn clients_cannot_use_up_the_files_that_the_store_needs() {
+    let mut command = std::process::Command::new("sh");
+    command
+        .args(["-c", "ulimit -n 128 && exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_jobwire")])
+        .env_clear();
+    let server = Server::start_from(command, &[]);
+    assert!(server.log().contains("allows only 56 connections"));
+    let (client, mut others) = (server.connect().await, Vec::new());
+    for _ in 1..56 {
+        others.push(server.raw().await);
+    }
+    let refused = Raw::open(server.port).await.startup(b"\0\x03\0\0user\0test\0\0").replies().await;
+    assert_eq!(refused, "E:53300 closed");
+    for _ in 0..200 {
+        others.push(Raw::open(server.port).await);
+    }
+    // Enough to make the store open new files.
+    for _ in 0..10 {
+        client.run("INSERT INTO jobs (type, payload) VALUES ('t', repeat('1', 14000000))").await;
+    }
+    check_unharmed(&server, &client, 800 * MIB).await;
 }

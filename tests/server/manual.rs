@@ -61,3 +61,12 @@ async fn the_schema_reference_lists_the_real_columns() {
         "SELECT table_name FROM information_schema.tables WHERE table_schema = 'public' ORDER BY 1";
     assert_eq!(client.run(listed).await, names.join("\n"));
 }
+
+#[test]
+fn the_recipes_for_flow_control_run() {
+    let blocks = include_str!("../../docs/flow-control.md").split("```sql\n").skip(1);
+    let script = blocks.map(|block| block.split_once("```").unwrap().0).join("");
+    let printed =
+        Server::start().psql(&["--set=ON_ERROR_STOP=1"], &format!("{script}\\echo the end"));
+    assert!(printed.ends_with("the end\n") && !printed.contains("WARNING"), "{printed}");
+}

@@ -58,7 +58,11 @@ const CASES: &[(&str, &str)] = &[
     ("22023", "INSERT INTO crons (name, type, schedule) VALUES ('c', 't', '* * * *')"),
     ("22023", "INSERT INTO crons (name, type, schedule) VALUES ('c', 't', '0 0 30 2 *')"),
     ("22023", "INSERT INTO crons (name, type, schedule, time_zone) VALUES ('c', 't', '* * * * *', 'Paris')"),
-    ("428C9", "INSERT INTO crons (name, type, schedule, next_run_at) VALUES ('c', 't', '* * * * *', now())"),
+    ("22023", "INSERT INTO crons (name, type, schedule) VALUES ('c', 't', '*/90 * * * *')"),
+    ("22023", "INSERT INTO crons (name, type, schedule) VALUES ('c', 't', '0 0 12 ? * 2')"),
+    ("22023", "INSERT INTO crons (name, type, schedule) VALUES ('c', 't', '0 9 */2 * MON')"),
+    ("22023", "INSERT INTO crons (name, type, schedule, time_zone) VALUES ('c', 't', '* * * * *', 'localtime')"),
+    ("428C9", "INSERT INTO crons (name, type, schedule, last_run_at) VALUES ('c', 't', '* * * * *', now())"),
     ("0A000", "SELECT id FROM jobs WHERE queue = 'q' FOR RESULT"),
 ];
 

@@ -42,3 +42,10 @@ async fn a_wait_ends_with_the_job_or_with_its_time() {
         );
     }
 }
+
+#[tokio::test]
+async fn waiting_for_a_job_that_is_not_committed_is_refused() {
+    let server = Server::start();
+    let sql = format!("BEGIN; INSERT INTO jobs (type) VALUES ('t') RETURNING id; {WAIT}");
+    assert_eq!(server.connect().await.sqlstate(&sql).await, "55000");
+}

@@ -128,3 +128,18 @@ fn a_key_that_does_not_fit_the_certificate_stops_the_start() {
         "{printed}"
     );
 }
+
+#[test]
+fn a_certificate_made_as_the_postgres_manual_says_is_accepted() {
+    let files = Files::new();
+    let script = "openssl req -new -x509 -nodes -subj /CN=root -keyout ca.key -out ca.crt &&
+        openssl req -new -nodes -subj /CN=localhost -keyout server.key -out server.csr &&
+        openssl x509 -req -in server.csr -text -CA ca.crt -CAkey ca.key -CAcreateserial -out server.crt";
+    let made = std::process::Command::new("sh")
+        .args(["-c", script])
+        .current_dir(&files.0)
+        .output()
+        .unwrap();
+    assert!(made.status.success(), "{made:?}");
+    assert_eq!(files.ask(&files.serve(&[]), "channel_binding=require"), "7\n");
+}

@@ -153,3 +153,21 @@ async fn racing_merges_lose_nothing_while_a_worker_takes_the_jobs() {
         "t"
     );
 }
+
+#[tokio::test]
+async fn a_transaction_sees_what_rivals_do_to_the_key_of_a_job_that_it_has_touched() {
+    let server = Server::start();
+    let (client, rival) = (server.connect().await, server.connect().await);
+    let receipt = client.leased_job().await;
+    client.run(&format!("BEGIN; SELECT release('{receipt}')")).await;
+    rival.run("UPDATE jobs SET unique_key = 'k'").await;
+    assert_eq!(client.sqlstate(&insert("k")).await, "23505");
+    rival.run(&format!("SELECT release('{receipt}')")).await;
+
+    client.run("ROLLBACK").await;
+    let receipt = client
+        .run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT receipt FROM jobs FOR TAKE")
+        .await;
+    rival.run(&format!("SELECT ack('{receipt}')")).await;
+    client.run(&format!("{}; COMMIT", insert("k"))).await;
+}

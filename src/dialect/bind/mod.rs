@@ -17,6 +17,7 @@ pub use insert::check_each_once;
 pub use names::{table, target_column};
 pub use syntax::parse;
 
+use super::tokens::too_complex;
 use super::{OutputColumn, Parameter, Plan, Select, Statement};
 use crate::expr::{Expr, Slot};
 use crate::plan::{Layout, Operation};
@@ -45,6 +46,8 @@ struct Binder {
     /// The rows that functions in a select list give, each with its fields.
     records: Vec<(Expr, Vec<Named>)>,
     relations: usize,
+    /// The columns that each `*` has stood for.
+    expanded: usize,
     copied_parts: usize,
     volatile_calls: usize,
     /// Set just before a ROW(...) that goes straight to the client.
@@ -120,22 +123,31 @@ impl Binder {
     fn slot(&mut self) -> Result<Slot> {
         self.layout.width += 1;
         if self.layout.width > MAX_SLOTS {
-            Err(super::tokens::too_complex())
+            Err(too_complex(MAX_SLOTS, "columns"))
         } else {
             Ok(self.layout.width - 1)
         }
     }
 
+    fn count_expanded(&mut self) -> Result<()> {
+        self.expanded += 1;
+        if self.expanded > MAX_SLOTS { Err(too_complex(MAX_SLOTS, "columns")) } else { Ok(()) }
+    }
+
     fn count_relation(&mut self) -> Result<()> {
         self.relations += 1;
-        if self.relations > MAX_RELATIONS { Err(super::tokens::too_complex()) } else { Ok(()) }
+        if self.relations > MAX_RELATIONS {
+            Err(too_complex(MAX_RELATIONS, "tables and subqueries"))
+        } else {
+            Ok(())
+        }
     }
 
     /// For an expression that is used twice, which nesting would make exponential.
     fn copy(&mut self, expr: &Expr) -> Result<Expr> {
         self.copied_parts += expr.parts().count();
         if self.copied_parts > MAX_COPIED_PARTS {
-            Err(super::tokens::too_complex())
+            Err(too_complex(MAX_COPIED_PARTS, "parts, when written out in full"))
         } else {
             Ok(expr.clone())
         }

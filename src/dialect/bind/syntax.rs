@@ -8,6 +8,8 @@ use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+const MAX_NESTING: usize = 50;
+
 /// Valid in PostgreSQL, so refused as unsupported and not as bad syntax.
 const UNKNOWN_TO_THE_PARSER: &[[&str; 2]] = &[
     ["between", "symmetric"],
@@ -103,14 +105,18 @@ fn run<T>(
     tokens: Vec<TokenWithSpan>,
     parse: impl FnOnce(&mut Parser) -> std::result::Result<T, ParserError>,
 ) -> Result<T> {
-    let mut parser = Parser::new(&PostgreSqlDialect {}).with_tokens_with_locations(tokens);
+    let mut parser = Parser::new(&PostgreSqlDialect {})
+        .with_recursion_limit(MAX_NESTING)
+        .with_tokens_with_locations(tokens);
     match parse(&mut parser) {
         Ok(parsed) if parser.peek_token_ref().token == Token::EOF => Ok(parsed),
         Ok(_) => Err(syntax_error(
             Some(parser.peek_token_ref()),
             "Expected the end of the statement.".into(),
         )),
-        Err(ParserError::RecursionLimitExceeded) => Err(too_complex()),
+        Err(ParserError::RecursionLimitExceeded) => {
+            Err(too_complex(MAX_NESTING, "levels of nesting"))
+        }
         Err(ParserError::ParserError(text) | ParserError::TokenizerError(text)) => {
             Err(explain(&parser, &text))
         }

@@ -136,6 +136,17 @@ impl Index {
         self.park_withheld();
     }
 
+    /// The jobs of a lot have left for their workers.
+    pub fn note_sent(&mut self, subject: &Subject, at: Timestamp, takes: u32, now: Timestamp) {
+        self.windows.note_sent(subject, at, takes, now);
+        self.windows.schedule(subject, self.limits(subject).and_then(|limits| limits.period()));
+    }
+
+    pub fn rewind_windows(&mut self, now: Timestamp) {
+        self.windows.rewind(now);
+        self.windows.subjects().iter().for_each(|subject| self.reconsider(subject));
+    }
+
     fn reconsider(&mut self, subject: &Subject) {
         self.windows.schedule(subject, self.limits(subject).and_then(|limits| limits.period()));
         match subject {

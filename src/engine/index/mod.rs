@@ -56,7 +56,10 @@ impl Index {
             .into_iter()
             .for_each(|(key, policy)| index.set_policy(now, key, Some(policy)));
         index.review();
-        flow.paces.iter().for_each(|((subject, at), takes)| index.pace(subject, *at, *takes));
+        for ((subject, at), takes) in flow.paces {
+            index.pace(&subject, at, takes);
+            index.note_sent(&subject, at, takes, at.min(now));
+        }
         for (queue, tally) in flow.tallies {
             for outcome in Outcome::ALL {
                 index.change_kept(&queue, outcome, |kept| *kept = tally[outcome]);

@@ -134,9 +134,23 @@ impl Index {
                 Policy::StrandRule(rule) => Some(rule.clone()),
                 _ => None,
             });
-        self.strands.rules = rules.sorted_by_key(|rule| rule.position).collect();
+        let old = std::mem::replace(
+            &mut self.strands.rules,
+            rules.sorted_by_key(|rule| rule.position).collect(),
+        );
+        // If only limits have changed, no strand needs matching again.
+        let patterns =
+            |rules: &[Arc<StrandRule>]| rules.iter().map(|rule| rule.pattern.clone()).collect_vec();
+        let heirs: Option<FxHashMap<_, _>> = (patterns(&old) == patterns(&self.strands.rules))
+            .then(|| old.iter().map(Arc::as_ptr).zip(&self.strands.rules).collect());
         let changed = self.strands.by_name.iter().filter_map(|(name, strand)| {
-            let rule = self.strands.rule_for(name);
+            let rule = match &heirs {
+                Some(heirs) => strand
+                    .rule
+                    .as_ref()
+                    .and_then(|old| heirs.get(&Arc::as_ptr(old)).copied().cloned()),
+                None => self.strands.rule_for(name),
+            };
             let is_same = rule.as_ref().map(Arc::as_ptr) == strand.rule.as_ref().map(Arc::as_ptr);
             (has_fairness_changed || !is_same).then(|| (name.clone(), rule))
         });

@@ -1,7 +1,8 @@
 //! The recent takes of each queue and strand that has a rate limit.
 //!
-//! A take counts for one whole period, so no span of that length ever holds more than the limit.
-//! Takes that are close together are counted as one lot, at the later time, which bounds a window.
+//! A take counts for one whole period from when its job was sent, so no span of that length holds
+//! more than the limit, however long a commit takes. Takes that are close together are counted as
+//! one lot, from the last of them, which bounds a window.
 
 use crate::job::{Subject, Timestamp};
 use crate::policy::Limits;
@@ -21,9 +22,17 @@ pub struct Windows {
 
 #[derive(Default)]
 struct Window {
-    lots: VecDeque<(Timestamp, u32)>,
+    lots: VecDeque<Lot>,
     takes: u32,
     expires_at: Option<Timestamp>,
+}
+
+struct Lot {
+    /// No later take joins it. This is its key in the store.
+    closes_at: Timestamp,
+    takes: u32,
+    /// `None` while any of its takes waits for a commit.
+    sent_at: Option<Timestamp>,
 }
 
 impl Windows {
@@ -40,43 +49,77 @@ impl Windows {
         now: Timestamp,
         period: Duration,
     ) -> (Timestamp, u32) {
-        match self.by_subject.get(subject).and_then(|window| window.lots.back()) {
-            Some(&(at, takes)) if at >= now => (at, takes + 1),
-            _ => (now.after(period / LOTS_PER_PERIOD), 1),
+        let latest = now.after(period / LOTS_PER_PERIOD);
+        let lots = self.by_subject.get(subject).map(|window| &window.lots);
+        match lots.and_then(VecDeque::back) {
+            Some(lot) if (now..=latest).contains(&lot.closes_at) => (lot.closes_at, lot.takes + 1),
+            _ => {
+                // After the clock has been set back, an older lot may have the same key.
+                let is_used = |at: &Timestamp| {
+                    lots.is_some_and(|lots| lots.iter().any(|lot| lot.closes_at == *at))
+                };
+                let mut times = (latest.0..=i64::MAX).map(Timestamp);
+                (times.find(|at| !is_used(at)).unwrap_or(latest), 1)
+            }
         }
     }
 
     /// Sets the newest lot, or with no takes, drops the oldest.
-    pub fn set_lot(&mut self, subject: &Subject, at: Timestamp, takes: u32) {
+    pub fn set_lot(&mut self, subject: &Subject, closes_at: Timestamp, takes: u32) {
         let window = self.by_subject.entry(subject.clone()).or_default();
         let old = if takes == 0 {
             window.lots.pop_front()
         } else {
-            window.lots.pop_back_if(|lot| lot.0 == at)
+            window.lots.pop_back_if(|lot| lot.closes_at == closes_at)
         };
-        window.lots.extend((takes > 0).then_some((at, takes)));
-        window.takes = window.takes + takes - old.map_or(0, |(_, takes)| takes);
+        window.lots.extend((takes > 0).then_some(Lot { closes_at, takes, sent_at: None }));
+        window.takes = window.takes + takes - old.map_or(0, |lot| lot.takes);
+    }
+
+    /// Starts the period of a lot, unless it has grown past `takes` since.
+    pub fn note_sent(
+        &mut self,
+        subject: &Subject,
+        closes_at: Timestamp,
+        takes: u32,
+        now: Timestamp,
+    ) {
+        let lots = self
+            .by_subject
+            .get_mut(subject)
+            .into_iter()
+            .flat_map(|window| window.lots.iter_mut().rev());
+        let mut unsent = lots.filter(|lot| lot.sent_at.is_none());
+        if let Some(lot) = unsent.find(|lot| (lot.closes_at, lot.takes) == (closes_at, takes)) {
+            lot.sent_at = Some(now);
+        }
+    }
+
+    /// The clock has been set back, and nothing was sent later than this.
+    pub fn rewind(&mut self, now: Timestamp) {
+        let lots = self.by_subject.values_mut().flat_map(|window| &mut window.lots);
+        lots.for_each(|lot| lot.sent_at = lot.sent_at.min(Some(now)));
     }
 
     /// To be called when a window or its limit has changed. Without a period, it expires at once.
     pub fn schedule(&mut self, subject: &Subject, period: Option<Duration>) {
         let Some(window) = self.by_subject.get_mut(subject) else { return };
-        let due = window
-            .lots
-            .front()
-            .map(|(at, _)| period.map_or(Timestamp(0), |period| at.after(period)));
+        let due = window.lots.front().and_then(|lot| match period {
+            Some(period) => Some(lot.sent_at?.after(period)),
+            None => Some(Timestamp(0)),
+        });
         let old = std::mem::replace(&mut window.expires_at, due);
         if old != due {
             old.map(|old| self.expiries.remove(&(old, subject.clone())));
             self.expiries.extend(due.map(|due| (due, subject.clone())));
         }
-        if due.is_none() {
+        if window.lots.is_empty() {
             self.by_subject.remove(subject);
         }
     }
 
     pub fn subjects(&self) -> Vec<Subject> {
-        self.expiries.iter().map(|(_, subject)| subject.clone()).collect()
+        self.by_subject.keys().cloned().collect()
     }
 
     pub fn next_expiry(&self) -> Option<Timestamp> {
@@ -86,6 +129,6 @@ impl Windows {
     /// A lot that no longer counts.
     pub fn first_expired(&self, now: Timestamp) -> Option<(Subject, Timestamp)> {
         let (_, subject) = self.expiries.first().filter(|(at, _)| *at <= now)?;
-        Some((subject.clone(), self.by_subject.get(subject)?.lots.front()?.0))
+        Some((subject.clone(), self.by_subject.get(subject)?.lots.front()?.closes_at))
     }
 }

@@ -62,8 +62,12 @@ fn a_time_that_winter_time_repeats_runs_once() {
 
 #[test]
 fn what_runs_every_hour_keeps_its_pace_through_both_changes() {
-    for (start, day) in [("2026-03-29T00:00Z", 29), ("2026-10-25T00:00Z", 25)] {
-        let mut rig = with_cron(start, "*/30 * * * *", "Europe/Paris", None);
+    let (changes, forms) = (
+        [("2026-03-29T00:00Z", 29), ("2026-10-25T00:00Z", 25)],
+        ["*/30 * * * *", "0,30 0-23 * * *", "0 0,30 */1 * * ?"],
+    );
+    for ((start, day), fields) in itertools::iproduct!(changes, forms) {
+        let mut rig = with_cron(start, fields, "Europe/Paris", None);
         let expected =
             ["00:30", "01:00", "01:30", "02:00", "02:30"].map(|time| format!("{day}T{time}"));
         assert_eq!(ticks(&mut rig, 150), expected.join(" "));

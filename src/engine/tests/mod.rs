@@ -3,6 +3,7 @@
 mod cron;
 mod delivery;
 mod failure;
+mod flow;
 mod model;
 mod restart;
 mod retention;
@@ -69,7 +70,7 @@ impl Rig {
     fn seal(&mut self) -> Arc<Batch> {
         if let Some(batch) = self.committing.take() {
             self.store.commit(&batch);
-            self.engine.committed();
+            self.engine.committed(self.now);
         }
         self.committing.insert(self.engine.seal(false, false)).clone()
     }
@@ -88,6 +89,7 @@ impl Rig {
 
     fn pass(&mut self, span: Duration) {
         self.now = self.now.after(span);
+        self.engine.tick(self.now).unwrap();
         while self.engine.next_tick().is_some_and(|due| due <= self.now) {
             self.engine.tick(self.now).unwrap();
         }

@@ -2,7 +2,7 @@
 
 use super::policy::Revision;
 use crate::dialect::{AccountChange, AccountVerb};
-use crate::policy::{Kind, Policy, Role, Roles, User, Verifier};
+use crate::policy::{Kind, Policies, Policy, Role, Roles, User, Verifier};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::session::{Outcome, Session, offload_if};
 use std::sync::Arc;
@@ -15,8 +15,10 @@ impl Session {
         let login = self.login.clone();
         let names: Vec<_> =
             change.users.iter().map(|name| name.as_ref().unwrap_or(&login.user)).collect();
-        let is_own_password =
-            change.verb == AccountVerb::Alter && change.roles.is_empty() && names == [&login.user];
+        let is_own_password = change.verb == AccountVerb::Alter
+            && change.roles.is_empty()
+            && matches!(change.password, Some(Some(_)))
+            && names == [&login.user];
         if is_own_password && login.identity.roles_in(&login.users).is_some() {
             self.check_read_write(change.tag)?;
         } else {
@@ -42,6 +44,12 @@ impl Session {
                     roles: Roles::default(),
                 },
                 (AccountVerb::Create, found) => return Err(unfit_name(name, found.is_some())),
+                (_, None) if Role::from_name(name).is_some() => {
+                    return Err(Refusal::unsupported(
+                        format!("changing the role {name}"),
+                        "The four roles are fixed. Name a user.",
+                    ));
+                }
                 (AccountVerb::DropIfExists, None) => continue,
                 (_, None) => {
                     let message = format!("role {} does not exist", quoted(name));
@@ -70,15 +78,8 @@ impl Session {
                 .fold(user.roles, |roles, &(role, is_given)| roles.with(role, is_given));
             user.verifier = verifier.clone().unwrap_or(user.verifier);
             if is_first {
+                warning = first_user_warning(&user);
                 user.roles = user.roles.with(Role::Admin, true);
-                warning = user.verifier.is_none().then(|| {
-                    let message = "every login now needs a password, and the only user has none";
-                    Refusal::new(
-                        SqlState::WARNING,
-                        message,
-                        "Set one before this session ends, or later with `jobwire user`.",
-                    )
-                });
             }
             revision.set(Kind::User.key(name.as_str()), Some(Policy::User(Arc::new(user))))?;
         }
@@ -91,12 +92,15 @@ impl Session {
 
     /// Without any user the server would trust everyone, so two admins must not drop each other.
     fn keep_an_admin(&mut self, revision: &Revision) -> Result<()> {
-        let admin = revision.after.users().find(|user| user.roles.is_granted(Role::Admin));
+        let admin = best_admin(&revision.after).filter(|admin| {
+            admin.verifier.is_some()
+                || best_admin(&revision.before).is_none_or(|old| old.verifier.is_none())
+        });
         let key = Kind::User.key(admin.map(|admin| admin.name.clone()).ok_or_else(|| {
             Refusal::new(
                 SqlState::WRONG_STATE,
-                "the last admin cannot be dropped or demoted",
-                "GRANT admin to another user first.",
+                "the last admin who can log in cannot be dropped, demoted or locked out",
+                "GRANT admin to another user with a password first.",
             )
         })?);
         if !revision.touched.contains(&key) {
@@ -104,6 +108,31 @@ impl Session {
         }
         Ok(())
     }
+}
+
+/// One who can log in, if any can.
+fn best_admin(users: &Policies) -> Option<&Arc<User>> {
+    users
+        .users()
+        .filter(|user| user.roles.is_granted(Role::Admin))
+        .max_by_key(|user| user.verifier.is_some())
+}
+
+fn first_user_warning(asked: &User) -> Option<Refusal> {
+    let (message, hint) = if asked.verifier.is_none() {
+        (
+            "every login now needs a password, and the only user has none",
+            "Set one before this session ends, or later with `jobwire user`.",
+        )
+    } else if asked.roles != Roles::default() && !asked.roles.is_granted(Role::Admin) {
+        (
+            "the first user is also an admin",
+            "Create another admin, and then REVOKE admin from this user.",
+        )
+    } else {
+        return None;
+    };
+    Some(Refusal::new(SqlState::WARNING, message, hint))
 }
 
 fn unfit_name(name: &str, is_taken: bool) -> Refusal {
@@ -115,7 +144,8 @@ fn unfit_name(name: &str, is_taken: bool) -> Refusal {
             hint,
         );
     }
-    let hint = "Give 1 to 63 bytes, other than public or a name that starts with pg_.";
+    let hint =
+        "Give 1 to 63 bytes, other than public, none, current_user or a name that starts with pg_.";
     Refusal::new(
         SqlState::RESERVED_NAME,
         format!("role name {} is not allowed", quoted(name)),

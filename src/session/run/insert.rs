@@ -1,6 +1,6 @@
 //! INSERT and COPY FROM: enqueueing.
 
-use super::{MAX_INLINE_ROWS, Run};
+use super::{MAX_INLINE_ROWS, Run, held_rows};
 use crate::copy;
 use crate::dialect::{Insert, InsertSource, Projection, Statement};
 use crate::engine::{Command, Commit, NewJob, Reply, Write};
@@ -14,6 +14,9 @@ use crate::table::write;
 use crate::value::Value;
 use futures::TryStreamExt;
 use itertools::Either;
+
+/// Checking more JSON than this would hold up the event loop.
+const MAX_INLINE_BYTES: usize = 1 << 20;
 
 /// Takes an INSERT's columns, their expressions, and the row that those read.
 type Maker<T> = fn(&[usize], &[Expr], &Context, &[Value]) -> Result<T>;
@@ -29,8 +32,12 @@ impl Session {
     }
 
     async fn new_jobs(&mut self, run: &Run, insert: &Insert) -> Result<Vec<NewJob>> {
+        // Each row may convert the same parameter anew.
+        let row_bytes = run.context.parameters.iter().map(Value::weight_bytes).max().unwrap_or(0);
         match &insert.source {
-            InsertSource::Values { rows, is_light: true } if rows.len() <= MAX_INLINE_ROWS => {
+            InsertSource::Values { rows, is_light: true }
+                if rows.len() <= MAX_INLINE_ROWS && rows.len() * row_bytes <= MAX_INLINE_BYTES =>
+            {
                 rows.iter().map(|row| new_job(&insert.columns, row, &run.context, &[])).collect()
             }
             _ => {
@@ -192,5 +199,5 @@ fn returned(run: &Run, jobs: Vec<NewJob>, first_id: JobId) -> Result<Vec<Row>> {
         return Ok(Vec::new());
     };
     let jobs = jobs.into_iter().zip(first_id.0..).map(|(job, id)| job.into_job(JobId(id)));
-    jobs.map(|job| run.project(returning, &JobRow::at(job, run.context.now))).collect()
+    held_rows(jobs.map(|job| run.project(returning, &JobRow::at(job, run.context.now))))
 }

@@ -20,9 +20,10 @@ use super::{Outcome, Phase, Row, Session, Step, Tag, Transfer, budget, unexpecte
 use crate::copy::{Decoder, Encoder, Options};
 use crate::dialect::{Assignments, Control, Insert, OnConflict, Plan, Projection, Statement};
 use crate::engine::{Command, Commit, NewJob, Reply, Write};
-use crate::expr::{Context, Expr, eval_all};
+use crate::expr::{Context, Expr};
 use crate::job::{JobId, JobRow};
 use crate::policy::Role;
+use crate::query::row_bytes;
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::table::write::Access;
 use crate::table::{Table, jobs};
@@ -148,7 +149,12 @@ impl Session {
         }
     }
 
-    fn copy_in(&self, run: &Run, columns: Option<Vec<usize>>, options: &Options) -> Result<Step> {
+    fn copy_in(
+        &mut self,
+        run: &Run,
+        columns: Option<Vec<usize>>,
+        options: &Options,
+    ) -> Result<Step> {
         self.check_writable("COPY FROM", Role::Producer)?;
         let count = columns.as_ref().map_or(jobs::FIELDS.len(), Vec::len);
         let decoder =
@@ -191,11 +197,13 @@ impl Session {
         &self,
         writes: Vec<Write>,
     ) -> Result<impl Future<Output = Result<(JobId, Vec<bool>)>> + use<>> {
-        budget::check_size(writes.iter().map(Write::weight_bytes).sum())?;
+        let mut share = budget::Share::new(self.services.write_budget.clone());
+        share.grow_to(writes.iter().map(Write::weight_bytes).sum())?;
         let durable = self.settings().synchronous_commit;
         let reply =
             self.engine.ask(Command::Commit(Commit { writes, durable, ..Commit::default() }));
         Ok(async move {
+            let _until_committed = share;
             match reply.await? {
                 Reply::Committed { first_id, settled } => Ok((first_id, settled)),
                 _ => Err(unexpected_reply()),
@@ -238,7 +246,7 @@ impl Run {
             job,
             self.context.login.roles,
         );
-        eval_all(&projection.outputs, &self.context, &row).and_then(checked_row)
+        output_row(&projection.outputs, &self.context, &row)
     }
 
     /// The columns that an UPDATE sets, and whose old values it compares with the new.
@@ -274,10 +282,30 @@ fn assigned(
 }
 
 /// A row is sent as one message, and naming a large column many times could make it any size.
-fn checked_row(row: Row) -> Result<Row> {
+fn output_row(outputs: &[Expr], context: &Context, row: &[Value]) -> Result<Row> {
     const MAX_ROW_BYTES: usize = 64 << 20;
-    match row.iter().map(Value::weight_bytes).sum() {
-        bytes if bytes > MAX_ROW_BYTES => Err(Refusal::too_large("a row", bytes, MAX_ROW_BYTES)),
-        _ => Ok(row),
+    let (mut values, mut bytes) = (Vec::with_capacity(outputs.len()), 0);
+    for output in outputs {
+        let value = output.eval(context, row)?;
+        bytes += value.weight_bytes();
+        if bytes > MAX_ROW_BYTES {
+            return Err(Refusal::too_large("a row", bytes, MAX_ROW_BYTES));
+        }
+        values.push(value);
     }
+    Ok(values)
+}
+
+/// The rows of a statement that writes, which are all held until it has succeeded.
+fn held_rows(rows: impl Iterator<Item = Result<Row>>) -> Result<Vec<Row>> {
+    let (mut bytes, limit_bytes) = (0, budget::MAX_TRANSACTION_BYTES);
+    let weighed = |row: Result<Row>| {
+        bytes += row.as_ref().map_or(0, row_bytes);
+        if bytes > limit_bytes {
+            Err(Refusal::too_large("what the statement returns", bytes, limit_bytes))
+        } else {
+            row
+        }
+    };
+    rows.map(weighed).collect()
 }

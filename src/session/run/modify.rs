@@ -1,9 +1,9 @@
 //! UPDATE and DELETE. Rows are read without locks, and the commit checks that none has changed.
 
-use super::{MAX_INLINE_ROWS, Run, assigned, checked_row, unique};
+use super::{MAX_INLINE_ROWS, Run, assigned, output_row, unique};
 use crate::dialect::Modify;
 use crate::engine::{Command, Commit, Conflict, Reply, Write};
-use crate::expr::{Expr, eval_all};
+use crate::expr::Expr;
 use crate::job::{BlobField, IdSet, JobId, JobRow, Timestamp, UniqueKey, Version};
 use crate::plan::Query;
 use crate::policy::Role;
@@ -189,11 +189,8 @@ fn change_row(
         }
         write = Write::Edit(id, edit);
     }
-    let returned = modify
-        .returning
-        .as_ref()
-        .map(|outputs| eval_all(outputs, context, &row).and_then(checked_row))
-        .transpose()?;
+    let returned =
+        modify.returning.as_ref().map(|outputs| output_row(outputs, context, &row)).transpose()?;
     let change = RowChange { seen: before.version(), write, returned, key };
     Ok((before, change))
 }

@@ -1,13 +1,13 @@
 //! INSERT, UPDATE and DELETE on `queues`, `strand_rules` and `crons`.
 
-use super::{Run, assigned, checked_row, modify};
+use super::{Run, assigned, modify, output_row};
 use crate::dialect::{Insert, Modify, OnConflict, Statement};
 use crate::engine::Write;
 use crate::expr::functions::for_whole_texts;
 use crate::expr::{Context, Expr, eval_all};
 use crate::policy::{Kind, Policies, Policy, PolicyKey, Role};
 use crate::query::row_bytes;
-use crate::refusal::{Refusal, Result, SqlState, quoted};
+use crate::refusal::{Refusal, Result, SqlState};
 use crate::session::{Outcome, Row, Session, Tag, offload_if};
 use crate::table::policy::{self, Means};
 use crate::table::{Table, write};
@@ -28,7 +28,7 @@ fn most_of(kind: Kind) -> (usize, &'static str) {
 /// One statement's changes to one kind of policy.
 pub struct Revision {
     kind: Kind,
-    before: Policies,
+    pub before: Policies,
     pub after: Policies,
     pub touched: BTreeSet<PolicyKey>,
     count: usize,
@@ -68,18 +68,8 @@ impl Revision {
     }
 
     fn warning(&self, context: &Context) -> Option<Refusal> {
-        self.touched.iter().find_map(|key| match self.after.get(key)? {
-            Policy::Queue(queue) if queue.is_paused && queue.paused_until > Some(context.now) => {
-                Some(Refusal::new(
-                    SqlState::WARNING,
-                    format!(
-                        "queue {} stays paused after paused_until, as paused is true",
-                        quoted(&key.name)
-                    ),
-                    "For a pause that ends by itself, set paused to false.",
-                ))
-            }
-            _ => None,
+        self.touched.iter().find_map(|key| {
+            policy::warning(self.before.get(key), self.after.get(key)?, &self.after, context.now)
         })
     }
 }
@@ -209,7 +199,7 @@ fn inserted(run: &Run, policies: Policies, values: Vec<Row>) -> Result<Revised> 
         };
         if let Some(returning) = &insert.returning {
             fill(run, &mut row, returning.scan, &policy);
-            returned.push(checked_row(eval_all(&returning.outputs, context, &row)?)?);
+            returned.push(output_row(&returning.outputs, context, &row)?);
         }
         revision.put(table, replaced, policy)?;
         count += 1;
@@ -251,7 +241,7 @@ fn modified(
             revision.put(table, Some(key), policy)?;
         }
         if let Some(outputs) = &modify.returning {
-            returned.push(checked_row(eval_all(outputs, context, &row)?)?);
+            returned.push(output_row(outputs, context, &row)?);
         }
     }
     Ok((revision, seen.len(), returned))

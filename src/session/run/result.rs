@@ -7,7 +7,7 @@ use crate::engine::{Command, Reply};
 use crate::expr::Expr;
 use crate::job::JobId;
 use crate::policy::Role;
-use crate::refusal::Result;
+use crate::refusal::{Refusal, Result, SqlState};
 use crate::session::{Outcome, Session, Tag, offload_if};
 use crate::value::Value;
 use std::time::Duration;
@@ -24,6 +24,11 @@ impl Session {
         let Some(id) = id.and_then(JobId::from_sql) else {
             return Ok(Outcome::new(Tag::SELECT, Vec::new()));
         };
+        if self.transaction.draft.has_added(id) {
+            let message =
+                format!("job {id} cannot finish before the transaction that enqueued it commits");
+            return Err(Refusal::new(SqlState::WRONG_STATE, message, "COMMIT first."));
+        }
         self.indexed().await?;
         let until = Instant::now().checked_add(wait).filter(|_| !wait.is_zero());
         let jobs =

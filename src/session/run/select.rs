@@ -1,9 +1,9 @@
 //! SELECT.
 
 use super::read::Batches;
-use super::{Run, checked_row};
+use super::{Run, output_row};
 use crate::dialect::{Plan, Select, Statement};
-use crate::expr::{Expr, eval_all};
+use crate::expr::Expr;
 use crate::plan::{Operation, Query};
 use crate::query::{Data, row_bytes};
 use crate::refusal::Result;
@@ -17,7 +17,7 @@ impl Session {
         if select.is_light
             && matches!(&select.query.relation.operation, Operation::Values { slots, .. } if slots.is_empty())
         {
-            let row = checked_row(eval_all(outputs, &run.context, &[])?)?;
+            let row = output_row(outputs, &run.context, &[])?;
             return self.act(run, outputs, vec![row], Tag::SELECT).await;
         }
         let batches = Box::pin(self.query(run, select)).await?;
@@ -37,7 +37,7 @@ impl Session {
         let Query { relation, outputs } = query.clone();
         self.batches(run, data, row_bytes, move |runner| {
             let rows = runner.rows(&relation, &outputs.iter().flat_map(Expr::slots).collect())?;
-            Ok(rows.map(move |row| checked_row(eval_all(&outputs, &runner.context, &row?)?)))
+            Ok(rows.map(move |row| output_row(&outputs, &runner.context, &row?)))
         })
     }
 

@@ -1,6 +1,6 @@
 //! `SELECT ... FOR TAKE`.
 
-use super::Run;
+use super::{Run, held_rows};
 use crate::dialect::{self, Pick};
 use crate::engine::{Command, MAX_TAKE_BYTES, Reply, Scope, Take};
 use crate::expr::{Context, Expr};
@@ -98,15 +98,15 @@ impl Session {
             }
         }
         let (outputs, shown) = (&take.projection.outputs, run.clone());
-        let rows = offload_if(!outputs.iter().all(Expr::is_light), move || {
-            let dialect::Statement::Take(take) = &shown.plan.statement else {
-                return Ok(Vec::new());
-            };
-            taken
-                .into_iter()
-                .map(|job| shown.project(&take.projection, &JobRow::new(job, Status::InFlight)))
-                .collect()
-        });
+        let rows =
+            offload_if(!outputs.iter().all(Expr::is_light), move || {
+                let dialect::Statement::Take(take) = &shown.plan.statement else {
+                    return Ok(Vec::new());
+                };
+                held_rows(taken.into_iter().map(|job| {
+                    shown.project(&take.projection, &JobRow::new(job, Status::InFlight))
+                }))
+            });
         let outcome = self.act(run, outputs, rows.await?, Tag::SELECT).await?.finish().await?;
         Ok(Outcome { rows: outcome.rows.of_taken(unsent), ..outcome })
     }
@@ -115,20 +115,18 @@ impl Session {
     async fn search(&mut self, run: &Run, query: &Query, order: Take) -> Result<Vec<Job>> {
         /// Workers that search at the same moment find the same jobs, so each looks a little further.
         const SPARE_JOBS: usize = 64;
-        let count = order.limit.min(super::MAX_INLINE_ROWS * 10) + SPARE_JOBS;
-        let limit = Operation::Limit {
-            count: Some(Expr::constant(count as i64, Type::INT8)),
-            offset: None,
-            ties: Vec::new(),
-        };
-        let Query { relation, outputs } = query.clone();
-        let query = Query { relation: relation.then(limit), outputs };
+        const MAX_FOUND: usize = 1 << 20;
+        let wanted = order.limit.min(super::MAX_INLINE_ROWS * 10) + SPARE_JOBS;
+        let mut count = wanted;
         let (mut taken, mut unsent) =
             (Vec::new(), Unsent { engine: self.engine.clone(), receipts: Default::default() });
         loop {
             let mut data = Data::new(self.engine.engine.clone());
             data.view = Some(self.engine.engine.view().await?);
             let Query { relation, outputs } = query.clone();
+            let limit = Some(Expr::constant(count as i64, Type::INT8));
+            let relation =
+                relation.then(Operation::Limit { count: limit, offset: None, ties: Vec::new() });
             let found = self.batches(
                 run,
                 (data, false),
@@ -143,21 +141,28 @@ impl Session {
                 },
             );
             let found = self.interruptible(found.try_concat()).await?;
-            let scope =
-                Scope { queues: None, ids: Some(found.iter().map(|&(id, _)| id).collect()) };
-            let is_all = found.len() < count;
-            let limit = order.limit - taken.len();
-            let more =
-                Take { scope, expected: found.into_iter().collect(), limit, ..order.clone() };
-            let more = self.await_jobs(more, Duration::ZERO).await?;
-            unsent.receipts.extend(more.iter().filter_map(Job::receipt));
-            taken.extend(more);
-            // Short of its limit, it was outrun by others or filled a strand, and there may be more.
-            let bytes: usize = taken.iter().map(Job::weight_bytes).sum();
-            if is_all || taken.len() == order.limit || bytes >= MAX_TAKE_BYTES {
+            let mut is_full = order.limit == 0;
+            for some in found.chunks(wanted.max(super::MAX_INLINE_ROWS)) {
+                let scope =
+                    Scope { queues: None, ids: Some(some.iter().map(|&(id, _)| id).collect()) };
+                let (expected, limit) = (some.iter().copied().collect(), order.limit - taken.len());
+                let more = self
+                    .await_jobs(Take { scope, expected, limit, ..order.clone() }, Duration::ZERO)
+                    .await?;
+                unsent.receipts.extend(more.iter().filter_map(Job::receipt));
+                taken.extend(more);
+                is_full = taken.len() == order.limit
+                    || taken.iter().map(Job::weight_bytes).sum::<usize>() >= MAX_TAKE_BYTES;
+                if is_full {
+                    break;
+                }
+            }
+            if is_full || found.len() < count {
                 unsent.receipts.clear();
                 return Ok(taken);
             }
+            // It was outrun by others or filled a strand, so it looks much further.
+            count = (count * 32).min(MAX_FOUND);
         }
     }
 

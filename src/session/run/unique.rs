@@ -1,10 +1,11 @@
 //! Writing unique keys: reserving them, finding who holds them, and ON CONFLICT.
 
-use super::{MAX_INLINE_ROWS, Run, assigned};
+use super::{MAX_INLINE_ROWS, Run, assigned, held_rows};
 use crate::dialect::{Insert, Merge, OnConflict, Statement};
 use crate::engine::{Command, Conflict, Edit, NewJob, Reply, Reservation, Write};
 use crate::expr::Expr;
 use crate::job::{Job, JobId, JobRow, UniqueKey};
+use crate::policy::Role;
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::session::{Outcome, Session, Tag, offload_if, unexpected_reply};
 use crate::table::{Table, jobs, write};
@@ -25,6 +26,15 @@ pub fn newly_held(before: &Job, after: &Job) -> Option<UniqueKey> {
         .filter(|key| rule(before) != rule(after) && before.held_key().as_ref() != Some(key))
 }
 
+/// Whether a merge changes only what the job is to do, and cannot stop, revive or move it.
+fn is_for_producers(before: &JobRow, edit: &Edit, after: &Job) -> bool {
+    let (old, new) = (&before.job.spec, &after.spec);
+    edit.status.is_none_or(|status| status == before.status)
+        && edit.resets.is_empty()
+        && (old.key(), old.unique_while) == (new.key(), new.unique_while)
+        && (before.job.delivery().is_none() || old.timeout == new.timeout)
+}
+
 impl Session {
     /// Waits for rivals. Gives each key's committed holders.
     pub(super) async fn reserve(
@@ -32,6 +42,8 @@ impl Session {
         keys: Vec<UniqueKey>,
         skips_held: bool,
     ) -> Result<Vec<Vec<JobRow>>> {
+        // A wait that fails may leave some of them reserved.
+        self.transaction.reserved += keys.len();
         match self.wait_for(Command::ReserveKeys(Reservation { keys, skips_held }), None).await? {
             (Reply::Reserved { holders, reserved }, _) => {
                 self.transaction.reserved = reserved;
@@ -53,13 +65,17 @@ impl Session {
         key: &UniqueKey,
         committed: Vec<JobRow>,
     ) -> impl Iterator<Item = JobRow> + use<> {
-        let shadow = self.transaction.draft.shadow();
+        let (draft, shadow) = (&self.transaction.draft, self.transaction.draft.shadow());
+        // The transaction's own row decides, unless a rival has since given the key or taken it.
+        let held_before =
+            |id| draft.base(id).is_some_and(|base| base.held_key().as_ref() == Some(key));
+        let is_lost = |id| held_before(id) && committed.iter().all(|row| row.job.id != id);
         let ids = shadow.keys.range((key.clone(), JobId(0))..=(key.clone(), JobId(JobId::LIMIT)));
-        let own = ids.filter_map(|(_, id)| shadow.jobs.get(id)?.clone());
-        let others = committed.into_iter().filter(|row| !shadow.jobs.contains_key(&row.job.id));
-        own.filter(|row| row.job.held_key().as_ref() == Some(key))
-            .chain(others)
-            .sorted_by_key(|row| row.job.id)
+        let own =
+            ids.filter(|&&(_, id)| !is_lost(id)).filter_map(|(_, id)| shadow.jobs.get(id)?.clone());
+        let own = own.filter(|row| row.job.held_key().as_ref() == Some(key)).collect_vec();
+        let others = committed.into_iter().filter(|row| !held_before(row.job.id));
+        own.into_iter().chain(others).sorted_by_key(|row| row.job.id)
     }
 
     /// An INSERT in which some job has a key, into the draft.
@@ -77,7 +93,7 @@ impl Session {
         });
         let rows = offload_if(is_slow, move || match &run.plan.statement {
             Statement::Insert(Insert { returning: Some(returning), .. }) => {
-                written.iter().map(|job| run.project(returning, job)).collect()
+                held_rows(written.iter().map(|job| run.project(returning, job)))
             }
             _ => Ok(Vec::new()),
         });
@@ -152,6 +168,9 @@ impl Session {
         };
         let now = crate::runtime::now();
         let after = edit.applied_to(&holder.job, now);
+        if !is_for_producers(&holder, &edit, &after) {
+            self.check_writable("this DO UPDATE, which does more than merge", Role::Admin)?;
+        }
         if let Some(key) = newly_held(&holder.job, &after) {
             let committed = self.reserve(vec![key.clone()], false).await?.concat();
             self.holders(&key, committed).next().map_or(Ok(()), |_| Err(duplicate(&key)))?;

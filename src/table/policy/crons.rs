@@ -35,20 +35,17 @@ pub static FIELDS: &[Field<Row>] = &[
         .check("max_attempts >= 1"),
     field("paused", Type::BOOL, "Skips every tick, with no run to catch up afterwards.",
         |row: &Row| row.next_run_at.is_none().into(), ()).default("false"),
-    field("next_run_at", Type::TIMESTAMPTZ, "The next tick, which becomes its job's run_at. NULL while it is paused.",
+    field("next_run_at", Type::TIMESTAMPTZ, "The next tick, which becomes its job's run_at. now() runs it at once. NULL while it is paused.",
         |row: &Row| row.next_run_at.into(), ()).nullable(),
     field("last_run_at", Type::TIMESTAMPTZ, "When it last enqueued a job.",
         |row: &Row| row.last_run_at.into(), ()).nullable(),
 ];
 
 pub fn build(cells: &Cells, old: Option<&Row>, now: Timestamp) -> Result<Row> {
-    let (next_run_at, last_run_at) =
-        old.map_or((None, None), |old| (old.next_run_at, old.last_run_at));
-    for (name, kept) in [("next_run_at", next_run_at), ("last_run_at", last_run_at)] {
-        if cells.optional(name, |value| Ok(value.time()?))?.is_some_and(|given| Some(given) != kept)
-        {
-            return Err(check::assigned_by_server(name));
-        }
+    let time = |name| cells.optional(name, |value| Ok(value.time()?));
+    let (next_run_at, last_run_at) = (time("next_run_at")?, time("last_run_at")?);
+    if last_run_at.is_some() && last_run_at != old.and_then(|old| old.last_run_at) {
+        return Err(check::assigned_by_server("last_run_at"));
     }
     let schedule = Schedule {
         fields: cells.required("schedule", check::name)?,
@@ -58,8 +55,9 @@ pub fn build(cells: &Cells, old: Option<&Row>, now: Timestamp) -> Result<Row> {
     let first = schedule
         .next_after(now.max(last_run_at.unwrap_or(now)))
         .map_err(|cause| refusal(&schedule, &cause))?;
-    let next_run_at =
-        next_run_at.filter(|_| old.is_some_and(|old| old.schedule == schedule)).unwrap_or(first);
+    let is_outdated =
+        old.is_some_and(|old| old.schedule != schedule && old.next_run_at == next_run_at);
+    let next_run_at = next_run_at.filter(|_| !is_outdated).unwrap_or(first);
     let defaults = Spec::new(now);
     Ok(Row {
         name: cells.required("name", check::name)?,
@@ -91,7 +89,7 @@ fn refusal(schedule: &Schedule, cause: &ScheduleError) -> Refusal {
                 quoted(&schedule.fields),
                 cause.to_string().trim_end_matches('.')
             ),
-            "Write [second] minute hour day-of-month month day-of-week, as in '30 9 * * MON-FRI'.",
+            "Write [second] minute hour day-of-month month day-of-week, as in '30 9 * * MON-FRI'. Split a range that wraps: 22-23,0-2.",
         ),
     };
     Refusal::new(SqlState::INVALID_PARAMETER, message, hint)

@@ -3,6 +3,9 @@
 mod crons;
 mod queues;
 mod strand_rules;
+mod warnings;
+
+pub use warnings::warning;
 
 use super::write::{self as check, Checked, Unfit};
 use super::{Column, Field, Table};

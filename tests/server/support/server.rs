@@ -61,7 +61,7 @@ impl Server {
         Self::start_from(command, flags)
     }
 
-    fn start_from(command: Command, flags: &[&str]) -> Self {
+    pub fn start_from(command: Command, flags: &[&str]) -> Self {
         let (directory, log) = (TempDir::new().unwrap(), Log::default());
         let flags: Vec<_> = flags.iter().map(|&flag| flag.into()).collect();
         let (process, port) = launch(command, directory.path(), &flags, &log);

@@ -94,7 +94,7 @@ impl Binder {
             )),
             (Some(Body::Action(_)), _) if !may_act => Err(Refusal::unsupported(
                 format!("{name}() in this place"),
-                "Call it as an item of the outermost select list: SELECT ack(receipt) FROM jobs WHERE ...",
+                format!("Call it as an item of the outermost select list: SELECT {name}(...)."),
             )),
             _ if let Some(expr) = self.conditional(&name, call)? => Ok(expr),
             _ => {

@@ -55,6 +55,7 @@ impl Binder {
                 _ => return Err(Refusal::unsupported(item, "Name the columns.")),
             };
             for column in expanded {
+                self.count_expanded()?;
                 outputs.push(Output { expr: self.read(&column)?, name: column.name });
             }
             if outputs.len() > MAX_COLUMNS {

@@ -122,6 +122,11 @@ impl History {
                 self.waiting.remove(&client);
             }
             Step::Pass { seconds: count } => {
+                // A take's period starts when it is committed.
+                if !self.reference.takes.is_empty() {
+                    self.rig.seal();
+                    self.rig.seal();
+                }
                 self.rig.pass(seconds(count as u64));
                 self.reference.pass(count);
             }

@@ -47,6 +47,14 @@ pub enum Subject {
 }
 
 #[derive(Clone, Copy, Debug)]
+pub struct Take {
+    subject: Subject,
+    at: i64,
+    /// The store has its time rounded up, so a later restart makes it count a little longer.
+    is_rounded: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
 pub struct Flight {
     pub receipt: Receipt,
     /// `None` after a restart.
@@ -119,7 +127,7 @@ pub struct Reference {
     /// The rule for one strand comes before that for all, which is under `None`.
     pub rules: BTreeMap<Option<u8>, Limits>,
     /// Those that count against a rate.
-    takes: Vec<(Subject, i64)>,
+    pub takes: Vec<Take>,
 }
 
 impl Reference {
@@ -142,7 +150,7 @@ impl Reference {
                 let flying =
                     |job: &&Job| job.flight.is_some() && job.subjects().any(|own| own == subject);
                 let in_flight = || self.jobs.values().filter(flying).count() as u32;
-                let takes = self.takes.iter().filter(|(own, _)| *own == subject).count() as u32;
+                let takes = self.takes.iter().filter(|take| take.subject == subject).count() as u32;
                 let full = max_in_flight.is_some_and(|most| in_flight() >= most).then_some(full);
                 full.or(rate.is_some_and(|(most, _)| takes >= most).then_some(Blocker::RateLimit))
             },
@@ -180,14 +188,19 @@ impl Reference {
     pub fn take(&mut self, id: JobId, flight: Flight) {
         let job = self.jobs.get_mut(&id).unwrap();
         (job.flight, job.late_receipt) = (Some(flight), None);
-        self.takes.extend(job.subjects().map(|subject| (subject, self.now)));
+        self.takes.extend(job.subjects().map(|subject| Take {
+            subject,
+            at: self.now,
+            is_rounded: false,
+        }));
         self.forget_takes();
     }
 
-    /// A take counts for a little over its period.
     fn forget_takes(&mut self) {
-        let counts = |&(subject, at): &(Subject, i64)| {
-            self.limits(subject).rate.is_some_and(|(_, period)| self.now <= at + period)
+        let counts = |&Take { subject, at, is_rounded }: &Take| {
+            self.limits(subject)
+                .rate
+                .is_some_and(|(_, period)| self.now < at + period + i64::from(is_rounded))
         };
         self.takes = self.takes.iter().copied().filter(counts).collect();
     }
@@ -225,6 +238,7 @@ impl Reference {
     }
 
     pub fn restart(&mut self) {
+        self.takes.iter_mut().for_each(|take| take.is_rounded = take.at < self.now);
         for job in self.jobs.values_mut() {
             job.late_receipt = None;
             job.flight = job
