@@ -1,7 +1,7 @@
 //! The whole queue as of one commit, for queries to read away from the engine.
 
 use super::Memory;
-use crate::job::{JobId, JobRow, Outcome, QueueName, Status, Timestamp};
+use crate::job::{Job, JobId, JobRow, Outcome, QueueName, Status, Timestamp};
 use crate::store::{Records, Result, Snapshot};
 use itertools::Itertools;
 use roaring::{MultiOps, RoaringTreemap};
@@ -88,11 +88,10 @@ impl View {
         Ok(self.snapshot.job(id)?.map(|job| self.memory.row(job)))
     }
 
-    /// The jobs that may match, without their long fields. They are in order of id unless
+    /// The stored jobs that may match, without their long fields. They are in order of id unless
     /// `is_sampled`, in which case the first come without the whole index being read.
-    pub fn jobs(&self, filter: &JobFilter, is_sampled: bool) -> Result<Items<JobRow>> {
-        let memory = self.memory.clone();
-        let jobs: Items<_> = match (&filter.ids, &filter.queues, &filter.statuses) {
+    pub fn records(&self, filter: &JobFilter, is_sampled: bool) -> Result<Items<Job>> {
+        Ok(match (&filter.ids, &filter.queues, &filter.statuses) {
             _ if filter.id_range.is_empty() => Box::new(std::iter::empty()),
             (Some(ids), ..) => self.read(ids.clone().into_iter().map(Ok)),
             (None, None, None) => Box::new(self.snapshot.jobs(filter.id_range.clone())),
@@ -110,15 +109,11 @@ impl View {
                 ids.remove_range(filter.id_range.end().0.saturating_add(1)..);
                 self.read(ids.into_iter().map(|id| Ok(JobId(id))))
             }
-        };
-        Ok(Box::new(jobs.map_ok(move |job| memory.row(job))))
+        })
     }
 
     /// It starts with a few at a time, as that may be all that is wanted.
-    fn read(
-        &self,
-        mut ids: impl Iterator<Item = Result<JobId>> + Send + 'static,
-    ) -> Items<crate::job::Job> {
+    fn read(&self, mut ids: impl Iterator<Item = Result<JobId>> + Send + 'static) -> Items<Job> {
         let snapshot = self.snapshot.clone();
         let chunks =
             [16, 64, 256].into_iter().chain(std::iter::repeat(1024)).map_while(move |size| {

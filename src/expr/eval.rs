@@ -17,7 +17,7 @@ impl Expr {
         match &self.kind {
             Kind::Constant(value) => Ok(value.clone()),
             Kind::Parameter(index) => at(&context.parameters, *index),
-            Kind::Column(slot) => at(row, *slot),
+            Kind::Column(slot) | Kind::Kept(slot) => at(row, *slot),
             _ => self.compute(context, row),
         }
     }
@@ -34,6 +34,12 @@ impl Expr {
         let each = || args.iter().map(|arg| arg.eval(context, row));
         match self.kind {
             Kind::Cast => cast(arg(0)?, args[0].ty, self.ty, &context.settings.zone, context.now),
+            Kind::Keep(slot) => {
+                let mut row = row.to_vec();
+                row.resize(row.len().max(slot + 1), Value::Null);
+                row[slot] = arg(0)?;
+                args[1].eval(context, &row)
+            }
             Kind::Normalize => normalize(&arg(0)?),
             Kind::Array => Ok(eval_all(args, context, row)?.into()),
             Kind::Subscript => subscript(&eval_all(args, context, row)?),

@@ -34,6 +34,9 @@ pub enum Kind {
     /// Counts from 0.
     Parameter(usize),
     Column(Slot),
+    /// Puts its first argument in a slot, where its second reads it by `Kept`.
+    Keep(Slot),
+    Kept(Slot),
     Cast,
     /// Gives `jsonb` the form in which PostgreSQL prints it.
     Normalize,

@@ -5,7 +5,32 @@ use crate::expr::{Comparison, Expr, Kind};
 
 impl Relation {
     pub fn filtered(mut self, condition: &Expr, layout: &Layout) -> Self {
-        condition.conjuncts().into_iter().for_each(|conjunct| self.push_down(conjunct, layout));
+        let conjuncts = condition.conjuncts();
+        self = self.connected_first(&conjuncts, layout);
+        conjuncts.into_iter().for_each(|conjunct| self.push_down(conjunct, layout));
+        self
+    }
+
+    /// Orders the tables of `FROM a, b, c` so that each has a condition in common with earlier ones.
+    fn connected_first(mut self, conditions: &[Expr], layout: &Layout) -> Self {
+        let mut rest = Vec::new();
+        while matches!(&self.operation, Operation::Join { keeps_left: false, keeps_right: false, on } if on.is_empty())
+            && !self.is_lateral(layout)
+        {
+            rest.insert(0, self.inputs.remove(1));
+            self = self.inputs.remove(0);
+        }
+        while !rest.is_empty() {
+            let joined = self.writes(layout);
+            let is_connected = |table: &Self| {
+                let own = table.writes(layout);
+                conditions
+                    .iter()
+                    .any(|condition| condition.reads_any(&joined) && condition.reads_any(&own))
+            };
+            let next = rest.remove(rest.iter().position(is_connected).unwrap_or(0));
+            self = self.joined(next, [false, false], None, layout);
+        }
         self
     }
 
@@ -43,16 +68,21 @@ impl Relation {
             (Operation::Join { keeps_left: false, keeps_right: false, on }, _) => {
                 return on.push(condition);
             }
-            (Operation::Filter(list), [input]) if input.inputs.is_empty() => {
-                return list.push(condition);
+            // Conditions that end up in one place share a filter, where each can guard the others.
+            (Operation::Filter(list), _) => {
+                let input = &mut self.inputs[0];
+                input.push_down(condition, layout);
+                if let Operation::Filter(added) = &mut input.operation {
+                    list.append(added);
+                    self.inputs = std::mem::take(&mut input.inputs);
+                }
+                return;
             }
-            (
-                Operation::Filter(_)
-                | Operation::Sort(_)
-                | Operation::Compute(_)
-                | Operation::Expand { .. },
-                _,
-            ) if !reads_own => Some(0),
+            (Operation::Sort(_) | Operation::Compute(_) | Operation::Expand { .. }, _)
+                if !reads_own =>
+            {
+                Some(0)
+            }
             _ => None,
         };
         match side {

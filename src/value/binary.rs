@@ -9,7 +9,7 @@ use bytes::{Buf, BufMut, BytesMut};
 use std::fmt::Write;
 
 /// PostgreSQL counts from 2000-01-01.
-const EPOCH_MICROS: i64 = 946_684_800 * MICROS_PER_SECOND;
+pub const EPOCH_MICROS: i64 = 946_684_800 * MICROS_PER_SECOND;
 const JSONB_VERSION: u8 = 1;
 const NUMERIC_NEGATIVE: u16 = 0x4000;
 

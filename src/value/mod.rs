@@ -10,7 +10,7 @@ pub mod text;
 mod types;
 mod zone;
 
-pub use binary::read_binary;
+pub use binary::{EPOCH_MICROS, read_binary};
 pub use cast::{Coercion, cast};
 pub use types::{Base, Type};
 pub use zone::{Zone, out_of_range as time_out_of_range};
@@ -34,7 +34,7 @@ pub fn check_size(bytes: usize) -> Result<()> {
 }
 
 /// A value without its type, which whoever holds it knows.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Value {
     #[default]
     Null,
@@ -51,6 +51,27 @@ pub enum Value {
     Time(Timestamp),
     Interval(Interval),
     Array(Arc<[Value]>),
+}
+
+/// Whether one can stand for the other. To SQL, `1.0` equals `1.00`, but they are shown differently.
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Null, Self::Null) => true,
+            (Self::Bool(a), Self::Bool(b)) => a == b,
+            (Self::Int(a), Self::Int(b)) => a == b,
+            (Self::Named(a, _), Self::Named(b, _)) => a == b,
+            (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
+            (Self::Numeric(a), Self::Numeric(b)) => {
+                a.as_bigint_and_scale() == b.as_bigint_and_scale()
+            }
+            (Self::Text(a), Self::Text(b)) => a == b,
+            (Self::Time(a), Self::Time(b)) => a == b,
+            (Self::Interval(a), Self::Interval(b)) => a == b,
+            (Self::Array(a), Self::Array(b)) => a == b,
+            _ => false,
+        }
+    }
 }
 
 /// A numeric as text, which keeps its scale.

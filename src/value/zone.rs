@@ -2,8 +2,9 @@
 
 use crate::job::{Interval, MICROS_PER_SECOND, Timestamp};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
+use jiff::SignedDuration;
 use jiff::civil::DateTime;
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use std::sync::Arc;
 
 /// The rules, and the abbreviation if they do not supply it.
@@ -22,6 +23,13 @@ const ABBREVIATIONS: &[(&str, i32)] = &[
     ("PST", -480), ("SAST", 120), ("UT", 0), ("WAT", 60), ("WET", 0), ("Z", 0), ("ZULU", 0),
 ];
 
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+
+/// jiff's instants end a day short of 9999-12-31, which people use to mean never.
+fn nearest_instant(time: Timestamp) -> jiff::Timestamp {
+    jiff::Timestamp::from_microsecond(time.0).unwrap_or(jiff::Timestamp::MAX)
+}
+
 pub fn out_of_range() -> Refusal {
     let hint = "Give a time in the years 1 to 9999, or 'infinity'.";
     Refusal::new(SqlState::DATETIME_OVERFLOW, "timestamp out of range", hint)
@@ -31,9 +39,12 @@ impl Timestamp {
     /// 0001-01-01.
     const EARLIEST: Self = Self(-62_135_596_800 * MICROS_PER_SECOND);
 
+    const YEAR_10000: Self = Self(253_402_300_800 * MICROS_PER_SECOND);
+
     /// Refuses a time that could not be shown.
     pub fn checked(micros: Option<i64>) -> Result<Self> {
-        let time = micros.map(Self).filter(|time| (Self::EARLIEST..=Self::LATEST).contains(time));
+        let time =
+            micros.map(Self).filter(|time| (Self::EARLIEST..Self::YEAR_10000).contains(time));
         time.ok_or_else(out_of_range)
     }
 }
@@ -78,13 +89,15 @@ impl Zone {
         is_whole.then(|| Self(zone.0, Some(abbreviation.into())))
     }
 
+    pub fn abbreviated(name: &str) -> Option<Self> {
+        let (_, minutes_east) =
+            ABBREVIATIONS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known))?;
+        Self::fixed(minutes_east * 60)
+    }
+
     /// A zone given to a function, where an abbreviation comes before a name.
     pub fn from_argument(name: &str) -> Result<Self> {
-        let zone = match ABBREVIATIONS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known)) {
-            Some((_, minutes_east)) => Self::fixed(minutes_east * 60),
-            None => Self::named(name),
-        };
-        zone.ok_or_else(|| {
+        Self::abbreviated(name).or_else(|| Self::named(name)).ok_or_else(|| {
             let what = format!("time zone {}", quoted(name));
             let hint = "Give a zone such as 'UTC' or 'Europe/Paris'.";
             // PostgreSQL knows rarer abbreviations, and looser POSIX names.
@@ -101,8 +114,7 @@ impl Zone {
 
     /// What the zone is called at a finite `time`, such as `CEST`.
     pub fn abbreviation(&self, time: Timestamp) -> Result<String> {
-        let instant = jiff::Timestamp::from_microsecond(time.0).map_err(|_| out_of_range())?;
-        let info = self.0.to_offset_info(instant);
+        let info = self.0.to_offset_info(nearest_instant(time));
         Ok(self.1.as_deref().unwrap_or(info.abbreviation()).to_owned())
     }
 
@@ -112,15 +124,20 @@ impl Zone {
 
     /// The wall clock at a finite `time`, and its offset in seconds east.
     pub fn wall_clock(&self, time: Timestamp) -> Result<(DateTime, i32)> {
-        let instant = jiff::Timestamp::from_microsecond(time.0).map_err(|_| out_of_range())?;
-        let offset = self.0.to_offset(instant);
-        Ok((offset.to_datetime(instant), offset.seconds()))
+        let offset = self.0.to_offset(nearest_instant(time));
+        let clock = EPOCH
+            .checked_add(SignedDuration::from_micros(time.0) + offset.duration_since(Offset::UTC));
+        Ok((clock.map_err(|_| out_of_range())?, offset.seconds()))
     }
 
     /// A wall-clock time that DST skips or repeats means the later of its two readings.
     pub fn instant(&self, wall_clock: DateTime) -> Result<Timestamp> {
-        let instant = self.0.to_ambiguous_timestamp(wall_clock).later().ok();
-        Timestamp::checked(instant.map(jiff::Timestamp::as_microsecond))
+        let (AmbiguousOffset::Unambiguous { offset }
+        | AmbiguousOffset::Gap { before: offset, .. }
+        | AmbiguousOffset::Fold { after: offset, .. }) =
+            self.0.to_ambiguous_timestamp(wall_clock).offset();
+        let elapsed = wall_clock.duration_since(EPOCH) - offset.duration_since(Offset::UTC);
+        Timestamp::checked(elapsed.as_micros().try_into().ok())
     }
 
     /// The time at which `other` shows the wall clock that this zone shows at `time`.

@@ -3,6 +3,7 @@
 
 use crate::support::{Client, Raw, Server, soon};
 use futures::SinkExt;
+use itertools::Itertools;
 
 const MIB: usize = 1 << 20;
 
@@ -45,7 +46,7 @@ async fn a_value_or_a_statement_past_its_limit_is_refused() {
         ("54001", "200", format!("SELECT {}::jsonb", nested(1_000_000))),
         ("54001", "2000 tokens", format!("SELECT {}1", "1+".repeat(100_000))),
         ("54001", "50 levels", format!("SELECT {}1{}", "(".repeat(60), ")".repeat(60))),
-        ("54001", "10000 columns", format!("SELECT {}", vec!["EXISTS (SELECT *, *, *, * FROM jobs)"; 100].join(", "))),
+        ("54001", "10000 columns", format!("SELECT {}", (0..100).map(|n| format!("EXISTS (SELECT {n}, *, *, *, * FROM jobs)")).join(", "))),
         ("54000", "67108864", format!("SELECT {}", vec!["repeat('x', 30000000)"; 30].join(", "))),
         ("54000", "268435456", "INSERT INTO jobs (type) SELECT 't' FROM generate_series(1, 100) RETURNING repeat('x', 10000000)".into()),
         ("54001", "2000 tokens", format!("SELECT {}1{}", "(".repeat(100_000), ")".repeat(100_000))),

@@ -19,7 +19,7 @@ pub use syntax::parse;
 
 use super::tokens::too_complex;
 use super::{OutputColumn, Parameter, Plan, Select, Statement};
-use crate::expr::{Expr, Slot};
+use crate::expr::{Expr, Kind, Slot};
 use crate::plan::{Layout, Operation};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::value::Type;
@@ -141,6 +141,28 @@ impl Binder {
         } else {
             Ok(())
         }
+    }
+
+    /// Binds something that uses `value` many times, and must see one value even if it is volatile.
+    fn keeping(
+        &mut self,
+        value: Expr,
+        bind: impl FnOnce(&mut Self, Expr) -> Result<Expr>,
+    ) -> Result<Expr> {
+        if !value.is_volatile() {
+            return bind(self, value);
+        }
+        let slot = self.slot()?;
+        let body = bind(self, Expr::leaf(Kind::Kept(slot), value.ty))?;
+        Ok(Expr::new(Kind::Keep(slot), body.ty, [value, body]))
+    }
+
+    /// For what may not be evaluated at all, where a set would multiply rows regardless.
+    fn without_sets<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let allowed = std::mem::take(&mut self.level().allows_sets);
+        let bound = bind(self);
+        self.level().allows_sets = allowed;
+        bound
     }
 
     /// For an expression that is used twice, which nesting would make exponential.

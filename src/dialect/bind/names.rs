@@ -7,9 +7,10 @@ use crate::table::Table;
 use itertools::Itertools;
 use sqlparser::ast::{self, Ident, ObjectName};
 
-/// In lower case, unless it is quoted.
+/// In lower case, unless it is quoted, and cut to PostgreSQL's length.
 pub fn fold(ident: &Ident) -> String {
-    if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
+    let name = &ident.value[..ident.value.floor_char_boundary(63)];
+    if ident.quote_style.is_some() { name.into() } else { name.to_ascii_lowercase() }
 }
 
 pub fn at(refusal: Refusal, ident: &Ident) -> Refusal {
@@ -92,6 +93,9 @@ pub fn target(table: Table, name: &ObjectName) -> Result<usize> {
 }
 
 pub fn unknown_column(shown: &str, name: &str, known: &[&str]) -> Refusal {
+    if ["ctid", "xmin", "xmax", "cmin", "cmax", "tableoid"].contains(&name) {
+        return Refusal::unsupported(format!("the system column {name}"), "Tell rows apart by id.");
+    }
     let hint = did_you_mean(name, known.iter().copied()).unwrap_or_else(|| match known {
         [] => "Text goes in single quotes: 'email'.".into(),
         _ => format!("The columns are {}.", known.iter().unique().take(30).join(", ")),

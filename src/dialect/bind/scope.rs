@@ -2,7 +2,7 @@
 
 use super::{Binder, names};
 use crate::expr::{Expr, Slot};
-use crate::plan::{Call, Scan, Source, Window};
+use crate::plan::{Call, Purpose, Scan, Source, Window};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::value::Type;
 use itertools::Itertools;
@@ -53,6 +53,8 @@ pub struct Level {
     pub aggregates: Vec<(Slot, Call)>,
     pub windows: Vec<Window>,
     pub sets: Vec<(Vec<Slot>, Expr)>,
+    /// Each under its text.
+    pub subqueries: Vec<((String, Purpose), Expr)>,
     pub named_windows: Vec<(String, ast::WindowSpec)>,
 }
 

@@ -26,6 +26,15 @@ const UNKNOWN_TO_THE_PARSER: &[[&str; 2]] = &[
     ["no", "key"],
     ["overriding", "system"],
     ["overriding", "user"],
+    ["both", "from"],
+    ["leading", "from"],
+    ["trailing", "from"],
+    ["variadic", "array"],
+    ["(", "variadic"],
+    [")", "cycle"],
+    [")", "."],
+    ["next", "("],
+    ["first", "("],
 ];
 
 pub struct Parsed {
@@ -45,6 +54,7 @@ pub struct TakeClause {
 }
 
 pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
+    respell(&mut tokens);
     let (mut take, result) = (None, find(&tokens, "for", "result"));
     if let Some(at) = result.or_else(|| find(&tokens, "for", "take")) {
         let mut clause = tokens.split_off(at).split_off(2);
@@ -57,6 +67,26 @@ pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
         take = Some(TakeClause { limit_all, is_result: result.is_some(), ..take_clause(clause)? });
     }
     Ok(Parsed { statement: run(tokens, |parser| parser.parse_statement())?, take })
+}
+
+/// Two of PostgreSQL's spellings that sqlparser lacks: `x ISNULL`, and `FROM ONLY jobs`.
+fn respell(tokens: &mut Vec<TokenWithSpan>) {
+    if !tokens.iter().any(|token| is_word(token, "isnull") || is_word(token, "only")) {
+        return;
+    }
+    for token in std::mem::take(tokens) {
+        let follows = |words: &[&str]| {
+            tokens.last().is_some_and(|last| words.iter().any(|word| is_word(last, word)))
+        };
+        if is_word(&token, "isnull") && !follows(&["as"]) {
+            tokens.extend(
+                ["IS", "NULL"]
+                    .map(|word| TokenWithSpan::new(Token::make_keyword(word), token.span)),
+            );
+        } else if !(is_word(&token, "only") && follows(&["from", "join", "update", "using"])) {
+            tokens.push(token);
+        }
+    }
 }
 
 /// The positions of the tokens that are in no brackets.
@@ -129,13 +159,22 @@ fn explain(parser: &Parser, text: &str) -> Refusal {
         (0..).map(|at| parser.token_at(at)).take_while(|token| token.token != Token::EOF);
     let words: Vec<_> = tokens.clone().collect();
     let comes = |[first, second]: &&[&str; 2]| {
-        words.windows(2).any(|pair| is_word(pair[0], first) && is_word(pair[1], second))
+        let is =
+            |token: &TokenWithSpan, text: &str| token.token.to_string().eq_ignore_ascii_case(text);
+        // One that ends in a sign is common in valid SQL too, so it counts only where parsing stopped.
+        let is_words = [first, second].iter().all(|part| part.starts_with(char::is_alphabetic));
+        let near = parser.index().saturating_sub(4)..words.len().min(parser.index() + 3);
+        let tokens = if is_words { &words[..] } else { words.get(near).unwrap_or_default() };
+        tokens.windows(2).any(|pair| is(pair[0], first) && is(pair[1], second))
     };
     if let Some(form) = UNKNOWN_TO_THE_PARSER.iter().find(comes) {
         return Refusal::unsupported(
             form.join(" ").to_uppercase(),
             "Write the same with plainer SQL.",
         );
+    }
+    if text.starts_with("Expected: =, found: [") {
+        return Refusal::unsupported("assigning to a subscript", "Use jsonb_set.");
     }
     let place = text.rfind(" at Line: ").map(|at| &text[at..]);
     let token = place.and_then(|place| tokens.find(|token| token.span.start.to_string() == place));

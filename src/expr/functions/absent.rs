@@ -8,12 +8,30 @@ const PREFIXES: &[&str] = &[
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
     "acos", "asin", "atan", "atan2", "convert_from", "convert_to", "cos", "cot", "covar_pop", "covar_samp",
-    "current_time", "currval", "decode", "degrees", "encode", "factorial", "gcd", "hashtext", "lastval", "lcm",
+    "current_time", "currval", "decode", "degrees", "encode", "factorial", "gcd", "hashtext", "lcm",
     "min_scale", "nextval", "normalize", "overlaps", "radians", "scale", "setseed", "setval", "sin",
     "string_to_table", "tan", "timeofday", "to_ascii", "to_number", "trim_array", "trim_scale", "tstzrange",
-    "unistr", "@@", "@?",
+    "unistr", "@@", "@?", "daterange", "tsrange", "int4range", "int8range", "numrange", "plainto_tsquery",
+    "phraseto_tsquery", "websearch_to_tsquery", "sinh", "cosh", "tanh", "sind", "cosd", "tand", "rollup", "cube",
 ];
 
-pub fn is_only_in_postgres(name: &str) -> bool {
+/// How a call starts, for functions of which jobwire has other forms.
+const FORMS: &[&str] = &[
+    "current_timestamp(integer)",
+    "localtimestamp(integer)",
+    "localtime(integer)",
+    "rank(",
+    "dense_rank(",
+    "percent_rank(",
+    "cume_dist(",
+    "array_agg(",
+];
+
+pub fn is_only_in_postgres(name: &str, has_other_forms: bool, signature: &str) -> bool {
+    if has_other_forms {
+        let call = signature.trim_start_matches("function ");
+        return (FORMS.iter().any(|form| call.starts_with(form)) && !call.ends_with("()"))
+            || (name == "width_bucket" && call.ends_with("[])"));
+    }
     NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

@@ -2,10 +2,11 @@
 
 use super::{Function, json, strict, typed};
 use crate::expr::Context;
+use crate::job::{Interval, Timestamp};
 use crate::refusal::Result;
 use crate::settings::SERVER_VERSION;
 use crate::value::text::Shown;
-use crate::value::{Type, Value};
+use crate::value::{EPOCH_MICROS, Type, Value};
 use bigdecimal::RoundingMode;
 use itertools::Itertools;
 
@@ -31,9 +32,10 @@ pub static FUNCTIONS: &[Function] = &[
             found => Ok(found?.into()),
         }
     }),
-    // These three stand for ROW(...), a table's name as a value, and a cast to numeric(p, s).
+    // These stand for ROW(...), a table's name as a value, and casts to timestamp(p) and numeric(p, s).
     typed("row_of", &[Type::ANY], Type::ROW, row_of).variadic(),
     typed("row_to_record", &[Type::ANY], Type::RECORD, json::row_to_record).variadic(),
+    strict("round_seconds", &[Type::ELEMENT, Type::INT4], Type::ELEMENT, round_seconds),
     strict("numeric", &[Type::NUMERIC, Type::INT4, Type::INT4], Type::NUMERIC, |a, _| {
         let (digits, scale) = (a[1].int()?.clamp(1, 1000), a[2].int()?.clamp(-1000, 1000));
         let rounded = a[0].numeric()?.with_scale_round(scale, RoundingMode::HalfUp);
@@ -49,6 +51,20 @@ pub static FUNCTIONS: &[Function] = &[
 fn signal(arguments: &[Value], context: &Context, ends_it: bool) -> Result<Value> {
     let login = &context.login;
     login.sessions.signal(login, arguments[0].int()? as i32, ends_it).map(Value::from)
+}
+
+fn round_seconds(arguments: &[Value], _: &Context) -> Result<Value> {
+    let unit = 10_i64.pow(6 - arguments[1].int()?.clamp(0, 6) as u32);
+    let round = |micros: i64| micros.saturating_add(micros.signum() * (unit / 2)) / unit * unit;
+    Ok(match arguments[0] {
+        // A half rounds away from PostgreSQL's own epoch.
+        Value::Time(time) if time.is_finite() => {
+            Timestamp::checked(Some(round(time.0 - EPOCH_MICROS) + EPOCH_MICROS))?.into()
+        }
+        Value::Interval(span) => Interval { micros: round(span.micros), ..span }.into(),
+        Value::Int(micros) => round(micros).into(),
+        ref other => other.clone(),
+    })
 }
 
 fn row_of(fields: &[Value], types: &[Type], context: &Context) -> Result<Value> {

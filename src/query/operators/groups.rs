@@ -7,8 +7,8 @@ use crate::query::{Memory, Rows, Runner, row_bytes};
 use crate::refusal::Result;
 use crate::value::Value;
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 use std::sync::Arc;
 
 /// Most reports have few groups. The first of them are summed in place, which spares their rows
@@ -31,8 +31,11 @@ pub struct Group {
 
 impl Group {
     pub fn bytes(&self) -> usize {
-        row_bytes(&self.keys)
-            + self.states.iter().map(|state| size_of::<State>() + state.bytes).sum::<usize>()
+        row_bytes(&self.keys) + self.state_bytes()
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.states.iter().map(|state| size_of::<State>() + state.bytes).sum()
     }
 }
 
@@ -88,7 +91,7 @@ impl Grouper {
 
 #[derive(Default)]
 pub struct Direct {
-    places: HashMap<Vec<u8>, usize>,
+    places: FxHashMap<Vec<u8>, usize>,
     pub groups: Vec<Group>,
 }
 
@@ -139,16 +142,20 @@ impl Direct {
         key: &[u8],
         row: &Row,
     ) -> Result<Option<usize>> {
-        let (place, before) = match self.places.get(key) {
-            Some(&place) => (place, self.groups[place].bytes()),
+        let (place, added) = match self.places.get(key) {
+            Some(&place) => (place, 0),
             None if self.groups.len() >= MAX_DIRECT_GROUPS => return Ok(None),
             None => {
-                self.places.insert(key.into(), self.groups.len());
-                self.groups.push(grouper.new_group(set, Some(row)));
-                (self.groups.len() - 1, 0)
+                let group = grouper.new_group(set, Some(row));
+                let (place, added) = (self.groups.len(), group.bytes());
+                self.places.insert(key.into(), place);
+                self.groups.push(group);
+                (place, added)
             }
         };
-        grouper.add(&mut self.groups[place], row)?;
-        Ok(Some(self.groups[place].bytes() - before))
+        let group = &mut self.groups[place];
+        let before = group.state_bytes();
+        grouper.add(group, row)?;
+        Ok(Some(added + group.state_bytes() - before))
     }
 }

@@ -104,12 +104,17 @@ impl Runner {
         try_filter(rows, move |row| runner.all_hold(&conditions, row))
     }
 
+    /// An error counts only for a row that no other condition rejects. PostgreSQL reorders
+    /// conditions by cost, so a guard may be written on either side of what it guards.
     fn all_hold(&self, conditions: &[Expr], row: &Row) -> Result<bool> {
-        conditions
-            .iter()
-            .map(|condition| condition.holds(&self.context, row))
-            .find(|holds| *holds != Ok(true))
-            .unwrap_or(Ok(true))
+        let mut outcome = Ok(true);
+        for condition in conditions {
+            match condition.holds(&self.context, row) {
+                Ok(false) => return Ok(false),
+                held => outcome = outcome.and(held),
+            }
+        }
+        outcome
     }
 }
 

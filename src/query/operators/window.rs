@@ -28,6 +28,7 @@ use std::sync::Arc;
 const PARTITION: usize = 0;
 const ORDER: usize = 1;
 const ARGUMENT: usize = 2;
+/// It starts with the row's number, so that rows which tie keep their order.
 const ROW: usize = 3;
 const RESULT: usize = 4;
 
@@ -57,7 +58,12 @@ impl Runner {
             _ => PhysicalSortExpr::new_default(column(ORDER)),
         };
         let sorted = Arc::new(SortExec::new(
-            [PhysicalSortExpr::new_default(column(PARTITION)), order.clone()].into(),
+            [
+                PhysicalSortExpr::new_default(column(PARTITION)),
+                order.clone(),
+                PhysicalSortExpr::new_default(column(ROW)),
+            ]
+            .into(),
             input,
         ));
 
@@ -84,7 +90,9 @@ impl Runner {
         self.output(&operator, move |columns, index| {
             let _held_until_the_last_row = &memory;
             let (mut row, result) = (outer.clone(), &columns[RESULT]);
-            unpack_onto(bytes_at(&columns[ROW], index).unwrap_or_default(), &mut row)?;
+            let packed =
+                bytes_at(&columns[ROW], index).and_then(|cell| cell.get(size_of::<u64>()..));
+            unpack_onto(packed.unwrap_or_default(), &mut row)?;
             row[window.slot] = match (result.data_type(), bytes_at(result, index)) {
                 (DataType::UInt64, _) => {
                     result.as_primitive::<UInt64Type>().value(index).cast_signed().into()
@@ -115,7 +123,7 @@ impl Runner {
     ) -> Result<Operator> {
         let context = self.context.clone();
         let read: Slots = window.call.exprs().flat_map(Expr::slots).collect();
-        bridge::input(rows.map(move |row| {
+        bridge::input(rows.zip(0_u64..).map(move |(row, number)| {
             let row = row?;
             let order = match &window.order[..] {
                 [key] if is_measured => encode(&key.expr.eval(&context, &row)?)?,
@@ -129,7 +137,7 @@ impl Runner {
                 group_key(&window.partition, &context, &row)?,
                 order,
                 argument,
-                pack(&row, &needed)?,
+                [&number.to_be_bytes()[..], &pack(&row, &needed)?].concat(),
             ];
             memory.grow(cells.iter().map(|cell| 2 * (cell.len() + 8)).sum())?;
             Ok(cells.map(Some))
@@ -225,7 +233,16 @@ impl Runner {
             FrameUnits::Range => WindowFrameUnits::Range,
             FrameUnits::Groups => WindowFrameUnits::Groups,
         };
-        Ok(WindowFrame::new_bounds(units, bound(&window.bounds[0])?, bound(&window.bounds[1])?))
+        let (start, end) = (bound(&window.bounds[0])?, bound(&window.bounds[1])?);
+        // DataFusion panics on some of these.
+        if let (WindowFrameBound::Following(far), WindowFrameBound::Following(near))
+        | (WindowFrameBound::Preceding(near), WindowFrameBound::Preceding(far)) = (&start, &end)
+            && !near.is_null()
+            && far > near
+        {
+            return Err(Refusal::unsupported("a frame that is always empty", "Swap its bounds."));
+        }
+        Ok(WindowFrame::new_bounds(units, start, end))
     }
 }
 

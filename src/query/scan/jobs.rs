@@ -16,11 +16,35 @@ impl Runner {
         let fields = jobs::blob_fields(scan.columns.iter().map(|&(column, _)| column));
         let (columns, outer, roles) =
             (scan.columns.clone(), outer.clone(), self.context.login.roles);
-        Ok(Box::new(self.jobs(filter, fields, scan.is_sampled)?.map_ok(move |job| {
+        let filled = move |job: &JobRow| {
             let mut row = outer.clone();
-            jobs::fill(&mut row, &columns, &job, roles);
+            jobs::fill(&mut row, &columns, job, roles);
             row
-        })))
+        };
+        let data = &self.execution.data;
+        let Some(view) = data.view.clone().filter(|_| data.shadow.jobs.is_empty()) else {
+            return Ok(Box::new(
+                self.jobs_with_own(filter, fields)?.map_ok(move |job| filled(&job)),
+            ));
+        };
+        // A job is large to move, so here it stays in one place from its record to its row.
+        let mut records =
+            view.records(&filter, scan.is_sampled).map_err(|fault| data.engine.fail(fault))?;
+        let runner = self.clone();
+        let mut next = move || loop {
+            let stop = |fault| runner.execution.data.engine.fail(fault);
+            runner.check_alive()?;
+            let mut job = match records.next() {
+                Some(Ok(job)) => JobRow::new(job, Status::Ready),
+                other => return other.transpose().map(|_| None).map_err(stop),
+            };
+            view.memory.complete(&mut job);
+            if filter.matches(&job) {
+                view.snapshot.load_blobs(&mut job.job, &fields).map_err(stop)?;
+                return Ok(Some(filled(&job)));
+            }
+        };
+        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 
     /// One job that a scan has found, with `fields` loaded.
@@ -33,12 +57,11 @@ impl Runner {
         self.loaded(row.ok_or_else(|| Refusal::internal("a job left its view"))?, fields)
     }
 
-    /// In order of id, unless `is_sampled`.
-    fn jobs(
+    /// The committed jobs under the transaction's own, in order of id.
+    fn jobs_with_own(
         &self,
         filter: JobFilter,
         fields: Vec<BlobField>,
-        is_sampled: bool,
     ) -> Result<impl Iterator<Item = Result<JobRow>> + use<>> {
         let data = &self.execution.data;
         let own = match &filter.ids {
@@ -50,7 +73,10 @@ impl Runner {
         let committed = data
             .view
             .as_ref()
-            .map(|view| view.jobs(&filter, is_sampled && own.is_empty()))
+            .map(|view| {
+                let memory = view.memory.clone();
+                Ok(view.records(&filter, false)?.map_ok(move |job| memory.row(job)))
+            })
             .transpose();
         let committed =
             self.stored(committed.map_err(|fault| data.engine.fail(fault))?.into_iter().flatten());

@@ -1,6 +1,7 @@
 //! Reads tables as the transaction sees them: one commit's view, under its own writes.
 
 mod filter;
+mod hashed;
 mod jobs;
 mod policies;
 
@@ -54,12 +55,14 @@ pub struct Data {
     pub adds_queues: bool,
     /// The catalog's tables that have been built so far.
     catalog: Mutex<HashMap<u32, Arc<[Row]>>>,
+    hashed: hashed::Hashed,
 }
 
 impl Data {
     pub fn new(engine: Handle) -> Self {
-        let (view, shadow, workers, oldest_ready, only, adds_queues, catalog) = Default::default();
-        Self { engine, view, shadow, workers, oldest_ready, only, adds_queues, catalog }
+        let (view, shadow, workers, oldest_ready, only, adds_queues, catalog, hashed) =
+            Default::default();
+        Self { engine, view, shadow, workers, oldest_ready, only, adds_queues, catalog, hashed }
     }
 
     pub fn policies(&self) -> Result<Policies> {
@@ -75,6 +78,11 @@ impl Runner {
     pub(super) fn scan(&self, index: usize, filters: &[Expr], outer: &Row) -> Result<Rows> {
         let (scan, data) = (&self.layout().scans[index], &self.execution.data);
         let (mut filter, rest) = job_filter(scan, filters, &self.context, outer)?;
+        if let Some(rows) =
+            filter.ids.is_none().then(|| self.look_up(index, filters, outer)).flatten()
+        {
+            return Ok(rows);
+        }
         if let Some(only) = data.only.as_ref().filter(|_| index == 0) {
             filter.ids = Some(filter.ids.map_or_else(|| only.clone(), |ids| &ids & only));
         }

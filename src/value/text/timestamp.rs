@@ -1,4 +1,4 @@
-//! Dates and times as text. Only the year-first order is read: `01/02/2026` has two meanings.
+//! Dates and times as text. The year comes first or the month is named: `01/02/2026` has two meanings.
 
 use super::{invalid, write_fraction};
 use crate::job::{Interval, Timestamp};
@@ -77,18 +77,61 @@ fn skip(rest: &mut &str, any_of: &[char]) -> bool {
     rest.strip_prefix(any_of).map(|after| *rest = after).is_some()
 }
 
+fn read_year_first(rest: &mut &str) -> Option<[i32; 3]> {
+    let mut date = [Some(digits(rest, 4)).filter(|year| year.len() == 4)?.parse().ok()?; 3];
+    let is_compact = rest.starts_with(|c: char| c.is_ascii_digit());
+    for part in &mut date[1..] {
+        let is_separated = skip(rest, &['-', '/', '.']);
+        let number = digits(rest, 2);
+        let is_clear = if is_compact { !is_separated && number.len() == 2 } else { is_separated };
+        *part = number.parse().ok().filter(|_| is_clear)?;
+    }
+    Some(date)
+}
+
+/// `Jan 5 2026`, `January 5, 2026` or `05-Jan-2026`.
+fn read_named_month(text: &mut &str) -> Option<[i32; 3]> {
+    const MONTHS: [&str; 12] = [
+        "january",
+        "february",
+        "march",
+        "april",
+        "may",
+        "june",
+        "july",
+        "august",
+        "september",
+        "october",
+        "november",
+        "december",
+    ];
+    let mut rest = *text;
+    let mut word = || {
+        let start = rest.trim_start_matches([' ', ',', '-']);
+        let word;
+        (word, rest) = start.split_at(start.find([' ', ',', '-']).unwrap_or(start.len()));
+        word
+    };
+    let (first, second, year) = (word(), word(), word());
+    let (month, day) =
+        if first.starts_with(char::is_alphabetic) { (first, second) } else { (second, first) };
+    let (_, month) = MONTHS
+        .iter()
+        .zip(1..)
+        .find(|(name, _)| [name, &name[..3]].iter().any(|name| name.eq_ignore_ascii_case(month)))?;
+    let date = [
+        year.parse().ok().filter(|_| year.len() == 4)?,
+        month,
+        day.parse::<u8>().ok().filter(|_| day.len() <= 2)?.into(),
+    ];
+    *text = rest;
+    Some(date)
+}
+
 impl<'a> Fields<'a> {
     fn read(mut rest: &'a str) -> Option<Self> {
-        let mut fields = Self::default();
-        fields.date[0] = Some(digits(&mut rest, 4)).filter(|year| year.len() == 4)?.parse().ok()?;
-        let is_compact = rest.starts_with(|c: char| c.is_ascii_digit());
-        for part in &mut fields.date[1..] {
-            let is_separated = skip(&mut rest, &['-', '/', '.']);
-            let number = digits(&mut rest, 2);
-            let is_clear =
-                if is_compact { !is_separated && number.len() == 2 } else { is_separated };
-            *part = number.parse().ok().filter(|_| is_clear)?;
-        }
+        let date = read_named_month(&mut rest).or_else(|| read_year_first(&mut rest))?;
+        let mut fields = Self { date, ..Self::default() };
         let has_time = skip(&mut rest, &['T', 't', ' ']);
         rest = rest.trim_ascii_start();
         if has_time && rest.starts_with(|c: char| c.is_ascii_digit()) {
@@ -138,7 +181,11 @@ fn read_zone(text: &str) -> Option<Zone> {
     if !skip(&mut rest, &['+', '-']) {
         // `CET` and its kin are fixed offsets to PostgreSQL, but zones with DST in the database.
         let is_utc = ["z", "utc", "gmt"].iter().any(|utc| text.eq_ignore_ascii_case(utc));
-        return Zone::named(text).filter(|_| is_utc || text.contains('/'));
+        let named = || Zone::named(text).filter(|_| is_utc || text.contains('/'));
+        // People mean other places by these than PostgreSQL does.
+        let is_ambiguous =
+            ["ist", "bst", "cst", "ast"].iter().any(|name| text.eq_ignore_ascii_case(name));
+        return Zone::abbreviated(text).filter(|_| !is_ambiguous).or_else(named);
     }
     let hour_digits = if rest.len() == 3 { 1 } else { 2 };
     let mut seconds = digits(&mut rest, hour_digits).parse::<i32>().ok()? * 3600;
@@ -153,7 +200,8 @@ fn read_zone(text: &str) -> Option<Zone> {
 
 pub fn write(time: Timestamp, ty: Type, zone: &Zone, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     let zone = if ty == Type::TIMESTAMPTZ { zone } else { &Zone::UTC };
-    let Ok((clock, offset)) = zone.wall_clock(time) else {
+    // The last hours of 9999 are already 10000 in the east, so they are shown in UTC.
+    let Ok((clock, offset)) = zone.wall_clock(time).or_else(|_| Zone::UTC.wall_clock(time)) else {
         return f.write_str(if time.0 < 0 { "-infinity" } else { "infinity" });
     };
     write!(f, "{:04}-{:02}-{:02}", clock.year(), clock.month(), clock.day())?;

@@ -52,3 +52,9 @@ select jsonb_insert('{"a":1}', '{a}', '1');
 -- Order and equality
 select '{"a":1,"b":2}'::jsonb = '{"b":2.0, "a":0,"a":1}', '"\u0061"'::jsonb = '"a"', '[1]'::jsonb = '1', '0'::jsonb = '-0.0', '[]'::jsonb < 'null', '[[]]'::jsonb > '[null]', '{"aa":1,"c":1}'::jsonb > '{"b":1,"d":1}';
 select x::jsonb #> '{}' as sorted from (values ('{}'), ('{"b":1}'), ('{"aa":1}'), ('[0,0]'), ('[9]'), ('[]'), ('true'), ('false'), ('10'), ('9.5'), ('0.05'), ('0'), ('-1'), ('-1.5'), ('-1e3'), ('"b"'), ('"aa"'), ('""'), ('null')) t(x) order by 1;
+select * from jsonb_to_recordset('[{"a": 1, "b": "x", "c": {"z": 1,"y": 2}}, {"b": [1,2], "c": null}]') as t(a int, b text, c jsonb);
+select id, r.* from jobs, jsonb_to_record(payload) r(k text, n numeric, o json) order by 1;
+select * from json_to_recordset('[{"a": "2026-01-01"}, 2]') t(a date);
+select * from jsonb_to_record('[1]') t(a int);
+select * from jsonb_to_record(null) t(a int);
+select * from jsonb_to_recordset('[]');

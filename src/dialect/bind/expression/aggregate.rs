@@ -36,10 +36,7 @@ impl Binder {
                 return Err(bad_window(format!("window functions are not allowed in {clause}")));
             }
             (Some(_), None) => {}
-            (None, _) => {
-                self.check_aggregate_allowed()?;
-                self.level().plain_clause = Some("the arguments of an aggregate");
-            }
+            (None, _) => self.level().plain_clause = Some("the arguments of an aggregate"),
         }
         let bound = self.aggregate_call(name, call, given)?;
         let (ty, slot) = (bound.returns, self.slot()?);
@@ -68,8 +65,14 @@ impl Binder {
                 "Compute it in the outer query.",
             ));
         }
-        let same =
-            level.aggregates.iter().find(|(_, known)| *known == bound).map(|&(slot, _)| slot);
+        self.check_aggregate_allowed()?;
+        let level = self.level();
+        let is_fixed = !bound.exprs().any(Expr::is_volatile);
+        let same = level
+            .aggregates
+            .iter()
+            .find(|(_, known)| is_fixed && *known == bound)
+            .map(|&(slot, _)| slot);
         level.aggregates.extend(same.is_none().then_some((slot, bound)));
         Ok(Expr::column(same.unwrap_or(slot), ty))
     }
@@ -145,6 +148,20 @@ impl Binder {
         }
         if matches!(body, Body::Window) && call.over.is_none() {
             return Err(misuse(format!("window function {name} requires an OVER clause")));
+        }
+        let is_argument = |key: &SortKey| {
+            args.iter().any(|arg| {
+                *arg == key.expr || (arg.kind == Kind::Normalize && arg.args[0] == key.expr)
+            })
+        };
+        if is_distinct && !order.iter().all(is_argument) {
+            let message =
+                "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
+            return Err(Refusal::new(
+                SqlState::INVALID_COLUMN_REFERENCE,
+                message,
+                "Order by the argument itself.",
+            ));
         }
         if is_distinct || ["min", "max"].contains(&name) {
             super::comparison_type(args.first().map(|arg| arg.ty), "<")?;

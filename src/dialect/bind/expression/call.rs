@@ -134,21 +134,14 @@ impl Binder {
                 _ => return Ok(None),
             },
         };
-        let arguments = self.exprs(positional(call)?)?;
+        let arguments = positional(call)?;
+        let arguments = match kind {
+            Kind::Coalesce => self.without_sets(|binder| binder.exprs(arguments))?,
+            _ => self.exprs(arguments)?,
+        };
         Ok(Some(match (kind, &arguments[..]) {
             (Kind::Case, [value, other]) => {
-                let test = self.comparable(vec![value.clone(), other.clone()], "=")?;
-                // PostgreSQL compares integers of two widths, and times of two kinds, as they are.
-                let is_mixed = (value.ty.is_integer() && other.ty.is_integer())
-                    || value.ty.time_rank().is_some()
-                    || value.ty == Type::NAME;
-                let value = self.copy(if is_mixed { value } else { &test[0] })?;
-                let equal = boolean(Kind::Compare(crate::expr::Comparison::Equal), test);
-                Expr::new(
-                    Kind::Case,
-                    value.ty,
-                    [equal, Expr::constant(Value::Null, value.ty), value],
-                )
+                self.keeping(value.clone(), |binder, value| binder.null_if(&value, other))?
             }
             (Kind::Case, _) | (_, []) => {
                 return Err(Refusal::new(
@@ -165,6 +158,17 @@ impl Binder {
                 Expr::new(kind, arguments[0].ty, arguments)
             }
         }))
+    }
+
+    fn null_if(&mut self, value: &Expr, other: &Expr) -> Result<Expr> {
+        let test = self.comparable(vec![value.clone(), other.clone()], "=")?;
+        // PostgreSQL compares integers of two widths, and times of two kinds, as they are.
+        let is_mixed = (value.ty.is_integer() && other.ty.is_integer())
+            || value.ty.time_rank().is_some()
+            || value.ty == Type::NAME;
+        let value = self.copy(if is_mixed { value } else { &test[0] })?;
+        let equal = boolean(Kind::Compare(crate::expr::Comparison::Equal), test);
+        Ok(Expr::new(Kind::Case, value.ty, [equal, Expr::constant(Value::Null, value.ty), value]))
     }
 
     /// In the function's order. One that names skip over is NULL for an action, and otherwise 0.
@@ -338,7 +342,7 @@ impl Binder {
 }
 
 fn no_such(name: &str, signature: &str) -> Refusal {
-    if named(name).next().is_none() && functions::is_only_in_postgres(name) {
+    if functions::is_only_in_postgres(name, named(name).next().is_some(), signature) {
         return Refusal::unsupported(
             format!("the {signature}"),
             "docs/queries.md lists the functions.",

@@ -174,6 +174,11 @@ impl Binder {
                 let cut = self.call("left", vec![value, int(length as i64)])?;
                 self.convert(cut, to, Coercion::Explicit)
             }
+            DataType::Timestamp(Some(digits), _)
+            | DataType::Time(Some(digits), _)
+            | DataType::Interval { precision: Some(digits), .. } => {
+                self.call("round_seconds", vec![value, int(digits.min(6) as i64)])
+            }
             DataType::Char(size) | DataType::Character(size) => {
                 let length = match size {
                     Some(ast::CharacterLength::IntegerLength { length, .. }) => length as i64,
@@ -200,6 +205,9 @@ pub fn type_name(data_type: &DataType) -> Result<Type> {
         DataType::Numeric(_) | DataType::Decimal(_) | DataType::Dec(_) => return Ok(Type::NUMERIC),
         DataType::Varchar(_) | DataType::CharacterVarying(_) => return Ok(Type::VARCHAR),
         DataType::Char(_) | DataType::Character(_) => return Ok(Type::BPCHAR),
+        DataType::Timestamp(Some(_), zone) => return type_name(&DataType::Timestamp(None, *zone)),
+        DataType::Time(Some(_), zone) => return type_name(&DataType::Time(None, *zone)),
+        DataType::Interval { fields: None, .. } => return Ok(Type::INTERVAL),
         other => other.to_string().to_lowercase(),
     };
     Type::from_name(&name).filter(|ty| ![Type::ANY, Type::ELEMENT, Type::RECORD, Type::BYTEA, Type::INET].contains(ty)).ok_or_else(|| {

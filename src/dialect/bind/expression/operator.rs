@@ -2,7 +2,7 @@
 
 use super::literal::{array_of, number};
 use super::{boolean, not_if};
-use crate::dialect::bind::Binder;
+use crate::dialect::bind::{Binder, names};
 use crate::expr::functions::common_type;
 use crate::expr::{Comparison, Expr, Kind, Test};
 use crate::plan::Purpose;
@@ -14,6 +14,17 @@ pub fn symbol(op: &BinaryOperator) -> String {
     match op {
         BinaryOperator::PGCustomBinaryOperator(parts) => parts.last().cloned().unwrap_or_default(),
         other => other.to_string(),
+    }
+}
+
+/// The fields of `(a, b)` or `ROW(a, b)`.
+fn row_fields(expr: &ast::Expr) -> Option<Vec<&ast::Expr>> {
+    match expr {
+        ast::Expr::Tuple(fields) => Some(fields.iter().collect()),
+        ast::Expr::Function(call) if names::unqualified(&call.name) == "row" => {
+            super::call::positional(call).ok()
+        }
+        _ => None,
     }
 }
 
@@ -44,8 +55,14 @@ impl Binder {
         symbol: &str,
         right: &ast::Expr,
     ) -> Result<Expr> {
-        if let (ast::Expr::Tuple(left), ast::Expr::Tuple(right)) = (left, right) {
-            return self.compare_rows(left, symbol, right);
+        if symbol == "OVERLAPS" {
+            return Err(Refusal::unsupported(
+                "OVERLAPS",
+                "Compare each start with the other's end.",
+            ));
+        }
+        if let (Some(left), Some(right)) = (row_fields(left), row_fields(right)) {
+            return self.compare_rows(&left, symbol, &right);
         }
         let (left, right) = (self.expr(left)?, self.expr(right)?);
         self.operate(left, symbol, right)
@@ -58,6 +75,17 @@ impl Binder {
         right: Expr,
     ) -> Result<Expr> {
         if let Some(comparison) = Comparison::from_symbol(symbol) {
+            // A real beside an exact number is compared as double precision.
+            let is_exact = |ty: Type| ty.is_integer() || ty == Type::NUMERIC;
+            let (left, right) = match (left.ty, right.ty) {
+                (Type::FLOAT4, ty) if is_exact(ty) => {
+                    (left, self.convert(right, Type::FLOAT8, Coercion::Implicit)?)
+                }
+                (ty, Type::FLOAT4) if is_exact(ty) => {
+                    (self.convert(left, Type::FLOAT8, Coercion::Implicit)?, right)
+                }
+                _ => (left, right),
+            };
             return Ok(boolean(
                 Kind::Compare(comparison),
                 self.comparable(vec![left, right], symbol)?,
@@ -89,9 +117,9 @@ impl Binder {
     /// Rows are ordered by their first fields that differ.
     fn compare_rows(
         &mut self,
-        left: &[ast::Expr],
+        left: &[&ast::Expr],
         symbol: &str,
-        right: &[ast::Expr],
+        right: &[&ast::Expr],
     ) -> Result<Expr> {
         if left.len() != right.len() || Comparison::from_symbol(symbol).is_none() {
             return Err(Refusal::new(

@@ -82,7 +82,17 @@ impl Binder {
                 )?
             }
             Sql::Case { operand, conditions, else_result, .. } => {
-                self.case(operand.as_deref(), conditions, else_result.as_deref())?
+                let case = |binder: &mut Self, operand| {
+                    binder.case(operand, conditions, else_result.as_deref())
+                };
+                self.without_sets(|binder| match operand {
+                    None => case(binder, None),
+                    Some(operand) => {
+                        let operand =
+                            binder.expr(operand).and_then(|operand| binder.typed(operand))?;
+                        binder.keeping(operand, |binder, operand| case(binder, Some(operand)))
+                    }
+                })?
             }
             Sql::Interval(interval) => return self.interval(interval),
             Sql::Extract { field, expr, .. } => {
@@ -148,13 +158,10 @@ impl Binder {
 
     fn case(
         &mut self,
-        operand: Option<&Sql>,
+        operand: Option<Expr>,
         branches: &[ast::CaseWhen],
         otherwise: Option<&Sql>,
     ) -> Result<Expr> {
-        let operand = operand
-            .map(|operand| self.expr(operand).and_then(|operand| self.typed(operand)))
-            .transpose()?;
         let mut conditions = Vec::new();
         for branch in branches {
             conditions.push(match &operand {
@@ -178,7 +185,9 @@ impl Binder {
             match (self.expr(&interval.value)?, &interval.leading_field, &interval.last_field) {
                 (value, None, None) => value,
                 (Expr { kind: Kind::Constant(Value::Text(amount)), .. }, Some(unit), None)
-                    if amount.trim().parse::<i64>().is_ok() =>
+                    if amount.trim().parse::<i64>().is_ok()
+                        && !unit.to_string().ends_with('S')
+                        && *unit != DateTimeField::Week(None) =>
                 {
                     Expr::constant(format!("{amount} {unit}"), Type::UNKNOWN)
                 }

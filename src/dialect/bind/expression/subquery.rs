@@ -18,7 +18,20 @@ fn wrong_width(count: usize) -> Refusal {
 }
 
 impl Binder {
+    /// One that is written twice is the same expression, as GROUP BY and DISTINCT need it to be.
     pub(super) fn subquery(&mut self, query: &ast::Query, purpose: Purpose) -> Result<Expr> {
+        let (key, volatile_calls) = ((query.to_string(), purpose), self.volatile_calls);
+        if let Some((_, known)) = self.level().subqueries.iter().find(|(known, _)| *known == key) {
+            return Ok(known.clone());
+        }
+        let bound = self.new_subquery(query, purpose)?;
+        if self.volatile_calls == volatile_calls {
+            self.level().subqueries.push((key, bound.clone()));
+        }
+        Ok(bound)
+    }
+
+    fn new_subquery(&mut self, query: &ast::Query, purpose: Purpose) -> Result<Expr> {
         // What EXISTS selects is never computed, and `*` would make its scan read every column.
         let mut query = std::borrow::Cow::Borrowed(query);
         if purpose == Purpose::Exists

@@ -8,6 +8,7 @@ use crate::expr::Expr;
 use crate::plan::{Operation, Relation};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::value::{Coercion, Type};
+use itertools::Itertools;
 use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 use std::cell::Cell;
 use std::rc::Rc;
@@ -30,6 +31,13 @@ enum Meaning {
 
 impl Binder {
     pub(in crate::dialect::bind) fn with(&mut self, with: Option<&ast::With>) -> Result<()> {
+        let definitions = with.iter().flat_map(|with| &with.cte_tables);
+        if let Some(name) =
+            definitions.map(|definition| names::fold(&definition.alias.name)).duplicates().next()
+        {
+            let message = format!("WITH query name {} specified more than once", quoted(&name));
+            return Err(Refusal::new(SqlState::DUPLICATE_ALIAS, message, "Rename one of them."));
+        }
         for (definition, is_recursive) in with
             .iter()
             .flat_map(|with| with.cte_tables.iter().map(|definition| (definition, with.recursive)))

@@ -146,6 +146,7 @@ impl Binder {
             TableFactor::Table { name, alias, args: None, sample: None, with_hints, .. }
                 if with_hints.is_empty() =>
             {
+                check_untyped(alias.as_ref())?;
                 let last =
                     names::idents(name).last().map(|last| names::fold(last)).unwrap_or_default();
                 (last, self.cte(name)?.map_or_else(|| self.stored_table(name), Ok)?, alias)
@@ -183,6 +184,7 @@ impl Binder {
                 )
             }
             TableFactor::Derived { lateral, subquery, alias, sample: None } => {
+                check_untyped(alias.as_ref())?;
                 let visible = if *lateral { before.clone() } else { Scope::default() };
                 let bound =
                     self.within(&visible, "FROM", |binder| binder.query(subquery, false))?;
@@ -228,6 +230,12 @@ impl Binder {
         alias: &Option<ast::TableAlias>,
         is_numbered: bool,
     ) -> Result<(Relation, Vec<Named>)> {
+        if let ([arguments], false) = (given, is_numbered)
+            && let Some(records) = self.records(name, arguments, alias)?
+        {
+            return Ok(records);
+        }
+        check_untyped(alias.as_ref())?;
         let (mut calls, mut columns) = (Vec::new(), Vec::new());
         let mut add = |binder: &mut Self, name: &str, ty| {
             let slot = binder.slot()?;
@@ -274,15 +282,18 @@ pub fn renamed(mut columns: Vec<Named>, alias: &ast::TableAlias) -> Result<Vec<N
         );
         return Err(Refusal::new(SqlState::INVALID_COLUMN_REFERENCE, message, "Give fewer names."));
     }
-    if alias.columns.iter().any(|column| column.data_type.is_some()) {
-        return Err(Refusal::unsupported(
-            "a list of column definitions",
-            "Take the fields with ->>.",
-        ));
-    }
     columns
         .iter_mut()
         .zip(&alias.columns)
         .for_each(|(column, new)| column.name = names::fold(&new.name));
     Ok(columns)
+}
+
+fn check_untyped(alias: Option<&ast::TableAlias>) -> Result<()> {
+    let is_typed =
+        alias.iter().flat_map(|alias| &alias.columns).any(|column| column.data_type.is_some());
+    crate::dialect::bind::refuse_clauses(
+        &[(is_typed, "a list of column definitions here")],
+        "Use jsonb_to_recordset.",
+    )
 }

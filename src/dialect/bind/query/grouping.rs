@@ -4,9 +4,8 @@ use super::Output;
 use super::select::Late;
 use crate::dialect::bind::{Binder, names, refuse_clauses, scope};
 use crate::expr::{Expr, Kind, Slots};
-use crate::plan::{Grouping, Operation, Relation};
+use crate::plan::{Grouping, Operation, Relation, Source};
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::table::Table;
 use crate::value::{Type, Value};
 use itertools::Itertools;
 use sqlparser::ast;
@@ -17,10 +16,18 @@ const MAX_SETS: usize = 4096;
 
 type Sets = Vec<Vec<usize>>;
 
+fn aggregate_as_key() -> Refusal {
+    Refusal::new(
+        SqlState::GROUPING_ERROR,
+        "aggregate functions are not allowed in GROUP BY",
+        "Group by the other columns.",
+    )
+}
+
 impl Binder {
     pub(super) fn group(
         &mut self,
-        input: Relation,
+        mut input: Relation,
         select: &ast::Select,
         late: &mut Late,
     ) -> Result<Relation> {
@@ -45,7 +52,7 @@ impl Binder {
         {
             return Ok(input);
         }
-        (self.level().plain_clause, self.level().allows_sets) = (Some("GROUP BY"), false);
+        self.level().plain_clause = Some("GROUP BY");
         for item in items {
             let sets = self.grouping_item(item, &late.outputs, &mut grouping)?;
             if sets.len() * grouping.sets.len() > MAX_SETS {
@@ -72,6 +79,17 @@ impl Binder {
             {
                 output.expr = Expr::column(*slot, key.ty);
             }
+        }
+        // A set-returning function that is a key runs before the grouping.
+        let read: Slots = grouping.keys.iter().flat_map(|(_, key)| key.slots()).collect();
+        let is_key =
+            |(slots, _): &mut (Vec<usize>, Expr)| slots.iter().any(|slot| read.contains(slot));
+        let calls = self.level().sets.extract_if(.., is_key).collect_vec();
+        let aggregated = grouping.calls.iter().map(|&(slot, _)| slot).collect();
+        if calls.iter().any(|(_, call)| call.reads_any(&aggregated)) {
+            return Err(aggregate_as_key());
+        } else if !calls.is_empty() {
+            input = input.then(Operation::Expand { calls, ordinal: None });
         }
         let rows = input.writes(&self.layout);
         let (mut windows, mut sets) =
@@ -106,7 +124,7 @@ impl Binder {
             .having
             .take()
             .into_iter()
-            .fold(grouped, |grouped, having| grouped.then(Operation::Filter(vec![having]))))
+            .fold(grouped, |grouped, having| grouped.then(Operation::Filter(having.conjuncts()))))
     }
 
     fn grouping_item(
@@ -161,17 +179,8 @@ impl Binder {
                 .chain(self.level().windows.iter().map(|window| window.slot))
                 .collect(),
         ) {
-            return Err(Refusal::new(
-                SqlState::GROUPING_ERROR,
-                "aggregate functions are not allowed in GROUP BY",
-                "Group by the other columns.",
-            ));
+            return Err(aggregate_as_key());
         }
-        let expanded = self.level().sets.iter().map(|(slots, _)| slots[0]).collect();
-        refuse_clauses(
-            &[(key.reads_any(&expanded), "grouping by a set-returning function")],
-            "Move the function to FROM.",
-        )?;
         let key = self.key(key)?;
         if let Some(place) = grouping.keys.iter().position(|(_, known)| *known == key) {
             return Ok(place);
@@ -207,12 +216,13 @@ impl Binder {
         }
     }
 
-    /// Grouping by a job's id groups by all its columns.
+    /// Grouping by a table's primary key groups by all its columns.
     fn add_dependent_key(&self, column: &Expr, slot: usize, grouping: &mut Grouping) -> Result<()> {
         let scan = self.layout.scans.iter().find(|scan| scan.column_in(slot).is_some());
         let is_id = |place: &usize| {
             scan.is_some_and(|scan| {
-                scan.source.is(Table::Jobs) && scan.column_in(grouping.keys[*place].0) == Some("id")
+                matches!(scan.source, Source::Queue(table) if table.is_writable())
+                    && scan.columns.contains(&(0, grouping.keys[*place].0))
             })
         };
         if !grouping.sets.iter().all(|set| set.iter().any(is_id)) {

@@ -4,6 +4,7 @@ mod cte;
 mod from;
 mod grouping;
 mod outputs;
+mod records;
 mod select;
 mod set_operation;
 
@@ -192,11 +193,11 @@ impl Binder {
 
     /// Puts each output in a slot of the relation's own, which an outer join can leave NULL.
     fn materialize(&mut self, bound: Bound) -> Result<(Relation, Vec<Named>)> {
-        let (own, mut computed, mut columns) =
+        let (mut own, mut computed, mut columns) =
             (bound.relation.writes(&self.layout), Vec::new(), Vec::new());
         for Output { name, expr } in bound.outputs {
             let mut expr = self.typed(expr)?;
-            if expr.slot().is_none_or(|slot| !own.contains(&slot)) {
+            if expr.slot().is_none_or(|slot| !own.remove(&slot)) {
                 let column = Expr::column(self.slot()?, expr.ty);
                 let record = self.records.iter().find(|(record, _)| *record == expr);
                 self.records.extend(record.map(|(_, fields)| (column.clone(), fields.clone())));

@@ -131,11 +131,7 @@ fn column_name(expr: &ast::Expr) -> Option<(String, bool)> {
             .and_then(column_name)
             .filter(|(_, is_firm)| *is_firm)
             .or(Some(("case".into(), false))),
-        Sql::Subquery(query) => match query.body.as_select()?.projection.first()? {
-            SelectItem::UnnamedExpr(expr) => firm(&column_name(expr)?.0),
-            SelectItem::ExprWithAlias { alias, .. } => firm(&names::fold(alias)),
-            _ => None,
-        },
+        Sql::Subquery(query) => firm(&first_name(&query.body).unwrap_or("?column?".into())),
         Sql::TypedString(literal) => typed(&literal.data_type),
         Sql::Interval(_) => Some(("interval".into(), false)),
         Sql::Array(_) => firm("array"),
@@ -148,5 +144,32 @@ fn column_name(expr: &ast::Expr) -> Option<(String, bool)> {
         Sql::Substring { shorthand, .. } => firm(if *shorthand { "substr" } else { "substring" }),
         Sql::Trim { trim_where, .. } => firm(trim_function(*trim_where)),
         _ => None,
+    }
+}
+
+fn first_name(body: &ast::SetExpr) -> Option<String> {
+    match body {
+        ast::SetExpr::Query(query) => first_name(&query.body),
+        ast::SetExpr::SetOperation { left, .. } => first_name(left),
+        ast::SetExpr::Values(_) => Some("column1".into()),
+        _ => match (body.as_select()?.projection.first()?, &body.as_select()?.from[..]) {
+            (SelectItem::UnnamedExpr(expr), _) => Some(column_name(expr)?.0),
+            (SelectItem::ExprWithAlias { alias, .. }, _) => Some(names::fold(alias)),
+            (
+                _,
+                [
+                    ast::TableWithJoins {
+                        relation: ast::TableFactor::Derived { subquery, alias, .. },
+                        ..
+                    },
+                ],
+            ) => {
+                let renamed = alias.as_ref().and_then(|alias| alias.columns.first());
+                renamed
+                    .map(|column| names::fold(&column.name))
+                    .or_else(|| first_name(&subquery.body))
+            }
+            _ => None,
+        },
     }
 }

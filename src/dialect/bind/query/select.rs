@@ -4,7 +4,7 @@ use super::{Bound, Output};
 use crate::dialect::bind::scope::Level;
 use crate::dialect::bind::{Binder, names, refuse_clauses};
 use crate::expr::{Expr, Kind};
-use crate::plan::{Grouping, Operation, Relation, SortKey};
+use crate::plan::{Grouping, Operation, Relation, SortKey, Window};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
 use itertools::Itertools;
 use sqlparser::ast::{self, Distinct};
@@ -57,9 +57,13 @@ impl Binder {
         relation = self.group(relation, select, &mut late)?;
         let level = self.levels.pop().unwrap_or_default();
 
-        relation = level
-            .windows
-            .into_iter()
+        // Those of one order run side by side, so that they agree on the order of ties.
+        let first_alike = |window: &&Window| {
+            level.windows.iter().position(|other| {
+                other.partition == window.partition && other.order == window.order
+            })
+        };
+        relation = (level.windows.iter().sorted_by_cached_key(first_alike).cloned())
             .fold(relation, |relation, window| relation.then(Operation::Window(Arc::new(window))));
         if !level.sets.is_empty() {
             refuse_clauses(

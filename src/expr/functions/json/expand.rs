@@ -21,6 +21,9 @@ pub static FUNCTIONS: &[Function] = &[
     table("jsonb_each", &[JSONB], &[("key", TEXT), ("value", JSONB)], each::<true, false>),
     table("json_each_text", &[JSON], &[("key", TEXT), ("value", TEXT)], each::<false, true>),
     table("jsonb_each_text", &[JSONB], &[("key", TEXT), ("value", TEXT)], each::<true, true>),
+    // These two stand for `to_record`, or with `true`, for `to_recordset`.
+    set("json_objects", &[JSON, Type::BOOL], JSON, objects),
+    set("jsonb_objects", &[JSONB, Type::BOOL], JSONB, objects),
 ];
 
 fn length(a: &[Value], _: &Context) -> Result<Value> {
@@ -57,6 +60,19 @@ fn items<const IS_JSONB: bool, const AS_TEXT: bool>(a: &[Value], _: &Context) ->
         Kind::Array => rows(elements(json).map(part::<IS_JSONB, AS_TEXT>)),
         Kind::Object => Err(wrong_kind("cannot extract elements from an object")),
         _ => Err(wrong_kind("cannot extract elements from a scalar")),
+    }
+}
+
+fn objects(a: &[Value], _: &Context) -> Result<Values> {
+    let json: &str = a[0].text()?;
+    let object = |json: &str| match Kind::of(json) {
+        Kind::Object => Ok(json.into()),
+        _ => Err(wrong_kind("a record can only be made from an object")),
+    };
+    match (a[1].bool()?, Kind::of(json)) {
+        (false, _) => rows(std::iter::once(object(json))),
+        (true, Kind::Array) => rows(elements(json).map(object)),
+        (true, _) => Err(wrong_kind("a set of records can only be made from an array")),
     }
 }
 

@@ -38,7 +38,7 @@ fn part<const IS_JSONB: bool, const AS_TEXT: bool>(json: &str) -> Result<Value> 
     Ok(match Kind::of(json) {
         Kind::Null if AS_TEXT => Value::Null,
         Kind::String if AS_TEXT => Value::from(&*unquote(json)?),
-        _ if IS_JSONB => normalize(json)?.into(),
+        _ if IS_JSONB && !json.bytes().all(|byte| byte.is_ascii_digit()) => normalize(json)?.into(),
         _ => json.into(),
     })
 }
