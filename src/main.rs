@@ -32,6 +32,11 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("jobwire: {error:#}");
+            if let Some(store::Fault::Damaged(_)) = error.downcast_ref() {
+                eprintln!(
+                    "Restore a backup, or save what is readable with `jobwire check --salvage FILE`."
+                );
+            }
             ExitCode::FAILURE
         }
     }

@@ -67,6 +67,7 @@ impl SqlState {
     pub const GROUPING_ERROR: Self = Self("42803");
     pub const INVALID_COLUMN_REFERENCE: Self = Self("42P10");
     pub const WINDOWING_ERROR: Self = Self("42P20");
+    pub const DISK_FULL: Self = Self("53100");
     pub const OUT_OF_MEMORY: Self = Self("53400");
     pub const TOO_MANY_CONNECTIONS: Self = Self("53300");
     pub const LIMIT_EXCEEDED: Self = Self("54000");

@@ -1,6 +1,11 @@
 //! The command line.
 
+mod backup;
 mod bench;
+mod check;
+mod progress;
+mod remote;
+mod restore;
 mod serve;
 mod user;
 
@@ -20,6 +25,12 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<serve::Options>),
+    /// Save a consistent copy of a running server
+    Backup(backup::Options),
+    /// Load a backup into a new data directory
+    Restore(restore::Options),
+    /// Verify a stopped server's data directory, and salvage what is readable
+    Check(check::Options),
     /// Set a user's password in a stopped server's data directory
     User(user::Options),
     /// Measure a running server, in a queue of its own
@@ -29,6 +40,9 @@ enum Command {
 pub fn run() -> anyhow::Result<()> {
     match Cli::parse().command {
         Command::Serve(options) => serve::run(*options),
+        Command::Backup(options) => backup::run(&options),
+        Command::Restore(options) => restore::run(&options),
+        Command::Check(options) => check::run(&options),
         Command::User(options) => user::run(&options),
         Command::Bench(options) => bench::run(&options),
     }

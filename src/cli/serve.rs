@@ -50,6 +50,10 @@ pub struct Options {
     #[arg(long = "write-memory", env = "JOBWIRE_WRITE_MEMORY", value_name = "SIZE", default_value = "1GiB", value_parser = size)]
     write_memory_bytes: usize,
 
+    /// The free space below which new jobs are refused [default: 1GiB, or half of a smaller disk]
+    #[arg(long = "disk-reserve", env = "JOBWIRE_DISK_RESERVE", value_name = "SIZE", value_parser = size)]
+    disk_reserve_bytes: Option<usize>,
+
     /// How long a client may take to log in
     #[arg(long, env = "JOBWIRE_LOGIN_TIMEOUT", value_name = "DURATION", default_value = "60s", value_parser = peer_timeout)]
     login_timeout: Duration,
@@ -99,6 +103,7 @@ fn size(text: &str) -> Result<usize, String> {
     let shift = match unit.trim().to_ascii_lowercase().as_str() {
         "mib" | "mb" => Some(20),
         "gib" | "gb" => Some(30),
+        "tib" | "tb" => Some(40),
         _ => None,
     };
     let bytes = number
@@ -124,7 +129,11 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     tracing_subscriber::registry()
         .with(log)
-        .with(Targets::new().with_target("jobwire", Level::INFO))
+        .with(
+            Targets::new()
+                .with_target("jobwire", Level::INFO)
+                .with_targets([("fjall", Level::ERROR), ("lsm_tree", Level::ERROR)]),
+        )
         .init();
     anyhow::ensure!(
         !options.tls_required || options.tls_cert.is_some(),
@@ -140,6 +149,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         max_connections: options.max_connections,
         query_memory_bytes: options.query_memory_bytes,
         write_memory_bytes: options.write_memory_bytes,
+        disk_reserve_bytes: options.disk_reserve_bytes.map(|bytes| bytes as u64),
         login_timeout: options.login_timeout,
         first_admin: first_password(options.password_file)?
             .map(|password| (options.first_user, password)),

@@ -67,6 +67,7 @@ pub enum Statement {
     Execute(Execute),
     Account(AccountChange),
     /// Without a list of columns, a header can choose them.
+    Backup,
     CopyIn {
         columns: Option<Vec<usize>>,
         options: copy::Options,

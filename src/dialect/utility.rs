@@ -37,6 +37,12 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<Result<Statement>>> {
             .map(|name| Channel::parse(&name))
             .transpose()
             .map_or(Statement::Nothing("UNLISTEN"), Statement::Unlisten))
+    } else if cursor.words("backup") {
+        cursor
+            .words("to stdout")
+            .then_some(())
+            .ok_or_else(|| cursor.error("Write BACKUP TO STDOUT, or run `jobwire backup`."))?;
+        Ok(Statement::Backup)
     } else if let Some(control) = control(cursor)? {
         match cursor.one_of(&["and chain", "and no chain"]) {
             Some("and chain") => Err(Refusal::unsupported("AND CHAIN", "Send BEGIN after it.")),

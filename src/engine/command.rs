@@ -44,8 +44,8 @@ pub enum Command {
     Sent(usize),
     /// Counts a loss for each job that the client's connection holds.
     LoseHeld,
-    /// Tells the client's connection to end.
-    Evict,
+    /// Passes word to the client's connection.
+    Relay(Word),
     Disconnect,
 }
 
@@ -244,7 +244,15 @@ pub enum Event {
         by_name: bool,
     },
     Revoked(Receipt, Revocation),
-    Evicted,
+    Relayed(Word),
+}
+
+/// What a connection can be told by the rest of the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Word {
+    End,
+    /// How long its peer may accept no data. `None` is for as long as it likes.
+    Patience(Option<std::time::Duration>),
 }
 
 /// Why a worker should stop running a job.

@@ -27,7 +27,7 @@ mod view;
 
 pub use command::{
     Command, Commit, Conflict, Event, NewJob, Profile, Reply, Reservation, Revocation, Scope,
-    Subscription, Take, Worker, Write,
+    Subscription, Take, Word, Worker, Write,
 };
 pub use edit::{Edit, Reset};
 pub use index::Memory;
@@ -83,7 +83,7 @@ pub struct Engine<R> {
 impl<R: Records> Engine<R> {
     pub fn new(committed: R, start: Start) -> Self {
         Self {
-            records: Overlay::new(committed, start.cache_bytes),
+            records: Overlay::new(committed, start.flow.claims, start.cache_bytes),
             index: Index::new(start.now, start.keep_completed, start.flow),
             clients: Clients::default(),
             epoch: start.epoch,
@@ -164,8 +164,8 @@ impl<R: Records> Engine<R> {
                 self.stop_waiting(client);
                 Some(Reply::Done)
             }
-            Command::Evict => {
-                self.events.push((client, Event::Evicted));
+            Command::Relay(word) => {
+                self.events.push((client, Event::Relayed(word)));
                 Some(Reply::Done)
             }
             Command::LoseHeld => {

@@ -1,6 +1,7 @@
 //! What holds a ready job back.
 
 use super::QueueName;
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// The `blocked_by` column.
@@ -24,7 +25,7 @@ impl Blocker {
 }
 
 /// Something that a rate limit counts takes for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Subject {
     Queue(QueueName),
     Strand(Arc<str>),

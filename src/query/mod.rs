@@ -41,6 +41,7 @@ type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
 /// The threads and the memory that all queries share.
 pub struct Queries {
     threads: Option<tokio::runtime::Runtime>,
+    max_spill_bytes: u64,
     task: Arc<TaskContext>,
 }
 
@@ -70,9 +71,9 @@ impl Queries {
         if spill_dir.try_exists()? {
             std::fs::remove_dir_all(&spill_dir)?;
         }
-        let disk = DiskManagerBuilder::default()
-            .with_mode(DiskManagerMode::Directories(vec![spill_dir]))
-            .with_max_temp_directory_size((memory_bytes as u64).saturating_mul(SPILL_PER_MEMORY));
+        let disk =
+            DiskManagerBuilder::default().with_mode(DiskManagerMode::Directories(vec![spill_dir]));
+        let max_spill_bytes = (memory_bytes as u64).saturating_mul(SPILL_PER_MEMORY);
         let pool = RuntimeEnvBuilder::new()
             .with_memory_limit(memory_bytes, 1.0)
             .with_disk_manager_builder(disk);
@@ -92,10 +93,14 @@ impl Queries {
                 let _ = thread_priority::set_current_thread_priority(low);
             })
             .build()?;
-        Ok(Self { threads: Some(threads), task: Arc::new(task) })
+        Ok(Self { threads: Some(threads), max_spill_bytes, task: Arc::new(task) })
     }
 
     pub fn runner(&self, layout: &Arc<Layout>, data: Data, mut context: Context) -> Runner {
+        // Spilling must leave the store its reserve.
+        let disk = self.task.runtime_env().disk_manager.clone();
+        let room_bytes = disk.used_disk_space().saturating_add(data.engine.space.spare_bytes());
+        let _ = disk.set_max_temp_directory_size(self.max_spill_bytes.min(room_bytes));
         let (is_abandoned, answers) = Default::default();
         let execution = Arc::new(Execution {
             layout: layout.clone(),

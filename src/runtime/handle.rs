@@ -1,11 +1,12 @@
 //! How the rest of the server talks to the engine: through its inbox, from any thread.
 
-use super::driver::Request;
+use super::{Request, Space};
 use crate::engine::{Command, Event, Reply, View};
 use crate::job::{ClientId, Epoch};
 use crate::policy::Policies;
 use crate::refusal::{Refusal, Result};
 use crate::store::Fault;
+use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 
 /// What the engine pushes to one client. The engine limits how much can be in it.
@@ -20,6 +21,7 @@ pub struct Handle {
     /// As of the last commit that changed a user. Only the users in it are up to date.
     pub users: watch::Receiver<Policies>,
     pub epoch: Epoch,
+    pub space: Arc<Space>,
 }
 
 impl Handle {

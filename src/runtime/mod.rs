@@ -4,6 +4,10 @@ mod clock;
 mod committer;
 mod driver;
 mod handle;
+mod rounds;
+#[cfg(test)]
+mod simulation;
+mod space;
 
 pub use clock::now;
 pub use handle::{Client, Handle, Mailbox};
@@ -11,8 +15,11 @@ pub use handle::{Client, Handle, Mailbox};
 use crate::engine::{Engine, Start};
 use crate::store::{Opened, Recovery, Result};
 use committer::Committer;
-use driver::{Driver, Request};
-
+use driver::Driver;
+use futures::TryFutureExt;
+use rounds::{Request, Rounds};
+use space::Space;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -23,8 +30,9 @@ const CACHE_BYTES: usize = 64 << 20;
 pub fn start(
     store: Opened,
     keep_completed: Duration,
-) -> (Handle, impl Future<Output = Result<()>> + Send) {
-    let Opened { writer, reader, recovery, epoch, next_id, flow } = store;
+    disk_reserve_bytes: Option<u64>,
+) -> Result<(Handle, impl Future<Output = Result<()>> + Send)> {
+    let Opened { writer, reader, recovery, directory, epoch, next_id, flow } = store;
     let (publisher, users) = watch::channel(flow.policies.clone());
     let (now, seed) = (now(), fastrand::u64(..));
     let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes: CACHE_BYTES };
@@ -35,8 +43,18 @@ pub fn start(
     let restorer = inbox.clone();
     std::thread::spawn(move || restore(recovery, &restorer));
 
-    let driver = Driver::new(engine, Committer::new(writer), reader, restored, publisher);
-    (Handle { inbox, is_restored, users, epoch }, driver.run(requests))
+    let space = Arc::new(Space::new(&directory, disk_reserve_bytes)?);
+    let (watched, alarm) =
+        ((Arc::downgrade(&space), directory.clone(), reader.clone()), inbox.clone());
+    std::thread::spawn(move || {
+        space::watch(&watched.0, &watched.1, &watched.2)
+            .map_err(|fault| alarm.send(Request::Fail(fault)).is_ok())
+    });
+
+    let driver =
+        Driver::new(Rounds::new(engine, restored, publisher), Committer::new(writer), reader);
+    let running = driver.run(requests).map_err(move |fault| directory.record_fault(fault));
+    Ok((Handle { inbox, is_restored, users, epoch, space }, running))
 }
 
 /// Feeds the unfinished jobs to the engine, reading one lot while it indexes the last.

@@ -2,6 +2,7 @@
 
 mod listener;
 mod setup;
+mod stalls;
 
 pub use crate::wire::TlsFiles;
 pub use setup::reset_user;
@@ -33,6 +34,7 @@ pub struct Config {
     pub max_connections: usize,
     pub query_memory_bytes: usize,
     pub write_memory_bytes: usize,
+    pub disk_reserve_bytes: Option<u64>,
     pub login_timeout: Duration,
     /// A name and a password, used only if there are no users.
     pub first_admin: Option<(String, String)>,
@@ -62,10 +64,15 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let max_connections = listener.max_connections;
     let mut hangup = signal(SignalKind::hangup())?;
     let address = listener.address()?;
-    let (engine, driver) = runtime::start(setup::open(config, address)?, config.keep_completed);
+    let (engine, driver) = runtime::start(
+        setup::open(config, address)?,
+        config.keep_completed,
+        config.disk_reserve_bytes,
+    )?;
     let mut driver = tokio::spawn(driver);
     let registry = Arc::new(Registry::new(max_connections));
     tokio::spawn(end_demoted(engine.users.clone(), registry.clone()));
+    tokio::spawn(stalls::watch(registry.clone(), address.port(), config.dead_peer_timeout));
     let queries = Queries::new(config.query_memory_bytes, config.data_dir.join("spill"))
         .context("cannot prepare for queries")?;
     let first_user =

@@ -29,6 +29,8 @@ pub enum Step {
 pub enum Transfer {
     In(Box<Decoder>),
     Out(Box<Encoder>, Rows),
+    /// Out, and already encoded.
+    Bytes(BoxStream<'static, Result<Vec<Vec<u8>>>>),
 }
 
 pub struct Outcome {

@@ -1,7 +1,7 @@
 //! The open sessions: how many there may be, what each is doing, and how to stop one.
 
 use super::Interrupt;
-use crate::engine::Command;
+use crate::engine::{Command, Word};
 use crate::expr::{Activity, Identity, Login, Sessions};
 use crate::job::ClientId;
 use crate::policy::{Policies, Role};
@@ -40,9 +40,9 @@ impl Presence {
         lock(&self.activity)
     }
 
-    fn end(&self) {
+    pub fn end(&self) {
         self.interrupt.terminate();
-        self.engine.tell(Command::Evict);
+        self.engine.tell(Command::Relay(Word::End));
     }
 }
 
@@ -93,6 +93,10 @@ impl Registry {
         )
     }
 
+    pub fn all(&self) -> Vec<Arc<Presence>> {
+        lock(&self.open).by_pid.values().cloned().collect()
+    }
+
     pub fn cancel(&self, pid: i32, secret: i32) {
         if let Some(session) =
             lock(&self.open).by_pid.get(&pid).filter(|session| session.secret == secret)
@@ -117,8 +121,7 @@ impl Registry {
 
 impl Sessions for Registry {
     fn list(&self) -> Vec<(Arc<Identity>, Activity)> {
-        let sessions: Vec<_> = lock(&self.open).by_pid.values().cloned().collect();
-        sessions
+        self.all()
             .iter()
             .map(|session| (session.identity.clone(), session.activity().clone()))
             .collect()

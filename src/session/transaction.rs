@@ -9,6 +9,7 @@ use crate::policy::{Role, Roles};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::runtime;
 use crate::settings::Settings;
+use itertools::Itertools;
 
 const MAX_SAVEPOINTS: usize = 100_000;
 
@@ -224,6 +225,15 @@ impl Session {
         self.share.grow_to(self.transaction.draft.bytes() + gathered_bytes)
     }
 
+    /// A full disk takes no new jobs. It takes all else, so that the queue can drain.
+    pub(super) fn check_space(&self, writes: &[Write]) -> Result<()> {
+        let new_jobs = writes.iter().filter(|write| matches!(write, Write::Insert(_)));
+        new_jobs
+            .map(Write::weight_bytes)
+            .sum1()
+            .map_or(Ok(()), |bytes| self.engine.engine.space.admit(bytes))
+    }
+
     pub(super) fn release_keys(&mut self, kept: usize) {
         if self.transaction.reserved > kept {
             self.transaction.reserved = kept;
@@ -242,6 +252,7 @@ impl Session {
         if let Some(receipt) = stale.filter(|_| commit.writes.iter().any(Write::changes_rows)) {
             return Err(conflict(&Conflict::Stale(receipt)));
         }
+        self.check_space(&commit.writes)?;
         let settlements = commit.writes.iter().filter(|write| !write.changes_rows()).count();
         commit.writes.extend(
             self.transaction

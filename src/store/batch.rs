@@ -21,6 +21,7 @@ pub struct Batch {
     pub(super) paces: FxHashMap<(Subject, Timestamp), u32>,
     /// The sorted ids of all who claim each key whose claimants have changed.
     pub(super) claims: FxHashMap<UniqueKey, Vec<JobId>>,
+    pub(super) claim_count: Option<u64>,
     pub(super) id_ceiling: Option<u64>,
     /// Whether a client is waiting to hear that this is on disk.
     pub sync: bool,
@@ -82,6 +83,13 @@ pub struct Kept {
     pub count: u64,
     /// None of them finished earlier. Clean-up seeks from here, past the tombstones that it left.
     pub oldest: Option<Timestamp>,
+}
+
+impl Kept {
+    pub fn add(&mut self, finished_at: Timestamp) {
+        self.count += 1;
+        self.oldest = Some(self.oldest.map_or(finished_at, |oldest| oldest.min(finished_at)));
+    }
 }
 
 impl Tally {

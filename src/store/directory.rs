@@ -1,10 +1,9 @@
 //! The data directory, and the small files in it that fjall does not own.
 //!
-//! fjall silently drops whatever follows a damaged page of its journal, and truncates the file.
-//! So a mark outside the journal says how far it reached, and a start after an unclean stop
-//! copies the journals aside before fjall sees them.
+//! fjall silently drops whatever follows a damaged page of its journal, so a mark outside the
+//! journal says how far it reached.
 
-use super::{Fault, Result};
+use super::{Fault, Result, evidence, journal};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -15,66 +14,154 @@ const FORMAT: &str = "FORMAT";
 const LOCK: &str = "LOCK";
 /// The number of a commit that is known to be on disk, and its complement as a check.
 const SYNCED: &str = "SYNCED";
-/// Present from a start until a clean stop.
-const RUNNING: &str = "RUNNING";
+/// Present while a restore fills the store.
+const RESTORING: &str = "RESTORING";
 /// Says what is wrong with the data, and stops every start.
 const DAMAGED: &str = "DAMAGED";
 const STORE: &str = "store";
-const JOURNAL_COPY: &str = "journal-copy";
+/// The store as a start found it, until the start has checked it.
+const EVIDENCE: &str = "evidence";
 /// Where something is built before it is renamed into place.
 const PARTIAL: &str = "partial";
 
+/// A locked directory.
 pub struct Directory {
     path: PathBuf,
     synced: File,
     _lock: File,
 }
 
+/// A locked directory that is only read, and may lack any of its files.
+pub struct Inspected {
+    path: PathBuf,
+    _lock: File,
+}
+
+fn lock(directory: &Path) -> Result<File> {
+    let lock = open_file(&directory.join(LOCK), true)?;
+    lock.try_lock().map(|()| lock).map_err(|error| match error {
+        TryLockError::WouldBlock => Fault::Locked(directory.to_owned()),
+        TryLockError::Error(cause) => Fault::at(directory)(cause),
+    })
+}
+
+impl Inspected {
+    pub fn open(path: &Path) -> Result<Self> {
+        if !exists_at(path)? {
+            return Err(Fault::Absent(path.to_owned()));
+        }
+        Ok(Self { path: path.to_owned(), _lock: lock(path)? })
+    }
+
+    /// Checks the small files, and gives the commit that was last synced.
+    pub fn synced_commit(&self) -> Result<u64> {
+        check_format(&self.path)
+            .and_then(|()| check_restored(&self.path))
+            .and_then(|()| synced_commit(&self.path))
+    }
+
+    /// The marker that stops every start, if there is one.
+    pub fn marker(&self) -> Result<Option<PathBuf>> {
+        let marker = self.path.join(DAMAGED);
+        Ok(exists(&marker)?.then_some(marker))
+    }
+
+    /// A store to open in place of the real one, as opening changes it.
+    pub fn twin(&self) -> Result<tempfile::TempDir> {
+        let make = || {
+            let twin = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(&self.path)?;
+            evidence::link_tree(&self.path.join(STORE), twin.path())?;
+            for path in journal::all(twin.path())? {
+                journal::replace_by_start(&path, journal::whole_bytes(&path)?.0)?;
+            }
+            Ok(twin)
+        };
+        check_store(&self.path)?;
+        make().map_err(Fault::at(&self.path))
+    }
+}
+
 impl Directory {
     /// Creates the directory if need be, locks it, and checks its format.
     pub fn open(path: &Path) -> Result<Self> {
         create_private(path).map_err(Fault::at(path))?;
-        let is_new = || Ok::<_, Fault>(!exists(&path.join(FORMAT))?);
-        if is_new()? && holds_other_files(path).map_err(Fault::at(path))? {
+        if !exists_at(path)? && holds_other_files(path).map_err(Fault::at(path))? {
             return Err(Fault::Foreign(path.to_owned()));
         }
-        let lock = open_file(&path.join(LOCK), true)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Fault::Locked(path.to_owned()),
-            TryLockError::Error(cause) => Fault::at(path)(cause),
-        })?;
-        let is_new = is_new()?;
+        let lock = lock(path)?;
+        let is_new = !exists_at(path)?;
         if !is_new {
-            check_format(path)?;
+            check_format(path).and_then(|()| synced_commit(path))?;
         }
         let synced = open_file(&path.join(SYNCED), is_new)?;
         let directory = Self { path: path.to_owned(), synced, _lock: lock };
         if is_new {
             directory.record_synced(0)?;
-            directory.synced.sync_all().map_err(Fault::at(path))?;
+            directory.sync_mark()?;
             directory.write_durably(FORMAT, FORMAT_TEXT)?;
         }
         Ok(directory)
     }
 
-    /// Readies the store's folder for opening, and returns it.
-    pub fn begin_run(&self) -> Result<PathBuf> {
-        let store = self.path.join(STORE);
-        let (marker, copy) = (self.path.join(DAMAGED), self.path.join(JOURNAL_COPY));
+    pub fn store(&self) -> PathBuf {
+        self.path.join(STORE)
+    }
+
+    pub fn check_servable(&self) -> Result<()> {
+        let marker = self.path.join(DAMAGED);
         if exists(&marker)? {
-            let cause = fs::read_to_string(&marker).map_err(Fault::at(&marker))?;
+            let cause = fs::read(&marker).map_err(Fault::at(&marker))?;
             return Err(Fault::Damaged(format!(
                 "{} (noted in {})",
-                cause.trim(),
+                String::from_utf8_lossy(&cause).trim(),
                 marker.display()
             )));
         }
-        // A copy that is already there is from before a recovery that did not finish.
-        if exists(&self.path.join(RUNNING))? && exists(&store)? && !exists(&copy)? {
-            self.copy_journals(&store, &copy).map_err(Fault::at(&copy))?;
+        check_restored(&self.path)
+    }
+
+    /// Sets the store's files aside as they are, and then cuts off any half-written commit.
+    pub fn prepare_store(&self) -> Result<()> {
+        check_store(&self.path)?;
+        let (store, kept) = (self.store(), self.path.join(EVIDENCE));
+        let prepare = || {
+            // Any that is there already is from a start that did not finish.
+            if !kept.try_exists()? {
+                let partial = self.fresh_partial()?;
+                evidence::link_tree(&store, &partial)?;
+                self.put_in_place(&partial, &kept)?;
+            }
+            journal::all(&store)?.iter().try_for_each(|path| evidence::cut_journal(path, &kept))
+        };
+        prepare().map_err(Fault::at(&store))
+    }
+
+    /// Empties what an earlier restore left. Until [`Self::end_restore`], no server starts here.
+    pub fn begin_restore(&self) -> Result<()> {
+        if !exists(&self.path.join(RESTORING))?
+            && (exists(&self.store())? || self.synced_commit()? > 0)
+        {
+            return Err(Fault::Occupied(self.path.clone()));
         }
-        self.write_durably(RUNNING, "")?;
-        Ok(store)
+        self.write_durably(RESTORING, "")?;
+        remove_tree(&self.store()).map_err(Fault::at(&self.path))?;
+        self.record_synced(0)
+    }
+
+    pub fn end_restore(&self) -> Result<()> {
+        let ended = fs::remove_file(self.path.join(RESTORING))
+            .and_then(|()| File::open(&self.path)?.sync_all());
+        ended.map_err(Fault::at(&self.path))
+    }
+
+    /// The space that the disk has left for this user, and its whole size.
+    pub fn space_bytes(&self) -> Result<(u64, u64)> {
+        let disk = rustix::fs::fstatvfs(&self.synced)
+            .map_err(|cause| Fault::at(&self.path)(cause.into()))?;
+        Ok((
+            disk.f_bavail.saturating_mul(disk.f_frsize),
+            disk.f_blocks.saturating_mul(disk.f_frsize),
+        ))
     }
 
     /// Creates the store under another name first, as fjall cannot open a half-made one.
@@ -85,13 +172,7 @@ impl Directory {
     }
 
     pub fn synced_commit(&self) -> Result<u64> {
-        let path = self.path.join(SYNCED);
-        match fs::read(&path).map_err(Fault::at(&path))?.as_chunks() {
-            (&[commit, check], []) if commit == check.map(|byte| !byte) => {
-                Ok(u64::from_le_bytes(commit))
-            }
-            _ => Err(Fault::Damaged(format!("{} cannot be read", path.display()))),
-        }
+        synced_commit(&self.path)
     }
 
     /// Not synced itself: after a power cut the mark may lag, which only makes it check less.
@@ -105,6 +186,7 @@ impl Directory {
     /// Leaves a marker if `fault` is damage, since opening the store may have erased the signs.
     pub fn record_fault(&self, fault: Fault) -> Fault {
         if let Fault::Damaged(cause) = &fault
+            && !self.path.join(DAMAGED).exists()
             && let Err(failure) = self.write_durably(DAMAGED, cause)
         {
             tracing::error!("could not note the damage: {failure}");
@@ -112,26 +194,13 @@ impl Directory {
         fault
     }
 
-    /// The data has been checked, so the copy of the journals has no more use.
+    /// The data has been checked, so the evidence has no more use.
     pub fn record_verified(&self) -> Result<()> {
-        remove_tree(&self.path.join(JOURNAL_COPY)).map_err(Fault::at(&self.path))
+        remove_tree(&self.path.join(EVIDENCE)).map_err(Fault::at(&self.path))
     }
 
-    pub fn record_clean_stop(&self) -> Result<()> {
-        let stopped =
-            self.synced.sync_all().and_then(|()| fs::remove_file(self.path.join(RUNNING)));
-        stopped.map_err(Fault::at(&self.path))
-    }
-
-    fn copy_journals(&self, store: &Path, copy: &Path) -> io::Result<()> {
-        let partial = self.fresh_partial()?;
-        for entry in fs::read_dir(store)? {
-            let entry = entry?;
-            if entry.path().extension().is_some_and(|extension| extension == "jnl") {
-                fs::copy(entry.path(), partial.join(entry.file_name()))?;
-            }
-        }
-        self.put_in_place(&partial, copy)
+    pub fn sync_mark(&self) -> Result<()> {
+        self.synced.sync_all().map_err(Fault::at(&self.path))
     }
 
     fn write_durably(&self, name: &str, text: &str) -> Result<()> {
@@ -173,16 +242,63 @@ fn create_private(path: &Path) -> io::Result<()> {
 
 /// Whether a server has ever started here.
 pub fn exists_at(directory: &Path) -> Result<bool> {
-    exists(&directory.join(FORMAT))
+    Ok(exists(&directory.join(FORMAT))? || exists(&directory.join(STORE).join("keyspaces"))?)
+}
+
+/// Reads a file that has to be there.
+fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => Fault::Damaged(format!("{} is missing", path.display())),
+        _ => Fault::at(path)(cause),
+    })
+}
+
+fn garbled(path: &Path) -> Fault {
+    Fault::Damaged(format!("{} cannot be read", path.display()))
 }
 
 fn check_format(directory: &Path) -> Result<()> {
     let path = directory.join(FORMAT);
-    let found = fs::read_to_string(&path).map_err(Fault::at(&path))?;
-    if found == FORMAT_TEXT {
-        return Ok(());
+    match String::from_utf8(read(&path)?) {
+        Ok(found) if found == FORMAT_TEXT => Ok(()),
+        Ok(found)
+            if found.strip_prefix("jobwire data format ").is_some_and(|rest| {
+                rest.ends_with('\n') && rest.trim_end().parse::<u32>().is_ok()
+            }) =>
+        {
+            Err(Fault::UnknownFormat {
+                what: directory.display().to_string(),
+                found: found.trim().into(),
+            })
+        }
+        _ => Err(garbled(&path)),
     }
-    Err(Fault::UnknownFormat { what: directory.display().to_string(), found: found.trim().into() })
+}
+
+fn synced_commit(directory: &Path) -> Result<u64> {
+    let path = directory.join(SYNCED);
+    match read(&path)?.as_chunks() {
+        (&[commit, check], []) if commit == check.map(|byte| !byte) => {
+            Ok(u64::from_le_bytes(commit))
+        }
+        _ => Err(garbled(&path)),
+    }
+}
+
+fn check_restored(directory: &Path) -> Result<()> {
+    if exists(&directory.join(RESTORING))? {
+        Err(Fault::HalfRestored(directory.to_owned()))
+    } else {
+        Ok(())
+    }
+}
+
+/// Without its version file, fjall would start a new store over the old.
+fn check_store(directory: &Path) -> Result<()> {
+    let store = directory.join(STORE);
+    read(&store.join("version"))?;
+    // People delete lock files, and fjall needs its own to exist.
+    open_file(&store.join("lock"), true).map(drop)
 }
 
 /// Whether it holds more than a fresh volume does, or a first start that was cut short left.

@@ -16,11 +16,23 @@ pub enum Fault {
     #[error("the data is damaged: {0}")]
     Damaged(String),
 
+    #[error("the backup is damaged: {0}")]
+    BadBackup(String),
+
     #[error("{} is in use by another jobwire server", .0.display())]
     Locked(PathBuf),
 
     #[error("{} holds other files and no jobwire data; give an empty or new directory", .0.display())]
     Foreign(PathBuf),
+
+    #[error("{} already holds jobwire data; give an empty or new directory", .0.display())]
+    Occupied(PathBuf),
+
+    #[error("{} is not a jobwire data directory", .0.display())]
+    Absent(PathBuf),
+
+    #[error("a restore into {} did not finish; run it again", .0.display())]
+    HalfRestored(PathBuf),
 
     #[error("{what} has format {found:?}, which this version of jobwire cannot read")]
     UnknownFormat { what: String, found: String },
@@ -35,9 +47,21 @@ impl Fault {
 
 impl From<fjall::Error> for Fault {
     fn from(error: fjall::Error) -> Self {
+        use fjall::{Error, LsmError};
+        use io::ErrorKind::{InvalidData, InvalidInput, NotFound, UnexpectedEof};
         match error {
-            fjall::Error::Io(cause) => Self::Store(cause.to_string()),
-            other => Self::Store(format!("{other:?}")),
+            // Any other kind is the host's trouble, which may pass.
+            Error::Io(cause) | Error::Storage(LsmError::Io(cause)) => match cause.kind() {
+                InvalidData | InvalidInput | NotFound | UnexpectedEof => Self::Damaged(format!(
+                    "a file of the store is missing, cut short or garbled: {cause}"
+                )),
+                _ => Self::Store(cause.to_string()),
+            },
+            Error::Poisoned => {
+                Self::Store("a write, a sync or a compaction failed; the log says why".into())
+            }
+            Error::Locked => Self::Store("it is locked".into()),
+            other => Self::Damaged(format!("the store cannot be read: {other:?}")),
         }
     }
 }

@@ -1,5 +1,9 @@
-//! The record that every commit rewrites, by which a start can tell that the data is whole.
+//! The record that every commit writes, by which a start can tell that the data is whole.
+//!
+//! Each commit deletes the header of the one before. So if any run of commits goes missing, an old
+//! header is left standing.
 
+use super::{Fault, Result, Snapshot, key, record};
 use crate::job::{Epoch, Job, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +19,35 @@ pub struct Header {
     /// No row of `job_history` is older.
     pub history_from: Option<Timestamp>,
     pub unfinished: Census,
+    /// How many unique keys are claimed.
+    pub claims: u64,
+}
+
+/// Journals cannot hold more commits than this, and the tables that hold the rest have checksums.
+const MAX_JOURNALED_COMMITS: u64 = 8_000_000;
+
+impl Snapshot {
+    /// A new store has the default one.
+    pub(super) fn header(&self) -> Result<Header> {
+        let last = self.stored(key::header(0)..=key::header(u64::MAX)).next_back();
+        last.map_or(Ok(Header::default()), |entry| record::decode(&entry?.1))
+    }
+
+    /// `synced` is a commit that is known to have been on disk.
+    pub(super) fn check_commits(&self, last: u64, synced: u64) -> Result<()> {
+        if last < synced {
+            return Err(Fault::Damaged(format!(
+                "commit {synced} was synced, but the store ends at {last}"
+            )));
+        }
+        let recent = key::header(last.saturating_sub(MAX_JOURNALED_COMMITS))..=key::header(last);
+        match self.stored(recent).next().map(|entry| key::number(&entry?.0)).transpose()? {
+            Some(first) if first < last => {
+                Err(Fault::Damaged(format!("the commits just after {first} are missing")))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// A count and a checksum of the unfinished jobs, kept up without reading them.
@@ -28,6 +61,16 @@ impl Census {
     pub fn add(&mut self, job: &Job) {
         self.count += 1;
         self.checksum = self.checksum.wrapping_add(fingerprint(job));
+    }
+
+    pub fn check(self, found: Self) -> Result<()> {
+        let message = || {
+            format!(
+                "the {} unfinished jobs in the store are not the {} that were committed",
+                found.count, self.count
+            )
+        };
+        if found == self { Ok(()) } else { Err(Fault::Damaged(message())) }
     }
 
     pub fn remove(&mut self, job: &Job) {

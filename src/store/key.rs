@@ -27,8 +27,8 @@ pub const TALLY: u8 = b'q';
 pub const PACE: u8 = b'r';
 /// `u queue 0 key`: the ids of the jobs that claim a unique key.
 pub const UNIQUE: u8 = b'u';
-/// The header, rewritten by every commit.
-pub const HEADER: [u8; 1] = [b'z'];
+/// `z commit`: the header.
+const HEADER: u8 = b'z';
 
 pub const SPEC_PART: u8 = 0;
 pub const PROGRESS_PART: u8 = 1;
@@ -37,6 +37,11 @@ fn tagged(tag: u8, number: u64, last: u8) -> [u8; 10] {
     let mut key = [tag; 10];
     key[1..9].copy_from_slice(&number.to_be_bytes());
     key[9] = last;
+    key
+}
+
+pub fn header(commit: u64) -> [u8; 9] {
+    let [key @ .., _] = tagged(HEADER, commit, 0);
     key
 }
 

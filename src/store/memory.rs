@@ -1,6 +1,6 @@
 //! A store in memory, so that the engine's tests need no disk.
 
-use super::{Batch, Records, Result, Tally};
+use super::{Batch, Flow, Records, Result, Tally};
 use crate::job::{
     BlobField, Job, JobError, JobId, Outcome, QueueName, Subject, Timestamp, UniqueKey,
 };
@@ -13,7 +13,7 @@ use std::sync::Arc;
 #[derive(Clone, Default)]
 pub struct MemoryStore(pub Rc<RefCell<Contents>>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Contents {
     pub jobs: BTreeMap<JobId, Job>,
     pub blobs: HashMap<(JobId, BlobField), Arc<str>>,
@@ -23,6 +23,21 @@ pub struct Contents {
     pub paces: BTreeMap<(Subject, Timestamp), u32>,
     pub claims: HashMap<UniqueKey, Vec<JobId>>,
     pub id_ceiling: u64,
+}
+
+impl Contents {
+    pub fn flow(&self) -> Flow {
+        Flow {
+            tallies: self.tallies.clone().into_iter().collect(),
+            policies: self.policies.clone(),
+            claims: self.claims.len() as u64,
+            paces: self.paces.clone().into_iter().collect(),
+        }
+    }
+
+    pub fn unfinished(&self) -> Vec<Job> {
+        self.jobs.values().filter(|job| job.finished().is_none()).cloned().collect()
+    }
 }
 
 impl MemoryStore {
@@ -45,6 +60,7 @@ impl MemoryStore {
         contents.paces.retain(|_, takes| *takes > 0);
         contents.claims.extend(batch.claims.clone());
         contents.claims.retain(|_, ids| !ids.is_empty());
+        assert!(batch.claim_count.is_none_or(|count| count == contents.claims.len() as u64));
         contents.id_ceiling = batch.id_ceiling.unwrap_or(contents.id_ceiling);
     }
 }

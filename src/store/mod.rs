@@ -1,29 +1,40 @@
 //! The queue on disk: the data directory, keys and records in fjall, and batches of writes.
 
+pub mod backup;
 mod batch;
 mod cache;
+mod check;
+mod claims;
 mod directory;
+mod dump;
+mod evidence;
 mod fault;
 mod header;
 mod history;
+mod journal;
 mod key;
 mod live;
 #[cfg(test)]
 pub mod memory;
 mod overlay;
 mod reader;
-mod record;
+mod reclaim;
+pub mod record;
 mod recovery;
+mod restore;
+mod salvage;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 pub use batch::{Batch, Kept, Tally};
-pub use directory::exists_at;
+pub use check::Inspection;
+pub use directory::{Directory, exists_at};
 pub use fault::{Fault, Result};
 pub use overlay::{Overlay, Records};
 pub use reader::Reader;
 pub use recovery::{Flow, Opened, Recovery, open};
+pub use restore::restore;
 pub use snapshot::Snapshot;
 pub use writer::Writer;

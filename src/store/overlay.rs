@@ -2,6 +2,7 @@
 
 use super::batch::JobWrite;
 use super::cache::Cache;
+use super::claims::Claims;
 use super::{Batch, Fault, Result, Tally};
 use crate::job::{
     Activity, Blob, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject,
@@ -53,6 +54,7 @@ pub struct Overlay<R> {
     committing: Option<Arc<Batch>>,
     open: Batch,
     cache: Cache,
+    claims: Claims,
     /// Keys that were looked up since the last seal, as a check is mostly followed by a write.
     seen_claims: FxHashMap<UniqueKey, Vec<JobId>>,
     /// Sums that have not joined the open batch. Most jobs are of the same period as the last.
@@ -62,10 +64,11 @@ pub struct Overlay<R> {
 }
 
 impl<R: Records> Overlay<R> {
-    pub fn new(committed: R, cache_bytes: usize) -> Self {
-        let cache = Cache::new(cache_bytes);
+    /// `claims` is how many unique keys are claimed in the store.
+    pub fn new(committed: R, claims: u64, cache_bytes: usize) -> Self {
+        let (cache, claims) = (Cache::new(cache_bytes), Claims::new(claims, cache_bytes / 4));
         let (committing, open, seen_claims, latest_sums, writes) = Default::default();
-        Self { committed, committing, open, cache, seen_claims, latest_sums, writes }
+        Self { committed, committing, open, cache, claims, seen_claims, latest_sums, writes }
     }
 
     /// Reads a job through the cache.
@@ -101,6 +104,9 @@ impl<R: Records> Overlay<R> {
 
     /// The same as [`Records::claimants`], and remembers the answer.
     pub fn claimants_of(&mut self, key: &UniqueKey) -> Result<Vec<JobId>> {
+        if let Some(ids) = self.claims.get(key) {
+            return Ok(ids);
+        }
         let ids = self.claimants(key)?;
         if self.seen_claims.len() < MAX_SEEN_CLAIMS {
             self.seen_claims.insert(key.clone(), ids.clone());
@@ -109,12 +115,9 @@ impl<R: Records> Overlay<R> {
     }
 
     fn set_claim(&mut self, key: UniqueKey, id: JobId, is_claimed: bool) -> Result<()> {
-        let mut ids = self
-            .open
-            .claims
-            .remove(&key)
-            .or_else(|| self.seen_claims.remove(&key))
-            .map_or_else(|| self.claimants(&key), Ok)?;
+        let known = self.seen_claims.remove(&key).or_else(|| self.claims.get(&key));
+        let mut ids = known.map_or_else(|| self.claimants(&key), Ok)?;
+        let was_claimed = !ids.is_empty();
         match ids.binary_search(&id) {
             Ok(place) if !is_claimed => drop(ids.remove(place)),
             Err(place) if is_claimed => ids.insert(place, id),
@@ -124,6 +127,8 @@ impl<R: Records> Overlay<R> {
                 )));
             }
         }
+        self.claims.set(&key, was_claimed, &ids);
+        self.open.claim_count = Some(self.claims.count());
         self.open.claims.insert(key, ids);
         Ok(())
     }

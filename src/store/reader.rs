@@ -15,7 +15,11 @@ pub struct Reader {
 
 impl Reader {
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot { inner: self.database.snapshot(), keyspace: self.keyspace.clone() }
+        Snapshot {
+            inner: self.database.snapshot(),
+            keyspace: self.keyspace.clone(),
+            is_salvaging: false,
+        }
     }
 }
 

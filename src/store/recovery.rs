@@ -1,7 +1,7 @@
 //! Opens the store, and reads back the unfinished jobs while checking that none is missing.
 
 use super::directory::{self, Directory};
-use super::header::{Census, Header};
+use super::header::Census;
 use super::record::{self, Encoder};
 use super::{Batch, Fault, Reader, Result, Snapshot, Tally, Writer, key, live};
 use crate::job::{Epoch, Job, JobId, MICROS_PER_SECOND, QueueName, Subject, Timestamp};
@@ -17,6 +17,7 @@ pub struct Opened {
     pub writer: Writer,
     pub reader: Reader,
     pub recovery: Recovery,
+    pub directory: Arc<Directory>,
     /// This start's epoch, which is already on disk.
     pub epoch: Epoch,
     /// Higher than any id that was ever handed out.
@@ -29,13 +30,16 @@ pub struct Opened {
 pub struct Flow {
     pub tallies: Vec<(QueueName, Tally)>,
     pub policies: Policies,
+    /// How many unique keys are claimed.
+    pub claims: u64,
     /// Each subject's are in order of time.
     pub paces: Vec<((Subject, Timestamp), u32)>,
 }
 
 impl Snapshot {
-    fn flow(&self) -> Result<Flow> {
+    fn flow(&self, claims: u64) -> Result<Flow> {
         Ok(Flow {
+            claims,
             tallies: self.read_all(key::TALLY, key::tally_queue)?,
             policies: self
                 .read_all(key::POLICY, |_| Ok(()))?
@@ -46,7 +50,7 @@ impl Snapshot {
         })
     }
 
-    fn read_all<K, V: DeserializeOwned>(
+    pub(super) fn read_all<K, V: DeserializeOwned>(
         &self,
         tag: u8,
         read_key: fn(&[u8]) -> Result<K>,
@@ -58,40 +62,36 @@ impl Snapshot {
 
 pub fn open(path: &Path, now: Timestamp) -> Result<Opened> {
     let directory = Arc::new(Directory::open(path)?);
-    let store = directory.begin_run()?;
-    open_store(&directory, &store, now).map_err(|fault| directory.record_fault(fault))
+    directory.check_servable()?;
+    open_store(&directory, now).map_err(|fault| directory.record_fault(fault))
 }
 
 /// Well within the files that the listener leaves free.
 const MAX_OPEN_TABLES: usize = 300;
 
-fn open_fjall(path: &Path) -> Result<Reader> {
-    let database = Database::builder(path).max_cached_files(Some(MAX_OPEN_TABLES)).open()?;
-    let keyspace = database.keyspace("jobwire", KeyspaceCreateOptions::default)?;
-    Ok(Reader { keyspace, database })
+pub(super) fn open_fjall(path: &Path) -> Result<Reader> {
+    let open = || {
+        let database = Database::builder(path).max_cached_files(Some(MAX_OPEN_TABLES)).open()?;
+        let keyspace = database.keyspace("jobwire", KeyspaceCreateOptions::default)?;
+        Ok(Reader { keyspace, database })
+    };
+    // fjall asserts some of what it reads.
+    std::panic::catch_unwind(open)
+        .unwrap_or_else(|_| Err(Fault::Damaged("the store's files make no sense".into())))
 }
 
-fn open_store(directory: &Arc<Directory>, path: &Path, now: Timestamp) -> Result<Opened> {
-    let synced = directory.synced_commit()?;
-    if !directory::exists(path)? {
-        if synced > 0 {
-            return Err(Fault::Damaged(format!("{} is missing", path.display())));
-        }
+pub(super) fn open_store(directory: &Arc<Directory>, now: Timestamp) -> Result<Opened> {
+    let (synced, path) = (directory.synced_commit()?, directory.store());
+    if synced == 0 && !directory::exists(&path)? {
         directory.create_store(|partial| open_fjall(partial).map(drop))?;
     }
-    let reader = open_fjall(path)?;
-    let stored = reader.keyspace.get(key::HEADER)?;
-    let mut header: Header =
-        stored.map_or_else(|| Ok(Header::default()), |h| record::decode(&h))?;
-    if header.commit < synced {
-        let found = header.commit;
-        return Err(Fault::Damaged(format!(
-            "commit {synced} was synced, but the store ends at {found}"
-        )));
-    }
-
+    directory.prepare_store()?;
+    let reader = open_fjall(&path)?;
     let snapshot = reader.snapshot();
-    let (ranges, flow) = (snapshot.read_all(key::LIVE, key::number)?, snapshot.flow()?);
+    let mut header = snapshot.header()?;
+    snapshot.check_commits(header.commit, synced)?;
+    let (ranges, flow) =
+        (snapshot.read_all(key::LIVE, key::number)?, snapshot.flow(header.claims)?);
 
     // Starting from the time keeps a receipt of a wiped directory from naming a job of its heir.
     let seconds = u64::try_from(now.0 / MICROS_PER_SECOND).unwrap_or(0);
@@ -115,7 +115,15 @@ fn open_store(directory: &Arc<Directory>, path: &Path, now: Timestamp) -> Result
         found: Census::default(),
         directory: directory.clone(),
     };
-    Ok(Opened { writer, reader, recovery, epoch, next_id: JobId(next_id), flow })
+    Ok(Opened {
+        writer,
+        reader,
+        recovery,
+        directory: directory.clone(),
+        epoch,
+        next_id: JobId(next_id),
+        flow,
+    })
 }
 
 /// The jobs that were unfinished at the start.
@@ -135,12 +143,7 @@ impl Recovery {
 
     fn read_range(&mut self) -> Result<Option<Vec<Job>>> {
         let Some((range, bits)) = self.ranges.next() else {
-            if self.found != self.expected {
-                let (found, expected) = (self.found.count, self.expected.count);
-                return Err(Fault::Damaged(format!(
-                    "the {found} unfinished jobs in the store are not the {expected} that were committed"
-                )));
-            }
+            self.expected.check(self.found)?;
             self.directory.record_verified()?;
             return Ok(None);
         };

@@ -5,25 +5,42 @@ use crate::job::{
     Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp, UniqueKey,
 };
 use fjall::{Keyspace, KvPair, Readable};
-use std::ops::RangeInclusive;
+use itertools::Either;
+use std::ops::{RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct Snapshot {
     pub(super) inner: fjall::Snapshot,
     pub(super) keyspace: Keyspace,
+    /// Whether a scan goes on after an error, from the next key that can be read.
+    pub(super) is_salvaging: bool,
 }
 
 impl Snapshot {
-    fn range<K: AsRef<[u8]>>(
+    pub(super) fn stored<K: AsRef<[u8]>, R: RangeBounds<K>>(
         &self,
-        keys: RangeInclusive<K>,
-    ) -> impl Iterator<Item = Result<KvPair>> + Send + use<K> {
+        keys: R,
+    ) -> impl DoubleEndedIterator<Item = Result<KvPair>> + Send + use<K, R> {
         self.inner.range(&self.keyspace, keys).map(|entry| Ok(entry.into_inner()?))
     }
 
-    pub(super) fn tagged(&self, tag: u8) -> impl Iterator<Item = Result<KvPair>> + use<> {
-        self.inner.prefix(&self.keyspace, [tag]).map(|entry| Ok(entry.into_inner()?))
+    pub(super) fn range<K: AsRef<[u8]>>(
+        &self,
+        keys: RangeInclusive<K>,
+    ) -> impl Iterator<Item = Result<KvPair>> + Send + use<K> {
+        if self.is_salvaging {
+            Either::Left(
+                self.clone().salvaged(keys.start().as_ref().into(), keys.end().as_ref().into()),
+            )
+        } else {
+            Either::Right(self.stored(keys))
+        }
+    }
+
+    /// No key is a tag alone.
+    pub(super) fn tagged(&self, tag: u8) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
+        self.range([tag]..=[tag + 1])
     }
 
     /// The jobs in a range of ids, in order.

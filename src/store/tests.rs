@@ -29,7 +29,7 @@ struct Store {
 impl Store {
     fn open(path: &Path) -> Result<Self> {
         let opened = open(path, Timestamp(0))?;
-        Ok(Self { overlay: Overlay::new(opened.reader.clone(), 0), opened })
+        Ok(Self { overlay: Overlay::new(opened.reader.clone(), opened.flow.claims, 0), opened })
     }
 
     fn change(&mut self, id: u64, change: impl FnOnce(Option<Job>) -> Option<Job>) {
@@ -244,9 +244,9 @@ fn a_start_reads_back_the_unfinished_jobs_alone_under_a_new_epoch() {
     drop(store);
     let mut store = Store::open(directory.path()).unwrap();
     assert!(store.opened.epoch > epoch);
-    assert!(directory.path().join("journal-copy").exists());
+    assert!(directory.path().join("evidence").exists());
     assert_eq!(store.recover().unwrap(), (1..2000).filter(is_unfinished).collect::<Vec<_>>());
-    assert!(!directory.path().join("journal-copy").exists());
+    assert!(!directory.path().join("evidence").exists());
 }
 
 #[test]
@@ -275,5 +275,38 @@ fn a_zeroed_journal_page_is_noticed_and_the_evidence_kept() {
     bytes[8192..12288].fill(0);
     std::fs::write(&journal, &bytes).unwrap();
     assert!(refusal(directory.path()).contains("commit 31 was synced, but the store ends at"));
-    assert!(std::fs::read(directory.path().join("journal-copy/0.jnl")).unwrap() == bytes);
+    assert!(std::fs::read(directory.path().join("evidence/0.jnl")).unwrap() == bytes);
+}
+
+/// Thirty commits after the first, and where each ends in the journal.
+fn journaled(path: &Path) -> (std::path::PathBuf, Vec<u8>, Vec<usize>) {
+    let (mut store, journal) = (Store::open(path).unwrap(), path.join("store/0.jnl"));
+    let commit = |id| {
+        store.change(id, |_| Some(finished(job(id, &"1".repeat(1000)), 1)));
+        store.commit();
+        journal::whole_bytes(&journal).unwrap().0 as usize
+    };
+    let ends = (1..=30).map(commit).collect();
+    drop(store);
+    (journal.clone(), std::fs::read(journal).unwrap(), ends)
+}
+
+#[test]
+fn commits_that_are_missing_from_the_middle_are_noticed() {
+    let directory = tempfile::tempdir().unwrap();
+    let (journal, bytes, ends) = journaled(directory.path());
+    std::fs::write(journal, [&bytes[..ends[9]], &bytes[ends[10]..]].concat()).unwrap();
+    assert!(refusal(directory.path()).contains("the commits just after 11 are missing"));
+}
+
+#[test]
+fn a_commit_that_a_power_cut_tore_in_the_middle_is_dropped() {
+    let directory = tempfile::tempdir().unwrap();
+    let (journal, mut bytes, ends) = journaled(directory.path());
+    Directory::open(directory.path()).unwrap().record_synced(29).unwrap();
+    bytes[ends[27] + 300..][..512].fill(0);
+    std::fs::write(journal, bytes).unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    store.recover().unwrap();
+    assert_eq!(store.opened.reader.snapshot().id_span().unwrap(), Some((JobId(1), JobId(28))));
 }

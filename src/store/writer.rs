@@ -47,7 +47,7 @@ impl Writer {
         }
         for error in &batch.errors {
             let id = JobId(error.job_id);
-            if batch.jobs.get(&id).is_some_and(|write| write.after.is_some()) {
+            if batch.jobs.get(&id).is_none_or(|write| write.after.is_some()) {
                 out.insert(&keyspace, key::error(id, error.sequence), self.encoder.encode(error)?);
             }
         }
@@ -67,9 +67,11 @@ impl Writer {
         for (key, policy) in &batch.policies {
             self.set(&mut out, key::policy(key), policy.as_ref())?;
         }
+        out.remove(&keyspace, key::header(self.header.commit));
         self.header.commit += 1;
+        self.header.claims = batch.claim_count.unwrap_or(self.header.claims);
         self.header.id_ceiling = batch.id_ceiling.unwrap_or(self.header.id_ceiling);
-        out.insert(&keyspace, key::HEADER, self.encoder.encode(&self.header)?);
+        out.insert(&keyspace, key::header(self.header.commit), self.encoder.encode(&self.header)?);
 
         out.commit()?;
         if batch.sync {
@@ -92,10 +94,10 @@ impl Writer {
         Ok(())
     }
 
-    /// Syncs everything, and notes that the stop was clean.
+    /// Syncs everything.
     pub fn close(mut self) -> Result<()> {
         self.commit(&Batch { sync: true, ..Batch::default() })?;
-        self.directory.record_clean_stop()
+        self.directory.sync_mark()
     }
 
     fn write_job(

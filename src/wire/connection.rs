@@ -178,8 +178,7 @@ impl Connection {
         Ok(sent)
     }
 
-    /// Waits for the row, and for room to write it.
-    pub(super) async fn next_row(&mut self, rows: &mut Rows) -> Result<Option<Row>> {
+    pub(super) async fn wait_for_room(&mut self) -> Result<()> {
         if self.link.outbox.is_full() {
             let room = self.link.until(|link| !link.outbox.is_full() || link.must_close);
             self.session.interruptible(room.map(Ok)).await?;
@@ -188,10 +187,13 @@ impl Connection {
             }
             self.link.during(tokio::task::yield_now()).await;
         }
+        if self.link.is_broken { Err(Refusal::client_gone()) } else { Ok(()) }
+    }
+
+    /// Waits for the row, and for room to write it.
+    pub(super) async fn next_row(&mut self, rows: &mut Rows) -> Result<Option<Row>> {
         loop {
-            if self.link.is_broken {
-                return Err(Refusal::client_gone());
-            }
+            self.wait_for_room().await?;
             match rows.pop() {
                 None if rows.is_streamed()
                     && self

@@ -8,6 +8,8 @@ use crate::refusal::{Refusal, Result, SqlState, quoted};
 use crate::session::{Outcome, Rows, Tag, Transfer, offload_if};
 use crate::value::text;
 use bytes::{BufMut, Bytes, BytesMut};
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
 
 /// Decoding more than this would hold up the event loop.
 const MAX_INLINE_CHUNK_BYTES: usize = 16 << 10;
@@ -32,6 +34,7 @@ impl Connection {
         let count = match transfer {
             Transfer::In(decoder) => self.receive(decoder).await?,
             Transfer::Out(encoder, rows) => self.transmit(&encoder, rows).await?,
+            Transfer::Bytes(parts) => self.pass_on(parts).await?,
         };
         Ok(Outcome::new(Tag::Counted("COPY", count), Vec::new()))
     }
@@ -96,6 +99,24 @@ impl Connection {
                 _ => return Err(Refusal::malformed("COPY ended without CopyDone")),
             }
         }
+    }
+
+    async fn pass_on(
+        &mut self,
+        mut parts: BoxStream<'static, Result<Vec<Vec<u8>>>>,
+    ) -> Result<usize> {
+        let mut count = 0;
+        while let Some(parts) =
+            self.link.during(self.session.interruptible(parts.try_next())).await?
+        {
+            copy_data(self.link.outbox.tail(), |out| {
+                parts.iter().for_each(|part| out.put_slice(part))
+            });
+            count += parts.len();
+            self.wait_for_room().await?;
+        }
+        backend::framed(self.link.outbox.tail(), b'c', |_| {});
+        Ok(count)
     }
 
     async fn transmit(&mut self, encoder: &Encoder, mut rows: Rows) -> Result<usize> {

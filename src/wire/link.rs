@@ -3,7 +3,7 @@
 use super::inbox::Inbox;
 use super::outbox::Outbox;
 use super::push;
-use crate::engine::{Command, Event};
+use crate::engine::{Command, Event, Word};
 use crate::job::Receipt;
 use crate::runtime::{Client, Mailbox};
 use crate::session::{Interrupt, Presence};
@@ -116,7 +116,7 @@ impl Link {
         while !self.must_close
             && let Poll::Ready(event) = self.mailbox.poll_recv(cx)
         {
-            self.receive(event.unwrap_or(Event::Evicted));
+            self.receive(event.unwrap_or(Event::Relayed(Word::End)));
             has_moved = true;
         }
         while !self.outbox.is_front_full() && self.deliver_one() {}
@@ -126,7 +126,16 @@ impl Link {
 
     fn receive(&mut self, event: Event) {
         match event {
-            Event::Evicted => self.must_close = true,
+            Event::Relayed(Word::End) => self.must_close = true,
+            #[cfg(target_os = "linux")]
+            Event::Relayed(Word::Patience(limit)) => {
+                let socket = match &self.socket {
+                    Socket::Left(plain) => plain,
+                    Socket::Right(encrypted) => encrypted.get_ref().0,
+                };
+                // It fails only once the socket is dead anyway.
+                let _ = socket2::SockRef::from(socket).set_tcp_user_timeout(limit);
+            }
             event => self.events.push_back(event),
         }
     }

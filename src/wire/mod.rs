@@ -18,7 +18,7 @@ mod simple;
 mod startup;
 mod tls;
 
-pub use tls::{Tls, TlsFiles};
+pub use tls::{Tls, TlsFiles, certificates, private_key, provider};
 
 use crate::session::Services;
 use std::sync::Arc;

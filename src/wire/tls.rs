@@ -8,6 +8,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::UNIX_EPOCH;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
@@ -66,7 +67,17 @@ impl Tls {
     }
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+pub fn provider() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "the other provider is a large C library, for post-quantum keys")]
+    Arc::new(tokio_rustls::rustls::crypto::ring::default_provider())
+}
+
+pub fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_file(path)
+        .with_context(|| format!("cannot read an unencrypted PEM key from {}", path.display()))
+}
+
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let found = read.with_context(|| format!("cannot read the certificate {}", path.display()))?;
     ensure!(!found.is_empty(), "{} holds no certificate in PEM form", path.display());
@@ -74,11 +85,7 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 }
 
 fn load(TlsFiles { cert, key, client_ca }: &TlsFiles) -> Result<(TlsAcceptor, Binding)> {
-    let chain = certificates(cert)?;
-    let private = PrivateKeyDer::from_pem_file(key)
-        .with_context(|| format!("cannot read an unencrypted PEM key from {}", key.display()))?;
-    #[expect(deprecated, reason = "the other provider is a large C library, for post-quantum keys")]
-    let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+    let (chain, private, provider) = (certificates(cert)?, private_key(key)?, provider());
     let clients = match client_ca {
         None => WebPkiClientVerifier::no_client_auth(),
         Some(path) => {

@@ -40,10 +40,7 @@ impl Index {
 
     pub(super) fn add_kept(&mut self, job: &Job) {
         if let Some((outcome, at)) = job.finished() {
-            self.change_kept(&job.spec.queue, outcome, |kept| {
-                kept.count += 1;
-                kept.oldest = Some(kept.oldest.map_or(at, |oldest| oldest.min(at)));
-            });
+            self.change_kept(&job.spec.queue, outcome, |kept| kept.add(at));
         }
     }
 

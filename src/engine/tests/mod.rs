@@ -48,19 +48,14 @@ impl Rig {
             epoch,
             next_id: JobId(contents.id_ceiling.max(1)),
             now,
-            flow: Flow {
-                tallies: contents.tallies.clone().into_iter().collect(),
-                policies: contents.policies.clone(),
-                paces: contents.paces.clone().into_iter().collect(),
-            },
+            flow: contents.flow(),
             seed: 7,
             keep_completed,
             // Room for two jobs, so that most reads go past the cache.
             cache_bytes: 1000,
         };
         let mut engine = Engine::new(store.clone(), start);
-        let unfinished = contents.jobs.values().filter(|job| job.finished().is_none());
-        engine.restore(now, unfinished.cloned().collect());
+        engine.restore(now, contents.unfinished());
         engine.finish_restoring(now).unwrap();
         drop(contents);
         Self { engine, store, now, keep_completed, committing: None }

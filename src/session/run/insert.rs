@@ -24,6 +24,7 @@ type Maker<T> = fn(&[usize], &[Expr], &Context, &[Value]) -> Result<T>;
 impl Session {
     pub(super) async fn insert(&mut self, run: Run, insert: &Insert) -> Result<Step> {
         self.check_writable("INSERT", Role::Producer)?;
+        self.engine.engine.space.admit(0)?;
         let jobs = self.new_jobs(&run, insert).await?;
         if jobs.iter().any(|job| job.spec.unique_key.is_some()) {
             return Box::pin(self.enqueue_keyed(&run, insert, jobs)).await.map(Step::Done);
@@ -100,6 +101,7 @@ impl Session {
             && insert.returning.as_ref().is_none_or(Projection::is_plain)
         {
             let writes: Vec<_> = jobs.iter().cloned().map(Write::Insert).collect();
+            self.check_space(&writes)?;
             self.hold(writes.iter().map(Write::weight_bytes).sum())?;
             let commit =
                 Commit { writes, durable: self.settings().synchronous_commit, ..Commit::default() };

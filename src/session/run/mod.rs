@@ -2,6 +2,7 @@
 
 mod account;
 mod act;
+mod backup;
 mod cursor;
 mod explain;
 mod insert;
@@ -110,6 +111,7 @@ impl Session {
             Statement::Explain { is_analyzed, is_json, plan } => {
                 Box::pin(self.explain(&run, plan, *is_analyzed, *is_json)).await.map(Step::Done)
             }
+            Statement::Backup => Box::pin(self.backup(&run)).await,
             Statement::CopyIn { columns, options } => self.copy_in(&run, columns.clone(), options),
             Statement::CopyOut { query, options } => {
                 Box::pin(self.copy_out(&run, query, options)).await
@@ -156,6 +158,7 @@ impl Session {
         options: &Options,
     ) -> Result<Step> {
         self.check_writable("COPY FROM", Role::Producer)?;
+        self.engine.engine.space.admit(0)?;
         let count = columns.as_ref().map_or(jobs::FIELDS.len(), Vec::len);
         let decoder =
             Decoder::new(options, columns, run.context.settings.zone.clone(), run.context.now);
@@ -197,6 +200,7 @@ impl Session {
         &self,
         writes: Vec<Write>,
     ) -> Result<impl Future<Output = Result<(JobId, Vec<bool>)>> + use<>> {
+        self.check_space(&writes)?;
         let mut share = budget::Share::new(self.services.write_budget.clone());
         share.grow_to(writes.iter().map(Write::weight_bytes).sum())?;
         let durable = self.settings().synchronous_commit;

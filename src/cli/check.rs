@@ -1,0 +1,55 @@
+//! `jobwire check`.
+
+use super::backup::Output;
+use super::progress::Progress;
+use crate::store::{Fault, Inspection};
+use anyhow::{Context, Result, bail, ensure};
+use std::path::PathBuf;
+
+const MAX_SHOWN_FAULTS: u64 = 20;
+
+#[derive(clap::Args)]
+#[command(after_help = "It changes nothing, and exits with 0 only if the data is whole.")]
+pub struct Options {
+    /// Where the jobs are stored. Its server must be stopped
+    #[arg(long, env = "JOBWIRE_DATA_DIR", value_name = "DIR", default_value = "./jobwire-data")]
+    data_dir: PathBuf,
+
+    /// Also save all that can be read as a backup, for `jobwire restore`
+    #[arg(long, value_name = "FILE")]
+    salvage: Option<PathBuf>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let inspection = match Inspection::open(&options.data_dir) {
+        Err(fault @ Fault::Damaged(_)) => {
+            bail!("{fault}; the store cannot be opened, so nothing can be salvaged")
+        }
+        opened => opened?,
+    };
+    let mut output = options.salvage.as_deref().map(Output::create).transpose()?;
+    let (progress, mut faults) = (Progress::new()?, 0);
+    inspection.walk(|entry| match entry {
+        Ok(entry) => {
+            progress.note(&entry);
+            output.as_mut().map_or(Ok(()), |output| output.add(&entry))
+        }
+        Err(fault @ (Fault::Damaged(_) | Fault::UnknownFormat { .. })) => {
+            faults += 1;
+            (faults <= MAX_SHOWN_FAULTS).then(|| progress.warn(fault));
+            Ok(())
+        }
+        Err(fault) => Err(fault).context("the check could not go on"),
+    })?;
+    let jobs = progress.finish();
+    if let Some(output) = output {
+        output.finish()?;
+        eprintln!("saved {jobs}");
+    }
+    ensure!(faults == 0, "the data is damaged: {jobs} can be read, and faults found: {faults}");
+    eprintln!("the data is whole, with {jobs}");
+    if let Some(marker) = inspection.marker()? {
+        eprintln!("a server will start here once you delete {}", marker.display());
+    }
+    Ok(())
+}

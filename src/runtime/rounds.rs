@@ -1,0 +1,150 @@
+//! Group commit, without its clock or its disk: requests gather in one round while the last round
+//! commits, and nothing is said of a round until it is committed.
+
+use crate::engine::{Command, Engine, Event, Memory, Reply, View};
+use crate::job::{ClientId, Job, Timestamp};
+use crate::policy::Policies;
+use crate::store::{Batch, Fault, Records, Result, Snapshot};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub enum Request {
+    Attach(ClientId, mpsc::UnboundedSender<Event>),
+    Command(ClientId, Command, Option<oneshot::Sender<Reply>>),
+    View(oneshot::Sender<View>),
+    Restore(Vec<Job>, oneshot::Sender<()>),
+    Restored,
+    /// Another thread has met a fault.
+    Fail(Fault),
+    Stop,
+}
+
+enum Message {
+    Reply(oneshot::Sender<Reply>, Reply),
+    Event(ClientId, Event),
+}
+
+/// What may be said once a batch is committed.
+#[derive(Default)]
+struct Outbox {
+    messages: Vec<Message>,
+    views: Vec<oneshot::Sender<View>>,
+    memory: Option<Arc<Memory>>,
+    /// Set if the batch changes a user.
+    users: Option<Policies>,
+}
+
+pub struct Rounds<R> {
+    engine: Engine<R>,
+    restored: watch::Sender<bool>,
+    users: watch::Sender<Policies>,
+    mailboxes: FxHashMap<ClientId, mpsc::UnboundedSender<Event>>,
+    waiting: FxHashMap<ClientId, oneshot::Sender<Reply>>,
+    open: Outbox,
+    sealed: Outbox,
+    pub stopping: bool,
+}
+
+impl<R: Records> Rounds<R> {
+    pub fn new(
+        engine: Engine<R>,
+        restored: watch::Sender<bool>,
+        users: watch::Sender<Policies>,
+    ) -> Self {
+        let (mailboxes, waiting, open, sealed, stopping) = Default::default();
+        Self { engine, restored, users, mailboxes, waiting, open, sealed, stopping }
+    }
+
+    pub fn next_tick(&self) -> Option<Timestamp> {
+        self.engine.next_tick()
+    }
+
+    /// Adds to the open round.
+    pub fn turn(&mut self, now: Timestamp, requests: &mut Vec<Request>) -> Result<()> {
+        if !self.stopping {
+            self.engine.tick(now)?;
+            self.collect_events();
+        }
+        for request in requests.drain(..) {
+            match request {
+                _ if self.stopping => {}
+                Request::Attach(client, mailbox) => drop(self.mailboxes.insert(client, mailbox)),
+                Request::Command(client, command, replier) => {
+                    if matches!(command, Command::Disconnect) {
+                        self.mailboxes.remove(&client);
+                        self.waiting.remove(&client);
+                    }
+                    let reply = self.engine.handle(now, client, command)?;
+                    // Events go first, so a reply tells its client that earlier ones have arrived.
+                    self.collect_events();
+                    match (replier, reply) {
+                        (Some(to), Some(reply)) => {
+                            self.open.messages.push(Message::Reply(to, reply))
+                        }
+                        (Some(to), None) => drop(self.waiting.insert(client, to)),
+                        (None, _) => {}
+                    }
+                }
+                Request::View(replier) => self.open.views.push(replier),
+                Request::Restore(jobs, done) => {
+                    self.engine.restore(now, jobs);
+                    let _ = done.send(());
+                }
+                Request::Restored => {
+                    self.engine.finish_restoring(now)?;
+                    self.collect_events();
+                    self.restored.send_replace(true);
+                }
+                Request::Fail(fault) => return Err(fault),
+                Request::Stop => self.stopping = true,
+            }
+        }
+        Ok(())
+    }
+
+    fn collect_events(&mut self) {
+        for (client, event) in self.engine.drain_events() {
+            self.open.messages.extend(match event {
+                Event::Taken(jobs) => {
+                    self.waiting.remove(&client).map(|to| Message::Reply(to, Reply::Taken(jobs)))
+                }
+                Event::Answered(reply) => {
+                    self.waiting.remove(&client).map(|to| Message::Reply(to, reply))
+                }
+                event => Some(Message::Event(client, event)),
+            });
+        }
+    }
+
+    /// Closes the round. Commit its batch, and then call [`Self::release`], before the next seal.
+    pub fn seal(&mut self, must_sync: bool) -> Arc<Batch> {
+        let batch = self.engine.seal(must_sync, self.stopping || !self.open.views.is_empty());
+        std::mem::swap(&mut self.open, &mut self.sealed);
+        if !self.sealed.views.is_empty() {
+            self.sealed.memory = Some(Arc::new(self.engine.memory()));
+        }
+        self.sealed.users = batch.changes_users().then(|| self.engine.policies().clone());
+        batch
+    }
+
+    /// Sends what waited for the sealed batch. A client that has gone is not an error.
+    pub fn release(&mut self, now: Timestamp, snapshot: impl FnOnce() -> Snapshot) {
+        self.sealed.users.take().map(|users| self.users.send_replace(users));
+        for message in self.sealed.messages.drain(..) {
+            match message {
+                Message::Reply(to, reply) => drop(to.send(reply)),
+                Message::Event(client, event) => {
+                    if let Some(mailbox) = self.mailboxes.get(&client) {
+                        let _ = mailbox.send(event);
+                    }
+                }
+            }
+        }
+        if let Some(memory) = self.sealed.memory.take() {
+            let view = View { memory, snapshot: snapshot() };
+            self.sealed.views.drain(..).for_each(|to| drop(to.send(view.clone())));
+        }
+        self.engine.committed(now);
+    }
+}

@@ -1,0 +1,33 @@
+//! Gives back the space of deleted jobs. fjall does that only as new writes come, and on a full
+//! disk none do.
+
+use super::{Reader, Result};
+
+impl Reader {
+    /// Moves what is in memory into tables, which lets old journals and replaced tables go.
+    pub(super) fn flush(&self) -> Result<()> {
+        Ok(self.keyspace.rotate_memtable_and_wait()?)
+    }
+
+    /// Grows with every commit.
+    pub fn commits(&self) -> Result<u64> {
+        Ok(self.snapshot().header()?.commit)
+    }
+
+    /// Writes the store anew, if that frees much and the copy fits well within `free_bytes`.
+    pub fn reclaim(&self, free_bytes: u64) -> Result<()> {
+        let stored_bytes = self.database.disk_space()?;
+        let (most_bytes, mut live_bytes) = ((free_bytes / 2).min(stored_bytes / 2), 0);
+        for entry in self.snapshot().stored::<&[u8], _>(..) {
+            live_bytes += entry.map(|(key, value)| (key.len() + value.len()) as u64)?;
+            if live_bytes > most_bytes {
+                return Ok(());
+            }
+        }
+        self.flush()?;
+        self.keyspace.major_compact()?;
+        // The old tables go at the next flush, which needs something to write.
+        self.keyspace.remove(super::key::header(0))?;
+        self.flush()
+    }
+}
