@@ -168,7 +168,11 @@ impl Directory {
     pub fn create_store(&self, create: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let partial = self.fresh_partial().map_err(Fault::at(&self.path))?;
         create(&partial)?;
-        self.put_in_place(&partial, &self.path.join(STORE)).map_err(Fault::at(&self.path))
+        // fjall syncs a new keyspace's files, but not the entry for its folder.
+        let synced = File::open(partial.join("keyspaces")).and_then(|folder| folder.sync_all());
+        synced
+            .and_then(|()| self.put_in_place(&partial, &self.path.join(STORE)))
+            .map_err(Fault::at(&self.path))
     }
 
     pub fn synced_commit(&self) -> Result<u64> {
@@ -293,10 +297,12 @@ fn check_restored(directory: &Path) -> Result<()> {
     }
 }
 
-/// Without its version file, fjall would start a new store over the old.
+/// Without one of these files, fjall would start a new store or keyspace over the old.
 fn check_store(directory: &Path) -> Result<()> {
     let store = directory.join(STORE);
-    read(&store.join("version"))?;
+    for name in ["version", "keyspaces/0/current", "keyspaces/1/current"] {
+        read(&store.join(name))?;
+    }
     // People delete lock files, and fjall needs its own to exist.
     open_file(&store.join("lock"), true).map(drop)
 }
