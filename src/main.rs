@@ -8,6 +8,9 @@ mod copy;
 mod dialect;
 mod engine;
 mod expr;
+#[cfg(test)]
+#[path = "../tests/fuzz/mod.rs"]
+mod fuzz;
 mod job;
 mod plan;
 mod policy;

@@ -26,6 +26,7 @@ mod settings;
 mod settling;
 mod sqlx_driver;
 mod streaming;
+#[allow(dead_code, unused_imports, reason = "the durability tests use the rest")]
 mod support;
 mod taking;
 mod tls;

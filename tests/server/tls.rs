@@ -143,3 +143,34 @@ fn a_certificate_made_as_the_postgres_manual_says_is_accepted() {
     assert!(made.status.success(), "{made:?}");
     assert_eq!(files.ask(&files.serve(&[]), "channel_binding=require"), "7\n");
 }
+
+#[test]
+fn a_backup_goes_over_mutual_tls() {
+    let files = Files::new();
+    files.issue("clients", "friend");
+    let server = files.serve(&["--tls-client-ca", &files.path("clients.crt")]);
+    let backs_up = |authority: &str| {
+        let url = format!("host=localhost hostaddr=127.0.0.1 port={} user=jobwire", server.port);
+        let mut command = jobwire();
+        command.args([
+            "backup",
+            "--url",
+            &url,
+            "--tls-ca",
+            authority,
+            "--tls-cert",
+            "friend.crt",
+            "--tls-key",
+            "friend.key",
+            "-",
+        ]);
+        command
+            .env("PGPASSWORD", "secret")
+            .current_dir(&files.0)
+            .output()
+            .unwrap()
+            .stdout
+            .starts_with(b"jobwire backup format 1")
+    };
+    assert_eq!([backs_up("ca.crt"), backs_up("clients.crt")], [true, false]);
+}

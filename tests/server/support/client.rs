@@ -22,7 +22,7 @@ impl std::ops::Deref for Client {
     }
 }
 
-fn lines(messages: &[SimpleQueryMessage]) -> String {
+pub fn lines(messages: &[SimpleQueryMessage]) -> String {
     let line = |message: &SimpleQueryMessage| match message {
         SimpleQueryMessage::Row(row) => {
             Some((0..row.len()).map(|column| row.get(column).unwrap_or("NULL")).join("|"))
@@ -34,7 +34,11 @@ fn lines(messages: &[SimpleQueryMessage]) -> String {
 
 impl Client {
     pub async fn connect(url: &str) -> Self {
-        let (inner, mut connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+        Self::try_connect(url).await.unwrap()
+    }
+
+    pub async fn try_connect(url: &str) -> Result<Self, tokio_postgres::Error> {
+        let (inner, mut connection) = tokio_postgres::connect(url, NoTls).await?;
         let ((notified, notifications), (warned, warnings)) =
             (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         tokio::spawn(async move {
@@ -48,7 +52,7 @@ impl Client {
                 }
             }
         });
-        Self { inner, notifications, warnings }
+        Ok(Self { inner, notifications, warnings })
     }
 
     /// Runs a simple query. Gives its rows a line each, with `|` between the values.

@@ -5,7 +5,7 @@ mod postgres;
 mod raw;
 mod server;
 
-pub use client::Client;
+pub use client::{Client, lines};
 pub use postgres::Postgres;
 pub use raw::Raw;
 pub use server::{Server, jobwire, psql, signal};

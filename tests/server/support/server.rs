@@ -2,17 +2,20 @@
 
 use super::{Client, Raw};
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use tempfile::TempDir;
 
 pub struct Server {
     process: Child,
     pub port: u16,
-    directory: TempDir,
+    directory: PathBuf,
+    own_directory: Option<TempDir>,
     flags: Vec<String>,
     log: Log,
+    logger: Option<JoinHandle<()>>,
 }
 
 type Log = Arc<Mutex<String>>;
@@ -31,8 +34,18 @@ pub fn signal(process: &Child, name: &str) {
     assert!(status.unwrap().success());
 }
 
-fn launch(mut command: Command, directory: &Path, flags: &[String], log: &Log) -> (Child, u16) {
-    command.args(["serve", "--listen", "127.0.0.1:0", "--data-dir"]).arg(directory).args(flags);
+/// The port is `None` if it has stopped instead.
+fn launch(
+    mut command: Command,
+    directory: &Path,
+    flags: &[String],
+    log: &Log,
+) -> (Child, Option<u16>, JoinHandle<()>) {
+    command
+        .env("JOBWIRE_LISTEN", "127.0.0.1:0")
+        .args(["serve", "--data-dir"])
+        .arg(directory)
+        .args(flags);
     let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
     let log = log.clone();
     let lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
@@ -41,8 +54,7 @@ fn launch(mut command: Command, directory: &Path, flags: &[String], log: &Log) -
         log.lock().unwrap().extend([line, "\n"]);
     });
     let port = lines.find_map(|line| line.split_once(" -p ")?.1.parse().ok());
-    std::thread::spawn(move || lines.for_each(drop));
-    (process, port.expect("the server did not start"))
+    (process, port, std::thread::spawn(move || lines.for_each(drop)))
 }
 
 impl Server {
@@ -62,10 +74,41 @@ impl Server {
     }
 
     pub fn start_from(command: Command, flags: &[&str]) -> Self {
-        let (directory, log) = (TempDir::new().unwrap(), Log::default());
-        let flags: Vec<_> = flags.iter().map(|&flag| flag.into()).collect();
-        let (process, port) = launch(command, directory.path(), &flags, &log);
-        Self { process, port, directory, flags, log }
+        let own = TempDir::new().unwrap();
+        let mut server =
+            Self::start_in(own.path(), command, flags).expect("the server did not start");
+        server.own_directory = Some(own);
+        server
+    }
+
+    /// The error is the log of a server that has stopped instead.
+    pub fn start_in(directory: &Path, command: Command, flags: &[&str]) -> Result<Self, String> {
+        let (flags, log): (Vec<_>, _) =
+            (flags.iter().map(|&flag| flag.into()).collect(), Log::default());
+        let (process, port, logger) = launch(command, directory, &flags, &log);
+        let (directory, logger) = (directory.to_owned(), Some(logger));
+        let mut server = Self {
+            process,
+            port: port.unwrap_or(0),
+            directory,
+            own_directory: None,
+            flags,
+            log,
+            logger,
+        };
+        if port.is_some() { Ok(server) } else { Err(server.failure()) }
+    }
+
+    /// Waits for the server to stop by itself with an error, and gives its log.
+    pub fn failure(&mut self) -> String {
+        let started = std::time::Instant::now();
+        while self.process.try_wait().unwrap().is_none() {
+            assert!(started.elapsed() < super::PATIENCE, "the server went on");
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        self.logger.take().map(JoinHandle::join);
+        assert_eq!(self.process.wait().unwrap().code(), Some(1), "{}", self.log());
+        self.log()
     }
 
     pub fn log(&self) -> String {
@@ -102,7 +145,7 @@ impl Server {
     }
 
     pub fn data_dir(&self) -> &Path {
-        self.directory.path()
+        &self.directory
     }
 
     pub fn url(&self) -> String {
@@ -123,8 +166,9 @@ impl Server {
     }
 
     pub fn start_again(&mut self) {
-        (self.process, self.port) =
-            launch(jobwire(), self.directory.path(), &self.flags, &self.log);
+        let (process, port, logger) = launch(jobwire(), &self.directory, &self.flags, &self.log);
+        (self.process, self.port, self.logger) =
+            (process, port.expect("the server did not start"), Some(logger));
     }
 
     pub fn crash_and_restart(&mut self) {

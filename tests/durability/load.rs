@@ -1,0 +1,237 @@
+//! A mixed load of real clients, which tell the history what they see.
+
+use crate::history::{self, Answer, Class, History, Row, STRAND_CAP, Time, Verb};
+use crate::support::{Client, Server, lines, soon};
+use fastrand::Rng;
+use itertools::Itertools;
+use std::cell::RefCell;
+use std::time::Duration;
+use tokio_postgres::Error;
+
+const CLIENTS: usize = 6;
+
+pub struct Load {
+    pub history: RefCell<History>,
+    random: RefCell<Rng>,
+    /// Those not settled yet. They outlive crashes and pass between clients, so many are stale.
+    receipts: RefCell<Vec<String>>,
+    /// Large payloads are cut from it. It is random, so that the store cannot compress it away.
+    filler: String,
+}
+
+impl Load {
+    /// One job in eight has a payload of up to `large_bytes`.
+    pub fn new(seed: u64, large_bytes: usize) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let filler = std::iter::repeat_with(|| random.alphanumeric()).take(large_bytes).collect();
+        Self {
+            history: RefCell::default(),
+            random: random.into(),
+            receipts: RefCell::default(),
+            filler,
+        }
+    }
+
+    /// For another future of the same past.
+    pub fn fork(&self) -> Self {
+        Self { history: self.history.clone(), filler: self.filler.clone(), ..Self::new(0, 0) }
+    }
+
+    pub async fn prepare(server: &Server) {
+        server
+            .connect()
+            .await
+            .run(&format!("INSERT INTO strand_rules VALUES ('.*', {STRAND_CAP})"))
+            .await;
+    }
+
+    fn below(&self, bound: usize) -> usize {
+        self.random.borrow_mut().usize(..bound)
+    }
+
+    fn padding(&self, name: u64) -> &str {
+        &self.filler[..name.wrapping_mul(2_654_435_761) as usize
+            % if name.is_multiple_of(8) { self.filler.len() } else { 300 }]
+    }
+
+    /// Returns when the server has gone.
+    pub async fn run(&self, url: &str) {
+        let client = async |number: usize| {
+            while self.session(url, number.is_multiple_of(2)).await.is_ok() {}
+        };
+        futures::future::join_all((0..CLIENTS).map(client)).await;
+    }
+
+    /// The clients then leave, in the midst of what they are doing.
+    pub async fn run_for(&self, url: &str, events: u64) {
+        tokio::select! {
+            () = self.run(url) => panic!("the server has gone"),
+            () = self.progress(events) => {}
+        }
+    }
+
+    /// Ends without a goodbye, perhaps while it holds jobs.
+    async fn session(&self, url: &str, is_durable: bool) -> Result<(), Error> {
+        let mut client = Client::try_connect(url).await?;
+        let (sync, prefetch) = (if is_durable { "on" } else { "off" }, self.below(3));
+        client
+            .batch_execute(&format!(
+                "SET synchronous_commit = {sync}; SET jobwire.prefetch = {prefetch}; LISTEN jobs"
+            ))
+            .await?;
+        for _ in 0..self.below(200) {
+            while let Ok(pushed) = client.notifications.try_recv() {
+                let fields = pushed
+                    .payload()
+                    .split(['"', ':', ','])
+                    .filter(|part| !part.is_empty())
+                    .take(30)
+                    .collect_vec();
+                let after =
+                    |key| fields[fields.iter().position(|field| *field == key).unwrap() + 1].trim();
+                self.receive(0, [after("name"), after("id"), after("receipt")]);
+            }
+            let classes =
+                (0..1 + self.below(4)).map(|_| history::class(self.below(256) as u8)).collect_vec();
+            let held = self.receipts.borrow().len();
+            match self.below(20) {
+                0..3 => self.commit(&client, &classes, None, is_durable).await?,
+                choice if choice < 6 || held == 0 => {
+                    self.take(&client, ["HOLD", "LEASE '1s'"][choice % 2]).await?;
+                }
+                choice => {
+                    let verb =
+                        [Verb::Ack, Verb::Ack, Verb::Ack, Verb::Fail, Verb::Release, Verb::Touch]
+                            [self.below(6)];
+                    let receipt = self.receipts.borrow_mut().swap_remove(self.below(held));
+                    self.receipts
+                        .borrow_mut()
+                        .extend((verb == Verb::Touch || choice == 6).then(|| receipt.clone()));
+                    let chained = if verb == Verb::Ack && choice < 9 { &classes[..] } else { &[] };
+                    self.commit(&client, chained, Some((receipt, verb)), is_durable).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn receive(&self, asked: Time, [name, id, receipt]: [&str; 3]) {
+        self.history.borrow_mut().receive(
+            asked,
+            name.parse().unwrap(),
+            id.parse().unwrap(),
+            receipt.into(),
+        );
+        self.receipts.borrow_mut().push(receipt.into());
+    }
+
+    async fn take(&self, client: &Client, tenure: &str) -> Result<usize, Error> {
+        let asked = self.history.borrow_mut().tick();
+        let sql =
+            format!("SELECT payload ->> 'name', id, receipt FROM jobs LIMIT 4 FOR TAKE {tenure}");
+        let taken = lines(&client.simple_query(&sql).await?);
+        Ok(taken
+            .lines()
+            .map(|job| self.receive(asked, job.split('|').collect_array().unwrap()))
+            .count())
+    }
+
+    async fn commit(
+        &self,
+        client: &Client,
+        classes: &[Class],
+        settles: Option<(String, Verb)>,
+        is_durable: bool,
+    ) -> Result<(), Error> {
+        let (number, request) = self.history.borrow_mut().send(classes, settles, is_durable);
+        let settlement = request.settles.iter().map(|(receipt, verb)| match verb {
+            Verb::Ack => format!("SELECT ack('{receipt}', '\"{receipt}\"')"),
+            Verb::Fail => format!("SELECT fail('{receipt}', 'oops')"),
+            Verb::Release => format!("SELECT release('{receipt}')"),
+            Verb::Touch => format!("SELECT touch('{receipt}')"),
+        });
+        let inserts = request.jobs.iter().map(|&(name, class)| {
+            let (strand, key) = match class {
+                Class::Plain => ("NULL".into(), "NULL".into()),
+                Class::Strand(strand) => (strand.to_string(), "NULL".into()),
+                Class::Key(key) => ("NULL".into(), key.to_string()),
+            };
+            format!(
+                "INSERT INTO jobs (type, strand, unique_key, max_attempts, backoff_base, backoff_exponent, backoff_jitter, payload)
+                 VALUES ('t', {strand}, {key}, 1000000, '0', 0, '0', '{{\"name\": {name}, \"padding\": \"{}\"}}') RETURNING id",
+                self.padding(name)
+            )
+        });
+        // The statements of one query are one transaction.
+        let (answer, ids) = match client
+            .simple_query(&settlement.chain(inserts).join(";"))
+            .await
+            .map(|messages| lines(&messages))
+        {
+            Ok(stale) if stale == "f" => (Answer::Refused, Vec::new()),
+            Ok(printed) => {
+                (Answer::Confirmed, printed.lines().filter_map(|id| id.parse().ok()).collect())
+            }
+            Err(error) => match error.code().map(|state| state.code()) {
+                Some("23505" | "40001" | "40P01" | "53100") => (Answer::Refused, Vec::new()),
+                None | Some("57P01") => return Err(error),
+                _ => panic!("{error:?}"),
+            },
+        };
+        self.history.borrow_mut().hear(number, answer, ids);
+        Ok(())
+    }
+
+    /// Drains the queue, and checks the history against every row. Gives how many jobs had to last.
+    pub async fn audit(&self, server: &Server) -> usize {
+        let client = server.connect().await;
+        client.run("SET synchronous_commit = off").await;
+        self.receipts.borrow_mut().clear();
+        let mut last_taken = std::time::Instant::now();
+        // A lease or a backoff lasts a second, so a job that takes much longer to come is stuck.
+        while last_taken.elapsed() < Duration::from_secs(20) {
+            if soon(self.take(&client, "HOLD")).await.unwrap() > 0 {
+                last_taken = std::time::Instant::now();
+            } else if client.run("SELECT count(*) FROM jobs WHERE status <> 'completed'").await
+                == "0"
+            {
+                break;
+            } else {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            let receipts = self.receipts.take().into_iter();
+            let acks =
+                receipts.map(|receipt| self.commit(&client, &[], Some((receipt, Verb::Ack)), true));
+            soon(futures::future::try_join_all(acks)).await.unwrap();
+        }
+        let sql =
+            "SELECT id, payload ->> 'name', result #>> '{}', md5(payload ->> 'padding') FROM jobs";
+        let row = |line: &str| {
+            let [id, name, acked_by, digest] = line.split('|').collect_array().unwrap();
+            let name = name.parse().unwrap();
+            assert_eq!(
+                digest,
+                format!("{:x}", md5::compute(self.padding(name))),
+                "the payload of job {id} has changed"
+            );
+            Row {
+                id: id.parse().unwrap(),
+                name,
+                acked_by: (acked_by != "NULL").then(|| acked_by.into()),
+            }
+        };
+        let rows = client.run(sql).await.lines().map(row).collect_vec();
+        let history = self.history.borrow();
+        history.check(&rows).unwrap();
+        history.promised_jobs()
+    }
+
+    /// Returns once the history is this much longer.
+    pub async fn progress(&self, events: u64) {
+        let (start, mut polls) = (self.history.borrow_mut().tick(), 1);
+        while self.history.borrow_mut().tick() - polls < start + events {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            polls += 1;
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Evidence that nothing is lost. `docs/durability.md` has the commands for the long runs.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "this is how a test fails"
+)]
+
+mod backups;
+mod crashes;
+mod damage;
+mod disk;
+mod formats;
+mod history;
+mod load;
+mod namespace;
+mod network;
+mod power;
+#[allow(dead_code, unused_imports, reason = "the other tests use the rest")]
+#[path = "../server/support/mod.rs"]
+mod support;
+mod tools;

@@ -1,0 +1,94 @@
+/* Preloaded into the server, this notes what each sync has made durable. power.rs reads the notes.
+ *
+ * In $SYNCS_DIR, `log` gets a line for each sync, and `inodes/` a link to each file that a synced
+ * directory lists. While `fail` exists there, every sync fails. */
+
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void check(int holds) {
+    if (!holds) {
+        perror("syncs.c");
+        abort();
+    }
+}
+
+static void note_file(FILE *note, int fd, const char *link, const struct stat *file) {
+    char path[PATH_MAX] = "";
+    check(readlink(link, path, sizeof path - 1) > 0);
+    /* A new journal has its full size from the start, so only its offset says what is written. */
+    int is_sized_ahead = strstr(path, ".jnl") && !(fcntl(fd, F_GETFL) & O_APPEND);
+    off_t written = is_sized_ahead ? lseek(fd, 0, SEEK_CUR) : file->st_size;
+    check(fprintf(note, "file %lu %ld %ld", file->st_ino, written, file->st_size) > 0);
+}
+
+static void note_directory(FILE *note, int notes, const char *link, const struct stat *directory) {
+    DIR *listing = opendir(link);
+    check(listing != NULL);
+    check(fprintf(note, "directory %lu", directory->st_ino) > 0);
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        /* Either way its inode number stays in use, and so names it alone. */
+        int held = entry->d_name[0] == '.' ? -1 : openat(dirfd(listing), entry->d_name, O_PATH);
+        struct stat found;
+        if (held < 0 || fstat(held, &found) != 0) {
+            continue;
+        }
+        if (!S_ISDIR(found.st_mode)) {
+            char from[32], to[32];
+            check(snprintf(from, sizeof from, "/proc/self/fd/%d", held) > 0);
+            check(snprintf(to, sizeof to, "inodes/%lu", found.st_ino) > 0);
+            int is_kept = linkat(AT_FDCWD, from, notes, to, AT_SYMLINK_FOLLOW) == 0 || errno == EEXIST;
+            close(held);
+            if (!is_kept) {
+                continue;
+            }
+        }
+        check(fprintf(note, " %s %lu %d", entry->d_name, found.st_ino, S_ISDIR(found.st_mode)) > 0);
+    }
+    closedir(listing);
+}
+
+/* No real sync is needed, as the power never really fails. */
+int fsync(int fd) {
+    const char *folder = getenv("SYNCS_DIR");
+    check(folder != NULL);
+    int notes = open(folder, O_PATH);
+    check(notes >= 0);
+    if (faccessat(notes, "fail", F_OK, 0) == 0) {
+        close(notes);
+        errno = EIO;
+        return -1;
+    }
+    char link[32], *line = NULL;
+    size_t length = 0;
+    struct stat synced;
+    FILE *note = open_memstream(&line, &length);
+    check(note != NULL && fstat(fd, &synced) == 0);
+    check(snprintf(link, sizeof link, "/proc/self/fd/%d", fd) > 0);
+    if (S_ISDIR(synced.st_mode)) {
+        note_directory(note, notes, link, &synced);
+    } else {
+        note_file(note, fd, link, &synced);
+    }
+    check(fputc('\n', note) != EOF && fclose(note) == 0);
+    /* A real disk takes a while, and a power cut meanwhile finds the sync undone. */
+    usleep(200);
+    int log = openat(notes, "log", O_WRONLY | O_APPEND);
+    check(log >= 0 && write(log, line, length) == (ssize_t)length);
+    free(line);
+    close(log);
+    close(notes);
+    return 0;
+}
+
+int fdatasync(int fd) {
+    return fsync(fd);
+}
