@@ -42,13 +42,17 @@ pub struct Options {
     #[arg(long, env = "JOBWIRE_MAX_CONNECTIONS", value_name = "COUNT", default_value_t = 10_000)]
     max_connections: usize,
 
-    /// The memory that all queries share for sorting, grouping and joining
-    #[arg(long = "query-memory", env = "JOBWIRE_QUERY_MEMORY", value_name = "SIZE", default_value = "1GiB", value_parser = size)]
-    query_memory_bytes: usize,
+    /// The memory for caches and buffers. Each unfinished job needs about 60 bytes beyond it
+    #[arg(long = "memory", env = "JOBWIRE_MEMORY", value_name = "SIZE", default_value = "4GiB", value_parser = memory)]
+    memory_bytes: usize,
 
-    /// The memory that all sessions share for writes that are not committed yet
-    #[arg(long = "write-memory", env = "JOBWIRE_WRITE_MEMORY", value_name = "SIZE", default_value = "1GiB", value_parser = size)]
-    write_memory_bytes: usize,
+    /// The memory that all queries share for sorting, grouping and joining [default: a quarter of --memory]
+    #[arg(long = "query-memory", env = "JOBWIRE_QUERY_MEMORY", value_name = "SIZE", value_parser = size)]
+    query_memory_bytes: Option<usize>,
+
+    /// The memory that all sessions share for writes that are not committed yet [default: a quarter of --memory]
+    #[arg(long = "write-memory", env = "JOBWIRE_WRITE_MEMORY", value_name = "SIZE", value_parser = size)]
+    write_memory_bytes: Option<usize>,
 
     /// The free space below which new jobs are refused [default: 1GiB, or half of a smaller disk]
     #[arg(long = "disk-reserve", env = "JOBWIRE_DISK_RESERVE", value_name = "SIZE", value_parser = size)]
@@ -116,6 +120,11 @@ fn size(text: &str) -> Result<usize, String> {
         .ok_or_else(|| "give 8MiB or more, such as 512MiB or 2GiB".into())
 }
 
+fn memory(text: &str) -> Result<usize, String> {
+    let bytes = size(text).ok().filter(|&bytes| bytes >= 32 << 20);
+    bytes.ok_or_else(|| "give 32MiB or more, such as 512MiB or 2GiB".into())
+}
+
 /// The kernel's own settings count whole seconds, up to about nine hours.
 fn peer_timeout(text: &str) -> Result<Duration, String> {
     let timeout = duration(text)?;
@@ -147,8 +156,10 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         keep_completed: options.keep_completed,
         dead_peer_timeout: options.dead_peer_timeout,
         max_connections: options.max_connections,
-        query_memory_bytes: options.query_memory_bytes,
-        write_memory_bytes: options.write_memory_bytes,
+        query_memory_bytes: options.query_memory_bytes.unwrap_or(options.memory_bytes / 4),
+        write_memory_bytes: options.write_memory_bytes.unwrap_or(options.memory_bytes / 4),
+        store_memory_bytes: options.memory_bytes / 4,
+        job_cache_bytes: options.memory_bytes / 32,
         disk_reserve_bytes: options.disk_reserve_bytes.map(|bytes| bytes as u64),
         login_timeout: options.login_timeout,
         first_admin: first_password(options.password_file)?

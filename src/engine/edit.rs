@@ -1,10 +1,11 @@
 //! What `UPDATE` does to a job.
 
-use crate::job::{Job, Outcome, Phase, Spec, Status, Timestamp};
+use crate::job::{Blob, Job, Outcome, Phase, Spec, Status, Timestamp};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, Default)]
 pub struct Edit {
+    /// A payload that is [`Blob::Apart`] stands for the one that the job has.
     pub spec: Option<Arc<Spec>>,
     pub run_at: Option<Timestamp>,
     /// One that [`Edit::allows`].
@@ -63,7 +64,12 @@ impl Edit {
                 Reset::LastError => progress.last_error = None,
             }
         }
-        job.spec = self.spec.clone().unwrap_or(job.spec);
+        job.spec = match &self.spec {
+            Some(spec) if spec.payload == Blob::Apart => {
+                Arc::new(Spec { payload: job.spec.payload.clone(), ..Spec::clone(spec) })
+            }
+            spec => spec.clone().unwrap_or(job.spec),
+        };
         job
     }
 }

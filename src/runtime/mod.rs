@@ -2,6 +2,7 @@
 
 mod clock;
 mod committer;
+mod drain;
 mod driver;
 mod handle;
 mod rounds;
@@ -23,19 +24,17 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
 
-/// Holds a backlog of about 100,000 small jobs.
-const CACHE_BYTES: usize = 64 << 20;
-
 /// The future runs the engine, until [`Handle::stop`] or a fault.
 pub fn start(
     store: Opened,
     keep_completed: Duration,
+    cache_bytes: usize,
     disk_reserve_bytes: Option<u64>,
 ) -> Result<(Handle, impl Future<Output = Result<()>> + Send)> {
     let Opened { writer, reader, recovery, directory, epoch, next_id, flow } = store;
     let (publisher, users) = watch::channel(flow.policies.clone());
     let (now, seed) = (now(), fastrand::u64(..));
-    let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes: CACHE_BYTES };
+    let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes };
     let engine = Engine::new(reader.clone(), start);
 
     let (inbox, requests) = mpsc::unbounded_channel();

@@ -1,5 +1,6 @@
 //! Watches the disk's free space, so that enqueues stop while the queue can still drain.
 
+use super::drain::{self, Drain};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::store::{self, Directory, Reader};
 use std::sync::Weak;
@@ -58,6 +59,7 @@ pub(super) fn watch(
 ) -> store::Result<()> {
     let (mut reclaiming, mut seen_commits, mut was_full) =
         (None::<JoinHandle<store::Result<()>>>, 0, false);
+    let (mut drain, mut looked) = (Drain::default(), Instant::now());
     while let Some(space) = space.upgrade() {
         let (free_bytes, _) = directory.space_bytes()?;
         let spare_bytes = free_bytes.saturating_sub(space.reserve_bytes);
@@ -73,11 +75,14 @@ pub(super) fn watch(
         if let Some(done) = reclaiming.take_if(|thread| thread.is_finished()) {
             done.join().map_err(|_| store::Fault::Store("a compaction failed".into()))??;
         }
-        if is_full
-            && reclaiming.is_none()
-            && let commits = reader.commits()?
-            && std::mem::replace(&mut seen_commits, commits) != commits
-        {
+        let mut is_wanted = false;
+        if reclaiming.is_none() && is_full {
+            let commits = reader.commits()?;
+            is_wanted = std::mem::replace(&mut seen_commits, commits) != commits;
+        } else if reclaiming.is_none() && looked.elapsed() >= drain::LOOK_PERIOD {
+            (is_wanted, looked) = (drain.has_ended(reader.usage()?), Instant::now());
+        }
+        if is_wanted {
             let reader = reader.clone();
             reclaiming = Some(thread::spawn(move || {
                 let started = Instant::now();

@@ -34,6 +34,8 @@ pub struct Config {
     pub max_connections: usize,
     pub query_memory_bytes: usize,
     pub write_memory_bytes: usize,
+    pub store_memory_bytes: usize,
+    pub job_cache_bytes: usize,
     pub disk_reserve_bytes: Option<u64>,
     pub login_timeout: Duration,
     /// A name and a password, used only if there are no users.
@@ -67,6 +69,7 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let (engine, driver) = runtime::start(
         setup::open(config, address)?,
         config.keep_completed,
+        config.job_cache_bytes,
         config.disk_reserve_bytes,
     )?;
     let mut driver = tokio::spawn(driver);

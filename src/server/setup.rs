@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub fn open(config: &Config, address: SocketAddr) -> Result<Opened> {
-    let mut store = store::open(&config.data_dir, runtime::now())?;
+    let mut store = store::open(&config.data_dir, runtime::now(), config.store_memory_bytes)?;
     match prepare(&mut store, config, address) {
         Ok(()) => Ok(store),
         Err(cause) => store.writer.close().map_err(Into::into).and(Err(cause)),
@@ -51,7 +51,7 @@ pub fn reset_user(
     password: impl FnOnce() -> Result<String>,
 ) -> Result<()> {
     ensure!(store::exists_at(data_dir)?, "{} is not a jobwire data directory", data_dir.display());
-    let mut store = store::open(data_dir, runtime::now())?;
+    let mut store = store::open(data_dir, runtime::now(), store::TOOL_MEMORY_BYTES)?;
     let save = |store: &mut Opened| {
         let policies = &store.flow.policies;
         if !is_admin && policies.user(name).is_none() {

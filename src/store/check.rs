@@ -3,7 +3,7 @@
 use super::backup::Entry;
 use super::directory::Inspected;
 use super::header::Census;
-use super::{Fault, Reader, Records, Result, Snapshot, Tally, key, live, record, recovery};
+use super::{Fault, Reader, Records, Result, Snapshot, Tally, key, live, record, tree};
 use crate::job::{Job, JobId, Outcome};
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -77,7 +77,7 @@ impl Inspection {
             return Err(fault);
         }
         let twin = directory.twin()?;
-        let reader = recovery::open_fjall(twin.path())?;
+        let reader = tree::open(twin.path(), tree::TOOL_MEMORY_BYTES)?;
         Ok(Self {
             snapshot: Snapshot { is_salvaging: true, ..reader.snapshot() },
             _reader: reader,

@@ -5,7 +5,8 @@
 
 use super::{Fault, Result, evidence, journal};
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Seek, Write};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 const FORMAT_TEXT: &str = "jobwire data format 1\n";
@@ -181,10 +182,8 @@ impl Directory {
 
     /// Not synced itself: after a power cut the mark may lag, which only makes it check less.
     pub fn record_synced(&self, commit: u64) -> Result<()> {
-        let mut file = &self.synced;
         let mark = [commit.to_le_bytes(), (!commit).to_le_bytes()];
-        let written = file.rewind().and_then(|()| file.write_all(mark.as_flattened()));
-        written.map_err(Fault::at(&self.path))
+        self.synced.write_all_at(mark.as_flattened(), 0).map_err(Fault::at(&self.path))
     }
 
     /// Leaves a marker if `fault` is damage, since opening the store may have erased the signs.

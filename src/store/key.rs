@@ -11,14 +11,14 @@ use crate::policy::PolicyKey;
 pub const BLOB: u8 = b'b';
 /// `e id sequence`: a row of `job_errors`.
 pub const ERROR: u8 = b'e';
-/// `h minute queue type`: a row of `job_history`.
-pub const HISTORY: u8 = b'h';
 /// `j id 0`: a job as it was enqueued or last edited. `j id 1`: its progress, if it has any.
 pub const JOB: u8 = b'j';
 /// `k outcome queue time range`: the kept jobs of an id range that finished at that time.
 pub const FINISHED: u8 = b'k';
 /// `l range`: which ids of a range are unfinished jobs.
 pub const LIVE: u8 = b'l';
+/// `m minute queue type`: a row of `job_history`.
+pub const HISTORY: u8 = b'm';
 /// `p kind name`: a user, a queue's settings, a strand rule or a cron.
 pub const POLICY: u8 = b'p';
 /// `q queue`: counts of the queue's kept jobs, and where their clean-up stands.

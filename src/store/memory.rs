@@ -7,6 +7,7 @@ use crate::job::{
 use crate::policy::Policies;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -68,6 +69,16 @@ impl MemoryStore {
 impl Records for MemoryStore {
     fn job(&self, id: JobId) -> Result<Option<Job>> {
         Ok(self.0.borrow().jobs.get(&id).cloned())
+    }
+
+    fn read_ahead(&self, ids: RangeInclusive<JobId>) -> impl Iterator<Item = Result<Job>> {
+        self.0
+            .borrow()
+            .jobs
+            .range(ids)
+            .map(|(_, job)| Ok(job.clone()))
+            .collect::<Vec<_>>()
+            .into_iter()
     }
 
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {

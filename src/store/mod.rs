@@ -26,6 +26,7 @@ mod salvage;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod writer;
 
 pub use batch::{Batch, Kept, Tally};
@@ -34,7 +35,9 @@ pub use directory::{Directory, exists_at};
 pub use fault::{Fault, Result};
 pub use overlay::{Overlay, Records};
 pub use reader::Reader;
+pub use reclaim::Usage;
 pub use recovery::{Flow, Opened, Recovery, open};
 pub use restore::restore;
 pub use snapshot::Snapshot;
+pub use tree::TOOL_MEMORY_BYTES;
 pub use writer::Writer;

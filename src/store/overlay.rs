@@ -10,6 +10,7 @@ use crate::job::{
 };
 use crate::policy::{Policy, PolicyKey};
 use rustc_hash::FxHashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// A longer text is stored under its own key.
@@ -20,6 +21,11 @@ const MAX_SEEN_CLAIMS: usize = 10_000;
 /// What has been committed.
 pub trait Records {
     fn job(&self, id: JobId) -> Result<Option<Job>>;
+
+    /// Any of these jobs that are cheaper to read together than one by one.
+    fn read_ahead(&self, _ids: RangeInclusive<JobId>) -> impl Iterator<Item = Result<Job>> {
+        std::iter::empty()
+    }
 
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>>;
 
@@ -76,11 +82,27 @@ impl<R: Records> Overlay<R> {
         if let Some(job) = self.cache.get(id) {
             return Ok(Some(job.clone()));
         }
-        let job = self.job(id)?;
-        if let Some(job) = job.as_ref().filter(|job| job.finished().is_none()) {
-            self.cache.put(job.clone());
+        if let Some(write) = self.uncommitted().find_map(|batch| batch.jobs.get(&id)) {
+            return Ok(write.after.clone());
         }
-        Ok(job)
+        self.cache.note_miss(id).map(|ids| self.fill_cache(ids)).transpose()?;
+        Ok(self.committed.job(id)?.inspect(|job| self.cache.put(job.clone())))
+    }
+
+    fn fill_cache(&mut self, ids: RangeInclusive<JobId>) -> Result<()> {
+        let mut bytes = 0;
+        for job in self.committed.read_ahead(ids) {
+            let job = job?;
+            bytes += job.weight_bytes();
+            if bytes > self.cache.limit_bytes / 2 {
+                break;
+            }
+            let is_stale = |batch: &Batch| batch.jobs.contains_key(&job.id);
+            if !is_stale(&self.open) && !self.committing.as_deref().is_some_and(is_stale) {
+                self.cache.put(job);
+            }
+        }
+        Ok(())
     }
 
     /// Replaces `before`, which is what [`Self::get`] returned, with `after`.

@@ -3,6 +3,7 @@
 use super::{Records, Result, Snapshot, key, record};
 use crate::job::{BlobField, Job, JobId, Outcome, QueueName, Timestamp, UniqueKey};
 use fjall::{Database, Keyspace};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// Can see half of a batch that is being written, so it is only read through an overlay that
@@ -11,6 +12,7 @@ use std::sync::Arc;
 pub struct Reader {
     pub(super) keyspace: Keyspace,
     pub(super) database: Database,
+    pub(super) memtable_bytes: u64,
 }
 
 impl Reader {
@@ -28,6 +30,10 @@ impl Records for Reader {
         let Some(spec) = self.keyspace.get(key::spec(id))? else { return Ok(None) };
         let progress = self.keyspace.get(key::progress(id))?;
         record::decode_job(id, &spec, progress.as_deref()).map(Some)
+    }
+
+    fn read_ahead(&self, ids: RangeInclusive<JobId>) -> impl Iterator<Item = Result<Job>> {
+        self.snapshot().jobs(ids)
     }
 
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {

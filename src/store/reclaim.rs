@@ -1,7 +1,17 @@
 //! Gives back the space of deleted jobs. fjall does that only as new writes come, and on a full
-//! disk none do.
+//! disk, or after a backlog has drained, few do.
 
-use super::{Reader, Result};
+use super::{Reader, Result, Tally, key};
+use crate::job::Outcome;
+
+/// What the store holds, as far as can be told without reading it.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub jobs: u64,
+    /// Old versions and deletions count too.
+    pub entries: u64,
+    pub table_bytes: u64,
+}
 
 impl Reader {
     /// Moves what is in memory into tables, which lets old journals and replaced tables go.
@@ -12,6 +22,18 @@ impl Reader {
     /// Grows with every commit.
     pub fn commits(&self) -> Result<u64> {
         Ok(self.snapshot().header()?.commit)
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        let snapshot = self.snapshot();
+        let tallies: Vec<((), Tally)> = snapshot.read_all(key::TALLY, |_| Ok(()))?;
+        let kept =
+            tallies.iter().flat_map(|(_, tally)| Outcome::ALL.map(|outcome| tally[outcome].count));
+        Ok(Usage {
+            jobs: snapshot.header()?.unfinished.count + kept.sum::<u64>(),
+            entries: self.keyspace.approximate_len() as u64,
+            table_bytes: self.keyspace.disk_space(),
+        })
     }
 
     /// Writes the store anew, if that frees much and the copy fits well within `free_bytes`.
@@ -27,7 +49,7 @@ impl Reader {
         self.flush()?;
         self.keyspace.major_compact()?;
         // The old tables go at the next flush, which needs something to write.
-        self.keyspace.remove(super::key::header(0))?;
+        self.keyspace.remove(key::header(0))?;
         self.flush()
     }
 }

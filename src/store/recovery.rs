@@ -3,10 +3,9 @@
 use super::directory::{self, Directory};
 use super::header::Census;
 use super::record::{self, Encoder};
-use super::{Batch, Fault, Reader, Result, Snapshot, Tally, Writer, key, live};
+use super::{Batch, Reader, Result, Snapshot, Tally, Writer, key, live, tree};
 use crate::job::{Epoch, Job, JobId, MICROS_PER_SECOND, QueueName, Subject, Timestamp};
 use crate::policy::Policies;
-use fjall::{Database, KeyspaceCreateOptions};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use std::path::Path;
@@ -60,33 +59,24 @@ impl Snapshot {
     }
 }
 
-pub fn open(path: &Path, now: Timestamp) -> Result<Opened> {
+/// `memory_bytes` is for the store's own caches and buffers.
+pub fn open(path: &Path, now: Timestamp, memory_bytes: usize) -> Result<Opened> {
     let directory = Arc::new(Directory::open(path)?);
     directory.check_servable()?;
-    open_store(&directory, now).map_err(|fault| directory.record_fault(fault))
+    open_store(&directory, now, memory_bytes).map_err(|fault| directory.record_fault(fault))
 }
 
-/// Well within the files that the listener leaves free.
-const MAX_OPEN_TABLES: usize = 300;
-
-pub(super) fn open_fjall(path: &Path) -> Result<Reader> {
-    let open = || {
-        let database = Database::builder(path).max_cached_files(Some(MAX_OPEN_TABLES)).open()?;
-        let keyspace = database.keyspace("jobwire", KeyspaceCreateOptions::default)?;
-        Ok(Reader { keyspace, database })
-    };
-    // fjall asserts some of what it reads.
-    std::panic::catch_unwind(open)
-        .unwrap_or_else(|_| Err(Fault::Damaged("the store's files make no sense".into())))
-}
-
-pub(super) fn open_store(directory: &Arc<Directory>, now: Timestamp) -> Result<Opened> {
+pub(super) fn open_store(
+    directory: &Arc<Directory>,
+    now: Timestamp,
+    memory_bytes: usize,
+) -> Result<Opened> {
     let (synced, path) = (directory.synced_commit()?, directory.store());
     if synced == 0 && !directory::exists(&path)? {
-        directory.create_store(|partial| open_fjall(partial).map(drop))?;
+        directory.create_store(|partial| tree::open(partial, memory_bytes).map(drop))?;
     }
     directory.prepare_store()?;
-    let reader = open_fjall(&path)?;
+    let reader = tree::open(&path, memory_bytes)?;
     let snapshot = reader.snapshot();
     let mut header = snapshot.header()?;
     snapshot.check_commits(header.commit, synced)?;

@@ -25,7 +25,8 @@ pub fn restore(
 ) -> Result<()> {
     let directory = Arc::new(Directory::open(path)?);
     directory.begin_restore()?;
-    let Opened { writer, reader, .. } = recovery::open_store(&directory, now)?;
+    let Opened { writer, reader, .. } =
+        recovery::open_store(&directory, now, super::TOOL_MEMORY_BYTES)?;
     directory.record_verified()?;
     let records = Overlay::new(reader.clone(), 0, BYTES_PER_COMMIT);
     let mut loader =

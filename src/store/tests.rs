@@ -28,7 +28,7 @@ struct Store {
 
 impl Store {
     fn open(path: &Path) -> Result<Self> {
-        let opened = open(path, Timestamp(0))?;
+        let opened = open(path, Timestamp(0), super::TOOL_MEMORY_BYTES)?;
         Ok(Self { overlay: Overlay::new(opened.reader.clone(), opened.flow.claims, 0), opened })
     }
 

@@ -77,7 +77,7 @@ impl Writer {
         if batch.sync {
             self.directory.record_synced(self.header.commit)?;
         }
-        Ok(())
+        self.reader.bound_memtable()
     }
 
     /// `None` deletes the key.

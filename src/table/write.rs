@@ -3,7 +3,7 @@
 use super::Table;
 use super::jobs::FIELDS;
 use crate::engine::{Edit, NewJob, Reset};
-use crate::job::{Interval, JobId, JobRow, Spec, Status, Timestamp, UniqueWhile};
+use crate::job::{Blob, Interval, JobId, JobRow, Spec, Status, Timestamp, UniqueWhile};
 use crate::refusal::{Refusal, Result, Rule, SqlState, quoted};
 use crate::value::Value;
 use std::sync::Arc;
@@ -115,7 +115,7 @@ pub fn edit(row: &JobRow, values: Vec<(usize, Value)>, now: Timestamp) -> Result
     let mut edit = Edit::default();
     for (column, value) in values {
         let (field, name) = (&FIELDS[column], FIELDS[column].column.name);
-        let spec = || row.job.spec.clone();
+        let spec = || Arc::new(Spec { payload: Blob::Apart, ..Spec::clone(&row.job.spec) });
         match field.write {
             Access::Optional(write) => {
                 write(Arc::make_mut(edit.spec.get_or_insert_with(spec)), value.non_null())

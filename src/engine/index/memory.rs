@@ -94,9 +94,4 @@ impl<K: Clone + Ord> Unfinished<K> {
             self.0.remove(name);
         }
     }
-
-    /// The map's own copy of a name, so that a million entries can share one.
-    pub(super) fn shared(&self, name: &K) -> K {
-        self.0.get_key_value(name).map_or(name, |(shared, _)| shared).clone()
-    }
 }

@@ -3,6 +3,7 @@
 mod kept;
 mod limits;
 mod memory;
+mod not_due;
 mod positions;
 mod queue;
 mod queues;
@@ -34,8 +35,7 @@ pub struct Index {
     /// When each queue that is paused for a time resumes.
     pauses: BTreeSet<(Timestamp, QueueName)>,
     review: limits::Review,
-    /// Scheduled and retrying jobs, with the priority and labels that promoting them needs.
-    not_due: SkipMap<(Timestamp, JobId), (i32, Labels)>,
+    not_due: not_due::NotDue,
     /// Deliveries that can run out of time.
     deadlines: SkipMap<(Timestamp, JobId), Lapse>,
     memory: Memory,
@@ -118,11 +118,7 @@ impl Index {
                 self.memory.positions.flights.insert(job.id, delivery.clone());
             }
             Phase::Waiting { retrying } if run_at > now => {
-                let queue = self.memory.by_queue.shared(&job.spec.queue);
-                self.not_due.insert(
-                    (run_at, job.id),
-                    (job.spec.priority, (queue, job.spec.strand.clone())),
-                );
+                self.not_due.add(job);
                 self.memory.positions.add_not_due(job.id, *retrying);
             }
             _ => self.add_ready(&job.spec.queue, job.spec.strand.as_ref(), Place::of(job)),
@@ -138,7 +134,7 @@ impl Index {
             return Some(delivery);
         }
         if self.memory.positions.remove_not_due(job.id) {
-            self.not_due.remove(&(job.progress.run_at, job.id));
+            self.not_due.remove(job.progress.run_at, job.id);
         } else if self.withheld.parked.remove(&Place::of(job)).is_none() {
             self.remove_ready(&job.spec.queue, job.spec.strand.as_ref(), Place::of(job), is_taken);
         }
@@ -182,13 +178,12 @@ impl Index {
     /// Makes up to `limit` due jobs ready. Their records do not change.
     pub fn promote(&mut self, now: Timestamp, limit: usize) {
         for _ in 0..limit {
-            let due = self.not_due.front().filter(|entry| entry.key().0 <= now).map(|entry| {
-                entry.remove();
-                (*entry.key(), entry.value().clone())
-            });
-            let Some(((run_at, id), (priority, (queue, strand)))) = due else { break };
-            self.memory.positions.remove_not_due(id);
-            self.add_ready(&queue, strand.as_ref(), Place { priority, run_at, id });
+            let due = self.not_due.first().filter(|&(run_at, _)| run_at <= now);
+            let Some((place, labels)) = due.and_then(|(at, id)| self.not_due.remove(at, id)) else {
+                break;
+            };
+            self.memory.positions.remove_not_due(place.id);
+            self.add_ready(&labels.0, labels.1.as_ref(), place);
         }
     }
 
@@ -198,7 +193,7 @@ impl Index {
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let due = self.not_due.front().map(|entry| entry.key().0);
+        let due = self.not_due.first().map(|(run_at, _)| run_at);
         let overdue = self.deadlines.front().map(|entry| entry.key().0);
         let expiry = self.expiries.first().map(|(at, ..)| *at);
         let (resumption, tick) =

@@ -1,10 +1,8 @@
 //! One queue's ready jobs, in the order in which they run.
 
 use crate::job::{Job, JobId, Timestamp};
-use crossbeam_skiplist::SkipSet;
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::ops::Bound;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// A job's place in line. The least is the most urgent.
@@ -31,9 +29,9 @@ pub type Rank = (i32, u64, Place);
 
 #[derive(Default)]
 pub struct Queue {
-    /// The first job without a strand is kept out of the skiplist, which an idle queue never touches.
+    /// The first job without a strand is kept out of the set, so that an idle queue allocates none.
     first_plain: Option<Place>,
-    other_plain: SkipSet<Place>,
+    other_plain: BTreeSet<Place>,
     /// In a fair queue, the jobs without a strand share one turn.
     pub plain_turn: u64,
     /// The first job of each strand that may run one. Those behind it are with their strand.
@@ -69,7 +67,7 @@ impl Queue {
     pub fn oldest_ready(&self) -> Option<Timestamp> {
         let next_priority = |place: &Place| {
             let last = Place { run_at: Timestamp::INFINITY, id: JobId(u64::MAX), ..*place };
-            self.other_plain.lower_bound(Bound::Excluded(&last)).map(|entry| *entry.value())
+            self.other_plain.range(last..).next().copied()
         };
         let plain =
             std::iter::successors(self.first_plain, next_priority).map(|place| place.run_at);
@@ -85,9 +83,9 @@ impl Queue {
 
     pub fn remove_plain(&mut self, place: Place) {
         if self.first_plain == Some(place) {
-            self.first_plain = self.other_plain.pop_front().map(|entry| *entry.value());
+            self.first_plain = self.other_plain.pop_first();
         } else {
-            assert!(self.other_plain.remove(&place).is_some(), "a ready job was not in its queue");
+            assert!(self.other_plain.remove(&place), "a ready job was not in its queue");
         }
     }
 

@@ -132,6 +132,16 @@ impl Server {
         line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10
     }
 
+    /// The least of a few seconds, in which flushes end and the allocator gives memory back.
+    #[allow(dead_code, reason = "the benchmarks use it")]
+    pub fn settled_memory_bytes(&self) -> usize {
+        let sample = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            self.memory_bytes("VmRSS")
+        };
+        (0..8).map(sample).min().unwrap()
+    }
+
     pub fn signal(&self, name: &str) {
         signal(&self.process, name);
     }
