@@ -1,25 +1,15 @@
 //! The only place where jobs change. It follows a change and makes no decision.
 
 use super::Engine;
-use crate::job::{Change, Job, JobId, Timestamp};
+use crate::job::{Change, Delivery, Job, JobId, Timestamp};
 use crate::store::{Fault, Records, Result};
+use std::sync::Arc;
 
 impl<R: Records> Engine<R> {
     pub(super) fn apply(&mut self, now: Timestamp, change: Change) -> Result<()> {
         match change {
             Change::Insert(job) => self.replace(now, job.id, None, Some(job))?,
-            Change::Take(id, delivery) => {
-                let before = self.stored(id)?;
-                let mut after = before.clone();
-                let is_leased = delivery.is_leased();
-                after.progress.deliver(delivery);
-                if is_leased {
-                    self.replace(now, id, Some(before), Some(after))?;
-                } else {
-                    // The delivery cannot outlive this process, so the disk need not know of it.
-                    self.reindex(now, id, Some(&before), Some(&after));
-                }
-            }
+            Change::Take(id, delivery) => drop(self.apply_take(now, id, delivery)?),
             Change::Advance(id, progress) => {
                 let before = self.stored(id)?;
                 let after = Job { id, spec: before.spec.clone(), progress };
@@ -52,7 +42,26 @@ impl<R: Records> Engine<R> {
         Ok(())
     }
 
-    pub(super) fn stored(&mut self, id: JobId) -> Result<Job> {
+    /// Applies a [`Change::Take`], and gives the job as it then is.
+    pub(super) fn apply_take(
+        &mut self,
+        now: Timestamp,
+        id: JobId,
+        delivery: Arc<Delivery>,
+    ) -> Result<Job> {
+        let before = self.stored(id)?;
+        let (mut after, is_leased) = (Job::clone(&before), delivery.is_leased());
+        after.progress.deliver(delivery);
+        if is_leased {
+            self.replace(now, id, Some(before), Some(after))?;
+            return self.stored(id).map(Arc::unwrap_or_clone);
+        }
+        // The delivery cannot outlive this process, so the disk need not know of it.
+        self.reindex(now, id, Some(&before), Some(&after));
+        Ok(after)
+    }
+
+    pub(super) fn stored(&mut self, id: JobId) -> Result<Arc<Job>> {
         self.records.get(id)?.ok_or_else(|| Fault::Damaged(format!("job {id} has lost its record")))
     }
 
@@ -60,13 +69,13 @@ impl<R: Records> Engine<R> {
         &mut self,
         now: Timestamp,
         id: JobId,
-        before: Option<Job>,
+        before: Option<Arc<Job>>,
         mut after: Option<Job>,
     ) -> Result<()> {
         if let (Some(before), Some(after)) = (&before, &mut after) {
             after.progress.revision = before.progress.revision + 1;
         }
-        self.reindex(now, id, before.as_ref(), after.as_ref());
+        self.reindex(now, id, before.as_deref(), after.as_ref());
         self.records.write(id, before, after)
     }
 

@@ -140,8 +140,10 @@ impl Clients {
     pub fn note_pushed(&mut self, id: ClientId, job: &Job) -> bool {
         let Some(client) = self.clients.get_mut(&id) else { return false };
         client.unsent_bytes += job.weight_bytes();
-        client.leave_line(&mut self.lines);
+        // Joining first spares a line of one from being dropped and made anew.
+        let turn = client.listening.take();
         client.join_line_if_free(id, &mut self.lines);
+        turn.zip(client.scope.as_ref()).inspect(|(turn, scope)| self.lines.leave(*turn, scope));
         client.subscription.queues.contains(&job.spec.queue)
     }
 

@@ -240,7 +240,7 @@ pub enum Event {
     Answered(Reply),
     /// `by_name` tells a subscription to the job's own queue from one to all queues.
     Pushed {
-        job: Job,
+        job: Box<Job>,
         by_name: bool,
     },
     Revoked(Receipt, Revocation),

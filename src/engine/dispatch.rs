@@ -72,7 +72,7 @@ impl<R: Records> Engine<R> {
         let Some((place, _)) = self.most_urgent(scope) else { return Ok(false) };
         let job = self.deliver(now, client, place.id, terms)?;
         let by_name = self.clients.note_pushed(client, &job);
-        self.events.push((client, Event::Pushed { job, by_name }));
+        self.events.push((client, Event::Pushed { job: Box::new(job), by_name }));
         Ok(true)
     }
 

@@ -6,7 +6,15 @@ use crate::store::{Records, Result};
 
 impl<R: Records> Engine<R> {
     pub(super) fn count(&mut self, now: Timestamp, spec: &Spec, activity: Activity) -> Result<()> {
-        self.apply(now, Change::Count(Period::of(spec, now), activity))
+        match &mut self.latest_sums {
+            Some((period, sums)) if period.covers(spec, now) => *sums += activity,
+            latest => {
+                if let Some((period, sums)) = latest.replace((Period::of(spec, now), activity)) {
+                    self.apply(now, Change::Count(period, sums))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn count_taken(&mut self, now: Timestamp, job: &Job) -> Result<()> {

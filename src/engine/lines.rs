@@ -69,7 +69,10 @@ fn join_each<'a, K: Clone + Eq + Hash + 'a>(
     taker: Taker,
 ) {
     for key in keys {
-        lines.entry(key.clone()).or_default().insert(turn, taker);
+        match lines.get_mut(key) {
+            Some(line) => line.insert(turn, taker),
+            None => lines.entry(key.clone()).or_default().insert(turn, taker),
+        };
     }
 }
 

@@ -35,7 +35,9 @@ pub use settle::Settlement;
 pub use take::MAX_TAKE_BYTES;
 pub use view::{JobFilter, QueueCounts, View};
 
-use crate::job::{BlobField, ClientId, Epoch, IdSet, Job, JobId, JobRow, Timestamp};
+use crate::job::{
+    Activity, BlobField, ClientId, Epoch, IdSet, Job, JobId, JobRow, Period, Timestamp,
+};
 use crate::policy::Policies;
 use crate::store::{Batch, Flow, Overlay, Records, Result};
 use clients::Clients;
@@ -77,6 +79,8 @@ pub struct Engine<R> {
     stalled: BTreeSet<ClientId>,
     reservations: unique::Reservations,
     watchers: results::Watchers,
+    /// Sums of history that are not applied yet. Most jobs are of the same period as the last.
+    latest_sums: Option<(Period, Activity)>,
     events: Vec<(ClientId, Event)>,
 }
 
@@ -98,6 +102,7 @@ impl<R: Records> Engine<R> {
             stalled: BTreeSet::new(),
             reservations: Default::default(),
             watchers: Default::default(),
+            latest_sums: None,
             events: Vec::new(),
         }
     }
@@ -201,6 +206,9 @@ impl<R: Records> Engine<R> {
         for (queue, tally) in self.index.drain_changed_tallies() {
             self.records.write_tally(queue, tally);
         }
+        if let Some((period, sums)) = self.latest_sums.take() {
+            self.records.add_history(period, sums);
+        }
         self.records.seal(is_whole)
     }
 
@@ -214,7 +222,8 @@ impl<R: Records> Engine<R> {
     }
 
     /// The half of a [`View`] that is not on disk, as of now.
-    pub fn memory(&self) -> Memory {
+    pub fn memory(&mut self) -> Memory {
+        self.index.update_unfinished();
         self.index.memory().clone()
     }
 
@@ -223,13 +232,13 @@ impl<R: Records> Engine<R> {
     }
 
     fn row(&mut self, id: JobId) -> Result<Option<JobRow>> {
-        Ok(self.records.get(id)?.map(|stored| self.index.memory().row(stored)))
+        Ok(self.records.get(id)?.map(|stored| self.index.memory().row(Job::clone(&stored))))
     }
 
     /// A job that the index lists, and so must have a record.
     fn indexed_job(&mut self, id: JobId) -> Result<Job> {
         let stored = self.stored(id)?;
-        Ok(self.index.memory().row(stored).job)
+        Ok(self.index.memory().row(Job::clone(&stored)).job)
     }
 
     fn read(&mut self, ids: &[JobId], fields: &[BlobField]) -> Result<Vec<JobRow>> {

@@ -172,9 +172,7 @@ impl<R: Records> Engine<R> {
             touched_at: now,
         });
         let mut is_written = delivery.is_leased();
-        self.apply(now, Change::Take(id, delivery.clone()))?;
-        let mut job = self.stored(id)?;
-        job.progress.deliver(delivery);
+        let mut job = self.apply_take(now, id, delivery)?;
         for (subject, at, takes) in self.index.paces(now, &job.spec).into_iter().flatten() {
             self.apply(now, Change::Pace(subject, at, takes))?;
             is_written = true;

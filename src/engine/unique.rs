@@ -102,7 +102,7 @@ impl<R: Records> Engine<R> {
             // A starting server may not have indexed the lease yet.
             let has_left = stored.spec.unique_while == UniqueWhile::Queued
                 && stored.delivery().is_some_and(|delivery| delivery.is_leased());
-            let row = self.index.memory().row(stored);
+            let row = self.index.memory().row(std::sync::Arc::unwrap_or_clone(stored));
             holders.extend((!has_left && row.job.held_key().is_some()).then_some(row));
         }
         Ok(holders)

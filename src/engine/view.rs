@@ -131,9 +131,9 @@ impl View {
 
     fn unfinished(&self, filter: &JobFilter) -> RoaringTreemap {
         let mut ids =
-            named(&self.memory.by_queue.0, &filter.queues).map(|(_, ids)| ids.bits()).union();
+            named(&self.memory.by_queue, &filter.queues).map(|(_, ids)| ids.bits()).union();
         if filter.kinds.is_some() {
-            ids &= named(&self.memory.by_type.0, &filter.kinds).map(|(_, ids)| ids.bits()).union();
+            ids &= named(&self.memory.by_type, &filter.kinds).map(|(_, ids)| ids.bits()).union();
         }
         let is_wanted = |status| allows(&filter.statuses, &status);
         if Status::UNFINISHED.into_iter().all(is_wanted) {
@@ -174,7 +174,7 @@ impl View {
                 .add(status, count.cast_signed());
         };
         let not_ready = self.memory.positions.not_ready();
-        for (queue, ids) in named(&self.memory.by_queue.0, queues) {
+        for (queue, ids) in named(&self.memory.by_queue, queues) {
             let others =
                 not_ready.iter().map(|(status, set)| (*status, ids.bits().intersection_len(set)));
             let others: u64 = others

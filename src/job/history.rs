@@ -29,6 +29,12 @@ impl Period {
         Self { minute, queue: spec.queue.clone(), kind: spec.kind.clone() }
     }
 
+    pub fn covers(&self, spec: &Spec, now: Timestamp) -> bool {
+        (0..60 * MICROS_PER_SECOND).contains(&now.0.saturating_sub(self.minute.0))
+            && self.queue == spec.queue
+            && self.kind == spec.kind
+    }
+
     /// Minutes before this are no longer kept.
     pub fn horizon(now: Timestamp) -> Timestamp {
         Timestamp(now.0.saturating_sub(30 * MICROS_PER_DAY))

@@ -15,6 +15,18 @@ impl FromIterator<JobId> for IdSet {
 }
 
 impl IdSet {
+    pub fn from_sorted(ids: impl Iterator<Item = JobId>) -> Self {
+        let Ok(ids) = RoaringTreemap::from_sorted_iter(ids.map(|id| id.0)) else {
+            unreachable!("ids are out of order")
+        };
+        Self(Arc::new(ids))
+    }
+
+    /// Adds those that are absent, and removes those that are there.
+    pub fn flip(&mut self, ids: &Self) {
+        *Arc::make_mut(&mut self.0) ^= ids.bits();
+    }
+
     pub fn insert(&mut self, id: JobId) {
         Arc::make_mut(&mut self.0).insert(id.0);
     }

@@ -33,10 +33,46 @@ impl Receipt {
         let counter = u64::from_str_radix(counter, 16).ok()?;
         Some(Self { id: JobId(id.parse().ok()?), stamp: Stamp { epoch, counter } })
     }
+
+    /// Gives `out` its text in parts. `write!` would take several times as long.
+    pub fn write<E>(self, mut out: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        out(itoa::Buffer::new().format(self.id.0).as_bytes())?;
+        let (mut text, mut start) = ([b'-'; 34], 34);
+        for (mut number, least_digits) in [(self.stamp.counter, 1), (self.stamp.epoch.0, 8)] {
+            let end = start;
+            while number > 0 || end - start < least_digits {
+                start -= 1;
+                text[start] = b"0123456789abcdef"[number as usize % 16];
+                number /= 16;
+            }
+            start -= 1;
+        }
+        out(&text[start..])
+    }
 }
 
 impl fmt::Display for Receipt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{:08x}-{:x}", self.id, self.stamp.epoch.0, self.stamp.counter)
+        self.write(|part| f.write_str(str::from_utf8(part).map_err(|_| fmt::Error)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_receipt_reads_back_from_its_text() {
+        for (number, text) in [
+            (0, "0-00000000-0"),
+            (31, "31-0000001f-1f"),
+            (u64::MAX, "18446744073709551615-ffffffffffffffff-ffffffffffffffff"),
+        ] {
+            let receipt = Receipt {
+                id: JobId(number),
+                stamp: Stamp { epoch: Epoch(number), counter: number },
+            };
+            assert_eq!((receipt.to_string(), Receipt::parse(text)), (text.into(), Some(receipt)));
+        }
     }
 }

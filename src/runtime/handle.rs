@@ -9,9 +9,9 @@ use crate::store::Fault;
 use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 
-/// What the engine pushes to one client. The engine limits how much can be in it.
+/// What the engine pushes to one client, a commit at a time. The engine limits how much can be in it.
 /// It closes when the engine stops.
-pub type Mailbox = mpsc::UnboundedReceiver<Event>;
+pub type Mailbox = mpsc::UnboundedReceiver<Vec<Event>>;
 
 #[derive(Clone)]
 pub struct Handle {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub enum Request {
-    Attach(ClientId, mpsc::UnboundedSender<Event>),
+    Attach(ClientId, mpsc::UnboundedSender<Vec<Event>>),
     Command(ClientId, Command, Option<oneshot::Sender<Reply>>),
     View(oneshot::Sender<View>),
     Restore(Vec<Job>, oneshot::Sender<()>),
@@ -20,15 +20,11 @@ pub enum Request {
     Stop,
 }
 
-enum Message {
-    Reply(oneshot::Sender<Reply>, Reply),
-    Event(ClientId, Event),
-}
-
 /// What may be said once a batch is committed.
 #[derive(Default)]
 struct Outbox {
-    messages: Vec<Message>,
+    events: FxHashMap<ClientId, Vec<Event>>,
+    replies: Vec<(oneshot::Sender<Reply>, Reply)>,
     views: Vec<oneshot::Sender<View>>,
     memory: Option<Arc<Memory>>,
     /// Set if the batch changes a user.
@@ -39,7 +35,7 @@ pub struct Rounds<R> {
     engine: Engine<R>,
     restored: watch::Sender<bool>,
     users: watch::Sender<Policies>,
-    mailboxes: FxHashMap<ClientId, mpsc::UnboundedSender<Event>>,
+    mailboxes: FxHashMap<ClientId, mpsc::UnboundedSender<Vec<Event>>>,
     waiting: FxHashMap<ClientId, oneshot::Sender<Reply>>,
     open: Outbox,
     sealed: Outbox,
@@ -76,12 +72,9 @@ impl<R: Records> Rounds<R> {
                         self.waiting.remove(&client);
                     }
                     let reply = self.engine.handle(now, client, command)?;
-                    // Events go first, so a reply tells its client that earlier ones have arrived.
                     self.collect_events();
                     match (replier, reply) {
-                        (Some(to), Some(reply)) => {
-                            self.open.messages.push(Message::Reply(to, reply))
-                        }
+                        (Some(to), Some(reply)) => self.open.replies.push((to, reply)),
                         (Some(to), None) => drop(self.waiting.insert(client, to)),
                         (None, _) => {}
                     }
@@ -105,15 +98,15 @@ impl<R: Records> Rounds<R> {
 
     fn collect_events(&mut self) {
         for (client, event) in self.engine.drain_events() {
-            self.open.messages.extend(match event {
-                Event::Taken(jobs) => {
-                    self.waiting.remove(&client).map(|to| Message::Reply(to, Reply::Taken(jobs)))
+            let reply = match event {
+                Event::Taken(jobs) => Reply::Taken(jobs),
+                Event::Answered(reply) => reply,
+                event => {
+                    self.open.events.entry(client).or_default().push(event);
+                    continue;
                 }
-                Event::Answered(reply) => {
-                    self.waiting.remove(&client).map(|to| Message::Reply(to, reply))
-                }
-                event => Some(Message::Event(client, event)),
-            });
+            };
+            self.open.replies.extend(self.waiting.remove(&client).map(|to| (to, reply)));
         }
     }
 
@@ -131,16 +124,11 @@ impl<R: Records> Rounds<R> {
     /// Sends what waited for the sealed batch. A client that has gone is not an error.
     pub fn release(&mut self, now: Timestamp, snapshot: impl FnOnce() -> Snapshot) {
         self.sealed.users.take().map(|users| self.users.send_replace(users));
-        for message in self.sealed.messages.drain(..) {
-            match message {
-                Message::Reply(to, reply) => drop(to.send(reply)),
-                Message::Event(client, event) => {
-                    if let Some(mailbox) = self.mailboxes.get(&client) {
-                        let _ = mailbox.send(event);
-                    }
-                }
-            }
+        // Events go first, so a reply tells its client that earlier ones have arrived.
+        for (client, events) in self.sealed.events.drain() {
+            self.mailboxes.get(&client).map(|mailbox| mailbox.send(events));
         }
+        self.sealed.replies.drain(..).for_each(|(to, reply)| drop(to.send(reply)));
         if let Some(memory) = self.sealed.memory.take() {
             let view = View { memory, snapshot: snapshot() };
             self.sealed.views.drain(..).for_each(|to| drop(to.send(view.clone())));

@@ -30,8 +30,8 @@ pub struct Batch {
 /// A job as the previous commit left it, and as this one does.
 #[derive(Debug)]
 pub(super) struct JobWrite {
-    pub before: Option<Job>,
-    pub after: Option<Job>,
+    pub before: Option<Arc<Job>>,
+    pub after: Option<Arc<Job>>,
 }
 
 impl Batch {

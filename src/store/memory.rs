@@ -45,8 +45,12 @@ impl MemoryStore {
     pub fn commit(&self, batch: &Batch) {
         let contents = &mut *self.0.borrow_mut();
         for (&id, write) in &batch.jobs {
-            assert_eq!(contents.jobs.remove(&id), write.before, "a write misstates its past");
-            contents.jobs.extend(write.after.clone().map(|job| (id, job)));
+            assert_eq!(
+                contents.jobs.remove(&id).map(Arc::new),
+                write.before,
+                "a write misstates its past"
+            );
+            contents.jobs.extend(write.after.as_deref().map(|job| (id, job.clone())));
         }
         contents.blobs.extend(batch.blobs.clone());
         contents.errors.extend(batch.errors.clone());

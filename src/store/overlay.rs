@@ -17,6 +17,7 @@ use std::sync::Arc;
 const MAX_INLINE_BYTES: usize = 1024;
 
 const MAX_SEEN_CLAIMS: usize = 10_000;
+const MAX_RESERVED_JOBS: usize = 2000;
 
 /// What has been committed.
 pub trait Records {
@@ -63,8 +64,6 @@ pub struct Overlay<R> {
     claims: Claims,
     /// Keys that were looked up since the last seal, as a check is mostly followed by a write.
     seen_claims: FxHashMap<UniqueKey, Vec<JobId>>,
-    /// Sums that have not joined the open batch. Most jobs are of the same period as the last.
-    latest_sums: Option<(Period, Activity)>,
     /// Counts writes, so that a caller can tell whether a command made any.
     writes: u64,
 }
@@ -73,12 +72,12 @@ impl<R: Records> Overlay<R> {
     /// `claims` is how many unique keys are claimed in the store.
     pub fn new(committed: R, claims: u64, cache_bytes: usize) -> Self {
         let (cache, claims) = (Cache::new(cache_bytes), Claims::new(claims, cache_bytes / 4));
-        let (committing, open, seen_claims, latest_sums, writes) = Default::default();
-        Self { committed, committing, open, cache, claims, seen_claims, latest_sums, writes }
+        let (committing, open, seen_claims, writes) = Default::default();
+        Self { committed, committing, open, cache, claims, seen_claims, writes }
     }
 
     /// Reads a job through the cache.
-    pub fn get(&mut self, id: JobId) -> Result<Option<Job>> {
+    pub fn get(&mut self, id: JobId) -> Result<Option<Arc<Job>>> {
         if let Some(job) = self.cache.get(id) {
             return Ok(Some(job.clone()));
         }
@@ -86,7 +85,7 @@ impl<R: Records> Overlay<R> {
             return Ok(write.after.clone());
         }
         self.cache.note_miss(id).map(|ids| self.fill_cache(ids)).transpose()?;
-        Ok(self.committed.job(id)?.inspect(|job| self.cache.put(job.clone())))
+        Ok(self.committed.job(id)?.map(Arc::new).inspect(|job| self.cache.put(job.clone())))
     }
 
     fn fill_cache(&mut self, ids: RangeInclusive<JobId>) -> Result<()> {
@@ -99,15 +98,21 @@ impl<R: Records> Overlay<R> {
             }
             let is_stale = |batch: &Batch| batch.jobs.contains_key(&job.id);
             if !is_stale(&self.open) && !self.committing.as_deref().is_some_and(is_stale) {
-                self.cache.put(job);
+                self.cache.put(Arc::new(job));
             }
         }
         Ok(())
     }
 
     /// Replaces `before`, which is what [`Self::get`] returned, with `after`.
-    pub fn write(&mut self, id: JobId, before: Option<Job>, mut after: Option<Job>) -> Result<()> {
-        let [old_claim, new_claim] = [&before, &after].map(|job| job.as_ref().and_then(Job::claim));
+    pub fn write(
+        &mut self,
+        id: JobId,
+        before: Option<Arc<Job>>,
+        mut after: Option<Job>,
+    ) -> Result<()> {
+        let [old_claim, new_claim] =
+            [before.as_deref(), after.as_ref()].map(|job| job.and_then(Job::claim));
         if old_claim != new_claim {
             old_claim.map(|key| self.set_claim(key, id, false)).transpose()?;
             new_claim.map(|key| self.set_claim(key, id, true)).transpose()?;
@@ -115,6 +120,7 @@ impl<R: Records> Overlay<R> {
         if let Some(job) = &mut after {
             self.set_long_texts_apart(job);
         }
+        let after = after.map(Arc::new);
         match &after {
             Some(job) if job.finished().is_none() => self.cache.put(job.clone()),
             _ => self.cache.remove(id),
@@ -180,19 +186,7 @@ impl<R: Records> Overlay<R> {
     }
 
     pub fn add_history(&mut self, period: Period, activity: Activity) {
-        match &mut self.latest_sums {
-            Some((latest, sums)) if *latest == period => *sums += activity,
-            _ => {
-                self.file_latest_sums();
-                self.latest_sums = Some((period, activity));
-            }
-        }
-    }
-
-    fn file_latest_sums(&mut self) {
-        if let Some((period, sums)) = self.latest_sums.take() {
-            *self.open.history.entry(period).or_default() += sums;
-        }
+        *self.open.history.entry(period).or_default() += activity;
     }
 
     pub fn write_tally(&mut self, queue: QueueName, tally: Tally) {
@@ -220,8 +214,10 @@ impl<R: Records> Overlay<R> {
         self.seen_claims.clear();
         let is_needed = is_whole || self.open.sync || self.open.writes() > self.open.history.len();
         let batch = if is_needed {
-            self.file_latest_sums();
-            std::mem::take(&mut self.open)
+            let mut next = Batch::default();
+            // The next is likely to be as large, and growing would cost more than filling it.
+            next.jobs.reserve(self.open.jobs.len().min(MAX_RESERVED_JOBS));
+            std::mem::replace(&mut self.open, next)
         } else {
             Batch::default()
         };
@@ -242,7 +238,7 @@ impl<R: Records> Overlay<R> {
 impl<R: Records> Records for Overlay<R> {
     fn job(&self, id: JobId) -> Result<Option<Job>> {
         match self.uncommitted().find_map(|batch| batch.jobs.get(&id)) {
-            Some(write) => Ok(write.after.clone()),
+            Some(write) => Ok(write.after.as_deref().cloned()),
             None => self.committed.job(id),
         }
     }

@@ -34,7 +34,7 @@ impl Store {
 
     fn change(&mut self, id: u64, change: impl FnOnce(Option<Job>) -> Option<Job>) {
         let before = self.overlay.get(JobId(id)).unwrap();
-        self.overlay.write(JobId(id), before.clone(), change(before)).unwrap();
+        self.overlay.write(JobId(id), before.clone(), change(before.as_deref().cloned())).unwrap();
     }
 
     fn commit(&mut self) {

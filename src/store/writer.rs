@@ -127,7 +127,8 @@ impl Writer {
             (None, None) => {}
         }
         for field in BlobField::ALL {
-            let is_apart = |job: &Option<Job>| job.as_ref().is_some_and(|job| job.is_apart(field));
+            let is_apart =
+                |job: &Option<Arc<Job>>| job.as_ref().is_some_and(|job| job.is_apart(field));
             if !is_apart(after) {
                 if is_apart(before) {
                     out.remove(keyspace, key::blob(id, field));
@@ -176,7 +177,7 @@ impl Writer {
         keyspace: &Keyspace,
         writes: &[(JobId, &'a JobWrite)],
     ) -> Result<()> {
-        let group = |job: &'a Option<Job>| {
+        let group = |job: &'a Option<Arc<Job>>| {
             let job = job.as_ref()?;
             job.finished()
                 .map(|(outcome, at)| (&job.spec.queue, outcome, at, key::finished_range(job.id)))

@@ -114,9 +114,10 @@ impl Link {
             has_moved = true;
         }
         while !self.must_close
-            && let Poll::Ready(event) = self.mailbox.poll_recv(cx)
+            && let Poll::Ready(events) = self.mailbox.poll_recv(cx)
         {
-            self.receive(event.unwrap_or(Event::Relayed(Word::End)));
+            self.must_close |= events.is_none();
+            events.into_iter().flatten().for_each(|event| self.receive(event));
             has_moved = true;
         }
         while !self.outbox.is_front_full() && self.deliver_one() {}
@@ -142,8 +143,8 @@ impl Link {
 
     /// Puts all that the engine has pushed so far ahead of whatever is written next.
     pub fn deliver_arrived(&mut self) {
-        while let Ok(event) = self.mailbox.try_recv() {
-            self.receive(event);
+        while let Ok(events) = self.mailbox.try_recv() {
+            events.into_iter().for_each(|event| self.receive(event));
         }
         while self.deliver_one() {}
     }
@@ -171,8 +172,10 @@ impl Link {
 
     /// The jobs that were pushed and will now never be written.
     pub fn undelivered(&mut self) -> impl Iterator<Item = Receipt> {
-        let events =
-            self.events.drain(..).chain(std::iter::from_fn(|| self.mailbox.try_recv().ok()));
+        let events = self
+            .events
+            .drain(..)
+            .chain(std::iter::from_fn(|| self.mailbox.try_recv().ok()).flatten());
         events.filter_map(|event| match event {
             Event::Pushed { job, .. } => job.receipt(),
             _ => None,

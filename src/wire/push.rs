@@ -4,7 +4,7 @@ use super::backend::framed;
 use crate::engine::Revocation;
 use crate::job::{Blob, Job, Receipt};
 use bytes::{BufMut, BytesMut};
-use std::fmt::Write;
+use std::convert::Infallible;
 
 fn notification(out: &mut BytesMut, channel: [&str; 2], payload: impl FnOnce(&mut Json)) {
     framed(out, b'A', |out| {
@@ -60,14 +60,16 @@ struct Json<'a>(&'a mut BytesMut);
 
 impl Json<'_> {
     fn raw(&mut self, text: &str) -> &mut Self {
-        self.0.put_slice(text.as_bytes());
+        self.0.extend_from_slice(text.as_bytes());
         self
     }
 
     fn opening(&mut self, receipt: Option<Receipt>) {
         if let Some(receipt) = receipt {
             self.raw("{\"id\":").number(receipt.id.0);
-            let _ = write!(self.0, ",\"receipt\":\"{receipt}\"");
+            self.raw(",\"receipt\":\"");
+            let Ok(()) = receipt.write(|part| Ok::<_, Infallible>(self.0.extend_from_slice(part)));
+            self.raw("\"");
         }
     }
 

@@ -42,6 +42,7 @@ impl Index {
             self.pauses.remove(&(at, name.clone()));
         }
         if let Some(settings) = settings {
+            self.update_unfinished();
             let in_flight = old.map_or_else(|| self.memory.in_flight(name), |gate| gate.in_flight);
             let resumes_at = settings.paused_until.filter(|&until| until > now);
             self.pauses.extend(resumes_at.map(|at| (at, name.clone())));

@@ -1,7 +1,8 @@
-//! The part of the index that queries read. A clone shares everything, and costs nothing.
+//! The part of the index that queries read. A clone shares nearly everything.
 
 use super::Positions;
-use crate::job::{Blocker, IdSet, Job, JobId, JobRow, QueueName, Spec, Status};
+use super::unfinished::Unfinished;
+use crate::job::{Blocker, Job, JobRow, QueueName, Spec, Status};
 use crate::policy::Policies;
 use crate::store::Tally;
 use imbl::OrdMap;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 #[derive(Clone, Default)]
 pub struct Memory {
     pub positions: Positions,
+    /// These two lag, except in a clone that the engine has handed out.
     pub by_queue: Unfinished<QueueName>,
     pub by_type: Unfinished<Arc<str>>,
     /// For each queue that has kept jobs.
@@ -44,8 +46,8 @@ impl Memory {
     }
 
     pub(super) fn in_flight(&self, queue: &QueueName) -> u32 {
-        let Some(ids) = self.by_queue.0.get(queue) else { return 0 };
-        self.positions.flights.keys().filter(|&&id| ids.contains(id)).count() as u32
+        let Some(ids) = self.by_queue.get(queue) else { return 0 };
+        self.positions.flights.iter().filter(|&(id, _)| ids.contains(id)).count() as u32
     }
 }
 
@@ -68,30 +70,5 @@ impl<K: Clone + Eq + Hash> Blocked<K> {
             Some(blocker) => self.0.insert(name.clone(), blocker),
             None => self.0.remove(name),
         };
-    }
-}
-
-/// The ids of the unfinished jobs, under a name that they have in common.
-#[derive(Clone)]
-pub struct Unfinished<K>(pub OrdMap<K, IdSet>);
-
-impl<K> Default for Unfinished<K> {
-    fn default() -> Self {
-        Self(OrdMap::new())
-    }
-}
-
-impl<K: Clone + Ord> Unfinished<K> {
-    pub(super) fn add(&mut self, name: &K, id: JobId) {
-        match self.0.get_mut(name) {
-            Some(ids) => ids.insert(id),
-            None => drop(self.0.insert(name.clone(), IdSet::from_iter([id]))),
-        }
-    }
-
-    pub(super) fn remove(&mut self, name: &K, id: JobId) {
-        if self.0.get_mut(name).is_some_and(|ids| ids.remove(id) && ids.is_empty()) {
-            self.0.remove(name);
-        }
     }
 }

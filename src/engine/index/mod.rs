@@ -1,5 +1,6 @@
 //! What the engine keeps in memory about jobs: keys and ids, never their records.
 
+mod flights;
 mod kept;
 mod limits;
 mod memory;
@@ -9,6 +10,7 @@ mod queue;
 mod queues;
 mod strands;
 mod timetable;
+mod unfinished;
 mod windows;
 mod withheld;
 
@@ -39,6 +41,8 @@ pub struct Index {
     /// Deliveries that can run out of time.
     deadlines: SkipMap<(Timestamp, JobId), Lapse>,
     memory: Memory,
+    queue_flips: unfinished::Flips<QueueName>,
+    type_flips: unfinished::Flips<Arc<str>>,
     withheld: withheld::Withheld,
     keep_completed: Duration,
     /// When each queue next has kept jobs to delete.
@@ -87,8 +91,7 @@ impl Index {
 
         let labels = |job: Option<&Job>| job.map(|job| Arc::as_ptr(&job.spec));
         if labels(was_unfinished) != labels(is_unfinished) {
-            was_unfinished.inspect(|job| self.remove_unfinished(job));
-            is_unfinished.inspect(|job| self.add_unfinished(job));
+            was_unfinished.iter().chain(&is_unfinished).for_each(|job| self.flip_unfinished(job));
         }
         before.inspect(|job| self.remove_kept(job));
         after.inspect(|job| self.add_kept(job));
@@ -98,14 +101,14 @@ impl Index {
         ended
     }
 
-    fn add_unfinished(&mut self, job: &Job) {
-        self.memory.by_queue.add(&job.spec.queue, job.id);
-        self.memory.by_type.add(&job.spec.kind, job.id);
+    fn flip_unfinished(&mut self, job: &Job) {
+        self.queue_flips.flip(&mut self.memory.by_queue, &job.spec.queue, job.id);
+        self.type_flips.flip(&mut self.memory.by_type, &job.spec.kind, job.id);
     }
 
-    fn remove_unfinished(&mut self, job: &Job) {
-        self.memory.by_queue.remove(&job.spec.queue, job.id);
-        self.memory.by_type.remove(&job.spec.kind, job.id);
+    pub fn update_unfinished(&mut self) {
+        self.queue_flips.apply(&mut self.memory.by_queue);
+        self.type_flips.apply(&mut self.memory.by_type);
     }
 
     fn place(&mut self, now: Timestamp, job: &Job) {
@@ -126,7 +129,7 @@ impl Index {
     }
 
     fn unplace(&mut self, job: &Job, is_taken: bool) -> Option<Arc<Delivery>> {
-        if let Some(delivery) = self.memory.positions.flights.remove(&job.id) {
+        if let Some(delivery) = self.memory.positions.flights.remove(job.id) {
             if let Some((at, _)) = delivery.deadline(job.spec.timeout) {
                 self.deadlines.remove(&(at, job.id));
             }

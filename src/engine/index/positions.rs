@@ -1,21 +1,22 @@
 //! What a stored record cannot say about an unfinished job: whether it is due, and who has it.
 
+use super::flights::Flights;
 use crate::job::{ClientId, Delivery, Epoch, IdSet, Job, JobId, Phase, Status};
 use roaring::RoaringTreemap;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// An unfinished job that is in none of these is ready. Cloning shares everything.
+/// An unfinished job that is in none of these is ready. Cloning is cheap.
 #[derive(Clone, Default)]
 pub struct Positions {
-    pub(super) flights: imbl::OrdMap<JobId, Arc<Delivery>>,
+    pub(super) flights: Flights,
     scheduled: IdSet,
     retrying: IdSet,
 }
 
 impl Positions {
     pub fn flight(&self, id: JobId) -> Option<&Arc<Delivery>> {
-        self.flights.get(&id)
+        self.flights.get(id)
     }
 
     pub(super) fn add_not_due(&mut self, id: JobId, retrying: bool) {
@@ -52,8 +53,8 @@ impl Positions {
         let mut counts = FxHashMap::default();
         let holders = self
             .flights
-            .values()
-            .map(|delivery| delivery.holder)
+            .iter()
+            .map(|(_, delivery)| delivery.holder)
             .filter(|holder| holder.boot == boot);
         holders.for_each(|holder| *counts.entry(holder.client).or_default() += 1);
         counts
@@ -64,7 +65,7 @@ impl Positions {
         [
             (Status::Scheduled, self.scheduled.bits().clone()),
             (Status::Retrying, self.retrying.bits().clone()),
-            (Status::InFlight, self.flights.keys().map(|id| id.0).collect()),
+            (Status::InFlight, self.flights.iter().map(|(id, _)| id.0).collect()),
         ]
     }
 }

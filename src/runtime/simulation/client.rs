@@ -63,8 +63,11 @@ impl Client {
     }
 
     pub fn listen(&mut self, history: &mut History) {
-        while let Ok(Event::Pushed { job, .. }) = self.mailbox.try_recv() {
-            self.receive(history, 0, &job);
+        while let Ok(events) = self.mailbox.try_recv() {
+            for event in events {
+                let Event::Pushed { job, .. } = event else { panic!("{event:?}") };
+                self.receive(history, 0, &job);
+            }
         }
         let Some(reply) = self.pending.as_mut().and_then(|(_, reply)| reply.try_recv().ok()) else {
             return;

@@ -18,7 +18,7 @@ use std::fmt;
 /// Checks that a client's bytes are text that PostgreSQL would take.
 pub fn decode(bytes: &[u8]) -> Result<&str> {
     let offset = match str::from_utf8(bytes) {
-        Ok(text) if !bytes.contains(&0) => return Ok(text),
+        Ok(text) if memchr::memchr(0, bytes).is_none() => return Ok(text),
         Ok(text) => text.find('\0').unwrap_or(0),
         Err(error) => error.valid_up_to(),
     };
