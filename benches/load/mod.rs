@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+const WORKERS: usize = 4;
 const ROUNDS: usize = 5;
 const ROUND: Duration = Duration::from_secs(2);
 /// Producers pause while this many requests' jobs are unfinished.
@@ -60,8 +61,8 @@ pub struct Running {
 impl Load {
     pub fn start(self, server: &Server) -> Running {
         let mut running = Running { counts: Arc::default(), threads: Vec::new() };
-        let roles = std::iter::repeat_n(Self::produce as fn(_, _, &_) -> _, self.producers);
-        for role in roles.chain([Self::work as fn(_, _, &_) -> _; 4]) {
+        for number in 0..self.producers + WORKERS {
+            let role = if number < WORKERS { Self::work } else { Self::produce };
             let (prefetch, sync) = (2 * self.jobs_per_request, self.sync);
             let setup =
                 format!("SET synchronous_commit = {sync}; SET jobwire.prefetch = {prefetch}");

@@ -1,10 +1,11 @@
 //! Plans by their text. Parsing an INSERT costs more than storing its job.
 
-use super::Script;
+use super::template::{self, Template};
+use super::{Plan, Script};
 use crate::refusal::Result;
 use crate::value::Type;
 use lru::LruCache;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const MAX_ENTRIES: usize = 512;
 const MAX_SQL_BYTES: usize = 8192;
@@ -36,6 +37,15 @@ impl PlanCache {
             entries.pop_lru();
         }
         Ok(script)
+    }
+
+    /// The plan of a lone statement without its strings, and those, if that is sound and has no
+    /// error. An error is better found in the statement as it was written.
+    pub fn plan_lifted(&self, sql: &str) -> Option<(Arc<Plan>, Vec<String>)> {
+        let Template { sql, values } = template::lift(sql)?;
+        let script = (sql.len() <= MAX_SQL_BYTES).then(|| self.plan(&sql, &[]))?.ok()?;
+        let [Ok(plan)] = &*script else { return None };
+        (plan.parameters.len() == values.len()).then(|| (plan.clone(), values))
     }
 
     fn entries(&self) -> MutexGuard<'_, LruCache<String, (Vec<Type>, Script)>> {

@@ -34,7 +34,7 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
 }
 
 /// The text that is left.
-struct Lexer<'a>(&'a str);
+pub struct Lexer<'a>(pub &'a str);
 
 fn malformed(cause: &str) -> Refusal {
     Refusal::new(
@@ -49,7 +49,7 @@ fn is_word(byte: u8) -> bool {
 }
 
 impl<'a> Lexer<'a> {
-    fn take(&mut self, count: usize) -> &'a str {
+    pub fn take(&mut self, count: usize) -> &'a str {
         let (taken, rest) = self.0.split_at(count);
         self.0 = rest;
         taken
@@ -57,6 +57,12 @@ impl<'a> Lexer<'a> {
 
     fn take_while(&mut self, belongs: impl Fn(u8) -> bool) -> &'a str {
         self.take(self.0.bytes().take_while(|&byte| belongs(byte)).count())
+    }
+
+    /// The next word, after any white space.
+    pub fn word(&mut self) -> &'a str {
+        self.0 = self.0.trim_ascii_start();
+        self.take_while(is_word)
     }
 
     fn skip(&mut self, prefix: &str) -> bool {
@@ -117,7 +123,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn quoted(&mut self, quote: &str, has_escapes: bool) -> Result<String> {
+    pub fn quoted(&mut self, quote: &str, has_escapes: bool) -> Result<String> {
         let mut bytes = Vec::new();
         self.skip(quote);
         loop {

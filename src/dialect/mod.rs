@@ -9,6 +9,7 @@ mod cursor;
 mod lexer;
 mod prepared;
 mod statement;
+mod template;
 mod tokens;
 mod utility;
 mod wrappers;

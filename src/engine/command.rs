@@ -12,6 +12,8 @@ use std::sync::Arc;
 #[derive(Clone, Debug)]
 pub enum Command {
     Commit(Commit),
+    /// Reads jobs ahead of the client's next commit, which then holds the engine up for less long.
+    Pin(Vec<JobId>),
     /// Sets this many ids aside, for a transaction that shows its jobs before it commits.
     ReserveIds(usize),
     /// The last id that the client has been given.

@@ -47,6 +47,16 @@ impl<R: Records> Engine<R> {
         Ok(Reply::Committed { first_id, settled })
     }
 
+    pub(super) fn pin(&mut self, client: ClientId, ids: Vec<JobId>) -> Result<()> {
+        ids.iter().try_for_each(|&id| self.records.pin(id))?;
+        self.pins.entry(client).or_default().extend(ids);
+        Ok(())
+    }
+
+    pub(super) fn unpin(&mut self, client: ClientId) {
+        self.pins.remove(&client).into_iter().flatten().for_each(|id| self.records.unpin(id));
+    }
+
     fn find_conflict(&mut self, commit: &Commit) -> Result<Option<Conflict>> {
         let mut changed = Vec::new();
         for &(id, version) in &commit.expected {

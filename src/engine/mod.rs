@@ -70,6 +70,7 @@ pub struct Engine<R> {
     next_id: u64,
     id_ceiling: u64,
     last_ids: FxHashMap<ClientId, JobId>,
+    pins: FxHashMap<ClientId, Vec<JobId>>,
     random: fastrand::Rng,
     /// Until the unfinished jobs are back in the index, only enqueueing is sound.
     restoring: bool,
@@ -96,6 +97,7 @@ impl<R: Records> Engine<R> {
             next_id: start.next_id.0,
             id_ceiling: start.next_id.0,
             last_ids: FxHashMap::default(),
+            pins: FxHashMap::default(),
             random: fastrand::Rng::with_seed(start.seed),
             restoring: true,
             held_up: BTreeSet::new(),
@@ -133,7 +135,12 @@ impl<R: Records> Engine<R> {
     ) -> Result<Option<Reply>> {
         assert!(!self.restoring || !command.needs_index(), "a command ran ahead of the restore");
         let reply = match command {
-            Command::Commit(commit) => Some(self.commit(now, client, commit)?),
+            Command::Commit(commit) => {
+                let reply = self.commit(now, client, commit)?;
+                self.unpin(client);
+                Some(reply)
+            }
+            Command::Pin(ids) => self.pin(client, ids).map(|()| Some(Reply::Done))?,
             Command::ReserveIds(count) => Some(Reply::FirstId(self.give_ids(now, client, count)?)),
             Command::LastId => Some(Reply::LastId(self.last_ids.get(&client).copied())),
             Command::Take(take) => self.take(now, client, take)?.map(Reply::Taken),
@@ -182,6 +189,7 @@ impl<R: Records> Engine<R> {
                 self.clients.remove(client);
                 self.stalled.remove(&client);
                 self.last_ids.remove(&client);
+                self.unpin(client);
                 self.stop_waiting(client);
                 self.release_keys(client, 0)?;
                 self.withhold(now, client, IdSet::default())?;
@@ -199,10 +207,7 @@ impl<R: Records> Engine<R> {
 
     /// All that has changed since the last seal, which must have been committed by now.
     /// Unless `is_whole`, sums of history may be left for a later batch.
-    pub fn seal(&mut self, sync: bool, is_whole: bool) -> Arc<Batch> {
-        if sync {
-            self.records.require_sync();
-        }
+    pub fn seal(&mut self, is_whole: bool) -> Arc<Batch> {
         for (queue, tally) in self.index.drain_changed_tallies() {
             self.records.write_tally(queue, tally);
         }

@@ -8,6 +8,8 @@ use tokio::task::JoinHandle;
 /// A smaller commit costs less than a hand-off to another thread. A larger one overlaps the
 /// engine's work on the next batch.
 const MAX_INLINE_WRITES: usize = 63;
+/// A batch this large shows that there are other clients to serve while the disk syncs.
+const MAX_INLINE_SYNCED_WRITES: usize = 8;
 /// A commit that took longer would have held up every connection.
 const QUICK: Duration = Duration::from_millis(1);
 /// After a slow commit, this many must be quick before one runs on the event loop again.
@@ -35,8 +37,9 @@ impl Committer {
     pub fn start(&mut self, batch: Arc<Batch>) -> Result<bool> {
         let Some(mut writer) = self.writer.take() else { unreachable!("two commits at once") };
         self.running_sync = batch.sync;
+        let max_writes = if batch.sync { MAX_INLINE_SYNCED_WRITES } else { MAX_INLINE_WRITES };
         // A sync with nothing to write is of what earlier commits left, which may be a lot.
-        let is_small = (1..=MAX_INLINE_WRITES).contains(&batch.writes());
+        let is_small = (1..=max_writes).contains(&batch.writes());
         if is_small && self.probation[usize::from(batch.sync)] == 0 {
             let took = timed(&mut writer, &batch)?;
             self.note_finished(writer, took);

@@ -4,27 +4,29 @@
 
 use super::committer::Committer;
 use super::{Request, Rounds, now};
-use crate::store::{Reader, Result};
+use crate::store::{Batch, Reader, Result};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-/// How long a commit that nobody asked to sync may go without one. The promise is 100 ms.
-const LAZY_SYNC_DELAY: Duration = Duration::from_millis(50);
 /// The clock can be set forward during a sleep, so none is longer than this.
 const MAX_SLEEP: Duration = Duration::from_secs(1);
 const MAX_REQUESTS_PER_TURN: usize = 1024;
+/// Freeing a batch of more jobs than this would hold up the event loop.
+const MAX_FREED_INLINE: usize = 5000;
 
 pub struct Driver {
     rounds: Rounds<Reader>,
     committer: Committer,
     reader: Reader,
-    sync_due: Option<Instant>,
+
+    large_batch: Option<Arc<Batch>>,
 }
 
 impl Driver {
     pub fn new(rounds: Rounds<Reader>, committer: Committer, reader: Reader) -> Self {
-        Self { rounds, committer, reader, sync_due: None }
+        Self { rounds, committer, reader, large_batch: None }
     }
 
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Request>) -> Result<()> {
@@ -55,19 +57,13 @@ impl Driver {
 
     fn next_wake(&self) -> Instant {
         let until_tick = self.rounds.next_tick().map_or(MAX_SLEEP, |tick| tick.since(now()));
-        let tick = Instant::now() + until_tick.min(MAX_SLEEP);
-        let sync = self.sync_due.filter(|_| !self.committer.is_busy());
-        sync.map_or(tick, |sync| sync.min(tick))
+        Instant::now() + until_tick.min(MAX_SLEEP)
     }
 
     fn commit(&mut self) -> Result<()> {
-        let batch = self.rounds.seal(self.sync_due.is_some_and(|due| due <= Instant::now()));
+        let batch = self.rounds.seal();
         let is_empty = !batch.sync && batch.writes() == 0;
-        if batch.sync {
-            self.sync_due = None;
-        } else if !is_empty {
-            self.sync_due.get_or_insert_with(|| Instant::now() + LAZY_SYNC_DELAY);
-        }
+        self.large_batch = (batch.jobs() > MAX_FREED_INLINE).then(|| batch.clone());
         if is_empty || self.committer.start(batch)? {
             self.release();
         }
@@ -76,5 +72,8 @@ impl Driver {
 
     fn release(&mut self) {
         self.rounds.release(now(), || self.reader.snapshot());
+        if let Some(batch) = self.large_batch.take() {
+            tokio::task::spawn_blocking(|| drop(batch));
+        }
     }
 }

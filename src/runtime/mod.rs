@@ -14,15 +14,18 @@ pub use clock::now;
 pub use handle::{Client, Handle, Mailbox};
 
 use crate::engine::{Engine, Start};
-use crate::store::{Opened, Recovery, Result};
+use crate::store::{Opened, Recovery, Result, Syncer};
 use committer::Committer;
 use driver::Driver;
 use futures::TryFutureExt;
 use rounds::{Request, Rounds};
 use space::Space;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot, watch};
+
+/// How long a commit that nobody asked to sync may go without one. The promise is 100 ms.
+const LAZY_SYNC_PERIOD: Duration = Duration::from_millis(50);
 
 /// The future runs the engine, until [`Handle::stop`] or a fault.
 pub fn start(
@@ -50,10 +53,25 @@ pub fn start(
             .map_err(|fault| alarm.send(Request::Fail(fault)).is_ok())
     });
 
+    let (syncer, alarm) = (Arc::downgrade(&writer.syncer), inbox.clone());
+    std::thread::spawn(move || {
+        sync_lazily(&syncer).map_err(|fault| alarm.send(Request::Fail(fault)).is_ok())
+    });
+
     let driver =
         Driver::new(Rounds::new(engine, restored, publisher), Committer::new(writer), reader);
     let running = driver.run(requests).map_err(move |fault| directory.record_fault(fault));
     Ok((Handle { inbox, is_restored, users, epoch, space }, running))
+}
+
+/// Runs for as long as the store has a writer.
+fn sync_lazily(syncer: &Weak<Syncer>) -> Result<()> {
+    loop {
+        let started = Instant::now();
+        let Some(synced) = syncer.upgrade().map(|syncer| syncer.catch_up()) else { return Ok(()) };
+        synced?;
+        std::thread::sleep(LAZY_SYNC_PERIOD.saturating_sub(started.elapsed()));
+    }
 }
 
 /// Feeds the unfinished jobs to the engine, reading one lot while it indexes the last.

@@ -111,8 +111,8 @@ impl<R: Records> Rounds<R> {
     }
 
     /// Closes the round. Commit its batch, and then call [`Self::release`], before the next seal.
-    pub fn seal(&mut self, must_sync: bool) -> Arc<Batch> {
-        let batch = self.engine.seal(must_sync, self.stopping || !self.open.views.is_empty());
+    pub fn seal(&mut self) -> Arc<Batch> {
+        let batch = self.engine.seal(self.stopping || !self.open.views.is_empty());
         std::mem::swap(&mut self.open, &mut self.sealed);
         if !self.sealed.views.is_empty() {
             self.sealed.memory = Some(Arc::new(self.engine.memory()));

@@ -27,7 +27,7 @@ use crate::query::Queries;
 use crate::refusal::{Refusal, Result};
 use crate::runtime::{Client, Handle, Mailbox};
 use crate::settings::Settings;
-use crate::value::Type;
+use crate::value::{Type, Value, text};
 use shelf::Shelf;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -157,6 +157,20 @@ impl Session {
         }
         let (services, sql, declared) = (self.services.clone(), sql.to_owned(), declared.to_vec());
         offload_if(true, move || services.plans.plan(&sql, &declared)).await
+    }
+
+    /// A quicker way to the same end, for the statements that drivers fill in for every job.
+    pub fn plan_lifted(&mut self, sql: &str) -> Option<(Arc<Plan>, Arc<[Value]>)> {
+        const MAX_INLINE_LIFT_BYTES: usize = 256 << 10;
+        let lift = || self.services.plans.plan_lifted(sql);
+        let (plan, texts) = (sql.len() <= MAX_INLINE_LIFT_BYTES).then(lift)??;
+        let now = self.transaction_time();
+        let typed = texts.iter().zip(&plan.parameters);
+        let values = typed.map(|(text, parameter)| {
+            text::parse(text, parameter.ty, &self.settings().zone, now).ok()
+        });
+        let values = values.collect::<Option<_>>()?;
+        Some((plan, values))
     }
 }
 

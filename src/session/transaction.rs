@@ -12,6 +12,7 @@ use crate::settings::Settings;
 use itertools::Itertools;
 
 const MAX_SAVEPOINTS: usize = 100_000;
+const JOBS_PER_PIN: usize = 2000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
@@ -241,6 +242,18 @@ impl Session {
         }
     }
 
+    /// Has the engine read a large commit's jobs in parts, between which it serves other clients.
+    pub(super) async fn pin(&mut self, writes: &[Write]) -> Result<()> {
+        for part in writes.chunks(JOBS_PER_PIN).skip(1) {
+            let old = part.iter().filter(|write| !matches!(write, Write::Insert(_)));
+            let ids = old.filter_map(Write::job_id).collect_vec();
+            if !ids.is_empty() {
+                self.engine.ask(Command::Pin(ids)).await?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn save_draft(&mut self) -> Result<Option<Refusal>> {
         self.refresh_login();
         let mut used =
@@ -260,6 +273,7 @@ impl Session {
                 .iter()
                 .map(|&receipt| Write::Settle(receipt, Settlement::Confirm)),
         );
+        self.pin(&commit.writes).await?;
         let reply = self.engine.ask(Command::Commit(commit));
         // A rival that gets a key now sees this commit, and can share its sync.
         self.release_keys(0);

@@ -50,6 +50,10 @@ impl Batch {
         lots.filter(|&(.., takes)| takes > 0)
     }
 
+    pub fn jobs(&self) -> usize {
+        self.jobs.len()
+    }
+
     pub fn changes_users(&self) -> bool {
         self.policies.keys().any(|key| key.kind == Kind::User)
     }

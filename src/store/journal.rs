@@ -21,6 +21,16 @@ pub fn all(store: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// fjall syncs a journal before it starts the next, and deletes one only after that.
+pub fn sync_newest(store: &Path) -> io::Result<()> {
+    let number = |path: &PathBuf| path.file_stem()?.to_str()?.parse::<u64>().ok();
+    let newest = all(store)?.into_iter().max_by_key(number).ok_or(io::ErrorKind::NotFound)?;
+    match File::open(newest) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        opened => opened?.sync_data(),
+    }
+}
+
 /// Also tells whether anything but zeros comes after them.
 pub fn whole_bytes(path: &Path) -> io::Result<(u64, bool)> {
     let (mut input, mut whole_bytes) =

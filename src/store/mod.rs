@@ -24,6 +24,7 @@ mod recovery;
 mod restore;
 mod salvage;
 mod snapshot;
+mod syncer;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -39,5 +40,6 @@ pub use reclaim::Usage;
 pub use recovery::{Flow, Opened, Recovery, open};
 pub use restore::restore;
 pub use snapshot::Snapshot;
+pub use syncer::Syncer;
 pub use tree::TOOL_MEMORY_BYTES;
 pub use writer::Writer;

@@ -10,6 +10,7 @@ use crate::job::{
 };
 use crate::policy::{Policy, PolicyKey};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -61,6 +62,8 @@ pub struct Overlay<R> {
     committing: Option<Arc<Batch>>,
     open: Batch,
     cache: Cache,
+    /// Read for a large commit that is coming, and kept until they are written or unpinned.
+    pinned: BTreeMap<JobId, Arc<Job>>,
     claims: Claims,
     /// Keys that were looked up since the last seal, as a check is mostly followed by a write.
     seen_claims: FxHashMap<UniqueKey, Vec<JobId>>,
@@ -72,13 +75,13 @@ impl<R: Records> Overlay<R> {
     /// `claims` is how many unique keys are claimed in the store.
     pub fn new(committed: R, claims: u64, cache_bytes: usize) -> Self {
         let (cache, claims) = (Cache::new(cache_bytes), Claims::new(claims, cache_bytes / 4));
-        let (committing, open, seen_claims, writes) = Default::default();
-        Self { committed, committing, open, cache, claims, seen_claims, writes }
+        let (committing, open, pinned, seen_claims, writes) = Default::default();
+        Self { committed, committing, open, cache, pinned, claims, seen_claims, writes }
     }
 
     /// Reads a job through the cache.
     pub fn get(&mut self, id: JobId) -> Result<Option<Arc<Job>>> {
-        if let Some(job) = self.cache.get(id) {
+        if let Some(job) = self.cache.get(id).or_else(|| self.pinned.get(&id)) {
             return Ok(Some(job.clone()));
         }
         if let Some(write) = self.uncommitted().find_map(|batch| batch.jobs.get(&id)) {
@@ -86,6 +89,16 @@ impl<R: Records> Overlay<R> {
         }
         self.cache.note_miss(id).map(|ids| self.fill_cache(ids)).transpose()?;
         Ok(self.committed.job(id)?.map(Arc::new).inspect(|job| self.cache.put(job.clone())))
+    }
+
+    pub fn pin(&mut self, id: JobId) -> Result<()> {
+        let job = self.get(id)?;
+        self.pinned.extend(job.map(|job| (id, job)));
+        Ok(())
+    }
+
+    pub fn unpin(&mut self, id: JobId) {
+        self.pinned.remove(&id);
     }
 
     fn fill_cache(&mut self, ids: RangeInclusive<JobId>) -> Result<()> {
@@ -121,6 +134,7 @@ impl<R: Records> Overlay<R> {
             self.set_long_texts_apart(job);
         }
         let after = after.map(Arc::new);
+        self.unpin(id);
         match &after {
             Some(job) if job.finished().is_none() => self.cache.put(job.clone()),
             _ => self.cache.remove(id),

@@ -3,7 +3,7 @@
 use super::directory::{self, Directory};
 use super::header::Census;
 use super::record::{self, Encoder};
-use super::{Batch, Reader, Result, Snapshot, Tally, Writer, key, live, tree};
+use super::{Batch, Reader, Result, Snapshot, Syncer, Tally, Writer, key, live, tree};
 use crate::job::{Epoch, Job, JobId, MICROS_PER_SECOND, QueueName, Subject, Timestamp};
 use crate::policy::Policies;
 use rustc_hash::FxHashMap;
@@ -94,7 +94,7 @@ pub(super) fn open_store(
         sums: FxHashMap::default(),
         swept_minute: None,
         encoder: Encoder::default(),
-        directory: directory.clone(),
+        syncer: Syncer::new(directory.clone()).into(),
     };
     writer.commit(&Batch { sync: true, ..Batch::default() })?;
 

@@ -1,10 +1,9 @@
 //! Turns a batch into one atomic fjall commit, with the indexes that follow from it.
 
 use super::batch::JobWrite;
-use super::directory::Directory;
 use super::header::Header;
 use super::record::{self, Encoder};
-use super::{Batch, Reader, Result, key, live};
+use super::{Batch, Reader, Result, Syncer, key, live};
 use crate::job::{Activity, BlobField, Job, JobId, Outcome, Period, QueueName, Timestamp};
 use fjall::{Keyspace, OwnedWriteBatch, PersistMode};
 use rustc_hash::FxHashMap;
@@ -21,7 +20,7 @@ pub struct Writer {
     /// The minute in which old history was last cleared out.
     pub(super) swept_minute: Option<Timestamp>,
     pub(super) encoder: Encoder,
-    pub(super) directory: Arc<Directory>,
+    pub syncer: Arc<Syncer>,
 }
 
 /// Changes to one entry of the index of finished jobs.
@@ -74,9 +73,7 @@ impl Writer {
         out.insert(&keyspace, key::header(self.header.commit), self.encoder.encode(&self.header)?);
 
         out.commit()?;
-        if batch.sync {
-            self.directory.record_synced(self.header.commit)?;
-        }
+        self.syncer.note_written(self.header.commit, batch.sync)?;
         self.reader.bound_memtable()
     }
 
@@ -97,7 +94,7 @@ impl Writer {
     /// Syncs everything.
     pub fn close(mut self) -> Result<()> {
         self.commit(&Batch { sync: true, ..Batch::default() })?;
-        self.directory.sync_mark()
+        self.syncer.directory.sync_mark()
     }
 
     fn write_job(

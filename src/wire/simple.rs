@@ -7,6 +7,7 @@ use super::outbox::Layout;
 use crate::dialect::Plan;
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::session::{Formats, Step, Tag};
+use crate::value::Value;
 use std::sync::Arc;
 
 impl Connection {
@@ -15,10 +16,13 @@ impl Connection {
         let sql = fields.string()?;
         fields.end()?;
         self.session.close_prepared("");
+        if let Some((plan, values)) = self.session.plan_lifted(sql) {
+            return self.run_statement(plan, values, true).await;
+        }
         let script = self.link.during(self.session.plan(sql, &[])).await?;
         for (index, plan) in script.iter().enumerate() {
-            self.run_statement(self.session.completed(plan.clone()?), index + 1 == script.len())
-                .await?;
+            let plan = self.session.completed(plan.clone()?);
+            self.run_statement(plan, Arc::default(), index + 1 == script.len()).await?;
             if index % 100 == 99 {
                 self.link.during(tokio::task::yield_now()).await;
             }
@@ -30,8 +34,13 @@ impl Connection {
         Ok(())
     }
 
-    async fn run_statement(&mut self, plan: Arc<Plan>, is_last: bool) -> Result<()> {
-        if !plan.parameters.is_empty() {
+    async fn run_statement(
+        &mut self,
+        plan: Arc<Plan>,
+        values: Arc<[Value]>,
+        is_last: bool,
+    ) -> Result<()> {
+        if plan.parameters.len() > values.len() {
             let hint = "Parameters need a prepared statement. In psql, use \\bind.";
             return Err(Refusal::new(
                 SqlState::UNDEFINED_PARAMETER,
@@ -40,7 +49,7 @@ impl Connection {
             ));
         }
         self.session.arm();
-        let step = self.link.during(self.session.execute(&plan, Arc::default(), is_last)).await?;
+        let step = self.link.during(self.session.execute(&plan, values, is_last)).await?;
         self.note_executed(&plan).await?;
         let layout =
             Layout { plan, formats: Formats::default(), settings: self.session.settings().clone() };

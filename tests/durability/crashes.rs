@@ -112,3 +112,27 @@ async fn kill_9_loses_nothing() {
 async fn power_loss_loses_nothing_that_was_synced() {
     crash_again_and_again(true).await;
 }
+
+#[tokio::test]
+async fn a_commit_that_asks_for_no_sync_gets_one_soon() {
+    let root = tempfile::tempdir().unwrap();
+    let (mut disk, data) = (Disk::new(root.path()), root.path().join("disk/data"));
+    let mark = || std::fs::read(data.join("SYNCED")).unwrap();
+    for round in 0..8 {
+        let mut server = Server::start_in(&data, disk.command(), &[]).unwrap();
+        let client = server.connect().await;
+        assert_eq!(client.run("SELECT count(*) FROM jobs").await, (2 * round).to_string());
+        client.enqueue(1).await;
+        client.run("SET synchronous_commit = off").await;
+        let before = mark();
+        client.enqueue(1).await;
+        soon(async {
+            while mark() == before {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        })
+        .await;
+        server.stop("KILL");
+        disk.cut_power(&mut Rng::with_seed(round));
+    }
+}

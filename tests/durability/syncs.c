@@ -21,12 +21,28 @@ static void check(int holds) {
     }
 }
 
-static void note_file(FILE *note, int fd, const char *link, const struct stat *file) {
+/* A new journal has its full size from the start, so only its writer's offset says what is written. */
+static off_t journal_bytes(const struct stat *journal) {
+    off_t written = -1;
+    for (int fd = 0; fd < 1024 && written < 0; fd++) {
+        struct stat found;
+        if (fstat(fd, &found) != 0 || found.st_ino != journal->st_ino) {
+            continue;
+        }
+        /* Another thread may close it, and open something else under its number. */
+        int copy = dup(fd), flags = fcntl(copy, F_GETFL);
+        if (fstat(copy, &found) == 0 && found.st_ino == journal->st_ino && (flags & O_ACCMODE) != O_RDONLY) {
+            written = (flags & O_APPEND) ? journal->st_size : lseek(copy, 0, SEEK_CUR);
+        }
+        close(copy);
+    }
+    return written < 0 ? 0 : written;
+}
+
+static void note_file(FILE *note, const char *link, const struct stat *file) {
     char path[PATH_MAX] = "";
     check(readlink(link, path, sizeof path - 1) > 0);
-    /* A new journal has its full size from the start, so only its offset says what is written. */
-    int is_sized_ahead = strstr(path, ".jnl") && !(fcntl(fd, F_GETFL) & O_APPEND);
-    off_t written = is_sized_ahead ? lseek(fd, 0, SEEK_CUR) : file->st_size;
+    off_t written = strstr(path, ".jnl") ? journal_bytes(file) : file->st_size;
     check(fprintf(note, "file %lu %ld %ld", file->st_ino, written, file->st_size) > 0);
 }
 
@@ -76,7 +92,7 @@ int fsync(int fd) {
     if (S_ISDIR(synced.st_mode)) {
         note_directory(note, notes, link, &synced);
     } else {
-        note_file(note, fd, link, &synced);
+        note_file(note, link, &synced);
     }
     check(fputc('\n', note) != EOF && fclose(note) == 0);
     /* A real disk takes a while, and a power cut meanwhile finds the sync undone. */

@@ -75,7 +75,8 @@ fn message_samples() -> Vec<Vec<u8>> {
 }
 
 fn statements(bytes: &[u8]) {
-    let _ = text::decode(bytes).map(|sql| dialect::plan(sql, &[]));
+    let _ = text::decode(bytes)
+        .map(|sql| (dialect::plan(sql, &[]), dialect::PlanCache::default().plan_lifted(sql)));
 }
 
 fn statement_samples() -> Vec<Vec<u8>> {

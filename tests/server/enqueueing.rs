@@ -131,3 +131,29 @@ async fn completed_jobs_are_cleaned_up_with_their_errors() {
     client.eventually("SELECT id, status FROM jobs", "2|dead").await;
     assert_eq!(client.run("SELECT job_id, error FROM job_errors").await, "2|for good");
 }
+
+/// A comment keeps a statement's strings from being lifted into parameters.
+#[tokio::test]
+async fn a_statement_means_the_same_with_its_strings_lifted() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run("SET TIME ZONE 'Asia/Tokyo'").await;
+    let outcome = async |sql: String| match client.simple_query(&sql).await {
+        Ok(messages) => crate::support::lines(&messages),
+        Err(refusal) => format!("{:?}", refusal.as_db_error().map(|e| (e.code(), e.message()))),
+    };
+    for (column, values) in [
+        ("queue", &["'it''s'", r"E'a\tb'", "''", "'abc'::varchar(2)", "'7'::int::text"][..]),
+        ("payload", &[r#"'{"b":1,  "a":2}'"#, r#"'{"b":1,  "a":2}'::json"#, "'{'", "'1'::text"]),
+        ("priority", &["' 7 '", "'7.5'", "'7.5'::numeric", "'3000000000'", "'1'::bool"]),
+        ("run_at", &["'2030-01-02 03:04'", "'2030-01-02'::date", "'infinity'", "'soon'"]),
+        ("timeout", &["'90'", "'1.5 h'::interval", "'-1s'", "'2'::interval minute"]),
+    ] {
+        for value in values {
+            let sql = format!(
+                "INSERT INTO jobs (type, {column}) VALUES ('t', {value}) RETURNING {column}"
+            );
+            assert_eq!(outcome(sql.clone()).await, outcome(format!("{sql} --")).await, "{sql}");
+        }
+    }
+}

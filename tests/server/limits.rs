@@ -221,3 +221,19 @@ async fn clients_cannot_use_up_the_files_that_the_store_needs() {
     }
     check_unharmed(&server, &client, 800 * MIB).await;
 }
+
+#[tokio::test]
+async fn a_backlog_larger_than_the_caches_is_edited_and_taken_whole() {
+    let mut server = Server::start_with(&["--memory", "32MiB", "--write-memory", "64MiB"]);
+    let payload = "to_jsonb(repeat(md5(id::text), CASE WHEN id % 100 = 0 THEN 99 ELSE 8 END))";
+    let fill = format!("SELECT 't', {payload} FROM generate_series(1, 8000) id");
+    let client = server.connect().await;
+    client.run(&format!("INSERT INTO jobs (type, payload) {fill}")).await;
+    client.run("UPDATE jobs SET priority = id % 2").await;
+    client.run("BEGIN; DELETE FROM jobs WHERE id > 5000; COMMIT").await;
+    server.crash_and_restart();
+
+    let take = format!("SELECT id, payload = {payload} FROM jobs LIMIT 9000 FOR TAKE");
+    let expected = (1..=5000).sorted_by_key(|id| id % 2).map(|id| format!("{id}|t")).join("\n");
+    assert!(server.connect().await.run(&take).await == expected);
+}

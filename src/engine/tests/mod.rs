@@ -67,7 +67,7 @@ impl Rig {
             self.store.commit(&batch);
             self.engine.committed(self.now);
         }
-        self.committing.insert(self.engine.seal(false, false)).clone()
+        self.committing.insert(self.engine.seal(false)).clone()
     }
 
     /// Commits everything, and loses all that is only in memory.

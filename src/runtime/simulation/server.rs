@@ -117,9 +117,12 @@ impl Server {
     }
 
     pub fn turn(&mut self, is_sync_due: bool) {
+        if is_sync_due {
+            self.sync();
+        }
         self.rounds.turn(self.now, &mut self.inbox).unwrap();
         if self.committing.is_none() {
-            self.committing = Some(self.rounds.seal(is_sync_due));
+            self.committing = Some(self.rounds.seal());
         }
     }
 

@@ -68,6 +68,7 @@ impl Session {
                 durable: self.settings().synchronous_commit,
                 ..Commit::default()
             };
+            self.pin(&commit.writes).await?;
             let changed = match self.engine.ask(Command::Commit(commit)).await? {
                 Reply::Committed { .. } => return Ok(()),
                 Reply::Conflict(Conflict::Changed(ids)) => ids,

@@ -260,7 +260,7 @@ impl History {
                 Event::Pushed { job, .. } => {
                     let wish = self.listening[&client].clone();
                     assert!(self.reference.pushed_to(client) < wish.count, "prefetch was exceeded");
-                    self.note_delivered(client, &wish, &[job], true);
+                    self.note_delivered(client, &wish, &[*job], true);
                 }
                 Event::Taken(jobs) => {
                     let wish = self.waiting.remove(&client).unwrap();
