@@ -51,7 +51,7 @@ pub fn lift(sql: &str) -> Option<Template> {
                 }
             }
             [b'"', ..] => drop(lexer.quoted("\"", false).ok()?),
-            [b'$' | b';' | b'&', ..] | [b'-', b'-', ..] | [b'/', b'*', ..] => return None,
+            [b'$' | b';' | b'&' | b'*', ..] | [b'-', b'-', ..] | [b'/', b'*', ..] => return None,
             _ if first.is_ascii_alphanumeric() || first == b'_' || first >= 0x80 => {
                 let word = lexer.word();
                 if depth == 0 {
@@ -103,6 +103,7 @@ mod tests {
     fn anything_doubtful_is_left_alone() {
         for sql in [
             "SELECT upper('a')",
+            "SELECT ack('a'), * FROM jobs",
             "INSERT INTO jobs SELECT ('a')",
             "INSERT INTO jobs VALUES ('a', $1)",
             "INSERT INTO jobs VALUES ('a', $$'$$)",

@@ -45,7 +45,8 @@ impl Cache {
         let region = id.0 / IDS_PER_REGION;
         let slot = &mut self.misses[region as usize % WATCHED_REGIONS];
         *slot = (region, if slot.0 == region { (slot.1 + 1) % MISSES_BEFORE_SCAN } else { 1 });
-        (slot.1 == 0).then(|| JobId(id.0 + 1)..=JobId((region + 1) * IDS_PER_REGION))
+        (slot.1 == 0 && id.0 < JobId::LIMIT)
+            .then(|| JobId(id.0 + 1)..=JobId((region + 1) * IDS_PER_REGION))
     }
 
     pub fn put(&mut self, job: Arc<Job>) {

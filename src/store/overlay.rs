@@ -87,7 +87,9 @@ impl<R: Records> Overlay<R> {
         if let Some(write) = self.uncommitted().find_map(|batch| batch.jobs.get(&id)) {
             return Ok(write.after.clone());
         }
-        self.cache.note_miss(id).map(|ids| self.fill_cache(ids)).transpose()?;
+        if let Some(ids) = self.cache.note_miss(id) {
+            self.fill_cache(ids);
+        }
         Ok(self.committed.job(id)?.map(Arc::new).inspect(|job| self.cache.put(job.clone())))
     }
 
@@ -101,10 +103,10 @@ impl<R: Records> Overlay<R> {
         self.pinned.remove(&id);
     }
 
-    fn fill_cache(&mut self, ids: RangeInclusive<JobId>) -> Result<()> {
+    fn fill_cache(&mut self, ids: RangeInclusive<JobId>) {
         let mut bytes = 0;
-        for job in self.committed.read_ahead(ids) {
-            let job = job?;
+        // Half of a commit can look like damage. Real damage is found when its job is wanted.
+        for job in self.committed.read_ahead(ids).map_while(Result::ok) {
             bytes += job.weight_bytes();
             if bytes > self.cache.limit_bytes / 2 {
                 break;
@@ -114,7 +116,6 @@ impl<R: Records> Overlay<R> {
                 self.cache.put(Arc::new(job));
             }
         }
-        Ok(())
     }
 
     /// Replaces `before`, which is what [`Self::get`] returned, with `after`.

@@ -7,7 +7,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// Can see half of a batch that is being written, so it is only read through an overlay that
-/// holds that batch. Everything else reads a [`Snapshot`].
+/// holds that batch. Everything else reads a [`Snapshot`], which is whole if it is taken
+/// between commits.
 #[derive(Clone)]
 pub struct Reader {
     pub(super) keyspace: Keyspace,

@@ -94,7 +94,7 @@ pub(super) fn open_store(
         sums: FxHashMap::default(),
         swept_minute: None,
         encoder: Encoder::default(),
-        syncer: Syncer::new(directory.clone()).into(),
+        syncer: Syncer::new(directory.clone(), reader.database.clone()).into(),
     };
     writer.commit(&Batch { sync: true, ..Batch::default() })?;
 

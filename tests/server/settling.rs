@@ -98,3 +98,12 @@ async fn a_bare_id_is_refused_with_a_statement_that_works() {
     assert_eq!(client.run(&hint[hint.find("SELECT").unwrap()..]).await, "t");
     assert_eq!(client.run("SELECT ack(receipt) FROM jobs WHERE id = 1").await, "NULL");
 }
+
+#[tokio::test]
+async fn a_receipt_of_an_impossible_id_settles_nothing() {
+    let server = Server::start();
+    let client = server.connect().await;
+    for _ in 0..20 {
+        assert_eq!(client.run(&format!("SELECT ack('{}-6b2e951f-1')", u64::MAX)).await, "f");
+    }
+}

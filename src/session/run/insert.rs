@@ -4,7 +4,7 @@ use super::{MAX_INLINE_ROWS, Run, held_rows};
 use crate::copy;
 use crate::dialect::{Insert, InsertSource, Projection, Statement};
 use crate::engine::{Command, Commit, NewJob, Reply, Write};
-use crate::expr::{Context, Expr};
+use crate::expr::{Context, Expr, Kind};
 use crate::job::{JobId, JobRow};
 use crate::plan::Query;
 use crate::policy::Role;
@@ -21,6 +21,17 @@ const MAX_INLINE_BYTES: usize = 1 << 20;
 /// Takes an INSERT's columns, their expressions, and the row that those read.
 type Maker<T> = fn(&[usize], &[Expr], &Context, &[Value]) -> Result<T>;
 
+/// A parameter is converted anew at each mention.
+fn is_small(rows: &[Vec<Expr>], parameters: &[Value]) -> bool {
+    let largest_bytes = parameters.iter().map(Value::weight_bytes).max().unwrap_or(0);
+    let mentioned_bytes = rows.iter().flatten().flat_map(Expr::parts).map(|part| match part.kind {
+        Kind::Parameter(index) => parameters.get(index).map_or(0, Value::weight_bytes),
+        _ => 0,
+    });
+    rows.len() * largest_bytes <= MAX_INLINE_BYTES
+        || mentioned_bytes.sum::<usize>() <= MAX_INLINE_BYTES
+}
+
 impl Session {
     pub(super) async fn insert(&mut self, run: Run, insert: &Insert) -> Result<Step> {
         self.check_writable("INSERT", Role::Producer)?;
@@ -33,11 +44,9 @@ impl Session {
     }
 
     async fn new_jobs(&mut self, run: &Run, insert: &Insert) -> Result<Vec<NewJob>> {
-        // Each row may convert the same parameter anew.
-        let row_bytes = run.context.parameters.iter().map(Value::weight_bytes).max().unwrap_or(0);
         match &insert.source {
             InsertSource::Values { rows, is_light: true }
-                if rows.len() <= MAX_INLINE_ROWS && rows.len() * row_bytes <= MAX_INLINE_BYTES =>
+                if rows.len() <= MAX_INLINE_ROWS && is_small(rows, &run.context.parameters) =>
             {
                 rows.iter().map(|row| new_job(&insert.columns, row, &run.context, &[])).collect()
             }
