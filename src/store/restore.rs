@@ -15,6 +15,8 @@ struct Loader {
     writer: Writer,
     tallies: FxHashMap<QueueName, Tally>,
     uncommitted_bytes: usize,
+    /// The job whose errors are coming, how many it should have, and how many have come.
+    failures: Option<(JobId, u32, u32)>,
 }
 
 /// After a failure, no server starts on the directory, and another restore may use it.
@@ -29,14 +31,20 @@ pub fn restore(
         recovery::open_store(&directory, now, super::TOOL_MEMORY_BYTES)?;
     directory.record_verified()?;
     let records = Overlay::new(reader.clone(), 0, BYTES_PER_COMMIT);
-    let mut loader =
-        Loader { records, writer, tallies: FxHashMap::default(), uncommitted_bytes: 0 };
+    let mut loader = Loader {
+        records,
+        writer,
+        tallies: FxHashMap::default(),
+        uncommitted_bytes: 0,
+        failures: None,
+    };
     for entry in entries {
         loader.add(entry?)?;
         if loader.uncommitted_bytes >= BYTES_PER_COMMIT {
             loader.commit()?;
         }
     }
+    loader.end_job()?;
     loader.commit()?;
     loader.writer.close()?;
     reader.flush()?;
@@ -45,6 +53,9 @@ pub fn restore(
 
 impl Loader {
     fn add(&mut self, entry: Entry) -> Result<()> {
+        if !matches!(entry, Entry::Error(_)) {
+            self.end_job()?;
+        }
         let header = &mut self.writer.header;
         self.uncommitted_bytes += 200;
         match entry {
@@ -68,9 +79,13 @@ impl Loader {
                     self.records.write_tally(job.spec.queue.clone(), *tally);
                 }
                 self.uncommitted_bytes += job.weight_bytes();
+                self.failures = Some((job.id, job.progress.errors, 0));
                 self.records.write(job.id, None, Some(job))?;
             }
-            Entry::Error(error) => {
+            Entry::Error(mut error) => {
+                if let Some((.., found)) = &mut self.failures {
+                    (error.sequence, *found) = (*found, *found + 1);
+                }
                 self.uncommitted_bytes += error
                     .error
                     .iter()
@@ -81,6 +96,19 @@ impl Loader {
             }
             Entry::History(period, sums) => self.records.add_history(period, sums),
             Entry::End => {}
+        }
+        Ok(())
+    }
+
+    /// A salvage may have lost some of a job's errors, or the record that counted them.
+    fn end_job(&mut self) -> Result<()> {
+        if let Some((id, stated, found)) = self.failures.take()
+            && stated != found
+            && let Some(before) = self.records.get(id)?
+        {
+            let mut job = Job::clone(&before);
+            (job.progress.errors, job.progress.revision) = (found, job.progress.revision.max(1));
+            self.records.write(id, Some(before), Some(job))?;
         }
         Ok(())
     }

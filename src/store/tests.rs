@@ -310,3 +310,14 @@ fn a_commit_that_a_power_cut_tore_in_the_middle_is_dropped() {
     store.recover().unwrap();
     assert_eq!(store.opened.reader.snapshot().id_span().unwrap(), Some((JobId(1), JobId(28))));
 }
+
+#[test]
+fn a_salvage_that_lacks_an_error_restores_whole() {
+    let root = tempfile::tempdir().unwrap();
+    let sample = include_bytes!("../../tests/durability/format-1/backup");
+    let mut entries: Vec<_> = backup::unpack(&sample[..]).unwrap().collect();
+    let first = entries.iter().position(|entry| matches!(entry, Ok(backup::Entry::Error(_))));
+    entries.remove(first.unwrap()).unwrap();
+    restore(root.path(), Timestamp(0), entries.into_iter()).unwrap();
+    Inspection::open(root.path()).unwrap().walk(|entry| entry.map(drop)).unwrap();
+}

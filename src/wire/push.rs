@@ -68,7 +68,10 @@ impl Json<'_> {
         if let Some(receipt) = receipt {
             self.raw("{\"id\":").number(receipt.id.0);
             self.raw(",\"receipt\":\"");
-            let Ok(()) = receipt.write(|part| Ok::<_, Infallible>(self.0.extend_from_slice(part)));
+            let Ok(()) = receipt.write(|part| {
+                self.0.extend_from_slice(part);
+                Ok::<_, Infallible>(())
+            });
             self.raw("\"");
         }
     }

@@ -10,9 +10,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 /// A scan that stops at its first match is cheaper than hashing, if it runs only a few times.
 const SCANS_BEFORE_HASHING: usize = 3;
 
-/// For each scan: how often it has run, and its rows once they are hashed.
+/// How often a scan has run, and its rows once they are hashed.
+type State = (usize, Option<Arc<Table>>);
+
 #[derive(Default)]
-pub struct Hashed(Mutex<HashMap<usize, (usize, Option<Arc<Table>>)>>);
+pub struct Hashed(Mutex<HashMap<usize, State>>);
 
 struct Table {
     /// The scan's own columns, by key.
