@@ -62,7 +62,9 @@ async fn one_history(seed: u64, rounds: u64, cuts_power: bool, tally: &mut Tally
     let mut start_time = Duration::from_millis(30);
     for round in 0..rounds {
         let crash = |disk: &mut Option<Disk>, random: &mut Rng| {
-            disk.as_mut().map(|disk| disk.cut_power(random));
+            if let Some(disk) = disk {
+                disk.cut_power(random);
+            }
             load.history.borrow_mut().crash(cuts_power);
         };
         let command = |disk: &Option<Disk>| disk.as_ref().map_or_else(jobwire, Disk::command);
