@@ -1,5 +1,7 @@
 """Gives each test a real server of its own."""
 
+import signal
+
 import pytest
 
 from support import forget_own_settings, reserved_port
@@ -7,6 +9,8 @@ from support_server import SecureServer, Server, make_certificates
 
 pytest.register_assert_rewrite("support_examples", "support_jobs")
 forget_own_settings()
+# A shell's background job ignores SIGINT. Its children would too, and a JVM never undoes that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
