@@ -1,8 +1,8 @@
 //! What one commit writes. A job that changes many times within it is written once.
 
+use super::claims::{Claim, Claimants};
 use crate::job::{
     Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject, Timestamp,
-    UniqueKey,
 };
 use crate::policy::{Kind, Policy, PolicyKey};
 use rustc_hash::FxHashMap;
@@ -19,8 +19,8 @@ pub struct Batch {
     pub(super) history: FxHashMap<Period, Activity>,
     pub(super) policies: FxHashMap<PolicyKey, Option<Policy>>,
     pub(super) paces: FxHashMap<(Subject, Timestamp), u32>,
-    /// The sorted ids of all who claim each key whose claimants have changed.
-    pub(super) claims: FxHashMap<UniqueKey, Vec<JobId>>,
+    /// All who claim each key whose claimants have changed.
+    pub(super) claims: FxHashMap<Claim, Claimants>,
     pub(super) claim_count: Option<u64>,
     pub(super) id_ceiling: Option<u64>,
     /// Whether a client is waiting to hear that this is on disk.

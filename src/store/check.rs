@@ -1,6 +1,7 @@
 //! Reads all of a stopped server's data, and checks each index against the jobs.
 
 use super::backup::Entry;
+use super::claims::Claim;
 use super::directory::Inspected;
 use super::header::Census;
 use super::{Fault, Reader, Records, Result, Snapshot, Tally, key, live, record, tree};
@@ -44,7 +45,7 @@ impl Sums {
                 add(&mut self.counts, &key::tally(queue), outcome as u64, 1);
             }
         }
-        job.claim().inspect(|claim| add(&mut self.keys, &key::unique(claim), id.0, 1));
+        job.claim().inspect(|key| add(&mut self.keys, &key::unique(Claim::of(key)), id.0, 1));
     }
 
     fn add_entry(&mut self, key: &[u8], value: &[u8]) -> Result<()> {

@@ -3,21 +3,39 @@
 
 use crate::job::{JobId, UniqueKey};
 use rustc_hash::FxHashMap;
+use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
+
+/// An entry, and its share of a table that has just doubled.
+const ENTRY_BYTES: usize = 128;
+
+/// Stands for a unique key in the store. fjall compares a key this short without following a
+/// pointer. Nothing checks for a collision, so the hash has to be a cryptographic one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Claim(pub(super) u128);
+
+/// In order of id. See [`crate::job::Job::claim`].
+pub type Claimants = SmallVec<[JobId; 1]>;
+
+impl Claim {
+    pub fn of(key: &UniqueKey) -> Self {
+        // No queue's name holds a zero byte.
+        let hasher = Sha256::new().chain_update(key.queue.as_str()).chain_update([0]);
+        let digest = hasher.chain_update(key.key.as_bytes()).finalize();
+        Self(u128::from_be_bytes(std::array::from_fn(|place| digest[place])))
+    }
+}
 
 pub struct Claims {
-    known: FxHashMap<UniqueKey, Vec<JobId>>,
-    room_bytes: usize,
+    known: FxHashMap<Claim, Claimants>,
+    max_known: usize,
     /// How many claimed keys are not among the known. While none is, a miss means a free key.
     unknown: u64,
 }
 
-fn weight_bytes(key: &UniqueKey) -> usize {
-    200 + key.queue.as_str().len() + key.key.len()
-}
-
 impl Claims {
     pub fn new(stored: u64, room_bytes: usize) -> Self {
-        Self { known: FxHashMap::default(), room_bytes, unknown: stored }
+        Self { known: FxHashMap::default(), max_known: room_bytes / ENTRY_BYTES, unknown: stored }
     }
 
     /// How many keys are claimed.
@@ -26,20 +44,21 @@ impl Claims {
     }
 
     /// `None` if only the store can tell.
-    pub fn get(&self, key: &UniqueKey) -> Option<Vec<JobId>> {
-        self.known.get(key).cloned().or((self.unknown == 0).then(Vec::new))
+    pub fn get(&self, claim: Claim) -> Option<Claimants> {
+        self.known.get(&claim).cloned().or((self.unknown == 0).then(Claimants::new))
     }
 
-    pub fn set(&mut self, key: &UniqueKey, was_claimed: bool, ids: &[JobId]) {
-        if was_claimed && self.known.remove(key).is_some() {
-            self.room_bytes += weight_bytes(key);
-        } else {
-            self.unknown = self.unknown.saturating_sub(was_claimed.into());
+    pub fn set(&mut self, claim: Claim, was_claimed: bool, ids: &[JobId]) {
+        if was_claimed && self.known.remove(&claim).is_none() {
+            self.unknown = self.unknown.saturating_sub(1);
         }
-        match self.room_bytes.checked_sub(weight_bytes(key)) {
-            _ if ids.is_empty() => {}
-            Some(left) => (self.room_bytes, _) = (left, self.known.insert(key.clone(), ids.into())),
-            None => self.unknown += 1,
+        if ids.is_empty() {
+            return;
+        }
+        if self.known.len() < self.max_known {
+            self.known.insert(claim, ids.into());
+        } else {
+            self.unknown += 1;
         }
     }
 }

@@ -3,8 +3,9 @@
 //! The tags that every commit writes sort last and side by side, so that a flushed table
 //! overlaps few older ones.
 
+use super::claims::Claim;
 use super::{Fault, Result};
-use crate::job::{BlobField, JobId, Outcome, Period, QueueName, Subject, Timestamp, UniqueKey};
+use crate::job::{BlobField, JobId, Outcome, Period, QueueName, Subject, Timestamp};
 use crate::policy::PolicyKey;
 
 /// `b id field`: a text too long for its job's record.
@@ -25,7 +26,7 @@ pub const POLICY: u8 = b'p';
 pub const TALLY: u8 = b'q';
 /// `r kind name 0 time`: takes that count against the rate limit of a queue or a strand.
 pub const PACE: u8 = b'r';
-/// `u queue 0 key`: the ids of the jobs that claim a unique key.
+/// `u digest`: the ids of the jobs that claim a unique key.
 pub const UNIQUE: u8 = b'u';
 /// `z commit`: the header.
 const HEADER: u8 = b'z';
@@ -85,8 +86,10 @@ pub fn policy(key: &PolicyKey) -> Vec<u8> {
     [&[POLICY, key.kind as u8], key.name.as_bytes()].concat()
 }
 
-pub fn unique(key: &UniqueKey) -> Vec<u8> {
-    [&[UNIQUE], key.queue.as_str().as_bytes(), &[0], key.key.as_bytes()].concat()
+pub fn unique(claim: Claim) -> [u8; 17] {
+    let mut key = [UNIQUE; 17];
+    key[1..].copy_from_slice(&claim.0.to_be_bytes());
+    key
 }
 
 pub fn pace(subject: &Subject, at: Timestamp) -> Vec<u8> {

@@ -1,9 +1,8 @@
 //! A store in memory, so that the engine's tests need no disk.
 
+use super::claims::{Claim, Claimants};
 use super::{Batch, Flow, Records, Result, Tally};
-use crate::job::{
-    BlobField, Job, JobError, JobId, Outcome, QueueName, Subject, Timestamp, UniqueKey,
-};
+use crate::job::{BlobField, Job, JobError, JobId, Outcome, QueueName, Subject, Timestamp};
 use crate::policy::Policies;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -22,7 +21,7 @@ pub struct Contents {
     pub tallies: BTreeMap<QueueName, Tally>,
     pub policies: Policies,
     pub paces: BTreeMap<(Subject, Timestamp), u32>,
-    pub claims: HashMap<UniqueKey, Vec<JobId>>,
+    pub claims: HashMap<Claim, Claimants>,
     pub id_ceiling: u64,
 }
 
@@ -89,8 +88,8 @@ impl Records for MemoryStore {
         Ok(self.0.borrow().blobs.get(&(id, field)).cloned())
     }
 
-    fn claimants(&self, key: &UniqueKey) -> Result<Vec<JobId>> {
-        Ok(self.0.borrow().claims.get(key).cloned().unwrap_or_default())
+    fn claimants(&self, claim: Claim) -> Result<Claimants> {
+        Ok(self.0.borrow().claims.get(&claim).cloned().unwrap_or_default())
     }
 
     fn finished(

@@ -2,7 +2,7 @@
 
 use super::batch::JobWrite;
 use super::cache::Cache;
-use super::claims::Claims;
+use super::claims::{Claim, Claimants, Claims};
 use super::{Batch, Fault, Result, Tally};
 use crate::job::{
     Activity, Blob, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject,
@@ -31,8 +31,7 @@ pub trait Records {
 
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>>;
 
-    /// In order of id. See [`Job::claim`].
-    fn claimants(&self, key: &UniqueKey) -> Result<Vec<JobId>>;
+    fn claimants(&self, claim: Claim) -> Result<Claimants>;
 
     /// The first `limit` kept jobs that finished at `from` or later, oldest first.
     fn finished(
@@ -66,7 +65,7 @@ pub struct Overlay<R> {
     pinned: BTreeMap<JobId, Arc<Job>>,
     claims: Claims,
     /// Keys that were looked up since the last seal, as a check is mostly followed by a write.
-    seen_claims: FxHashMap<UniqueKey, Vec<JobId>>,
+    seen_claims: FxHashMap<Claim, Claimants>,
     /// Counts writes, so that a caller can tell whether a command made any.
     writes: u64,
 }
@@ -128,8 +127,8 @@ impl<R: Records> Overlay<R> {
         let [old_claim, new_claim] =
             [before.as_deref(), after.as_ref()].map(|job| job.and_then(Job::claim));
         if old_claim != new_claim {
-            old_claim.map(|key| self.set_claim(key, id, false)).transpose()?;
-            new_claim.map(|key| self.set_claim(key, id, true)).transpose()?;
+            old_claim.map(|key| self.set_claim(Claim::of(&key), id, false)).transpose()?;
+            new_claim.map(|key| self.set_claim(Claim::of(&key), id, true)).transpose()?;
         }
         if let Some(job) = &mut after {
             self.set_long_texts_apart(job);
@@ -146,20 +145,21 @@ impl<R: Records> Overlay<R> {
     }
 
     /// The same as [`Records::claimants`], and remembers the answer.
-    pub fn claimants_of(&mut self, key: &UniqueKey) -> Result<Vec<JobId>> {
-        if let Some(ids) = self.claims.get(key) {
+    pub fn claimants_of(&mut self, key: &UniqueKey) -> Result<Claimants> {
+        let claim = Claim::of(key);
+        if let Some(ids) = self.claims.get(claim) {
             return Ok(ids);
         }
-        let ids = self.claimants(key)?;
+        let ids = self.claimants(claim)?;
         if self.seen_claims.len() < MAX_SEEN_CLAIMS {
-            self.seen_claims.insert(key.clone(), ids.clone());
+            self.seen_claims.insert(claim, ids.clone());
         }
         Ok(ids)
     }
 
-    fn set_claim(&mut self, key: UniqueKey, id: JobId, is_claimed: bool) -> Result<()> {
-        let known = self.seen_claims.remove(&key).or_else(|| self.claims.get(&key));
-        let mut ids = known.map_or_else(|| self.claimants(&key), Ok)?;
+    fn set_claim(&mut self, claim: Claim, id: JobId, is_claimed: bool) -> Result<()> {
+        let known = self.seen_claims.remove(&claim).or_else(|| self.claims.get(claim));
+        let mut ids = known.map_or_else(|| self.claimants(claim), Ok)?;
         let was_claimed = !ids.is_empty();
         match ids.binary_search(&id) {
             Ok(place) if !is_claimed => drop(ids.remove(place)),
@@ -170,9 +170,9 @@ impl<R: Records> Overlay<R> {
                 )));
             }
         }
-        self.claims.set(&key, was_claimed, &ids);
+        self.claims.set(claim, was_claimed, &ids);
         self.open.claim_count = Some(self.claims.count());
-        self.open.claims.insert(key, ids);
+        self.open.claims.insert(claim, ids);
         Ok(())
     }
 
@@ -265,10 +265,10 @@ impl<R: Records> Records for Overlay<R> {
         }
     }
 
-    fn claimants(&self, key: &UniqueKey) -> Result<Vec<JobId>> {
-        match self.uncommitted().find_map(|batch| batch.claims.get(key)) {
+    fn claimants(&self, claim: Claim) -> Result<Claimants> {
+        match self.uncommitted().find_map(|batch| batch.claims.get(&claim)) {
             Some(ids) => Ok(ids.clone()),
-            None => self.committed.claimants(key),
+            None => self.committed.claimants(claim),
         }
     }
 

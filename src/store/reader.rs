@@ -1,7 +1,8 @@
 //! The engine's reads of the latest committed records.
 
+use super::claims::{Claim, Claimants};
 use super::{Records, Result, Snapshot, key, record};
-use crate::job::{BlobField, Job, JobId, Outcome, QueueName, Timestamp, UniqueKey};
+use crate::job::{BlobField, Job, JobId, Outcome, QueueName, Timestamp};
 use fjall::{Database, Keyspace};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -41,8 +42,8 @@ impl Records for Reader {
         self.keyspace.get(key::blob(id, field))?.map(|bytes| record::decode(&bytes)).transpose()
     }
 
-    fn claimants(&self, key: &UniqueKey) -> Result<Vec<JobId>> {
-        self.keyspace.get(key::unique(key))?.map_or(Ok(Vec::new()), |ids| record::decode_ids(&ids))
+    fn claimants(&self, claim: Claim) -> Result<Claimants> {
+        record::decode_claimants(self.keyspace.get(key::unique(claim))?.as_deref())
     }
 
     fn finished(

@@ -2,6 +2,7 @@
 //!
 //! So the order of fields and variants in the stored types is the format. A test holds its bytes.
 
+use super::claims::Claimants;
 use super::{Fault, Result};
 use crate::job::{Job, JobId, Progress, Spec, Timestamp};
 use serde::Serialize;
@@ -58,4 +59,8 @@ pub fn decode_ids(bytes: &[u8]) -> Result<Vec<JobId>> {
         JobId(last)
     };
     Ok(decode::<Vec<u64>>(bytes)?.into_iter().map(next).collect())
+}
+
+pub fn decode_claimants(bytes: Option<&[u8]>) -> Result<Claimants> {
+    Ok(bytes.map(decode_ids).transpose()?.unwrap_or_default().into())
 }

@@ -1,8 +1,9 @@
 //! The records as of one commit, for any thread to read at its own pace.
 
+use super::claims::{Claim, Claimants};
 use super::{Records, Result, key, record};
 use crate::job::{
-    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp, UniqueKey,
+    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
 };
 use fjall::{Keyspace, KvPair, Readable};
 use itertools::Either;
@@ -144,10 +145,8 @@ impl Records for Snapshot {
         bytes.map(|bytes| record::decode(&bytes)).transpose()
     }
 
-    fn claimants(&self, key: &UniqueKey) -> Result<Vec<JobId>> {
-        self.inner
-            .get(&self.keyspace, key::unique(key))?
-            .map_or(Ok(Vec::new()), |ids| record::decode_ids(&ids))
+    fn claimants(&self, claim: Claim) -> Result<Claimants> {
+        record::decode_claimants(self.inner.get(&self.keyspace, key::unique(claim))?.as_deref())
     }
 
     fn finished(

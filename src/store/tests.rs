@@ -156,6 +156,13 @@ fn the_bytes_of_policies_do_not_change() {
 }
 
 #[test]
+fn a_unique_key_is_stored_under_its_digest() {
+    let claim = claims::Claim::of(&UniqueKey { queue: "mail".into(), key: "order:7".into() });
+    // printf 'mail\0order:7' | sha256sum
+    assert_eq!(hex(&key::unique(claim)), ["75", "1a4acb7a324621fac4509137d99ca3fa"].concat());
+}
+
+#[test]
 fn a_record_of_another_format_is_refused() {
     let fault = record::decode::<u64>(&[2, 0]).unwrap_err();
     assert_eq!(

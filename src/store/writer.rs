@@ -5,7 +5,8 @@ use super::header::Header;
 use super::record::{self, Encoder};
 use super::{Batch, Reader, Result, Syncer, key, live};
 use crate::job::{Activity, BlobField, Job, JobId, Outcome, Period, QueueName, Timestamp};
-use fjall::{Keyspace, OwnedWriteBatch, PersistMode};
+use fjall::{Keyspace, OwnedWriteBatch, PersistMode, UserKey};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -56,9 +57,10 @@ impl Writer {
         for (queue, tally) in &batch.tallies {
             self.set(&mut out, key::tally(queue), Some(tally).filter(|tally| !tally.is_empty()))?;
         }
-        for (key, ids) in &batch.claims {
+        // In order, each search of the memtable finds much of its path in the CPU's cache.
+        for (&claim, ids) in batch.claims.iter().sorted_unstable_by_key(|&(&claim, _)| claim) {
             let gaps = (!ids.is_empty()).then(|| record::to_gaps(ids.iter().copied()));
-            self.set(&mut out, key::unique(key), gaps)?;
+            self.set(&mut out, key::unique(claim), gaps)?;
         }
         for ((subject, at), takes) in &batch.paces {
             self.set(&mut out, key::pace(subject, *at), Some(takes).filter(|&&takes| takes > 0))?;
@@ -81,7 +83,7 @@ impl Writer {
     fn set(
         &mut self,
         out: &mut OwnedWriteBatch,
-        key: Vec<u8>,
+        key: impl Into<UserKey>,
         value: Option<impl serde::Serialize>,
     ) -> Result<()> {
         match value {
