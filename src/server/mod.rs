@@ -81,8 +81,8 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let first_user =
         engine.users.borrow().users().find(|user| user.roles.is_granted(Role::Admin)).cloned();
     let write_budget = Arc::new(Budget::new(config.write_memory_bytes));
-    let services =
-        Arc::new(Services { plans: Default::default(), queries, engine, registry, write_budget });
+    let (plans, turns) = Default::default();
+    let services = Arc::new(Services { plans, turns, queries, engine, registry, write_budget });
     let shared = Arc::new(Shared { services, tls, login_timeout: config.login_timeout });
 
     tracing::info!(

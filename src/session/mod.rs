@@ -10,6 +10,7 @@ mod run;
 mod shelf;
 mod streaming;
 mod transaction;
+mod turns;
 
 pub use crate::expr::Row;
 pub use budget::Budget;
@@ -18,6 +19,7 @@ pub use outcome::{Outcome, Pending, Rows, Step, Tag, Transfer};
 pub use portal::{Formats, Lifetime, Portal, Progress};
 pub use registry::{Presence, Registry};
 pub use transaction::Phase;
+pub use turns::Turns;
 
 use crate::dialect::{Channel, Plan, PlanCache, Script};
 use crate::engine::Command;
@@ -48,6 +50,7 @@ pub struct Services {
     pub engine: Handle,
     pub registry: Arc<Registry>,
     pub write_budget: Arc<Budget>,
+    pub turns: Turns,
 }
 
 pub struct Session {

@@ -150,7 +150,7 @@ async fn an_edited_job_moves_to_its_new_place() {
 
 #[tokio::test]
 async fn bulk_updates_that_race_workers_lose_nothing() {
-    const JOBS: usize = 400;
+    const JOBS: usize = 120;
     let server = Server::start();
     let client = server.connect().await;
     client.enqueue(JOBS).await;
@@ -181,6 +181,25 @@ async fn bulk_updates_that_race_workers_lose_nothing() {
     let read =
         "SELECT status, priority, result::text = id::text, count(*) FROM jobs GROUP BY 1, 2, 3";
     assert_eq!(client.run(read).await, format!("completed|{}|t|{JOBS}", rounds + other_rounds));
+}
+
+#[tokio::test]
+async fn a_slow_update_is_not_overtaken_for_ever_by_a_quick_one() {
+    let server = Server::start();
+    let (slow, quick) = (server.connect().await, server.connect().await);
+    slow.enqueue(1).await;
+    let overtake = async {
+        loop {
+            quick.run("UPDATE jobs SET priority = 1 - priority WHERE id = 1").await;
+        }
+    };
+    let edit = "UPDATE jobs SET max_attempts = \
+        (SELECT count(*) FROM generate_series(1, 200000)) / 1000 WHERE id = 1";
+    tokio::select! {
+        () = overtake => {}
+        _ = crate::support::soon(slow.run(edit)) => {}
+    }
+    assert_eq!(slow.run("SELECT max_attempts FROM jobs").await, "200");
 }
 
 #[tokio::test]

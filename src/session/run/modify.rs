@@ -12,7 +12,7 @@ use crate::refusal::Result;
 use crate::runtime;
 use crate::session::{Outcome, Row, Session, Tag, budget, unexpected_reply};
 use crate::table::{jobs, write};
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use itertools::Itertools;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -59,7 +59,9 @@ impl Session {
         modify: &Modify,
         changes: &mut Changes,
     ) -> Result<()> {
-        let mut is_withholding = false;
+        let (services, ids) = (self.services.clone(), IdSet::from_sorted(changes.keys().copied()));
+        let _turn = self.interruptible(services.turns.take(ids.clone()).map(Ok)).await?;
+        let (mut has_conflicted, mut to_withhold) = (false, Some(ids));
         loop {
             self.check_keys(changes).await?;
             let commit = Commit {
@@ -74,8 +76,11 @@ impl Session {
                 Reply::Conflict(Conflict::Changed(ids)) => ids,
                 _ => return Err(unexpected_reply()),
             };
-            if !std::mem::replace(&mut is_withholding, true) {
-                self.engine.tell(Command::Withhold(changes.keys().copied().collect()));
+            // If most rows have changed, the edit in front did it, and workers need not wait.
+            if (std::mem::replace(&mut has_conflicted, true) || changed.len() * 2 <= changes.len())
+                && let Some(ids) = to_withhold.take()
+            {
+                self.engine.tell(Command::Withhold(ids));
             }
             changed.iter().for_each(|id| drop(changes.remove(id)));
             self.transaction.view = None;
