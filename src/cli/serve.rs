@@ -141,7 +141,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         .with(
             Targets::new()
                 .with_target("jobwire", Level::INFO)
-                .with_targets([("fjall", Level::ERROR), ("lsm_tree", Level::ERROR)]),
+                .with_target("lsm_tree", Level::ERROR),
         )
         .init();
     anyhow::ensure!(

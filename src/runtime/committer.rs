@@ -40,7 +40,7 @@ impl Committer {
         let max_writes = if batch.sync { MAX_INLINE_SYNCED_WRITES } else { MAX_INLINE_WRITES };
         // A sync with nothing to write is of what earlier commits left, which may be a lot.
         let is_small = (1..=max_writes).contains(&batch.writes());
-        if is_small && self.probation[usize::from(batch.sync)] == 0 {
+        if is_small && self.probation[usize::from(batch.sync)] == 0 && !writer.must_make_room() {
             let took = timed(&mut writer, &batch)?;
             self.note_finished(writer, took);
             return Ok(true);

@@ -36,7 +36,6 @@ pub enum Entry {
 
 #[derive(Default)]
 pub struct Packer {
-    encoder: record::Encoder,
     /// `None` before the first entry.
     checksum: Option<u64>,
 }
@@ -44,7 +43,7 @@ pub struct Packer {
 impl Packer {
     pub fn pack(&mut self, entry: &Entry) -> Result<Vec<u8>> {
         let title = if self.checksum.is_none() { &TITLE[..] } else { &[] };
-        let record = self.encoder.encode(entry)?;
+        let record = &record::encode(entry)?;
         let checksum = self.checksum.insert(xxh3_64_with_seed(record, self.checksum.unwrap_or(0)));
         Ok([title, &(record.len() as u32).to_le_bytes(), record, &checksum.to_le_bytes()].concat())
     }

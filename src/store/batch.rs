@@ -20,7 +20,7 @@ pub struct Batch {
     pub(super) policies: FxHashMap<PolicyKey, Option<Policy>>,
     pub(super) paces: FxHashMap<(Subject, Timestamp), u32>,
     /// All who claim each key whose claimants have changed.
-    pub(super) claims: FxHashMap<Claim, Claimants>,
+    pub(super) claims: FxHashMap<Claim, ClaimWrite>,
     pub(super) claim_count: Option<u64>,
     pub(super) id_ceiling: Option<u64>,
     /// Whether a client is waiting to hear that this is on disk.
@@ -32,6 +32,13 @@ pub struct Batch {
 pub(super) struct JobWrite {
     pub before: Option<Arc<Job>>,
     pub after: Option<Arc<Job>>,
+}
+
+#[derive(Debug)]
+pub(super) struct ClaimWrite {
+    /// Whether the previous commit left the key free.
+    pub is_new: bool,
+    pub ids: Claimants,
 }
 
 impl Batch {

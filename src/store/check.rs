@@ -3,8 +3,9 @@
 use super::backup::Entry;
 use super::claims::Claim;
 use super::directory::Inspected;
-use super::header::Census;
-use super::{Fault, Reader, Records, Result, Snapshot, Tally, key, live, record, tree};
+use super::header::{self, Census};
+use super::tree::{Found, TOOL_MEMORY_BYTES};
+use super::{Fault, Records, Result, Snapshot, Tally, key, live, record};
 use crate::job::{Job, JobId, Outcome};
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -12,7 +13,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 /// Opens a twin of the store, so it changes nothing.
 pub struct Inspection {
     snapshot: Snapshot,
-    _reader: Reader,
+    /// What came before it can still be read.
+    journal_fault: Option<Fault>,
     _twin: tempfile::TempDir,
     directory: Inspected,
 }
@@ -78,13 +80,11 @@ impl Inspection {
             return Err(fault);
         }
         let twin = directory.twin()?;
-        let reader = tree::open(twin.path(), tree::TOOL_MEMORY_BYTES)?;
-        Ok(Self {
-            snapshot: Snapshot { is_salvaging: true, ..reader.snapshot() },
-            _reader: reader,
-            _twin: twin,
-            directory,
-        })
+        let mut keys = Found::open(twin.path(), TOOL_MEMORY_BYTES)?.layers;
+        let synced = directory.synced_commit().unwrap_or(0);
+        let journal_fault = header::replay(&mut keys, twin.path(), synced).err();
+        keys.is_salvaging = true;
+        Ok(Self { snapshot: Snapshot { keys }, journal_fault, _twin: twin, directory })
     }
 
     /// The file that stops every start, if there is one.
@@ -126,16 +126,16 @@ impl Inspection {
     }
 
     fn check_commits(&self, found: Census) -> Result<()> {
-        let header = self.snapshot.header()?;
-        self.snapshot.check_commits(header.commit, self.directory.synced_commit()?)?;
-        header.unfinished.check(found)
+        self.directory.synced_commit()?;
+        self.journal_fault.as_ref().map_or(Ok(()), |fault| Err(fault.duplicate()))?;
+        self.snapshot.header()?.unfinished.check(found)
     }
 
     fn check_indexes(&self, implied: &Sums) -> Result<()> {
         let mut held = Sums::default();
         for entry in [key::LIVE, key::FINISHED, key::UNIQUE, key::TALLY]
             .into_iter()
-            .flat_map(|tag| self.snapshot.tagged(tag))
+            .flat_map(|tag| self.snapshot.keys.tagged(tag))
         {
             entry.and_then(|(key, value)| held.add_entry(&key, &value))?;
         }
@@ -150,7 +150,7 @@ impl Inspection {
         expect(held.counts == implied.counts, "the finished jobs are not as many as were counted")?;
         expect(held.keys == implied.keys, "the jobs' unique keys are not those in their index")?;
         // Compaction reads deleted records too, and would stop the server at a damaged one.
-        self.snapshot.stored::<&[u8], _>(..).try_for_each(|entry| entry.map(drop))
+        self.snapshot.keys.all().try_for_each(|entry| entry.map(drop))
     }
 }
 

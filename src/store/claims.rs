@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 /// An entry, and its share of a table that has just doubled.
 const ENTRY_BYTES: usize = 128;
 
-/// Stands for a unique key in the store. fjall compares a key this short without following a
+/// Stands for a unique key in the store. A key this short is compared without following a
 /// pointer. Nothing checks for a collision, so the hash has to be a cryptographic one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Claim(pub(super) u128);

@@ -1,9 +1,9 @@
-//! The data directory, and the small files in it that fjall does not own.
+//! The data directory, and the small files beside the store.
 //!
-//! fjall silently drops whatever follows a damaged page of its journal, so a mark outside the
-//! journal says how far it reached.
+//! A damaged page of the journal looks like its end, so a mark outside it says how far it reached.
 
-use super::{Fault, Result, evidence, journal};
+use super::tree::TABLES;
+use super::{Fault, Result, evidence};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -72,9 +72,6 @@ impl Inspected {
         let make = || {
             let twin = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(&self.path)?;
             evidence::link_tree(&self.path.join(STORE), twin.path())?;
-            for path in journal::all(twin.path())? {
-                journal::replace_by_start(&path, journal::whole_bytes(&path)?.0)?;
-            }
             Ok(twin)
         };
         check_store(&self.path)?;
@@ -121,7 +118,7 @@ impl Directory {
         check_restored(&self.path)
     }
 
-    /// Sets the store's files aside as they are, and then cuts off any half-written commit.
+    /// Sets the store's files aside as they are.
     pub fn prepare_store(&self) -> Result<()> {
         check_store(&self.path)?;
         let (store, kept) = (self.store(), self.path.join(EVIDENCE));
@@ -132,7 +129,8 @@ impl Directory {
                 evidence::link_tree(&store, &partial)?;
                 self.put_in_place(&partial, &kept)?;
             }
-            journal::all(&store)?.iter().try_for_each(|path| evidence::cut_journal(path, &kept))
+            // A killed process may have renamed a manifest into place, and not synced that.
+            File::open(store.join(TABLES))?.sync_all()
         };
         prepare().map_err(Fault::at(&store))
     }
@@ -165,12 +163,11 @@ impl Directory {
         ))
     }
 
-    /// Creates the store under another name first, as fjall cannot open a half-made one.
+    /// Creates the store under another name first, so that a half-made one is never taken for damage.
     pub fn create_store(&self, create: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let partial = self.fresh_partial().map_err(Fault::at(&self.path))?;
         create(&partial)?;
-        // fjall syncs a new keyspace's files, but not the entry for its folder.
-        let synced = File::open(partial.join("keyspaces")).and_then(|folder| folder.sync_all());
+        let synced = File::open(&partial).and_then(|folder| folder.sync_all());
         synced
             .and_then(|()| self.put_in_place(&partial, &self.path.join(STORE)))
             .map_err(Fault::at(&self.path))
@@ -245,15 +242,12 @@ fn create_private(path: &Path) -> io::Result<()> {
 
 /// Whether a server has ever started here.
 pub fn exists_at(directory: &Path) -> Result<bool> {
-    Ok(exists(&directory.join(FORMAT))? || exists(&directory.join(STORE).join("keyspaces"))?)
+    Ok(exists(&directory.join(FORMAT))? || exists(&directory.join(STORE).join(TABLES))?)
 }
 
 /// Reads a file that has to be there.
 fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).map_err(|cause| match cause.kind() {
-        io::ErrorKind::NotFound => Fault::Damaged(format!("{} is missing", path.display())),
-        _ => Fault::at(path)(cause),
-    })
+    fs::read(path).map_err(Fault::at_needed(path))
 }
 
 fn garbled(path: &Path) -> Fault {
@@ -296,14 +290,9 @@ fn check_restored(directory: &Path) -> Result<()> {
     }
 }
 
-/// Without one of these files, fjall would start a new store or keyspace over the old.
+/// Without this file, lsm-tree would start a new tree over the old.
 fn check_store(directory: &Path) -> Result<()> {
-    let store = directory.join(STORE);
-    for name in ["version", "keyspaces/0/current", "keyspaces/1/current"] {
-        read(&store.join(name))?;
-    }
-    // People delete lock files, and fjall needs its own to exist.
-    open_file(&store.join("lock"), true).map(drop)
+    read(&directory.join(STORE).join(TABLES).join("current")).map(drop)
 }
 
 /// Whether it holds more than a fresh volume does, or a first start that was cut short left.

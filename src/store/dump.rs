@@ -9,8 +9,8 @@ impl Snapshot {
     /// While salvaging, an error stands for entries that are lost, and the rest follow it.
     pub fn dump(&self) -> Result<impl Iterator<Item = Result<Entry>> + Send + use<>> {
         let policies =
-            self.tagged(key::POLICY).map(|entry| record::decode(&entry?.1).map(Entry::Policy));
-        let paces = self.tagged(key::PACE).map(|entry| {
+            self.keys.tagged(key::POLICY).map(|entry| record::decode(&entry?.1).map(Entry::Policy));
+        let paces = self.keys.tagged(key::PACE).map(|entry| {
             let (key, takes) = entry?;
             let (subject, at) = key::paced(&key)?;
             Ok(Entry::Pace(subject, at, record::decode(&takes)?))
@@ -44,7 +44,7 @@ impl Snapshot {
             })
         };
         match read() {
-            Err(Fault::Damaged(_)) if self.is_salvaging => {
+            Err(Fault::Damaged(_)) if self.keys.is_salvaging => {
                 Ok(Entry::Start { epoch: Default::default(), id_ceiling: 0, jobs: 0 })
             }
             start => start,

@@ -43,24 +43,36 @@ impl Fault {
     pub(super) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::File { path: path.to_owned(), cause }
     }
+
+    /// The same, for a file that has to be there.
+    pub(super) fn at_needed(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| match cause.kind() {
+            io::ErrorKind::NotFound => Self::Damaged(format!("{} is missing", path.display())),
+            _ => Self::at(path)(cause),
+        }
+    }
+
+    /// For a fault that more than one thread must report.
+    pub(super) fn duplicate(&self) -> Self {
+        match self {
+            Self::Damaged(cause) => Self::Damaged(cause.clone()),
+            Self::Store(cause) => Self::Store(cause.clone()),
+            other => Self::Store(other.to_string()),
+        }
+    }
 }
 
-impl From<fjall::Error> for Fault {
-    fn from(error: fjall::Error) -> Self {
-        use fjall::{Error, LsmError};
+impl From<lsm_tree::Error> for Fault {
+    fn from(error: lsm_tree::Error) -> Self {
         use io::ErrorKind::{InvalidData, InvalidInput, NotFound, UnexpectedEof};
         match error {
             // Any other kind is the host's trouble, which may pass.
-            Error::Io(cause) | Error::Storage(LsmError::Io(cause)) => match cause.kind() {
+            lsm_tree::Error::Io(cause) => match cause.kind() {
                 InvalidData | InvalidInput | NotFound | UnexpectedEof => Self::Damaged(format!(
                     "a file of the store is missing, cut short or garbled: {cause}"
                 )),
                 _ => Self::Store(cause.to_string()),
             },
-            Error::Poisoned => {
-                Self::Store("a write, a sync or a compaction failed; the log says why".into())
-            }
-            Error::Locked => Self::Store("it is locked".into()),
             other => Self::Damaged(format!("the store cannot be read: {other:?}")),
         }
     }

@@ -1,11 +1,10 @@
 //! The record that every commit writes, by which a start can tell that the data is whole.
-//!
-//! Each commit deletes the header of the one before. So if any run of commits goes missing, an old
-//! header is left standing.
 
-use super::{Fault, Result, Snapshot, key, record};
+use super::tree::Layers;
+use super::{Fault, Result, key, record};
 use crate::job::{Epoch, Job, Timestamp};
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Header {
@@ -23,31 +22,22 @@ pub struct Header {
     pub claims: u64,
 }
 
-/// Journals cannot hold more commits than this, and the tables that hold the rest have checksums.
-const MAX_JOURNALED_COMMITS: u64 = 8_000_000;
-
-impl Snapshot {
+impl Header {
     /// A new store has the default one.
-    pub(super) fn header(&self) -> Result<Header> {
-        let last = self.stored(key::header(0)..=key::header(u64::MAX)).next_back();
-        last.map_or(Ok(Header::default()), |entry| record::decode(&entry?.1))
+    pub fn of(layers: &Layers) -> Result<Self> {
+        layers.get(key::HEADER)?.map_or(Ok(Self::default()), |bytes| record::decode(&bytes))
     }
+}
 
-    /// `synced` is a commit that is known to have been on disk.
-    pub(super) fn check_commits(&self, last: u64, synced: u64) -> Result<()> {
-        if last < synced {
-            return Err(Fault::Damaged(format!(
-                "commit {synced} was synced, but the store ends at {last}"
-            )));
-        }
-        let recent = key::header(last.saturating_sub(MAX_JOURNALED_COMMITS))..=key::header(last);
-        match self.stored(recent).next().map(|entry| key::number(&entry?.0)).transpose()? {
-            Some(first) if first < last => {
-                Err(Fault::Damaged(format!("the commits just after {first} are missing")))
-            }
-            _ => Ok(()),
-        }
+/// Lays the journal over the tables. `synced` is a commit that is known to have been on disk.
+pub fn replay(layers: &mut Layers, store: &Path, synced: u64) -> Result<Header> {
+    let last = layers.replay(store, Header::of(layers)?.commit)?;
+    if last < synced {
+        return Err(Fault::Damaged(format!(
+            "commit {synced} was synced, but the store ends at {last}"
+        )));
     }
+    Header::of(layers)
 }
 
 /// A count and a checksum of the unfinished jobs, kept up without reading them.

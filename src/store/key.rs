@@ -1,4 +1,4 @@
-//! The keys of the one keyspace. Each starts with a tag, and numbers are big-endian.
+//! The keys of the tree. Each starts with a tag, and numbers are big-endian.
 //!
 //! The tags that every commit writes sort last and side by side, so that a flushed table
 //! overlaps few older ones.
@@ -28,8 +28,8 @@ pub const TALLY: u8 = b'q';
 pub const PACE: u8 = b'r';
 /// `u digest`: the ids of the jobs that claim a unique key.
 pub const UNIQUE: u8 = b'u';
-/// `z commit`: the header.
-const HEADER: u8 = b'z';
+/// The header's whole key.
+pub const HEADER: [u8; 2] = [b'z', 0];
 
 pub const SPEC_PART: u8 = 0;
 pub const PROGRESS_PART: u8 = 1;
@@ -38,11 +38,6 @@ fn tagged(tag: u8, number: u64, last: u8) -> [u8; 10] {
     let mut key = [tag; 10];
     key[1..9].copy_from_slice(&number.to_be_bytes());
     key[9] = last;
-    key
-}
-
-pub fn header(commit: u64) -> [u8; 9] {
-    let [key @ .., _] = tagged(HEADER, commit, 0);
     key
 }
 
@@ -110,8 +105,9 @@ pub fn paced(key: &[u8]) -> Result<(Subject, Timestamp)> {
     Ok((subject, Timestamp(i64::from_be_bytes(*time) ^ i64::MIN)))
 }
 
-pub fn live(range: u64) -> Vec<u8> {
-    [&[LIVE][..], &range.to_be_bytes()].concat()
+pub fn live(range: u64) -> [u8; 9] {
+    let [key @ .., _] = tagged(LIVE, range, 0);
+    key
 }
 
 pub fn tally(queue: &QueueName) -> Vec<u8> {

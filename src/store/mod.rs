@@ -1,4 +1,4 @@
-//! The queue on disk: the data directory, keys and records in fjall, and batches of writes.
+//! The queue on disk: the data directory, keys and records in a tree, and batches of writes.
 
 pub mod backup;
 mod batch;
@@ -11,7 +11,6 @@ mod evidence;
 mod fault;
 mod header;
 mod history;
-mod journal;
 mod key;
 mod live;
 #[cfg(test)]
@@ -22,7 +21,6 @@ mod reclaim;
 pub mod record;
 mod recovery;
 mod restore;
-mod salvage;
 mod snapshot;
 mod syncer;
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The records as the engine sees them: its uncommitted writes laid over the store.
 
-use super::batch::JobWrite;
+use super::batch::{ClaimWrite, JobWrite};
 use super::cache::Cache;
 use super::claims::{Claim, Claimants, Claims};
 use super::{Batch, Fault, Result, Tally};
@@ -57,7 +57,7 @@ pub trait Records {
 
 pub struct Overlay<R> {
     committed: R,
-    /// Sealed, and perhaps half written.
+    /// Sealed, and perhaps in the store already.
     committing: Option<Arc<Batch>>,
     open: Batch,
     cache: Cache,
@@ -104,7 +104,7 @@ impl<R: Records> Overlay<R> {
 
     fn fill_cache(&mut self, ids: RangeInclusive<JobId>) {
         let mut bytes = 0;
-        // Half of a commit can look like damage. Real damage is found when its job is wanted.
+        // Damage is reported when its job is wanted.
         for job in self.committed.read_ahead(ids).map_while(Result::ok) {
             bytes += job.weight_bytes();
             if bytes > self.cache.limit_bytes / 2 {
@@ -172,7 +172,8 @@ impl<R: Records> Overlay<R> {
         }
         self.claims.set(claim, was_claimed, &ids);
         self.open.claim_count = Some(self.claims.count());
-        self.open.claims.insert(claim, ids);
+        let first = ClaimWrite { is_new: !was_claimed, ids: Claimants::new() };
+        self.open.claims.entry(claim).or_insert(first).ids = ids;
         Ok(())
     }
 
@@ -267,7 +268,7 @@ impl<R: Records> Records for Overlay<R> {
 
     fn claimants(&self, claim: Claim) -> Result<Claimants> {
         match self.uncommitted().find_map(|batch| batch.claims.get(&claim)) {
-            Some(ids) => Ok(ids.clone()),
+            Some(write) => Ok(write.ids.clone()),
             None => self.committed.claimants(claim),
         }
     }

@@ -1,5 +1,5 @@
-//! Gives back the space of deleted jobs. fjall does that only as new writes come, and on a full
-//! disk, or after a backlog has drained, few do.
+//! Gives back the space of deleted jobs. Compaction does that only as new writes come, and on a
+//! full disk, or after a backlog has drained, few do.
 
 use super::{Reader, Result, Tally, key};
 use crate::job::Outcome;
@@ -14,9 +14,9 @@ pub struct Usage {
 }
 
 impl Reader {
-    /// Moves what is in memory into tables, which lets old journals and replaced tables go.
-    pub(super) fn flush(&self) -> Result<()> {
-        Ok(self.keyspace.rotate_memtable_and_wait()?)
+    /// To be called often: it frees replaced files, and reports a fault of a flush or a compaction.
+    pub fn tidy(&self) -> Result<()> {
+        self.tree.tidy()
     }
 
     /// Grows with every commit.
@@ -31,25 +31,21 @@ impl Reader {
             tallies.iter().flat_map(|(_, tally)| Outcome::ALL.map(|outcome| tally[outcome].count));
         Ok(Usage {
             jobs: snapshot.header()?.unfinished.count + kept.sum::<u64>(),
-            entries: self.keyspace.approximate_len() as u64,
-            table_bytes: self.keyspace.disk_space(),
+            entries: self.tree.entries(),
+            table_bytes: self.tree.table_bytes(),
         })
     }
 
     /// Writes the store anew, if that frees much and the copy fits well within `free_bytes`.
     pub fn reclaim(&self, free_bytes: u64) -> Result<()> {
-        let stored_bytes = self.database.disk_space()?;
+        let stored_bytes = self.tree.table_bytes() + self.tree.journal_bytes()?;
         let (most_bytes, mut live_bytes) = ((free_bytes / 2).min(stored_bytes / 2), 0);
-        for entry in self.snapshot().stored::<&[u8], _>(..) {
+        for entry in self.snapshot().keys.all() {
             live_bytes += entry.map(|(key, value)| (key.len() + value.len()) as u64)?;
             if live_bytes > most_bytes {
                 return Ok(());
             }
         }
-        self.flush()?;
-        self.keyspace.major_compact()?;
-        // The old tables go at the next flush, which needs something to write.
-        self.keyspace.remove(key::header(0))?;
-        self.flush()
+        self.tree.rewrite()
     }
 }

@@ -11,22 +11,19 @@ use std::sync::Arc;
 
 const VERSION: u8 = 1;
 
-/// Encodes records through one buffer, which fjall copies from.
-#[derive(Default)]
-pub struct Encoder(Vec<u8>);
+pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    encode_onto(&mut bytes, value).map(|()| bytes)
+}
 
-impl Encoder {
-    pub fn encode(&mut self, value: &impl Serialize) -> Result<&[u8]> {
-        self.0.clear();
-        self.0.push(VERSION);
-        postcard::to_io(value, &mut self.0).map_err(|cause| Fault::Store(cause.to_string()))?;
-        Ok(&self.0)
-    }
+pub fn encode_onto(bytes: &mut Vec<u8>, value: &impl Serialize) -> Result<()> {
+    bytes.push(VERSION);
+    postcard::to_io(value, bytes).map(drop).map_err(|cause| Fault::Store(cause.to_string()))
+}
 
-    /// A job that has made no progress is this one record.
-    pub fn encode_spec(&mut self, job: &Job) -> Result<&[u8]> {
-        self.encode(&(job.progress.run_at, &job.spec))
-    }
+/// A job that has made no progress is this one record.
+pub fn spec(job: &Job) -> impl Serialize {
+    (job.progress.run_at, &job.spec)
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

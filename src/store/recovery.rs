@@ -1,9 +1,9 @@
 //! Opens the store, and reads back the unfinished jobs while checking that none is missing.
 
 use super::directory::{self, Directory};
-use super::header::Census;
-use super::record::{self, Encoder};
-use super::{Batch, Reader, Result, Snapshot, Syncer, Tally, Writer, key, live, tree};
+use super::header::{self, Census};
+use super::tree::{Edits, Found, Tree};
+use super::{Batch, Reader, Result, Snapshot, Syncer, Tally, Writer, key, live, record};
 use crate::job::{Epoch, Job, JobId, MICROS_PER_SECOND, QueueName, Subject, Timestamp};
 use crate::policy::Policies;
 use rustc_hash::FxHashMap;
@@ -54,8 +54,8 @@ impl Snapshot {
         tag: u8,
         read_key: fn(&[u8]) -> Result<K>,
     ) -> Result<Vec<(K, V)>> {
-        let read = |(key, value): fjall::KvPair| Ok((read_key(&key)?, record::decode(&value)?));
-        self.tagged(tag).map(|entry| read(entry?)).collect()
+        let read = |(key, value): lsm_tree::KvPair| Ok((read_key(&key)?, record::decode(&value)?));
+        self.keys.tagged(tag).map(|entry| read(entry?)).collect()
     }
 }
 
@@ -73,13 +73,13 @@ pub(super) fn open_store(
 ) -> Result<Opened> {
     let (synced, path) = (directory.synced_commit()?, directory.store());
     if synced == 0 && !directory::exists(&path)? {
-        directory.create_store(|partial| tree::open(partial, memory_bytes).map(drop))?;
+        directory.create_store(Tree::create)?;
     }
     directory.prepare_store()?;
-    let reader = tree::open(&path, memory_bytes)?;
+    let mut found = Found::open(&path, memory_bytes)?;
+    let mut header = header::replay(&mut found.layers, &path, synced)?;
+    let reader = Reader { tree: found.resume(&path, header.commit)? };
     let snapshot = reader.snapshot();
-    let mut header = snapshot.header()?;
-    snapshot.check_commits(header.commit, synced)?;
     let (ranges, flow) =
         (snapshot.read_all(key::LIVE, key::number)?, snapshot.flow(header.claims)?);
 
@@ -88,13 +88,13 @@ pub(super) fn open_store(
     header.epoch = Epoch(seconds.max(header.epoch.0 + 1));
     let (epoch, next_id, expected) = (header.epoch, header.id_ceiling.max(1), header.unfinished);
     let mut writer = Writer {
-        reader: reader.clone(),
+        tree: reader.tree.clone(),
         header,
         live: ranges.iter().copied().collect::<FxHashMap<_, _>>(),
         sums: FxHashMap::default(),
         swept_minute: None,
-        encoder: Encoder::default(),
-        syncer: Syncer::new(directory.clone(), reader.database.clone()).into(),
+        edits: Edits::default(),
+        syncer: Syncer::new(directory.clone(), reader.tree.clone()).into(),
     };
     writer.commit(&Batch { sync: true, ..Batch::default() })?;
 

@@ -47,7 +47,7 @@ pub fn restore(
     loader.end_job()?;
     loader.commit()?;
     loader.writer.close()?;
-    reader.flush()?;
+    reader.tree.flush()?;
     directory.end_restore()
 }
 

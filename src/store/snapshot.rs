@@ -1,47 +1,23 @@
 //! The records as of one commit, for any thread to read at its own pace.
 
 use super::claims::{Claim, Claimants};
+use super::header::Header;
+use super::tree::Layers;
 use super::{Records, Result, key, record};
 use crate::job::{
     Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
 };
-use fjall::{Keyspace, KvPair, Readable};
-use itertools::Either;
-use std::ops::{RangeBounds, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct Snapshot {
-    pub(super) inner: fjall::Snapshot,
-    pub(super) keyspace: Keyspace,
-    /// Whether a scan goes on after an error, from the next key that can be read.
-    pub(super) is_salvaging: bool,
+    pub(super) keys: Layers,
 }
 
 impl Snapshot {
-    pub(super) fn stored<K: AsRef<[u8]>, R: RangeBounds<K>>(
-        &self,
-        keys: R,
-    ) -> impl DoubleEndedIterator<Item = Result<KvPair>> + Send + use<K, R> {
-        self.inner.range(&self.keyspace, keys).map(|entry| Ok(entry.into_inner()?))
-    }
-
-    pub(super) fn range<K: AsRef<[u8]>>(
-        &self,
-        keys: RangeInclusive<K>,
-    ) -> impl Iterator<Item = Result<KvPair>> + Send + use<K> {
-        if self.is_salvaging {
-            Either::Left(
-                self.clone().salvaged(keys.start().as_ref().into(), keys.end().as_ref().into()),
-            )
-        } else {
-            Either::Right(self.stored(keys))
-        }
-    }
-
-    /// No key is a tag alone.
-    pub(super) fn tagged(&self, tag: u8) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
-        self.range([tag]..=[tag + 1])
+    pub(super) fn header(&self) -> Result<Header> {
+        Header::of(&self.keys)
     }
 
     /// The jobs in a range of ids, in order.
@@ -50,7 +26,7 @@ impl Snapshot {
         ids: RangeInclusive<JobId>,
     ) -> impl Iterator<Item = Result<Job>> + Send + use<> {
         let mut entries =
-            self.range(key::spec(*ids.start())..=key::progress(*ids.end())).peekable();
+            self.keys.range(key::spec(*ids.start())..=key::progress(*ids.end())).peekable();
         std::iter::from_fn(move || {
             Some(entries.next()?.and_then(|(key, spec)| {
                 let id = JobId(key::number(&key)?);
@@ -66,12 +42,12 @@ impl Snapshot {
         })
     }
 
-    /// The lowest and the highest id of any job.
+    /// No job's id is outside it.
     pub fn id_span(&self) -> Result<Option<(JobId, JobId)>> {
-        let mut entries = self.inner.prefix(&self.keyspace, [key::JOB]);
-        let id = |entry: fjall::Guard| key::number(&entry.key()?).map(JobId);
-        let Some(first) = entries.next().map(id).transpose()? else { return Ok(None) };
-        Ok(Some((first, entries.next_back().map_or(Ok(first), id)?)))
+        let first = self.keys.tagged(key::JOB).next().transpose()?;
+        let ends = first.zip(self.keys.last_tagged(key::JOB)?);
+        ends.map(|((first, _), last)| Ok((JobId(key::number(&first)?), JobId(key::number(&last)?))))
+            .transpose()
     }
 
     /// Those of the sorted `ids` that exist. Neighbours are read by one scan, and others one by one.
@@ -101,7 +77,8 @@ impl Snapshot {
         &self,
         ids: RangeInclusive<JobId>,
     ) -> impl Iterator<Item = Result<JobError>> + Send + use<> {
-        self.range(key::error(*ids.start(), 0)..=key::error(*ids.end(), u32::MAX))
+        self.keys
+            .range(key::error(*ids.start(), 0)..=key::error(*ids.end(), u32::MAX))
             .map(|entry| record::decode(&entry?.1))
     }
 
@@ -110,7 +87,8 @@ impl Snapshot {
         &self,
         now: Timestamp,
     ) -> impl Iterator<Item = Result<(Period, Activity)>> + Send + use<> {
-        self.range(key::history_at(Period::horizon(now))..=key::history_at(Timestamp::INFINITY))
+        self.keys
+            .range(key::history_at(Period::horizon(now))..=key::history_at(Timestamp::INFINITY))
             .map(|entry| {
                 let (key, sums) = entry?;
                 Ok((key::history_period(&key)?, record::decode(&sums)?))
@@ -126,7 +104,7 @@ impl Snapshot {
     ) -> impl Iterator<Item = Result<(Timestamp, Vec<JobId>)>> + Send + use<> {
         let first = key::finished(queue, outcome, from, 0);
         let last = key::finished(queue, outcome, Timestamp::INFINITY, 0);
-        self.range(first..=last).map(|entry| {
+        self.keys.range(first..=last).map(|entry| {
             let (key, ids) = entry?;
             Ok((key::finished_time(&key)?, record::decode_ids(&ids)?))
         })
@@ -135,18 +113,18 @@ impl Snapshot {
 
 impl Records for Snapshot {
     fn job(&self, id: JobId) -> Result<Option<Job>> {
-        let Some(spec) = self.inner.get(&self.keyspace, key::spec(id))? else { return Ok(None) };
-        let progress = self.inner.get(&self.keyspace, key::progress(id))?;
+        let Some(spec) = self.keys.get(key::spec(id))? else { return Ok(None) };
+        let progress = self.keys.get(key::progress(id))?;
         record::decode_job(id, &spec, progress.as_deref()).map(Some)
     }
 
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
-        let bytes = self.inner.get(&self.keyspace, key::blob(id, field))?;
+        let bytes = self.keys.get(key::blob(id, field))?;
         bytes.map(|bytes| record::decode(&bytes)).transpose()
     }
 
     fn claimants(&self, claim: Claim) -> Result<Claimants> {
-        record::decode_claimants(self.inner.get(&self.keyspace, key::unique(claim))?.as_deref())
+        record::decode_claimants(self.keys.get(key::unique(claim))?.as_deref())
     }
 
     fn finished(

@@ -9,6 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+const JOURNAL: &str = "journal/00000000000000000001";
+
 fn job(id: u64, payload: &str) -> Job {
     let spec =
         Spec { kind: "t".into(), payload: Blob::Inline(payload.into()), ..Spec::new(Timestamp(1)) };
@@ -52,12 +54,8 @@ impl Store {
     }
 
     fn tags(&self) -> String {
-        self.opened
-            .reader
-            .keyspace
-            .iter()
-            .map(|entry| char::from(entry.key().unwrap()[0]))
-            .collect()
+        let entries = self.opened.reader.snapshot().keys.all();
+        entries.map(|entry| char::from(entry.unwrap().0[0])).collect()
     }
 }
 
@@ -73,9 +71,8 @@ fn refusal(path: &Path) -> String {
 fn the_bytes_of_format_1_do_not_change() {
     let mut job = job(7, "{}");
     let stamp = Stamp { epoch: Epoch(3), counter: 4 };
-    let mut encoder = record::Encoder::default();
     assert_eq!(
-        hex(encoder.encode_spec(&job).unwrap()),
+        hex(&record::encode(&record::spec(&job)).unwrap()),
         "01040764656661756c740174001900008087a70e00000000000010400000808ece1c000001000200027b7d"
     );
     job.progress.checkpoint = Some(Blob::Apart);
@@ -91,10 +88,10 @@ fn the_bytes_of_format_1_do_not_change() {
     job.progress.lapsed = Some((stamp, Epoch(5)));
     let progress =
         concat!("0100", "01030405060177020700011012", "0400000000", "01010000", "0110", "01030405");
-    assert_eq!(hex(encoder.encode(&job.progress).unwrap()), progress);
+    assert_eq!(hex(&record::encode(&job.progress).unwrap()), progress);
     let waiting = Phase::Waiting { retrying: true };
     let phases = [waiting, Phase::Finished { outcome: Outcome::Cancelled, at: Timestamp(6) }];
-    assert_eq!(hex(encoder.encode(&phases).unwrap()), "01000102020c");
+    assert_eq!(hex(&record::encode(&phases).unwrap()), "01000102020c");
 }
 
 #[test]
@@ -149,10 +146,7 @@ fn the_bytes_of_policies_do_not_change() {
         ["0102", "0170016d", "01010102000006", "08"].concat(),
         ["0103", "01630166017a", "017101740131", "020001016b0003", "0108010a"].concat(),
     ];
-    assert_eq!(
-        policies.map(|policy| hex(record::Encoder::default().encode(&policy).unwrap())),
-        expected
-    );
+    assert_eq!(policies.map(|policy| hex(&record::encode(&policy).unwrap())), expected);
 }
 
 #[test]
@@ -262,7 +256,8 @@ fn a_missing_job_stops_this_start_and_every_later_one() {
     let mut store = Store::open(directory.path()).unwrap();
     (1..=2).for_each(|id| store.change(id, |_| Some(job(id, "{}"))));
     store.commit();
-    store.opened.reader.keyspace.remove(key::spec(JobId(2))).unwrap();
+    store.opened.writer.edits.remove(key::spec(JobId(2)));
+    store.commit();
     drop(store);
     assert!(refusal(directory.path()).contains("the 1 unfinished jobs in the store are not the 2"));
     assert!(refusal(directory.path()).contains("DAMAGED"));
@@ -277,21 +272,26 @@ fn a_zeroed_journal_page_is_noticed_and_the_evidence_kept() {
         store.commit();
     }
     drop(store);
-    let journal = directory.path().join("store/0.jnl");
+    let journal = directory.path().join("store").join(JOURNAL);
     let mut bytes = std::fs::read(&journal).unwrap();
     bytes[8192..12288].fill(0);
     std::fs::write(&journal, &bytes).unwrap();
     assert!(refusal(directory.path()).contains("commit 31 was synced, but the store ends at"));
-    assert!(std::fs::read(directory.path().join("evidence/0.jnl")).unwrap() == bytes);
+    assert!(std::fs::read(journal).unwrap() == bytes);
 }
 
 /// Thirty commits after the first, and where each ends in the journal.
 fn journaled(path: &Path) -> (std::path::PathBuf, Vec<u8>, Vec<usize>) {
-    let (mut store, journal) = (Store::open(path).unwrap(), path.join("store/0.jnl"));
+    let (mut store, journal) = (Store::open(path).unwrap(), path.join("store").join(JOURNAL));
     let commit = |id| {
         store.change(id, |_| Some(finished(job(id, &"1".repeat(1000)), 1)));
         store.commit();
-        journal::whole_bytes(&journal).unwrap().0 as usize
+        let bytes = std::fs::read(&journal).unwrap();
+        let mut end = 0;
+        while let length @ 1.. = usize::from_le_bytes(*bytes[end..].first_chunk().unwrap()) {
+            end += 16 + length;
+        }
+        end
     };
     let ends = (1..=30).map(commit).collect();
     drop(store);
@@ -303,7 +303,30 @@ fn commits_that_are_missing_from_the_middle_are_noticed() {
     let directory = tempfile::tempdir().unwrap();
     let (journal, bytes, ends) = journaled(directory.path());
     std::fs::write(journal, [&bytes[..ends[9]], &bytes[ends[10]..]].concat()).unwrap();
-    assert!(refusal(directory.path()).contains("the commits just after 11 are missing"));
+    assert!(refusal(directory.path()).contains("31 was synced, but the store ends at 11"));
+}
+
+#[test]
+fn a_missing_file_of_the_journal_is_noticed() {
+    let directory = tempfile::tempdir().unwrap();
+    let (journal, ..) = journaled(directory.path());
+    Store::open(directory.path()).unwrap().recover().unwrap();
+    std::fs::remove_file(journal).unwrap();
+    assert!(refusal(directory.path()).contains("the commits just after 0 are missing"));
+}
+
+#[test]
+fn a_job_that_ends_before_a_flush_reaches_no_table() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    let mut keyed = job(1, &"1".repeat(2000));
+    Arc::make_mut(&mut keyed.spec).unique_key = Some("k".into());
+    for next in [Some(keyed.clone()), Some(finished(keyed, 5)), None] {
+        store.change(1, |_| next);
+        store.commit();
+    }
+    store.opened.reader.tree.flush().unwrap();
+    assert_eq!(store.opened.reader.usage().unwrap().entries, 1);
 }
 
 #[test]
@@ -313,9 +336,12 @@ fn a_commit_that_a_power_cut_tore_in_the_middle_is_dropped() {
     Directory::open(directory.path()).unwrap().record_synced(29).unwrap();
     bytes[ends[27] + 300..][..512].fill(0);
     std::fs::write(journal, bytes).unwrap();
-    let mut store = Store::open(directory.path()).unwrap();
-    store.recover().unwrap();
-    assert_eq!(store.opened.reader.snapshot().id_span().unwrap(), Some((JobId(1), JobId(28))));
+    // The whole commit that follows it has the number that the next start gives to another.
+    for _ in 0..2 {
+        let mut store = Store::open(directory.path()).unwrap();
+        store.recover().unwrap();
+        assert_eq!(store.opened.reader.snapshot().id_span().unwrap(), Some((JobId(1), JobId(28))));
+    }
 }
 
 #[test]

@@ -1,11 +1,10 @@
-//! Turns a batch into one atomic fjall commit, with the indexes that follow from it.
+//! Turns a batch into one atomic commit, with the indexes that follow from it.
 
-use super::batch::JobWrite;
+use super::batch::{ClaimWrite, JobWrite};
 use super::header::Header;
-use super::record::{self, Encoder};
-use super::{Batch, Reader, Result, Syncer, key, live};
+use super::tree::{Edits, Tree};
+use super::{Batch, Result, Syncer, key, live, record};
 use crate::job::{Activity, BlobField, Job, JobId, Outcome, Period, QueueName, Timestamp};
-use fjall::{Keyspace, OwnedWriteBatch, PersistMode, UserKey};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,14 +12,14 @@ use std::sync::Arc;
 
 /// The only way to write to the store.
 pub struct Writer {
-    pub(super) reader: Reader,
+    pub(super) tree: Arc<Tree>,
     pub(super) header: Header,
     pub(super) live: FxHashMap<u64, live::Bits>,
     /// The stored sums of the current minute.
     pub(super) sums: FxHashMap<Period, Activity>,
     /// The minute in which old history was last cleared out.
     pub(super) swept_minute: Option<Timestamp>,
-    pub(super) encoder: Encoder,
+    pub(super) edits: Edits,
     pub syncer: Arc<Syncer>,
 }
 
@@ -36,61 +35,53 @@ type Group<'a> = (&'a QueueName, Outcome, Timestamp, u64);
 impl Writer {
     /// When this returns, the batch survives a kill, and also a power cut if it asked for a sync.
     pub fn commit(&mut self, batch: &Batch) -> Result<()> {
-        let keyspace = self.reader.keyspace.clone();
-        let mode = if batch.sync { PersistMode::SyncData } else { PersistMode::Buffer };
-        let mut out = self.reader.database.batch().durability(Some(mode));
-
         let mut writes: Vec<_> = batch.jobs.iter().map(|(&id, write)| (id, write)).collect();
         writes.sort_unstable_by_key(|&(id, _)| id);
         for &(id, write) in &writes {
-            self.write_job(&mut out, &keyspace, id, write, batch)?;
+            self.write_job(id, write, batch)?;
         }
         for error in &batch.errors {
             let id = JobId(error.job_id);
             if batch.jobs.get(&id).is_none_or(|write| write.after.is_some()) {
-                out.insert(&keyspace, key::error(id, error.sequence), self.encoder.encode(error)?);
+                self.edits.set(key::error(id, error.sequence), Some(error), false)?;
             }
         }
-        self.index_finished(&mut out, &keyspace, &writes)?;
-        self.index_unfinished(&mut out, &keyspace, &writes)?;
-        self.write_history(&mut out, &keyspace, batch)?;
+        self.index_finished(&writes)?;
+        self.index_unfinished(&writes)?;
+        self.write_history(batch)?;
         for (queue, tally) in &batch.tallies {
-            self.set(&mut out, key::tally(queue), Some(tally).filter(|tally| !tally.is_empty()))?;
+            self.edits.set(
+                key::tally(queue),
+                Some(tally).filter(|tally| !tally.is_empty()),
+                false,
+            )?;
         }
         // In order, each search of the memtable finds much of its path in the CPU's cache.
-        for (&claim, ids) in batch.claims.iter().sorted_unstable_by_key(|&(&claim, _)| claim) {
+        for (&claim, ClaimWrite { is_new, ids }) in
+            batch.claims.iter().sorted_unstable_by_key(|&(&claim, _)| claim)
+        {
             let gaps = (!ids.is_empty()).then(|| record::to_gaps(ids.iter().copied()));
-            self.set(&mut out, key::unique(claim), gaps)?;
+            self.edits.set(key::unique(claim), gaps, *is_new)?;
         }
         for ((subject, at), takes) in &batch.paces {
-            self.set(&mut out, key::pace(subject, *at), Some(takes).filter(|&&takes| takes > 0))?;
+            self.edits.set(key::pace(subject, *at), (*takes > 0).then_some(takes), false)?;
         }
         for (key, policy) in &batch.policies {
-            self.set(&mut out, key::policy(key), policy.as_ref())?;
+            self.edits.set(key::policy(key), policy.as_ref(), false)?;
         }
-        out.remove(&keyspace, key::header(self.header.commit));
         self.header.commit += 1;
         self.header.claims = batch.claim_count.unwrap_or(self.header.claims);
         self.header.id_ceiling = batch.id_ceiling.unwrap_or(self.header.id_ceiling);
-        out.insert(&keyspace, key::header(self.header.commit), self.encoder.encode(&self.header)?);
+        self.edits.set(key::HEADER, Some(&self.header), false)?;
 
-        out.commit()?;
-        self.syncer.note_written(self.header.commit, batch.sync)?;
-        self.reader.bound_memtable()
+        self.tree.commit(&self.edits, batch.sync)?;
+        self.edits.clear();
+        self.syncer.note_written(self.header.commit, batch.sync)
     }
 
-    /// `None` deletes the key.
-    fn set(
-        &mut self,
-        out: &mut OwnedWriteBatch,
-        key: impl Into<UserKey>,
-        value: Option<impl serde::Serialize>,
-    ) -> Result<()> {
-        match value {
-            Some(value) => out.insert(&self.reader.keyspace, key, self.encoder.encode(&value)?),
-            None => out.remove(&self.reader.keyspace, key),
-        }
-        Ok(())
+    /// Whether the next commit may be slow, however small it is.
+    pub fn must_make_room(&self) -> bool {
+        self.tree.must_make_room()
     }
 
     /// Syncs everything.
@@ -101,8 +92,6 @@ impl Writer {
 
     fn write_job(
         &mut self,
-        out: &mut OwnedWriteBatch,
-        keyspace: &Keyspace,
         id: JobId,
         JobWrite { before, after }: &JobWrite,
         batch: &Batch,
@@ -110,18 +99,19 @@ impl Writer {
         match (before, after) {
             (_, Some(job)) => {
                 if before.as_ref().is_none_or(|old| !Arc::ptr_eq(&old.spec, &job.spec)) {
-                    out.insert(keyspace, key::spec(id), self.encoder.encode_spec(job)?);
+                    self.edits.set(key::spec(id), Some(record::spec(job)), before.is_none())?;
                 }
                 if job.progress.revision > 0 {
-                    out.insert(keyspace, key::progress(id), self.encoder.encode(&job.progress)?);
+                    let is_new = before.as_ref().is_none_or(|old| old.progress.revision == 0);
+                    self.edits.set(key::progress(id), Some(&job.progress), is_new)?;
                 }
             }
             (Some(old), None) => {
-                out.remove(keyspace, key::spec(id));
+                self.edits.remove(key::spec(id));
                 if old.progress.revision > 0 {
-                    out.remove(keyspace, key::progress(id));
+                    self.edits.remove(key::progress(id));
                 }
-                (0..old.progress.errors).for_each(|n| out.remove(keyspace, key::error(id, n)));
+                (0..old.progress.errors).for_each(|n| self.edits.remove(key::error(id, n)));
             }
             (None, None) => {}
         }
@@ -130,21 +120,16 @@ impl Writer {
                 |job: &Option<Arc<Job>>| job.as_ref().is_some_and(|job| job.is_apart(field));
             if !is_apart(after) {
                 if is_apart(before) {
-                    out.remove(keyspace, key::blob(id, field));
+                    self.edits.remove(key::blob(id, field));
                 }
             } else if let Some(text) = batch.blobs.get(&(id, field)) {
-                out.insert(keyspace, key::blob(id, field), Encoder::default().encode(text)?);
+                self.edits.set(key::blob(id, field), Some(text), !is_apart(before))?;
             }
         }
         Ok(())
     }
 
-    fn index_unfinished(
-        &mut self,
-        out: &mut OwnedWriteBatch,
-        keyspace: &Keyspace,
-        writes: &[(JobId, &JobWrite)],
-    ) -> Result<()> {
+    fn index_unfinished(&mut self, writes: &[(JobId, &JobWrite)]) -> Result<()> {
         for writes in writes.chunk_by(|a, b| live::range_of(a.0) == live::range_of(b.0)) {
             let range = live::range_of(writes[0].0);
             let stored = self.live.get(&range).copied().unwrap_or_default();
@@ -161,21 +146,16 @@ impl Writer {
             }
             if bits == live::Bits::default() {
                 self.live.remove(&range);
-                out.remove(keyspace, key::live(range));
+                self.edits.remove(key::live(range));
             } else {
                 self.live.insert(range, bits);
-                out.insert(keyspace, key::live(range), self.encoder.encode(&bits)?);
+                self.edits.set(key::live(range), Some(bits), stored == live::Bits::default())?;
             }
         }
         Ok(())
     }
 
-    fn index_finished<'a>(
-        &mut self,
-        out: &mut OwnedWriteBatch,
-        keyspace: &Keyspace,
-        writes: &[(JobId, &'a JobWrite)],
-    ) -> Result<()> {
+    fn index_finished<'a>(&mut self, writes: &[(JobId, &'a JobWrite)]) -> Result<()> {
         let group = |job: &'a Option<Arc<Job>>| {
             let job = job.as_ref()?;
             job.finished()
@@ -192,15 +172,18 @@ impl Writer {
         let indexed_until = self.header.last_finish_micros;
         for ((queue, outcome, at, range), GroupEdit { added: mut ids, removed }) in edits {
             let key = key::finished(queue, outcome, at, range);
-            if at.0 <= indexed_until
-                && let Some(stored) = keyspace.get(&key)?
-            {
-                let kept = record::decode_ids(&stored)?.into_iter();
+            let stored = if at.0 <= indexed_until { self.tree.layers().get(&key)? } else { None };
+            if let Some(stored) = &stored {
+                let kept = record::decode_ids(stored)?.into_iter();
                 let kept = kept.filter(|id| removed.binary_search(id).is_err());
                 ids = kept.chain(ids).collect::<BTreeSet<_>>().into_iter().collect();
             }
             self.header.last_finish_micros = self.header.last_finish_micros.max(at.0);
-            self.set(out, key, (!ids.is_empty()).then(|| record::to_gaps(ids)))?;
+            self.edits.set(
+                key,
+                (!ids.is_empty()).then(|| record::to_gaps(ids)),
+                stored.is_none(),
+            )?;
         }
         Ok(())
     }

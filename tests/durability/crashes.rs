@@ -24,7 +24,7 @@ struct Tally {
 }
 
 fn last_table(data: &Path) -> Option<u64> {
-    let tables = tools::files(&data.join("store/keyspaces/1/tables"));
+    let tables = tools::files(&data.join("store/tree/tables"));
     tables.iter().filter_map(|name| name.to_str()?.parse().ok()).max()
 }
 

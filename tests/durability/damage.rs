@@ -163,9 +163,8 @@ async fn a_salvage_loses_only_what_was_in_the_damaged_block() {
     server.connect().await.run("INSERT INTO jobs (type, payload) SELECT 't', to_jsonb(repeat(md5(n::text), 8)) FROM generate_series(1, 3000) n").await;
     tools::run(&[&"backup", &"--url", &server.url(), &backup]).unwrap();
     tools::run(&[&"restore", &"--data-dir", &data, &backup]).unwrap();
-    let table = data.join(
-        files(&data).iter().find(|file| file.starts_with("store/keyspaces/1/tables")).unwrap(),
-    );
+    let table =
+        data.join(files(&data).iter().find(|file| file.starts_with("store/tree/tables")).unwrap());
     let mut bytes = fs::read(&table).unwrap();
     for place in [bytes.len() / 4, bytes.len() / 2] {
         bytes[place] ^= 1;

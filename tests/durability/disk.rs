@@ -16,9 +16,14 @@ async fn until_it_stops(
 ) -> String {
     let mut server = Server::start_in(data, command, &["--disk-reserve", "8MiB"]).unwrap();
     Load::prepare(&server).await;
+    let client = server.connect().await;
+    client.run("INSERT INTO queues (name) VALUES ('flipped')").await;
     let (url, harm) = (server.url(), async {
         load.progress(500).await;
         harm();
+        // Once enqueues are refused, the load may end before the journal needs more room.
+        let flip = "UPDATE queues SET fair = NOT fair WHERE name = 'flipped'";
+        while client.batch_execute(flip).await.is_ok() {}
     });
     soon(async { tokio::join!(load.run(&url), harm) }).await;
     server.failure()

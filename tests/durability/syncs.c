@@ -21,7 +21,7 @@ static void check(int holds) {
     }
 }
 
-/* A new journal has its full size from the start, so only its writer's offset says what is written. */
+/* Zeros are written ahead in a journal, so only its writer's offset says what is written. */
 static off_t journal_bytes(const struct stat *journal) {
     off_t written = -1;
     for (int fd = 0; fd < 1024 && written < 0; fd++) {
@@ -36,13 +36,13 @@ static off_t journal_bytes(const struct stat *journal) {
         }
         close(copy);
     }
-    return written < 0 ? 0 : written;
+    return written < 0 ? journal->st_size : written;
 }
 
 static void note_file(FILE *note, const char *link, const struct stat *file) {
     char path[PATH_MAX] = "";
     check(readlink(link, path, sizeof path - 1) > 0);
-    off_t written = strstr(path, ".jnl") ? journal_bytes(file) : file->st_size;
+    off_t written = strstr(path, "/journal/") ? journal_bytes(file) : file->st_size;
     check(fprintf(note, "file %lu %ld %ld", file->st_ino, written, file->st_size) > 0);
 }
 

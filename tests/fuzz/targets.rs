@@ -189,16 +189,13 @@ fn records(bytes: &[u8]) {
     );
     // A checksum keeps mutations out of a whole backup, so its entries are tried here.
     if let Ok(entry) = record::decode::<Entry>(bytes) {
-        let encode =
-            |entry: &Entry| record::Encoder::default().encode(entry).map(Vec::from).unwrap();
+        let encode = |entry: &Entry| record::encode(entry).unwrap();
         assert_eq!(encode(&record::decode(&encode(&entry)).unwrap()), encode(&entry));
     }
 }
 
 fn record_samples() -> Vec<Vec<u8>> {
-    let encode = |entry: crate::store::Result<Entry>| {
-        record::Encoder::default().encode(&entry.unwrap()).map(Vec::from).unwrap()
-    };
+    let encode = |entry: crate::store::Result<Entry>| record::encode(&entry.unwrap()).unwrap();
     backup::unpack(SAMPLE_BACKUP).unwrap().map(encode).collect()
 }
 

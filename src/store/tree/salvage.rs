@@ -1,17 +1,19 @@
 //! Scans that go on past a damaged block.
 
-use super::{Result, Snapshot};
-use fjall::{KvPair, Slice};
+use super::tables::Edition;
+use crate::store::Result;
+use lsm_tree::{KvPair, Slice};
 use std::ops::Bound::{Excluded, Included};
+use std::sync::Arc;
 
-impl Snapshot {
+impl Edition {
     /// The entries from `first` to `last`, with an error for each gap.
     pub(super) fn salvaged(
-        self,
+        self: Arc<Self>,
         first: Slice,
         last: Slice,
     ) -> impl Iterator<Item = Result<KvPair>> + Send {
-        let mut entries = Some(self.stored(first.clone()..=last.clone()));
+        let mut entries = Some(self.range(first.clone()..=last.clone()));
         let (mut reached, mut is_in_gap) = (first, false);
         std::iter::from_fn(move || {
             loop {
@@ -22,7 +24,7 @@ impl Snapshot {
                     return Some(entry);
                 }
                 let next = self.next_readable(&reached, &last);
-                entries = next.clone().map(|next| self.stored(next..=last.clone()));
+                entries = next.clone().map(|next| self.range(next..=last.clone()));
                 reached = next.unwrap_or_else(|| last.clone());
                 if !was_in_gap {
                     return Some(entry);
@@ -38,10 +40,10 @@ impl Snapshot {
                 .map(move |byte| Slice::from([&after[..place], &[byte + 1]].concat()))
         });
         let works =
-            |key: &Slice| !matches!(self.stored(key.clone()..=last.clone()).next(), Some(Err(_)));
+            |key: &Slice| !matches!(self.range(key.clone()..=last.clone()).next(), Some(Err(_)));
         let landing = leaps.take_while(|key| key < last).find(works);
         let skipped = self
-            .stored((Excluded(after.clone()), Included(landing.clone().unwrap_or(last.clone()))));
+            .range((Excluded(after.clone()), Included(landing.clone().unwrap_or(last.clone()))));
         skipped.rev().map_while(Result::ok).last().map(|(key, _)| key).or(landing)
     }
 }
