@@ -31,16 +31,5 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match cli::run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("jobwire: {error:#}");
-            if let Some(store::Fault::Damaged(_)) = error.downcast_ref() {
-                eprintln!(
-                    "Restore a backup, or save what is readable with `jobwire check --salvage FILE`."
-                );
-            }
-            ExitCode::FAILURE
-        }
-    }
+    cli::main()
 }

@@ -1,7 +1,7 @@
 //! `jobwire backup`.
 
 use super::progress::Progress;
-use super::remote::Remote;
+use super::remote::{self, Remote};
 use crate::store::backup::{self, Entry, Packer};
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
@@ -12,6 +12,10 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  jobwire backup monday.backup
+  jobwire backup --url postgres://ada@queue.example.com:7432 - | zstd > monday.backup.zst")]
 pub struct Options {
     /// Where to save it, or - for stdout. An older file is replaced once the new one is whole
     file: PathBuf,
@@ -82,8 +86,9 @@ impl<F: FnMut() -> Option<io::Result<Bytes>>> Read for Chunks<F> {
 
 pub fn run(options: &Options) -> Result<()> {
     let mut output = Output::create(&options.file)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let client = runtime.block_on(options.server.connect())?;
+    let runtime = remote::event_loop()?;
+    let connection = runtime.block_on(options.server.endpoint("backup")?.connect())?;
+    let client = &connection.client;
     let mut stream = Box::pin(
         runtime.block_on(client.copy_out("BACKUP TO STDOUT")).context("the server refused")?.fuse(),
     );

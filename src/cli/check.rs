@@ -9,7 +9,11 @@ use std::path::PathBuf;
 const MAX_SHOWN_FAULTS: u64 = 20;
 
 #[derive(clap::Args)]
-#[command(after_help = "It changes nothing, and exits with 0 only if the data is whole.")]
+#[command(after_help = "\
+It changes nothing, and exits with 0 only if the data is whole.
+
+Example:
+  jobwire check --data-dir /var/lib/jobwire --salvage rest.backup")]
 pub struct Options {
     /// Where the jobs are stored. Its server must be stopped
     #[arg(long, env = "JOBWIRE_DATA_DIR", value_name = "DIR", default_value = "./jobwire-data")]

@@ -3,19 +3,33 @@
 mod backup;
 mod bench;
 mod check;
+mod logging;
 mod progress;
 mod remote;
 mod restore;
 mod serve;
+mod top;
 mod user;
+mod work;
 
+use crate::store::Fault;
 use crate::value::text::parse_interval;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use std::io::Write;
+use std::process::ExitCode;
 use std::time::Duration;
 
 /// A job queue server that speaks the PostgreSQL wire protocol.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "\
+Examples:
+  jobwire serve
+  psql -h 127.0.0.1 -p 7432 -c \"INSERT INTO jobs (type, payload) VALUES ('greet', '[1]')\"
+  jobwire work -- cat
+  jobwire top"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -25,6 +39,10 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<serve::Options>),
+    /// Watch the queues, the workers and recent failures
+    Top(top::Options),
+    /// Run a program for each job
+    Work(work::Options),
     /// Save a consistent copy of a running server
     Backup(backup::Options),
     /// Load a backup into a new data directory
@@ -35,10 +53,43 @@ enum Command {
     User(user::Options),
     /// Measure a running server, in a queue of its own
     Bench(bench::Options),
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  jobwire completions bash > /etc/bash_completion.d/jobwire")]
+    Completions { shell: clap_complete::Shell },
 }
 
-pub fn run() -> anyhow::Result<()> {
-    match Cli::parse().command {
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let logging = match &command {
+        Command::Serve(options) => Some(&options.logging),
+        Command::Work(options) => Some(&options.logging),
+        _ => None,
+    };
+    let is_json = logging.inspect(|logging| logging.start()).is_some_and(|log| log.is_json());
+    let Err(error) = run(command) else { return ExitCode::SUCCESS };
+    let mut message = format!("{error:#}");
+    if let Some(Fault::Damaged(_)) = error.downcast_ref() {
+        message +=
+            "\nRestore a backup, or save what is readable with `jobwire check --salvage FILE`.";
+    }
+    if is_json {
+        tracing::error!("{message}");
+    } else {
+        eprintln!("jobwire: {}", message.lines().map(printable).collect::<Vec<_>>().join("\n"));
+    }
+    ExitCode::FAILURE
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Top(options) => top::run(&options),
+        Command::Work(options) => work::run(&options),
+        Command::Completions { shell } => {
+            // It would panic on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "jobwire", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
         Command::Serve(options) => serve::run(*options),
         Command::Backup(options) => backup::run(&options),
         Command::Restore(options) => restore::run(&options),
@@ -46,6 +97,17 @@ pub fn run() -> anyhow::Result<()> {
         Command::User(options) => user::run(&options),
         Command::Bench(options) => bench::run(&options),
     }
+}
+
+/// One line, without the characters that steer a terminal or turn the text round.
+fn printable(text: &str) -> String {
+    let shown = |c: char| match c {
+        _ if c.is_whitespace() => ' ',
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    };
+    text.chars().map(shown).collect()
 }
 
 /// A flag's duration is written as it would be in SQL.

@@ -9,6 +9,7 @@ use std::io::{self, BufReader, Read};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  jobwire restore --data-dir /var/lib/jobwire monday.backup")]
 pub struct Options {
     /// The backup, or - for stdin
     file: PathBuf,

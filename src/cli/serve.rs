@@ -1,17 +1,20 @@
 //! `jobwire serve`.
 
 use super::duration;
+use super::logging::Logging;
 use crate::server::{self, Config, TlsFiles};
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use std::env::VarError;
 use std::path::PathBuf;
 use std::time::Duration;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  jobwire serve
+  JOBWIRE_PASSWORD=secret jobwire serve --data-dir /var/lib/jobwire --listen 0.0.0.0:7432 \\
+      --tls-cert server.crt --tls-key server.key --metrics-listen 127.0.0.1:9432")]
 pub struct Options {
     /// Where the jobs are stored. It is created if it does not exist
     #[arg(long, env = "JOBWIRE_DATA_DIR", value_name = "DIR", default_value = "./jobwire-data")]
@@ -25,6 +28,10 @@ pub struct Options {
         default_value = "127.0.0.1:7432"
     )]
     listen: String,
+
+    /// Serve /metrics, /healthz and /readyz over HTTP here, to anyone who can reach it
+    #[arg(long, env = "JOBWIRE_METRICS_LISTEN", value_name = "HOST:PORT")]
+    metrics_listen: Option<String>,
 
     /// With no users, allow an address beyond loopback, although anyone who reaches it can do anything
     #[arg(long, env = "JOBWIRE_TRUST_NETWORK", value_parser = BoolishValueParser::new())]
@@ -85,6 +92,9 @@ pub struct Options {
     /// A file that holds that password, in place of JOBWIRE_PASSWORD
     #[arg(long, env = "JOBWIRE_PASSWORD_FILE", value_name = "FILE")]
     password_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub logging: Logging,
 }
 
 /// The password itself has no flag, which any user of the machine could read.
@@ -135,15 +145,6 @@ fn peer_timeout(text: &str) -> Result<Duration, String> {
 }
 
 pub fn run(options: Options) -> anyhow::Result<()> {
-    let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry()
-        .with(log)
-        .with(
-            Targets::new()
-                .with_target("jobwire", Level::INFO)
-                .with_target("lsm_tree", Level::ERROR),
-        )
-        .init();
     anyhow::ensure!(
         !options.tls_required || options.tls_cert.is_some(),
         "--tls-required needs --tls-cert and --tls-key"
@@ -152,6 +153,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     server::serve(&Config {
         data_dir: options.data_dir,
         listen: options.listen,
+        metrics_listen: options.metrics_listen,
         trust_network: options.trust_network,
         keep_completed: options.keep_completed,
         dead_peer_timeout: options.dead_peer_timeout,

@@ -5,7 +5,11 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-#[command(after_help = "The password comes from a prompt, or from the first line of stdin.")]
+#[command(after_help = "\
+The password comes from a prompt, or from the first line of stdin.
+
+Example:
+  jobwire user ada --admin --data-dir /var/lib/jobwire")]
 pub struct Options {
     /// Whose password to set
     name: String,

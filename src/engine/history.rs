@@ -20,15 +20,8 @@ impl<R: Records> Engine<R> {
     pub(super) fn count_taken(&mut self, now: Timestamp, job: &Job) -> Result<()> {
         let due =
             Some(job.progress.run_at).filter(|due| due.is_finite()).unwrap_or(job.spec.created_at);
-        self.count(
-            now,
-            &job.spec,
-            Activity {
-                taken: 1,
-                wait_seconds: now.since(due).as_secs_f64(),
-                ..Activity::default()
-            },
-        )
+        let wait_seconds = self.wait_times.add(now.since(due));
+        self.count(now, &job.spec, Activity { taken: 1, wait_seconds, ..Activity::default() })
     }
 
     /// `after` is `None` if the job is deleted.
@@ -50,7 +43,8 @@ impl<R: Records> Engine<R> {
             failed: u64::from(after.is_some_and(|after| after.errors > before.progress.errors)),
             dead: became(Outcome::Dead),
             cancelled: became(Outcome::Cancelled),
-            run_seconds: ended.map_or(0.0, |delivery| now.since(delivery.taken_at).as_secs_f64()),
+            run_seconds: ended
+                .map_or(0.0, |delivery| self.run_times.add(now.since(delivery.taken_at))),
             ..Activity::default()
         };
         if activity == Activity::default() {

@@ -36,7 +36,7 @@ pub use take::MAX_TAKE_BYTES;
 pub use view::{JobFilter, QueueCounts, View};
 
 use crate::job::{
-    Activity, BlobField, ClientId, Epoch, IdSet, Job, JobId, JobRow, Period, Timestamp,
+    Activity, BlobField, ClientId, Epoch, Histogram, IdSet, Job, JobId, JobRow, Period, Timestamp,
 };
 use crate::policy::Policies;
 use crate::store::{Batch, Flow, Overlay, Records, Result};
@@ -82,6 +82,8 @@ pub struct Engine<R> {
     watchers: results::Watchers,
     /// Sums of history that are not applied yet. Most jobs are of the same period as the last.
     latest_sums: Option<(Period, Activity)>,
+    pub wait_times: Histogram,
+    pub run_times: Histogram,
     events: Vec<(ClientId, Event)>,
 }
 
@@ -105,6 +107,8 @@ impl<R: Records> Engine<R> {
             reservations: Default::default(),
             watchers: Default::default(),
             latest_sums: None,
+            wait_times: Histogram::default(),
+            run_times: Histogram::default(),
             events: Vec::new(),
         }
     }

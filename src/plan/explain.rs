@@ -54,8 +54,7 @@ impl Relation {
                 let mut keys = filters
                     .iter()
                     .filter_map(|filter| match scan.lookup(filter)? {
-                        Lookup::Equal { column, .. } => Some(column),
-                        Lookup::IdBound { .. } => Some("id"),
+                        Lookup::Equal { column, .. } | Lookup::Bound { column, .. } => Some(column),
                         Lookup::Status => Some("status"),
                     })
                     .unique()

@@ -7,8 +7,8 @@ use crate::table::Table;
 pub enum Lookup<'a> {
     /// The column equals this value, or an item of this array.
     Equal { column: &'static str, to: &'a Expr },
-    /// The id is at least this, or at most this. It must still be checked, as it may be strict.
-    IdBound { is_lower: bool, value: &'a Expr },
+    /// The column is at least this, or at most this. It must still be checked, as it may be strict.
+    Bound { column: &'static str, is_lower: bool, value: &'a Expr },
     /// Reads nothing of the job but whether it has finished or its status, so can be tried on each.
     Status,
 }
@@ -34,6 +34,7 @@ impl Scan {
             _ if self.has_jobs() => &["id", "queue", "type"][..],
             source if source.is(Table::JobErrors) => &["job_id"],
             source if source.is(Table::Queues) => &["name"],
+            source if source.is(Table::JobHistory) => &["minute"],
             _ => return None,
         };
         let own: Slots = self.columns.iter().map(|&(_, slot)| slot).collect();
@@ -53,10 +54,13 @@ impl Scan {
             let column = named(&condition.args[side]).filter(|column| indexed.contains(column))?;
             let value = Some(&condition.args[1 - side]).filter(|value| !value.reads_any(&own))?;
             match comparison {
-                Comparison::Equal => Some(Lookup::Equal { column, to: value }),
-                Comparison::NotEqual => None,
-                _ if column != "id" => None,
-                _ => Some(Lookup::IdBound {
+                Comparison::Equal if column != "minute" => {
+                    Some(Lookup::Equal { column, to: value })
+                }
+                Comparison::Equal | Comparison::NotEqual => None,
+                _ if column != "id" && column != "minute" => None,
+                _ => Some(Lookup::Bound {
+                    column,
                     is_lower: comparison.holds(std::cmp::Ordering::Greater) == (side == 0),
                     value,
                 }),

@@ -64,6 +64,10 @@ impl QueueSettings {
             Default::default();
         Self { name, is_paused, paused_until, limits, is_fair, keep_completed, keep_dead }
     }
+
+    pub fn is_paused_at(&self, now: Timestamp) -> bool {
+        self.is_paused || self.paused_until > Some(now)
+    }
 }
 
 impl PartialEq for Matcher {

@@ -12,6 +12,7 @@ pub use limits::{Limits, Matcher, QueueSettings, StrandRule};
 pub use user::{Role, Roles, User};
 pub use verifier::Verifier;
 
+use crate::job::QueueName;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -93,6 +94,13 @@ impl Policies {
     pub fn user(&self, name: &str) -> Option<&Arc<User>> {
         match self.get(&Kind::User.key(name)) {
             Some(Policy::User(user)) => Some(user),
+            _ => None,
+        }
+    }
+
+    pub fn queue(&self, name: &QueueName) -> Option<&Arc<QueueSettings>> {
+        match self.get(&Kind::Queue.key(name.0.clone()))? {
+            Policy::Queue(settings) => Some(settings),
             _ => None,
         }
     }

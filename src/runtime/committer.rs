@@ -2,7 +2,7 @@
 
 use crate::store::{Batch, Fault, Result, Writer};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::task::JoinHandle;
 
 /// A smaller commit costs less than a hand-off to another thread. A larger one overlaps the
@@ -41,12 +41,12 @@ impl Committer {
         // A sync with nothing to write is of what earlier commits left, which may be a lot.
         let is_small = (1..=max_writes).contains(&batch.writes());
         if is_small && self.probation[usize::from(batch.sync)] == 0 && !writer.must_make_room() {
-            let took = timed(&mut writer, &batch)?;
+            let took = writer.commit(&batch)?;
             self.note_finished(writer, took);
             return Ok(true);
         }
         self.running = Some(tokio::task::spawn_blocking(move || {
-            let took = timed(&mut writer, &batch);
+            let took = writer.commit(&batch);
             (writer, took)
         }));
         Ok(false)
@@ -71,9 +71,4 @@ impl Committer {
     pub fn close(self) -> Result<()> {
         self.writer.map_or(Ok(()), Writer::close)
     }
-}
-
-fn timed(writer: &mut Writer, batch: &Batch) -> Result<Duration> {
-    let started = Instant::now();
-    writer.commit(batch).map(|()| started.elapsed())
 }

@@ -1,6 +1,6 @@
 //! How the rest of the server talks to the engine: through its inbox, from any thread.
 
-use super::{Request, Space};
+use super::{Meters, Request, Space};
 use crate::engine::{Command, Event, Reply, View};
 use crate::job::{ClientId, Epoch};
 use crate::policy::Policies;
@@ -51,6 +51,12 @@ impl Handle {
         let (replier, view) = oneshot::channel();
         self.post(Request::View(replier));
         view.await.map_err(|_| Refusal::shutting_down())
+    }
+
+    pub async fn meters(&self) -> Result<Meters> {
+        let (replier, meters) = oneshot::channel();
+        self.post(Request::Meters(replier));
+        meters.await.map_err(|_| Refusal::shutting_down())
     }
 
     /// If the engine has stopped, the request's replier is dropped, which tells the sender.

@@ -5,6 +5,7 @@ mod committer;
 mod drain;
 mod driver;
 mod handle;
+mod meters;
 mod rounds;
 #[cfg(test)]
 mod simulation;
@@ -12,6 +13,7 @@ mod space;
 
 pub use clock::now;
 pub use handle::{Client, Handle, Mailbox};
+pub use meters::{MAX_NAMED_QUEUES, Meters};
 
 use crate::engine::{Engine, Start};
 use crate::store::{Opened, Recovery, Result, Syncer};

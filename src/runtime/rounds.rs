@@ -1,6 +1,7 @@
 //! Group commit, without its clock or its disk: requests gather in one round while the last round
 //! commits, and nothing is said of a round until it is committed.
 
+use super::Meters;
 use crate::engine::{Command, Engine, Event, Memory, Reply, View};
 use crate::job::{ClientId, Job, Timestamp};
 use crate::policy::Policies;
@@ -13,6 +14,7 @@ pub enum Request {
     Attach(ClientId, mpsc::UnboundedSender<Vec<Event>>),
     Command(ClientId, Command, Option<oneshot::Sender<Reply>>),
     View(oneshot::Sender<View>),
+    Meters(oneshot::Sender<Meters>),
     Restore(Vec<Job>, oneshot::Sender<()>),
     Restored,
     /// Another thread has met a fault.
@@ -39,6 +41,7 @@ pub struct Rounds<R> {
     waiting: FxHashMap<ClientId, oneshot::Sender<Reply>>,
     open: Outbox,
     sealed: Outbox,
+    meters: Meters,
     pub stopping: bool,
 }
 
@@ -48,8 +51,8 @@ impl<R: Records> Rounds<R> {
         restored: watch::Sender<bool>,
         users: watch::Sender<Policies>,
     ) -> Self {
-        let (mailboxes, waiting, open, sealed, stopping) = Default::default();
-        Self { engine, restored, users, mailboxes, waiting, open, sealed, stopping }
+        let (mailboxes, waiting, open, sealed, meters, stopping) = Default::default();
+        Self { engine, restored, users, mailboxes, waiting, open, sealed, meters, stopping }
     }
 
     pub fn next_tick(&self) -> Option<Timestamp> {
@@ -80,6 +83,11 @@ impl<R: Records> Rounds<R> {
                     }
                 }
                 Request::View(replier) => self.open.views.push(replier),
+                Request::Meters(replier) => {
+                    let (wait, run) = (self.engine.wait_times, self.engine.run_times);
+                    (self.meters.wait, self.meters.run) = (wait, run);
+                    let _ = replier.send(self.meters.clone());
+                }
                 Request::Restore(jobs, done) => {
                     self.engine.restore(now, jobs);
                     let _ = done.send(());
@@ -113,6 +121,7 @@ impl<R: Records> Rounds<R> {
     /// Closes the round. Commit its batch, and then call [`Self::release`], before the next seal.
     pub fn seal(&mut self) -> Arc<Batch> {
         let batch = self.engine.seal(self.stopping || !self.open.views.is_empty());
+        batch.history().for_each(|(period, &more)| self.meters.count(period, more));
         std::mem::swap(&mut self.open, &mut self.sealed);
         if !self.sealed.views.is_empty() {
             self.sealed.memory = Some(Arc::new(self.engine.memory()));

@@ -1,6 +1,7 @@
 //! Wires the listener, the engine and the signals together.
 
 mod listener;
+mod monitor;
 mod setup;
 mod stalls;
 
@@ -16,6 +17,7 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use itertools::Itertools;
 use listener::Listener;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +30,7 @@ const FAREWELL_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Config {
     pub data_dir: PathBuf,
     pub listen: String,
+    pub metrics_listen: Option<String>,
     pub trust_network: bool,
     pub keep_completed: Duration,
     pub dead_peer_timeout: Duration,
@@ -66,8 +69,11 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let max_connections = listener.max_connections;
     let mut hangup = signal(SignalKind::hangup())?;
     let address = listener.address()?;
+    let http = config.metrics_listen.as_deref().map(monitor::bind).transpose()?;
+    let opened = setup::open(config, address)?;
+    let (store, directory) = (opened.reader.clone(), opened.directory.clone());
     let (engine, driver) = runtime::start(
-        setup::open(config, address)?,
+        opened,
         config.keep_completed,
         config.job_cache_bytes,
         config.disk_reserve_bytes,
@@ -78,8 +84,9 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     tokio::spawn(stalls::watch(registry.clone(), address.port(), config.dead_peer_timeout));
     let queries = Queries::new(config.query_memory_bytes, config.data_dir.join("spill"))
         .context("cannot prepare for queries")?;
-    let first_user =
-        engine.users.borrow().users().find(|user| user.roles.is_granted(Role::Admin)).cloned();
+    let psql = psql_command(address, &engine.users.borrow());
+    let sources =
+        monitor::Sources { engine: engine.clone(), sessions: registry.clone(), store, directory };
     let write_budget = Arc::new(Budget::new(config.write_memory_bytes));
     let (plans, turns) = Default::default();
     let services = Arc::new(Services { plans, turns, queries, engine, registry, write_budget });
@@ -90,15 +97,8 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
         env!("CARGO_PKG_VERSION"),
         config.data_dir.display()
     );
-    let is_bare = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let user = first_user
-        .map(|user| format!(" -U {}", if is_bare(&user.name) { &user.name } else { "USER" }));
-    tracing::info!(
-        "connect with: psql -h {}{} -p {}",
-        address.ip(),
-        user.unwrap_or_default(),
-        address.port()
-    );
+    http.map(|listener| monitor::start(listener, sources)).transpose()?;
+    tracing::info!("connect with: {psql}");
 
     let mut connections = JoinSet::new();
     loop {
@@ -121,6 +121,19 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let _ = tokio::time::timeout(FAREWELL_TIMEOUT, farewells).await;
     tracing::info!("stopped");
     Ok(())
+}
+
+fn psql_command(address: SocketAddr, users: &Policies) -> String {
+    let host = match address.ip() {
+        IpAddr::V4(any) if any.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(any) if any.is_unspecified() => Ipv6Addr::LOCALHOST.into(),
+        host => host,
+    };
+    let is_bare = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let admin = users.users().find(|user| user.roles.is_granted(Role::Admin));
+    let user =
+        admin.map(|user| format!(" -U {}", if is_bare(&user.name) { &user.name } else { "USER" }));
+    format!("psql -h {host}{} -p {}", user.unwrap_or_default(), address.port())
 }
 
 fn reload(shared: Arc<Shared>) {

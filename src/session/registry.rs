@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub struct Registry {
-    max_connections: usize,
+    pub max_connections: usize,
     open: Mutex<Open>,
 }
 
@@ -91,6 +91,10 @@ impl Registry {
             format!("sorry, too many clients already: the limit is {}", self.max_connections),
             "Close idle connections, or raise --max-connections.",
         )
+    }
+
+    pub fn count(&self) -> usize {
+        lock(&self.open).by_pid.len()
     }
 
     pub fn all(&self) -> Vec<Arc<Presence>> {

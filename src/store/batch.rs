@@ -57,6 +57,10 @@ impl Batch {
         lots.filter(|&(.., takes)| takes > 0)
     }
 
+    pub fn history(&self) -> impl Iterator<Item = (&Period, &Activity)> {
+        self.history.iter()
+    }
+
     pub fn jobs(&self) -> usize {
         self.jobs.len()
     }

@@ -3,7 +3,7 @@
 use super::claims::{Claim, Claimants};
 use super::tree::Tree;
 use super::{Records, Result, Snapshot};
-use crate::job::{BlobField, Job, JobId, Outcome, QueueName, Timestamp};
+use crate::job::{BlobField, Histogram, Job, JobId, Outcome, QueueName, Timestamp};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -16,6 +16,15 @@ pub struct Reader {
 impl Reader {
     pub fn snapshot(&self) -> Snapshot {
         Snapshot { keys: self.tree.layers() }
+    }
+
+    /// Of commits, and of syncs.
+    pub fn timings(&self) -> (Histogram, Histogram) {
+        (*self.tree.commit_times.lock(), *self.tree.sync_times.lock())
+    }
+
+    pub fn size_bytes(&self) -> Result<u64> {
+        Ok(self.tree.table_bytes() + self.tree.journal_bytes()?)
     }
 }
 

@@ -38,7 +38,7 @@ impl Reader {
 
     /// Writes the store anew, if that frees much and the copy fits well within `free_bytes`.
     pub fn reclaim(&self, free_bytes: u64) -> Result<()> {
-        let stored_bytes = self.tree.table_bytes() + self.tree.journal_bytes()?;
+        let stored_bytes = self.size_bytes()?;
         let (most_bytes, mut live_bytes) = ((free_bytes / 2).min(stored_bytes / 2), 0);
         for entry in self.snapshot().keys.all() {
             live_bytes += entry.map(|(key, value)| (key.len() + value.len()) as u64)?;

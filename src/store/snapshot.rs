@@ -82,17 +82,15 @@ impl Snapshot {
             .map(|entry| record::decode(&entry?.1))
     }
 
-    /// The rows of `job_history` that are still kept at `now`.
+    /// The rows of `job_history` from a time on.
     pub fn history(
         &self,
-        now: Timestamp,
+        from: Timestamp,
     ) -> impl Iterator<Item = Result<(Period, Activity)>> + Send + use<> {
-        self.keys
-            .range(key::history_at(Period::horizon(now))..=key::history_at(Timestamp::INFINITY))
-            .map(|entry| {
-                let (key, sums) = entry?;
-                Ok((key::history_period(&key)?, record::decode(&sums)?))
-            })
+        self.keys.range(key::history_at(from)..=key::history_at(Timestamp::INFINITY)).map(|entry| {
+            let (key, sums) = entry?;
+            Ok((key::history_period(&key)?, record::decode(&sums)?))
+        })
     }
 
     /// A queue's kept jobs from a time on, grouped by when they finished.

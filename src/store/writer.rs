@@ -9,6 +9,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// The only way to write to the store.
 pub struct Writer {
@@ -34,7 +35,9 @@ type Group<'a> = (&'a QueueName, Outcome, Timestamp, u64);
 
 impl Writer {
     /// When this returns, the batch survives a kill, and also a power cut if it asked for a sync.
-    pub fn commit(&mut self, batch: &Batch) -> Result<()> {
+    /// Gives the time that it took.
+    pub fn commit(&mut self, batch: &Batch) -> Result<Duration> {
+        let started = Instant::now();
         let mut writes: Vec<_> = batch.jobs.iter().map(|(&id, write)| (id, write)).collect();
         writes.sort_unstable_by_key(|&(id, _)| id);
         for &(id, write) in &writes {
@@ -76,7 +79,10 @@ impl Writer {
 
         self.tree.commit(&self.edits, batch.sync)?;
         self.edits.clear();
-        self.syncer.note_written(self.header.commit, batch.sync)
+        self.syncer.note_written(self.header.commit, batch.sync)?;
+        let took = started.elapsed();
+        self.tree.commit_times.lock().add(took);
+        Ok(took)
     }
 
     /// Whether the next commit may be slow, however small it is.

@@ -64,3 +64,16 @@ async fn bench_runs_each_shape_and_leaves_other_jobs_alone() {
     );
     assert_eq!(client.run("SELECT id, status, taken_at FROM jobs").await, "1|ready|NULL");
 }
+
+#[test]
+fn every_command_has_an_example_and_completions() {
+    let printed = |args: &[&str]| String::from_utf8(jobwire().args(args).output().unwrap().stdout);
+    let (help, completions) =
+        (printed(&["-h"]).unwrap(), printed(&["completions", "bash"]).unwrap());
+    let listed = help.split_once("Commands:\n").unwrap().1.split_once("  help").unwrap().0;
+    for command in listed.lines().filter_map(|line| line.split_whitespace().next()) {
+        let help = printed(&[command, "--help"]).unwrap();
+        assert!(help.split_once("Example").unwrap().1.contains(&format!("jobwire {command}")));
+        assert!(completions.contains(&format!("jobwire,{command})")));
+    }
+}

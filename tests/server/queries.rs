@@ -203,6 +203,27 @@ async fn a_slow_update_is_not_overtaken_for_ever_by_a_quick_one() {
 }
 
 #[tokio::test]
+async fn history_is_read_from_a_lower_bound_on_its_minute() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.enqueue(2).await;
+    let own = "(SELECT min(minute) FROM job_history)";
+    for (test, expected) in [
+        (format!("minute >= {own}"), "2"),
+        (format!("{own} <= minute"), "2"),
+        (format!("minute = {own}"), "2"),
+        (format!("minute > {own}"), "NULL"),
+        ("minute < now() + interval '1 day' AND minute > '-infinity'".into(), "2"),
+        ("minute >= 'infinity'".into(), "NULL"),
+    ] {
+        let sql = format!("SELECT sum(enqueued) FROM job_history WHERE {test}");
+        assert_eq!(client.run(&sql).await, expected, "{test}");
+    }
+    let plan = client.run("EXPLAIN SELECT * FROM job_history WHERE minute > now()").await;
+    assert!(plan.contains("Index Scan on job_history (minute)"), "{plan}");
+}
+
+#[tokio::test]
 async fn explain_gives_a_plan_and_changes_nothing() {
     let server = Server::start();
     let client = server.connect().await;

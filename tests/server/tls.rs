@@ -174,3 +174,29 @@ fn a_backup_goes_over_mutual_tls() {
     };
     assert_eq!([backs_up("ca.crt"), backs_up("clients.crt")], [true, false]);
 }
+
+#[test]
+fn the_tools_follow_sslmode_as_psql_does() {
+    let files = Files::new();
+    files.issue("other", "friend");
+    let server = files.serve(&["--tls-required"]);
+    for (host, options, complaint) in [
+        ("127.0.0.1", "", ""),
+        ("127.0.0.1", "sslmode=require", ""),
+        ("127.0.0.1", "sslmode=verify-ca&sslrootcert=ca.crt", ""),
+        ("localhost", "sslmode=verify-full&sslrootcert=ca.crt", ""),
+        ("localhost", "sslmode=verify-full&sslrootcert=server.crt", ""),
+        ("127.0.0.1", "sslmode=verify-full&sslrootcert=ca.crt", "not valid for name"),
+        ("localhost", "sslmode=require&sslrootcert=other.crt", "UnknownIssuer"),
+        ("localhost", "sslmode=verify-full", "needs --tls-ca"),
+        ("localhost", "sslmode=disable", "TLS"),
+    ] {
+        let url = format!("postgres://jobwire:secret@{host}:{}?{options}", server.port);
+        let mut command = jobwire();
+        let output = command.args(["top", "--once", "--url", &url]).current_dir(&files.0).output();
+        let output = output.unwrap();
+        let printed = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.success(), complaint.is_empty(), "{options}: {printed}");
+        assert!(printed.contains(complaint) && !printed.contains("secret"), "{printed}");
+    }
+}

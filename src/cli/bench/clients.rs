@@ -2,21 +2,19 @@
 
 use super::Load;
 use super::ledger::{Ledger, Payload};
-use anyhow::{Context, Result, bail};
+use crate::cli::remote::{self, Endpoint};
+use anyhow::{Result, bail};
 use itertools::Itertools;
 use std::cell::RefCell;
 use std::time::Duration;
-use tokio::sync::mpsc;
+use tokio_postgres::Statement;
 use tokio_postgres::types::Type;
-use tokio_postgres::{AsyncMessage, Client, Config, NoTls, Notification, Statement};
 
 /// Producers pause while this many jobs wait, so that the run measures whole life cycles.
 const MAX_BACKLOG: u64 = 20_000;
 
 pub struct Connection {
-    client: Client,
-    /// Bounded by the worker's prefetch.
-    pushed: mpsc::UnboundedReceiver<Notification>,
+    open: remote::Connection,
     statement: Statement,
 }
 
@@ -27,25 +25,14 @@ struct Job<'a> {
 }
 
 impl Connection {
-    async fn open(server: &Config, setup: &str, sql: &str, types: &[Type]) -> Result<Self> {
-        let (client, mut connection) =
-            server.connect(NoTls).await.context("cannot connect; is jobwire serve running?")?;
-        let (sender, pushed) = mpsc::unbounded_channel();
-        tokio::spawn(async move {
-            while let Some(Ok(message)) =
-                std::future::poll_fn(|cx| connection.poll_message(cx)).await
-            {
-                if let AsyncMessage::Notification(notification) = message {
-                    let _ = sender.send(notification);
-                }
-            }
-        });
-        client.batch_execute(setup).await?;
-        let statement = client.prepare_typed(sql, types).await?;
-        Ok(Self { client, pushed, statement })
+    async fn open(server: &Endpoint, setup: &str, sql: &str, types: &[Type]) -> Result<Self> {
+        let open = server.connect().await?;
+        open.client.batch_execute(setup).await?;
+        let statement = open.client.prepare_typed(sql, types).await?;
+        Ok(Self { open, statement })
     }
 
-    pub async fn producer(server: &Config, queue: &str, load: Load, sync: &str) -> Result<Self> {
+    pub async fn producer(server: &Endpoint, queue: &str, load: Load, sync: &str) -> Result<Self> {
         let rows = (1..=load.jobs_per_insert)
             .map(|number| format!("('{queue}', 'noop', ${number}::jsonb)"))
             .join(", ");
@@ -54,14 +41,14 @@ impl Connection {
         Self::open(server, &format!("SET synchronous_commit = {sync}"), &insert, &types).await
     }
 
-    pub async fn worker(server: &Config, queue: &str, load: Load, sync: &str) -> Result<Self> {
+    pub async fn worker(server: &Endpoint, queue: &str, load: Load, sync: &str) -> Result<Self> {
         let setup = format!(
             "SET synchronous_commit = {sync}; SET jobwire.prefetch = {}; LISTEN \"jobs:{queue}\"",
             load.prefetch
         );
         let worker = Self::open(server, &setup, "SELECT ack_all($1)", &[]).await?;
         // A statement after LISTEN starts the pushes at once.
-        worker.client.batch_execute("SELECT 1").await?;
+        worker.open.client.batch_execute("SELECT 1").await?;
         Ok(worker)
     }
 
@@ -78,7 +65,7 @@ impl Connection {
             }
             let payloads: Vec<_> =
                 (0..load.jobs_per_insert).map(|_| ledger.borrow_mut().next_payload()).collect();
-            self.client.execute_raw(&self.statement, &payloads).await?;
+            self.open.client.execute_raw(&self.statement, &payloads).await?;
             if let Some(pause) = load.pause {
                 tokio::time::sleep(pause).await;
             }
@@ -89,7 +76,7 @@ impl Connection {
     /// Returns only with an error.
     pub async fn work(mut self, load: Load, ledger: &RefCell<Ledger>) -> Result<()> {
         let mut notifications = Vec::new();
-        while self.pushed.recv_many(&mut notifications, load.prefetch).await > 0 {
+        while self.open.notifications.recv_many(&mut notifications, load.prefetch).await > 0 {
             let mut receipts = Vec::new();
             for notification in &notifications {
                 let job: Job = serde_json::from_str(notification.payload())?;
@@ -97,7 +84,7 @@ impl Connection {
                 receipts.push(job.receipt);
             }
             let acked: i64 =
-                self.client.query_one(&self.statement, &[&receipts]).await?.try_get(0)?;
+                self.open.client.query_one(&self.statement, &[&receipts]).await?.try_get(0)?;
             ledger.borrow_mut().acked += acked.cast_unsigned();
             notifications.clear();
         }

@@ -5,21 +5,18 @@ mod ledger;
 mod round;
 
 use super::duration;
-use anyhow::{Context, Result};
+use super::remote::{self, Remote};
+use anyhow::Result;
 use clap::ValueEnum;
 use std::time::Duration;
 
 #[derive(clap::Args)]
-pub struct Options {
-    /// The server to measure. It keeps the finished jobs for its --keep-completed
-    #[arg(
-        long,
-        env = "JOBWIRE_URL",
-        hide_env_values = true,
-        default_value = "postgres://jobwire@127.0.0.1:7432"
-    )]
-    url: String,
+#[command(after_help = "\
+The server keeps the finished jobs for its --keep-completed.
 
+Example:
+  jobwire bench --shapes bulk,idle --sync on --duration 10s")]
+pub struct Options {
     /// The loads to run
     #[arg(long, env = "JOBWIRE_SHAPES", value_delimiter = ',', default_value = "bulk,single,idle")]
     shapes: Vec<Shape>,
@@ -31,6 +28,9 @@ pub struct Options {
     /// How long each run enqueues for
     #[arg(long, env = "JOBWIRE_DURATION", default_value = "5s", value_parser = duration)]
     duration: Duration,
+
+    #[command(flatten)]
+    server: Remote,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -81,10 +81,7 @@ impl Shape {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let mut server: tokio_postgres::Config =
-        options.url.parse().context("--url is not a PostgreSQL URL")?;
-    server.application_name("jobwire bench");
-    let event_loop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (server, event_loop) = (options.server.endpoint("bench")?, remote::event_loop()?);
     for shape in &options.shapes {
         for sync in &options.sync {
             let title = format!("{:7}sync={sync:4}", shape.load().name);

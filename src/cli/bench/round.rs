@@ -3,19 +3,19 @@
 use super::Load;
 use super::clients::Connection;
 use super::ledger::Ledger;
+use crate::cli::remote::Endpoint;
 use anyhow::Result;
 use futures::future::try_join_all;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
-use tokio_postgres::Config;
 
 /// After this long without an ack, the jobs that are still out count as lost.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub async fn run(
-    server: &Config,
+    server: &Endpoint,
     load: Load,
     sync: &str,
     duration: Duration,

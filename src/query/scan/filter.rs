@@ -2,7 +2,7 @@
 
 use crate::engine::JobFilter;
 use crate::expr::{Context, Expr};
-use crate::job::{JobId, QueueName, Status, Timestamp};
+use crate::job::{JobId, Period, QueueName, Status, Timestamp};
 use crate::plan::{Lookup, Scan};
 use crate::refusal::Result;
 use crate::table::Table;
@@ -40,7 +40,7 @@ pub fn job_filter(
                     ),
                 }
             }
-            Some(Lookup::IdBound { is_lower, value }) => {
+            Some(Lookup::Bound { column: "id", is_lower, value }) => {
                 if let Value::Int(bound) = value.eval(context, outer)? {
                     let bound = JobId(bound.max(0).cast_unsigned());
                     let (first, last) = filter.id_range.clone().into_inner();
@@ -59,6 +59,24 @@ pub fn job_filter(
         }
     }
     Ok((filter, rest))
+}
+
+/// No earlier row of `job_history` is kept, or meets the conditions.
+pub fn first_minute(
+    scan: &Scan,
+    conditions: &[Expr],
+    context: &Context,
+    outer: &[Value],
+) -> Result<Timestamp> {
+    let mut first = Period::horizon(context.now);
+    for lookup in conditions.iter().filter_map(|condition| scan.lookup(condition)) {
+        if let Lookup::Bound { is_lower: true, value, .. } = lookup
+            && let Value::Time(bound) = value.eval(context, outer)?
+        {
+            first = first.max(bound);
+        }
+    }
+    Ok(first)
 }
 
 fn narrow<T: Ord>(set: &mut Option<BTreeSet<T>>, allowed: impl Iterator<Item = T>) {

@@ -108,7 +108,12 @@ impl Runner {
                 self.fill(data.workers.clone().into_iter().map(Ok), workers::FIELDS, scan, outer)
             }
             Source::Queue(Table::JobHistory) => self.fill(
-                self.stored(data.view()?.snapshot.history(self.context.now)),
+                self.stored(data.view()?.snapshot.history(filter::first_minute(
+                    scan,
+                    filters,
+                    &self.context,
+                    outer,
+                )?)),
                 job_history::FIELDS,
                 scan,
                 outer,

@@ -46,13 +46,13 @@ impl Journal {
         Ok(Self { path, file, follower, next_commit, written_bytes: 0, zeroed_bytes: 0 })
     }
 
-    pub fn append(&mut self, edits: &Edits, sync: bool) -> Result<()> {
-        self.write(&edits.0, sync).map_err(|cause| Fault::at(&self.path)(cause))?;
+    pub fn append(&mut self, edits: &Edits, is_to_be_synced: bool) -> Result<()> {
+        self.write(&edits.0, is_to_be_synced).map_err(|cause| Fault::at(&self.path)(cause))?;
         self.next_commit += 1;
-        if sync { self.sync() } else { Ok(()) }
+        Ok(())
     }
 
-    fn write(&mut self, edits: &[u8], sync: bool) -> io::Result<()> {
+    fn write(&mut self, edits: &[u8], is_to_be_synced: bool) -> io::Result<()> {
         let checksum = xxh3_64_with_seed(edits, self.next_commit);
         let head = [(edits.len() as u64).to_le_bytes(), checksum.to_le_bytes()];
         let mut parts = &mut [IoSlice::new(head.as_flattened()), IoSlice::new(edits)][..];
@@ -63,7 +63,10 @@ impl Journal {
             }
         }
         self.written_bytes += (HEAD_BYTES + edits.len()) as u64;
-        if sync && edits.len() <= MAX_SMALL_BYTES && self.written_bytes > self.zeroed_bytes {
+        if is_to_be_synced
+            && edits.len() <= MAX_SMALL_BYTES
+            && self.written_bytes > self.zeroed_bytes
+        {
             self.file.write_all_at(&ZEROS, self.written_bytes)?;
             self.zeroed_bytes = self.written_bytes + ZEROS.len() as u64;
         }

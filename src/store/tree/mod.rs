@@ -14,6 +14,7 @@ pub use edits::Edits;
 pub use layers::Layers;
 
 use super::{Fault, Result};
+use crate::job::Histogram;
 use journal::Journal;
 use memtable::Memtable;
 use parking_lot::{Condvar, Mutex};
@@ -21,7 +22,7 @@ use std::fs::{self, File};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tables::Tables;
 
 /// For the tools, which have no flag for it.
@@ -51,6 +52,8 @@ pub struct Tree {
     memtable_bytes: usize,
     /// Of a flush or a compaction.
     fault: OnceLock<Fault>,
+    pub commit_times: Mutex<Histogram>,
+    pub sync_times: Mutex<Histogram>,
 }
 
 struct Sealed {
@@ -87,6 +90,8 @@ impl Found {
             tables: self.tables,
             memtable_bytes: (self.memory_bytes / 4).min(MAX_MEMTABLE_BYTES),
             fault: OnceLock::new(),
+            commit_times: Mutex::default(),
+            sync_times: Mutex::default(),
         });
         if journal::files(&tree.journal_folder)?.len() > MAX_JOURNAL_FILES {
             tree.flush()?;
@@ -124,6 +129,9 @@ impl Tree {
             });
         }
         journal.append(edits, sync)?;
+        if sync {
+            self.timing_sync(|| journal.sync())?;
+        }
         if edits.0.len() <= MAX_IN_PLACE_BYTES {
             return self.layers.lock().active.apply(edits);
         }
@@ -136,7 +144,12 @@ impl Tree {
     /// Syncs all commits so far, without holding up the next.
     pub fn sync(&self) -> Result<()> {
         let file = self.follower.lock().clone();
-        file.sync_data().map_err(Fault::at(&self.journal_folder))
+        self.timing_sync(|| file.sync_data().map_err(Fault::at(&self.journal_folder)))
+    }
+
+    fn timing_sync(&self, sync: impl FnOnce() -> Result<()>) -> Result<()> {
+        let started = Instant::now();
+        sync().inspect(|()| _ = self.sync_times.lock().add(started.elapsed()))
     }
 
     /// Moves all commits so far into the tables.

@@ -1,0 +1,101 @@
+//! How a command reaches a running server.
+
+mod settings;
+mod tls;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio_postgres::{AsyncMessage, Client, Config, Notification};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Remote {
+    /// The server, as psql takes it. PG* variables fill in the rest [default: postgres://jobwire@127.0.0.1:7432]
+    #[arg(long, env = "JOBWIRE_URL", hide_env_values = true)]
+    url: Option<String>,
+
+    /// Use TLS, and check the server's certificate and name against this authority, in PEM
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<String>,
+
+    /// The client's certificate, for mutual TLS
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<String>,
+
+    /// The client's private key
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<String>,
+}
+
+pub struct Endpoint {
+    /// The host and the port, for people.
+    pub name: String,
+    config: Config,
+    tls: MakeRustlsConnect,
+}
+
+pub struct Connection {
+    pub client: Client,
+    /// Bounded by the session's prefetch. It closes with the connection.
+    pub notifications: mpsc::UnboundedReceiver<Notification>,
+    /// Dropping this closes the socket, which a server that has vanished never would.
+    _reader: JoinSet<()>,
+}
+
+impl Remote {
+    /// `command` is shown to the server as the application's name.
+    pub fn endpoint(&self, command: &str) -> Result<Endpoint> {
+        let url = self.url.as_deref().unwrap_or_default();
+        let mut settings =
+            settings::read(url, |name| std::env::var(name).ok()).context("--url cannot be read")?;
+        let verify = self.tls_ca.as_ref().map(|_| "verify-full".into());
+        for (key, flag) in [
+            ("sslmode", &verify),
+            ("sslrootcert", &self.tls_ca),
+            ("sslcert", &self.tls_cert),
+            ("sslkey", &self.tls_key),
+        ] {
+            settings.extend(flag.clone().map(|value| (key.into(), value)));
+        }
+        let host = settings.get("hostaddr").cloned().unwrap_or("127.0.0.1".into());
+        for (key, default) in [
+            ("host", host.as_str()),
+            ("port", "7432"),
+            ("user", "jobwire"),
+            ("connect_timeout", "10"),
+            ("application_name", &format!("jobwire {command}")),
+        ] {
+            settings.entry(key.into()).or_insert(default.into());
+        }
+        let (ssl_mode, tls) = tls::configure(&mut settings)?;
+        let quote = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
+        let keywords = settings.iter().map(|(key, value)| format!("{key}='{}'", quote(value)));
+        let mut config: Config = keywords.format(" ").to_string().parse()?;
+        config.ssl_mode(ssl_mode);
+        Ok(Endpoint { name: format!("{}:{}", settings["host"], settings["port"]), config, tls })
+    }
+}
+
+impl Endpoint {
+    pub async fn connect(&self) -> Result<Connection> {
+        let connected = self.config.connect(self.tls.clone()).await;
+        let (client, mut socket) =
+            connected.with_context(|| format!("cannot connect to {}", self.name))?;
+        let ((sender, notifications), mut reader) = (mpsc::unbounded_channel(), JoinSet::new());
+        reader.spawn(async move {
+            while let Some(Ok(message)) = std::future::poll_fn(|cx| socket.poll_message(cx)).await {
+                if let AsyncMessage::Notification(notification) = message {
+                    let _ = sender.send(notification);
+                }
+            }
+        });
+        Ok(Connection { client, notifications, _reader: reader })
+    }
+}
+
+pub fn event_loop() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}

@@ -1,0 +1,111 @@
+//! The jobs that the worker has: waiting, running, or ended and not yet reported.
+
+use super::process::{self, Ending, Job};
+use anyhow::{Context, Result};
+use std::collections::{HashMap, VecDeque};
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::{self, JoinSet};
+use tokio_util::sync::CancellationToken;
+
+pub struct Runs {
+    command: Arc<[OsString]>,
+    concurrency: usize,
+    kill_after: Duration,
+    /// A pushed job waits only while a stopped or orphaned process still has its place.
+    waiting: VecDeque<Job>,
+    tasks: JoinSet<std::io::Result<Ending>>,
+    running: HashMap<task::Id, Run>,
+    /// By receipt.
+    pub ended: VecDeque<(String, Ending)>,
+    is_draining: bool,
+}
+
+struct Run {
+    job_id: i64,
+    receipt: String,
+    stop: CancellationToken,
+    /// It was delivered to a connection that has ended.
+    is_orphan: bool,
+}
+
+impl Runs {
+    pub fn new(command: Arc<[OsString]>, concurrency: usize, kill_after: Duration) -> Self {
+        let (waiting, tasks, running, ended, is_draining) = Default::default();
+        Self { command, concurrency, kill_after, waiting, tasks, running, ended, is_draining }
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.is_draining
+    }
+
+    pub fn has_drained(&self) -> bool {
+        self.is_draining && self.running.is_empty()
+    }
+
+    pub fn add(&mut self, job: Job) {
+        let is_same = |run: &&mut Run| run.is_orphan && run.job_id == job.id;
+        match self.running.values_mut().find(is_same) {
+            Some(run) => (run.receipt, run.is_orphan) = (job.receipt, false),
+            None => self.waiting.push_back(job),
+        }
+        self.start_waiting();
+    }
+
+    fn start_waiting(&mut self) {
+        if self.is_draining {
+            self.ended.extend(self.waiting.drain(..).map(|job| (job.receipt, Ending::Stopped)));
+        }
+        while self.running.len() < self.concurrency
+            && let Some(job) = self.waiting.pop_front()
+        {
+            let (command, kill_after, stop) =
+                (self.command.clone(), self.kill_after, CancellationToken::new());
+            let receipt = job.receipt.clone();
+            let run = Run { job_id: job.id, receipt, stop: stop.clone(), is_orphan: false };
+            let task = async move { process::run(&command, job, stop, kill_after).await };
+            self.running.insert(self.tasks.spawn(task).id(), run);
+        }
+    }
+
+    /// Returns when a process has ended. Safe to cancel.
+    pub async fn reap(&mut self) -> Result<()> {
+        let Some(joined) = self.tasks.join_next_with_id().await else {
+            return std::future::pending().await;
+        };
+        let (task, ran) = joined?;
+        let Run { job_id, receipt, .. } = self.running.remove(&task).context("an unknown run")?;
+        match &ran {
+            Ok(Ending::Succeeded) => tracing::debug!("job {job_id} succeeded"),
+            Ok(Ending::Failed(_)) => tracing::warn!("job {job_id} failed"),
+            Ok(Ending::Stopped) => tracing::info!("job {job_id} was stopped"),
+            Err(_) => self.is_draining = true,
+        }
+        self.ended.push_back((receipt, ran.as_ref().map_or(Ending::Stopped, Ending::clone)));
+        self.start_waiting();
+        ran.map(drop).with_context(|| format!("cannot run {}", self.command[0].display()))
+    }
+
+    pub fn revoke(&mut self, receipt: &str) {
+        self.waiting.retain(|job| job.receipt != receipt);
+        let revoked = self.running.values().filter(|run| run.receipt == receipt);
+        revoked.for_each(|run| run.stop.cancel());
+    }
+
+    /// The processes go on, as their jobs may well come back to this worker.
+    pub fn orphan(&mut self) {
+        self.waiting.clear();
+        self.running.values_mut().for_each(|run| run.is_orphan = !run.stop.is_cancelled());
+    }
+
+    /// The first call lets the running jobs finish, and a later one stops them.
+    pub fn drain(&mut self) {
+        if std::mem::replace(&mut self.is_draining, true) {
+            self.running.values().for_each(|run| run.stop.cancel());
+        } else if !self.running.is_empty() {
+            tracing::info!("waiting for {} jobs; another signal stops them", self.running.len());
+        }
+        self.start_waiting();
+    }
+}

@@ -1,0 +1,134 @@
+//! The metrics, gathered anew for each scrape. `docs/operations.md` lists them.
+
+use super::process;
+use crate::engine::{Command, Reply, View};
+use crate::job::{Activity, ClientId, Histogram, QueueName, Status, Timestamp};
+use crate::runtime::{self, Client, Handle, MAX_NAMED_QUEUES, Meters};
+use crate::session::Registry;
+use crate::store::{Directory, Reader};
+use anyhow::{Result, anyhow};
+use itertools::Itertools;
+use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet, text};
+use prometheus_client::metrics::{MetricType, counter::Counter, family::Family, gauge::Gauge};
+use prometheus_client::registry::Registry as Page;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+/// Stands for the queues beyond the limit.
+const OTHERS: &str = "(other)";
+
+pub struct Sources {
+    pub engine: Handle,
+    pub sessions: Arc<Registry>,
+    pub store: Reader,
+    pub directory: Arc<Directory>,
+}
+
+type Labels = Vec<(&'static str, String)>;
+type Real = Gauge<f64, AtomicU64>;
+
+pub async fn render(sources: &Sources) -> Result<String> {
+    let (mut page, engine) = (Page::default(), &sources.engine);
+    let stopping = |_| anyhow!("the server is stopping");
+    // Until then the counts are partial, and would look like a drain.
+    if engine.is_restored() {
+        let client = Client { id: ClientId::SERVER, engine: engine.clone() };
+        let view = engine.view().await.map_err(stopping)?;
+        if let Reply::OldestReady(oldest) =
+            client.ask(Command::OldestReady).await.map_err(stopping)?
+        {
+            add_queues(&mut page, &view, &oldest);
+        }
+    }
+    add_meters(&mut page, &engine.meters().await.map_err(stopping)?);
+    add_server(&mut page, sources)?;
+    let mut body = String::new();
+    text::encode(&mut body, &page)?;
+    Ok(body)
+}
+
+fn add_queues(page: &mut Page, view: &View, oldest: &BTreeMap<QueueName, Timestamp>) {
+    let [jobs, ages, pauses] = [(); 3].map(|()| Family::<Labels, Real>::default());
+    let (now, counts) = (runtime::now(), view.counts(&None).into_values());
+    let largest_first = counts.sorted_by_cached_key(|counts| {
+        -Status::UNFINISHED.into_iter().map(|status| counts.of(status)).sum::<i64>()
+    });
+    for (rank, counts) in largest_first.enumerate() {
+        let name = if rank < MAX_NAMED_QUEUES { counts.queue.as_str() } else { OTHERS };
+        let queue = vec![("queue", name.to_owned())];
+        for status in Status::ALL {
+            let labels = vec![queue[0].clone(), ("status", status.name().into())];
+            jobs.get_or_create(&labels).inc_by(counts.of(status) as f64);
+        }
+        let since = oldest.get(&counts.queue).map_or(now, |&at| at.max(Timestamp(0)));
+        let age = ages.get_or_create(&queue);
+        age.set(age.get().max(now.since(since).as_secs_f64()));
+        let settings = view.memory.policies.queue(&counts.queue).filter(|_| name != OTHERS);
+        let is_paused = settings.is_some_and(|settings| settings.is_paused_at(now));
+        pauses.get_or_create(&queue).set(f64::from(u8::from(is_paused)));
+    }
+    page.register("jobwire_jobs", "Jobs in the store", jobs);
+    page.register("jobwire_oldest_ready_seconds", "How long the oldest ready job has waited", ages);
+    page.register("jobwire_queue_paused", "Whether the queue is paused", pauses);
+}
+
+fn add_meters(page: &mut Page, meters: &Meters) {
+    let mut count = |event: &str, help: &str, read: fn(&Activity) -> u64| {
+        let family = Family::<Labels, Counter>::default();
+        let named = meters.by_queue.iter().map(|(queue, (sums, _))| (queue.as_str(), sums));
+        for (queue, sums) in named.chain(meters.others.iter().map(|sums| (OTHERS, sums))) {
+            family.get_or_create(&vec![("queue", queue.into())]).inc_by(read(sums));
+        }
+        page.register(format!("jobwire_{event}"), help, family);
+    };
+    count("enqueued", "Jobs inserted", |sums| sums.enqueued);
+    count("taken", "Deliveries begun", |sums| sums.taken);
+    count("completed", "Jobs acked", |sums| sums.completed);
+    count("failed", "Failed attempts", |sums| sums.failed);
+    count("dead", "Jobs that died", |sums| sums.dead);
+    count("cancelled", "Jobs cancelled", |sums| sums.cancelled);
+    page.register("jobwire_wait_seconds", "From falling due to delivery", Buckets(meters.wait));
+    page.register("jobwire_run_seconds", "From delivery to its end", Buckets(meters.run));
+}
+
+fn add_server(page: &mut Page, sources: &Sources) -> Result<()> {
+    let Sources { engine, sessions, store, directory } = sources;
+    let (commits, syncs) = store.timings();
+    page.register("jobwire_commit_seconds", "Writing a batch, with any sync", Buckets(commits));
+    page.register("jobwire_sync_seconds", "Syncing the journal", Buckets(syncs));
+    let mut gauge = |name: &str, help: &str, value: f64| {
+        let gauge = Real::default();
+        gauge.set(value);
+        page.register(name, help, gauge);
+    };
+    let ((free, whole), spare) = (directory.space_bytes()?, engine.space.spare_bytes());
+    gauge("jobwire_store_bytes", "The tables and the journal", store.size_bytes()? as f64);
+    gauge("jobwire_disk_bytes", "The size of the data's disk", whole as f64);
+    gauge("jobwire_disk_free_bytes", "What is free of it", free as f64);
+    gauge("jobwire_disk_spare_bytes", "What is free beyond the reserve", spare as f64);
+    gauge("jobwire_connections", "Open sessions", sessions.count() as f64);
+    gauge("jobwire_max_connections", "The limit on sessions", sessions.max_connections as f64);
+    if let Some(usage) = process::usage() {
+        gauge("process_resident_memory_bytes", "Memory in use", usage.resident_bytes);
+        let cpu = Counter::<f64, AtomicU64>::default();
+        cpu.inc_by(usage.cpu_seconds);
+        page.register("process_cpu_seconds", "Processor time used", cpu);
+    }
+    Ok(())
+}
+
+#[derive(Debug)]
+struct Buckets(Histogram);
+
+impl EncodeMetric for Buckets {
+    fn encode(&self, mut encoder: MetricEncoder) -> std::fmt::Result {
+        let buckets = self.0.buckets().collect_vec();
+        let count = buckets.iter().map(|(_, count)| count).sum();
+        encoder.encode_histogram::<NoLabelSet>(self.0.sum_seconds, count, &buckets, None)
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Histogram
+    }
+}

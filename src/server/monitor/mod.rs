@@ -1,0 +1,79 @@
+//! The HTTP side: `/metrics`, `/healthz` and `/readyz`. It has a thread of its own, so that a
+//! probe is answered however busy the event loop is.
+
+mod metrics;
+mod process;
+
+pub use metrics::Sources;
+
+use anyhow::{Context, Result};
+use http_body_util::Full;
+use hyper::body::Bytes;
+use hyper::{Response, StatusCode, header, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+const MAX_CONNECTIONS: usize = 64;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(20);
+const READY_TIMEOUT: Duration = Duration::from_secs(5);
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub fn bind(address: &str) -> Result<TcpListener> {
+    TcpListener::bind(address).with_context(|| format!("cannot serve metrics on {address}"))
+}
+
+pub fn start(listener: TcpListener, sources: Sources) -> Result<()> {
+    tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
+    listener.set_nonblocking(true)?;
+    let event_loop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let listener = {
+        let _inside = event_loop.enter();
+        tokio::net::TcpListener::from_std(listener)?
+    };
+    std::thread::spawn(move || event_loop.block_on(serve(listener, Arc::new(sources))));
+    Ok(())
+}
+
+async fn serve(listener: tokio::net::TcpListener, sources: Arc<Sources>) {
+    let mut connections = JoinSet::new();
+    loop {
+        if connections.len() >= MAX_CONNECTIONS {
+            connections.join_next().await;
+        }
+        let Ok((socket, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let sources = sources.clone();
+        let service = service_fn(move |request: hyper::Request<_>| {
+            answer(request.uri().path().to_owned(), sources.clone())
+        });
+        let connection =
+            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), service);
+        connections.spawn(timeout(CONNECTION_TIMEOUT, connection));
+    }
+}
+
+async fn answer(path: String, sources: Arc<Sources>) -> hyper::http::Result<Response<Full<Bytes>>> {
+    let (engine, plain) = (&sources.engine, "text/plain; charset=utf-8");
+    let unavailable = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, plain, format!("{why}\n"));
+    let (status, kind, body) = match path.as_str() {
+        "/healthz" => (StatusCode::OK, plain, "ok\n".into()),
+        "/readyz" if !engine.is_restored() => unavailable("the jobs are being read from disk"),
+        "/readyz" => match timeout(READY_TIMEOUT, engine.meters()).await {
+            Ok(Ok(_)) => (StatusCode::OK, plain, "ok\n".into()),
+            Ok(Err(_)) => unavailable("the server is stopping"),
+            Err(_) => unavailable("the engine does not answer"),
+        },
+        "/metrics" => match metrics::render(&sources).await {
+            Ok(text) => (StatusCode::OK, OPEN_METRICS, text),
+            Err(cause) => unavailable(&format!("{cause:#}")),
+        },
+        _ => (StatusCode::NOT_FOUND, plain, "try /metrics, /healthz or /readyz\n".into()),
+    };
+    Response::builder().status(status).header(header::CONTENT_TYPE, kind).body(body.into())
+}

@@ -1,0 +1,133 @@
+//! `jobwire work`.
+
+use crate::support::{Server, jobwire, signal, soon};
+use std::process::Child;
+use std::time::Duration;
+use tempfile::TempDir;
+
+/// Runs a shell script for each job, in a directory of its own.
+struct Worker(Child, TempDir);
+
+/// Notes its start, and runs until the file `go` exists or the test has ended.
+const WAITS: &str =
+    "echo $JOBWIRE_JOB_ID >> started; while [ -e started -a ! -e go ]; do sleep 0.02; done";
+
+impl Worker {
+    fn start(server: &Server, flags: &[&str], script: &str) -> Self {
+        let (directory, mut command) = (TempDir::new().unwrap(), jobwire());
+        command.env("PATH", "/usr/bin:/bin").env("JOBWIRE_JOB_STRAND", "inherited");
+        command.args(["work", "--url", &server.url()]).args(flags).args(["--", "sh", "-c", script]);
+        Self(command.current_dir(&directory).spawn().unwrap(), directory)
+    }
+
+    async fn writes(&self, file: &str, expected: &str) {
+        let read = || std::fs::read_to_string(self.1.path().join(file)).unwrap_or_default();
+        soon(async {
+            while read() != expected {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        })
+        .await;
+    }
+
+    fn go(&self) {
+        std::fs::write(self.1.path().join("go"), "").unwrap();
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.go();
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[tokio::test]
+async fn the_command_gets_the_job_as_data_and_its_status_settles_it() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let (queue, insert) =
+        ("a \"b\"; $(touch x)", "INSERT INTO jobs (queue, type, payload, backoff_base)");
+    let rows =
+        r#"($1, '`id`', '{"a":  1.0}', '1h'), ($1, 'bad', '2', '1h'), ('other', 't', '3', '1h')"#;
+    client.execute(&format!("{insert} VALUES {rows}"), &[&queue]).await.unwrap();
+    let script = r#"
+        [ "$JOBWIRE_JOB_TYPE" = bad ] && { seq 100000 >&2; printf 'a\0\377\n' >&2; exit 3; }
+        echo "$JOBWIRE_JOB_QUEUE|$JOBWIRE_JOB_TYPE|${JOBWIRE_JOB_STRAND-none}|$(cat)" > seen"#;
+    let worker = Worker::start(&server, &["--queue", queue], script);
+    client.eventually("SELECT status FROM jobs ORDER BY id", "completed\nretrying\nready").await;
+    worker.writes("seen", &format!("{queue}|`id`|none|{{\"a\":  1.0}}\n")).await;
+    let error = client.run("SELECT last_error FROM jobs WHERE id = 2").await;
+    assert!(error.starts_with("exit status: 3\n") && error.len() < 4200);
+    assert!(error.ends_with("\n100000\na\u{fffd}\u{fffd}"));
+}
+
+#[tokio::test]
+async fn a_cancelled_job_has_its_whole_process_group_stopped() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.enqueue(2).await;
+    // The lock is held by a grandchild that ignores SIGTERM.
+    let script =
+        format!("trap 'echo term > heard' TERM; (trap '' TERM; flock lock sh -c '{WAITS}') & wait");
+    let worker = Worker::start(&server, &["--kill-after", "1s"], &script);
+    worker.writes("started", "1\n").await;
+    client.run("UPDATE jobs SET status = 'cancelled' WHERE id = 1").await;
+    worker.writes("heard", "term\n").await;
+    worker.writes("started", "1\n2\n").await;
+}
+
+#[tokio::test]
+async fn one_signal_lets_running_jobs_finish_and_a_second_gives_them_back() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.enqueue(3).await;
+    let outcome = "SELECT status, attempts + losses, count(*) FROM jobs GROUP BY 1, 2 ORDER BY 1";
+    for (signals, expected) in [(2, "ready|0|3"), (1, "completed|0|2\nready|0|1")] {
+        let mut worker =
+            Worker::start(&server, &["--concurrency", "2"], &WAITS.replace("$JOBWIRE_JOB_ID", ""));
+        worker.writes("started", "\n\n").await;
+        signal(&worker.0, "TERM");
+        client.eventually("SELECT prefetch FROM workers", "0").await;
+        if signals == 2 {
+            signal(&worker.0, "INT")
+        } else {
+            worker.go()
+        }
+        assert!(worker.0.wait().unwrap().success());
+        assert_eq!(client.run(outcome).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_running_job_outlives_a_lost_connection_and_does_not_start_again() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.enqueue(1).await;
+    let worker = Worker::start(&server, &["--concurrency", "2"], WAITS);
+    worker.writes("started", "1\n").await;
+    assert_eq!(client.run("SELECT pg_terminate_backend(pid) FROM workers").await, "t");
+    client.eventually("SELECT status, losses FROM jobs", "in_flight|1").await;
+    client.enqueue(1).await;
+    worker.writes("started", "1\n2\n").await;
+    worker.go();
+    client.eventually("SELECT status FROM jobs", "completed\ncompleted").await;
+}
+
+#[tokio::test]
+async fn a_worker_that_cannot_work_says_why_and_costs_no_job_an_attempt() {
+    let server = Server::start_with_admin(&[]);
+    let client = server.connect_as("jobwire", "secret").await;
+    client.enqueue(2).await;
+    for (password, complaint) in
+        [("secret", "cannot run /missing"), ("wrong", "authentication failed")]
+    {
+        let mut command = jobwire();
+        command.env("PGPORT", server.port.to_string()).env("PGPASSWORD", password);
+        let output = command.args(["work", "--", "/missing"]).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(complaint), "{output:?}");
+    }
+    assert_eq!(client.run("SELECT status, attempts + losses FROM jobs").await, "ready|0\nready|0");
+}
