@@ -12,6 +12,7 @@ mod expr;
 #[path = "../tests/fuzz/mod.rs"]
 mod fuzz;
 mod job;
+mod pem;
 mod plan;
 mod policy;
 mod query;

@@ -3,6 +3,7 @@
 mod backup;
 mod bench;
 mod check;
+mod flags;
 mod logging;
 mod progress;
 mod remote;
@@ -13,11 +14,9 @@ mod user;
 mod work;
 
 use crate::store::Fault;
-use crate::value::text::parse_interval;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
 use std::process::ExitCode;
-use std::time::Duration;
 
 /// A job queue server that speaks the PostgreSQL wire protocol.
 #[derive(Parser)]
@@ -108,11 +107,4 @@ fn printable(text: &str) -> String {
         _ => c,
     };
     text.chars().map(shown).collect()
-}
-
-/// A flag's duration is written as it would be in SQL.
-fn duration(text: &str) -> Result<Duration, String> {
-    let span = parse_interval(text).ok().filter(|span| span.total_micros() >= 0);
-    span.map(|span| span.duration())
-        .ok_or_else(|| "give a duration such as 30s, 90min, 24h or 7d".into())
 }

@@ -1,6 +1,6 @@
 //! `jobwire serve`.
 
-use super::duration;
+use super::flags::{duration, memory, peer_timeout, size};
 use super::logging::Logging;
 use crate::server::{self, Config, TlsFiles};
 use anyhow::Context;
@@ -108,40 +108,6 @@ fn first_password(file: Option<PathBuf>) -> anyhow::Result<Option<String>> {
     };
     // Editors and `echo` add these.
     Ok(Some(saved.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()))
-}
-
-/// As in PostgreSQL, MB and GB count in 1,024s.
-fn size(text: &str) -> Result<usize, String> {
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let shift = match unit.trim().to_ascii_lowercase().as_str() {
-        "mib" | "mb" => Some(20),
-        "gib" | "gb" => Some(30),
-        "tib" | "tb" => Some(40),
-        _ => None,
-    };
-    let bytes = number
-        .parse::<usize>()
-        .ok()
-        .zip(shift)
-        .and_then(|(count, shift)| count.checked_mul(1 << shift));
-    bytes
-        .filter(|&bytes| bytes >= 8 << 20)
-        .ok_or_else(|| "give 8MiB or more, such as 512MiB or 2GiB".into())
-}
-
-fn memory(text: &str) -> Result<usize, String> {
-    let bytes = size(text).ok().filter(|&bytes| bytes >= 32 << 20);
-    bytes.ok_or_else(|| "give 32MiB or more, such as 512MiB or 2GiB".into())
-}
-
-/// The kernel's own settings count whole seconds, up to about nine hours.
-fn peer_timeout(text: &str) -> Result<Duration, String> {
-    let timeout = duration(text)?;
-    (1..=8 * 3600)
-        .contains(&timeout.as_secs())
-        .then_some(timeout)
-        .ok_or_else(|| "give from 1s to 8h".into())
 }
 
 pub fn run(options: Options) -> anyhow::Result<()> {

@@ -5,7 +5,8 @@ use super::{Plan, Script};
 use crate::refusal::Result;
 use crate::value::Type;
 use lru::LruCache;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use parking_lot::{Mutex, MutexGuard};
+use std::sync::Arc;
 
 const MAX_ENTRIES: usize = 512;
 const MAX_SQL_BYTES: usize = 8192;
@@ -49,6 +50,6 @@ impl PlanCache {
     }
 
     fn entries(&self) -> MutexGuard<'_, LruCache<String, (Vec<Type>, Script)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

@@ -3,7 +3,7 @@
 use crate::expr::functions::{self, Action, Body, Function};
 use crate::job::QueueName;
 use crate::refusal::{Refusal, Result, SqlState, quoted};
-use crate::table::write::MAX_NAME_BYTES;
+use crate::table::check::MAX_NAME_BYTES;
 use itertools::Itertools;
 
 /// What a client can listen to.

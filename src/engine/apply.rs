@@ -1,7 +1,7 @@
 //! The only place where jobs change. It follows a change and makes no decision.
 
-use super::Engine;
-use crate::job::{Change, Delivery, Job, JobId, Timestamp};
+use super::{Change, Engine};
+use crate::job::{Delivery, Job, JobId, Timestamp};
 use crate::store::{Fault, Records, Result};
 use std::sync::Arc;
 

@@ -254,6 +254,7 @@ pub enum Event {
 pub enum Word {
     End,
     /// How long its peer may accept no data. `None` is for as long as it likes.
+    #[cfg(target_os = "linux")]
     Patience(Option<std::time::Duration>),
 }
 

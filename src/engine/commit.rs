@@ -1,7 +1,7 @@
 //! Transactions: check everything first, then write everything.
 
-use super::{Commit, Conflict, Edit, Engine, NewJob, Reply, Revocation, Write};
-use crate::job::{Activity, Change, ClientId, JobId, Outcome, Timestamp};
+use super::{Change, Commit, Conflict, Edit, Engine, NewJob, Reply, Revocation, Write};
+use crate::job::{Activity, ClientId, JobId, Outcome, Timestamp};
 use crate::store::{Records, Result};
 
 /// Ids are put on disk this many at a time. A restart skips what is left of a block.
@@ -26,6 +26,7 @@ impl<R: Records> Engine<R> {
         let mut next_id = first_id.0;
         let mut settled = Vec::new();
         let writes_before = self.records.writes();
+        self.records.reserve(commit.writes.len());
         for write in commit.writes {
             match write {
                 Write::Insert(job) => {

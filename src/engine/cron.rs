@@ -1,7 +1,7 @@
 //! Cron ticks. A tick's job and the cron's next time are in one commit, so each enqueues once.
 
-use super::{Commit, Engine, NewJob, Write};
-use crate::job::{Change, Timestamp};
+use super::{Change, Commit, Engine, NewJob, Write};
+use crate::job::Timestamp;
 use crate::policy::{Cron, Kind, Policy};
 use crate::store::{Records, Result};
 use rustc_hash::FxHashMap;

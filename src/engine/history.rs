@@ -1,7 +1,7 @@
 //! What each step in a job's life adds to `job_history`.
 
-use super::Engine;
-use crate::job::{Activity, Change, Job, Outcome, Period, Phase, Progress, Spec, Timestamp};
+use super::{Change, Engine};
+use crate::job::{Activity, Job, Outcome, Period, Phase, Progress, Spec, Timestamp};
 use crate::store::{Records, Result};
 
 impl<R: Records> Engine<R> {

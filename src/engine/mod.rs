@@ -5,6 +5,7 @@
 //! before passing on any reply or event that came before the seal.
 
 mod apply;
+mod change;
 mod clients;
 mod command;
 mod commit;
@@ -40,6 +41,7 @@ use crate::job::{
 };
 use crate::policy::Policies;
 use crate::store::{Batch, Flow, Overlay, Records, Result};
+use change::Change;
 use clients::Clients;
 use index::Index;
 use rustc_hash::FxHashMap;
@@ -82,6 +84,7 @@ pub struct Engine<R> {
     watchers: results::Watchers,
     /// Sums of history that are not applied yet. Most jobs are of the same period as the last.
     latest_sums: Option<(Period, Activity)>,
+    unsealed_expiries: usize,
     pub wait_times: Histogram,
     pub run_times: Histogram,
     events: Vec<(ClientId, Event)>,
@@ -107,6 +110,7 @@ impl<R: Records> Engine<R> {
             reservations: Default::default(),
             watchers: Default::default(),
             latest_sums: None,
+            unsealed_expiries: 0,
             wait_times: Histogram::default(),
             run_times: Histogram::default(),
             events: Vec::new(),
@@ -218,6 +222,7 @@ impl<R: Records> Engine<R> {
         if let Some((period, sums)) = self.latest_sums.take() {
             self.records.add_history(period, sums);
         }
+        self.unsealed_expiries = 0;
         self.records.seal(is_whole)
     }
 

@@ -1,10 +1,12 @@
 //! Deleting finished jobs once they have been kept long enough.
 
-use super::Engine;
-use crate::job::{Change, Outcome, Phase, Progress, QueueName, Timestamp};
+use super::{Change, Engine};
+use crate::job::{Outcome, Phase, Progress, QueueName, Timestamp};
 use crate::store::{Fault, Records, Result};
 
 const DELETES_PER_TICK: usize = 500;
+/// Deletions that ran far ahead of the disk would make the next commit, and so every reply, slow.
+const DELETES_PER_BATCH: usize = 4000;
 
 impl<R: Records> Engine<R> {
     /// False for a job that has finished in a way that is not kept at all.
@@ -17,12 +19,19 @@ impl<R: Records> Engine<R> {
         }
     }
 
+    pub(super) fn next_expiry(&self) -> Option<Timestamp> {
+        self.index.next_expiry().filter(|_| self.unsealed_expiries < DELETES_PER_BATCH)
+    }
+
     pub(super) fn delete_expired(&mut self, now: Timestamp) -> Result<()> {
         let mut budget = DELETES_PER_TICK;
         while budget > 0
+            && self.next_expiry().is_some()
             && let Some((queue, outcome, oldest)) = self.index.first_expired(now)
         {
-            budget = budget.saturating_sub(self.sweep(now, queue, outcome, oldest)?);
+            let work = self.sweep(now, queue, outcome, oldest)?;
+            budget = budget.saturating_sub(work);
+            self.unsealed_expiries += work;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! What happens as time passes: jobs fall due, limits let go, and silent workers run out of time.
 
-use super::{Engine, Revocation, Settlement};
-use crate::job::{Change, Lapse, Timestamp};
+use super::{Change, Engine, Revocation, Settlement};
+use crate::job::{Lapse, Timestamp};
 use crate::store::{Records, Result};
 
 /// Each is about a millisecond of work, so clients are served between the ticks of a burst.
@@ -11,7 +11,8 @@ const LAPSES_PER_TICK: usize = 250;
 impl<R: Records> Engine<R> {
     /// When [`Self::tick`] next has something to do. In the past, if it has left some undone.
     pub fn next_tick(&self) -> Option<Timestamp> {
-        self.index.next_deadline().filter(|_| !self.restoring)
+        let deadlines = self.index.next_deadline().into_iter().chain(self.next_expiry());
+        deadlines.min().filter(|_| !self.restoring)
     }
 
     pub fn tick(&mut self, now: Timestamp) -> Result<()> {

@@ -1,9 +1,9 @@
 //! The ways in which a delivery ends or goes on.
 
-use super::{Engine, Event, Revocation, fail};
+use super::{Change, Engine, Event, Revocation, fail};
 use crate::job::{
-    Blob, Change, ClientId, Delivery, Epoch, Job, JobError, Outcome, Phase, Progress, Receipt,
-    Tenure, Timestamp,
+    Blob, ClientId, Delivery, Epoch, Job, JobError, Outcome, Phase, Progress, Receipt, Tenure,
+    Timestamp,
 };
 use crate::store::{Records, Result};
 use std::sync::Arc;

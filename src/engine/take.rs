@@ -1,9 +1,9 @@
 //! Handing the most urgent ready jobs to a worker.
 
-use super::{Engine, Event, Reply, Scope, Take};
+use super::{Change, Engine, Event, Reply, Scope, Take};
 use crate::job::{
-    BlobField, Change, ClientId, Delivery, Holder, IdSet, Job, JobId, QueueName, Stamp, Status,
-    Tenure, Timestamp,
+    BlobField, ClientId, Delivery, Holder, IdSet, Job, JobId, QueueName, Stamp, Status, Tenure,
+    Timestamp,
 };
 use crate::store::{Records, Result};
 use std::cmp::Reverse;

@@ -183,7 +183,7 @@ impl Expr {
 
     /// Whether it can give another value each time.
     pub fn is_volatile(&self) -> bool {
-        self.parts().any(|part| matches!(part.kind, Kind::Call(function) if function.is_volatile()))
+        self.parts().any(|part| matches!(part.kind, Kind::Call(function) if function.is_volatile))
     }
 
     /// Whether it takes time in proportion to its input at most, and so may run on the event loop.

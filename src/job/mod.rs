@@ -2,8 +2,8 @@
 
 mod backoff;
 mod blob;
-mod change;
 mod delivery;
+mod error;
 mod flow;
 mod histogram;
 mod history;
@@ -18,8 +18,8 @@ mod unique;
 
 pub use backoff::Backoff;
 pub use blob::{Blob, BlobField, shared_text};
-pub use change::{Change, JobError};
 pub use delivery::{ClientId, Delivery, Holder, Lapse, Tenure};
+pub use error::JobError;
 pub use flow::{Blocker, Subject};
 pub use histogram::Histogram;
 pub use history::{Activity, Period};

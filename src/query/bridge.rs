@@ -16,7 +16,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::StreamExt;
 use itertools::Itertools;
-use std::sync::{Arc, Mutex, PoisonError};
+use parking_lot::Mutex;
+use std::sync::Arc;
 
 pub const BYTES: DataType = DataType::LargeBinary;
 
@@ -168,7 +169,7 @@ impl PartitionStream for Once {
 
     /// An operator that is short of memory may try to read its input again, which is refused.
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        self.stream.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_else(|| {
+        self.stream.lock().take().unwrap_or_else(|| {
             let refusal = Err(DataFusionError::ResourcesExhausted(
                 "a join's input does not fit in memory".into(),
             ));

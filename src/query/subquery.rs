@@ -7,8 +7,9 @@ use crate::expr::{Context, Subqueries, eval_all};
 use crate::plan::{Purpose, Subquery};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::value::Value;
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 /// Past this, the answers of correlated subqueries are forgotten.
 const MAX_REMEMBERED_BYTES: usize = 8 << 20;
@@ -32,7 +33,7 @@ struct Remembered {
 
 impl Answers {
     fn lock(&self) -> MutexGuard<'_, Remembered> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn remember(&self, key: (usize, Vec<u8>), answer: Arc<Answer>) {

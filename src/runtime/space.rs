@@ -61,7 +61,7 @@ pub(super) fn watch(
         (None::<JoinHandle<store::Result<()>>>, 0, false);
     let (mut drain, mut looked) = (Drain::default(), Instant::now());
     while let Some(space) = space.upgrade() {
-        reader.tidy()?;
+        reader.check()?;
         let (free_bytes, _) = directory.space_bytes()?;
         let spare_bytes = free_bytes.saturating_sub(space.reserve_bytes);
         space.spare_bytes.store(spare_bytes, Ordering::Relaxed);

@@ -3,7 +3,9 @@
 mod listener;
 mod monitor;
 mod setup;
+#[cfg(target_os = "linux")]
 mod stalls;
+mod users;
 
 pub use crate::wire::TlsFiles;
 pub use setup::reset_user;
@@ -15,7 +17,6 @@ use crate::session::{Budget, Registry, Services};
 use crate::wire::{self, Shared, Tls};
 use anyhow::{Context, Result};
 use futures::FutureExt;
-use itertools::Itertools;
 use listener::Listener;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
@@ -80,7 +81,8 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     )?;
     let mut driver = tokio::spawn(driver);
     let registry = Arc::new(Registry::new(max_connections));
-    tokio::spawn(end_demoted(engine.users.clone(), registry.clone()));
+    tokio::spawn(users::end_demoted(engine.users.clone(), registry.clone()));
+    #[cfg(target_os = "linux")]
     tokio::spawn(stalls::watch(registry.clone(), address.port(), config.dead_peer_timeout));
     let queries = Queries::new(config.query_memory_bytes, config.data_dir.join("spill"))
         .context("cannot prepare for queries")?;
@@ -142,25 +144,4 @@ fn reload(shared: Arc<Shared>) {
         Some(Err(cause)) => tracing::error!("kept the old TLS certificate: {cause:#}"),
         None => {}
     });
-}
-
-fn log_changes(before: &Policies, after: &Policies) {
-    for user in after.users().filter(|&user| before.user(&user.name) != Some(user)) {
-        let roles =
-            Role::ALL.into_iter().filter(|&role| user.roles.is_granted(role)).map(Role::name);
-        tracing::info!("saved the user {:?}, with the roles {:?}", user.name, roles.collect_vec());
-    }
-    for user in before.users().filter(|user| after.user(&user.name).is_none()) {
-        tracing::info!("dropped the user {:?}", user.name);
-    }
-}
-
-async fn end_demoted(mut users: tokio::sync::watch::Receiver<Policies>, registry: Arc<Registry>) {
-    let mut before = users.borrow_and_update().clone();
-    while users.changed().await.is_ok() {
-        let after = users.borrow_and_update().clone();
-        registry.end_demoted(&before, &after);
-        log_changes(&before, &after);
-        before = after;
-    }
 }

@@ -7,8 +7,9 @@ use crate::job::ClientId;
 use crate::policy::{Policies, Role};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::runtime::Client;
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 pub struct Registry {
     pub max_connections: usize,
@@ -31,13 +32,9 @@ pub struct Presence {
     activity: Mutex<Activity>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Presence {
     pub(super) fn activity(&self) -> MutexGuard<'_, Activity> {
-        lock(&self.activity)
+        self.activity.lock()
     }
 
     pub fn end(&self) {
@@ -58,7 +55,7 @@ impl Registry {
         engine: &crate::runtime::Handle,
     ) -> Result<Arc<Presence>> {
         let secret = getrandom::u32().map_err(Refusal::internal)?.cast_signed();
-        let mut open = lock(&self.open);
+        let mut open = self.open.lock();
         if open.by_pid.len() >= self.max_connections {
             return Err(self.too_many());
         }
@@ -82,7 +79,7 @@ impl Registry {
     }
 
     pub(super) fn remove(&self, pid: i32) {
-        lock(&self.open).by_pid.remove(&pid);
+        self.open.lock().by_pid.remove(&pid);
     }
 
     fn too_many(&self) -> Refusal {
@@ -94,16 +91,16 @@ impl Registry {
     }
 
     pub fn count(&self) -> usize {
-        lock(&self.open).by_pid.len()
+        self.open.lock().by_pid.len()
     }
 
     pub fn all(&self) -> Vec<Arc<Presence>> {
-        lock(&self.open).by_pid.values().cloned().collect()
+        self.open.lock().by_pid.values().cloned().collect()
     }
 
     pub fn cancel(&self, pid: i32, secret: i32) {
         if let Some(session) =
-            lock(&self.open).by_pid.get(&pid).filter(|session| session.secret == secret)
+            self.open.lock().by_pid.get(&pid).filter(|session| session.secret == secret)
         {
             session.interrupt.cancel();
         }
@@ -112,7 +109,7 @@ impl Registry {
     /// Ends the sessions of users who are gone or may no longer work, as jobs could reach those
     /// without a statement. Any other change takes effect with a session's next statement.
     pub fn end_demoted(&self, before: &Policies, after: &Policies) {
-        for session in lock(&self.open).by_pid.values() {
+        for session in self.open.lock().by_pid.values() {
             let [could, can] = [before, after].map(|users| {
                 session.identity.roles_in(users).map(|roles| roles.allows(Role::Worker))
             });
@@ -132,7 +129,7 @@ impl Sessions for Registry {
     }
 
     fn signal(&self, asker: &Login, pid: i32, ends_it: bool) -> Result<bool> {
-        let Some(session) = lock(&self.open).by_pid.get(&pid).cloned() else { return Ok(false) };
+        let Some(session) = self.open.lock().by_pid.get(&pid).cloned() else { return Ok(false) };
         if !asker.oversees(&session.identity) {
             return Err(Refusal::forbidden("stopping another user's session", Role::Admin.name()));
         }

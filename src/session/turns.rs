@@ -2,7 +2,7 @@
 //! overtaken, and made to read its rows again, for ever.
 
 use crate::job::IdSet;
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 /// Holds one entry for each running statement at most.
@@ -15,16 +15,15 @@ impl Turns {
         let ended = CancellationToken::new();
         let turn = ended.clone().drop_guard();
         let earlier = {
-            let mut line = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut line = self.0.lock();
             line.retain(|(_, ended)| !ended.is_cancelled());
-            let earlier = line.clone();
-            line.push((ids.clone(), ended));
+            let rivals = line.iter().filter(|(others, _)| !others.bits().is_disjoint(ids.bits()));
+            let earlier: Vec<_> = rivals.map(|(_, ended)| ended.clone()).collect();
+            line.push((ids, ended));
             earlier
         };
-        for (others, ended) in earlier {
-            if !others.bits().is_disjoint(ids.bits()) {
-                ended.cancelled().await;
-            }
+        for ended in earlier {
+            ended.cancelled().await;
         }
         turn
     }

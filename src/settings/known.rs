@@ -1,7 +1,7 @@
 //! Every setting, declared once.
 
 use super::Effective;
-use super::parse::{self, BadValue};
+use super::effective::{self, BadValue};
 
 /// The PostgreSQL release whose behaviour jobwire follows.
 pub const SERVER_VERSION: &str = "18.0";
@@ -63,65 +63,65 @@ pub static KNOWN: &[Setting] = &[
         "jobwire.prefetch",
         "1",
         "The most pushed jobs that the connection holds. 0 pauses.",
-        parse::prefetch,
+        effective::prefetch,
     ),
     parsed(
         "jobwire.lease",
         "0",
         "How long pushed jobs are leased. 0 ties them to the connection.",
-        parse::lease,
+        effective::lease,
     ),
     parsed(
         "synchronous_commit",
         "on",
         "Whether a reply waits for the disk.",
-        parse::synchronous_commit,
+        effective::synchronous_commit,
     ),
     parsed(
         "statement_timeout",
         "0",
         "How long a statement may run or wait. 0 is no limit.",
-        parse::statement_timeout,
+        effective::statement_timeout,
     ),
     parsed(
         "application_name",
         "",
         "Names the worker in jobs and job_errors.",
-        parse::application_name,
+        effective::application_name,
     )
     .reported(),
-    parsed("TimeZone", "UTC", "The zone in which times are read and shown.", parse::time_zone)
+    parsed("TimeZone", "UTC", "The zone in which times are read and shown.", effective::time_zone)
         .reported(),
-    parsed("DateStyle", "ISO, MDY", "How dates are shown.", parse::date_style).reported(),
-    parsed("IntervalStyle", "postgres", "How intervals are shown.", parse::interval_style)
+    parsed("DateStyle", "ISO, MDY", "How dates are shown.", effective::date_style).reported(),
+    parsed("IntervalStyle", "postgres", "How intervals are shown.", effective::interval_style)
         .reported(),
-    parsed("client_encoding", "UTF8", "The client's character set.", parse::client_encoding)
+    parsed("client_encoding", "UTF8", "The client's character set.", effective::client_encoding)
         .reported(),
     parsed(
         "standard_conforming_strings",
         "on",
         "A backslash in '...' is itself.",
-        parse::always_on,
+        effective::always_on,
     )
     .reported(),
     parsed(
         "client_min_messages",
         "notice",
         "At error, warnings are not sent.",
-        parse::client_min_messages,
+        effective::client_min_messages,
     ),
     parsed(
         "default_transaction_read_only",
         "off",
         "Whether transactions may not write.",
-        parse::default_read_only,
+        effective::default_read_only,
     )
     .reported(),
     parsed(
         "default_transaction_isolation",
         "read committed",
         "The isolation of transactions.",
-        parse::default_isolation,
+        effective::default_isolation,
     ),
     fixed("transaction_isolation", "read committed"),
     fixed("transaction_read_only", "off"),
@@ -135,7 +135,12 @@ pub static KNOWN: &[Setting] = &[
     fixed("max_identifier_length", "63"),
     fixed("max_index_keys", "32"),
     fixed("default_table_access_method", "heap"),
-    parsed("password_encryption", "scram-sha-256", "How passwords are kept.", parse::always_scram),
+    parsed(
+        "password_encryption",
+        "scram-sha-256",
+        "How passwords are kept.",
+        effective::always_scram,
+    ),
     inert("scram_iterations", "4096").reported(),
     inert("search_path", "\"$user\", public").reported(),
     inert("extra_float_digits", "1"),
@@ -144,7 +149,12 @@ pub static KNOWN: &[Setting] = &[
     inert("plan_cache_mode", "auto"),
     inert("row_security", "on"),
     inert("lock_timeout", "0"),
-    parsed("idle_in_transaction_session_timeout", "0", "Only 0, for no limit.", parse::always_zero),
-    parsed("transaction_timeout", "0", "Only 0, for no limit.", parse::always_zero),
+    parsed(
+        "idle_in_transaction_session_timeout",
+        "0",
+        "Only 0, for no limit.",
+        effective::always_zero,
+    ),
+    parsed("transaction_timeout", "0", "Only 0, for no limit.", effective::always_zero),
     inert("work_mem", "4MB"),
 ];

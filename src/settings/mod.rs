@@ -1,16 +1,15 @@
 //! A session's settings: what `SET` changes and `SHOW` reads.
 
+mod effective;
 mod known;
-mod parse;
 
+pub use effective::Effective;
 pub use known::{KNOWN, SERVER_VERSION, Setting};
 
 use crate::refusal::{Refusal, Result, SqlState, did_you_mean, quoted};
-use crate::value::Zone;
 use known::Behaviour;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 /// Bounds on the settings that applications make up, such as `app.tenant`.
 const MAX_SETTINGS: usize = 1000;
@@ -25,35 +24,6 @@ struct Inner {
     /// What `SHOW` gives for each setting that has been set, by lower-case name.
     shown: BTreeMap<String, String>,
     effective: Effective,
-}
-
-/// The settings that change what the server does.
-#[derive(Clone, Debug)]
-pub struct Effective {
-    pub zone: Zone,
-    pub synchronous_commit: bool,
-    pub statement_timeout: Option<Duration>,
-    pub prefetch: u32,
-    pub lease: Option<Duration>,
-    pub default_read_only: bool,
-    pub default_repeatable_read: bool,
-    /// Whether `client_min_messages` lets warnings through.
-    pub warnings: bool,
-}
-
-impl Default for Effective {
-    fn default() -> Self {
-        Self {
-            zone: Zone::UTC,
-            synchronous_commit: true,
-            statement_timeout: None,
-            prefetch: 1,
-            lease: None,
-            default_read_only: false,
-            default_repeatable_read: false,
-            warnings: true,
-        }
-    }
 }
 
 impl std::ops::Deref for Settings {

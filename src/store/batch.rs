@@ -71,8 +71,9 @@ impl Batch {
 
     /// The cost of committing it, where a write of up to 1 KiB counts as one.
     pub fn writes(&self) -> usize {
-        let error_bytes = self.errors.iter().flat_map(|row| row.error.iter().chain(&row.backtrace));
-        let long_bytes: usize = self.blobs.values().chain(error_bytes).map(|text| text.len()).sum();
+        let blob_bytes = self.blobs.values().map(|text| text.len());
+        let long_bytes: usize =
+            blob_bytes.chain(self.errors.iter().map(JobError::text_bytes)).sum();
         self.jobs.len()
             + self.errors.len()
             + self.tallies.len()

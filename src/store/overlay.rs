@@ -215,6 +215,11 @@ impl<R: Records> Overlay<R> {
         self.open.sync = true;
     }
 
+    /// Makes room for this many more jobs to be written.
+    pub fn reserve(&mut self, jobs: usize) {
+        self.open.jobs.reserve(jobs);
+    }
+
     pub fn writes(&self) -> u64 {
         self.writes
     }

@@ -14,9 +14,9 @@ pub struct Usage {
 }
 
 impl Reader {
-    /// To be called often: it frees replaced files, and reports a fault of a flush or a compaction.
-    pub fn tidy(&self) -> Result<()> {
-        self.tree.tidy()
+    /// Reports a fault of a flush or a compaction.
+    pub fn check(&self) -> Result<()> {
+        self.tree.check()
     }
 
     /// Grows with every commit.

@@ -2,7 +2,7 @@
 
 use super::backup::Entry;
 use super::directory::Directory;
-use super::{Opened, Overlay, Reader, Result, Tally, Writer, recovery};
+use super::{Opened, Overlay, Reader, Result, Tally, Writer, open};
 use crate::job::{Job, JobId, QueueName, Timestamp};
 use rustc_hash::FxHashMap;
 use std::path::Path;
@@ -28,7 +28,7 @@ pub fn restore(
     let directory = Arc::new(Directory::open(path)?);
     directory.begin_restore()?;
     let Opened { writer, reader, .. } =
-        recovery::open_store(&directory, now, super::TOOL_MEMORY_BYTES)?;
+        open::open_store(&directory, now, super::TOOL_MEMORY_BYTES)?;
     directory.record_verified()?;
     let records = Overlay::new(reader.clone(), 0, BYTES_PER_COMMIT);
     let mut loader = Loader {
@@ -86,12 +86,7 @@ impl Loader {
                 if let Some((.., found)) = &mut self.failures {
                     (error.sequence, *found) = (*found, *found + 1);
                 }
-                self.uncommitted_bytes += error
-                    .error
-                    .iter()
-                    .chain(&error.backtrace)
-                    .map(|text| text.len())
-                    .sum::<usize>();
+                self.uncommitted_bytes += error.text_bytes();
                 self.records.write_error(error);
             }
             Entry::History(period, sums) => self.records.add_history(period, sums),

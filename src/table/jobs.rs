@@ -1,6 +1,7 @@
 //! The columns of `jobs`.
 
-use super::write::{self as check, Access, Access::*};
+use super::check;
+use super::write::{Access, Access::*};
 use super::{Field, field};
 use crate::engine::Reset;
 use crate::job::{Blob, BlobField, Blocker, JobRow, QueueName};

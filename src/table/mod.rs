@@ -1,5 +1,6 @@
 //! The queue's tables. Each column is declared once, with its comment and how it is read and written.
 
+pub mod check;
 pub mod job_errors;
 pub mod job_history;
 pub mod jobs;

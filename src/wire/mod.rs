@@ -18,7 +18,7 @@ mod simple;
 mod startup;
 mod tls;
 
-pub use tls::{Tls, TlsFiles, certificates, private_key, provider};
+pub use tls::{Tls, TlsFiles};
 
 use crate::session::Services;
 use std::sync::Arc;

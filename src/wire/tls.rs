@@ -1,16 +1,15 @@
 //! The server's certificate, which can be replaced while it runs, and TLS handshakes.
 
+use crate::pem::{certificates, private_key, provider};
 use anyhow::{Context, Result, ensure};
+use parking_lot::RwLock;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::crypto::CryptoProvider;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
@@ -50,7 +49,7 @@ impl Tls {
     /// Open connections carry on. After a failure, the old certificate stays in use.
     pub fn reload(&self) -> Result<()> {
         let loaded = load(&self.files)?;
-        *self.loaded.write().unwrap_or_else(PoisonError::into_inner) = loaded;
+        *self.loaded.write() = loaded;
         Ok(())
     }
 
@@ -58,30 +57,12 @@ impl Tls {
         &self,
         socket: TcpStream,
     ) -> io::Result<(TlsStream<TcpStream>, Binding)> {
-        let (acceptor, binding) =
-            self.loaded.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let (acceptor, binding) = self.loaded.read().clone();
         // Dropping the set ends a handshake that the client drags out.
         let mut task = tokio::task::JoinSet::new();
         task.spawn_on(acceptor.accept(socket), &self.handshakes);
         Ok((task.join_next().await.ok_or(io::ErrorKind::Interrupted)???, binding))
     }
-}
-
-pub fn provider() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "the other provider is a large C library, for post-quantum keys")]
-    Arc::new(tokio_rustls::rustls::crypto::ring::default_provider())
-}
-
-pub fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_file(path)
-        .with_context(|| format!("cannot read an unencrypted PEM key from {}", path.display()))
-}
-
-pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let found = read.with_context(|| format!("cannot read the certificate {}", path.display()))?;
-    ensure!(!found.is_empty(), "{} holds no certificate in PEM form", path.display());
-    Ok(found)
 }
 
 fn load(TlsFiles { cert, key, client_ca }: &TlsFiles) -> Result<(TlsAcceptor, Binding)> {

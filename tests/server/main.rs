@@ -15,6 +15,7 @@ mod differential;
 mod enqueueing;
 mod examples;
 mod flow;
+mod layers;
 mod limits;
 mod manual;
 mod monitoring;

@@ -1,6 +1,6 @@
 //! What the README and `sql/` show is what the server does.
 
-use crate::support::Server;
+use crate::support::{Server, psql};
 use itertools::Itertools;
 
 const PROMPT: &str = "jobs=# ";
@@ -63,10 +63,31 @@ async fn the_schema_reference_lists_the_real_columns() {
 }
 
 #[test]
-fn the_recipes_for_flow_control_run() {
-    let blocks = include_str!("../../docs/flow-control.md").split("```sql\n").skip(1);
-    let script = blocks.map(|block| block.split_once("```").unwrap().0).join("");
-    let printed =
-        Server::start().psql(&["--set=ON_ERROR_STOP=1"], &format!("{script}\\echo the end"));
-    assert!(printed.ends_with("the end\n") && !printed.contains("WARNING"), "{printed}");
+fn the_sql_of_each_page_runs() {
+    for page in [
+        "access",
+        "flow-control",
+        "migrating",
+        "operations",
+        "queries",
+        "recipes",
+        "sql",
+        "workers",
+    ] {
+        let path = format!("{}/docs/{page}.md", env!("CARGO_MANIFEST_DIR"));
+        let text = std::fs::read_to_string(path).unwrap();
+        let blocks = text.split("```sql\n").skip(1);
+        let script = blocks.map(|block| block.split_once("```").unwrap().0).join("");
+        assert!(!script.is_empty(), "{page}");
+        let server = Server::start_with_admin(&[]);
+        let printed = psql(
+            &server.url_as("jobwire", "secret"),
+            &["--set=ON_ERROR_STOP=1"],
+            &format!("{script}\\echo the end"),
+        );
+        assert!(
+            printed.ends_with("the end\n") && !printed.contains("WARNING"),
+            "{page}: {printed}"
+        );
+    }
 }

@@ -116,6 +116,19 @@ async fn a_running_job_outlives_a_lost_connection_and_does_not_start_again() {
 }
 
 #[tokio::test]
+async fn a_process_whose_job_has_gone_elsewhere_makes_way_for_the_next() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.enqueue(1).await;
+    let worker = Worker::start(&server, &[], WAITS);
+    worker.writes("started", "1\n").await;
+    client.run("UPDATE jobs SET run_at = 'infinity'").await;
+    client.run("SELECT pg_terminate_backend(pid) FROM workers").await;
+    client.enqueue(1).await;
+    worker.writes("started", "1\n2\n").await;
+}
+
+#[tokio::test]
 async fn a_worker_that_cannot_work_says_why_and_costs_no_job_an_attempt() {
     let server = Server::start_with_admin(&[]);
     let client = server.connect_as("jobwire", "secret").await;

@@ -77,8 +77,9 @@ impl Connection {
     pub async fn work(mut self, load: Load, ledger: &RefCell<Ledger>) -> Result<()> {
         let mut notifications = Vec::new();
         while self.open.notifications.recv_many(&mut notifications, load.prefetch).await > 0 {
+            let heard: Vec<_> = notifications.drain(..).try_collect()?;
             let mut receipts = Vec::new();
-            for notification in &notifications {
+            for notification in &heard {
                 let job: Job = serde_json::from_str(notification.payload())?;
                 ledger.borrow_mut().note_arrival(&job.payload)?;
                 receipts.push(job.receipt);
@@ -86,7 +87,6 @@ impl Connection {
             let acked: i64 =
                 self.open.client.query_one(&self.statement, &[&receipts]).await?.try_get(0)?;
             ledger.borrow_mut().acked += acked.cast_unsigned();
-            notifications.clear();
         }
         bail!("the server closed the connection")
     }

@@ -4,7 +4,7 @@ mod clients;
 mod ledger;
 mod round;
 
-use super::duration;
+use super::flags::duration;
 use super::remote::{self, Remote};
 use anyhow::Result;
 use clap::ValueEnum;

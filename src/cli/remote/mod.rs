@@ -39,8 +39,8 @@ pub struct Endpoint {
 
 pub struct Connection {
     pub client: Client,
-    /// Bounded by the session's prefetch. It closes with the connection.
-    pub notifications: mpsc::UnboundedReceiver<Notification>,
+    /// Bounded by the session's prefetch. It closes with the connection, after any error.
+    pub notifications: mpsc::UnboundedReceiver<Result<Notification, tokio_postgres::Error>>,
     /// Dropping this closes the socket, which a server that has vanished never would.
     _reader: JoinSet<()>,
 }
@@ -86,9 +86,11 @@ impl Endpoint {
             connected.with_context(|| format!("cannot connect to {}", self.name))?;
         let ((sender, notifications), mut reader) = (mpsc::unbounded_channel(), JoinSet::new());
         reader.spawn(async move {
-            while let Some(Ok(message)) = std::future::poll_fn(|cx| socket.poll_message(cx)).await {
-                if let AsyncMessage::Notification(notification) = message {
-                    let _ = sender.send(notification);
+            while let Some(message) = std::future::poll_fn(|cx| socket.poll_message(cx)).await {
+                match message {
+                    Ok(AsyncMessage::Notification(heard)) => drop(sender.send(Ok(heard))),
+                    Ok(_) => {}
+                    Err(cause) => return drop(sender.send(Err(cause))),
                 }
             }
         });

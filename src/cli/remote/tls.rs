@@ -1,7 +1,7 @@
 //! libpq's `sslmode`, on rustls.
 
 use super::settings::Settings;
-use crate::wire::{certificates, private_key, provider};
+use crate::pem::{certificates, private_key, provider};
 use anyhow::{Context, Result, bail};
 use std::sync::Arc;
 use tokio_postgres::config::SslMode;

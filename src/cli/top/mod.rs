@@ -49,8 +49,8 @@ pub fn run(options: &Options) -> Result<()> {
     let server = options.server.endpoint("top")?;
     ensure!(options.once || std::io::stdout().is_terminal(), "top needs a terminal, or --once");
     remote::event_loop()?.block_on(async {
-        let connection = server.connect().await?;
-        let sample = Sample::read(&connection.client).await?;
+        let mut connection = None;
+        let sample = sample(&server, &mut connection).await?;
         if options.once {
             let sheets =
                 [Sheet::queues(&sample, None), Sheet::workers(&sample), Sheet::failures(&sample)];
@@ -63,7 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
         std::thread::spawn(
             move || while keys.blocking_send(News::Terminal(event::read())).is_ok() {},
         );
-        tokio::spawn(async move { poll(&server, Some(connection), actions, &teller).await });
+        tokio::spawn(async move { poll(&server, connection, actions, &teller).await });
         let shown = show(&mut terminal, screen, news, &asker).await;
         ratatui::restore();
         shown
@@ -115,18 +115,23 @@ async fn poll(
             teller.send(News::Notice(notice)).await.ok()?;
         }
         let started = Instant::now();
-        let read = async {
-            let open = match connection.take() {
-                Some(open) => open,
-                None => server.connect().await?,
-            };
-            Sample::read(&open.client).await.inspect(|_| connection = Some(open))
-        };
-        let sample = timeout(PATIENCE, read).await.context("the server does not answer").flatten();
+        let sample = sample(server, &mut connection).await;
         rest =
             if sample.is_ok() { PERIOD.max(started.elapsed() * REST_PER_SAMPLE) } else { PERIOD };
         teller.send(News::Sample(sample)).await.ok()?;
     }
+}
+
+/// Connects if need be, and drops a connection that fails.
+async fn sample(server: &Endpoint, connection: &mut Option<Connection>) -> Result<Sample> {
+    let read = async {
+        let open = match connection.take() {
+            Some(open) => open,
+            None => server.connect().await?,
+        };
+        Sample::read(&open.client).await.inspect(|_| *connection = Some(open))
+    };
+    timeout(PATIENCE, read).await.context("the server does not answer")?
 }
 
 async fn act(connection: Option<&Connection>, action: Action) -> Result<String> {

@@ -8,6 +8,9 @@ use ratatui::text::Span;
 /// A longer name would push the other columns off the screen.
 const MAX_NAME_CHARS: usize = 32;
 
+/// Gives a queue's rate and its sparkline.
+type Trend<'a> = &'a dyn Fn(&str) -> [String; 2];
+
 pub struct Sheet {
     pub title: &'static str,
     /// The headings, and then the rows. A heading that starts with `>` is of numbers.
@@ -21,8 +24,7 @@ impl Sheet {
         Self { title, lines: std::iter::once(headings).chain(rows).collect() }
     }
 
-    /// `trend` gives a queue's rate and its sparkline.
-    pub fn queues(sample: &Sample, trend: Option<&dyn Fn(&str) -> [String; 2]>) -> Self {
+    pub fn queues(sample: &Sample, trend: Option<Trend>) -> Self {
         let rows = sample.queues.iter().map(|queue| {
             let state = if queue.is_paused { "paused" } else { "open" };
             let mut row = vec![short(&queue.name), state.into()];

@@ -3,7 +3,7 @@
 mod process;
 mod runs;
 
-use super::duration;
+use super::flags::duration;
 use super::logging::Logging;
 use super::remote::{self, Connection, Endpoint, Remote};
 use anyhow::{Context, Error, Result};
@@ -54,21 +54,30 @@ pub struct Options {
 
 struct Worker {
     runs: Runs,
-    signals: [Signal; 2],
+    signals: [Signal; 3],
     /// What is reported once the running jobs have finished.
     fatal: Option<Error>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let server = options.server.endpoint("work")?;
+    // Each process takes three.
+    rlimit::increase_nofile_limit(1024 + 3 * u64::from(options.concurrency))?;
     remote::event_loop()?.block_on(async {
         let command = options.command.as_slice().into();
         let mut worker = Worker {
             runs: Runs::new(command, options.concurrency.into(), options.kill_after),
-            signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?],
+            signals: [
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+                signal(SignalKind::hangup())?,
+            ],
             fatal: None,
         };
         worker.run(&server, &subscription(options)).await;
+        if let count @ 1.. = worker.runs.ended.len() {
+            tracing::warn!("the server was not told how {count} jobs ended, so they may run again");
+        }
         worker.fatal.map_or(Ok(()), Err)
     })
 }
@@ -136,10 +145,11 @@ impl Worker {
     }
 
     async fn mind(&mut self) {
-        let [interrupt, terminate] = &mut self.signals;
+        let [interrupt, terminate, hangup] = &mut self.signals;
         tokio::select! {
-            _ = interrupt.recv() => self.runs.drain(),
-            _ = terminate.recv() => self.runs.drain(),
+            _ = interrupt.recv() => self.runs.note_signal(),
+            _ = terminate.recv() => self.runs.note_signal(),
+            _ = hangup.recv() => self.runs.drain(),
             reaped = self.runs.reap() => self.fatal = self.fatal.take().or(reaped.err()),
         }
     }
@@ -161,7 +171,7 @@ impl Worker {
             tokio::select! {
                 heard = timeout(SILENCE, connection.notifications.recv()) => {
                     let heard = heard.context("the server has gone silent")?;
-                    self.hear(&heard.context("the connection was lost")?)?;
+                    self.hear(&heard.context("the connection was lost")??)?;
                 }
                 () = self.mind() => {}
             }
@@ -195,7 +205,7 @@ impl Worker {
                 }
             }
         };
-        let all = futures::future::try_join_all(self.runs.ended.iter().map(|ended| settle(ended)));
+        let all = futures::future::try_join_all(self.runs.ended.iter().map(settle));
         timeout(SILENCE, all).await.context("the server has gone silent")??;
         self.runs.ended.clear();
         Ok(())

@@ -1,5 +1,6 @@
 //! Runs the command for one job.
 
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::value::RawValue;
 use std::collections::VecDeque;
@@ -12,6 +13,7 @@ use tokio::process::{Child, ChildStderr, Command};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+const SHORTAGES: [Errno; 4] = [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE];
 const TAIL_BYTES: usize = 4096;
 /// A process that the command has left behind can hold its stderr open for ever.
 const LAST_WORDS_TIMEOUT: Duration = Duration::from_millis(200);
@@ -45,11 +47,21 @@ pub async fn run(
     stop: CancellationToken,
     kill_after: Duration,
 ) -> io::Result<Ending> {
-    let mut child = match spawn(words, &job) {
-        Err(cause) if cause.kind() == io::ErrorKind::ArgumentListTooLong => {
-            return Ok(Ending::Failed("the checkpoint is too long for a variable".into()));
+    let mut child = loop {
+        match spawn(words, &job) {
+            Err(cause) if cause.kind() == io::ErrorKind::ArgumentListTooLong => {
+                return Ok(Ending::Failed("the checkpoint is too long for a variable".into()));
+            }
+            Err(cause)
+                if Errno::from_io_error(&cause).is_some_and(|it| SHORTAGES.contains(&it)) =>
+            {
+                tracing::warn!("job {} must wait for a process: {cause}", job.id);
+                if timeout(Duration::from_secs(1), stop.cancelled()).await.is_ok() {
+                    return Ok(Ending::Stopped);
+                }
+            }
+            spawned => break spawned?,
         }
-        spawned => spawned?,
     };
     let pipes = child.stdin.take().zip(child.stderr.take());
     let (mut stdin, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;

@@ -13,7 +13,7 @@ pub struct Runs {
     command: Arc<[OsString]>,
     concurrency: usize,
     kill_after: Duration,
-    /// A pushed job waits only while a stopped or orphaned process still has its place.
+    /// A pushed job waits only while a process that is being stopped still has its place.
     waiting: VecDeque<Job>,
     tasks: JoinSet<std::io::Result<Ending>>,
     running: HashMap<task::Id, Run>,
@@ -49,6 +49,14 @@ impl Runs {
         match self.running.values_mut().find(is_same) {
             Some(run) => (run.receipt, run.is_orphan) = (job.receipt, false),
             None => self.waiting.push_back(job),
+        }
+        // Nothing else could stop an orphan that hangs, and its job has gone to another worker.
+        if self.running.len() >= self.concurrency
+            && !self.waiting.is_empty()
+            && let Some(run) = self.running.values_mut().find(|run| run.is_orphan)
+        {
+            run.is_orphan = false;
+            run.stop.cancel();
         }
         self.start_waiting();
     }
@@ -99,13 +107,19 @@ impl Runs {
         self.running.values_mut().for_each(|run| run.is_orphan = !run.stop.is_cancelled());
     }
 
-    /// The first call lets the running jobs finish, and a later one stops them.
+    /// Starts no more jobs.
     pub fn drain(&mut self) {
-        if std::mem::replace(&mut self.is_draining, true) {
+        self.is_draining = true;
+        self.start_waiting();
+    }
+
+    /// The first lets the running jobs finish, and a later one stops them.
+    pub fn note_signal(&mut self) {
+        if self.is_draining {
             self.running.values().for_each(|run| run.stop.cancel());
         } else if !self.running.is_empty() {
             tracing::info!("waiting for {} jobs; another signal stops them", self.running.len());
         }
-        self.start_waiting();
+        self.drain();
     }
 }

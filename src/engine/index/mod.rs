@@ -198,13 +198,13 @@ impl Index {
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let due = self.not_due.first().map(|(run_at, _)| run_at);
         let overdue = self.deadlines.front().map(|entry| entry.key().0);
-        let expiry = self.expiries.first().map(|(at, ..)| *at);
         let (resumption, tick) =
             (self.pauses.first().map(|(at, _)| *at), self.timetable.first().map(|(at, _)| *at));
-        [due, overdue, expiry, resumption, tick, self.windows.next_expiry()]
-            .into_iter()
-            .flatten()
-            .min()
+        [due, overdue, resumption, tick, self.windows.next_expiry()].into_iter().flatten().min()
+    }
+
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        self.expiries.first().map(|(at, ..)| *at)
     }
 
     pub fn positions(&self) -> &Positions {

@@ -32,6 +32,8 @@ pub struct Function {
     pub takes: &'static [Type],
     /// Whether the last of `takes` can come any number of times, or not at all.
     pub is_variadic: bool,
+    /// Whether it can give another value each time.
+    pub is_volatile: bool,
     /// The names of the arguments, if they can be given by name. All but the first are then optional.
     pub argument_names: &'static [&'static str],
     pub returns: Type,
@@ -77,7 +79,16 @@ pub const fn function(
     returns: Type,
     body: Body,
 ) -> Function {
-    Function { name, takes, is_variadic: false, argument_names: &[], returns, body, comment: "" }
+    Function {
+        name,
+        takes,
+        is_variadic: false,
+        is_volatile: false,
+        argument_names: &[],
+        returns,
+        body,
+        comment: "",
+    }
 }
 
 pub const fn strict(
@@ -134,16 +145,9 @@ impl Function {
         self
     }
 
-    /// Whether it can give another value each time.
-    pub fn is_volatile(&self) -> bool {
-        [
-            "random",
-            "gen_random_uuid",
-            "clock_timestamp",
-            "pg_cancel_backend",
-            "pg_terminate_backend",
-        ]
-        .contains(&self.name)
+    pub const fn volatile(mut self) -> Self {
+        self.is_volatile = true;
+        self
     }
 
     pub fn is_operator(&self) -> bool {

@@ -15,8 +15,9 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(format!("PostgreSQL {SERVER_VERSION} (jobwire {})", env!("CARGO_PKG_VERSION")).into())
     }),
     strict("pg_backend_pid", &[], Type::INT4, |_, cx| Ok(cx.login.pid.into())),
-    strict("pg_cancel_backend", &[Type::INT4], Type::BOOL, |a, cx| signal(a, cx, false)),
-    strict("pg_terminate_backend", &[Type::INT4], Type::BOOL, |a, cx| signal(a, cx, true)),
+    strict("pg_cancel_backend", &[Type::INT4], Type::BOOL, |a, cx| signal(a, cx, false)).volatile(),
+    strict("pg_terminate_backend", &[Type::INT4], Type::BOOL, |a, cx| signal(a, cx, true))
+        .volatile(),
     strict("current_user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
     strict("session_user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
     strict("user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),

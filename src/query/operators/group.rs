@@ -51,11 +51,11 @@ impl Runner {
         }
 
         let mut rows = self.run(&keyed, outer, &needed)?.fuse();
-        let direct = Arc::new(std::sync::Mutex::new(direct));
+        let direct = Arc::new(parking_lot::Mutex::new(direct));
         let (summing, summed) = (grouper.clone(), direct.clone());
         let (mut key, mut overflow) = (Vec::new(), Vec::new());
         let mut next_overflow = move || {
-            let mut direct = summed.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            let mut direct = summed.lock();
             while overflow.is_empty()
                 && let Some(row) = rows.next().transpose()?
             {
@@ -84,11 +84,7 @@ impl Runner {
             }
         };
         // By then, DataFusion has drawn all the input.
-        let groups = std::iter::once_with(move || {
-            std::mem::take(
-                &mut direct.lock().unwrap_or_else(std::sync::PoisonError::into_inner).groups,
-            )
-        });
+        let groups = std::iter::once_with(move || std::mem::take(&mut direct.lock().groups));
         Ok(Box::new(spilled.chain(groups.flatten().map(move |group| grouper.finish(&group)))))
     }
 

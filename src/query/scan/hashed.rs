@@ -4,8 +4,9 @@ use crate::expr::{Comparison, Expr, Kind, Row, Slots};
 use crate::plan::Scan;
 use crate::query::{Memory, Rows, Runner, row_bytes};
 use crate::refusal::Result;
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 /// A scan that stops at its first match is cheaper than hashing, if it runs only a few times.
 const SCANS_BEFORE_HASHING: usize = 3;
@@ -44,7 +45,7 @@ impl Runner {
         let scan = &self.layout().scans[index];
         let [key, sought] =
             sides(scan, filters).filter(|_| scan.count_slot.is_none() && self.part.is_none())?;
-        let lock = || self.execution.data.hashed.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || self.execution.data.hashed.0.lock();
         let (runs, mut table) =
             lock().entry(index).and_modify(|(runs, _)| *runs += 1).or_default().clone();
         if runs == SCANS_BEFORE_HASHING {

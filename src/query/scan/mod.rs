@@ -19,8 +19,9 @@ use crate::store;
 use crate::table::{Field, Table, job_errors, job_history, queue_stats, workers};
 use crate::value::Value;
 use itertools::Itertools;
+use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 /// Rows as a transaction has left them, where `None` is deleted. Free to clone.
 #[derive(Clone, Default)]
@@ -126,7 +127,7 @@ impl Runner {
                 self.fill_with(rows, scan, outer, |row, column| row[column].clone())
             }
             Source::Catalog(table) => {
-                let mut built = data.catalog.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut built = data.catalog.lock();
                 let rows = built
                     .entry(table.oid)
                     .or_insert_with(|| (table.rows)(&self.context).into())

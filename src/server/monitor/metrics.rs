@@ -14,7 +14,10 @@ use prometheus_client::registry::Registry as Page;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+use tokio::time::timeout;
 
+const QUEUES_TIMEOUT: Duration = Duration::from_secs(3);
 /// Stands for the queues beyond the limit.
 const OTHERS: &str = "(other)";
 
@@ -31,15 +34,14 @@ type Real = Gauge<f64, AtomicU64>;
 pub async fn render(sources: &Sources) -> Result<String> {
     let (mut page, engine) = (Page::default(), &sources.engine);
     let stopping = |_| anyhow!("the server is stopping");
-    // Until then the counts are partial, and would look like a drain.
-    if engine.is_restored() {
-        let client = Client { id: ClientId::SERVER, engine: engine.clone() };
-        let view = engine.view().await.map_err(stopping)?;
-        if let Reply::OldestReady(oldest) =
-            client.ask(Command::OldestReady).await.map_err(stopping)?
-        {
-            add_queues(&mut page, &view, &oldest);
-        }
+    let client = Client { id: ClientId::SERVER, engine: engine.clone() };
+    let queues = async { tokio::try_join!(engine.view(), client.ask(Command::OldestReady)) };
+    // Counts that are partly restored would look like a drain. And these wait for the disk, whose
+    // stall the other metrics should show.
+    if engine.is_restored()
+        && let Ok(Ok((view, Reply::OldestReady(oldest)))) = timeout(QUEUES_TIMEOUT, queues).await
+    {
+        add_queues(&mut page, &view, &oldest);
     }
     add_meters(&mut page, &engine.meters().await.map_err(stopping)?);
     add_server(&mut page, sources)?;

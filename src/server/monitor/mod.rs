@@ -64,10 +64,10 @@ async fn answer(path: String, sources: Arc<Sources>) -> hyper::http::Result<Resp
     let (status, kind, body) = match path.as_str() {
         "/healthz" => (StatusCode::OK, plain, "ok\n".into()),
         "/readyz" if !engine.is_restored() => unavailable("the jobs are being read from disk"),
-        "/readyz" => match timeout(READY_TIMEOUT, engine.meters()).await {
+        "/readyz" => match timeout(READY_TIMEOUT, engine.view()).await {
             Ok(Ok(_)) => (StatusCode::OK, plain, "ok\n".into()),
             Ok(Err(_)) => unavailable("the server is stopping"),
-            Err(_) => unavailable("the engine does not answer"),
+            Err(_) => unavailable("a commit has not finished in 5 s"),
         },
         "/metrics" => match metrics::render(&sources).await {
             Ok(text) => (StatusCode::OK, OPEN_METRICS, text),

@@ -3,6 +3,7 @@
 mod account;
 mod act;
 mod backup;
+mod copy;
 mod cursor;
 mod explain;
 mod insert;
@@ -11,24 +12,22 @@ mod policy;
 mod prepared;
 mod read;
 mod result;
+mod rows;
 mod select;
 mod settlements;
 mod take;
 mod unique;
 mod utility;
 
-use super::{Outcome, Phase, Row, Session, Step, Tag, Transfer, budget, unexpected_reply};
-use crate::copy::{Decoder, Encoder, Options};
-use crate::dialect::{Assignments, Control, Insert, OnConflict, Plan, Projection, Statement};
+use super::{Outcome, Phase, Session, Step, Tag, budget, unexpected_reply};
+use crate::dialect::{Control, Plan, Statement};
 use crate::engine::{Command, Commit, NewJob, Reply, Write};
-use crate::expr::{Context, Expr};
+use crate::expr::Context;
 use crate::job::{JobId, JobRow};
-use crate::policy::Role;
-use crate::query::row_bytes;
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::table::write::Access;
-use crate::table::{Table, jobs};
+use crate::table::Table;
 use crate::value::Value;
+use rows::{assigned, held_rows, output_row};
 use std::sync::Arc;
 
 /// Work on more rows than this leaves the event loop.
@@ -151,34 +150,6 @@ impl Session {
         }
     }
 
-    fn copy_in(
-        &mut self,
-        run: &Run,
-        columns: Option<Vec<usize>>,
-        options: &Options,
-    ) -> Result<Step> {
-        self.check_writable("COPY FROM", Role::Producer)?;
-        self.engine.engine.space.admit(0)?;
-        let count = columns.as_ref().map_or(jobs::FIELDS.len(), Vec::len);
-        let decoder =
-            Decoder::new(options, columns, run.context.settings.zone.clone(), run.context.now);
-        Ok(Step::Copying {
-            transfer: Transfer::In(Box::new(decoder)),
-            is_binary: options.is_binary(),
-            columns: count,
-        })
-    }
-
-    async fn copy_out(&mut self, run: &Run, query: &Arc<Plan>, options: &Options) -> Result<Step> {
-        query.check_formats(|_| options.is_binary())?;
-        let (names, types): (Vec<_>, Vec<_>) =
-            query.columns.iter().flatten().map(|column| (column.name.clone(), column.ty)).unzip();
-        let (columns, encoder) =
-            (names.len(), Encoder::new(options, names, types, run.context.settings.zone.clone())?);
-        let transfer = Transfer::Out(Box::new(encoder), self.rows_of(run, query).await?);
-        Ok(Step::Copying { transfer, is_binary: options.is_binary(), columns })
-    }
-
     /// A failed block runs only what ends it or undoes the failure.
     pub fn check_usable(&self, plan: &Plan) -> Result<()> {
         match plan.statement {
@@ -239,77 +210,4 @@ impl Step {
             Self::Copying { .. } => Err(Refusal::internal("a COPY was left to finish by itself")),
         }
     }
-}
-
-impl Run {
-    fn project(&self, projection: &Projection, job: &JobRow) -> Result<Row> {
-        let mut row = vec![Value::Null; self.plan.layout.width];
-        jobs::fill(
-            &mut row,
-            &self.plan.layout.scans[projection.scan].columns,
-            job,
-            self.context.login.roles,
-        );
-        output_row(&projection.outputs, &self.context, &row)
-    }
-
-    /// The columns that an UPDATE sets, and whose old values it compares with the new.
-    fn checked_columns(&self) -> Vec<usize> {
-        let assignments = match &self.plan.statement {
-            Statement::Modify(modify) => &modify.assignments,
-            Statement::Insert(Insert { on_conflict: OnConflict::Update(merge), .. }) => {
-                &merge.assignments
-            }
-            _ => return Vec::new(),
-        };
-        let columns = assignments.iter().map(|&(column, _)| column);
-        columns.filter(|&column| matches!(jobs::FIELDS[column].write, Access::Counted(_))).collect()
-    }
-}
-
-/// The values that `SET` gives. `default` is what `DEFAULT` means for a column.
-fn assigned(
-    assignments: &Assignments,
-    context: &Context,
-    row: &[Value],
-    default: impl Fn(usize) -> Value,
-) -> Result<Vec<(usize, Value)>> {
-    let value = |(column, value): &(usize, Option<Expr>)| {
-        Ok((
-            *column,
-            value
-                .as_ref()
-                .map_or_else(|| Ok(default(*column)), |value| value.eval(context, row))?,
-        ))
-    };
-    assignments.iter().map(value).collect()
-}
-
-/// A row is sent as one message, and naming a large column many times could make it any size.
-fn output_row(outputs: &[Expr], context: &Context, row: &[Value]) -> Result<Row> {
-    const MAX_ROW_BYTES: usize = 64 << 20;
-    let (mut values, mut bytes) = (Vec::with_capacity(outputs.len()), 0);
-    for output in outputs {
-        let value = output.eval(context, row)?;
-        bytes += value.weight_bytes();
-        if bytes > MAX_ROW_BYTES {
-            return Err(Refusal::too_large("a row", bytes, MAX_ROW_BYTES));
-        }
-        values.push(value);
-    }
-    Ok(values)
-}
-
-/// The rows of a statement that writes, which are all held until it has succeeded.
-fn held_rows(rows: impl Iterator<Item = Result<Row>>) -> Result<Vec<Row>> {
-    let (mut bytes, limit_bytes) = (0, budget::MAX_TRANSACTION_BYTES);
-    let weighed = |row: Result<Row>| {
-        bytes += row.as_ref().map_or(0, row_bytes);
-        if bytes > limit_bytes {
-            Err(Refusal::too_large("what the statement returns", bytes, limit_bytes))
-        } else {
-            row
-        }
-    };
-    rows.map(weighed).collect()
 }

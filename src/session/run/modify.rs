@@ -10,7 +10,7 @@ use crate::policy::Role;
 use crate::query::{Runner, row_bytes};
 use crate::refusal::Result;
 use crate::runtime;
-use crate::session::{Outcome, Row, Session, Tag, budget, unexpected_reply};
+use crate::session::{Outcome, Row, Session, Tag, budget, offload_if, unexpected_reply};
 use crate::table::{jobs, write};
 use futures::{FutureExt, TryStreamExt};
 use itertools::Itertools;
@@ -46,10 +46,11 @@ impl Session {
             self.check_keys(&changes).await?;
         }
         let tag = tag(modify, changes.len());
-        Ok(Outcome::new(
-            tag,
-            changes.into_values().filter_map(|change| change.returned).collect::<Vec<_>>(),
-        ))
+        // Freeing a million changes takes most of a second.
+        let rows = offload_if(changes.len() > MAX_INLINE_ROWS, || {
+            Ok(changes.into_values().filter_map(|change| change.returned).collect_vec())
+        });
+        Ok(Outcome::new(tag, rows.await?))
     }
 
     /// Commits a lone statement. Rows that another session changed first are checked again.

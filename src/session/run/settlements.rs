@@ -5,7 +5,7 @@ use crate::expr::Context;
 use crate::expr::functions::{Function, Verb};
 use crate::job::{Interval, Receipt};
 use crate::refusal::{Refusal, Result, SqlState, quoted};
-use crate::table::write;
+use crate::table::check;
 use crate::value::{Type, Value, text};
 use serde::Deserializer;
 use serde_json::value::RawValue;
@@ -55,7 +55,7 @@ fn receipt(text: &str) -> Result<Receipt> {
 
 fn settlement(verb: Verb, arguments: &[Value]) -> Result<Settlement> {
     let given = |index: usize| arguments.get(index).and_then(Value::non_null);
-    let document = |name| given(1).map(write::document).transpose().map_err(|unfit| unfit.of(name));
+    let document = |name| given(1).map(check::document).transpose().map_err(|unfit| unfit.of(name));
     let error = |index| given(index).map(Value::text).transpose().map(|text| text.map(shortened));
     let delay = |index| {
         given(index).map_or(Ok(Interval::default()), Value::interval).map(Interval::duration)

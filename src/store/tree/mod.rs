@@ -12,6 +12,7 @@ mod tests;
 
 pub use edits::Edits;
 pub use layers::Layers;
+pub use lsm_tree::KvPair;
 
 use super::{Fault, Result};
 use crate::job::Histogram;
@@ -38,7 +39,7 @@ const MAX_JOURNAL_FILES: usize = 8;
 const MAX_MEMTABLE_BYTES: usize = 64 << 20;
 const MAX_BLOCK_CACHE_BYTES: usize = 1 << 30;
 /// A larger commit is applied to a copy of the memtable, so that readers do not wait for it.
-const MAX_IN_PLACE_BYTES: usize = 1 << 20;
+const MAX_IN_PLACE_BYTES: usize = 256 << 10;
 
 pub struct Tree {
     journal_folder: PathBuf,
@@ -49,6 +50,8 @@ pub struct Tree {
     layers: Mutex<Layers>,
     flush_ended: Condvar,
     tables: Tables,
+    /// Keeps an older edition from taking the place of a newer.
+    publishing: Mutex<()>,
     memtable_bytes: usize,
     /// Of a flush or a compaction.
     fault: OnceLock<Fault>,
@@ -73,7 +76,7 @@ impl Found {
     pub fn open(store: &Path, memory_bytes: usize) -> Result<Self> {
         let cache_bytes = (memory_bytes / 4).min(MAX_BLOCK_CACHE_BYTES);
         let tables = Tables::open(&store.join(TABLES), cache_bytes)?;
-        Ok(Self { layers: Layers::new(tables.edition()), tables, memory_bytes })
+        Ok(Self { layers: Layers::new(tables.edition()?), tables, memory_bytes })
     }
 
     /// To be called after [`Layers::replay`], with the last commit.
@@ -88,12 +91,15 @@ impl Found {
             layers: self.layers.into(),
             flush_ended: Condvar::new(),
             tables: self.tables,
+            publishing: Mutex::default(),
             memtable_bytes: (self.memory_bytes / 4).min(MAX_MEMTABLE_BYTES),
             fault: OnceLock::new(),
             commit_times: Mutex::default(),
             sync_times: Mutex::default(),
         });
-        if journal::files(&tree.journal_folder)?.len() > MAX_JOURNAL_FILES {
+        if journal::files(&tree.journal_folder)?.len() > MAX_JOURNAL_FILES
+            || tree.journal_bytes()? >= MAX_JOURNAL_BYTES
+        {
             tree.flush()?;
         }
         Ok(tree)
@@ -122,6 +128,7 @@ impl Tree {
 
     pub fn commit(self: &Arc<Self>, edits: &Edits, sync: bool) -> Result<()> {
         let mut journal = self.journal.lock();
+        self.check()?;
         if self.is_full(&journal) {
             let (tree, sealed) = (self.clone(), self.seal(&mut journal)?);
             std::thread::spawn(move || {
@@ -154,7 +161,10 @@ impl Tree {
 
     /// Moves all commits so far into the tables.
     pub fn flush(&self) -> Result<()> {
-        let sealed = self.seal(&mut self.journal.lock())?;
+        let mut journal = self.journal.lock();
+        // No commit may follow a failure, so it is noted before the lock goes.
+        let sealed = self.noting_faults(|| self.seal(&mut journal))?;
+        drop(journal);
         self.noting_faults(|| self.write_sealed(sealed))
     }
 
@@ -183,7 +193,7 @@ impl Tree {
         }
         self.tables.add(&memtable)?;
         journal::remove_before(&self.journal_folder, next_commit)?;
-        self.publish_tables();
+        self.publish_tables()?;
         self.layers.lock().flushing = Memtable::default();
         self.flush_ended.notify_all();
         Ok(())
@@ -191,18 +201,21 @@ impl Tree {
 
     fn compact(&self) -> Result<()> {
         while self.tables.compact()? {
-            self.publish_tables();
+            self.publish_tables()?;
         }
         Ok(())
     }
 
-    fn publish_tables(&self) {
-        let mut layers = self.layers.lock();
-        layers.tables = self.tables.edition();
+    fn publish_tables(&self) -> Result<()> {
+        let _publishing = self.publishing.lock();
+        let mut edition = self.tables.edition()?;
+        // The old one is dropped outside the lock, as that deletes files.
+        std::mem::swap(&mut self.layers.lock().tables, &mut edition);
+        Ok(())
     }
 
     /// Keeps a fault for the other threads, and wakes any that waits for a flush.
-    fn noting_faults(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    fn noting_faults<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let done = catch_unwind(AssertUnwindSafe(work))
             .unwrap_or_else(|_| Err(Fault::Store("a flush or a compaction crashed".into())));
         let _layers = self.layers.lock();
@@ -210,21 +223,15 @@ impl Tree {
         done.map_err(|fault| self.fault.get_or_init(|| fault).duplicate())
     }
 
-    fn check(&self) -> Result<()> {
+    /// Reports a fault of a flush or a compaction.
+    pub fn check(&self) -> Result<()> {
         self.fault.get().map_or(Ok(()), |fault| Err(fault.duplicate()))
-    }
-
-    /// Reports a fault of the background, and frees the tables that the last readers have left.
-    pub fn tidy(&self) -> Result<()> {
-        self.check().and_then(|()| self.tables.delete_replaced())
     }
 
     /// Writes the tables anew, without what has been deleted.
     pub fn rewrite(&self) -> Result<()> {
         self.flush()?;
-        self.tables.rewrite()?;
-        self.publish_tables();
-        self.tidy()
+        self.noting_faults(|| self.tables.rewrite().and_then(|()| self.publish_tables()))
     }
 
     /// Old versions and deletions count too.

@@ -4,14 +4,14 @@ use super::memtable::Memtable;
 use crate::store::{Fault, Result};
 use lsm_tree::compaction::Leveled;
 use lsm_tree::config::{CompressionPolicy, PinningPolicy};
+use lsm_tree::table::filter::standard_bloom::Builder as Bloom;
 use lsm_tree::{
-    AbstractTree, AnyTree, Cache, CompressionType, Config, DescriptorTable, Guard, KvPair, SeqNo,
-    SequenceNumberCounter, Slice,
+    AbstractTree, AnyTree, Cache, CompressionType, Config, DescriptorTable, KvPair, SeqNo,
+    SequenceNumberCounter, Slice, Tree,
 };
-use parking_lot::Mutex;
-use std::ops::RangeBounds;
+use std::ops::{Bound, RangeBounds};
 use std::path::Path;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 /// Well within the files that the listener leaves free.
 const MAX_OPEN_TABLES: usize = 300;
@@ -23,14 +23,19 @@ const MAX_UNCOMPACTED_FLUSHES: usize = 20;
 pub struct Tables {
     tree: AnyTree,
     visible: SequenceNumberCounter,
-    /// lsm-tree must keep what any of these can read.
-    editions: Mutex<Vec<Weak<Edition>>>,
 }
 
-/// The tables as they were at one time.
+type Bounds = (Bound<Slice>, Bound<Slice>);
+type Entries = Box<dyn DoubleEndedIterator<Item = Result<KvPair>> + Send>;
+type Get = dyn Fn(&[u8]) -> Result<Option<Slice>> + Send + Sync;
+
+/// The tables as they were at one time, held by closures as lsm-tree does not export their type.
+///
+/// Its own reads take a lock that a compaction holds while it syncs. And one old snapshot of its
+/// own keeps every table that has been written since, where this keeps only those that it reads.
 pub struct Edition {
-    tree: AnyTree,
-    seqno: SeqNo,
+    get: Box<Get>,
+    range: Box<dyn Fn(Bounds) -> Entries + Send + Sync>,
 }
 
 impl Tables {
@@ -52,20 +57,33 @@ impl Tables {
         let seqno = tree.get_highest_persisted_seqno().unwrap_or(0) + 1;
         next.set(seqno);
         visible.set(seqno);
-        Ok(Self { tree, visible, editions: Mutex::default() })
+        Ok(Self { tree, visible })
     }
 
-    pub fn edition(&self) -> Arc<Edition> {
-        let mut editions = self.editions.lock();
-        let edition = Arc::new(Edition { tree: self.tree.clone(), seqno: self.visible.get() });
-        editions.push(Arc::downgrade(&edition));
-        edition
-    }
-
-    fn oldest_in_use(&self) -> SeqNo {
-        let mut editions = self.editions.lock();
-        editions.retain(|edition| edition.strong_count() > 0);
-        editions.iter().find_map(Weak::upgrade).map_or(self.visible.get(), |oldest| oldest.seqno)
+    pub fn edition(&self) -> Result<Arc<Edition>> {
+        let whole = {
+            let mut history = self.tree.get_version_history_lock();
+            // A replaced table is deleted once this has let go of it, and every edition has.
+            history.maintenance(&self.tree.tree_config().path, SeqNo::MAX)?;
+            history.latest_version()
+        };
+        let range = move |keys: Bounds| -> Entries {
+            let entries = Tree::create_internal_range(whole.clone(), &keys, SeqNo::MAX, None);
+            Box::new(entries.map(|entry| Ok(entry.map(|it| (it.key.user_key, it.value))?)))
+        };
+        // If it is a later one, it adds only what the memtable that is being flushed also has.
+        let version = self.tree.current_version();
+        let get = move |key: &[u8]| {
+            let (hash, runs) =
+                (Bloom::get_hash(key), version.iter_levels().flat_map(|it| it.iter()));
+            for table in runs.filter_map(|run| run.get_for_key(key)) {
+                if let Some(entry) = table.get(key, SeqNo::MAX, hash)? {
+                    return Ok((!entry.is_tombstone()).then_some(entry.value));
+                }
+            }
+            Ok(None)
+        };
+        Ok(Arc::new(Edition { get: Box::new(get), range: Box::new(range) }))
     }
 
     /// When this returns, it is on disk.
@@ -84,7 +102,7 @@ impl Tables {
     pub fn compact(&self) -> Result<bool> {
         let before = self.visible.get();
         let strategy = Leveled::default().with_table_target_size(TABLE_BYTES);
-        self.tree.compact(Arc::new(strategy), self.oldest_in_use())?;
+        self.tree.compact(Arc::new(strategy), before)?;
         Ok(self.visible.get() != before)
     }
 
@@ -93,13 +111,7 @@ impl Tables {
     }
 
     pub fn rewrite(&self) -> Result<()> {
-        Ok(self.tree.major_compact(TABLE_BYTES, self.oldest_in_use())?)
-    }
-
-    /// lsm-tree does this only at its next compaction, which a quiet store never has.
-    pub fn delete_replaced(&self) -> Result<()> {
-        let (path, oldest) = (&self.tree.tree_config().path, self.oldest_in_use());
-        Ok(self.tree.get_version_history_lock().maintenance(path, oldest)?)
+        Ok(self.tree.major_compact(TABLE_BYTES, self.visible.get())?)
     }
 
     /// Old versions and deletions count too.
@@ -114,13 +126,10 @@ impl Tables {
 
 impl Edition {
     pub fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
-        Ok(self.tree.get(key, self.seqno)?)
+        (self.get)(key)
     }
 
-    pub fn range<R: RangeBounds<Slice>>(
-        &self,
-        keys: R,
-    ) -> impl DoubleEndedIterator<Item = Result<KvPair>> + Send + use<R> {
-        self.tree.range(keys, self.seqno, None).map(|entry| Ok(entry.into_inner()?))
+    pub fn range(&self, keys: impl RangeBounds<Slice>) -> Entries {
+        (self.range)((keys.start_bound().cloned(), keys.end_bound().cloned()))
     }
 }

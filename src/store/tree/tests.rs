@@ -71,7 +71,6 @@ fn it_is_a_map_whose_snapshots_stay_through_flushes_compactions_and_starts() {
             }
             3..8 => kept = (tree.layers(), model.clone()),
             8..40 => {
-                tree.tidy().unwrap();
                 let layers = tree.layers();
                 assert_eq!((contents(&layers), &contents(&kept.0)), (model.clone(), &kept.1));
                 let last = layers.last_tagged(b'k').unwrap().map(|key| key.to_vec());
@@ -82,4 +81,21 @@ fn it_is_a_map_whose_snapshots_stay_through_flushes_compactions_and_starts() {
     }
     assert!(tree.table_bytes() > 0);
     assert!(journal::files(&tree.journal_folder).unwrap().len() <= MAX_JOURNAL_FILES);
+}
+
+#[test]
+fn an_old_snapshot_keeps_only_the_tables_that_it_reads() {
+    let (directory, tree) = create();
+    let tables = || fs::read_dir(directory.path().join(TABLES).join("tables")).unwrap().count();
+    let mut first = None;
+    for value in 0..10_u64 {
+        let mut edits = Edits::default();
+        edits.set("k1", Some(value), false).unwrap();
+        tree.commit(&edits, false).unwrap();
+        tree.rewrite().unwrap();
+        first.get_or_insert_with(|| tree.layers());
+    }
+    assert_eq!(tables(), 2);
+    assert_eq!(first.take().unwrap().get("k1").unwrap().map(|bytes| decode(&bytes)), Some(0));
+    assert_eq!(tables(), 1);
 }

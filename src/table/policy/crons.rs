@@ -45,7 +45,7 @@ pub fn build(cells: &Cells, old: Option<&Row>, now: Timestamp) -> Result<Row> {
     let time = |name| cells.optional(name, |value| Ok(value.time()?));
     let (next_run_at, last_run_at) = (time("next_run_at")?, time("last_run_at")?);
     if last_run_at.is_some() && last_run_at != old.and_then(|old| old.last_run_at) {
-        return Err(check::assigned_by_server("last_run_at"));
+        return Err(crate::table::write::assigned_by_server("last_run_at"));
     }
     let schedule = Schedule {
         fields: cells.required("schedule", check::name)?,

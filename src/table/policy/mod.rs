@@ -7,7 +7,7 @@ mod warnings;
 
 pub use warnings::warning;
 
-use super::write::{self as check, Checked, Unfit};
+use super::check::{self, Checked, Unfit};
 use super::{Column, Field, Table};
 use crate::job::{QueueName, Timestamp};
 use crate::policy::{Kind, Limits, Policy, QueueSettings};
@@ -98,7 +98,7 @@ impl Cells<'_> {
     }
 
     fn required<T>(&self, name: &str, read: impl FnOnce(&Value) -> Checked<T>) -> Result<T> {
-        self.optional(name, read)?.ok_or_else(|| check::missing(self.table, name))
+        self.optional(name, read)?.ok_or_else(|| super::write::missing(self.table, name))
     }
 
     fn flag(&self, name: &str) -> Result<bool> {

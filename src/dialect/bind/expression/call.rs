@@ -1,8 +1,7 @@
 //! Calls of functions and operators.
 
-use super::boolean;
 use crate::catalog;
-use crate::dialect::bind::scope::{Named, Origin, Range};
+use crate::dialect::bind::scope::{Named, Origin};
 use crate::dialect::bind::{Binder, names};
 use crate::expr::functions::{self, Action, Body, Function};
 use crate::expr::{Expr, Kind, Slot};
@@ -11,7 +10,6 @@ use crate::refusal::{Refusal, Result, SqlState, did_you_mean};
 use crate::value::{Base, Type, Value};
 use itertools::Itertools;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
-use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
@@ -102,73 +100,6 @@ impl Binder {
                 self.call(&name, arguments)
             }
         }
-    }
-
-    /// The forms that look like calls, but do not evaluate or type their arguments as calls do.
-    fn conditional(&mut self, name: &str, call: &ast::Function) -> Result<Option<Expr>> {
-        let kind = match name {
-            "coalesce" => Kind::Coalesce,
-            "greatest" => Kind::Extreme(Ordering::Greater),
-            "least" => Kind::Extreme(Ordering::Less),
-            "nullif" => Kind::Case,
-            "grouping" => Kind::Grouping,
-            "row" if std::mem::take(&mut self.allows_row) => {
-                let fields = self
-                    .exprs(positional(call)?)?
-                    .into_iter()
-                    .map(|field| self.typed(field).map(|field| self.as_printed(field)));
-                let fields = fields.collect::<Result<_>>()?;
-                return self.call("row_of", fields).map(Some);
-            }
-            "row" => {
-                return Err(Refusal::unsupported(
-                    "ROW(...) inside an expression",
-                    "Select the fields, or use jsonb_build_object.",
-                ));
-            }
-            _ => match (Type::from_name(name), &positional(call).unwrap_or_default()[..]) {
-                (Some(ty), [value]) if named(name).next().is_none() => {
-                    let value = self.expr(value)?;
-                    return self.convert(value, ty, crate::value::Coercion::Explicit).map(Some);
-                }
-                _ => return Ok(None),
-            },
-        };
-        let arguments = positional(call)?;
-        let arguments = match kind {
-            Kind::Coalesce => self.without_sets(|binder| binder.exprs(arguments))?,
-            _ => self.exprs(arguments)?,
-        };
-        Ok(Some(match (kind, &arguments[..]) {
-            (Kind::Case, [value, other]) => {
-                self.keeping(value.clone(), |binder, value| binder.null_if(&value, other))?
-            }
-            (Kind::Case, _) | (_, []) => {
-                return Err(Refusal::new(
-                    SqlState::SYNTAX_ERROR,
-                    format!("wrong number of arguments for {name}"),
-                    "Check the call.",
-                ));
-            }
-            (Kind::Grouping, _) => self
-                .check_aggregate_allowed()
-                .map(|()| Expr::new(Kind::Grouping, Type::INT4, arguments))?,
-            (kind, _) => {
-                let arguments = self.unify(arguments, &name.to_uppercase())?;
-                Expr::new(kind, arguments[0].ty, arguments)
-            }
-        }))
-    }
-
-    fn null_if(&mut self, value: &Expr, other: &Expr) -> Result<Expr> {
-        let test = self.comparable(vec![value.clone(), other.clone()], "=")?;
-        // PostgreSQL compares integers of two widths, and times of two kinds, as they are.
-        let is_mixed = (value.ty.is_integer() && other.ty.is_integer())
-            || value.ty.time_rank().is_some()
-            || value.ty == Type::NAME;
-        let value = self.copy(if is_mixed { value } else { &test[0] })?;
-        let equal = boolean(Kind::Compare(crate::expr::Comparison::Equal), test);
-        Ok(Expr::new(Kind::Case, value.ty, [equal, Expr::constant(Value::Null, value.ty), value]))
     }
 
     /// In the function's order. One that names skip over is NULL for an action, and otherwise 0.
@@ -290,38 +221,8 @@ impl Binder {
                 && name != "count";
             converted.push(if prints_it { self.as_printed(argument) } else { argument });
         }
-        self.volatile_calls += usize::from(function.is_volatile());
+        self.volatile_calls += usize::from(function.is_volatile);
         Ok(Expr::new(Kind::Call(function), resolved.returns, converted))
-    }
-
-    /// A table's name as a value. It can only be turned into JSON, or counted.
-    pub(in crate::dialect::bind) fn whole_row(&mut self, range: &Range) -> Result<Expr> {
-        if let (true, [only]) = (range.is_value, &range.columns[..]) {
-            return self.read(only);
-        }
-        let row = self.record_of(&range.columns)?;
-        if !range.is_optional {
-            return Ok(row);
-        }
-        // Only a column that is never NULL tells a missing row from one of NULLs.
-        let is_required = |named: &&Named| matches!(named.origin, Origin::Table { scan, column, .. } if !self.layout.scans[scan].source.columns()[column].is_nullable);
-        let witness = range.columns.iter().find(is_required).ok_or_else(|| {
-            Refusal::unsupported("the whole row of this side of an outer join", "Name its columns.")
-        })?;
-        let is_missing = boolean(Kind::IsNull, [self.read(witness)?]);
-        Ok(Expr::new(
-            Kind::Case,
-            Type::RECORD,
-            [is_missing, Expr::constant(Value::Null, Type::RECORD), row],
-        ))
-    }
-
-    fn record_of(&mut self, columns: &[Named]) -> Result<Expr> {
-        let mut fields = Vec::new();
-        for column in columns {
-            fields.extend([Expr::constant(column.name.as_str(), Type::TEXT), self.read(column)?]);
-        }
-        self.call("row_to_record", fields)
     }
 
     fn mark_error_texts(&mut self, function: &Function, arguments: &[Expr]) {

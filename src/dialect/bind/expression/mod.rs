@@ -2,9 +2,11 @@
 
 mod aggregate;
 mod call;
+mod conditional;
 mod convert;
 mod literal;
 mod operator;
+mod record;
 mod special;
 mod subquery;
 mod window;

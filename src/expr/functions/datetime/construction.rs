@@ -18,7 +18,7 @@ pub static FUNCTIONS: &[Function] = &[
     strict("current_timestamp", &[], TIMESTAMPTZ, |_, cx| Ok(cx.now.into())),
     strict("transaction_timestamp", &[], TIMESTAMPTZ, |_, cx| Ok(cx.now.into())),
     strict("statement_timestamp", &[], TIMESTAMPTZ, |_, cx| Ok(cx.statement_time.into())),
-    strict("clock_timestamp", &[], TIMESTAMPTZ, |_, cx| Ok((cx.clock)().into())),
+    strict("clock_timestamp", &[], TIMESTAMPTZ, |_, cx| Ok((cx.clock)().into())).volatile(),
     strict("current_date", &[], DATE, |_, cx| date_at(cx.now, &cx.settings.zone).map(Value::Time)),
     strict("localtimestamp", &[], TIMESTAMP, |_, cx| {
         cx.settings.zone.move_to(&Zone::UTC, cx.now).map(Value::Time)

@@ -58,7 +58,7 @@ pub static FUNCTIONS: &[Function] = &[
     strict("power", &[DOUBLE, DOUBLE], DOUBLE, |a, _| power(a)),
     strict("pow", &[DOUBLE, DOUBLE], DOUBLE, |a, _| power(a)),
     strict("pi", &[], DOUBLE, |_, _| Ok(Value::Float(std::f64::consts::PI))),
-    strict("random", &[], DOUBLE, |_, _| Ok(Value::Float(fastrand::f64()))),
+    strict("random", &[], DOUBLE, |_, _| Ok(Value::Float(fastrand::f64()))).volatile(),
     strict("width_bucket", &[DOUBLE, DOUBLE, DOUBLE, Type::INT4], Type::INT4, |a, _| bucket(a)),
 ];
 

@@ -47,7 +47,8 @@ pub static FUNCTIONS: &[Function] = &[
         // Six bits say that this is version 4 of the standard variant.
         let (fixed, marks): (u128, u128) = ((0xf << 76) | (0x3 << 62), (0x4 << 76) | (0x2 << 62));
         Ok(uuid((fastrand::u128(..) & !fixed) | marks))
-    }),
+    })
+    .volatile(),
 ];
 
 fn pad(a: &[Value], join: fn(&str, &str) -> String) -> Result<Value> {

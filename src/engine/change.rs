@@ -1,10 +1,10 @@
 //! Every way in which the queue's state can move. The engine decides these, then applies them.
 
-use super::{
-    Activity, Delivery, Job, JobId, Outcome, Period, Progress, QueueName, Subject, Timestamp,
+use crate::job::{
+    Activity, Delivery, Job, JobError, JobId, Outcome, Period, Progress, QueueName, Subject,
+    Timestamp,
 };
 use crate::policy::{Policy, PolicyKey};
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// A fact, not a request: applying it involves no choice, so a replica can do it too.
@@ -33,17 +33,4 @@ pub enum Change {
         outcome: Outcome,
         oldest: Timestamp,
     },
-}
-
-/// One failure: a row of `job_errors`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JobError {
-    pub job_id: u64,
-    /// Counts the job's errors from 0. `attempt` cannot be the key, as revival resets it.
-    pub sequence: u32,
-    pub attempt: u32,
-    pub error: Option<Arc<str>>,
-    pub backtrace: Option<Arc<str>>,
-    pub worker: Arc<str>,
-    pub failed_at: Timestamp,
 }

@@ -1,12 +1,40 @@
-//! Reads each setting's value.
+//! The settings that have an effect, and how each is read from text.
 
-use super::Effective;
 use crate::refusal::{Refusal, SqlState, quoted};
 use crate::value::Zone;
 use crate::value::text::{parse_bool, parse_interval};
 use std::time::Duration;
 
 const MAX_PREFETCH: u32 = 1_000_000;
+
+/// The settings that change what the server does.
+#[derive(Clone, Debug)]
+pub struct Effective {
+    pub zone: Zone,
+    pub synchronous_commit: bool,
+    pub statement_timeout: Option<Duration>,
+    pub prefetch: u32,
+    pub lease: Option<Duration>,
+    pub default_read_only: bool,
+    pub default_repeatable_read: bool,
+    /// Whether `client_min_messages` lets warnings through.
+    pub warnings: bool,
+}
+
+impl Default for Effective {
+    fn default() -> Self {
+        Self {
+            zone: Zone::UTC,
+            synchronous_commit: true,
+            statement_timeout: None,
+            prefetch: 1,
+            lease: None,
+            default_read_only: false,
+            default_repeatable_read: false,
+            warnings: true,
+        }
+    }
+}
 
 /// Each holds its hint.
 pub enum BadValue {

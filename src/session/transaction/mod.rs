@@ -1,18 +1,21 @@
 //! Transactions: what begins, ends and undoes one. No row is locked, and COMMIT checks instead.
 
-use super::draft::{Draft, Mark};
-use super::{Lifetime, Outcome, Progress, Session, State, unexpected_reply};
+mod commit;
+mod savepoint;
+
+pub use commit::stale_warning;
+
+use super::draft::Draft;
+use super::{Lifetime, Outcome, Session, State};
 use crate::dialect::{Control, TransactionModes};
-use crate::engine::{Command, Commit, Conflict, Reply, Settlement, View, Write};
+use crate::engine::{Command, Commit, Settlement, View, Write};
 use crate::job::{JobRow, Receipt, Timestamp};
 use crate::policy::{Role, Roles};
-use crate::refusal::{Refusal, Result, SqlState, quoted};
+use crate::refusal::{Refusal, Result, SqlState};
 use crate::runtime;
 use crate::settings::Settings;
 use itertools::Itertools;
-
-const MAX_SAVEPOINTS: usize = 100_000;
-const JOBS_PER_PIN: usize = 2000;
+use savepoint::Savepoint;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
@@ -45,15 +48,6 @@ pub struct Transaction {
     /// What a repeatable read goes on reading.
     pub view: Option<View>,
     pub has_queried: bool,
-}
-
-struct Savepoint {
-    name: String,
-    state: State,
-    lasting: Option<Settings>,
-    draft: Mark,
-    taken: usize,
-    reserved: usize,
 }
 
 impl Session {
@@ -190,26 +184,6 @@ impl Session {
         &mut self.state.settings
     }
 
-    async fn commit(&mut self) -> Result<Option<Refusal>> {
-        self.portals.retain(|_, portal| portal.lifetime != Lifetime::Transaction);
-        let has_writes = !self.transaction.draft.is_empty() || !self.transaction.taken.is_empty();
-        let saved = if has_writes { self.save_draft().await } else { Ok(None) };
-        if saved.is_err() {
-            self.rollback();
-            return saved;
-        }
-        self.portals.retain(|_, portal| {
-            portal.lifetime = Lifetime::Session;
-            true
-        });
-        self.release_keys(0);
-        self.share.shrink_to(0);
-        if let Some(settings) = std::mem::take(&mut self.transaction).lasting {
-            self.state.settings = settings;
-        }
-        saved
-    }
-
     /// Adds a write to the draft. `seen` is the job that it acts on, if that exists already.
     pub(super) fn write(
         &mut self,
@@ -242,48 +216,6 @@ impl Session {
         }
     }
 
-    /// Has the engine read a large commit's jobs in parts, between which it serves other clients.
-    pub(super) async fn pin(&mut self, writes: &[Write]) -> Result<()> {
-        for part in writes.chunks(JOBS_PER_PIN).skip(1) {
-            let old = part.iter().filter(|write| !matches!(write, Write::Insert(_)));
-            let ids = old.filter_map(Write::job_id).collect_vec();
-            if !ids.is_empty() {
-                self.engine.ask(Command::Pin(ids)).await?;
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) async fn save_draft(&mut self) -> Result<Option<Refusal>> {
-        self.refresh_login();
-        let mut used =
-            Role::ALL.into_iter().filter(|&role| self.transaction.roles_used.is_granted(role));
-        used.try_for_each(|role| self.login.require(role, "COMMIT"))?;
-        let draft = std::mem::take(&mut self.transaction.draft);
-        let stale = draft.stale;
-        let mut commit = draft.into_commit(self.settings().synchronous_commit);
-        if let Some(receipt) = stale.filter(|_| commit.writes.iter().any(Write::changes_rows)) {
-            return Err(conflict(&Conflict::Stale(receipt)));
-        }
-        self.check_space(&commit.writes)?;
-        let settlements = commit.writes.iter().filter(|write| !write.changes_rows()).count();
-        commit.writes.extend(
-            self.transaction
-                .taken
-                .iter()
-                .map(|&receipt| Write::Settle(receipt, Settlement::Confirm)),
-        );
-        self.pin(&commit.writes).await?;
-        let reply = self.engine.ask(Command::Commit(commit));
-        // A rival that gets a key now sees this commit, and can share its sync.
-        self.release_keys(0);
-        match reply.await? {
-            Reply::Committed { settled, .. } => Ok(stale_warning(&settled[..settlements])),
-            Reply::Conflict(cause) => Err(conflict(&cause)),
-            _ => Err(unexpected_reply()),
-        }
-    }
-
     fn rollback(&mut self) {
         self.portals.retain(|_, portal| portal.lifetime == Lifetime::Session);
         self.lose_taken(0);
@@ -301,80 +233,4 @@ impl Session {
             self.engine.tell(Command::Commit(Commit { writes, ..Commit::default() }));
         }
     }
-
-    fn savepoint(&mut self, name: &str) -> Result<()> {
-        self.no_block("SAVEPOINT").map_or(Ok(()), Err)?;
-        let Transaction { lasting, draft, taken, reserved, savepoints, .. } = &mut self.transaction;
-        if savepoints.len() == MAX_SAVEPOINTS {
-            let message = format!("a transaction can have at most {MAX_SAVEPOINTS} savepoints");
-            return Err(Refusal::new(
-                SqlState::LIMIT_EXCEEDED,
-                message,
-                "RELEASE those that are no longer needed.",
-            ));
-        }
-        let (state, lasting) = (self.state.clone(), lasting.clone());
-        savepoints.push(Savepoint {
-            name: name.into(),
-            state,
-            lasting,
-            draft: draft.mark(),
-            taken: taken.len(),
-            reserved: *reserved,
-        });
-        Ok(())
-    }
-
-    fn find_savepoint(&self, name: &str) -> Result<usize> {
-        self.no_block("a savepoint").map_or(Ok(()), Err)?;
-        self.transaction.savepoints.iter().rposition(|savepoint| savepoint.name == name).ok_or_else(
-            || {
-                let message = format!("savepoint {} does not exist", quoted(name));
-                Refusal::new(SqlState::INVALID_SAVEPOINT, message, "Make it with SAVEPOINT first.")
-            },
-        )
-    }
-
-    fn rollback_to(&mut self, name: &str) -> Result<()> {
-        let index = self.find_savepoint(name)?;
-        let transaction = &mut self.transaction;
-        transaction.savepoints.truncate(index + 1);
-        let savepoint = &transaction.savepoints[index];
-        transaction.phase = Phase::Block;
-        transaction.lasting = savepoint.lasting.clone();
-        transaction.draft.rewind(savepoint.draft.clone());
-        self.state = savepoint.state.clone();
-        let (taken, reserved) = (savepoint.taken, savepoint.reserved);
-        let undone = &self.transaction.taken[taken..];
-        self.portals.retain(|_, portal| match &portal.progress {
-            Progress::Started(outcome) => {
-                outcome.rows.next_taken().is_none_or(|next| !undone.contains(&next))
-            }
-            Progress::Bound(_) => true,
-        });
-        self.lose_taken(taken);
-        self.release_keys(reserved);
-        self.share.shrink_to(self.transaction.draft.bytes());
-        Ok(())
-    }
-}
-
-fn conflict(cause: &Conflict) -> Refusal {
-    let Conflict::Stale(receipt) = cause else { return Refusal::concurrent_update() };
-    Refusal::new(
-        SqlState::SERIALIZATION_FAILURE,
-        format!("could not serialize access due to the stale receipt {receipt}"),
-        "Nothing was saved. The job is no longer this worker's, so leave it.",
-    )
-}
-
-pub fn stale_warning(settled: &[bool]) -> Option<Refusal> {
-    let stale = settled.iter().filter(|&&was_good| !was_good).count();
-    let message = || match (stale, settled.len()) {
-        (1, 1) => "the receipt is stale, and changed nothing".into(),
-        (1, all) => format!("1 of {all} receipts is stale, and changed nothing"),
-        (stale, all) => format!("{stale} of {all} receipts are stale, and changed nothing"),
-    };
-    let hint = "A receipt goes stale when its job is settled, stopped or delivered again.";
-    (stale > 0).then(|| Refusal::new(SqlState::WARNING, message(), hint))
 }

@@ -1,22 +1,22 @@
-//! The data directory, and the small files beside the store.
-//!
-//! A damaged page of the journal looks like its end, so a mark outside it says how far it reached.
+//! The data directory: its lock, and the writing of the small files beside the store.
+
+mod inspected;
+mod marks;
+
+pub use inspected::Inspected;
 
 use super::tree::TABLES;
 use super::{Fault, Result, evidence};
+use marks::{
+    FORMAT, FORMAT_TEXT, RESTORING, SYNCED, check_format, check_restored, check_store,
+    synced_commit,
+};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-const FORMAT_TEXT: &str = "jobwire data format 1\n";
-
-const FORMAT: &str = "FORMAT";
 const LOCK: &str = "LOCK";
-/// The number of a commit that is known to be on disk, and its complement as a check.
-const SYNCED: &str = "SYNCED";
-/// Present while a restore fills the store.
-const RESTORING: &str = "RESTORING";
 /// Says what is wrong with the data, and stops every start.
 const DAMAGED: &str = "DAMAGED";
 const STORE: &str = "store";
@@ -32,51 +32,23 @@ pub struct Directory {
     _lock: File,
 }
 
-/// A locked directory that is only read, and may lack any of its files.
-pub struct Inspected {
-    path: PathBuf,
-    _lock: File,
-}
-
 fn lock(directory: &Path) -> Result<File> {
     let lock = open_file(&directory.join(LOCK), true)?;
-    lock.try_lock().map(|()| lock).map_err(|error| match error {
+    lock.try_lock().map_err(|error| match error {
         TryLockError::WouldBlock => Fault::Locked(directory.to_owned()),
         TryLockError::Error(cause) => Fault::at(directory)(cause),
-    })
-}
-
-impl Inspected {
-    pub fn open(path: &Path) -> Result<Self> {
-        if !exists_at(path)? {
-            return Err(Fault::Absent(path.to_owned()));
+    })?;
+    // An inspection that was killed leaves links to every table.
+    let sweep = || {
+        for entry in fs::read_dir(directory)? {
+            let entry = entry?;
+            if entry.file_name().as_encoded_bytes().starts_with(PARTIAL.as_bytes()) {
+                remove_tree(&entry.path())?;
+            }
         }
-        Ok(Self { path: path.to_owned(), _lock: lock(path)? })
-    }
-
-    /// Checks the small files, and gives the commit that was last synced.
-    pub fn synced_commit(&self) -> Result<u64> {
-        check_format(&self.path)
-            .and_then(|()| check_restored(&self.path))
-            .and_then(|()| synced_commit(&self.path))
-    }
-
-    /// The marker that stops every start, if there is one.
-    pub fn marker(&self) -> Result<Option<PathBuf>> {
-        let marker = self.path.join(DAMAGED);
-        Ok(exists(&marker)?.then_some(marker))
-    }
-
-    /// A store to open in place of the real one, as opening changes it.
-    pub fn twin(&self) -> Result<tempfile::TempDir> {
-        let make = || {
-            let twin = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(&self.path)?;
-            evidence::link_tree(&self.path.join(STORE), twin.path())?;
-            Ok(twin)
-        };
-        check_store(&self.path)?;
-        make().map_err(Fault::at(&self.path))
-    }
+        Ok(lock)
+    };
+    sweep().map_err(Fault::at(directory))
 }
 
 impl Directory {
@@ -234,7 +206,6 @@ fn create_private(path: &Path) -> io::Result<()> {
         return Ok(());
     }
     let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(path)?;
     File::open(path.join(".."))?.sync_all()
@@ -243,56 +214,6 @@ fn create_private(path: &Path) -> io::Result<()> {
 /// Whether a server has ever started here.
 pub fn exists_at(directory: &Path) -> Result<bool> {
     Ok(exists(&directory.join(FORMAT))? || exists(&directory.join(STORE).join(TABLES))?)
-}
-
-/// Reads a file that has to be there.
-fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).map_err(Fault::at_needed(path))
-}
-
-fn garbled(path: &Path) -> Fault {
-    Fault::Damaged(format!("{} cannot be read", path.display()))
-}
-
-fn check_format(directory: &Path) -> Result<()> {
-    let path = directory.join(FORMAT);
-    match String::from_utf8(read(&path)?) {
-        Ok(found) if found == FORMAT_TEXT => Ok(()),
-        Ok(found)
-            if found.strip_prefix("jobwire data format ").is_some_and(|rest| {
-                rest.ends_with('\n') && rest.trim_end().parse::<u32>().is_ok()
-            }) =>
-        {
-            Err(Fault::UnknownFormat {
-                what: directory.display().to_string(),
-                found: found.trim().into(),
-            })
-        }
-        _ => Err(garbled(&path)),
-    }
-}
-
-fn synced_commit(directory: &Path) -> Result<u64> {
-    let path = directory.join(SYNCED);
-    match read(&path)?.as_chunks() {
-        (&[commit, check], []) if commit == check.map(|byte| !byte) => {
-            Ok(u64::from_le_bytes(commit))
-        }
-        _ => Err(garbled(&path)),
-    }
-}
-
-fn check_restored(directory: &Path) -> Result<()> {
-    if exists(&directory.join(RESTORING))? {
-        Err(Fault::HalfRestored(directory.to_owned()))
-    } else {
-        Ok(())
-    }
-}
-
-/// Without this file, lsm-tree would start a new tree over the old.
-fn check_store(directory: &Path) -> Result<()> {
-    read(&directory.join(STORE).join(TABLES).join("current")).map(drop)
 }
 
 /// Whether it holds more than a fresh volume does, or a first start that was cut short left.

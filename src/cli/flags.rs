@@ -1,0 +1,45 @@
+//! Reads flags' values.
+
+use crate::value::text::parse_interval;
+use std::time::Duration;
+
+/// A flag's duration is written as it would be in SQL.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let span = parse_interval(text).ok().filter(|span| span.total_micros() >= 0);
+    span.map(|span| span.duration())
+        .ok_or_else(|| "give a duration such as 30s, 90min, 24h or 7d".into())
+}
+
+/// As in PostgreSQL, MB and GB count in 1,024s.
+pub fn size(text: &str) -> Result<usize, String> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = match unit.trim().to_ascii_lowercase().as_str() {
+        "mib" | "mb" => Some(20),
+        "gib" | "gb" => Some(30),
+        "tib" | "tb" => Some(40),
+        _ => None,
+    };
+    let bytes = number
+        .parse::<usize>()
+        .ok()
+        .zip(shift)
+        .and_then(|(count, shift)| count.checked_mul(1 << shift));
+    bytes
+        .filter(|&bytes| bytes >= 8 << 20)
+        .ok_or_else(|| "give 8MiB or more, such as 512MiB or 2GiB".into())
+}
+
+pub fn memory(text: &str) -> Result<usize, String> {
+    let bytes = size(text).ok().filter(|&bytes| bytes >= 32 << 20);
+    bytes.ok_or_else(|| "give 32MiB or more, such as 512MiB or 2GiB".into())
+}
+
+/// The kernel's own settings count whole seconds, up to about nine hours.
+pub fn peer_timeout(text: &str) -> Result<Duration, String> {
+    let timeout = duration(text)?;
+    (1..=8 * 3600)
+        .contains(&timeout.as_secs())
+        .then_some(timeout)
+        .ok_or_else(|| "give from 1s to 8h".into())
+}
