@@ -43,3 +43,16 @@ pub fn peer_timeout(text: &str) -> Result<Duration, String> {
         .then_some(timeout)
         .ok_or_else(|| "give from 1s to 8h".into())
 }
+
+pub fn address(text: &str) -> Result<String, String> {
+    match text.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(text.into()),
+        _ => {
+            Err("give HOST:PORT, such as 127.0.0.1:7432, or 0.0.0.0:7432 for every network".into())
+        }
+    }
+}
+
+pub fn optional_address(text: &str) -> Result<String, String> {
+    if text.is_empty() { Ok(String::new()) } else { address(text) }
+}

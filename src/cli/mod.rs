@@ -15,7 +15,7 @@ mod work;
 
 use crate::store::Fault;
 use clap::{CommandFactory, Parser, Subcommand};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 /// A job queue server that speaks the PostgreSQL wire protocol.
@@ -66,6 +66,12 @@ pub fn main() -> ExitCode {
     };
     let is_json = logging.inspect(|logging| logging.start()).is_some_and(|log| log.is_json());
     let Err(error) = run(command) else { return ExitCode::SUCCESS };
+    // As when `head` has read enough.
+    if error.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe)
+        && error.chain().count() == 1
+    {
+        return ExitCode::FAILURE;
+    }
     let mut message = format!("{error:#}");
     if let Some(Fault::Damaged(_)) = error.downcast_ref() {
         message +=

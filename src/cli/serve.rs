@@ -1,6 +1,6 @@
 //! `jobwire serve`.
 
-use super::flags::{duration, memory, peer_timeout, size};
+use super::flags::{address, duration, memory, optional_address, peer_timeout, size};
 use super::logging::Logging;
 use crate::server::{self, Config, TlsFiles};
 use anyhow::Context;
@@ -25,12 +25,12 @@ pub struct Options {
         long,
         env = "JOBWIRE_LISTEN",
         value_name = "HOST:PORT",
-        default_value = "127.0.0.1:7432"
+        default_value = "127.0.0.1:7432", value_parser = address
     )]
     listen: String,
 
-    /// Serve /metrics, /healthz and /readyz over HTTP here, to anyone who can reach it
-    #[arg(long, env = "JOBWIRE_METRICS_LISTEN", value_name = "HOST:PORT")]
+    /// Serve /metrics, /healthz and /readyz over HTTP here, to anyone who can reach it. Empty turns it off
+    #[arg(long, env = "JOBWIRE_METRICS_LISTEN", value_name = "HOST:PORT", value_parser = optional_address)]
     metrics_listen: Option<String>,
 
     /// With no users, allow an address beyond loopback, although anyone who reaches it can do anything
@@ -119,7 +119,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     server::serve(&Config {
         data_dir: options.data_dir,
         listen: options.listen,
-        metrics_listen: options.metrics_listen,
+        metrics_listen: options.metrics_listen.filter(|address| !address.is_empty()),
         trust_network: options.trust_network,
         keep_completed: options.keep_completed,
         dead_peer_timeout: options.dead_peer_timeout,

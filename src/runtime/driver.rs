@@ -33,7 +33,12 @@ impl Driver {
         let mut requests = Vec::new();
         let mut alarm = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
         while !self.rounds.stopping || self.committer.is_busy() {
-            let wake_at = self.next_wake();
+            let until_tick = self.rounds.next_tick().map_or(MAX_SLEEP, |tick| tick.since(now()));
+            if until_tick.is_zero() {
+                // In a burst the last commit is always done by now, so nothing below would wait.
+                tokio::task::yield_now().await;
+            }
+            let wake_at = Instant::now() + until_tick.min(MAX_SLEEP);
             // Resetting the timer costs more than waking early for nothing.
             if alarm.is_elapsed() || wake_at < alarm.deadline() {
                 alarm.as_mut().reset(wake_at);
@@ -53,11 +58,6 @@ impl Driver {
             }
         }
         self.committer.close()
-    }
-
-    fn next_wake(&self) -> Instant {
-        let until_tick = self.rounds.next_tick().map_or(MAX_SLEEP, |tick| tick.since(now()));
-        Instant::now() + until_tick.min(MAX_SLEEP)
     }
 
     fn commit(&mut self) -> Result<()> {

@@ -46,6 +46,9 @@ fn a_bad_flag_or_a_port_in_use_is_named() {
         failure(serve(directory.path()).env("JOBWIRE_KEEP_COMPLETED", "long"))
             .contains("--keep-completed")
     );
+    assert!(
+        failure(serve(directory.path()).arg("--metrics-listen=9432")).contains("give HOST:PORT")
+    );
 }
 
 #[tokio::test]

@@ -32,7 +32,7 @@ q�]0;x��0;y�  open       0          0          0         0     1       -
 ";
     assert!(printed.starts_with(queues), "{printed}");
     assert!(
-        printed.contains("127.0.0.1") && printed.ends_with("no luck�]0;x��0;y�\n"),
+        printed.contains("127.0.0.1") && printed.ends_with("no | luck�]0;x��0;y�\n"),
         "{printed}"
     );
     assert!(!printed.contains(|c: char| c.is_control() && c != '\n'));

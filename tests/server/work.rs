@@ -133,9 +133,11 @@ async fn a_worker_that_cannot_work_says_why_and_costs_no_job_an_attempt() {
     let server = Server::start_with_admin(&[]);
     let client = server.connect_as("jobwire", "secret").await;
     client.enqueue(2).await;
-    for (password, complaint) in
-        [("secret", "cannot run /missing"), ("wrong", "authentication failed")]
-    {
+    for (password, complaint) in [
+        ("secret", "cannot run /missing"),
+        ("wrong", "authentication failed"),
+        ("", "set PGPASSWORD"),
+    ] {
         let mut command = jobwire();
         command.env("PGPORT", server.port.to_string()).env("PGPASSWORD", password);
         let output = command.args(["work", "--", "/missing"]).output().unwrap();

@@ -82,8 +82,15 @@ impl Remote {
 impl Endpoint {
     pub async fn connect(&self) -> Result<Connection> {
         let connected = self.config.connect(self.tls.clone()).await;
-        let (client, mut socket) =
-            connected.with_context(|| format!("cannot connect to {}", self.name))?;
+        let (client, mut socket) = connected.map_err(|cause| {
+            let cause = anyhow::Error::from(cause);
+            let hint = match format!("{cause:#}") {
+                text if text.contains("password missing") => " without a password; set PGPASSWORD",
+                text if text.contains("peer certificate") => " with this --tls-ca and host name",
+                _ => "",
+            };
+            cause.context(format!("cannot connect to {}{hint}", self.name))
+        })?;
         let ((sender, notifications), mut reader) = (mpsc::unbounded_channel(), JoinSet::new());
         reader.spawn(async move {
             while let Some(message) = std::future::poll_fn(|cx| socket.poll_message(cx)).await {

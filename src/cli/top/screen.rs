@@ -9,7 +9,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::symbols::bar;
 use ratatui::text::Line;
-use ratatui::widgets::{Block, Row, Table, TableState};
+use ratatui::widgets::{Block, HighlightSpacing, Row, Table, TableState};
 use std::collections::{HashMap, VecDeque};
 
 const SPARKLINE_SAMPLES: usize = 24;
@@ -125,7 +125,9 @@ fn draw_sheet(frame: &mut Frame, area: Rect, sheet: &Sheet, selected: Option<usi
     let border = if selected.is_some() { Style::new().cyan() } else { Style::new().dim() };
     let table = Table::new(rows, [Constraint::Fill(1)])
         .header(headings)
-        .row_highlight_style(Style::new().reversed())
+        .row_highlight_style(Style::new().cyan().bold())
+        .highlight_symbol(">")
+        .highlight_spacing(HighlightSpacing::Always)
         .block(Block::bordered().border_style(border).title(format!(" {} ", sheet.title)));
     frame.render_stateful_widget(table, area, &mut TableState::new().with_selected(selected));
 }

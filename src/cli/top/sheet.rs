@@ -51,7 +51,7 @@ impl Sheet {
                 short(&job.kind),
                 job.attempts.to_string(),
                 age(job.age_seconds),
-                job.error.clone().unwrap_or_default(),
+                job.error.as_deref().unwrap_or_default().lines().join(" | "),
             ]
         });
         Self::new("Recent failures", ">JOB,STATUS,QUEUE,TYPE,>ATTEMPTS,>AGO,ERROR", rows)

@@ -93,10 +93,15 @@ fn subscription(options: &Options) -> String {
     )
 }
 
-/// Whether the server has refused in a way that trying again will not mend.
+/// Whether trying again will not mend it. The network may mend, and so may a full or stopping server.
 fn is_lasting(error: &Error) -> bool {
-    let code = error.downcast_ref().and_then(tokio_postgres::Error::code);
-    code.is_some_and(|code| !["08", "53", "57"].contains(&&code.code()[..2]))
+    let Some(driver) = error.downcast_ref::<tokio_postgres::Error>() else { return false };
+    match (driver.code(), error.root_cause().downcast_ref::<std::io::Error>()) {
+        (Some(code), _) => !["08", "53", "57"].contains(&&code.code()[..2]),
+        // That is how a bad certificate shows.
+        (None, Some(cause)) => cause.kind() == std::io::ErrorKind::InvalidData,
+        (None, None) => !driver.is_closed(),
+    }
 }
 
 impl Worker {

@@ -86,7 +86,10 @@ impl Runs {
         let Run { job_id, receipt, .. } = self.running.remove(&task).context("an unknown run")?;
         match &ran {
             Ok(Ending::Succeeded) => tracing::debug!("job {job_id} succeeded"),
-            Ok(Ending::Failed(_)) => tracing::warn!("job {job_id} failed"),
+            // The rest is the command's own words, which may quote the payload.
+            Ok(Ending::Failed(error)) => {
+                tracing::warn!("job {job_id} failed: {}", error.lines().next().unwrap_or_default())
+            }
             Ok(Ending::Stopped) => tracing::info!("job {job_id} was stopped"),
             Err(_) => self.is_draining = true,
         }
@@ -118,7 +121,7 @@ impl Runs {
         if self.is_draining {
             self.running.values().for_each(|run| run.stop.cancel());
         } else if !self.running.is_empty() {
-            tracing::info!("waiting for {} jobs; another signal stops them", self.running.len());
+            tracing::info!("waiting for the running jobs; another signal stops them");
         }
         self.drain();
     }
