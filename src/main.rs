@@ -4,6 +4,7 @@
 
 mod catalog;
 mod cli;
+mod cluster;
 mod copy;
 mod dialect;
 mod engine;

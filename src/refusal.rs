@@ -77,6 +77,8 @@ impl SqlState {
     pub const OBJECT_IN_USE: Self = Self("55006");
     pub const CANNOT_CHANGE_SETTING: Self = Self("55P02");
     pub const QUERY_CANCELED: Self = Self("57014");
+    pub const CANNOT_CONNECT_NOW: Self = Self("57P03");
+    pub const OUTCOME_UNKNOWN: Self = Self("08007");
     pub const ADMIN_SHUTDOWN: Self = Self("57P01");
     pub const INTERNAL_ERROR: Self = Self("XX000");
 }

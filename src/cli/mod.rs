@@ -3,6 +3,7 @@
 mod backup;
 mod bench;
 mod check;
+mod cluster;
 mod flags;
 mod logging;
 mod progress;
@@ -42,6 +43,8 @@ enum Command {
     Top(top::Options),
     /// Run a program for each job
     Work(work::Options),
+    /// Show or change a cluster's members
+    Cluster(cluster::Options),
     /// Save a consistent copy of a running server
     Backup(backup::Options),
     /// Load a backup into a new data directory
@@ -87,6 +90,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Cluster(options) => cluster::run(options),
         Command::Top(options) => top::run(&options),
         Command::Work(options) => work::run(&options),
         Command::Completions { shell } => {

@@ -94,6 +94,9 @@ pub struct Options {
     password_file: Option<PathBuf>,
 
     #[command(flatten)]
+    node: super::cluster::NodeFlags,
+
+    #[command(flatten)]
     pub logging: Logging,
 }
 
@@ -120,6 +123,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         data_dir: options.data_dir,
         listen: options.listen,
         metrics_listen: options.metrics_listen.filter(|address| !address.is_empty()),
+        cluster: options.node.config()?,
         trust_network: options.trust_network,
         keep_completed: options.keep_completed,
         dead_peer_timeout: options.dead_peer_timeout,

@@ -1,12 +1,15 @@
 //! The only place where jobs change. It follows a change and makes no decision.
 
-use super::{Change, Engine};
+use super::{Change, Engine, Role};
 use crate::job::{Delivery, Job, JobId, Timestamp};
 use crate::store::{Fault, Records, Result};
 use std::sync::Arc;
 
 impl<R: Records> Engine<R> {
     pub(super) fn apply(&mut self, now: Timestamp, change: Change) -> Result<()> {
+        if !matches!(change, Change::Take(..)) {
+            self.note_change(|| change.clone());
+        }
         match change {
             Change::Insert(job) => self.replace(now, job.id, None, Some(job))?,
             Change::Take(id, delivery) => drop(self.apply_take(now, id, delivery)?),
@@ -49,10 +52,11 @@ impl<R: Records> Engine<R> {
         id: JobId,
         delivery: Arc<Delivery>,
     ) -> Result<Job> {
+        self.note_change(|| Change::Take(id, delivery.clone()));
         let before = self.stored(id)?;
         let (mut after, is_leased) = (Job::clone(&before), delivery.is_leased());
         after.progress.deliver(delivery);
-        if is_leased {
+        if is_leased || !matches!(self.role, Role::Alone) {
             self.replace(now, id, Some(before), Some(after))?;
             return self.stored(id).map(Arc::unwrap_or_clone);
         }

@@ -5,10 +5,11 @@ use crate::job::{
     Timestamp,
 };
 use crate::policy::{Policy, PolicyKey};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// A fact, not a request: applying it involves no choice, so a replica can do it too.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
     Insert(Job),
     /// A ready job goes to a worker.

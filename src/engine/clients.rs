@@ -116,6 +116,21 @@ impl Clients {
         }
     }
 
+    /// For a delivery of the last leader, whose client has yet to subscribe.
+    pub fn adopt(&mut self, job: JobId, delivery: &Delivery) {
+        if delivery.pushed || !delivery.is_leased() {
+            self.clients.entry(delivery.holder.client).or_default();
+            self.add_holding(job, delivery);
+        }
+    }
+
+    /// In order, so that what is done with them does not depend on a hash.
+    pub fn ids(&self) -> Vec<ClientId> {
+        let mut ids: Vec<_> = self.clients.keys().copied().collect();
+        ids.sort_unstable();
+        ids
+    }
+
     pub fn remove_holding(&mut self, job: JobId, delivery: &Delivery) {
         let id = delivery.holder.client;
         if let Some(client) = self.clients.get_mut(&id)

@@ -6,10 +6,11 @@ use crate::job::{
     UniqueKey, Version,
 };
 use crate::policy::{Policy, PolicyKey};
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     Commit(Commit),
     /// Reads jobs ahead of the client's next commit, which then holds the engine up for less long.
@@ -62,7 +63,7 @@ impl Command {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reservation {
     pub keys: Vec<UniqueKey>,
     /// Whether a key that a job holds is left free, since nothing will be written under it.
@@ -70,7 +71,7 @@ pub struct Reservation {
 }
 
 /// Writes that happen together or not at all.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Commit {
     pub writes: Vec<Write>,
     /// The jobs that the edits and deletes were based on. They must not have changed.
@@ -80,7 +81,13 @@ pub struct Commit {
     pub durable: bool,
 }
 
-#[derive(Clone, Debug)]
+impl Commit {
+    pub fn changes_rows(&self) -> bool {
+        self.writes.iter().any(Write::changes_rows)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Write {
     Insert(NewJob),
     Settle(Receipt, Settlement),
@@ -118,7 +125,7 @@ impl Write {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewJob {
     /// From [`Command::ReserveIds`]. The commit gives one to a job without.
     pub id: Option<JobId>,
@@ -132,7 +139,7 @@ impl NewJob {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Take {
     pub scope: Scope,
     /// Of the jobs that `scope` names, those listed here are taken only as they were when read.
@@ -145,14 +152,14 @@ pub struct Take {
 }
 
 /// The jobs that a worker accepts. `None` is any.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {
     pub queues: Option<BTreeSet<QueueName>>,
     pub ids: Option<BTreeSet<JobId>>,
 }
 
 /// Who a client is, and what it wants pushed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Subscription {
     pub worker: Arc<str>,
     pub profile: Option<Arc<Profile>>,
@@ -165,7 +172,7 @@ pub struct Subscription {
 }
 
 /// What people are shown of a connection.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Profile {
     pub pid: i32,
     pub application_name: String,
@@ -175,7 +182,7 @@ pub struct Profile {
 }
 
 /// A row of `workers`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Worker {
     pub profile: Arc<Profile>,
     pub prefetch: u32,
@@ -197,7 +204,7 @@ impl Default for Subscription {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reply {
     Done,
     Committed {
@@ -223,7 +230,7 @@ pub enum Reply {
     OldestReady(BTreeMap<QueueName, Timestamp>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Conflict {
     Changed(Vec<JobId>),
     Stale(Receipt),
@@ -234,7 +241,7 @@ pub enum Conflict {
     Deadlock,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     /// The reply to a take that waited.
     Taken(Vec<Job>),
@@ -249,8 +256,18 @@ pub enum Event {
     Relayed(Word),
 }
 
+impl Event {
+    pub fn into_reply(self) -> Result<Reply, Self> {
+        match self {
+            Self::Taken(jobs) => Ok(Reply::Taken(jobs)),
+            Self::Answered(reply) => Ok(reply),
+            event => Err(event),
+        }
+    }
+}
+
 /// What a connection can be told by the rest of the server.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Word {
     End,
     /// How long its peer may accept no data. `None` is for as long as it likes.
@@ -259,7 +276,7 @@ pub enum Word {
 }
 
 /// Why a worker should stop running a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Revocation {
     Cancelled,
     Killed,

@@ -72,7 +72,7 @@ impl<R: Records> Engine<R> {
         if commit.expected_policies.iter().any(|(key, seen)| policies.get(key) != seen.as_ref()) {
             return Ok(Some(Conflict::PolicyChanged));
         }
-        if !commit.writes.iter().any(Write::changes_rows) {
+        if !commit.changes_rows() {
             return Ok(None);
         }
         for write in &commit.writes {

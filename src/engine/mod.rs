@@ -16,6 +16,7 @@ mod fail;
 mod history;
 mod index;
 mod lines;
+mod replica;
 mod results;
 mod retention;
 mod schedule;
@@ -26,13 +27,15 @@ mod tests;
 mod unique;
 mod view;
 
+pub use change::Change;
 pub use command::{
     Command, Commit, Conflict, Event, NewJob, Profile, Reply, Reservation, Revocation, Scope,
     Subscription, Take, Word, Worker, Write,
 };
 pub use edit::{Edit, Reset};
 pub use index::Memory;
-pub use settle::Settlement;
+pub use replica::Role;
+pub use settle::{Loss, Settlement};
 pub use take::MAX_TAKE_BYTES;
 pub use view::{JobFilter, QueueCounts, View};
 
@@ -41,7 +44,6 @@ use crate::job::{
 };
 use crate::policy::Policies;
 use crate::store::{Batch, Flow, Overlay, Records, Result};
-use change::Change;
 use clients::Clients;
 use index::Index;
 use rustc_hash::FxHashMap;
@@ -66,6 +68,9 @@ pub struct Engine<R> {
     index: Index,
     clients: Clients,
     epoch: Epoch,
+    role: Role,
+    /// What receipts are stamped with. Each of a cluster's leaders has its own.
+    stamps: Epoch,
     deliveries: u64,
     /// An earlier time than this means that the clock has been set back.
     latest_time: Timestamp,
@@ -97,6 +102,8 @@ impl<R: Records> Engine<R> {
             index: Index::new(start.now, start.keep_completed, start.flow),
             clients: Clients::default(),
             epoch: start.epoch,
+            role: Role::Alone,
+            stamps: start.epoch,
             deliveries: 0,
             latest_time: start.now,
             next_id: start.next_id.0,
@@ -117,10 +124,15 @@ impl<R: Records> Engine<R> {
         }
     }
 
-    /// Indexes jobs that were unfinished at the start. Leases stand, and other deliveries are void.
+    pub fn with_role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    /// Indexes jobs that were unfinished at the start. Leases stand, and other deliveries are void
+    /// unless their connections may live on, as in a cluster.
     pub fn restore(&mut self, now: Timestamp, jobs: Vec<Job>) {
         for mut job in jobs {
-            if job.delivery().is_some_and(|delivery| !delivery.is_leased()) {
+            if job.delivery().is_some_and(|it| !it.is_leased() && it.holder.boot != self.epoch) {
                 job.progress.phase = crate::job::Phase::WAITING;
             }
             self.index.update(now, None, Some(&job));
@@ -189,11 +201,11 @@ impl<R: Records> Engine<R> {
                 Some(Reply::Done)
             }
             Command::LoseHeld => {
-                self.lose_held(now, client, "the session was discarded")?;
+                self.lose_held(now, client, Loss::Discard)?;
                 Some(Reply::Done)
             }
             Command::Disconnect => {
-                self.lose_held(now, client, "the worker's connection ended")?;
+                self.lose_held(now, client, Loss::Disconnect)?;
                 self.clients.remove(client);
                 self.stalled.remove(&client);
                 self.last_ids.remove(&client);
@@ -220,7 +232,12 @@ impl<R: Records> Engine<R> {
             self.records.write_tally(queue, tally);
         }
         if let Some((period, sums)) = self.latest_sums.take() {
+            self.note_change(|| Change::Count(period.clone(), sums));
             self.records.add_history(period, sums);
+        }
+        if !matches!(self.role, Role::Alone) {
+            // The cluster's log is on disk before the batch is committed.
+            self.records.waive_sync();
         }
         self.unsealed_expiries = 0;
         self.records.seal(is_whole)

@@ -1,6 +1,6 @@
 //! What happens as time passes: jobs fall due, limits let go, and silent workers run out of time.
 
-use super::{Change, Engine, Revocation, Settlement};
+use super::{Change, Engine, Loss, Revocation, Role, Settlement};
 use crate::job::{Lapse, Timestamp};
 use crate::store::{Records, Result};
 
@@ -11,6 +11,9 @@ const LAPSES_PER_TICK: usize = 250;
 impl<R: Records> Engine<R> {
     /// When [`Self::tick`] next has something to do. In the past, if it has left some undone.
     pub fn next_tick(&self) -> Option<Timestamp> {
+        if matches!(self.role, Role::Follower) {
+            return self.index.next_opening();
+        }
         let deadlines = self.index.next_deadline().into_iter().chain(self.next_expiry());
         deadlines.min().filter(|_| !self.restoring)
     }
@@ -24,6 +27,9 @@ impl<R: Records> Engine<R> {
         }
         self.index.promote(now, PROMOTIONS_PER_TICK);
         self.index.end_pauses(now);
+        if matches!(self.role, Role::Follower) {
+            return self.dispatch(now);
+        }
         self.forget_old_takes(now)?;
         self.end_overdue_deliveries(now)?;
         self.run_due_crons(now)?;
@@ -44,7 +50,7 @@ impl<R: Records> Engine<R> {
             let Some((receipt, lapse)) = self.index.first_overdue(now) else { break };
             let (how, why) = match lapse {
                 Lapse::Timeout => (Settlement::TimeOut, Revocation::TimedOut),
-                Lapse::Lease => (Settlement::Lose("the lease ran out"), Revocation::LeaseExpired),
+                Lapse::Lease => (Settlement::Lose(Loss::Lease), Revocation::LeaseExpired),
             };
             let job = self.indexed_job(receipt.id)?;
             self.revoke(&job, why);

@@ -6,10 +6,11 @@ use crate::job::{
     Timestamp,
 };
 use crate::store::{Records, Result};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Settlement {
     Ack {
         result: Option<Arc<str>>,
@@ -37,8 +38,27 @@ pub enum Settlement {
     /// The worker never saw the job. It goes back to its place, and nothing is counted.
     Unsent,
     /// The delivery ended without a word from the worker, for this reason.
-    Lose(&'static str),
+    Lose(Loss),
     TimeOut,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Loss {
+    Lease,
+    Rollback,
+    Discard,
+    Disconnect,
+}
+
+impl std::fmt::Display for Loss {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Lease => "the lease ran out",
+            Self::Rollback => "the take was rolled back",
+            Self::Discard => "the session was discarded",
+            Self::Disconnect => "the worker's connection ended",
+        })
+    }
 }
 
 impl Settlement {
@@ -149,12 +169,7 @@ impl<R: Records> Engine<R> {
         Ok(true)
     }
 
-    pub(super) fn lose_held(
-        &mut self,
-        now: Timestamp,
-        client: ClientId,
-        why: &'static str,
-    ) -> Result<()> {
+    pub(super) fn lose_held(&mut self, now: Timestamp, client: ClientId, why: Loss) -> Result<()> {
         for id in self.clients.holdings(client) {
             if let Some(delivery) = self.index.positions().flight(id).filter(|d| !d.is_leased()) {
                 let receipt = Receipt { id, stamp: delivery.stamp };

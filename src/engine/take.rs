@@ -163,7 +163,7 @@ impl<R: Records> Engine<R> {
     ) -> Result<Job> {
         self.deliveries += 1;
         let delivery = Arc::new(Delivery {
-            stamp: Stamp { epoch: self.epoch, counter: self.deliveries },
+            stamp: Stamp { epoch: self.stamps, counter: self.deliveries },
             holder: Holder { boot: self.epoch, client },
             worker: self.clients.worker(client),
             tenure: terms.tenure,

@@ -28,7 +28,7 @@ impl Blob {
 }
 
 /// The numbers are part of the store's keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum BlobField {
     Payload = 0,
     Checkpoint = 1,

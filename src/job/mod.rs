@@ -1,5 +1,6 @@
 //! The vocabulary that every layer shares: what a job is, and how it can change.
 
+use serde::{Deserialize, Serialize};
 mod backoff;
 mod blob;
 mod delivery;
@@ -35,7 +36,7 @@ pub use unique::{UniqueKey, UniqueWhile};
 use std::sync::Arc;
 
 /// One job: what its producer asked for, and what has happened to it since.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub id: JobId,
     pub spec: Arc<Spec>,
@@ -82,7 +83,7 @@ impl Job {
 }
 
 /// A job with the status that it had when it was read: a row of `jobs`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobRow {
     pub job: Job,
     pub status: Status,
@@ -90,7 +91,7 @@ pub struct JobRow {
 }
 
 /// Differs between two reads of a job if anyone has changed it. Falling due is no change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version {
     revision: u64,
     /// Being held by a connection writes nothing, and so leaves the revision as it is.

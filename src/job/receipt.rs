@@ -8,6 +8,11 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Epoch(pub u64);
 
+impl Epoch {
+    /// A cluster never restarts as a whole, so its holders all have this one.
+    pub const CLUSTER: Self = Self(0);
+}
+
 /// Tells a delivery from every other, without a write per take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
@@ -15,7 +20,7 @@ pub struct Stamp {
     pub counter: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     pub id: JobId,
     pub stamp: Stamp,

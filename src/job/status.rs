@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The `status` column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Status {
     Scheduled,
     Ready,

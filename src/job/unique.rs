@@ -4,7 +4,7 @@ use super::{Job, Phase, QueueName, Spec};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct UniqueKey {
     pub queue: QueueName,
     pub key: Arc<str>,

@@ -68,6 +68,24 @@ impl Committer {
         *probation = if took > QUICK { PROBATION_COMMITS } else { probation.saturating_sub(1) };
     }
 
+    /// No commit may be running.
+    pub fn writer(&mut self) -> &mut Writer {
+        self.writer.as_mut().unwrap_or_else(|| unreachable!("a commit is running"))
+    }
+
+    /// Does slow work with the writer on another thread.
+    pub async fn run(
+        &mut self,
+        work: impl FnOnce(&mut Writer) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let Some(mut writer) = self.writer.take() else { unreachable!("a commit is running") };
+        self.running = Some(tokio::task::spawn_blocking(move || {
+            let done = work(&mut writer).map(|()| Duration::ZERO);
+            (writer, done)
+        }));
+        self.finished().await
+    }
+
     pub fn close(self) -> Result<()> {
         self.writer.map_or(Ok(()), Writer::close)
     }

@@ -4,7 +4,7 @@ use super::{Meters, Request, Space};
 use crate::engine::{Command, Event, Reply, View};
 use crate::job::{ClientId, Epoch};
 use crate::policy::Policies;
-use crate::refusal::{Refusal, Result};
+use crate::refusal::{Refusal, Result, SqlState};
 use crate::store::Fault;
 use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -40,8 +40,25 @@ impl Handle {
         *self.is_restored.borrow()
     }
 
+    pub fn is_clustered(&self) -> bool {
+        self.epoch == Epoch::CLUSTER
+    }
+
+    /// A node that is not in touch with its cluster may not even know the users.
+    pub fn check_open(&self) -> Result<()> {
+        if !self.is_clustered() || self.is_restored() {
+            return Ok(());
+        }
+        Err(Refusal::new(
+            SqlState::CANNOT_CONNECT_NOW,
+            "this node is not in touch with a majority of its cluster, or is catching up",
+            "Connect to another node, and see `jobwire cluster status`.",
+        ))
+    }
+
     /// Returns once a starting server has indexed its jobs.
     pub async fn restored(&self) -> Result<()> {
+        self.check_open()?;
         let mut is_restored = self.is_restored.clone();
         is_restored.wait_for(|&done| done).await.map(drop).map_err(|_| Refusal::shutting_down())
     }
@@ -63,6 +80,14 @@ impl Handle {
     fn post(&self, request: Request) {
         let _ = self.inbox.send(request);
     }
+}
+
+fn unknown_outcome(_: oneshot::error::RecvError) -> Refusal {
+    Refusal::new(
+        SqlState::OUTCOME_UNKNOWN,
+        "this node has stopped or lost touch with its cluster, so the statement's outcome is unknown",
+        "Connect to another node. A unique_key makes an enqueue safe to repeat.",
+    )
 }
 
 /// One connection's way in. Its commands run in the order in which they are sent.
@@ -87,7 +112,10 @@ impl Client {
     ) -> impl Future<Output = Result<Reply>> + Send + Unpin + use<> {
         let (replier, reply) = oneshot::channel();
         self.engine.post(Request::Command(self.id, command, Some(replier)));
-        futures::TryFutureExt::map_err(reply, |_| Refusal::shutting_down())
+        futures::TryFutureExt::map_err(
+            reply,
+            if self.engine.is_clustered() { unknown_outcome } else { |_| Refusal::shutting_down() },
+        )
     }
 
     pub fn tell(&self, command: Command) {

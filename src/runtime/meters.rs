@@ -1,6 +1,8 @@
 //! What has happened since the server started, for its metrics.
 
+use crate::engine::Engine;
 use crate::job::{Activity, Histogram, MICROS_PER_SECOND, Period, QueueName, Timestamp};
+use crate::store::Batch;
 use rustc_hash::FxHashMap;
 
 /// The most queues that metrics name. Each costs a monitoring system about 15 series.
@@ -20,7 +22,15 @@ pub struct Meters {
 }
 
 impl Meters {
-    pub(super) fn count(&mut self, Period { minute, queue, .. }: &Period, more: Activity) {
+    pub fn reading<R>(&self, engine: &Engine<R>) -> Self {
+        Self { wait: engine.wait_times, run: engine.run_times, ..self.clone() }
+    }
+
+    pub fn count_batch(&mut self, batch: &Batch) {
+        batch.history().for_each(|(period, &more)| self.count(period, more));
+    }
+
+    fn count(&mut self, Period { minute, queue, .. }: &Period, more: Activity) {
         if let Some((sums, last_busy)) = self.by_queue.get_mut(queue) {
             *sums += more;
             *last_busy = *minute;

@@ -12,15 +12,18 @@ mod simulation;
 mod space;
 
 pub use clock::now;
+pub use committer::Committer;
 pub use handle::{Client, Handle, Mailbox};
 pub use meters::{MAX_NAMED_QUEUES, Meters};
+pub use rounds::Request;
 
 use crate::engine::{Engine, Start};
+use crate::job::Epoch;
+use crate::policy::Policies;
 use crate::store::{Opened, Recovery, Result, Syncer};
-use committer::Committer;
 use driver::Driver;
 use futures::TryFutureExt;
-use rounds::{Request, Rounds};
+use rounds::Rounds;
 use space::Space;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -36,34 +39,51 @@ pub fn start(
     cache_bytes: usize,
     disk_reserve_bytes: Option<u64>,
 ) -> Result<(Handle, impl Future<Output = Result<()>> + Send)> {
+    let (handle, Ends { requests, is_restored, users }) =
+        open_inbox(&store, false, disk_reserve_bytes)?;
     let Opened { writer, reader, recovery, directory, epoch, next_id, flow } = store;
-    let (publisher, users) = watch::channel(flow.policies.clone());
     let (now, seed) = (now(), fastrand::u64(..));
     let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes };
-    let engine = Engine::new(reader.clone(), start);
+    let rounds = Rounds::new(Engine::new(reader.clone(), start), is_restored, users);
+    let restorer = handle.inbox.clone();
+    std::thread::spawn(move || restore(recovery, &restorer));
+    let driver = Driver::new(rounds, Committer::new(writer), reader);
+    Ok((handle, driver.run(requests).map_err(move |fault| directory.record_fault(fault))))
+}
 
+/// What the task that owns the engine keeps of a [`Handle`]'s channels.
+pub struct Ends {
+    pub requests: mpsc::UnboundedReceiver<Request>,
+    pub is_restored: watch::Sender<bool>,
+    pub users: watch::Sender<Policies>,
+}
+
+/// Also starts the threads that sync the store and watch its disk, which report faults to the inbox.
+pub fn open_inbox(
+    store: &Opened,
+    is_clustered: bool,
+    disk_reserve_bytes: Option<u64>,
+) -> Result<(Handle, Ends)> {
+    let (publisher, users) = watch::channel(store.flow.policies.clone());
     let (inbox, requests) = mpsc::unbounded_channel();
     let (restored, is_restored) = watch::channel(false);
-    let restorer = inbox.clone();
-    std::thread::spawn(move || restore(recovery, &restorer));
 
-    let space = Arc::new(Space::new(&directory, disk_reserve_bytes)?);
+    let space = Arc::new(Space::new(&store.directory, disk_reserve_bytes)?);
     let (watched, alarm) =
-        ((Arc::downgrade(&space), directory.clone(), reader.clone()), inbox.clone());
+        ((Arc::downgrade(&space), store.directory.clone(), store.reader.clone()), inbox.clone());
     std::thread::spawn(move || {
         space::watch(&watched.0, &watched.1, &watched.2)
             .map_err(|fault| alarm.send(Request::Fail(fault)).is_ok())
     });
 
-    let (syncer, alarm) = (Arc::downgrade(&writer.syncer), inbox.clone());
+    let (syncer, alarm) = (Arc::downgrade(&store.writer.syncer), inbox.clone());
     std::thread::spawn(move || {
         sync_lazily(&syncer).map_err(|fault| alarm.send(Request::Fail(fault)).is_ok())
     });
 
-    let driver =
-        Driver::new(Rounds::new(engine, restored, publisher), Committer::new(writer), reader);
-    let running = driver.run(requests).map_err(move |fault| directory.record_fault(fault));
-    Ok((Handle { inbox, is_restored, users, epoch, space }, running))
+    let epoch = if is_clustered { Epoch::CLUSTER } else { store.epoch };
+    let ends = Ends { requests, is_restored: restored, users: publisher };
+    Ok((Handle { inbox, is_restored, users, epoch, space }, ends))
 }
 
 /// Runs for as long as the store has a writer.

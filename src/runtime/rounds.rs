@@ -83,11 +83,7 @@ impl<R: Records> Rounds<R> {
                     }
                 }
                 Request::View(replier) => self.open.views.push(replier),
-                Request::Meters(replier) => {
-                    let (wait, run) = (self.engine.wait_times, self.engine.run_times);
-                    (self.meters.wait, self.meters.run) = (wait, run);
-                    let _ = replier.send(self.meters.clone());
-                }
+                Request::Meters(to) => drop(to.send(self.meters.reading(&self.engine))),
                 Request::Restore(jobs, done) => {
                     self.engine.restore(now, jobs);
                     let _ = done.send(());
@@ -106,22 +102,19 @@ impl<R: Records> Rounds<R> {
 
     fn collect_events(&mut self) {
         for (client, event) in self.engine.drain_events() {
-            let reply = match event {
-                Event::Taken(jobs) => Reply::Taken(jobs),
-                Event::Answered(reply) => reply,
-                event => {
-                    self.open.events.entry(client).or_default().push(event);
-                    continue;
+            match event.into_reply() {
+                Ok(reply) => {
+                    self.open.replies.extend(self.waiting.remove(&client).map(|to| (to, reply)))
                 }
-            };
-            self.open.replies.extend(self.waiting.remove(&client).map(|to| (to, reply)));
+                Err(event) => self.open.events.entry(client).or_default().push(event),
+            }
         }
     }
 
     /// Closes the round. Commit its batch, and then call [`Self::release`], before the next seal.
     pub fn seal(&mut self) -> Arc<Batch> {
         let batch = self.engine.seal(self.stopping || !self.open.views.is_empty());
-        batch.history().for_each(|(period, &more)| self.meters.count(period, more));
+        self.meters.count_batch(&batch);
         std::mem::swap(&mut self.open, &mut self.sealed);
         if !self.sealed.views.is_empty() {
             self.sealed.memory = Some(Arc::new(self.engine.memory()));

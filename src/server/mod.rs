@@ -8,20 +8,22 @@ mod stalls;
 mod users;
 
 pub use crate::wire::TlsFiles;
-pub use setup::reset_user;
+pub use setup::{detach, reset_user};
 
+use crate::cluster;
 use crate::policy::{Policies, Role};
 use crate::query::Queries;
 use crate::runtime;
 use crate::session::{Budget, Registry, Services};
 use crate::wire::{self, Shared, Tls};
 use anyhow::{Context, Result};
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use listener::Listener;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
@@ -32,6 +34,7 @@ pub struct Config {
     pub data_dir: PathBuf,
     pub listen: String,
     pub metrics_listen: Option<String>,
+    pub cluster: Option<cluster::Config>,
     pub trust_network: bool,
     pub keep_completed: Duration,
     pub dead_peer_timeout: Duration,
@@ -58,12 +61,21 @@ pub fn serve(config: &Config) -> Result<()> {
         .tls
         .clone()
         .map(|files| Tls::new(files, config.is_tls_required, handshakes.handle().clone()));
-    let result = event_loop.block_on(run(config, tls.transpose()?));
+    let raft = config.cluster.as_ref().map(|_| {
+        tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .thread_name("raft")
+            .enable_all()
+            .build()
+    });
+    let raft = raft.transpose()?;
+    let result = event_loop.block_on(run(config, tls.transpose()?, raft.as_ref()));
+    raft.into_iter().for_each(Runtime::shutdown_background);
     event_loop.shutdown_background();
     result
 }
 
-async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
+async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let listener = Listener::bind(config).await?;
@@ -71,15 +83,19 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let address = listener.address()?;
     let http = config.metrics_listen.as_deref().map(monitor::bind).transpose()?;
-    let opened = setup::open(config, address)?;
+    let (opened, first_admin) = setup::open(config, address)?;
     let (store, directory) = (opened.reader.clone(), opened.directory.clone());
-    let (engine, driver) = runtime::start(
-        opened,
-        config.keep_completed,
-        config.job_cache_bytes,
-        config.disk_reserve_bytes,
-    )?;
-    let mut driver = tokio::spawn(driver);
+    let Config { keep_completed, job_cache_bytes: cache_bytes, disk_reserve_bytes, .. } = *config;
+    let (engine, node, mut driver) = if let Some((node, raft)) = config.cluster.as_ref().zip(raft) {
+        let tuning =
+            cluster::Tuning { keep_completed, cache_bytes, disk_reserve_bytes, first_admin };
+        let (engine, node, driver) = cluster::start(node, opened, tuning, raft.handle()).await?;
+        (engine, Some(node), tokio::spawn(driver))
+    } else {
+        let (engine, driver) =
+            runtime::start(opened, keep_completed, cache_bytes, disk_reserve_bytes)?;
+        (engine, None, tokio::spawn(driver.err_into()))
+    };
     let registry = Arc::new(Registry::new(max_connections));
     tokio::spawn(users::end_demoted(engine.users.clone(), registry.clone()));
     #[cfg(target_os = "linux")]
@@ -87,8 +103,13 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
     let queries = Queries::new(config.query_memory_bytes, config.data_dir.join("spill"))
         .context("cannot prepare for queries")?;
     let psql = psql_command(address, &engine.users.borrow());
-    let sources =
-        monitor::Sources { engine: engine.clone(), sessions: registry.clone(), store, directory };
+    let sources = monitor::Sources {
+        engine: engine.clone(),
+        sessions: registry.clone(),
+        store,
+        directory,
+        node,
+    };
     let write_budget = Arc::new(Budget::new(config.write_memory_bytes));
     let (plans, turns) = Default::default();
     let services = Arc::new(Services { plans, turns, queries, engine, registry, write_budget });
@@ -110,7 +131,7 @@ async fn run(config: &Config, tls: Option<Tls>) -> Result<()> {
             }
             Some(_) = connections.join_next() => {}
             // Clients are told nothing more, as the fate of their last writes is not known.
-            stopped = &mut driver => return Ok(stopped.context("the engine failed")??),
+            stopped = &mut driver => return stopped.context("the engine failed")?,
             _ = hangup.recv() => reload(shared.clone()),
             _ = interrupt.recv() => break,
             _ = terminate.recv() => break,

@@ -10,18 +10,28 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-pub fn open(config: &Config, address: SocketAddr) -> Result<Opened> {
+/// A node's first admin has to go through the cluster's log, so it is given back and not saved.
+pub fn open(config: &Config, address: SocketAddr) -> Result<(Opened, Option<Policy>)> {
     let mut store = store::open(&config.data_dir, runtime::now(), config.store_memory_bytes)?;
     match prepare(&mut store, config, address) {
-        Ok(()) => Ok(store),
+        Ok(first_admin) => Ok((store, first_admin)),
         Err(cause) => store.writer.close().map_err(Into::into).and(Err(cause)),
     }
 }
 
-fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<()> {
+fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<Option<Policy>> {
+    ensure!(
+        config.cluster.is_some() || !store.directory.log().try_exists()?,
+        "{} belongs to a node of a cluster; give its --node-id and --peer-listen",
+        config.data_dir.display()
+    );
+    let mut first_admin = None;
     match &config.first_admin {
         Some(_) if store.flow.policies.has_users() => {
             tracing::info!("there are users already, so the first admin's password is not used");
+        }
+        Some((name, password)) if config.cluster.is_some() => {
+            first_admin = Some(user(store, name, password, true)?);
         }
         Some((name, password)) => {
             save_user(store, name, password, true)?;
@@ -30,7 +40,10 @@ fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<(
         None => {}
     }
     ensure!(
-        address.ip().is_loopback() || config.trust_network || store.flow.policies.has_users(),
+        address.ip().is_loopback()
+            || config.trust_network
+            || first_admin.is_some()
+            || store.flow.policies.has_users(),
         "there are no users, so anyone who can reach {address} could read and change every job; \
          set JOBWIRE_PASSWORD to create an admin, or pass --trust-network"
     );
@@ -40,7 +53,22 @@ fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<(
             tracing::error!("the cron {:?} will not run: {cause}; is tzdata installed?", cron.name);
         }
     }
-    Ok(())
+    Ok(first_admin)
+}
+
+/// Makes a node's directory a single server's.
+pub fn detach(data_dir: &Path) -> Result<()> {
+    ensure!(store::exists_at(data_dir)?, "{} is not a jobwire data directory", data_dir.display());
+    let mut store = store::open(data_dir, runtime::now(), store::TOOL_MEMORY_BYTES)?;
+    let log = store.directory.log();
+    ensure!(log.try_exists()?, "{} is not a node's directory", data_dir.display());
+    // In this order, a crash leaves a directory that neither kind of server starts on.
+    std::fs::remove_file(log.join("NODE")).or_else(|cause| {
+        if cause.kind() == std::io::ErrorKind::NotFound { Ok(()) } else { Err(cause) }
+    })?;
+    store.writer.forget_applied();
+    store.writer.close()?;
+    Ok(std::fs::remove_dir_all(log)?)
 }
 
 /// Sets a password while no server runs. `password` is asked for once the rest is known to be right.
@@ -53,6 +81,10 @@ pub fn reset_user(
     ensure!(store::exists_at(data_dir)?, "{} is not a jobwire data directory", data_dir.display());
     let mut store = store::open(data_dir, runtime::now(), store::TOOL_MEMORY_BYTES)?;
     let save = |store: &mut Opened| {
+        ensure!(
+            !store.directory.log().try_exists()?,
+            "a node's users are changed only through its cluster"
+        );
         let policies = &store.flow.policies;
         if !is_admin && policies.user(name).is_none() {
             let known = policies.users().map(|user| format!("{:?}", user.name)).join(", ");
@@ -64,7 +96,7 @@ pub fn reset_user(
     store.writer.close().map_err(Into::into).and(saved)
 }
 
-fn save_user(store: &mut Opened, name: &str, password: &str, is_admin: bool) -> Result<()> {
+fn user(store: &Opened, name: &str, password: &str, is_admin: bool) -> Result<Policy> {
     ensure!(
         User::is_fit_name(name),
         "{name:?} cannot name a user: it is a role, reserved, or over 63 bytes"
@@ -75,7 +107,11 @@ fn save_user(store: &mut Opened, name: &str, password: &str, is_admin: bool) -> 
     let (created_at, roles) =
         old.map_or((runtime::now(), Roles::default()), |old| (old.created_at, old.roles));
     let roles = if is_admin { roles.with(Role::Admin, true) } else { roles };
-    let user = Policy::User(Arc::new(User { name: name.into(), created_at, verifier, roles }));
+    Ok(Policy::User(Arc::new(User { name: name.into(), created_at, verifier, roles })))
+}
+
+fn save_user(store: &mut Opened, name: &str, password: &str, is_admin: bool) -> Result<()> {
+    let user = user(store, name, password, is_admin)?;
     store.writer.commit(&Batch::of_policy(user.clone()))?;
     store.flow.policies.set(user.key(), Some(user));
     Ok(())

@@ -51,6 +51,10 @@ impl Batch {
         }
     }
 
+    pub fn sync_only() -> Self {
+        Self { sync: true, ..Self::default() }
+    }
+
     /// Each lot of takes that it has added to.
     pub fn paces(&self) -> impl Iterator<Item = (&Subject, Timestamp, u32)> {
         let lots = self.paces.iter().map(|((subject, at), &takes)| (subject, *at, takes));

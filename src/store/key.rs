@@ -30,6 +30,8 @@ pub const PACE: u8 = b'r';
 pub const UNIQUE: u8 = b'u';
 /// The header's whole key.
 pub const HEADER: [u8; 2] = [b'z', 0];
+/// How far a cluster's log has been applied.
+pub const APPLIED: [u8; 2] = [b'z', 1];
 
 pub const SPEC_PART: u8 = 0;
 pub const PROGRESS_PART: u8 = 1;

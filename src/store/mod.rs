@@ -13,6 +13,7 @@ mod header;
 mod history;
 mod key;
 mod live;
+mod log;
 #[cfg(test)]
 pub mod memory;
 mod open;
@@ -26,6 +27,7 @@ mod snapshot;
 mod syncer;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod tree;
 mod writer;
 
@@ -33,7 +35,8 @@ pub use batch::{Batch, Kept, Tally};
 pub use check::Inspection;
 pub use directory::{Directory, exists_at};
 pub use fault::{Fault, Result};
-pub use open::{Flow, Opened, open};
+pub use log::Log;
+pub use open::{Flow, Opened, contents, open};
 pub use overlay::{Overlay, Records};
 pub use reader::Reader;
 pub use reclaim::Usage;
@@ -41,5 +44,6 @@ pub use recovery::Recovery;
 pub use restore::restore;
 pub use snapshot::Snapshot;
 pub use syncer::Syncer;
+pub use transfer::Chunks;
 pub use tree::TOOL_MEMORY_BYTES;
 pub use writer::Writer;

@@ -66,6 +66,15 @@ pub fn open(path: &Path, now: Timestamp, memory_bytes: usize) -> Result<Opened> 
     open_store(&directory, now, memory_bytes).map_err(|fault| directory.record_fault(fault))
 }
 
+/// What an engine starts from, with the next id.
+pub fn contents(reader: &Reader, directory: &Arc<Directory>) -> Result<(Flow, JobId, Recovery)> {
+    let snapshot = reader.snapshot();
+    let (header, ranges) = (snapshot.header()?, snapshot.read_all(key::LIVE, key::number)?);
+    let flow = snapshot.flow(header.claims)?;
+    let recovery = Recovery::new(snapshot, ranges, header.unfinished, directory.clone());
+    Ok((flow, JobId(header.id_ceiling.max(1)), recovery))
+}
+
 pub(super) fn open_store(
     directory: &Arc<Directory>,
     now: Timestamp,
@@ -79,33 +88,23 @@ pub(super) fn open_store(
     let mut found = Found::open(&path, memory_bytes)?;
     let mut header = header::replay(&mut found.layers, &path, synced)?;
     let reader = Reader { tree: found.resume(&path, header.commit)? };
-    let snapshot = reader.snapshot();
-    let (ranges, flow) =
-        (snapshot.read_all(key::LIVE, key::number)?, snapshot.flow(header.claims)?);
+    let (flow, next_id, recovery) = contents(&reader, directory)?;
+    let ranges = reader.snapshot().read_all(key::LIVE, key::number)?;
 
     // Starting from the time keeps a receipt of a wiped directory from naming a job of its heir.
     let seconds = u64::try_from(now.0 / MICROS_PER_SECOND).unwrap_or(0);
     header.epoch = Epoch(seconds.max(header.epoch.0 + 1));
-    let (epoch, next_id, expected) = (header.epoch, header.id_ceiling.max(1), header.unfinished);
+    let epoch = header.epoch;
     let mut writer = Writer {
         tree: reader.tree.clone(),
         header,
-        live: ranges.iter().copied().collect::<FxHashMap<_, _>>(),
+        live: ranges.into_iter().collect(),
         sums: FxHashMap::default(),
         swept_minute: None,
         edits: Edits::default(),
         syncer: Syncer::new(directory.clone(), reader.tree.clone()).into(),
     };
-    writer.commit(&Batch { sync: true, ..Batch::default() })?;
+    writer.commit(&Batch::sync_only())?;
 
-    let recovery = Recovery::new(snapshot, ranges, expected, directory.clone());
-    Ok(Opened {
-        writer,
-        reader,
-        recovery,
-        directory: directory.clone(),
-        epoch,
-        next_id: JobId(next_id),
-        flow,
-    })
+    Ok(Opened { writer, reader, recovery, directory: directory.clone(), epoch, next_id, flow })
 }

@@ -224,6 +224,10 @@ impl<R: Records> Overlay<R> {
         self.writes
     }
 
+    pub fn waive_sync(&mut self) {
+        self.open.sync = false;
+    }
+
     pub fn require_sync(&mut self) {
         self.open.sync = true;
     }

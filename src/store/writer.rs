@@ -92,7 +92,7 @@ impl Writer {
 
     /// Syncs everything.
     pub fn close(mut self) -> Result<()> {
-        self.commit(&Batch { sync: true, ..Batch::default() })?;
+        self.commit(&Batch::sync_only())?;
         self.syncer.directory.sync_mark()
     }
 

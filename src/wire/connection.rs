@@ -110,7 +110,7 @@ impl Connection {
         let ends_request = matches!(tag, b'Q' | b'S' | b'F');
         self.is_skipping = result.is_err() && !ends_request;
         if let Err(refusal) = result {
-            if refusal.state == SqlState::ADMIN_SHUTDOWN {
+            if [SqlState::ADMIN_SHUTDOWN, SqlState::OUTCOME_UNKNOWN].contains(&refusal.state) {
                 return Err(refusal);
             }
             self.session.abort();

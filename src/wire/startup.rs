@@ -142,6 +142,7 @@ impl Stranger<'_> {
             ));
         }
         let Parameters { user, database, settings } = parameters::read(packet, &mut self.out)?;
+        self.shared.services.engine.check_open()?;
         let account = self.authenticate(&user).await?;
         let identity = Identity {
             pid: 0,

@@ -195,12 +195,16 @@ impl Index {
         Some((self.receipt(entry.key().1)?, *entry.value()))
     }
 
-    pub fn next_deadline(&self) -> Option<Timestamp> {
+    /// When a job next falls due or a pause ends, which changes no record.
+    pub fn next_opening(&self) -> Option<Timestamp> {
         let due = self.not_due.first().map(|(run_at, _)| run_at);
+        due.into_iter().chain(self.pauses.first().map(|(at, _)| *at)).min()
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
         let overdue = self.deadlines.front().map(|entry| entry.key().0);
-        let (resumption, tick) =
-            (self.pauses.first().map(|(at, _)| *at), self.timetable.first().map(|(at, _)| *at));
-        [due, overdue, resumption, tick, self.windows.next_expiry()].into_iter().flatten().min()
+        let tick = self.timetable.first().map(|(at, _)| *at);
+        [self.next_opening(), overdue, tick, self.windows.next_expiry()].into_iter().flatten().min()
     }
 
     pub fn next_expiry(&self) -> Option<Timestamp> {

@@ -48,6 +48,11 @@ impl Positions {
         }
     }
 
+    /// In no order.
+    pub fn deliveries(&self) -> impl Iterator<Item = (JobId, &Delivery)> {
+        self.flights.iter()
+    }
+
     /// How many deliveries each connection of this start has.
     pub fn holders(&self, boot: Epoch) -> FxHashMap<ClientId, i64> {
         let mut counts = FxHashMap::default();

@@ -63,6 +63,9 @@ async fn answer(path: String, sources: Arc<Sources>) -> hyper::http::Result<Resp
     let unavailable = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, plain, format!("{why}\n"));
     let (status, kind, body) = match path.as_str() {
         "/healthz" => (StatusCode::OK, plain, "ok\n".into()),
+        "/readyz" if engine.check_open().is_err() => {
+            unavailable("out of touch with a majority, or catching up")
+        }
         "/readyz" if !engine.is_restored() => unavailable("the jobs are being read from disk"),
         "/readyz" => match timeout(READY_TIMEOUT, engine.view()).await {
             Ok(Ok(_)) => (StatusCode::OK, plain, "ok\n".into()),

@@ -8,7 +8,7 @@ use crate::job::{BlobField, IdSet, JobId, JobRow, Timestamp, UniqueKey, Version}
 use crate::plan::Query;
 use crate::policy::Role;
 use crate::query::{Runner, row_bytes};
-use crate::refusal::Result;
+use crate::refusal::{Refusal, Result};
 use crate::runtime;
 use crate::session::{Outcome, Row, Session, Tag, budget, offload_if, unexpected_reply};
 use crate::table::{jobs, write};
@@ -75,6 +75,7 @@ impl Session {
             let changed = match self.engine.ask(Command::Commit(commit)).await? {
                 Reply::Committed { .. } => return Ok(()),
                 Reply::Conflict(Conflict::Changed(ids)) => ids,
+                Reply::Conflict(Conflict::KeyTaken) => return Err(Refusal::concurrent_update()),
                 _ => return Err(unexpected_reply()),
             };
             // If most rows have changed, the edit in front did it, and workers need not wait.

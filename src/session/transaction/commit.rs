@@ -49,7 +49,7 @@ impl Session {
         let draft = std::mem::take(&mut self.transaction.draft);
         let stale = draft.stale;
         let mut commit = draft.into_commit(self.settings().synchronous_commit);
-        if let Some(receipt) = stale.filter(|_| commit.writes.iter().any(Write::changes_rows)) {
+        if let Some(receipt) = stale.filter(|_| commit.changes_rows()) {
             return Err(conflict(&Conflict::Stale(receipt)));
         }
         self.check_space(&commit.writes)?;

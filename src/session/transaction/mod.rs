@@ -8,7 +8,7 @@ pub use commit::stale_warning;
 use super::draft::Draft;
 use super::{Lifetime, Outcome, Session, State};
 use crate::dialect::{Control, TransactionModes};
-use crate::engine::{Command, Commit, Settlement, View, Write};
+use crate::engine::{Command, Commit, Loss, Settlement, View, Write};
 use crate::job::{JobRow, Receipt, Timestamp};
 use crate::policy::{Role, Roles};
 use crate::refusal::{Refusal, Result, SqlState};
@@ -227,7 +227,7 @@ impl Session {
     }
 
     fn lose_taken(&mut self, from: usize) {
-        let lose = |receipt| Write::Settle(receipt, Settlement::Lose("the take was rolled back"));
+        let lose = |receipt| Write::Settle(receipt, Settlement::Lose(Loss::Rollback));
         let writes: Vec<_> = self.transaction.taken.drain(from..).map(lose).collect();
         if !writes.is_empty() {
             self.engine.tell(Command::Commit(Commit { writes, ..Commit::default() }));

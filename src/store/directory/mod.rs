@@ -77,6 +77,11 @@ impl Directory {
         self.path.join(STORE)
     }
 
+    /// Only a node of a cluster has one.
+    pub fn log(&self) -> PathBuf {
+        self.path.join("log")
+    }
+
     pub fn check_servable(&self) -> Result<()> {
         let marker = self.path.join(DAMAGED);
         if exists(&marker)? {

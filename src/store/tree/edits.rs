@@ -3,6 +3,8 @@
 //! Each is its kind, the lengths of its key (u16) and of its value (u32), and then those two.
 
 use crate::store::{Fault, Result, record};
+use itertools::Itertools;
+use lsm_tree::KvPair;
 use serde::Serialize;
 
 const ADD: u8 = 1;
@@ -21,6 +23,18 @@ pub(super) struct Edit<'a> {
     pub is_new: bool,
 }
 
+impl From<Vec<u8>> for Edits {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(bytes)
+    }
+}
+
+impl From<Edits> for Vec<u8> {
+    fn from(edits: Edits) -> Self {
+        edits.0
+    }
+}
+
 impl Edits {
     /// `None` deletes the key. `is_new` promises that the key has no value now, which lets a later
     /// deletion leave no trace. It is always safe to say false.
@@ -35,13 +49,31 @@ impl Edits {
                 let head = self.begin(if is_new { ADD } else { PUT }, key.as_ref());
                 let start = self.0.len();
                 record::encode_onto(&mut self.0, &value)?;
-                let length = (self.0.len() - start) as u32;
-                self.0[head + 3..head + HEAD_BYTES].copy_from_slice(&length.to_le_bytes());
+                self.set_length(head, self.0.len() - start);
             }
             None if is_new => {}
             None => self.remove(key),
         }
         Ok(())
+    }
+
+    pub fn put_encoded(&mut self, key: &[u8], value: &[u8]) {
+        let head = self.begin(PUT, key);
+        self.0.extend_from_slice(value);
+        self.set_length(head, value.len());
+    }
+
+    fn set_length(&mut self, head: usize, value_bytes: usize) {
+        self.0[head + 3..head + HEAD_BYTES].copy_from_slice(&(value_bytes as u32).to_le_bytes());
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Leaves out deletions.
+    pub fn pairs(&self) -> Result<Vec<KvPair>> {
+        self.iter().filter_map_ok(|edit| Some((edit.key.into(), edit.value?.into()))).collect()
     }
 
     pub fn remove(&mut self, key: impl AsRef<[u8]>) {

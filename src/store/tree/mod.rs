@@ -16,9 +16,11 @@ pub use lsm_tree::KvPair;
 
 use super::{Fault, Result};
 use crate::job::Histogram;
+use itertools::{EitherOrBoth, Itertools};
 use journal::Journal;
 use memtable::Memtable;
 use parking_lot::{Condvar, Mutex};
+use std::cmp::Ordering;
 use std::fs::{self, File};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -191,7 +193,7 @@ impl Tree {
         if memtable.len() == 0 {
             return Ok(());
         }
-        self.tables.add(&memtable)?;
+        self.tables.add(memtable.iter().map(|(key, value)| Ok((key.clone(), value.cloned()))))?;
         journal::remove_before(&self.journal_folder, next_commit)?;
         self.publish_tables()?;
         self.layers.lock().flushing = Memtable::default();
@@ -226,6 +228,25 @@ impl Tree {
     /// Reports a fault of a flush or a compaction.
     pub fn check(&self) -> Result<()> {
         self.fault.get().map_or(Ok(()), |fault| Err(fault.duplicate()))
+    }
+
+    /// Puts these entries, which are in order, in place of all others. No commit may run meanwhile.
+    pub fn replace(&self, entries: impl Iterator<Item = Result<KvPair>>) -> Result<()> {
+        self.flush()?;
+        let order = |new: &Result<KvPair>, old: &Result<KvPair>| match (new, old) {
+            (Ok(new), Ok(old)) => new.0.cmp(&old.0),
+            (Err(_), _) => Ordering::Less,
+            (_, Err(_)) => Ordering::Greater,
+        };
+        self.tables.add(entries.merge_join_by(self.layers().all(), order).map(
+            |entry| match entry {
+                EitherOrBoth::Right(old) => Ok((old?.0, None)),
+                EitherOrBoth::Left(new) | EitherOrBoth::Both(new, _) => {
+                    new.map(|(key, value)| (key, Some(value)))
+                }
+            },
+        ))?;
+        self.publish_tables()
     }
 
     /// Writes the tables anew, without what has been deleted.

@@ -1,6 +1,5 @@
 //! The sorted files on disk, which lsm-tree writes, reads and compacts.
 
-use super::memtable::Memtable;
 use crate::store::{Fault, Result};
 use lsm_tree::compaction::Leveled;
 use lsm_tree::config::{CompressionPolicy, PinningPolicy};
@@ -86,13 +85,13 @@ impl Tables {
         Ok(Arc::new(Edition { get: Box::new(get), range: Box::new(range) }))
     }
 
-    /// When this returns, it is on disk.
-    pub fn add(&self, memtable: &Memtable) -> Result<()> {
+    /// Adds entries that are in order, all or none. When this returns, they are on disk.
+    pub fn add(&self, entries: impl Iterator<Item = Result<(Slice, Option<Slice>)>>) -> Result<()> {
         let mut ingestion = self.tree.ingestion()?;
-        for (key, value) in memtable.iter() {
-            match value {
-                Some(value) => ingestion.write(key.clone(), value.clone())?,
-                None => ingestion.write_tombstone(key.clone())?,
+        for entry in entries {
+            match entry? {
+                (key, Some(value)) => ingestion.write(key, value)?,
+                (key, None) => ingestion.write_tombstone(key)?,
             }
         }
         Ok(ingestion.finish()?)

@@ -1,0 +1,89 @@
+//! Carries what the replica has to say: its rounds to the log, and its parcels to the leader.
+
+use super::Node;
+use super::peers::{Call, Line};
+use super::replica::{Mail, Motion, Order};
+use super::round::{Proposal, Round};
+use crate::store::record;
+use anyhow::Result;
+use bytes::Bytes;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+const PIECE_BYTES: usize = 1 << 20;
+const RETRY_DELAY: Duration = Duration::from_millis(20);
+/// The leader's engine may be busy with a very large transaction.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub async fn propose(node: Arc<Node>, mut motions: UnboundedReceiver<(u64, Motion)>) {
+    while let Some((nonce, motion)) = motions.recv().await {
+        let proposed = match motion {
+            Motion::Claim(claim) => {
+                node.raft.client_write(claim).await.map(drop).map_err(Into::into)
+            }
+            Motion::Round(round) => propose_round(&node, round).await,
+        };
+        if proposed.is_err() {
+            node.touch.set_leading(node.raft.is_leader());
+            let _ = node.machine.orders.send(Order::Refused(nonce));
+        }
+    }
+}
+
+async fn propose_round(node: &Node, whole: Arc<Round>) -> Result<()> {
+    let (reign, round) = (whole.roster.reign, whole.roster.rounds);
+    let mut rest = Bytes::from(if whole.changes.len() > 10_000 {
+        tokio::task::spawn_blocking(move || record::encode(&whole)).await??
+    } else {
+        record::encode(&{ whole })?
+    });
+    for place in 0.. {
+        let bytes = rest.split_to(rest.len().min(PIECE_BYTES));
+        let is_last = rest.is_empty();
+        node.raft.client_write(Proposal::Piece { reign, round, place, is_last, bytes }).await?;
+        if is_last {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Sends each parcel in order until it is taken, or one of a later reign or shift makes it void.
+pub async fn deliver(node: Arc<Node>, mut mail: UnboundedReceiver<Mail>) -> Option<()> {
+    let (mut queue, mut line) = (VecDeque::<Mail>::new(), None);
+    loop {
+        let (mut parcel, leader, lot) = match queue.pop_front() {
+            Some(next) => next,
+            None => mail.recv().await?,
+        };
+        queue.extend(std::iter::from_fn(|| mail.try_recv().ok()));
+        if queue.back().is_some_and(|newest| newest.2 != lot) {
+            continue;
+        }
+        while let Some((next, ..)) = queue.pop_front_if(|next| parcel.has_room_for(&next.0)) {
+            parcel.absorb(next);
+        }
+        let call = Call::Parcel(parcel);
+        let sending = async {
+            while send(&node, &mut line, leader, &call).await.is_none() {
+                tokio::time::sleep(RETRY_DELAY).await;
+            }
+        };
+        let superseded = async {
+            while queue.back().is_none_or(|newest| newest.2 == lot) {
+                queue.push_back(mail.recv().await?);
+            }
+            Some(())
+        };
+        tokio::select! {
+            () = sending => {}
+            more = superseded => more?,
+        }
+    }
+}
+
+async fn send(node: &Node, line: &mut Option<Line>, leader: u64, call: &Call) -> Option<()> {
+    node.line_to(leader, line)?.call(call, PATIENCE).await.ok()
+}

@@ -1,0 +1,255 @@
+//! The side of a node that faces its own sessions. It keeps each request until the log has its
+//! outcome, and so can hand everything over to a new leader.
+
+use super::round::{Ask, NodeId, Outcome, Parcel, Roster, Shift};
+use crate::engine::{Command, Conflict, Event, Reply, Subscription, View};
+use crate::job::ClientId;
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, VecDeque};
+use tokio::sync::{mpsc, oneshot, watch};
+
+const MAX_ASKS_PER_PARCEL: usize = 256;
+
+enum Replier {
+    None,
+    Reply(oneshot::Sender<Reply>),
+    View(oneshot::Sender<View>),
+}
+
+struct Pending {
+    ask: Ask,
+    replier: Replier,
+}
+
+/// What the leader knows of a session, and would have to be told again.
+struct Guest {
+    mailbox: mpsc::UnboundedSender<Vec<Event>>,
+    subscription: Option<Subscription>,
+    waiting: Option<Pending>,
+    keys: Keys,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Keys {
+    None,
+    Reserved,
+    /// The leader that reserved them has gone, so a rival may have written one.
+    Lost,
+}
+
+pub struct Desk {
+    node: NodeId,
+    pub nonce: u64,
+    shift: Option<Shift>,
+    pub is_serving: watch::Sender<bool>,
+    /// The reign that requests go to.
+    reign: Option<u64>,
+    guests: BTreeMap<ClientId, Guest>,
+    /// Bounded by its senders: each connection limits what it has under way.
+    unhandled: VecDeque<Pending>,
+    handled: u64,
+    /// How many of the unhandled have been sent.
+    sent: usize,
+    is_join_sent: bool,
+}
+
+impl Desk {
+    pub fn new(node: NodeId, is_serving: watch::Sender<bool>) -> Self {
+        let (shift, reign, guests, unhandled, handled, sent, is_join_sent) = Default::default();
+        let nonce = fastrand::u64(..);
+        Self {
+            node,
+            nonce,
+            shift,
+            is_serving,
+            reign,
+            guests,
+            unhandled,
+            handled,
+            sent,
+            is_join_sent,
+        }
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.shift.is_some()
+    }
+
+    /// Ends every session, and asks for a new shift.
+    pub fn close(&mut self) {
+        self.is_serving.send_replace(false);
+        *self = Self::new(self.node, self.is_serving.clone());
+    }
+
+    pub fn attach(&mut self, client: ClientId, mailbox: mpsc::UnboundedSender<Vec<Event>>) {
+        let guest = Guest { mailbox, subscription: None, waiting: None, keys: Keys::None };
+        self.guests.extend(self.has_joined().then_some((client, guest)));
+    }
+
+    pub fn command(
+        &mut self,
+        client: ClientId,
+        command: Command,
+        to: Option<oneshot::Sender<Reply>>,
+    ) {
+        match (self.guests.get(&client), command) {
+            (Some(guest), Command::Relay(word)) => {
+                drop(guest.mailbox.send(vec![Event::Relayed(word)]))
+            }
+            // It belongs to a shift that has ended.
+            (None, _) if client != ClientId::SERVER => {}
+            (_, command) => {
+                let ask = Ask::Command { client, command, wants_reply: to.is_some() };
+                self.push(Pending { ask, replier: to.map_or(Replier::None, Replier::Reply) });
+            }
+        }
+    }
+
+    pub fn view(&mut self, to: oneshot::Sender<View>) {
+        self.push(Pending { ask: Ask::Barrier, replier: Replier::View(to) });
+    }
+
+    pub fn leave(&mut self) {
+        self.push(Pending { ask: Ask::Leave, replier: Replier::None });
+    }
+
+    fn push(&mut self, pending: Pending) {
+        if let Ask::Command { client, command, .. } = &pending.ask
+            && let Some(guest) = self.guests.get_mut(client).filter(|it| it.keys == Keys::Lost)
+        {
+            match (command, pending.replier) {
+                (Command::Commit(commit), Replier::Reply(to)) if commit.changes_rows() => {
+                    return drop(to.send(Reply::Conflict(Conflict::KeyTaken)));
+                }
+                (command, replier) => {
+                    if matches!(command, Command::ReleaseKeys(0)) {
+                        guest.keys = Keys::None;
+                    }
+                    return self.unhandled.push_back(Pending { ask: pending.ask, replier });
+                }
+            }
+        }
+        self.unhandled.extend(self.shift.map(|_| pending));
+    }
+
+    pub fn wants_view(&self) -> bool {
+        self.unhandled.iter().any(|pending| matches!(pending.replier, Replier::View(_)))
+    }
+
+    /// What is to be sent to the leader next.
+    pub fn parcel(&mut self, roster: &Roster) -> Option<Parcel> {
+        if self.reign.replace(roster.reign) != Some(roster.reign) {
+            self.start_again();
+        }
+        let Some(shift) = self.shift else {
+            let is_due = !std::mem::replace(&mut self.is_join_sent, true);
+            return is_due.then_some(Parcel::Join { node: self.node, nonce: self.nonce });
+        };
+        let unsent = self.unhandled.range(self.sent..).take(MAX_ASKS_PER_PARCEL);
+        let (asks, first): (Vec<_>, _) =
+            (unsent.map(|it| it.ask.clone()).collect(), self.handled + self.sent as u64 + 1);
+        self.sent += asks.len();
+        (!asks.is_empty()).then_some(Parcel::Asks { reign: roster.reign, shift, first, asks })
+    }
+
+    /// Nothing that the last reign left unhandled can happen now.
+    fn start_again(&mut self) {
+        (self.sent, self.is_join_sent) = (0, false);
+        let mut again = Vec::new();
+        for (&client, guest) in &mut self.guests {
+            again.extend(guest.subscription.clone().map(|subscription| {
+                let command = Command::Subscribe(subscription);
+                Pending {
+                    ask: Ask::Command { client, command, wants_reply: false },
+                    replier: Replier::None,
+                }
+            }));
+            again.extend(guest.waiting.take());
+            guest.keys = if guest.keys == Keys::None { Keys::None } else { Keys::Lost };
+        }
+        again.extend(std::mem::take(&mut self.unhandled));
+        again.into_iter().for_each(|pending| self.push(pending));
+    }
+
+    /// Passes on what a round that is now in the store says to this node's sessions.
+    pub fn receive(
+        &mut self,
+        roster: &Roster,
+        outcomes: Vec<(ClientId, Outcome)>,
+        view: Option<View>,
+    ) {
+        let own = roster.shifts.iter().find(|(_, attendance)| attendance.nonce == self.nonce);
+        let Some(shift) = self.shift else {
+            self.shift = own.map(|(&shift, _)| shift);
+            self.is_serving.send_if_modified(|is| std::mem::replace(is, own.is_some()) != *is);
+            return;
+        };
+        // A shift's last round still has outcomes for it.
+        let count = own.map_or(self.sent, |(_, own)| (own.handled - self.handled) as usize);
+        let first = self.handled + 1;
+        let mut done: Vec<_> = self.unhandled.drain(..count).map(Some).collect();
+        (self.handled, self.sent) = (self.handled + count as u64, self.sent - count);
+        let gone = self.note_handled(done.iter().flatten());
+
+        let (mut events, mut replies) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
+        for (client, outcome) in outcomes {
+            let (its_shift, client) = Shift::of(client);
+            let guest = self.guests.get_mut(&client);
+            match outcome {
+                _ if its_shift != shift => {}
+                Outcome::Reply(number, reply) => {
+                    let pending = done.get_mut((number - first) as usize).and_then(Option::take);
+                    match (reply, guest) {
+                        (Some(reply), _) => replies.extend(pending.map(|it| (client, it, reply))),
+                        (None, guest) => guest
+                            .into_iter()
+                            .zip(pending)
+                            .for_each(|(guest, it)| guest.waiting = Some(it)),
+                    }
+                }
+                Outcome::Event(event) => match event.into_reply() {
+                    Ok(reply) => {
+                        let pending = guest.and_then(|guest| guest.waiting.take());
+                        replies.extend(pending.map(|it| (client, it, reply)));
+                    }
+                    Err(event) => events.entry(client).or_default().push(event),
+                },
+            }
+        }
+        // Events go first, so a reply tells its client that earlier ones have arrived.
+        for (client, events) in events {
+            self.guests.get(&client).map(|guest| guest.mailbox.send(events));
+        }
+        for (_, pending, reply) in replies {
+            if let Replier::Reply(to) = pending.replier {
+                let _ = to.send(reply);
+            }
+        }
+        for pending in done.into_iter().flatten().filter(|_| own.is_some()) {
+            if let (Replier::View(to), Some(view)) = (pending.replier, &view) {
+                let _ = to.send(view.clone());
+            }
+        }
+        gone.iter().for_each(|client| drop(self.guests.remove(client)));
+        if own.is_none() {
+            self.close();
+        }
+    }
+
+    /// Gives the clients that have disconnected.
+    fn note_handled<'a>(&mut self, done: impl Iterator<Item = &'a Pending>) -> Vec<ClientId> {
+        let mut gone = Vec::new();
+        for pending in done {
+            let Ask::Command { client, command, .. } = &pending.ask else { continue };
+            let Some(guest) = self.guests.get_mut(client) else { continue };
+            match command {
+                Command::Subscribe(subscription) => guest.subscription = Some(subscription.clone()),
+                Command::ReserveKeys(_) if guest.keys == Keys::None => guest.keys = Keys::Reserved,
+                Command::ReleaseKeys(0) if guest.keys == Keys::Reserved => guest.keys = Keys::None,
+                Command::Disconnect => gone.push(*client),
+                _ => {}
+            }
+        }
+        gone
+    }
+}

@@ -1,0 +1,183 @@
+//! Founding a cluster, and changing who is in it.
+
+use super::Node;
+use super::peers::{Call, Line};
+use super::raft::Member;
+use super::round::NodeId;
+use anyhow::{Context, Result, bail, ensure};
+use openraft::ChangeMembers;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+use tokio::time::{sleep, timeout};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const AMEND_PATIENCE: Duration = Duration::from_secs(30);
+/// A learner that is more entries behind than this has not caught up.
+const MAX_PROMOTED_LAG: u64 = 100;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Amendment {
+    Add(NodeId, String),
+    Promote(NodeId),
+    Remove(NodeId),
+    SetAddress(NodeId, String),
+}
+
+/// What a node says of itself.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub id: NodeId,
+    pub disk: u64,
+    /// It has no data, and has never been in a cluster.
+    pub is_blank: bool,
+    pub leader: Option<NodeId>,
+    pub standings: Vec<Standing>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Standing {
+    pub id: NodeId,
+    pub address: String,
+    pub disk: u64,
+    /// `leader`, `follower` or `learner`.
+    pub role: String,
+    /// How many entries it lacks, and whether it answers. Only the leader knows.
+    pub progress: Option<(u64, bool)>,
+}
+
+impl Node {
+    pub fn report(&self) -> Report {
+        let metrics = self.metrics();
+        let voters: BTreeSet<_> = metrics.membership_config.voter_ids().collect();
+        let standing = |(&id, member): (&NodeId, &Member)| {
+            let role = match (metrics.current_leader == Some(id), voters.contains(&id)) {
+                (true, _) => "leader",
+                (_, true) => "follower",
+                _ => "learner",
+            };
+            let matched = metrics.replication.as_ref().and_then(|all| all.get(&id));
+            let count = |index: Option<u64>| index.map_or(0, |index| index + 1);
+            let progress = matched.map(|matched| {
+                let lag =
+                    count(metrics.last_log_index).saturating_sub(count(matched.map(|it| it.index)));
+                (lag, self.has_heard(id))
+            });
+            Standing {
+                id,
+                address: member.address.clone(),
+                disk: member.disk,
+                role: role.into(),
+                progress,
+            }
+        };
+        let standings: Vec<_> = metrics.membership_config.nodes().map(standing).collect();
+        let is_blank = self.began_blank && standings.is_empty();
+        Report { id: self.id, disk: self.disk, is_blank, leader: metrics.current_leader, standings }
+    }
+
+    async fn greet(&self, id: NodeId, address: &str) -> Result<Report> {
+        let report: Report =
+            Line::new(&self.security, address, None).call(&Call::Hello, PATIENCE).await?;
+        ensure!(report.id == id, "{address} is node {}, and not node {id}", report.id);
+        Ok(report)
+    }
+
+    /// Returns once this node is in a cluster. The lowest of `peers` founds it, once all have answered.
+    pub(super) async fn found(&self, peers: &BTreeMap<NodeId, String>) -> Result<()> {
+        let mut last_complaint = String::new();
+        while !self.raft.is_initialized().await? {
+            let (mut members, mut complaint) = (BTreeMap::new(), None);
+            for (&id, address) in peers {
+                match self.greet(id, address).await {
+                    Ok(report) if report.standings.is_empty() => {
+                        ensure!(
+                            report.is_blank || peers.len() == 1,
+                            "node {id} has data, so give it only itself in --peers, and add the others"
+                        );
+                        members.insert(id, Member { address: address.clone(), disk: report.disk });
+                    }
+                    Ok(report) => ensure!(
+                        report.standings.iter().any(|it| (it.id, it.disk) == (self.id, self.disk)),
+                        "node {id} is in a cluster that does not know this directory as node {}; \
+                         give a new --node-id and no --peers, and run `jobwire cluster add`",
+                        self.id
+                    ),
+                    Err(cause) => complaint = Some(format!("waiting for node {id}: {cause:#}")),
+                }
+            }
+            if let Some(complaint) = complaint.filter(|it| *it != last_complaint) {
+                tracing::info!("{complaint}");
+                last_complaint = complaint;
+            }
+            if members.len() == peers.len() && peers.keys().next() == Some(&self.id) {
+                self.raft.initialize(members).await?;
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
+    }
+
+    pub async fn amend(&self, amendment: Amendment) -> Result<()> {
+        let _one_at_a_time = self.amending.try_lock().context("another change is under way")?;
+        let report = self.report();
+        ensure!(self.leads_majority(), "node {} does not lead a majority; try again", self.id);
+        let find = |id| {
+            report
+                .standings
+                .iter()
+                .find(|it| it.id == id)
+                .with_context(|| format!("there is no node {id}"))
+        };
+        let change = match amendment {
+            Amendment::Add(id, address) => {
+                let is_used = self.machine.applied.borrow().known.contains(&id);
+                ensure!(!is_used, "the id {id} has been used; give the node a new one");
+                let Report { disk, is_blank, .. } = self.greet(id, &address).await?;
+                ensure!(is_blank, "node {id} has data; start it on an empty directory");
+                // The founder may have had data before the log began, which only a snapshot brings.
+                if self.metrics().purged.is_none() {
+                    self.purge_to(0).await?;
+                    self.raft
+                        .wait(Some(PATIENCE))
+                        .metrics(|it| it.purged.is_some(), "a purge")
+                        .await?;
+                }
+                ChangeMembers::AddNodes([(id, Member { address, disk })].into())
+            }
+            Amendment::Promote(id) => {
+                let has_copy = self
+                    .metrics()
+                    .replication
+                    .is_some_and(|all| matches!(all.get(&id), Some(Some(_))));
+                match find(id)?.progress {
+                    Some((..=MAX_PROMOTED_LAG, true)) if has_copy => {}
+                    _ => bail!("node {id} has not caught up; see `jobwire cluster status`"),
+                }
+                ChangeMembers::AddVoterIds([id].into())
+            }
+            Amendment::Remove(id) if find(id)?.role == "learner" => {
+                ChangeMembers::RemoveNodes([id].into())
+            }
+            Amendment::Remove(id) => {
+                let left = report.standings.iter().filter(|it| it.id != id && it.role != "learner");
+                let answering = left.clone().filter(|it| matches!(it.progress, Some((_, true))));
+                ensure!(
+                    answering.count() * 2 > left.count(),
+                    "without node {id}, no majority would answer"
+                );
+                ChangeMembers::RemoveVoters([id].into())
+            }
+            Amendment::SetAddress(id, address) => {
+                let disk = find(id)?.disk;
+                ensure!(
+                    self.greet(id, &address).await?.disk == disk,
+                    "{address} has another disk than node {id}"
+                );
+                ChangeMembers::SetNodes([(id, Member { address, disk })].into())
+            }
+        };
+        let changed = timeout(AMEND_PATIENCE, self.raft.change_membership(change, false)).await;
+        Ok(changed.context("it is not known whether the change was made")?.map(drop)?)
+    }
+}

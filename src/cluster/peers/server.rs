@@ -1,0 +1,103 @@
+//! Answers other nodes.
+
+use super::line::{CONNECT_TIMEOUT, Frames};
+use super::{Call, Pulse};
+use crate::cluster::Node;
+use crate::cluster::raft::Snapshot;
+use crate::cluster::replica::Order;
+use crate::store::{Chunks, Fault, record};
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use std::io::{BufReader, Read, Seek, Write};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinSet, block_in_place};
+use tokio::time::timeout;
+
+const MAX_CONNECTIONS: usize = 200;
+/// A caller connects again when it has to.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub async fn serve(listener: TcpListener, node: Arc<Node>) {
+    let mut connections = JoinSet::new();
+    loop {
+        if connections.len() >= MAX_CONNECTIONS {
+            connections.join_next().await;
+        }
+        match listener.accept().await {
+            Ok((socket, _)) => drop(connections.spawn(converse(socket, node.clone()))),
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+async fn converse(socket: TcpStream, node: Arc<Node>) -> Result<()> {
+    let greet = async { Frames::greet(node.security.accept(socket).await?).await };
+    let mut frames = timeout(CONNECT_TIMEOUT, greet).await??;
+    loop {
+        let (disk, call): (Option<u64>, Call) =
+            record::decode(&timeout(IDLE_TIMEOUT, frames.receive()).await??)?;
+        let is_open = matches!(call, Call::Hello | Call::Amend(_));
+        let answer = if disk == Some(node.disk) || is_open {
+            answer(&node, call, &mut frames).await
+        } else {
+            Err(anyhow::anyhow!("this is node {}, with another disk than the member had", node.id))
+        };
+        frames
+            .send(&answer.or_else(|cause| record::encode(&Err::<(), _>(format!("{cause:#}"))))?)
+            .await?;
+    }
+}
+
+fn pack(answer: impl Serialize) -> Result<Vec<u8>> {
+    Ok(record::encode(&Ok::<_, String>(answer))?)
+}
+
+async fn answer(node: &Node, call: Call, frames: &mut Frames) -> Result<Vec<u8>> {
+    let raft = &node.raft;
+    match call {
+        Call::Hello => pack(node.report()),
+        Call::Amend(amendment) => pack(node.amend(amendment).await?),
+        Call::Pulse(from) if node.machine.applied.borrow().has_removed(from) => {
+            pack(Pulse::Removed)
+        }
+        Call::Pulse(from) => {
+            node.touch.note_pulse(from);
+            pack(if node.leads_majority() { Pulse::Leading } else { Pulse::NotLeading })
+        }
+        Call::Parcel(parcel) => {
+            ensure!(node.machine.ask(|to| Order::Parcel(parcel, to)).await?, "it does not lead");
+            pack(())
+        }
+        Call::Append(request) => pack(raft.append_entries(request).await?),
+        Call::PreVote(request) => pack(raft.pre_vote(request).await?),
+        Call::Vote(request) => pack(raft.vote(request).await?),
+        Call::Transfer(request) => pack(raft.handle_transfer_leader(request).await?),
+        Call::Snapshot(vote, meta) => {
+            tracing::info!("copying the leader's store");
+            let snapshot = Snapshot { meta, snapshot: spool(node, frames).await? };
+            pack(raft.install_full_snapshot(vote, snapshot).await?)
+        }
+    }
+}
+
+/// Keeps the chunks in a file without a name, so that the store is touched only once all are here.
+async fn spool(node: &Node, frames: &mut Frames) -> Result<Chunks> {
+    let (mut file, mut lengths) = (tempfile::tempfile_in(node.directory.log())?, Vec::new());
+    loop {
+        let chunk = timeout(IDLE_TIMEOUT, frames.receive()).await??;
+        if chunk.is_empty() {
+            break;
+        }
+        block_in_place(|| file.write_all(&chunk))?;
+        lengths.push(chunk.len());
+    }
+    file.rewind()?;
+    let mut input = BufReader::new(file);
+    Ok(Box::new(lengths.into_iter().map(move |length| {
+        let mut chunk = vec![0; length];
+        input.read_exact(&mut chunk).map_err(|cause| Fault::Store(cause.to_string()))?;
+        Ok(chunk)
+    })))
+}

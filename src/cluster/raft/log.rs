@@ -1,0 +1,172 @@
+//! The store's log, as openraft wants it. Its calls run on the Raft threads, and may block.
+
+use super::{Entry, LogId, Types, Vote};
+use crate::store::{self, Log, record};
+use itertools::Itertools;
+use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
+use parking_lot::Mutex;
+use std::fmt::Debug;
+use std::fs::File;
+use std::io;
+use std::ops::{Bound, RangeBounds};
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+
+const VOTE: &str = "VOTE";
+const PURGED: &str = "PURGED";
+/// What one message to a follower may hold.
+const MAX_READ_BYTES: usize = 4 << 20;
+
+#[derive(Clone)]
+pub struct RaftLog {
+    state: Arc<Mutex<State>>,
+    /// Bounded by openraft, which has only so much under way.
+    unsynced: mpsc::Sender<(Option<Arc<File>>, IOFlushed<Types>)>,
+}
+
+struct State {
+    log: Log,
+    vote: Option<Vote>,
+    purged: Option<LogId>,
+}
+
+impl RaftLog {
+    pub fn new(log: Log) -> store::Result<Self> {
+        let state = State { vote: log.note(VOTE)?, purged: log.note(PURGED)?, log };
+        let (unsynced, written) = mpsc::channel::<(Option<Arc<File>>, IOFlushed<Types>)>();
+        std::thread::spawn(move || {
+            while let Ok(first) = written.recv() {
+                let waiting = std::iter::once(first).chain(written.try_iter()).collect_vec();
+                // The log syncs a file before it begins the next.
+                let newest = waiting.iter().rev().find_map(|(file, _)| file.as_ref());
+                let failure = newest.and_then(|file| file.sync_data().err());
+                for (_, done) in waiting {
+                    let copy = |cause: &io::Error| Err(io::Error::other(cause.to_string()));
+                    done.io_completed(failure.as_ref().map_or(Ok(()), copy));
+                }
+                if failure.is_some() {
+                    return;
+                }
+            }
+        });
+        Ok(Self { state: Arc::new(state.into()), unsynced })
+    }
+
+    pub fn open(folder: &Path) -> store::Result<Self> {
+        Self::new(Log::open(folder)?)
+    }
+
+    pub fn surplus(&self, kept_bytes: u64) -> Option<u64> {
+        self.state.lock().log.surplus(kept_bytes)
+    }
+
+    fn read(&self, start: u64, end: u64, max_bytes: usize) -> io::Result<Vec<Entry>> {
+        let state = self.state.lock();
+        let (first, next) = state.log.span().unwrap_or_default();
+        let start = start.max(first).max(state.purged.map_or(0, |purged| purged.index + 1));
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for number in start..end.min(next) {
+            let body = state.log.read(number).map_err(io::Error::other)?.unwrap_or_default();
+            entries.push(record::decode(&body).map_err(io::Error::other)?);
+            bytes += body.len();
+            if bytes >= max_bytes {
+                break;
+            }
+        }
+        Ok(entries)
+    }
+}
+
+impl RaftLogReader<Types> for RaftLog {
+    async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
+        &mut self,
+        range: R,
+    ) -> io::Result<Vec<Entry>> {
+        let start = match range.start_bound() {
+            Bound::Included(&first) => first,
+            Bound::Excluded(&before) => before + 1,
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last.saturating_add(1),
+            Bound::Excluded(&next) => next,
+            Bound::Unbounded => u64::MAX,
+        };
+        self.read(start, end, usize::MAX)
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        self.read(start, end, MAX_READ_BYTES)
+    }
+
+    /// One at a time, as a node that restarts may have a whole log to apply.
+    async fn entries_stream<R: RangeBounds<u64> + Clone + Debug + Send>(
+        &mut self,
+        range: R,
+    ) -> impl futures::Stream<Item = io::Result<Entry>> + Send {
+        let (log, (first, next)) = (self.clone(), self.state.lock().log.span().unwrap_or_default());
+        let start = match range.start_bound() {
+            Bound::Included(&start) | Bound::Excluded(&start) => start.max(first),
+            Bound::Unbounded => first,
+        };
+        let numbers = (start..next).skip_while({
+            let range = range.clone();
+            move |number| *number == start && !range.contains(number)
+        });
+        let numbers = numbers.take_while(move |number| range.contains(number));
+        futures::stream::iter(numbers.map(move |at| log.read(at, at + 1, 0)).flatten_ok())
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
+        Ok(self.state.lock().vote)
+    }
+}
+
+impl RaftLogStorage<Types> for RaftLog {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let (purged, span) = {
+            let state = self.state.lock();
+            (state.purged, state.log.span())
+        };
+        let next = span.map_or(0, |(_, next)| next);
+        let last = self.read(next.saturating_sub(1), next, 0)?.pop().map(|entry| entry.log_id);
+        Ok(LogState { last_purged_log_id: purged, last_log_id: last.or(purged) })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        let mut state = self.state.lock();
+        state.log.set_note(VOTE, vote).map_err(io::Error::other)?;
+        state.vote = Some(*vote);
+        Ok(())
+    }
+
+    async fn append<I>(&mut self, entries: I, done: IOFlushed<Types>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = Entry, IntoIter: Send> + Send,
+    {
+        let (mut state, mut file) = (self.state.lock(), None);
+        for entry in entries {
+            let body = record::encode(&entry).map_err(io::Error::other)?;
+            file = Some(state.log.append(entry.log_id.index, &body).map_err(io::Error::other)?);
+        }
+        self.unsynced.send((file, done)).map_err(|_| io::Error::other("a sync of the log failed"))
+    }
+
+    async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
+        let next = last.map_or(0, |last| last.index + 1);
+        self.state.lock().log.truncate(next).map_err(io::Error::other)
+    }
+
+    async fn purge(&mut self, last: LogId) -> io::Result<()> {
+        let mut state = self.state.lock();
+        state.log.set_note(PURGED, &last).map_err(io::Error::other)?;
+        state.purged = Some(last);
+        state.log.purge(last.index).map_err(io::Error::other)
+    }
+}

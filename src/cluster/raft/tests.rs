@@ -1,0 +1,33 @@
+//! openraft's own suite, against the real log, replica and store.
+
+use super::{Machine, RaftLog, Types};
+use crate::cluster::{Parts, Tuning};
+use crate::{runtime, store};
+use openraft::StorageError;
+use openraft::testing::log::{StoreBuilder, Suite};
+use std::time::Duration;
+use tempfile::TempDir;
+
+struct Builder;
+
+impl StoreBuilder<Types, RaftLog, Machine, TempDir> for Builder {
+    async fn build(&self) -> Result<(TempDir, RaftLog, Machine), StorageError<Types>> {
+        let directory = TempDir::new().unwrap();
+        let opened = store::open(directory.path(), runtime::now(), 1 << 20).unwrap();
+        let log = RaftLog::open(&opened.directory.log()).unwrap();
+        let tuning = Tuning {
+            keep_completed: Duration::ZERO,
+            cache_bytes: 1 << 20,
+            disk_reserve_bytes: None,
+            first_admin: None,
+        };
+        let (parts, replica) = Parts::new(1, Duration::from_secs(4), opened, tuning).unwrap();
+        tokio::spawn(replica);
+        Ok((directory, log, parts.machine))
+    }
+}
+
+#[tokio::test]
+async fn the_storage_passes_the_suite_of_openraft() {
+    Suite::test_all(Builder).await.unwrap();
+}

@@ -1,0 +1,104 @@
+//! The leader's side: runs every node's requests on the engine, and gathers them into rounds.
+
+use super::round::{Ask, Attendance, Outcome, Parcel, Roster, Round, Shift};
+use crate::engine::Engine;
+use crate::job::Timestamp;
+use crate::store::{Reader, Result};
+
+pub struct Reign {
+    /// It runs ahead of the log, as the engine does.
+    pub roster: Roster,
+    outcomes: Vec<(crate::job::ClientId, Outcome)>,
+    has_news: bool,
+}
+
+impl Reign {
+    pub fn new(roster: Roster) -> Self {
+        Self { roster, outcomes: Vec::new(), has_news: false }
+    }
+
+    /// Returns false if it was meant for another reign.
+    pub fn take(
+        &mut self,
+        engine: &mut Engine<Reader>,
+        now: Timestamp,
+        parcel: Parcel,
+    ) -> Result<bool> {
+        match parcel {
+            Parcel::Join { nonce, .. }
+                if self.roster.shifts.values().any(|it| it.nonce == nonce) => {}
+            Parcel::Join { node, nonce } => {
+                self.expel(engine, now, |_, earlier| earlier.node == node)?;
+                self.roster.last_shift = self.roster.last_shift.next();
+                self.roster
+                    .shifts
+                    .insert(self.roster.last_shift, Attendance { node, nonce, handled: 0 });
+                self.has_news = true;
+            }
+            Parcel::Asks { reign, .. } if reign != self.roster.reign => return Ok(false),
+            Parcel::Asks { shift, first, asks, .. } => {
+                for (number, ask) in (first..).zip(asks) {
+                    if let Some(sender) = self.roster.shifts.get_mut(&shift)
+                        && number == sender.handled + 1
+                    {
+                        (sender.handled, self.has_news) = (number, true);
+                        self.handle(engine, now, (shift, number), ask)?;
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn handle(
+        &mut self,
+        engine: &mut Engine<Reader>,
+        now: Timestamp,
+        (shift, number): (Shift, u64),
+        ask: Ask,
+    ) -> Result<()> {
+        match ask {
+            Ask::Barrier => {}
+            Ask::Leave => self.expel(engine, now, |other, _| other == shift)?,
+            Ask::Command { client, command, wants_reply } => {
+                let client = shift.client(client);
+                let reply = engine.handle(now, client, command)?;
+                self.collect_events(engine);
+                self.outcomes
+                    .extend(wants_reply.then_some((client, Outcome::Reply(number, reply))));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn expel(
+        &mut self,
+        engine: &mut Engine<Reader>,
+        now: Timestamp,
+        is_gone: impl Fn(Shift, &Attendance) -> bool,
+    ) -> Result<()> {
+        let gone = self.roster.shifts.extract_if(.., |&shift, who| is_gone(shift, who));
+        for shift in gone.map(|(shift, _)| shift).collect::<Vec<_>>() {
+            self.has_news = true;
+            engine.expel(now, |client| Shift::of(client).0 == shift)?;
+        }
+        Ok(())
+    }
+
+    pub fn collect_events(&mut self, engine: &mut Engine<Reader>) {
+        let events = engine.drain_events().map(|(client, event)| (client, Outcome::Event(event)));
+        self.outcomes.extend(events);
+    }
+
+    pub fn has_news(&self, engine: &Engine<Reader>) -> bool {
+        self.has_news || !self.outcomes.is_empty() || engine.has_changes()
+    }
+
+    /// To be called right after the engine's seal.
+    pub fn close_round(&mut self, engine: &mut Engine<Reader>, now: Timestamp) -> Round {
+        self.collect_events(engine);
+        (self.roster.rounds, self.has_news) = (self.roster.rounds + 1, false);
+        let (changes, outcomes) = (engine.drain_changes(), std::mem::take(&mut self.outcomes));
+        Round { now, roster: self.roster.clone(), changes, outcomes }
+    }
+}

@@ -1,0 +1,360 @@
+//! The task that owns a node's engine and store. It applies the log, and decides while it leads.
+
+use super::desk::Desk;
+use super::raft::{Applied, Entry};
+use super::reign::Reign;
+use super::round::{NodeId, Parcel, Proposal, Round};
+use super::touch::Touch;
+use crate::engine::{Command, Commit, Engine, Memory, Role, Start, View, Write};
+use crate::job::{ClientId, Epoch, MICROS_PER_SECOND};
+use crate::policy::{Policies, Policy};
+use crate::runtime::{Committer, Meters, Request, now};
+use crate::store::{self, Batch, Chunks, Directory, Fault, Reader, Result, record};
+use openraft::EntryPayload;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::spawn_blocking;
+use tokio::time::Instant;
+
+/// How often the contact with other nodes is looked at.
+const MAX_SLEEP: Duration = Duration::from_millis(100);
+const MAX_REQUESTS_PER_TURN: usize = 1024;
+
+/// What the Raft threads ask of it.
+pub enum Order {
+    Apply(Entry, oneshot::Sender<()>),
+    Parcel(Parcel, oneshot::Sender<bool>),
+    /// Syncs the store, and gives all that is in it.
+    Capture(oneshot::Sender<(Applied, Chunks)>),
+    Install(Chunks, oneshot::Sender<()>),
+    /// Raft has refused what was proposed under this nonce.
+    Refused(u64),
+    Fail(Fault),
+}
+
+/// What it asks of them.
+pub enum Motion {
+    Claim(Proposal),
+    Round(Arc<Round>),
+}
+
+/// A parcel, the node that it is for, and the reign and nonce that it belongs to.
+pub type Mail = (Parcel, NodeId, (u64, u64));
+
+pub struct Setup {
+    pub node: NodeId,
+    pub reader: Reader,
+    pub directory: Arc<Directory>,
+    pub keep_completed: Duration,
+    pub cache_bytes: usize,
+    /// Is created by a leader that finds no users.
+    pub first_admin: Option<Policy>,
+    pub touch: Arc<Touch>,
+    pub motions: mpsc::UnboundedSender<(u64, Motion)>,
+    pub mail: mpsc::UnboundedSender<Mail>,
+    pub users: watch::Sender<Policies>,
+    /// As of the last entry that was not part of an unfinished round.
+    pub applied: watch::Sender<Applied>,
+}
+
+/// A round, and what is needed to release it once it is in the store.
+struct Sealed {
+    round: Arc<Round>,
+    batch: Arc<Batch>,
+    memory: Option<Memory>,
+    users: Option<Policies>,
+}
+
+pub struct Replica {
+    setup: Setup,
+    engine: Engine<Reader>,
+    committer: Committer,
+    desk: Desk,
+    applied: Applied,
+    pieces: Vec<bytes::Bytes>,
+    /// The nonce of this node's claim, from when it is proposed until its reign ends.
+    claim: Option<u64>,
+    reign: Option<Reign>,
+    proposed: Option<Sealed>,
+    meters: Meters,
+    stop_by: Option<Instant>,
+}
+
+/// An engine that holds what the store does, and nothing more.
+async fn load(setup: &Setup) -> Result<Engine<Reader>> {
+    let (flow, next_id, mut recovery) = store::contents(&setup.reader, &setup.directory)?;
+    setup.users.send_replace(flow.policies.clone());
+    let Setup { keep_completed, cache_bytes, .. } = *setup;
+    let (epoch, seed) = (Epoch::CLUSTER, fastrand::u64(..));
+    let start = Start { epoch, next_id, now: now(), flow, seed, keep_completed, cache_bytes };
+    let mut engine = Engine::new(setup.reader.clone(), start).with_role(Role::Follower);
+    let restore = move || {
+        while let Some(jobs) = recovery.next_jobs()? {
+            engine.restore(now(), jobs);
+        }
+        engine.finish_restoring(now()).map(|()| engine)
+    };
+    spawn_blocking(restore).await.map_err(|cause| Fault::Store(cause.to_string()))?
+}
+
+impl Replica {
+    pub async fn new(
+        setup: Setup,
+        committer: Committer,
+        is_serving: watch::Sender<bool>,
+    ) -> Result<Self> {
+        let (engine, desk) = (load(&setup).await?, Desk::new(setup.node, is_serving));
+        let applied = setup.applied.borrow().clone();
+        let (pieces, claim, reign, proposed, meters, stop_by) = Default::default();
+        Ok(Self {
+            setup,
+            engine,
+            committer,
+            desk,
+            applied,
+            pieces,
+            claim,
+            reign,
+            proposed,
+            meters,
+            stop_by,
+        })
+    }
+
+    pub async fn run(
+        mut self,
+        mut inbox: mpsc::UnboundedReceiver<Request>,
+        mut orders: mpsc::UnboundedReceiver<Order>,
+    ) -> Result<()> {
+        let mut requests = Vec::new();
+        while self.stop_by.is_none_or(|limit| self.desk.has_joined() && Instant::now() < limit) {
+            let until_tick = self.engine.next_tick().map_or(MAX_SLEEP, |tick| tick.since(now()));
+            if until_tick.is_zero() {
+                tokio::task::yield_now().await;
+            }
+            tokio::select! {
+                Some(order) = orders.recv() => self.obey(order).await?,
+                1.. = inbox.recv_many(&mut requests, MAX_REQUESTS_PER_TURN) => {}
+                () = tokio::time::sleep(until_tick.min(MAX_SLEEP)) => {}
+            }
+            self.engine.tick(now())?;
+            if let Some(reign) = &mut self.reign {
+                reign.collect_events(&mut self.engine);
+            }
+            requests.drain(..).try_for_each(|request| self.serve(request))?;
+            self.mind_peers()?;
+            self.forward()?;
+            self.propose();
+        }
+        self.desk.close();
+        self.committer.close()
+    }
+
+    fn serve(&mut self, request: Request) -> Result<()> {
+        match request {
+            Request::Fail(fault) => return Err(fault),
+            _ if self.stop_by.is_some() => {}
+            Request::Attach(client, mailbox) => self.desk.attach(client, mailbox),
+            Request::Command(client, command, to) => self.desk.command(client, command, to),
+            Request::View(to) => self.desk.view(to),
+            Request::Meters(to) => drop(to.send(self.meters.reading(&self.engine))),
+            Request::Stop => {
+                self.stop_by = Some(Instant::now() + self.setup.touch.timeout);
+                self.desk.leave();
+            }
+            Request::Restore(..) | Request::Restored => {}
+        }
+        Ok(())
+    }
+
+    fn mind_peers(&mut self) -> Result<()> {
+        let touch = &self.setup.touch;
+        if self.desk.has_joined() && !touch.has_majority() {
+            tracing::warn!("this node cannot reach a majority, so it has ended its sessions");
+            self.desk.close();
+        }
+        if let Some(reign) = &mut self.reign {
+            let own = self.setup.node;
+            reign.expel(&mut self.engine, now(), |_, it| {
+                it.node != own && touch.has_lost(it.node)
+            })?;
+        }
+        if self.claim.is_none() && touch.is_leading() {
+            let (node, nonce) = (self.setup.node, *self.claim.insert(fastrand::u64(..)));
+            let claim = Proposal::Claim { node, nonce, now: now() };
+            let _ = self.setup.motions.send((nonce, Motion::Claim(claim)));
+        }
+        Ok(())
+    }
+
+    fn forward(&mut self) -> Result<()> {
+        let roster = &self.applied.roster;
+        while let Some(parcel) = self.desk.parcel(roster) {
+            match &mut self.reign {
+                _ if self.stop_by.is_some() && !self.desk.has_joined() => {}
+                Some(reign) => drop(reign.take(&mut self.engine, now(), parcel)?),
+                None => drop(self.setup.mail.send((
+                    parcel,
+                    roster.leader,
+                    (roster.reign, self.desk.nonce),
+                ))),
+            }
+        }
+        Ok(())
+    }
+
+    /// One round is in the log at a time, and the next gathers behind it.
+    fn propose(&mut self) {
+        if let (Some(reign), Some(nonce), None) = (&mut self.reign, self.claim, &self.proposed)
+            && reign.has_news(&self.engine)
+        {
+            let batch = self.engine.seal(true);
+            let round = Arc::new(reign.close_round(&mut self.engine, now()));
+            let _ = self.setup.motions.send((nonce, Motion::Round(round.clone())));
+            self.proposed = Some(self.sealed(round, batch));
+        }
+    }
+
+    fn sealed(&mut self, round: Arc<Round>, batch: Arc<Batch>) -> Sealed {
+        let memory = self.desk.wants_view().then(|| self.engine.memory());
+        let users = batch.changes_users().then(|| self.engine.policies().clone());
+        Sealed { round, batch, memory, users }
+    }
+
+    async fn obey(&mut self, order: Order) -> Result<()> {
+        match order {
+            Order::Apply(entry, done) => self.apply(entry).await.map(|()| _ = done.send(()))?,
+            Order::Parcel(parcel, to) => {
+                let taken = self.reign.as_mut().map(|it| it.take(&mut self.engine, now(), parcel));
+                let _ = to.send(taken.transpose()?.unwrap_or(false));
+            }
+            Order::Capture(to) => {
+                self.commit(Batch::sync_only().into()).await?;
+                let _ = to.send((self.applied.clone(), self.setup.reader.snapshot().export()));
+            }
+            Order::Install(chunks, done) => {
+                // The outcomes of its requests are among the entries that it will never see.
+                self.desk.close();
+                self.committer.run(|writer| writer.replace(chunks)).await?;
+                self.applied = self.setup.reader.snapshot().applied()?.unwrap_or_default();
+                self.setup.applied.send_replace(self.applied.clone());
+                self.pieces.clear();
+                self.reload().await?;
+                let _ = done.send(());
+            }
+            Order::Refused(nonce) if self.claim == Some(nonce) => self.abdicate().await?,
+            Order::Refused(_) => {}
+            Order::Fail(fault) => return Err(fault),
+        }
+        Ok(())
+    }
+
+    /// The engine may hold decisions that the log never will, so it is read from the store again.
+    async fn abdicate(&mut self) -> Result<()> {
+        if self.reign.is_some() { self.reload().await } else { Ok(self.claim = None) }
+    }
+
+    async fn reload(&mut self) -> Result<()> {
+        (self.claim, self.reign, self.proposed) = (None, None, None);
+        let stale = std::mem::replace(&mut self.engine, load(&self.setup).await?);
+        spawn_blocking(|| drop(stale));
+        Ok(())
+    }
+
+    async fn apply(&mut self, Entry { log_id, payload }: Entry) -> Result<()> {
+        let (mut pieces, roster) = (std::mem::take(&mut self.pieces), &self.applied.roster);
+        let mut sealed = None;
+        match payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Membership(members) => self.applied.set_members(log_id, members),
+            EntryPayload::Normal(Proposal::Claim { node, nonce, now }) => {
+                if self.reign.is_some() {
+                    self.abdicate().await?;
+                }
+                let roster = &mut self.applied.roster;
+                let seconds = u64::try_from(now.0 / MICROS_PER_SECOND).unwrap_or(0);
+                roster.stamps = Epoch(seconds.max(roster.stamps.0 + 1));
+                (roster.reign, roster.leader, roster.rounds) = (log_id.index, node, 0);
+                if self.claim == Some(nonce) {
+                    self.lead()?;
+                }
+            }
+            EntryPayload::Normal(Proposal::Piece { reign, round, place, is_last, bytes })
+                if (reign, round, place) == (roster.reign, roster.rounds + 1, pieces.len()) =>
+            {
+                pieces.push(bytes);
+                if !is_last {
+                    self.pieces = pieces;
+                    return Ok(());
+                }
+                sealed = Some(self.proposed.take().map_or_else(|| self.follow(&pieces), Ok)?);
+            }
+            // Another entry has come between its pieces.
+            EntryPayload::Normal(Proposal::Piece { reign, .. }) if reign == roster.reign => {
+                if self.reign.is_some() {
+                    self.abdicate().await?;
+                }
+            }
+            EntryPayload::Normal(Proposal::Piece { .. }) => {}
+        }
+        self.applied.last = Some(log_id);
+        if let Some(sealed) = sealed {
+            self.release(sealed).await?;
+        }
+        self.setup.applied.send_replace(self.applied.clone());
+        Ok(())
+    }
+
+    fn lead(&mut self) -> Result<()> {
+        tracing::info!("this node is now the leader");
+        self.setup.touch.forgive_all();
+        self.engine.lead(self.applied.roster.stamps);
+        self.reign = Some(Reign::new(self.applied.roster.clone()));
+        if let Some(admin) = self.setup.first_admin.take()
+            && !self.engine.policies().has_users()
+        {
+            let writes = vec![Write::SetPolicy(admin.key(), Some(admin))];
+            let command = Command::Commit(Commit { writes, ..Commit::default() });
+            self.engine.handle(now(), ClientId::SERVER, command)?;
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, pieces: &[bytes::Bytes]) -> Result<Sealed> {
+        let mut round: Round = record::decode(&pieces.concat())?;
+        self.engine.follow(now().max(round.now), std::mem::take(&mut round.changes))?;
+        let batch = self.engine.seal(true);
+        Ok(self.sealed(round.into(), batch))
+    }
+
+    async fn release(&mut self, Sealed { round, batch, memory, users }: Sealed) -> Result<()> {
+        let Round { roster, outcomes, .. } = Arc::unwrap_or_clone(round);
+        self.applied.roster = roster;
+        // After a restart, a round that was not written is applied again, to no effect.
+        if batch.writes() > 0 {
+            self.commit(batch.clone()).await?;
+        }
+        self.meters.count_batch(&batch);
+        users.map(|users| self.setup.users.send_replace(users));
+        let snapshot = || self.setup.reader.snapshot();
+        let view = memory.map(|memory| View { memory: memory.into(), snapshot: snapshot() });
+        let had_joined = self.desk.has_joined();
+        self.desk.receive(&self.applied.roster, outcomes, view);
+        if !had_joined && self.desk.has_joined() {
+            self.setup.touch.note_majority();
+            tracing::info!(
+                "serving as node {}, under node {}",
+                self.setup.node,
+                self.applied.roster.leader
+            );
+        }
+        self.engine.committed(now());
+        Ok(())
+    }
+
+    async fn commit(&mut self, batch: Arc<Batch>) -> Result<()> {
+        self.committer.writer().note_applied(&self.applied)?;
+        if self.committer.start(batch)? { Ok(()) } else { self.committer.finished().await }
+    }
+}

@@ -1,0 +1,132 @@
+//! What the nodes agree on.
+//!
+//! A round is one group commit: the leader's changes, and also all that it has to tell clients.
+//! So a request has happened if and only if its outcome is in the log, and a node that finds none
+//! there when a new leader begins can safely send it again.
+
+use crate::engine::{Change, Command, Event, Reply};
+use crate::job::{ClientId, Epoch, Timestamp};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub type NodeId = u64;
+
+/// The low bits of a client's id are its node's own number for it.
+const CLIENT_BITS: u32 = 40;
+
+/// One spell of a node's serving clients. It ends when the node stops or loses touch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Shift(pub u64);
+
+impl Shift {
+    pub fn next(self) -> Self {
+        Self((self.0 + 1) % (1 << (u64::BITS - CLIENT_BITS)))
+    }
+
+    pub fn client(self, local: ClientId) -> ClientId {
+        ClientId(self.0 << CLIENT_BITS | local.0)
+    }
+
+    pub fn of(client: ClientId) -> (Self, ClientId) {
+        (Self(client.0 >> CLIENT_BITS), ClientId(client.0 % (1 << CLIENT_BITS)))
+    }
+}
+
+/// Who decides, and who serves.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Roster {
+    /// The place in the log of the leader's claim.
+    pub reign: u64,
+    pub leader: NodeId,
+    pub stamps: Epoch,
+    /// How many rounds the reign has had.
+    pub rounds: u64,
+    pub last_shift: Shift,
+    pub shifts: BTreeMap<Shift, Attendance>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attendance {
+    pub node: NodeId,
+    /// The node's own name for the shift.
+    pub nonce: u64,
+    /// How many of its requests have been handled.
+    pub handled: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Round {
+    pub now: Timestamp,
+    /// As it is afterwards.
+    pub roster: Roster,
+    pub changes: Vec<Change>,
+    pub outcomes: Vec<(ClientId, Outcome)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Outcome {
+    /// To the request with this number. `None` means that an event will bring it.
+    Reply(u64, Option<Reply>),
+    Event(Event),
+}
+
+/// An entry of the log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Proposal {
+    /// Begins a reign, and voids any round of an earlier one that follows.
+    Claim { node: NodeId, nonce: u64, now: Timestamp },
+    /// A large round is cut up, so that no entry holds up heartbeats. It is applied at the last.
+    Piece { reign: u64, round: u64, place: usize, is_last: bool, bytes: Bytes },
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Claim { node, .. } => write!(f, "the claim of node {node}"),
+            Self::Piece { round, place, .. } => write!(f, "piece {place} of round {round}"),
+        }
+    }
+}
+
+/// What a node sends to the leader's engine.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Parcel {
+    Join {
+        node: NodeId,
+        nonce: u64,
+    },
+    /// `first` numbers the first of them, so that one that arrives twice is handled once.
+    Asks {
+        reign: u64,
+        shift: Shift,
+        first: u64,
+        asks: Vec<Ask>,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Ask {
+    Command {
+        client: ClientId,
+        command: Command,
+        wants_reply: bool,
+    },
+    /// Does nothing. Once it is handled, the node has all that was confirmed before it.
+    Barrier,
+    Leave,
+}
+
+impl Parcel {
+    pub fn has_room_for(&self, next: &Self) -> bool {
+        matches!((self, next), (Self::Asks { asks, .. }, Self::Asks { .. }) if asks.len() < 256)
+    }
+
+    /// `next` must follow it directly.
+    pub fn absorb(&mut self, next: Self) {
+        if let (Self::Asks { asks, .. }, Self::Asks { asks: more, .. }) = (self, next) {
+            asks.extend(more);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Who has been heard from lately. The Raft threads keep it up, however busy the event loop is.
+
+use super::round::NodeId;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use tokio::time::Instant;
+
+pub struct Touch {
+    pub timeout: Duration,
+    is_leading: AtomicBool,
+    majority: Mutex<Instant>,
+    /// When the reign began, and each node's last pulse.
+    pulses: Mutex<(Instant, BTreeMap<NodeId, Instant>)>,
+}
+
+impl Touch {
+    pub fn new(timeout: Duration) -> Self {
+        let pulses = (Instant::now(), BTreeMap::new()).into();
+        Self { timeout, is_leading: false.into(), majority: Instant::now().into(), pulses }
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.is_leading.load(Ordering::Relaxed)
+    }
+
+    pub fn set_leading(&self, is_leading: bool) {
+        self.is_leading.store(is_leading, Ordering::Relaxed);
+    }
+
+    /// A leader that a majority follows has answered.
+    pub fn note_majority(&self) {
+        *self.majority.lock() = Instant::now();
+    }
+
+    pub fn has_majority(&self) -> bool {
+        self.majority.lock().elapsed() < self.timeout
+    }
+
+    pub fn note_pulse(&self, node: NodeId) {
+        self.pulses.lock().1.insert(node, Instant::now());
+    }
+
+    pub fn forgive_all(&self) {
+        *self.pulses.lock() = (Instant::now(), BTreeMap::new());
+    }
+
+    /// It waits longer than the node does, so that its workers have been cut off by then.
+    pub fn has_lost(&self, node: NodeId) -> bool {
+        let (began, pulses) = &*self.pulses.lock();
+        pulses.get(&node).unwrap_or(began).elapsed() > self.timeout + self.timeout / 4
+    }
+}

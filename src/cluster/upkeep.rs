@@ -1,0 +1,73 @@
+//! A node's standing tasks. Each returns only with a reason for the node to stop.
+
+use super::Node;
+use super::peers::{Call, Pulse};
+use anyhow::{Result, bail};
+use openraft::ServerState;
+use openraft::async_runtime::WatchReceiver;
+use std::time::Duration;
+use tokio::time::sleep;
+
+const PULSE_PERIOD: Duration = Duration::from_millis(200);
+const PULSE_PATIENCE: Duration = Duration::from_millis(700);
+/// A node that has missed less than this catches up without a copy of the store.
+const KEPT_LOG_BYTES: u64 = 256 << 20;
+/// The most that is kept for a node that is answering, but behind.
+const MAX_LOG_BYTES: u64 = 8 << 30;
+
+/// openraft's core can die while the process lives on.
+pub async fn watch_core(node: &Node) -> Result<()> {
+    let mut metrics = node.raft.server_metrics();
+    loop {
+        node.touch.set_leading(metrics.borrow_watched().state == ServerState::Leader);
+        if metrics.changed().await.is_err()
+            || metrics.borrow_watched().state == ServerState::Shutdown
+        {
+            node.raft.metrics().borrow_watched().running_state.clone()?;
+            bail!("Raft has stopped");
+        }
+    }
+}
+
+/// Tells the leader that this node is there, and learns whether it has a majority.
+pub async fn pulse(node: &Node) -> Result<()> {
+    let (mut line, mut has_failed) = (None, false);
+    loop {
+        sleep(PULSE_PERIOD).await;
+        node.touch.set_leading(node.raft.is_leader());
+        if node.leads_majority() {
+            node.touch.note_majority();
+            continue;
+        }
+        // A node that has been removed is told of no new leader, so it has to ask around.
+        let metrics = node.metrics();
+        let others =
+            metrics.membership_config.nodes().map(|(&id, _)| id).filter(|&id| id != node.id);
+        let anyone = fastrand::choice(others.collect::<Vec<_>>());
+        let asked = metrics.current_leader.filter(|&id| id != node.id && !has_failed).or(anyone);
+        let Some(line) = asked.and_then(|asked| node.line_to(asked, &mut line)) else { continue };
+        let answer = line.call(&Call::Pulse(node.id), PULSE_PATIENCE).await.ok();
+        match answer {
+            Some(Pulse::Leading) => node.touch.note_majority(),
+            Some(Pulse::Removed) => return Ok(()),
+            _ => {}
+        }
+        has_failed = answer != Some(Pulse::Leading) && !has_failed;
+    }
+}
+
+pub async fn purge(node: &Node) -> Result<()> {
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        let Some(surplus) = node.log.surplus(KEPT_LOG_BYTES) else { continue };
+        let metrics = node.metrics();
+        let listening = metrics.replication.iter().flatten().filter(|(id, _)| node.has_heard(**id));
+        let needed = listening.map(|(_, matched)| matched.map_or(0, |it| it.index)).min();
+        let last = surplus
+            .min(needed.unwrap_or(surplus))
+            .max(node.log.surplus(MAX_LOG_BYTES).unwrap_or(0));
+        if last > metrics.purged.map_or(0, |purged| purged.index) {
+            node.purge_to(last).await?;
+        }
+    }
+}

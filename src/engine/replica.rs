@@ -1,0 +1,70 @@
+//! The engine as one of several. The leader's decides, and notes each change that it applies. The
+//! others apply the same changes, and so are ready to take over.
+
+use super::{Change, Command, Engine, Settlement};
+use crate::job::{ClientId, Epoch, Receipt, Timestamp};
+use crate::store::{Records, Result};
+
+#[derive(Default)]
+pub enum Role {
+    #[default]
+    Alone,
+    Follower,
+    /// With the changes that the followers have not been given.
+    Leader(Vec<Change>),
+}
+
+impl<R: Records> Engine<R> {
+    pub fn follow(&mut self, now: Timestamp, changes: Vec<Change>) -> Result<()> {
+        changes.into_iter().try_for_each(|change| self.apply(now, change))?;
+        self.dispatch(now)
+    }
+
+    /// `stamps` must be later than any leader's before. Clients have to subscribe again.
+    pub fn lead(&mut self, stamps: Epoch) {
+        (self.role, self.stamps, self.deliveries) = (Role::Leader(Vec::new()), stamps, 0);
+        self.next_id = self.id_ceiling;
+        for (id, delivery) in self.index.positions().deliveries() {
+            if delivery.holder.boot == self.epoch {
+                self.clients.adopt(id, delivery);
+            }
+        }
+    }
+
+    pub(super) fn note_change(&mut self, change: impl FnOnce() -> Change) {
+        if let Role::Leader(changes) = &mut self.role {
+            changes.push(change());
+        }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        matches!(&self.role, Role::Leader(changes) if !changes.is_empty())
+    }
+
+    /// To be called right after a seal. They are what the batch holds.
+    pub fn drain_changes(&mut self) -> Vec<Change> {
+        match &mut self.role {
+            Role::Leader(changes) => std::mem::take(changes),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Disconnects the clients of a node that has gone, which is no fault of their jobs.
+    pub fn expel(&mut self, now: Timestamp, is_gone: impl Fn(ClientId) -> bool) -> Result<()> {
+        let gone: Vec<_> = self.clients.ids().into_iter().filter(|&id| is_gone(id)).collect();
+        // All leave the line first, or one would be given the jobs of another.
+        for &client in &gone {
+            self.clients.subscribe(client, Default::default());
+            self.stop_waiting(client);
+        }
+        for client in gone {
+            for id in self.clients.holdings(client) {
+                if let Some(held) = self.index.positions().flight(id).filter(|d| !d.is_leased()) {
+                    self.settle(now, Receipt { id, stamp: held.stamp }, &Settlement::Unsent)?;
+                }
+            }
+            self.handle(now, client, Command::Disconnect)?;
+        }
+        Ok(())
+    }
+}
