@@ -174,7 +174,7 @@ impl Load {
             }
             Err(error) => match error.code().map(|state| state.code()) {
                 Some("23505" | "40001" | "40P01" | "53100") => (Answer::Refused, Vec::new()),
-                None | Some("57P01") => return Err(error),
+                None | Some("57P01" | "57P03" | "08007") => return Err(error),
                 _ => panic!("{error:?}"),
             },
         };

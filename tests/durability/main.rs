@@ -8,6 +8,7 @@
 )]
 
 mod backups;
+mod cluster;
 mod crashes;
 mod damage;
 mod disk;

@@ -1,0 +1,78 @@
+//! Changing a cluster's members.
+
+use super::nodes::{Cluster, PATIENT};
+use crate::support::{Server, jobwire};
+use crate::tools::{self, contents};
+
+#[tokio::test]
+async fn a_single_server_grows_into_a_cluster_that_outlives_it() {
+    let mut cluster = Cluster::empty(&PATIENT);
+    let mut single = Server::start_in(&cluster.directory(1), jobwire(), &[]).unwrap();
+    let client = single.connect().await;
+    client.run("INSERT INTO jobs (type, payload) SELECT 't', to_jsonb(repeat('x', n)) FROM generate_series(1, 2500) n").await;
+    let receipt = client.run("SELECT receipt FROM jobs FOR TAKE").await;
+    let expected = contents(&client).await.unwrap();
+    single.stop("TERM");
+
+    cluster.start(1, &[1]).unwrap();
+    cluster.connect(1).await;
+    for id in [2, 3] {
+        cluster.start(id, &[]).unwrap();
+        cluster.amend(1, &format!("add {id} {}", cluster.address(id))).await;
+        cluster.amend(1, &format!("promote {id}")).await;
+    }
+    let client = cluster.connect(3).await;
+    cluster.amend(2, "remove 1").await;
+    cluster.nodes[&1].logs("has been removed").await;
+    assert!(contents(&client).await.unwrap() == expected);
+    assert_eq!(client.run(&format!("SELECT ack('{receipt}')")).await, "t");
+    let refusal = cluster.admin(2, &format!("add 1 {}", cluster.address(1))).unwrap_err();
+    assert!(refusal.contains("has been used"), "{refusal}");
+
+    // The way back, for when a majority is lost for good.
+    cluster.node(2).stop("KILL");
+    cluster.node(3).stop("KILL");
+    let data = cluster.directory(3);
+    assert!(Server::start_in(&data, jobwire(), &[]).is_err_and(|log| log.contains("--node-id")));
+    tools::run(&[&"cluster", &"detach", &"--data-dir", &data]).unwrap();
+    let single = Server::start_in(&data, jobwire(), &[]).unwrap();
+    assert_eq!(
+        single.connect().await.run("SELECT ready, completed FROM queue_stats").await,
+        "2499|1"
+    );
+}
+
+#[tokio::test]
+async fn a_node_that_has_lost_its_disk_returns_only_under_a_new_id() {
+    let mut cluster = Cluster::of_three(&PATIENT).await;
+    let client = cluster.connect(2).await;
+    client.enqueue(3).await;
+    cluster.node(1).stop("KILL");
+    std::fs::remove_dir_all(cluster.directory(1)).unwrap();
+    let log = cluster.start(1, &[1, 2, 3]).err().unwrap_or_else(|| cluster.node(1).failure());
+    assert!(log.contains("does not know this directory as node 1"), "{log}");
+    cluster.nodes.remove(&1);
+
+    cluster.start(4, &[]).unwrap();
+    cluster.amend(2, "remove 1").await;
+    cluster.amend(2, &format!("add 4 {}", cluster.address(4))).await;
+    cluster.nodes[&4].signal("STOP");
+    let status =
+        super::until(async || cluster.admin(2, "status").ok().filter(|it| it.contains(" no ")))
+            .await;
+    assert!(cluster.admin(2, "promote 4").unwrap_err().contains("not caught up"), "{status}");
+    cluster.nodes[&4].signal("CONT");
+    cluster.amend(2, "promote 4").await;
+    cluster.node(3).stop("KILL");
+    assert_eq!(cluster.connect(4).await.run("SELECT count(*) FROM jobs").await, "3");
+    cluster.nodes.remove(&3);
+    cluster.check();
+}
+
+#[test]
+fn peers_beyond_loopback_need_tls() {
+    let directory = tempfile::tempdir().unwrap();
+    let refused =
+        Server::start_in(directory.path(), jobwire(), &["--node-id=1", "--peer-listen=0.0.0.0:0"]);
+    assert!(refused.is_err_and(|log| log.contains("needs --peer-cert")));
+}
