@@ -120,4 +120,13 @@ CREATE TABLE job_history (
     run_seconds  float8      NOT NULL                           -- over the deliveries that ended
 );
 
+-- Read-only. The nodes of the cluster, as the leader sees them. A single server has none.
+CREATE TABLE cluster_nodes (
+    id        bigint NOT NULL,
+    address   text   NOT NULL,                                  -- where other nodes reach it
+    role      text   NOT NULL,                                  -- leader, follower or learner
+    answering boolean,
+    lag       bigint                                            -- entries of the log that it lacks
+);
+
 CREATE VIEW failed_jobs AS SELECT * FROM jobs WHERE status IN ('retrying', 'dead');

@@ -207,6 +207,8 @@ impl Desk {
                             .for_each(|(guest, it)| guest.waiting = Some(it)),
                     }
                 }
+                // The end of the shift has undone its deliveries and cut its waits short.
+                Outcome::Event(_) if own.is_none() => {}
                 Outcome::Event(event) => match event.into_reply() {
                     Ok(reply) => {
                         let pending = guest.and_then(|guest| guest.waiting.take());
@@ -220,7 +222,13 @@ impl Desk {
         for (client, events) in events {
             self.guests.get(&client).map(|guest| guest.mailbox.send(events));
         }
-        for (_, pending, reply) in replies {
+        for (client, pending, reply) in replies {
+            if let (Reply::Reserved { reserved: 1.., .. }, Some(guest)) =
+                (&reply, self.guests.get_mut(&client))
+                && guest.keys == Keys::None
+            {
+                guest.keys = Keys::Reserved;
+            }
             if let Replier::Reply(to) = pending.replier {
                 let _ = to.send(reply);
             }
@@ -244,7 +252,6 @@ impl Desk {
             let Some(guest) = self.guests.get_mut(client) else { continue };
             match command {
                 Command::Subscribe(subscription) => guest.subscription = Some(subscription.clone()),
-                Command::ReserveKeys(_) if guest.keys == Keys::None => guest.keys = Keys::Reserved,
                 Command::ReleaseKeys(0) if guest.keys == Keys::Reserved => guest.keys = Keys::None,
                 Command::Disconnect => gone.push(*client),
                 _ => {}

@@ -4,6 +4,7 @@ use super::Node;
 use super::peers::{Call, Line};
 use super::raft::Member;
 use super::round::NodeId;
+use crate::runtime::Standing;
 use anyhow::{Context, Result, bail, ensure};
 use openraft::ChangeMembers;
 use serde::{Deserialize, Serialize};
@@ -33,17 +34,6 @@ pub struct Report {
     pub is_blank: bool,
     pub leader: Option<NodeId>,
     pub standings: Vec<Standing>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Standing {
-    pub id: NodeId,
-    pub address: String,
-    pub disk: u64,
-    /// `leader`, `follower` or `learner`.
-    pub role: String,
-    /// How many entries it lacks, and whether it answers. Only the leader knows.
-    pub progress: Option<(u64, bool)>,
 }
 
 impl Node {

@@ -13,7 +13,6 @@ mod touch;
 mod upkeep;
 
 pub use members::{Amendment, Report};
-pub use node::Node;
 pub use peers::{Call, Line, PeerFiles, Security};
 pub use round::NodeId;
 
@@ -21,6 +20,7 @@ use crate::policy::Policy;
 use crate::runtime::{self, Committer, Handle};
 use crate::store::{self, Log, Opened};
 use anyhow::{Context, Result, ensure};
+use node::Node;
 use raft::{Machine, Raft, RaftLog};
 use replica::{Mail, Motion, Replica, Setup};
 use std::collections::BTreeMap;
@@ -113,7 +113,7 @@ pub async fn start(
     store: Opened,
     tuning: Tuning,
     threads: &tokio::runtime::Handle,
-) -> Result<(Handle, Arc<Node>, impl Future<Output = Result<()>> + Send + use<>)> {
+) -> Result<(Handle, impl Future<Output = Result<()>> + Send + use<>)> {
     let (id, security) = (config.node, Security::new(config.tls.as_ref())?);
     ensure!(
         config.peers.is_empty() || config.peers.contains_key(&id),
@@ -163,7 +163,7 @@ pub async fn start(
     threads.spawn(peers::serve(listener, node.clone()));
     threads.spawn(courier::propose(node.clone(), motions));
     threads.spawn(courier::deliver(node.clone(), mail));
-    let (kept, peers) = (node.clone(), config.peers.clone());
+    let (kept, peers, shown) = (node.clone(), config.peers.clone(), handle.nodes.clone());
     let upkeep = threads.spawn(async move {
         let member = async {
             kept.found(&peers).await?;
@@ -172,10 +172,10 @@ pub async fn start(
         tokio::select! {
             failed = member => failed,
             failed = upkeep::watch_core(&kept) => failed,
-            removed = upkeep::pulse(&kept) => removed,
+            removed = upkeep::pulse(&kept, &shown) => removed,
         }
     });
-    let (running, stopper) = (node.clone(), handle.clone());
+    let stopper = handle.clone();
     let run = async move {
         tokio::select! {
             biased;
@@ -187,8 +187,8 @@ pub async fn start(
                 return Ok(replica.await??);
             }
         }
-        running.hand_over().await;
+        node.hand_over().await;
         Ok(())
     };
-    Ok((handle, node, run))
+    Ok((handle, run))
 }

@@ -30,7 +30,6 @@ pub enum Order {
     Install(Chunks, oneshot::Sender<()>),
     /// Raft has refused what was proposed under this nonce.
     Refused(u64),
-    Fail(Fault),
 }
 
 /// What it asks of them.
@@ -175,9 +174,10 @@ impl Replica {
             self.desk.close();
         }
         if let Some(reign) = &mut self.reign {
-            let own = self.setup.node;
-            reign.expel(&mut self.engine, now(), |_, it| {
-                it.node != own && touch.has_lost(it.node)
+            // A shift that ended in the round that began it would leave its node waiting to join.
+            let (own, begun) = (self.setup.node, &self.applied.roster.shifts);
+            reign.expel(&mut self.engine, now(), |shift, it| {
+                begun.contains_key(&shift) && it.node != own && touch.has_lost(it.node)
             })?;
         }
         if self.claim.is_none() && touch.is_leading() {
@@ -226,6 +226,9 @@ impl Replica {
         match order {
             Order::Apply(entry, done) => self.apply(entry).await.map(|()| _ = done.send(()))?,
             Order::Parcel(parcel, to) => {
+                if let Parcel::Join { node, .. } = parcel {
+                    self.setup.touch.note_pulse(node);
+                }
                 let taken = self.reign.as_mut().map(|it| it.take(&mut self.engine, now(), parcel));
                 let _ = to.send(taken.transpose()?.unwrap_or(false));
             }
@@ -245,7 +248,6 @@ impl Replica {
             }
             Order::Refused(nonce) if self.claim == Some(nonce) => self.abdicate().await?,
             Order::Refused(_) => {}
-            Order::Fail(fault) => return Err(fault),
         }
         Ok(())
     }

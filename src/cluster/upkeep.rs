@@ -2,9 +2,11 @@
 
 use super::Node;
 use super::peers::{Call, Pulse};
+use crate::runtime::Standing;
 use anyhow::{Result, bail};
 use openraft::ServerState;
 use openraft::async_runtime::WatchReceiver;
+use parking_lot::Mutex;
 use std::time::Duration;
 use tokio::time::sleep;
 
@@ -30,11 +32,14 @@ pub async fn watch_core(node: &Node) -> Result<()> {
 }
 
 /// Tells the leader that this node is there, and learns whether it has a majority.
-pub async fn pulse(node: &Node) -> Result<()> {
+pub async fn pulse(node: &Node, shown: &Mutex<Vec<Standing>>) -> Result<()> {
     let (mut line, mut has_failed) = (None, false);
     loop {
         sleep(PULSE_PERIOD).await;
         node.touch.set_leading(node.raft.is_leader());
+        if node.leads_majority() || !node.touch.has_majority() {
+            *shown.lock() = node.report().standings;
+        }
         if node.leads_majority() {
             node.touch.note_majority();
             continue;
@@ -47,12 +52,15 @@ pub async fn pulse(node: &Node) -> Result<()> {
         let asked = metrics.current_leader.filter(|&id| id != node.id && !has_failed).or(anyone);
         let Some(line) = asked.and_then(|asked| node.line_to(asked, &mut line)) else { continue };
         let answer = line.call(&Call::Pulse(node.id), PULSE_PATIENCE).await.ok();
+        has_failed = !matches!(answer, Some(Pulse::Leading(_))) && !has_failed;
         match answer {
-            Some(Pulse::Leading) => node.touch.note_majority(),
+            Some(Pulse::Leading(standings)) => {
+                node.touch.note_majority();
+                *shown.lock() = standings;
+            }
             Some(Pulse::Removed) => return Ok(()),
             _ => {}
         }
-        has_failed = answer != Some(Pulse::Leading) && !has_failed;
     }
 }
 

@@ -1,11 +1,12 @@
 //! How the rest of the server talks to the engine: through its inbox, from any thread.
 
-use super::{Meters, Request, Space};
+use super::{Meters, Request, Space, Standing};
 use crate::engine::{Command, Event, Reply, View};
 use crate::job::{ClientId, Epoch};
 use crate::policy::Policies;
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::store::Fault;
+use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -22,6 +23,8 @@ pub struct Handle {
     pub users: watch::Receiver<Policies>,
     pub epoch: Epoch,
     pub space: Arc<Space>,
+    /// As the leader last told of them. A single server has none.
+    pub nodes: Arc<Mutex<Vec<Standing>>>,
 }
 
 impl Handle {

@@ -10,12 +10,14 @@ mod rounds;
 #[cfg(test)]
 mod simulation;
 mod space;
+mod standing;
 
 pub use clock::now;
 pub use committer::Committer;
 pub use handle::{Client, Handle, Mailbox};
 pub use meters::{MAX_NAMED_QUEUES, Meters};
 pub use rounds::Request;
+pub use standing::Standing;
 
 use crate::engine::{Engine, Start};
 use crate::job::Epoch;
@@ -83,7 +85,7 @@ pub fn open_inbox(
 
     let epoch = if is_clustered { Epoch::CLUSTER } else { store.epoch };
     let ends = Ends { requests, is_restored: restored, users: publisher };
-    Ok((Handle { inbox, is_restored, users, epoch, space }, ends))
+    Ok((Handle { inbox, is_restored, users, epoch, space, nodes: Arc::default() }, ends))
 }
 
 /// Runs for as long as the store has a writer.

@@ -86,15 +86,15 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     let (opened, first_admin) = setup::open(config, address)?;
     let (store, directory) = (opened.reader.clone(), opened.directory.clone());
     let Config { keep_completed, job_cache_bytes: cache_bytes, disk_reserve_bytes, .. } = *config;
-    let (engine, node, mut driver) = if let Some((node, raft)) = config.cluster.as_ref().zip(raft) {
+    let (engine, mut driver) = if let Some((node, raft)) = config.cluster.as_ref().zip(raft) {
         let tuning =
             cluster::Tuning { keep_completed, cache_bytes, disk_reserve_bytes, first_admin };
-        let (engine, node, driver) = cluster::start(node, opened, tuning, raft.handle()).await?;
-        (engine, Some(node), tokio::spawn(driver))
+        let (engine, driver) = cluster::start(node, opened, tuning, raft.handle()).await?;
+        (engine, tokio::spawn(driver))
     } else {
         let (engine, driver) =
             runtime::start(opened, keep_completed, cache_bytes, disk_reserve_bytes)?;
-        (engine, None, tokio::spawn(driver.err_into()))
+        (engine, tokio::spawn(driver.err_into()))
     };
     let registry = Arc::new(Registry::new(max_connections));
     tokio::spawn(users::end_demoted(engine.users.clone(), registry.clone()));
@@ -103,13 +103,8 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     let queries = Queries::new(config.query_memory_bytes, config.data_dir.join("spill"))
         .context("cannot prepare for queries")?;
     let psql = psql_command(address, &engine.users.borrow());
-    let sources = monitor::Sources {
-        engine: engine.clone(),
-        sessions: registry.clone(),
-        store,
-        directory,
-        node,
-    };
+    let sources =
+        monitor::Sources { engine: engine.clone(), sessions: registry.clone(), store, directory };
     let write_budget = Arc::new(Budget::new(config.write_memory_bytes));
     let (plans, turns) = Default::default();
     let services = Arc::new(Services { plans, turns, queries, engine, registry, write_budget });

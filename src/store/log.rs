@@ -61,7 +61,7 @@ impl Log {
     /// Creates it if need be, and cuts off an entry that a crash has torn.
     pub fn open(folder: &Path) -> Result<Self> {
         let mut log = Self { folder: folder.into(), segments: VecDeque::new() };
-        let open = || {
+        let open = || -> io::Result<_> {
             fs::create_dir_all(folder)?;
             File::open(folder.join(".."))?.sync_all()?;
             let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));

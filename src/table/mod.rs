@@ -1,6 +1,7 @@
 //! The queue's tables. Each column is declared once, with its comment and how it is read and written.
 
 pub mod check;
+pub mod cluster_nodes;
 pub mod job_errors;
 pub mod job_history;
 pub mod jobs;
@@ -23,6 +24,7 @@ pub enum Table {
     Queues = 16_460,
     StrandRules = 16_470,
     Crons = 16_480,
+    ClusterNodes = 16_490,
 }
 
 #[derive(Debug)]
@@ -78,7 +80,7 @@ impl<R, W> Field<R, W> {
 }
 
 impl Table {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Jobs,
         Self::JobErrors,
         Self::QueueStats,
@@ -88,6 +90,7 @@ impl Table {
         Self::Queues,
         Self::StrandRules,
         Self::Crons,
+        Self::ClusterNodes,
     ];
 
     pub fn oid(self) -> u32 {
@@ -105,6 +108,7 @@ impl Table {
             Self::Queues => "queues",
             Self::StrandRules => "strand_rules",
             Self::Crons => "crons",
+            Self::ClusterNodes => "cluster_nodes",
         }
     }
 
@@ -127,6 +131,7 @@ impl Table {
                 "Limits for each strand that matches a pattern. A NULL limit is none."
             }
             Self::Crons => "Jobs that are enqueued on a schedule.",
+            Self::ClusterNodes => "The nodes of the cluster. A single server has none. Read-only.",
         }
     }
 
@@ -162,6 +167,7 @@ impl Table {
             Self::Jobs | Self::FailedJobs => columns_of(jobs::FIELDS),
             Self::JobErrors => columns_of(job_errors::FIELDS),
             Self::QueueStats => columns_of(queue_stats::FIELDS),
+            Self::ClusterNodes => columns_of(cluster_nodes::FIELDS),
             Self::Workers => columns_of(workers::FIELDS),
             Self::JobHistory => columns_of(job_history::FIELDS),
             Self::Queues | Self::StrandRules | Self::Crons => policy::columns(self),

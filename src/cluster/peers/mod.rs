@@ -13,6 +13,7 @@ pub use tls::{PeerFiles, Security};
 use super::members::Amendment;
 use super::raft::{SnapshotMeta, Types, Vote};
 use super::round::{NodeId, Parcel};
+use crate::runtime::Standing;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
 
@@ -32,10 +33,10 @@ pub enum Call {
     Snapshot(Vote, SnapshotMeta),
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum Pulse {
     /// From a leader that a majority follows.
-    Leading,
+    Leading(Vec<Standing>),
     NotLeading,
     Removed,
 }

@@ -64,7 +64,11 @@ async fn answer(node: &Node, call: Call, frames: &mut Frames) -> Result<Vec<u8>>
         }
         Call::Pulse(from) => {
             node.touch.note_pulse(from);
-            pack(if node.leads_majority() { Pulse::Leading } else { Pulse::NotLeading })
+            pack(if node.leads_majority() {
+                Pulse::Leading(node.report().standings)
+            } else {
+                Pulse::NotLeading
+            })
         }
         Call::Parcel(parcel) => {
             ensure!(node.machine.ask(|to| Order::Parcel(parcel, to)).await?, "it does not lead");

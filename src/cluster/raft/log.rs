@@ -9,7 +9,6 @@ use std::fmt::Debug;
 use std::fs::File;
 use std::io;
 use std::ops::{Bound, RangeBounds};
-use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 const VOTE: &str = "VOTE";
@@ -50,10 +49,6 @@ impl RaftLog {
             }
         });
         Ok(Self { state: Arc::new(state.into()), unsynced })
-    }
-
-    pub fn open(folder: &Path) -> store::Result<Self> {
-        Self::new(Log::open(folder)?)
     }
 
     pub fn surplus(&self, kept_bytes: u64) -> Option<u64> {

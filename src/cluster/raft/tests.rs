@@ -14,7 +14,7 @@ impl StoreBuilder<Types, RaftLog, Machine, TempDir> for Builder {
     async fn build(&self) -> Result<(TempDir, RaftLog, Machine), StorageError<Types>> {
         let directory = TempDir::new().unwrap();
         let opened = store::open(directory.path(), runtime::now(), 1 << 20).unwrap();
-        let log = RaftLog::open(&opened.directory.log()).unwrap();
+        let log = RaftLog::new(store::Log::open(&opened.directory.log()).unwrap()).unwrap();
         let tuning = Tuning {
             keep_completed: Duration::ZERO,
             cache_bytes: 1 << 20,

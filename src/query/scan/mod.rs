@@ -16,7 +16,7 @@ use crate::policy::{Policies, Policy, PolicyKey};
 use crate::refusal::{Refusal, Result};
 use crate::runtime::Handle;
 use crate::store;
-use crate::table::{Field, Table, job_errors, job_history, queue_stats, workers};
+use crate::table::{Field, Table, cluster_nodes, job_errors, job_history, queue_stats, workers};
 use crate::value::Value;
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -104,6 +104,10 @@ impl Runner {
                     row.oldest_ready_at = data.oldest_ready.get(&row.queue).copied()
                 });
                 self.fill(queues.into_iter().map(Ok), queue_stats::FIELDS, scan, outer)
+            }
+            Source::Queue(Table::ClusterNodes) => {
+                let nodes = data.engine.nodes.lock().clone();
+                self.fill(nodes.into_iter().map(Ok), cluster_nodes::FIELDS, scan, outer)
             }
             Source::Queue(Table::Workers) => {
                 self.fill(data.workers.clone().into_iter().map(Ok), workers::FIELDS, scan, outer)

@@ -1,7 +1,6 @@
 //! The metrics, gathered anew for each scrape. `docs/operations.md` lists them.
 
 use super::process;
-use crate::cluster::Node;
 use crate::engine::{Command, Reply, View};
 use crate::job::{Activity, ClientId, Histogram, QueueName, Status, Timestamp};
 use crate::runtime::{self, Client, Handle, MAX_NAMED_QUEUES, Meters};
@@ -27,7 +26,6 @@ pub struct Sources {
     pub sessions: Arc<Registry>,
     pub store: Reader,
     pub directory: Arc<Directory>,
-    pub node: Option<Arc<Node>>,
 }
 
 type Labels = Vec<(&'static str, String)>;
@@ -47,7 +45,9 @@ pub async fn render(sources: &Sources) -> Result<String> {
     }
     add_meters(&mut page, &engine.meters().await.map_err(stopping)?);
     add_server(&mut page, sources)?;
-    sources.node.as_ref().inspect(|node| add_cluster(&mut page, node));
+    if engine.is_clustered() {
+        add_cluster(&mut page, engine);
+    }
     let mut body = String::new();
     text::encode(&mut body, &page)?;
     Ok(body)
@@ -98,7 +98,7 @@ fn add_meters(page: &mut Page, meters: &Meters) {
 }
 
 fn add_server(page: &mut Page, sources: &Sources) -> Result<()> {
-    let Sources { engine, sessions, store, directory, .. } = sources;
+    let Sources { engine, sessions, store, directory } = sources;
     let (commits, syncs) = store.timings();
     page.register("jobwire_commit_seconds", "Writing a batch, with any sync", Buckets(commits));
     page.register("jobwire_sync_seconds", "Syncing the journal", Buckets(syncs));
@@ -123,9 +123,10 @@ fn add_server(page: &mut Page, sources: &Sources) -> Result<()> {
     Ok(())
 }
 
-fn add_cluster(page: &mut Page, node: &Node) {
+fn add_cluster(page: &mut Page, engine: &Handle) {
     let [roles, lags, answers] = [(); 3].map(|()| Family::<Labels, Real>::default());
-    for standing in node.report().standings {
+    let standings = engine.nodes.lock().clone();
+    for standing in standings {
         let id = vec![("node", standing.id.to_string())];
         roles.get_or_create(&vec![id[0].clone(), ("role", standing.role)]).set(1.0);
         if let Some((lag, is_answering)) = standing.progress {

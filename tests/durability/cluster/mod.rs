@@ -40,6 +40,9 @@ async fn every_node_serves_the_same_queue() {
         contents(&two).await.unwrap() == expected && contents(&three).await.unwrap() == expected
     );
 
+    let nodes = "SELECT role, count(*) FROM cluster_nodes WHERE answering AND lag = 0 GROUP BY 1 ORDER BY 1";
+    three.eventually(nodes, "follower|2\nleader|1").await;
+
     two.run("CREATE USER ada PASSWORD 'secret'").await;
     one.run("SELECT count(*) FROM jobs").await;
     assert!(Client::try_connect(&cluster.nodes[&1].url()).await.is_err());
