@@ -20,14 +20,24 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub async fn propose(node: Arc<Node>, mut motions: UnboundedReceiver<(u64, Motion)>) {
     while let Some((nonce, motion)) = motions.recv().await {
         let proposed = match motion {
-            Motion::Claim(claim) => {
-                node.raft.client_write(claim).await.map(drop).map_err(Into::into)
-            }
+            Motion::Claim(claim) => write(&node, claim).await,
             Motion::Round(round) => propose_round(&node, round).await,
         };
         if proposed.is_err() {
-            node.touch.set_leading(node.raft.is_leader());
+            tokio::time::sleep(RETRY_DELAY).await;
             let _ = node.machine.orders.send(Order::Refused(nonce));
+        }
+    }
+}
+
+/// A leader refuses while its lease has lapsed. To give up then would cost it a reload of its jobs.
+async fn write(node: &Node, proposal: Proposal) -> Result<()> {
+    loop {
+        match node.raft.client_write(proposal.clone()).await {
+            Err(refusal) if refusal.forward_to_leader().is_some() && node.touch.is_leading() => {
+                tokio::time::sleep(RETRY_DELAY).await;
+            }
+            written => return Ok(written.map(drop)?),
         }
     }
 }
@@ -39,10 +49,11 @@ async fn propose_round(node: &Node, whole: Arc<Round>) -> Result<()> {
     } else {
         record::encode(&{ whole })?
     });
+    let _unbroken = if rest.len() > PIECE_BYTES { Some(node.proposing.lock().await) } else { None };
     for place in 0.. {
         let bytes = rest.split_to(rest.len().min(PIECE_BYTES));
         let is_last = rest.is_empty();
-        node.raft.client_write(Proposal::Piece { reign, round, place, is_last, bytes }).await?;
+        write(node, Proposal::Piece { reign, round, place, is_last, bytes }).await?;
         if is_last {
             break;
         }

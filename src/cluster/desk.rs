@@ -1,7 +1,7 @@
 //! The side of a node that faces its own sessions. It keeps each request until the log has its
 //! outcome, and so can hand everything over to a new leader.
 
-use super::round::{Ask, NodeId, Outcome, Parcel, Roster, Shift};
+use super::round::{Ask, Attendance, NodeId, Outcome, Parcel, Roster, Shift};
 use crate::engine::{Command, Conflict, Event, Reply, Subscription, View};
 use crate::job::ClientId;
 use rustc_hash::FxHashMap;
@@ -178,7 +178,10 @@ impl Desk {
         outcomes: Vec<(ClientId, Outcome)>,
         view: Option<View>,
     ) {
-        let own = roster.shifts.iter().find(|(_, attendance)| attendance.nonce == self.nonce);
+        let is_own = |(shift, attendance): &(&Shift, &Attendance)| {
+            attendance.nonce == self.nonce && self.shift.is_none_or(|own| own == **shift)
+        };
+        let own = roster.shifts.iter().find(is_own);
         let Some(shift) = self.shift else {
             self.shift = own.map(|(&shift, _)| shift);
             self.is_serving.send_if_modified(|is| std::mem::replace(is, own.is_some()) != *is);
@@ -208,7 +211,12 @@ impl Desk {
                     }
                 }
                 // The end of the shift has undone its deliveries and cut its waits short.
-                Outcome::Event(_) if own.is_none() => {}
+                Outcome::Event(_) | Outcome::Reply(_, Some(Reply::Taken(_))) if own.is_none() => {}
+                // A new leader tells every holder, until it has heard who wants to know.
+                Outcome::Event(Event::Revoked(..))
+                    if guest.as_ref().is_none_or(|it| {
+                        !it.subscription.as_ref().is_some_and(|it| it.revocations)
+                    }) => {}
                 Outcome::Event(event) => match event.into_reply() {
                     Ok(reply) => {
                         let pending = guest.and_then(|guest| guest.waiting.take());

@@ -68,7 +68,7 @@ impl Node {
 
     async fn greet(&self, id: NodeId, address: &str) -> Result<Report> {
         let report: Report =
-            Line::new(&self.security, address, None).call(&Call::Hello, PATIENCE).await?;
+            Line::new(&self.network.security, address, None).call(&Call::Hello, PATIENCE).await?;
         ensure!(report.id == id, "{address} is node {}, and not node {id}", report.id);
         Ok(report)
     }
@@ -84,6 +84,11 @@ impl Node {
                         ensure!(
                             report.is_blank || peers.len() == 1,
                             "node {id} has data, so give it only itself in --peers, and add the others"
+                        );
+                        // Or one that has lost its disk would found a second cluster.
+                        ensure!(
+                            !report.is_blank || peers.len() > 1,
+                            "an empty node cannot found a cluster alone; list all the founders in --peers, or leave it out to be added"
                         );
                         members.insert(id, Member { address: address.clone(), disk: report.disk });
                     }
@@ -167,6 +172,7 @@ impl Node {
                 ChangeMembers::SetNodes([(id, Member { address, disk })].into())
             }
         };
+        let _between_rounds = self.proposing.lock().await;
         let changed = timeout(AMEND_PATIENCE, self.raft.change_membership(change, false)).await;
         Ok(changed.context("it is not known whether the change was made")?.map(drop)?)
     }

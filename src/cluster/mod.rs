@@ -130,7 +130,7 @@ pub async fn start(
         Some(identity) => identity,
         None => {
             ensure!(
-                !has_applied,
+                !has_applied && log.span().is_none() && log.note::<raft::Vote>("VOTE")?.is_none(),
                 "this node has lost its log; empty its directory, and add it under a new id"
             );
             let identity = (id, getrandom::u64().map_err(|cause| anyhow::anyhow!("{cause}"))?);
@@ -142,11 +142,11 @@ pub async fn start(
     let (Parts { handle, machine, touch, motions, mail }, replica) =
         Parts::new(id, config.timeout, store, tuning)?;
     let mut replica = tokio::spawn(replica);
-    let network = peers::Network(security.clone());
+    let network = peers::Network::new(security);
     let raft = threads
-        .spawn(Raft::new(id, raft_config()?.into(), network, log.clone(), machine.clone()))
+        .spawn(Raft::new(id, raft_config()?.into(), network.clone(), log.clone(), machine.clone()))
         .await??;
-    let amending = Default::default();
+    let (amending, proposing) = Default::default();
     let node = Arc::new(Node {
         id,
         disk,
@@ -155,9 +155,10 @@ pub async fn start(
         log,
         machine,
         touch,
-        security,
+        network,
         directory,
         amending,
+        proposing,
     });
     tracing::info!("node {id} listens for peers on {}", listener.local_addr()?);
     threads.spawn(peers::serve(listener, node.clone()));

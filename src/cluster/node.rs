@@ -1,6 +1,6 @@
 //! What a node's Raft threads share.
 
-use super::peers::{Line, Security};
+use super::peers::{Line, Network};
 use super::raft::{Machine, Raft, RaftLog, Types};
 use super::round::NodeId;
 use super::touch::Touch;
@@ -23,9 +23,11 @@ pub struct Node {
     pub(super) log: RaftLog,
     pub(super) machine: Machine,
     pub(super) touch: Arc<Touch>,
-    pub(super) security: Security,
+    pub(super) network: Network,
     pub(super) directory: Arc<Directory>,
     pub(super) amending: tokio::sync::Mutex<()>,
+    /// Keeps a change of members from coming between the pieces of a round, which would void it.
+    pub(super) proposing: tokio::sync::Mutex<()>,
 }
 
 impl Node {
@@ -54,11 +56,9 @@ impl Node {
         let members = self.raft.metrics().borrow_watched().membership_config.clone();
         let member = members.get_node(&id)?;
         line.take_if(|line| line.address != member.address || line.disk != Some(member.disk));
-        Some(
-            line.get_or_insert_with(|| {
-                Line::new(&self.security, &member.address, Some(member.disk))
-            }),
-        )
+        Some(line.get_or_insert_with(|| {
+            Line::new(&self.network.security, &member.address, Some(member.disk))
+        }))
     }
 
     /// It stops short at what has been applied and synced.

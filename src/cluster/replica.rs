@@ -25,8 +25,8 @@ const MAX_REQUESTS_PER_TURN: usize = 1024;
 pub enum Order {
     Apply(Entry, oneshot::Sender<()>),
     Parcel(Parcel, oneshot::Sender<bool>),
-    /// Syncs the store, and gives all that is in it.
-    Capture(oneshot::Sender<(Applied, Chunks)>),
+    /// Gives all that is in the store, after a sync if that is asked for.
+    Capture(bool, oneshot::Sender<(Applied, Chunks)>),
     Install(Chunks, oneshot::Sender<()>),
     /// Raft has refused what was proposed under this nonce.
     Refused(u64),
@@ -232,8 +232,9 @@ impl Replica {
                 let taken = self.reign.as_mut().map(|it| it.take(&mut self.engine, now(), parcel));
                 let _ = to.send(taken.transpose()?.unwrap_or(false));
             }
-            Order::Capture(to) => {
-                self.commit(Batch::sync_only().into()).await?;
+            Order::Capture(sync, to) => {
+                self.commit(if sync { Batch::sync_only() } else { Batch::default() }.into())
+                    .await?;
                 let _ = to.send((self.applied.clone(), self.setup.reader.snapshot().export()));
             }
             Order::Install(chunks, done) => {
@@ -313,7 +314,7 @@ impl Replica {
         self.setup.touch.forgive_all();
         self.engine.lead(self.applied.roster.stamps);
         self.reign = Some(Reign::new(self.applied.roster.clone()));
-        if let Some(admin) = self.setup.first_admin.take()
+        if let Some(admin) = self.setup.first_admin.clone()
             && !self.engine.policies().has_users()
         {
             let writes = vec![Write::SetPolicy(admin.key(), Some(admin))];

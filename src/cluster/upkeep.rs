@@ -36,7 +36,9 @@ pub async fn pulse(node: &Node, shown: &Mutex<Vec<Standing>>) -> Result<()> {
     let (mut line, mut has_failed) = (None, false);
     loop {
         sleep(PULSE_PERIOD).await;
-        node.touch.set_leading(node.raft.is_leader());
+        let members = node.metrics().membership_config;
+        *node.network.addresses.lock() =
+            members.nodes().map(|(_, it)| (it.disk, it.address.clone())).collect();
         if node.leads_majority() || !node.touch.has_majority() {
             *shown.lock() = node.report().standings;
         }
@@ -71,6 +73,8 @@ pub async fn purge(node: &Node) -> Result<()> {
         let metrics = node.metrics();
         let listening = metrics.replication.iter().flatten().filter(|(id, _)| node.has_heard(**id));
         let needed = listening.map(|(_, matched)| matched.map_or(0, |it| it.index)).min();
+        // A node that is installing a snapshot answers nothing, and will need all that follows it.
+        let needed = if node.network.is_copying() { Some(0) } else { needed };
         let last = surplus
             .min(needed.unwrap_or(surplus))
             .max(node.log.surplus(MAX_LOG_BYTES).unwrap_or(0));

@@ -119,7 +119,7 @@ impl Clients {
     /// For a delivery of the last leader, whose client has yet to subscribe.
     pub fn adopt(&mut self, job: JobId, delivery: &Delivery) {
         if delivery.pushed || !delivery.is_leased() {
-            self.clients.entry(delivery.holder.client).or_default();
+            self.clients.entry(delivery.holder.client).or_default().subscription.revocations = true;
             self.add_holding(job, delivery);
         }
     }

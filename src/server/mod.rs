@@ -108,7 +108,8 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     let write_budget = Arc::new(Budget::new(config.write_memory_bytes));
     let (plans, turns) = Default::default();
     let services = Arc::new(Services { plans, turns, queries, engine, registry, write_budget });
-    let shared = Arc::new(Shared { services, tls, login_timeout: config.login_timeout });
+    let may_trust = config.trust_network || address.ip().is_loopback();
+    let shared = Arc::new(Shared { services, tls, may_trust, login_timeout: config.login_timeout });
 
     tracing::info!(
         "jobwire {} is serving {} on {address}",

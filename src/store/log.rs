@@ -19,6 +19,16 @@ const SEGMENT_BYTES: u64 = 32 << 20;
 pub struct Log {
     folder: PathBuf,
     segments: VecDeque<Segment>,
+    /// Holds how many entries are known to be on disk, or damage would pass for a torn end.
+    mark: File,
+    cuts: u64,
+}
+
+/// Entries that are not safe until this has been synced.
+pub struct Written {
+    pub file: Arc<File>,
+    next: u64,
+    cuts: u64,
 }
 
 struct Segment {
@@ -60,10 +70,20 @@ impl Segment {
 impl Log {
     /// Creates it if need be, and cuts off an entry that a crash has torn.
     pub fn open(folder: &Path) -> Result<Self> {
-        let mut log = Self { folder: folder.into(), segments: VecDeque::new() };
-        let open = || -> io::Result<_> {
+        let create = || {
             fs::create_dir_all(folder)?;
             File::open(folder.join(".."))?.sync_all()?;
+            let mark = File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(folder.join("SYNCED"))?;
+            Ok((fs::read(folder.join("SYNCED"))?, mark))
+        };
+        let (synced, mark) = create().map_err(Fault::at(folder))?;
+        let mut log = Self { folder: folder.into(), segments: VecDeque::new(), mark, cuts: 0 };
+        let open = || -> io::Result<_> {
             let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));
             let names = names.collect::<io::Result<Vec<_>>>()?;
             let mut firsts: Vec<u64> =
@@ -76,8 +96,27 @@ impl Log {
         if let Some((short, _)) = pairs.find(|(earlier, later)| earlier.next() != later.first) {
             return Err(Fault::Damaged(format!("entry {} of the log is missing", short.next())));
         }
-        log.truncate(log.span().map_or(0, |(_, next)| next))?;
+        let next = log.span().map_or(0, |(_, next)| next);
+        if synced.first_chunk().is_some_and(|&synced| u64::from_le_bytes(synced) > next) {
+            return Err(Fault::Damaged(format!(
+                "entry {next} of the log was synced, but is missing"
+            )));
+        }
+        log.cut(next).map_err(Fault::at(folder))?;
         Ok(log)
+    }
+
+    /// The mark is not synced itself: after a power cut it may lag, which only makes it check less.
+    pub fn note_synced(&self, written: &Written) -> io::Result<()> {
+        if written.cuts != self.cuts {
+            return Ok(());
+        }
+        self.mark.write_all_at(&written.next.to_le_bytes(), 0)
+    }
+
+    fn clear_mark(&mut self) -> io::Result<()> {
+        self.cuts += 1;
+        self.mark.write_all_at(&[0; 8], 0).and_then(|()| self.mark.sync_all())
     }
 
     fn path(&self, first: u64) -> PathBuf {
@@ -89,8 +128,7 @@ impl Log {
         Some((self.segments.front()?.first, self.segments.back()?.next()))
     }
 
-    /// Gives the file that has to be synced before the entry is safe.
-    pub fn append(&mut self, number: u64, body: &[u8]) -> Result<Arc<File>> {
+    pub fn append(&mut self, number: u64, body: &[u8]) -> Result<Written> {
         let mut append = || {
             // After a snapshot, the log starts again from a later number.
             if self.span().is_some_and(|(_, next)| next != number) {
@@ -115,7 +153,7 @@ impl Log {
             last.file
                 .write_all(&[&length.to_le_bytes()[..], &checksum.to_le_bytes(), body].concat())?;
             last.offsets.push(last.bytes() + HEAD_BYTES + u64::from(length));
-            Ok(last.file.clone())
+            Ok(Written { file: last.file.clone(), next: number + 1, cuts: self.cuts })
         };
         append().map_err(Fault::at(&self.folder))
     }
@@ -135,16 +173,17 @@ impl Log {
 
     /// Removes the entries from `next` on, the last first, so that a crash leaves no gap.
     pub fn truncate(&mut self, next: u64) -> Result<()> {
-        let mut truncate = || {
-            while let Some(gone) = self.segments.pop_back_if(|last| last.first >= next) {
-                fs::remove_file(self.path(gone.first))?;
-                File::open(&self.folder)?.sync_all()?;
-            }
-            let Some(last) = self.segments.back_mut() else { return Ok(()) };
-            last.offsets.truncate((next - last.first) as usize + 1);
-            last.file.set_len(last.bytes()).and_then(|()| last.file.sync_all())
-        };
-        truncate().map_err(Fault::at(&self.folder))
+        self.clear_mark().and_then(|()| self.cut(next)).map_err(Fault::at(&self.folder))
+    }
+
+    fn cut(&mut self, next: u64) -> io::Result<()> {
+        while let Some(gone) = self.segments.pop_back_if(|last| last.first >= next) {
+            fs::remove_file(self.path(gone.first))?;
+            File::open(&self.folder)?.sync_all()?;
+        }
+        let Some(last) = self.segments.back_mut() else { return Ok(()) };
+        last.offsets.truncate((next - last.first) as usize + 1);
+        last.file.set_len(last.bytes()).and_then(|()| last.file.sync_all())
     }
 
     /// Removes the files that hold nothing after `number`.
@@ -153,6 +192,9 @@ impl Log {
     }
 
     fn remove_while(&mut self, is_old: impl Fn(&Segment) -> bool) -> io::Result<()> {
+        if self.segments.back().is_some_and(&is_old) {
+            self.clear_mark()?;
+        }
         while let Some(gone) = self.segments.pop_front_if(|first| is_old(first)) {
             fs::remove_file(self.path(gone.first))?;
             File::open(&self.folder)?.sync_all()?;
@@ -195,5 +237,23 @@ impl Log {
             File::open(&self.folder)?.sync_all()
         };
         write().map_err(Fault::at(&self.folder))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_entry_is_a_torn_end_only_if_it_was_never_synced() {
+        for (synced, expected) in [(1, Some((0, 2))), (2, None)] {
+            let folder = tempfile::tempdir().unwrap();
+            let mut log = Log::open(folder.path()).unwrap();
+            let written = [0, 1, 2, 3].map(|number| log.append(number, b"four").unwrap());
+            log.note_synced(&written[synced]).unwrap();
+            let file = File::options().write(true).open(log.path(0)).unwrap();
+            file.write_all_at(b"x", 3 * (HEAD_BYTES + 4) - 1).unwrap();
+            assert_eq!(Log::open(folder.path()).ok().and_then(|log| log.span()), expected);
+        }
     }
 }

@@ -35,7 +35,7 @@ pub use batch::{Batch, Kept, Tally};
 pub use check::Inspection;
 pub use directory::{Directory, exists_at};
 pub use fault::{Fault, Result};
-pub use log::Log;
+pub use log::{Log, Written};
 pub use open::{Flow, Opened, contents, open};
 pub use overlay::{Overlay, Records};
 pub use reader::Reader;

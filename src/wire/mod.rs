@@ -33,6 +33,8 @@ type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 pub struct Shared {
     pub services: Arc<Services>,
     pub tls: Option<Tls>,
+    /// Whether everyone is let in while there are no users.
+    pub may_trust: bool,
     pub login_timeout: Duration,
 }
 

@@ -142,7 +142,12 @@ impl Stranger<'_> {
             ));
         }
         let Parameters { user, database, settings } = parameters::read(packet, &mut self.out)?;
-        self.shared.services.engine.check_open()?;
+        let engine = &self.shared.services.engine;
+        engine.check_open()?;
+        if engine.is_clustered() {
+            // Waits until this node knows of every user that has been created or dropped.
+            engine.view().await?;
+        }
         let account = self.authenticate(&user).await?;
         let identity = Identity {
             pid: 0,
@@ -166,6 +171,13 @@ impl Stranger<'_> {
     /// Gives when the user was created, or `None` if there are no users and so everyone is trusted.
     async fn authenticate(&mut self, name: &str) -> Result<Option<Timestamp>> {
         let users = self.shared.services.engine.users.borrow().clone();
+        if !users.has_users() && !self.shared.may_trust {
+            return Err(Refusal::new(
+                SqlState::INVALID_AUTHORIZATION,
+                "there are no users, and this server does not trust the network",
+                "Create a user through a node that listens on loopback.",
+            ));
+        }
         if !users.has_users() {
             return Ok(None);
         }

@@ -10,7 +10,10 @@ use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::time::timeout;
 
@@ -18,13 +21,38 @@ use tokio::time::timeout;
 const PATIENCE: Duration = Duration::from_secs(10);
 const INSTALL_PATIENCE: Duration = Duration::from_secs(3600);
 
-pub struct Network(pub Security);
+/// openraft keeps a node's client when its address changes, so they are looked up by disk.
+#[derive(Clone)]
+pub struct Network {
+    pub security: Security,
+    pub addresses: Arc<Mutex<BTreeMap<u64, String>>>,
+    /// Each snapshot that is under way has a clone.
+    copies: Arc<()>,
+}
+
+pub struct Peer {
+    line: Line,
+    addresses: Arc<Mutex<BTreeMap<u64, String>>>,
+    copies: Weak<()>,
+}
+
+impl Network {
+    pub fn new(security: Security) -> Self {
+        Self { security, addresses: Arc::default(), copies: Arc::default() }
+    }
+
+    /// The node has one of these, and openraft the other.
+    pub fn is_copying(&self) -> bool {
+        Arc::strong_count(&self.copies) > 2
+    }
+}
 
 impl RaftNetworkFactory<Types> for Network {
-    type Network = Line;
+    type Network = Peer;
 
-    async fn new_client(&mut self, _: NodeId, member: &Member) -> Line {
-        Line::new(&self.0, &member.address, Some(member.disk))
+    async fn new_client(&mut self, _: NodeId, member: &Member) -> Peer {
+        let line = Line::new(&self.security, &member.address, Some(member.disk));
+        Peer { line, addresses: self.addresses.clone(), copies: Arc::downgrade(&self.copies) }
     }
 }
 
@@ -32,13 +60,19 @@ fn unreachable(cause: anyhow::Error) -> Unreachable<Types> {
     Unreachable::from_string(format!("{cause:#}"))
 }
 
-impl Line {
+impl Peer {
+    fn line(&mut self) -> &mut Line {
+        let moved = self.line.disk.and_then(|disk| self.addresses.lock().get(&disk).cloned());
+        moved.into_iter().for_each(|address| self.line.address = address);
+        &mut self.line
+    }
+
     async fn rpc<T: DeserializeOwned>(&mut self, call: Call) -> Result<T, RPCError<Types>> {
-        Ok(self.call(&call, PATIENCE).await.map_err(unreachable)?)
+        Ok(self.line().call(&call, PATIENCE).await.map_err(unreachable)?)
     }
 }
 
-impl RaftNetworkV2<Types> for Line {
+impl RaftNetworkV2<Types> for Peer {
     type SnapshotData = Chunks;
 
     async fn append_entries(
@@ -80,8 +114,9 @@ impl RaftNetworkV2<Types> for Line {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let _copying = self.copies.upgrade();
         let send = async {
-            let mut frames = self.begin(&Call::Snapshot(vote, meta)).await?;
+            let mut frames = self.line().begin(&Call::Snapshot(vote, meta)).await?;
             let (sender, mut chunks) = tokio::sync::mpsc::channel(2);
             // The empty frame is sent only after the last chunk, so a part never passes for the whole.
             let mut all = snapshot.chain([Ok(Vec::new())]);
@@ -89,7 +124,7 @@ impl RaftNetworkV2<Types> for Line {
             while let Some(chunk) = chunks.recv().await {
                 timeout(PATIENCE, frames.send(&chunk?)).await??;
             }
-            timeout(INSTALL_PATIENCE, self.finish(frames)).await?
+            timeout(INSTALL_PATIENCE, self.line.finish(frames)).await?
         };
         tokio::select! {
             closed = cancel => Err(closed.into()),

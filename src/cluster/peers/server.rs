@@ -33,7 +33,7 @@ pub async fn serve(listener: TcpListener, node: Arc<Node>) {
 }
 
 async fn converse(socket: TcpStream, node: Arc<Node>) -> Result<()> {
-    let greet = async { Frames::greet(node.security.accept(socket).await?).await };
+    let greet = async { Frames::greet(node.network.security.accept(socket).await?).await };
     let mut frames = timeout(CONNECT_TIMEOUT, greet).await??;
     loop {
         let (disk, call): (Option<u64>, Call) =
@@ -62,6 +62,8 @@ async fn answer(node: &Node, call: Call, frames: &mut Frames) -> Result<Vec<u8>>
         Call::Pulse(from) if node.machine.applied.borrow().has_removed(from) => {
             pack(Pulse::Removed)
         }
+        // It can call, but it gets no log, and so no answers for its clients.
+        Call::Pulse(from) if !node.has_heard(from) => pack(Pulse::NotLeading),
         Call::Pulse(from) => {
             node.touch.note_pulse(from);
             pack(if node.leads_majority() {

@@ -1,12 +1,11 @@
 //! The store's log, as openraft wants it. Its calls run on the Raft threads, and may block.
 
 use super::{Entry, LogId, Types, Vote};
-use crate::store::{self, Log, record};
+use crate::store::{self, Log, Written, record};
 use itertools::Itertools;
 use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
 use parking_lot::Mutex;
 use std::fmt::Debug;
-use std::fs::File;
 use std::io;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, mpsc};
@@ -20,7 +19,7 @@ const MAX_READ_BYTES: usize = 4 << 20;
 pub struct RaftLog {
     state: Arc<Mutex<State>>,
     /// Bounded by openraft, which has only so much under way.
-    unsynced: mpsc::Sender<(Option<Arc<File>>, IOFlushed<Types>)>,
+    unsynced: mpsc::Sender<(Option<Written>, IOFlushed<Types>)>,
 }
 
 struct State {
@@ -32,13 +31,17 @@ struct State {
 impl RaftLog {
     pub fn new(log: Log) -> store::Result<Self> {
         let state = State { vote: log.note(VOTE)?, purged: log.note(PURGED)?, log };
-        let (unsynced, written) = mpsc::channel::<(Option<Arc<File>>, IOFlushed<Types>)>();
+        let (unsynced, written) = mpsc::channel::<(Option<Written>, IOFlushed<Types>)>();
+        let state = Arc::new(Mutex::new(state));
+        let shared = state.clone();
         std::thread::spawn(move || {
             while let Ok(first) = written.recv() {
                 let waiting = std::iter::once(first).chain(written.try_iter()).collect_vec();
                 // The log syncs a file before it begins the next.
                 let newest = waiting.iter().rev().find_map(|(file, _)| file.as_ref());
-                let failure = newest.and_then(|file| file.sync_data().err());
+                let failure = newest.and_then(|it| {
+                    it.file.sync_data().and_then(|()| shared.lock().log.note_synced(it)).err()
+                });
                 for (_, done) in waiting {
                     let copy = |cause: &io::Error| Err(io::Error::other(cause.to_string()));
                     done.io_completed(failure.as_ref().map_or(Ok(()), copy));
@@ -48,7 +51,7 @@ impl RaftLog {
                 }
             }
         });
-        Ok(Self { state: Arc::new(state.into()), unsynced })
+        Ok(Self { state, unsynced })
     }
 
     pub fn surplus(&self, kept_bytes: u64) -> Option<u64> {

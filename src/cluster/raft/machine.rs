@@ -19,6 +19,12 @@ pub struct Machine {
 }
 
 impl Machine {
+    async fn capture(&self, sync: bool) -> io::Result<Snapshot> {
+        let (applied, snapshot) = self.ask(|to| Order::Capture(sync, to)).await?;
+        let meta = SnapshotMeta { last_log_id: applied.last, last_membership: applied.members };
+        Ok(Snapshot { meta, snapshot })
+    }
+
     pub async fn ask<T>(&self, order: impl FnOnce(oneshot::Sender<T>) -> Order) -> io::Result<T> {
         let (replier, reply) = oneshot::channel();
         let _ = self.orders.send(order(replier));
@@ -30,9 +36,7 @@ impl RaftSnapshotBuilder<Types> for Machine {
     type SnapshotData = Chunks;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        let (applied, snapshot) = self.ask(Order::Capture).await?;
-        let meta = SnapshotMeta { last_log_id: applied.last, last_membership: applied.members };
-        Ok(Snapshot { meta, snapshot })
+        self.capture(true).await
     }
 }
 
@@ -68,6 +72,6 @@ impl RaftStateMachine<Types> for Machine {
         if self.applied.borrow().last.is_none() {
             return Ok(None);
         }
-        self.build_snapshot().await.map(Some)
+        self.capture(false).await.map(Some)
     }
 }

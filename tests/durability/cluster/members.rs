@@ -69,6 +69,27 @@ async fn a_node_that_has_lost_its_disk_returns_only_under_a_new_id() {
     cluster.check();
 }
 
+#[tokio::test]
+async fn a_node_that_has_moved_is_reached_at_its_new_address() {
+    let mut cluster = Cluster::of_three(&PATIENT).await;
+    let [leader, moved, _] = cluster.roles(1).await;
+    cluster.node(moved).stop("TERM");
+    cluster.connect(leader).await.enqueue(1).await;
+    let address = cluster.address(9);
+    let flags = [&format!("--node-id={moved}"), "--peer-listen", &address, PATIENT[0], PATIENT[1]];
+    let server = Server::start_in(&cluster.directory(moved), jobwire(), &flags).unwrap();
+    cluster.nodes.insert(moved, server);
+    cluster.amend(leader, &format!("set-addr {moved} {address}")).await;
+    assert_eq!(cluster.connect(moved).await.run("SELECT count(*) FROM jobs").await, "1");
+}
+
+#[test]
+fn an_empty_node_founds_no_cluster_alone() {
+    let mut cluster = Cluster::empty(&[]);
+    let log = cluster.start(1, &[1]).err().unwrap_or_else(|| cluster.node(1).failure());
+    assert!(log.contains("cannot found a cluster alone"), "{log}");
+}
+
 #[test]
 fn peers_beyond_loopback_need_tls() {
     let directory = tempfile::tempdir().unwrap();
