@@ -42,11 +42,13 @@ impl Session {
         keys: Vec<UniqueKey>,
         skips_held: bool,
     ) -> Result<Vec<Vec<JobRow>>> {
+        let before = self.transaction.reserved;
         // A wait that fails may leave some of them reserved.
         self.transaction.reserved += keys.len();
         match self.wait_for(Command::ReserveKeys(Reservation { keys, skips_held }), None).await? {
             (Reply::Reserved { holders, reserved }, _) => {
-                self.transaction.reserved = reserved;
+                // A cluster's new leader knows of none from before, but their release must be sent.
+                self.transaction.reserved = reserved.max(before.min(1));
                 Ok(holders)
             }
             (Reply::Conflict(Conflict::Deadlock), _) => Err(Refusal::new(
