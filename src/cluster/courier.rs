@@ -12,7 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-const PIECE_BYTES: usize = 1 << 20;
+/// Small in the simulation, so that it cuts rounds up.
+const PIECE_BYTES: usize = if cfg!(test) { 2 << 10 } else { 1 << 20 };
 const RETRY_DELAY: Duration = Duration::from_millis(20);
 /// The leader's engine may be busy with a very large transaction.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -1,14 +1,13 @@
 //! The side of a node that faces its own sessions. It keeps each request until the log has its
 //! outcome, and so can hand everything over to a new leader.
 
-use super::round::{Ask, Attendance, NodeId, Outcome, Parcel, Roster, Shift};
+use super::round::{ASKS_PER_PARCEL, Ask, Attendance, NodeId, Outcome, Parcel, Roster, Shift};
 use crate::engine::{Command, Conflict, Event, Reply, Subscription, View};
 use crate::job::ClientId;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
 use tokio::sync::{mpsc, oneshot, watch};
-
-const MAX_ASKS_PER_PARCEL: usize = 256;
 
 enum Replier {
     None,
@@ -19,6 +18,15 @@ enum Replier {
 struct Pending {
     ask: Ask,
     replier: Replier,
+}
+
+impl Pending {
+    /// To drop it instead says that its outcome is unknown.
+    fn dismiss(self) {
+        if let Replier::Reply(to) = self.replier {
+            let _ = to.send(Reply::Dismissed);
+        }
+    }
 }
 
 /// What the leader knows of a session, and would have to be told again.
@@ -97,7 +105,7 @@ impl Desk {
                 drop(guest.mailbox.send(vec![Event::Relayed(word)]))
             }
             // It belongs to a shift that has ended.
-            (None, _) if client != ClientId::SERVER => {}
+            (None, _) if client != ClientId::SERVER => drop(to.map(|to| to.send(Reply::Dismissed))),
             (_, command) => {
                 let ask = Ask::Command { client, command, wants_reply: to.is_some() };
                 self.push(Pending { ask, replier: to.map_or(Replier::None, Replier::Reply) });
@@ -145,9 +153,9 @@ impl Desk {
             let is_due = !std::mem::replace(&mut self.is_join_sent, true);
             return is_due.then_some(Parcel::Join { node: self.node, nonce: self.nonce });
         };
-        let unsent = self.unhandled.range(self.sent..).take(MAX_ASKS_PER_PARCEL);
-        let (asks, first): (Vec<_>, _) =
-            (unsent.map(|it| it.ask.clone()).collect(), self.handled + self.sent as u64 + 1);
+        let unsent = self.unhandled.range(self.sent..).take(ASKS_PER_PARCEL);
+        let asks = unsent.map(|it| it.ask.clone()).take_while_inclusive(|it| !it.is_large());
+        let (asks, first) = (asks.collect_vec(), self.handled + self.sent as u64 + 1);
         self.sent += asks.len();
         (!asks.is_empty()).then_some(Parcel::Asks { reign: roster.reign, shift, first, asks })
     }
@@ -200,6 +208,14 @@ impl Desk {
             let guest = self.guests.get_mut(&client);
             match outcome {
                 _ if its_shift != shift => {}
+                // The end of the shift has undone all its deliveries but the leases.
+                Outcome::Reply(number, Some(Reply::Taken(_))) if own.is_none() => {
+                    drop(done.get_mut((number - first) as usize).and_then(Option::take));
+                }
+                Outcome::Event(Event::Taken(jobs)) if own.is_none() && !jobs.is_empty() => {
+                    drop(guest.and_then(|guest| guest.waiting.take()));
+                }
+                Outcome::Event(_) if own.is_none() => {}
                 Outcome::Reply(number, reply) => {
                     let pending = done.get_mut((number - first) as usize).and_then(Option::take);
                     match (reply, guest) {
@@ -210,8 +226,6 @@ impl Desk {
                             .for_each(|(guest, it)| guest.waiting = Some(it)),
                     }
                 }
-                // The end of the shift has undone its deliveries and cut its waits short.
-                Outcome::Event(_) | Outcome::Reply(_, Some(Reply::Taken(_))) if own.is_none() => {}
                 // A new leader tells every holder, until it has heard who wants to know.
                 Outcome::Event(Event::Revoked(..))
                     if guest.as_ref().is_none_or(|it| {
@@ -241,15 +255,18 @@ impl Desk {
                 let _ = to.send(reply);
             }
         }
-        for pending in done.into_iter().flatten().filter(|_| own.is_some()) {
+        if own.is_none() {
+            let waiting = self.guests.values_mut().map(|guest| guest.waiting.take());
+            let left = done.into_iter().chain(waiting).flatten().chain(self.unhandled.drain(..));
+            left.for_each(Pending::dismiss);
+            return self.close();
+        }
+        for pending in done.into_iter().flatten() {
             if let (Replier::View(to), Some(view)) = (pending.replier, &view) {
                 let _ = to.send(view.clone());
             }
         }
         gone.iter().for_each(|client| drop(self.guests.remove(client)));
-        if own.is_none() {
-            self.close();
-        }
     }
 
     /// Gives the clients that have disconnected.

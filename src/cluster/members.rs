@@ -172,6 +172,20 @@ impl Node {
                 ChangeMembers::SetNodes([(id, Member { address, disk })].into())
             }
         };
+        self.change_members(change).await
+    }
+
+    /// A change of voters takes two steps, and the leader that took the first may have died.
+    pub(super) async fn finish_amendment(&self) {
+        if self.leads_majority()
+            && self.metrics().membership_config.get_joint_config().len() > 1
+            && let Ok(_one_at_a_time) = self.amending.try_lock()
+        {
+            let _ = self.change_members(ChangeMembers::AddVoterIds(BTreeSet::new())).await;
+        }
+    }
+
+    async fn change_members(&self, change: ChangeMembers<NodeId, Member>) -> Result<()> {
         let _between_rounds = self.proposing.lock().await;
         let changed = timeout(AMEND_PATIENCE, self.raft.change_membership(change, false)).await;
         Ok(changed.context("it is not known whether the change was made")?.map(drop)?)

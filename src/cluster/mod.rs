@@ -9,6 +9,8 @@ mod raft;
 mod reign;
 mod replica;
 mod round;
+#[cfg(test)]
+mod simulation;
 mod touch;
 mod upkeep;
 
@@ -22,7 +24,7 @@ use crate::store::{self, Log, Opened};
 use anyhow::{Context, Result, ensure};
 use node::Node;
 use raft::{Machine, Raft, RaftLog};
-use replica::{Mail, Motion, Replica, Setup};
+use replica::{Clock, Mail, Motion, Replica, Setup};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,6 +41,7 @@ pub struct Config {
 }
 
 pub struct Tuning {
+    pub clock: Clock,
     pub keep_completed: Duration,
     pub cache_bytes: usize,
     pub disk_reserve_bytes: Option<u64>,
@@ -61,7 +64,7 @@ impl Parts {
         store: Opened,
         tuning: Tuning,
     ) -> store::Result<(Self, impl Future<Output = store::Result<()>> + Send)> {
-        let Tuning { keep_completed, cache_bytes, disk_reserve_bytes, first_admin } = tuning;
+        let Tuning { clock, keep_completed, cache_bytes, disk_reserve_bytes, first_admin } = tuning;
         let (handle, ends) = runtime::open_inbox(&store, true, disk_reserve_bytes)?;
         let Opened { writer, reader, directory, .. } = store;
         let (publisher, applied) = watch::channel(reader.snapshot().applied()?.unwrap_or_default());
@@ -70,6 +73,7 @@ impl Parts {
         let touch = Arc::new(Touch::new(timeout));
         let setup = Setup {
             node,
+            clock,
             reader,
             directory: directory.clone(),
             keep_completed,
@@ -119,7 +123,7 @@ pub async fn start(
         config.peers.is_empty() || config.peers.contains_key(&id),
         "--peers must list node {id} too"
     );
-    let listener = threads.spawn(tokio::net::TcpListener::bind(config.listen.clone())).await?;
+    let listener = threads.spawn(peers::TcpListener::bind(config.listen.clone())).await?;
     let listener =
         listener.with_context(|| format!("cannot listen for peers on {}", config.listen))?;
     security.check(listener.local_addr()?)?;
@@ -168,7 +172,7 @@ pub async fn start(
     let upkeep = threads.spawn(async move {
         let member = async {
             kept.found(&peers).await?;
-            upkeep::purge(&kept).await
+            upkeep::tidy(&kept).await
         };
         tokio::select! {
             failed = member => failed,

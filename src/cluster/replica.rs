@@ -5,10 +5,10 @@ use super::raft::{Applied, Entry};
 use super::reign::Reign;
 use super::round::{NodeId, Parcel, Proposal, Round};
 use super::touch::Touch;
-use crate::engine::{Command, Commit, Engine, Memory, Role, Start, View, Write};
-use crate::job::{ClientId, Epoch, MICROS_PER_SECOND};
+use crate::engine::{Command, Commit, Engine, Memory, Reply, Role, Start, View, Write};
+use crate::job::{ClientId, Epoch, MICROS_PER_SECOND, Timestamp};
 use crate::policy::{Policies, Policy};
-use crate::runtime::{Committer, Meters, Request, now};
+use crate::runtime::{Committer, Meters, Request};
 use crate::store::{self, Batch, Chunks, Directory, Fault, Reader, Result, record};
 use openraft::EntryPayload;
 use std::sync::Arc;
@@ -41,8 +41,11 @@ pub enum Motion {
 /// A parcel, the node that it is for, and the reign and nonce that it belongs to.
 pub type Mail = (Parcel, NodeId, (u64, u64));
 
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
 pub struct Setup {
     pub node: NodeId,
+    pub clock: Clock,
     pub reader: Reader,
     pub directory: Arc<Directory>,
     pub keep_completed: Duration,
@@ -55,6 +58,12 @@ pub struct Setup {
     pub users: watch::Sender<Policies>,
     /// As of the last entry that was not part of an unfinished round.
     pub applied: watch::Sender<Applied>,
+}
+
+impl Setup {
+    fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
 }
 
 /// A round, and what is needed to release it once it is in the store.
@@ -85,14 +94,14 @@ async fn load(setup: &Setup) -> Result<Engine<Reader>> {
     let (flow, next_id, mut recovery) = store::contents(&setup.reader, &setup.directory)?;
     setup.users.send_replace(flow.policies.clone());
     let Setup { keep_completed, cache_bytes, .. } = *setup;
-    let (epoch, seed) = (Epoch::CLUSTER, fastrand::u64(..));
-    let start = Start { epoch, next_id, now: now(), flow, seed, keep_completed, cache_bytes };
+    let (epoch, seed, clock) = (Epoch::CLUSTER, fastrand::u64(..), setup.clock.clone());
+    let start = Start { epoch, next_id, now: clock(), flow, seed, keep_completed, cache_bytes };
     let mut engine = Engine::new(setup.reader.clone(), start).with_role(Role::Follower);
     let restore = move || {
         while let Some(jobs) = recovery.next_jobs()? {
-            engine.restore(now(), jobs);
+            engine.restore(clock(), jobs);
         }
-        engine.finish_restoring(now()).map(|()| engine)
+        engine.finish_restoring(clock()).map(|()| engine)
     };
     spawn_blocking(restore).await.map_err(|cause| Fault::Store(cause.to_string()))?
 }
@@ -128,7 +137,8 @@ impl Replica {
     ) -> Result<()> {
         let mut requests = Vec::new();
         while self.stop_by.is_none_or(|limit| self.desk.has_joined() && Instant::now() < limit) {
-            let until_tick = self.engine.next_tick().map_or(MAX_SLEEP, |tick| tick.since(now()));
+            let until_tick =
+                self.engine.next_tick().map_or(MAX_SLEEP, |tick| tick.since(self.setup.now()));
             if until_tick.is_zero() {
                 tokio::task::yield_now().await;
             }
@@ -137,7 +147,7 @@ impl Replica {
                 1.. = inbox.recv_many(&mut requests, MAX_REQUESTS_PER_TURN) => {}
                 () = tokio::time::sleep(until_tick.min(MAX_SLEEP)) => {}
             }
-            self.engine.tick(now())?;
+            self.engine.tick(self.setup.now())?;
             if let Some(reign) = &mut self.reign {
                 reign.collect_events(&mut self.engine);
             }
@@ -153,6 +163,9 @@ impl Replica {
     fn serve(&mut self, request: Request) -> Result<()> {
         match request {
             Request::Fail(fault) => return Err(fault),
+            Request::Command(_, _, Some(to)) if self.stop_by.is_some() => {
+                drop(to.send(Reply::Dismissed))
+            }
             _ if self.stop_by.is_some() => {}
             Request::Attach(client, mailbox) => self.desk.attach(client, mailbox),
             Request::Command(client, command, to) => self.desk.command(client, command, to),
@@ -169,6 +182,7 @@ impl Replica {
 
     fn mind_peers(&mut self) -> Result<()> {
         let touch = &self.setup.touch;
+        touch.note_turn();
         if self.desk.has_joined() && !touch.has_majority() {
             tracing::warn!("this node cannot reach a majority, so it has ended its sessions");
             self.desk.close();
@@ -176,13 +190,13 @@ impl Replica {
         if let Some(reign) = &mut self.reign {
             // A shift that ended in the round that began it would leave its node waiting to join.
             let (own, begun) = (self.setup.node, &self.applied.roster.shifts);
-            reign.expel(&mut self.engine, now(), |shift, it| {
+            reign.expel(&mut self.engine, self.setup.now(), |shift, it| {
                 begun.contains_key(&shift) && it.node != own && touch.has_lost(it.node)
             })?;
         }
         if self.claim.is_none() && touch.is_leading() {
             let (node, nonce) = (self.setup.node, *self.claim.insert(fastrand::u64(..)));
-            let claim = Proposal::Claim { node, nonce, now: now() };
+            let claim = Proposal::Claim { node, nonce, now: self.setup.now() };
             let _ = self.setup.motions.send((nonce, Motion::Claim(claim)));
         }
         Ok(())
@@ -193,7 +207,7 @@ impl Replica {
         while let Some(parcel) = self.desk.parcel(roster) {
             match &mut self.reign {
                 _ if self.stop_by.is_some() && !self.desk.has_joined() => {}
-                Some(reign) => drop(reign.take(&mut self.engine, now(), parcel)?),
+                Some(reign) => drop(reign.take(&mut self.engine, self.setup.now(), parcel)?),
                 None => drop(self.setup.mail.send((
                     parcel,
                     roster.leader,
@@ -210,7 +224,7 @@ impl Replica {
             && reign.has_news(&self.engine)
         {
             let batch = self.engine.seal(true);
-            let round = Arc::new(reign.close_round(&mut self.engine, now()));
+            let round = Arc::new(reign.close_round(&mut self.engine, self.setup.now()));
             let _ = self.setup.motions.send((nonce, Motion::Round(round.clone())));
             self.proposed = Some(self.sealed(round, batch));
         }
@@ -229,7 +243,10 @@ impl Replica {
                 if let Parcel::Join { node, .. } = parcel {
                     self.setup.touch.note_pulse(node);
                 }
-                let taken = self.reign.as_mut().map(|it| it.take(&mut self.engine, now(), parcel));
+                let taken = self
+                    .reign
+                    .as_mut()
+                    .map(|it| it.take(&mut self.engine, self.setup.now(), parcel));
                 let _ = to.send(taken.transpose()?.unwrap_or(false));
             }
             Order::Capture(sync, to) => {
@@ -319,14 +336,14 @@ impl Replica {
         {
             let writes = vec![Write::SetPolicy(admin.key(), Some(admin))];
             let command = Command::Commit(Commit { writes, ..Commit::default() });
-            self.engine.handle(now(), ClientId::SERVER, command)?;
+            self.engine.handle(self.setup.now(), ClientId::SERVER, command)?;
         }
         Ok(())
     }
 
     fn follow(&mut self, pieces: &[bytes::Bytes]) -> Result<Sealed> {
         let mut round: Round = record::decode(&pieces.concat())?;
-        self.engine.follow(now().max(round.now), std::mem::take(&mut round.changes))?;
+        self.engine.follow(self.setup.now().max(round.now), std::mem::take(&mut round.changes))?;
         let batch = self.engine.seal(true);
         Ok(self.sealed(round.into(), batch))
     }
@@ -352,7 +369,7 @@ impl Replica {
                 self.applied.roster.leader
             );
         }
-        self.engine.committed(now());
+        self.engine.committed(self.setup.now());
         Ok(())
     }
 

@@ -15,6 +15,8 @@ pub type NodeId = u64;
 
 /// The low bits of a client's id are its node's own number for it.
 const CLIENT_BITS: u32 = 40;
+pub const ASKS_PER_PARCEL: usize = 256;
+const LARGE_ASK_BYTES: usize = 1 << 20;
 
 /// One spell of a node's serving clients. It ends when the node stops or loses touch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -118,9 +120,22 @@ pub enum Ask {
     Leave,
 }
 
+impl Ask {
+    /// Such a one ends its parcel, which bounds the parcel's size.
+    pub fn is_large(&self) -> bool {
+        let Self::Command { command: Command::Commit(commit), .. } = self else { return false };
+        let mut weight_bytes = 0;
+        commit.writes.iter().any(|write| {
+            weight_bytes += write.weight_bytes();
+            weight_bytes > LARGE_ASK_BYTES
+        })
+    }
+}
+
 impl Parcel {
     pub fn has_room_for(&self, next: &Self) -> bool {
-        matches!((self, next), (Self::Asks { asks, .. }, Self::Asks { .. }) if asks.len() < 256)
+        let (Self::Asks { asks, .. }, Self::Asks { .. }) = (self, next) else { return false };
+        asks.len() < ASKS_PER_PARCEL && !asks.last().is_some_and(Ask::is_large)
     }
 
     /// `next` must follow it directly.

@@ -11,6 +11,8 @@ pub struct Touch {
     pub timeout: Duration,
     is_leading: AtomicBool,
     majority: Mutex<Instant>,
+    /// When the replica last began a turn, or this node began to lead.
+    turn: Mutex<Instant>,
     /// When the reign began, and each node's last pulse.
     pulses: Mutex<(Instant, BTreeMap<NodeId, Instant>)>,
 }
@@ -18,7 +20,8 @@ pub struct Touch {
 impl Touch {
     pub fn new(timeout: Duration) -> Self {
         let pulses = (Instant::now(), BTreeMap::new()).into();
-        Self { timeout, is_leading: false.into(), majority: Instant::now().into(), pulses }
+        let [majority, turn] = [Instant::now(); 2].map(Mutex::new);
+        Self { timeout, is_leading: false.into(), majority, turn, pulses }
     }
 
     pub fn is_leading(&self) -> bool {
@@ -26,7 +29,18 @@ impl Touch {
     }
 
     pub fn set_leading(&self, is_leading: bool) {
-        self.is_leading.store(is_leading, Ordering::Relaxed);
+        if self.is_leading.swap(is_leading, Ordering::Relaxed) != is_leading {
+            self.note_turn();
+        }
+    }
+
+    pub fn note_turn(&self) {
+        *self.turn.lock() = Instant::now();
+    }
+
+    /// The largest transaction takes several seconds.
+    pub fn is_stuck(&self) -> bool {
+        self.turn.lock().elapsed() > 4 * self.timeout
     }
 
     /// A leader that a majority follows has answered.

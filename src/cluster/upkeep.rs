@@ -13,7 +13,7 @@ use tokio::time::sleep;
 const PULSE_PERIOD: Duration = Duration::from_millis(200);
 const PULSE_PATIENCE: Duration = Duration::from_millis(700);
 /// A node that has missed less than this catches up without a copy of the store.
-const KEPT_LOG_BYTES: u64 = 256 << 20;
+const KEPT_LOG_BYTES: u64 = if cfg!(test) { 32 << 10 } else { 256 << 20 };
 /// The most that is kept for a node that is answering, but behind.
 const MAX_LOG_BYTES: u64 = 8 << 30;
 
@@ -44,6 +44,12 @@ pub async fn pulse(node: &Node, shown: &Mutex<Vec<Standing>>) -> Result<()> {
         }
         if node.leads_majority() {
             node.touch.note_majority();
+            if node.touch.is_stuck() {
+                tracing::warn!(
+                    "the engine or the disk is stuck, so this node is giving up the lead"
+                );
+                node.hand_over().await;
+            }
             continue;
         }
         // A node that has been removed is told of no new leader, so it has to ask around.
@@ -66,20 +72,25 @@ pub async fn pulse(node: &Node, shown: &Mutex<Vec<Standing>>) -> Result<()> {
     }
 }
 
-pub async fn purge(node: &Node) -> Result<()> {
+pub async fn tidy(node: &Node) -> Result<()> {
     loop {
         sleep(Duration::from_secs(1)).await;
-        let Some(surplus) = node.log.surplus(KEPT_LOG_BYTES) else { continue };
-        let metrics = node.metrics();
-        let listening = metrics.replication.iter().flatten().filter(|(id, _)| node.has_heard(**id));
-        let needed = listening.map(|(_, matched)| matched.map_or(0, |it| it.index)).min();
-        // A node that is installing a snapshot answers nothing, and will need all that follows it.
-        let needed = if node.network.is_copying() { Some(0) } else { needed };
-        let last = surplus
-            .min(needed.unwrap_or(surplus))
-            .max(node.log.surplus(MAX_LOG_BYTES).unwrap_or(0));
-        if last > metrics.purged.map_or(0, |purged| purged.index) {
-            node.purge_to(last).await?;
-        }
+        node.finish_amendment().await;
+        purge(node).await?;
     }
+}
+
+async fn purge(node: &Node) -> Result<()> {
+    let Some(surplus) = node.log.surplus(KEPT_LOG_BYTES) else { return Ok(()) };
+    let metrics = node.metrics();
+    let listening = metrics.replication.iter().flatten().filter(|(id, _)| node.has_heard(**id));
+    let needed = listening.map(|(_, matched)| matched.map_or(0, |it| it.index)).min();
+    // A node that is installing a snapshot answers nothing, and will need all that follows it.
+    let needed = if node.network.is_copying() { Some(0) } else { needed };
+    let last =
+        surplus.min(needed.unwrap_or(surplus)).max(node.log.surplus(MAX_LOG_BYTES).unwrap_or(0));
+    if last > metrics.purged.map_or(0, |purged| purged.index) {
+        node.purge_to(last).await?;
+    }
+    Ok(())
 }

@@ -228,6 +228,8 @@ pub enum Reply {
     Receipts(Vec<Receipt>),
     Workers(Vec<Worker>),
     OldestReady(BTreeMap<QueueName, Timestamp>),
+    /// A cluster's node has ended the session, and the command has had no effect.
+    Dismissed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

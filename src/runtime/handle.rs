@@ -6,6 +6,7 @@ use crate::job::{ClientId, Epoch};
 use crate::policy::Policies;
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::store::Fault;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -80,12 +81,12 @@ impl Handle {
     }
 
     /// If the engine has stopped, the request's replier is dropped, which tells the sender.
-    fn post(&self, request: Request) {
+    pub fn post(&self, request: Request) {
         let _ = self.inbox.send(request);
     }
 }
 
-fn unknown_outcome(_: oneshot::error::RecvError) -> Refusal {
+fn unknown_outcome() -> Refusal {
     Refusal::new(
         SqlState::OUTCOME_UNKNOWN,
         "this node has stopped or lost touch with its cluster, so the statement's outcome is unknown",
@@ -115,10 +116,12 @@ impl Client {
     ) -> impl Future<Output = Result<Reply>> + Send + Unpin + use<> {
         let (replier, reply) = oneshot::channel();
         self.engine.post(Request::Command(self.id, command, Some(replier)));
-        futures::TryFutureExt::map_err(
-            reply,
-            if self.engine.is_clustered() { unknown_outcome } else { |_| Refusal::shutting_down() },
-        )
+        let is_clustered = self.engine.is_clustered();
+        reply.map(move |reply| match reply {
+            Err(_) if is_clustered => Err(unknown_outcome()),
+            Err(_) | Ok(Reply::Dismissed) => Err(Refusal::shutting_down()),
+            Ok(reply) => Ok(reply),
+        })
     }
 
     pub fn tell(&self, command: Command) {

@@ -8,7 +8,7 @@ mod handle;
 mod meters;
 mod rounds;
 #[cfg(test)]
-mod simulation;
+pub mod simulation;
 mod space;
 mod standing;
 

@@ -87,8 +87,9 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     let (store, directory) = (opened.reader.clone(), opened.directory.clone());
     let Config { keep_completed, job_cache_bytes: cache_bytes, disk_reserve_bytes, .. } = *config;
     let (engine, mut driver) = if let Some((node, raft)) = config.cluster.as_ref().zip(raft) {
+        let clock = Arc::new(runtime::now);
         let tuning =
-            cluster::Tuning { keep_completed, cache_bytes, disk_reserve_bytes, first_admin };
+            cluster::Tuning { clock, keep_completed, cache_bytes, disk_reserve_bytes, first_admin };
         let (engine, driver) = cluster::start(node, opened, tuning, raft.handle()).await?;
         (engine, tokio::spawn(driver))
     } else {

@@ -14,7 +14,8 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const HEAD_BYTES: u64 = 12;
-const SEGMENT_BYTES: u64 = 32 << 20;
+/// Small in tests, so that they fill several.
+const SEGMENT_BYTES: u64 = if cfg!(test) { 16 << 10 } else { 32 << 20 };
 
 pub struct Log {
     folder: PathBuf,

@@ -1,6 +1,6 @@
 //! A mixed load of real clients, which tell the history what they see.
 
-use crate::history::{self, Answer, Class, History, Row, STRAND_CAP, Time, Verb};
+use crate::history::{self, Answer, Class, History, Row, STRAND_CAP, Session, Sight, Time, Verb};
 use crate::support::{Client, Server, lines, soon};
 use fastrand::Rng;
 use itertools::Itertools;
@@ -72,6 +72,7 @@ impl Load {
 
     /// Ends without a goodbye, perhaps while it holds jobs.
     async fn session(&self, url: &str, is_durable: bool) -> Result<(), Error> {
+        let (session, began) = (self.history.borrow_mut().connect(), self.now());
         let mut client = Client::try_connect(url).await?;
         let (sync, prefetch) = (if is_durable { "on" } else { "off" }, self.below(3));
         client
@@ -89,15 +90,18 @@ impl Load {
                     .collect_vec();
                 let after =
                     |key| fields[fields.iter().position(|field| *field == key).unwrap() + 1].trim();
-                self.receive(0, [after("name"), after("id"), after("receipt")]);
+                self.receive(began, Some(session), [after("name"), after("id"), after("receipt")]);
             }
             let classes =
                 (0..1 + self.below(4)).map(|_| history::class(self.below(256) as u8)).collect_vec();
             let held = self.receipts.borrow().len();
-            match self.below(20) {
+            match self.below(22) {
                 0..3 => self.commit(&client, &classes, None, is_durable).await?,
+                20.. => self.read(&client).await?,
                 choice if choice < 6 || held == 0 => {
-                    self.take(&client, ["HOLD", "LEASE '1s'"][choice % 2]).await?;
+                    let asked = self.now();
+                    self.take(&client, Some(session).filter(|_| choice % 2 == 0)).await?;
+                    self.history.borrow_mut().note_alive(session, asked);
                 }
                 choice => {
                     let verb =
@@ -115,25 +119,39 @@ impl Load {
         Ok(())
     }
 
-    fn receive(&self, asked: Time, [name, id, receipt]: [&str; 3]) {
-        self.history.borrow_mut().receive(
-            asked,
-            name.parse().unwrap(),
-            id.parse().unwrap(),
-            receipt.into(),
-        );
+    fn now(&self) -> Time {
+        self.history.borrow_mut().tick()
+    }
+
+    fn receive(&self, asked: Time, holder: Option<Session>, [name, id, receipt]: [&str; 3]) {
+        let job = (name.parse().unwrap(), id.parse().unwrap());
+        self.history.borrow_mut().receive(asked, holder, job, receipt.into());
         self.receipts.borrow_mut().push(receipt.into());
     }
 
-    async fn take(&self, client: &Client, tenure: &str) -> Result<usize, Error> {
-        let asked = self.history.borrow_mut().tick();
+    /// Without a holder, it takes a lease.
+    async fn take(&self, client: &Client, holder: Option<Session>) -> Result<usize, Error> {
+        let (asked, tenure) = (self.now(), holder.map_or("LEASE '1s'", |_| "HOLD"));
         let sql =
             format!("SELECT payload ->> 'name', id, receipt FROM jobs LIMIT 4 FOR TAKE {tenure}");
         let taken = lines(&client.simple_query(&sql).await?);
-        Ok(taken
-            .lines()
-            .map(|job| self.receive(asked, job.split('|').collect_array().unwrap()))
-            .count())
+        let jobs = taken.lines().map(|job| job.split('|').collect_array().unwrap());
+        Ok(jobs.map(|job| self.receive(asked, holder, job)).count())
+    }
+
+    /// Looks at the job that any client last changed. A range makes it a query of the store.
+    async fn read(&self, client: &Client) -> Result<(), Error> {
+        let Some((name, id)) = self.history.borrow().latest else { return Ok(()) };
+        let sql = format!("SELECT status, receipt FROM jobs WHERE id >= {id} AND id < {id} + 1");
+        let asked = self.now();
+        let sight = match lines(&client.simple_query(&sql).await?).split_once('|') {
+            None => Sight::Absent,
+            Some(("completed", _)) => Sight::Completed,
+            Some(("in_flight", receipt)) => Sight::InFlight(receipt.into()),
+            Some(_) => Sight::Waiting,
+        };
+        self.history.borrow_mut().read(asked, name, sight);
+        Ok(())
     }
 
     async fn commit(
@@ -174,7 +192,11 @@ impl Load {
             }
             Err(error) => match error.code().map(|state| state.code()) {
                 Some("23505" | "40001" | "40P01" | "53100") => (Answer::Refused, Vec::new()),
-                None | Some("57P01" | "57P03" | "08007") => return Err(error),
+                Some("57P01") => {
+                    self.history.borrow_mut().dismiss(number);
+                    return Err(error);
+                }
+                None | Some("08007") => return Err(error),
                 _ => panic!("{error:?}"),
             },
         };
@@ -184,13 +206,13 @@ impl Load {
 
     /// Drains the queue, and checks the history against every row. Gives how many jobs had to last.
     pub async fn audit(&self, server: &Server) -> usize {
-        let client = server.connect().await;
+        let (client, session) = (server.connect().await, self.history.borrow_mut().connect());
         client.run("SET synchronous_commit = off").await;
         self.receipts.borrow_mut().clear();
         let mut last_taken = std::time::Instant::now();
         // A lease or a backoff lasts a second, so a job that takes much longer to come is stuck.
         while last_taken.elapsed() < Duration::from_secs(20) {
-            if soon(self.take(&client, "HOLD")).await.unwrap() > 0 {
+            if soon(self.take(&client, Some(session))).await.unwrap() > 0 {
                 last_taken = std::time::Instant::now();
             } else if client.run("SELECT count(*) FROM jobs WHERE status <> 'completed'").await
                 == "0"

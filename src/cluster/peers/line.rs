@@ -11,9 +11,13 @@ use tokio::time::timeout;
 
 /// Raise its number with any change to a message, or to what a round holds.
 const TITLE: &[u8; 24] = b"jobwire peer protocol 1\n";
-/// A parcel can hold several of the largest transactions.
-const MAX_FRAME_BYTES: u32 = 2 << 30;
+/// Room for the largest parcel.
+const MAX_FRAME_BYTES: u32 = 1 << 30;
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// A node that is working on a call sends an empty frame this often, so that a long call can be
+/// told from a dead connection.
+pub const BUSY_PERIOD: Duration = Duration::from_millis(500);
+const MAX_SILENCE: Duration = Duration::from_secs(3);
 
 pub struct Frames(BufReader<Box<dyn Stream>>);
 
@@ -96,7 +100,12 @@ impl Line {
     }
 
     pub async fn finish<T: DeserializeOwned>(&mut self, mut frames: Frames) -> Result<T> {
-        let answer: Result<T, String> = record::decode(&frames.receive().await?)?;
+        let mut frame = Vec::new();
+        while frame.is_empty() {
+            let next = timeout(MAX_SILENCE, frames.receive()).await;
+            frame = next.with_context(|| format!("{} does not answer", self.address))??;
+        }
+        let answer: Result<T, String> = record::decode(&frame)?;
         self.frames = Some(frames);
         answer.map_err(|refusal| anyhow!(refusal))
     }

@@ -3,11 +3,14 @@
 mod line;
 mod network;
 mod server;
+#[cfg_attr(test, path = "../simulation/socket.rs")]
+mod socket;
 mod tls;
 
 pub use line::Line;
 pub use network::Network;
 pub use server::serve;
+pub use socket::TcpListener;
 pub use tls::{PeerFiles, Security};
 
 use super::members::Amendment;

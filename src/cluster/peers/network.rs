@@ -15,11 +15,11 @@ use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 /// For a few MiB to cross the network and reach a disk.
 const PATIENCE: Duration = Duration::from_secs(10);
-const INSTALL_PATIENCE: Duration = Duration::from_secs(3600);
 
 /// openraft keeps a node's client when its address changes, so they are looked up by disk.
 #[derive(Clone)]
@@ -117,14 +117,13 @@ impl RaftNetworkV2<Types> for Peer {
         let _copying = self.copies.upgrade();
         let send = async {
             let mut frames = self.line().begin(&Call::Snapshot(vote, meta)).await?;
-            let (sender, mut chunks) = tokio::sync::mpsc::channel(2);
             // The empty frame is sent only after the last chunk, so a part never passes for the whole.
-            let mut all = snapshot.chain([Ok(Vec::new())]);
-            std::thread::spawn(move || all.all(|chunk| sender.blocking_send(chunk).is_ok()));
-            while let Some(chunk) = chunks.recv().await {
+            let mut chunks = snapshot.chain([Ok(Vec::new())]);
+            while let (Some(chunk), rest) = spawn_blocking(move || (chunks.next(), chunks)).await? {
                 timeout(PATIENCE, frames.send(&chunk?)).await??;
+                chunks = rest;
             }
-            timeout(INSTALL_PATIENCE, self.line.finish(frames)).await?
+            self.line.finish(frames).await
         };
         tokio::select! {
             closed = cancel => Err(closed.into()),

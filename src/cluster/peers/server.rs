@@ -1,18 +1,19 @@
 //! Answers other nodes.
 
-use super::line::{CONNECT_TIMEOUT, Frames};
+use super::line::{BUSY_PERIOD, CONNECT_TIMEOUT, Frames};
+use super::socket::{TcpListener, TcpStream};
 use super::{Call, Pulse};
 use crate::cluster::Node;
 use crate::cluster::raft::Snapshot;
 use crate::cluster::replica::Order;
 use crate::store::{Chunks, Fault, record};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use std::io::{BufReader, Read, Seek, Write};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinSet, block_in_place};
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
 const MAX_CONNECTIONS: usize = 200;
@@ -38,15 +39,24 @@ async fn converse(socket: TcpStream, node: Arc<Node>) -> Result<()> {
     loop {
         let (disk, call): (Option<u64>, Call) =
             record::decode(&timeout(IDLE_TIMEOUT, frames.receive()).await??)?;
-        let is_open = matches!(call, Call::Hello | Call::Amend(_));
-        let answer = if disk == Some(node.disk) || is_open {
-            answer(&node, call, &mut frames).await
-        } else {
-            Err(anyhow::anyhow!("this is node {}, with another disk than the member had", node.id))
+        let is_meant = disk == Some(node.disk) || matches!(call, Call::Hello | Call::Amend(_));
+        let chunks = match call {
+            Call::Snapshot(..) if is_meant => Some(spool(&node, &mut frames).await?),
+            _ => None,
         };
-        frames
-            .send(&answer.or_else(|cause| record::encode(&Err::<(), _>(format!("{cause:#}"))))?)
-            .await?;
+        let mut answering = pin!(async {
+            ensure!(is_meant, "this is node {}, with another disk than the member had", node.id);
+            answer(&node, call, chunks).await
+        });
+        let answer = loop {
+            match timeout(BUSY_PERIOD, &mut answering).await {
+                Ok(answer) => break answer,
+                // A call is carried out whole, even if its caller has gone.
+                Err(_) => drop(frames.send(&[]).await),
+            }
+        };
+        let refusal = |cause| record::encode(&Err::<(), _>(format!("{cause:#}")));
+        frames.send(&answer.or_else(refusal)?).await?;
     }
 }
 
@@ -54,7 +64,7 @@ fn pack(answer: impl Serialize) -> Result<Vec<u8>> {
     Ok(record::encode(&Ok::<_, String>(answer))?)
 }
 
-async fn answer(node: &Node, call: Call, frames: &mut Frames) -> Result<Vec<u8>> {
+async fn answer(node: &Node, call: Call, chunks: Option<Chunks>) -> Result<Vec<u8>> {
     let raft = &node.raft;
     match call {
         Call::Hello => pack(node.report()),
@@ -81,8 +91,7 @@ async fn answer(node: &Node, call: Call, frames: &mut Frames) -> Result<Vec<u8>>
         Call::Vote(request) => pack(raft.vote(request).await?),
         Call::Transfer(request) => pack(raft.handle_transfer_leader(request).await?),
         Call::Snapshot(vote, meta) => {
-            tracing::info!("copying the leader's store");
-            let snapshot = Snapshot { meta, snapshot: spool(node, frames).await? };
+            let snapshot = Snapshot { meta, snapshot: chunks.context("it has no chunks")? };
             pack(raft.install_full_snapshot(vote, snapshot).await?)
         }
     }
@@ -90,14 +99,15 @@ async fn answer(node: &Node, call: Call, frames: &mut Frames) -> Result<Vec<u8>>
 
 /// Keeps the chunks in a file without a name, so that the store is touched only once all are here.
 async fn spool(node: &Node, frames: &mut Frames) -> Result<Chunks> {
+    tracing::info!("copying the leader's store");
     let (mut file, mut lengths) = (tempfile::tempfile_in(node.directory.log())?, Vec::new());
     loop {
         let chunk = timeout(IDLE_TIMEOUT, frames.receive()).await??;
         if chunk.is_empty() {
             break;
         }
-        block_in_place(|| file.write_all(&chunk))?;
         lengths.push(chunk.len());
+        file = spawn_blocking(move || file.write_all(&chunk).map(|()| file)).await??;
     }
     file.rewind()?;
     let mut input = BufReader::new(file);

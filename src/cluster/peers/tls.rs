@@ -1,19 +1,15 @@
 //! Mutual TLS between nodes. Each must have a certificate from the cluster's own authority.
 
+use super::socket::{TcpStream, is_private};
 use crate::pem::{certificates, private_key, provider};
 use anyhow::{Context, Result, ensure};
-use socket2::{SockRef, TcpKeepalive};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
-
-const PROBE_PERIOD: Duration = Duration::from_secs(2);
 
 pub struct PeerFiles {
     pub cert: PathBuf,
@@ -52,7 +48,7 @@ impl Security {
 
     pub fn check(&self, address: SocketAddr) -> Result<()> {
         ensure!(
-            self.0.is_some() || address.ip().is_loopback(),
+            self.0.is_some() || is_private(address),
             "{address} is beyond loopback, so it needs --peer-cert, --peer-key and --peer-ca"
         );
         Ok(())
@@ -69,9 +65,6 @@ impl Security {
     pub async fn connect(&self, address: &str) -> Result<Box<dyn Stream>> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        // The wait for a snapshot to be installed is long, and must end if the host vanishes.
-        let probes = TcpKeepalive::new().with_time(PROBE_PERIOD).with_interval(PROBE_PERIOD);
-        SockRef::from(&socket).set_tcp_keepalive(&probes)?;
         self.check(socket.peer_addr()?)?;
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
         let name = host.trim_matches(['[', ']']).to_owned().try_into()?;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, RangeBounds};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 const VOTE: &str = "VOTE";
 const PURGED: &str = "PURGED";
@@ -18,40 +18,48 @@ const MAX_READ_BYTES: usize = 4 << 20;
 #[derive(Clone)]
 pub struct RaftLog {
     state: Arc<Mutex<State>>,
-    /// Bounded by openraft, which has only so much under way.
-    unsynced: mpsc::Sender<(Option<Written>, IOFlushed<Types>)>,
 }
 
 struct State {
     log: Log,
     vote: Option<Vote>,
     purged: Option<LogId>,
+    /// Bounded by openraft, which has only so much under way.
+    unsynced: Vec<(Option<Written>, IOFlushed<Types>)>,
+    /// It stays set after a failure, as a later sync would prove nothing.
+    is_syncing: bool,
 }
 
 impl RaftLog {
     pub fn new(log: Log) -> store::Result<Self> {
-        let state = State { vote: log.note(VOTE)?, purged: log.note(PURGED)?, log };
-        let (unsynced, written) = mpsc::channel::<(Option<Written>, IOFlushed<Types>)>();
-        let state = Arc::new(Mutex::new(state));
-        let shared = state.clone();
-        std::thread::spawn(move || {
-            while let Ok(first) = written.recv() {
-                let waiting = std::iter::once(first).chain(written.try_iter()).collect_vec();
-                // The log syncs a file before it begins the next.
-                let newest = waiting.iter().rev().find_map(|(file, _)| file.as_ref());
-                let failure = newest.and_then(|it| {
-                    it.file.sync_data().and_then(|()| shared.lock().log.note_synced(it)).err()
-                });
-                for (_, done) in waiting {
-                    let copy = |cause: &io::Error| Err(io::Error::other(cause.to_string()));
-                    done.io_completed(failure.as_ref().map_or(Ok(()), copy));
-                }
-                if failure.is_some() {
-                    return;
-                }
+        let (vote, purged) = (log.note(VOTE)?, log.note(PURGED)?);
+        let state = State { log, vote, purged, unsynced: Vec::new(), is_syncing: false };
+        Ok(Self { state: Arc::new(state.into()) })
+    }
+
+    /// Returns when no entry is waiting for the disk.
+    fn sync(&self) {
+        loop {
+            let mut state = self.state.lock();
+            let waiting = std::mem::take(&mut state.unsynced);
+            if waiting.is_empty() {
+                state.is_syncing = false;
+                return;
             }
-        });
-        Ok(Self { state, unsynced })
+            drop(state);
+            // The log syncs a file before it begins the next.
+            let newest = waiting.iter().rev().find_map(|(file, _)| file.as_ref());
+            let failure = newest.and_then(|it| {
+                it.file.sync_data().and_then(|()| self.state.lock().log.note_synced(it)).err()
+            });
+            for (_, done) in waiting {
+                let copy = |cause: &io::Error| Err(io::Error::other(cause.to_string()));
+                done.io_completed(failure.as_ref().map_or(Ok(()), copy));
+            }
+            if failure.is_some() {
+                return;
+            }
+        }
     }
 
     pub fn surplus(&self, kept_bytes: u64) -> Option<u64> {
@@ -153,7 +161,12 @@ impl RaftLogStorage<Types> for RaftLog {
             let body = record::encode(&entry).map_err(io::Error::other)?;
             file = Some(state.log.append(entry.log_id.index, &body).map_err(io::Error::other)?);
         }
-        self.unsynced.send((file, done)).map_err(|_| io::Error::other("a sync of the log failed"))
+        state.unsynced.push((file, done));
+        if !std::mem::replace(&mut state.is_syncing, true) {
+            let log = self.clone();
+            tokio::task::spawn_blocking(move || log.sync());
+        }
+        Ok(())
     }
 
     async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {

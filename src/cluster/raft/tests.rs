@@ -16,6 +16,7 @@ impl StoreBuilder<Types, RaftLog, Machine, TempDir> for Builder {
         let opened = store::open(directory.path(), runtime::now(), 1 << 20).unwrap();
         let log = RaftLog::new(store::Log::open(&opened.directory.log()).unwrap()).unwrap();
         let tuning = Tuning {
+            clock: std::sync::Arc::new(runtime::now),
             keep_completed: Duration::ZERO,
             cache_bytes: 1 << 20,
             disk_reserve_bytes: None,

@@ -1,12 +1,12 @@
 //! The real engine and its commit loop, under a seeded schedule of clients, commits, crashes and
 //! jumps of the clock. `SEEDS` says how many histories to run, and `SEED` which is the first.
 
-mod client;
-#[path = "../../../tests/durability/history.rs"]
-mod history;
+pub mod client;
+#[path = "../../../tests/durability/history/mod.rs"]
+pub mod history;
 mod server;
 
-use client::Client;
+use client::{Client, Service};
 use fastrand::Rng;
 use history::{History, setting};
 use server::Server;
@@ -16,6 +16,8 @@ const CLIENTS: usize = 6;
 
 struct World {
     random: Rng,
+    /// A history is linearizable only if it cannot.
+    can_lose_power: bool,
     history: History,
     server: Server,
     clients: Vec<Client>,
@@ -24,25 +26,32 @@ struct World {
 impl World {
     fn new(seed: u64) -> Self {
         let mut server = Server::new(seed);
-        let clients = (0..CLIENTS).map(|_| Client::connect(&mut server, Vec::new())).collect();
-        Self { random: Rng::with_seed(seed), history: History::default(), server, clients }
+        let mut history = History::default();
+        let clients = (0..CLIENTS).map(|_| Client::connect(&mut server, &mut history)).collect();
+        Self {
+            random: Rng::with_seed(seed),
+            can_lose_power: seed % 2 == 1,
+            history,
+            server,
+            clients,
+        }
     }
 
     fn step(&mut self) {
-        let Self { random, history, server, clients } = self;
+        let Self { random, can_lose_power, history, server, clients } = self;
         let client = &mut clients[random.usize(..CLIENTS)];
         match random.u32(..1000) {
             0..4 => {
-                let is_power_loss = random.bool();
+                let is_power_loss = *can_lose_power && random.bool();
                 server.crash(is_power_loss, random);
                 for client in clients {
                     client.listen(history);
-                    client.reconnect(server);
+                    client.reconnect(server, history);
                 }
                 history.crash(is_power_loss);
             }
             4..8 => server.now.0 += random.i64(-3_600_000_000..3_600_000_000),
-            8..20 => client.reconnect(server),
+            8..20 => client.reconnect(server, history),
             20..100 => server.now.0 += random.i64(0..300_000),
             100..250 => server.turn(random.u8(..8) == 0),
             250..400 => server.finish_commit(),
@@ -58,7 +67,7 @@ impl World {
         // An ack whose transaction was refused has left its job with a client that has forgotten it.
         for client in clients.iter_mut() {
             client.listen(history);
-            client.reconnect(server);
+            client.reconnect(server, history);
         }
         let mut quiet_turns = 0;
         for turn in 0.. {

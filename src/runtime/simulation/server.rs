@@ -1,16 +1,16 @@
 //! The commit loop over a disk in memory, which knows what it has synced.
 
-use super::history::{Row, STRAND_CAP};
-use crate::engine::{Command, Engine, Reply, Start};
-use crate::job::{Blob, ClientId, Epoch, Job, JobId, Timestamp};
-use crate::policy::{Limits, Policy, StrandRule};
-use crate::runtime::{Mailbox, Request, Rounds};
+use super::client::{Service, row, strand_rule};
+use super::history::Row;
+use crate::engine::{Engine, Start};
+use crate::job::{ClientId, Epoch, Job, JobId, Timestamp};
+use crate::runtime::{Request, Rounds};
 use crate::store::Batch;
 use crate::store::memory::MemoryStore;
 use fastrand::Rng;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 
 pub struct Server {
     pub now: Timestamp,
@@ -27,17 +27,31 @@ pub struct Server {
     unsynced: Vec<Arc<Batch>>,
 }
 
+impl Service for Server {
+    const HAS_VIEWS: bool = false;
+
+    fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    fn is_restored(&self) -> bool {
+        self.unrestored.is_none()
+    }
+
+    fn next_client(&mut self) -> ClientId {
+        self.clients += 1;
+        ClientId(self.clients)
+    }
+
+    fn post(&mut self, request: Request) {
+        self.inbox.push(request);
+    }
+}
+
 impl Server {
     pub fn new(seed: u64) -> Self {
-        let limits = Limits { max_in_flight: Some(STRAND_CAP as u32), ..Limits::default() };
-        let rule = StrandRule {
-            pattern: "".into(),
-            matcher: String::new().try_into().unwrap(),
-            limits,
-            position: 0,
-        };
         let disk = MemoryStore::default();
-        disk.commit(&Batch::of_policy(Policy::StrandRule(rule.into())));
+        disk.commit(&Batch::of_policy(strand_rule()));
         Self::start(disk, Epoch(seed), Timestamp(1_800_000_000_000_000))
     }
 
@@ -89,10 +103,6 @@ impl Server {
         self.unsynced.drain(..).for_each(|batch| self.synced.commit(&batch));
     }
 
-    pub fn is_restored(&self) -> bool {
-        self.unrestored.is_none()
-    }
-
     pub fn restore_some(&mut self) {
         let Some(jobs) = &mut self.unrestored else { return };
         self.inbox.push(Request::Restore(
@@ -101,19 +111,6 @@ impl Server {
         ));
         self.inbox
             .extend(self.unrestored.take_if(|jobs| jobs.is_empty()).map(|_| Request::Restored));
-    }
-
-    pub fn attach(&mut self) -> (ClientId, Mailbox) {
-        self.clients += 1;
-        let (sender, mailbox) = mpsc::unbounded_channel();
-        self.inbox.push(Request::Attach(ClientId(self.clients), sender));
-        (ClientId(self.clients), mailbox)
-    }
-
-    pub fn ask(&mut self, client: ClientId, command: Command) -> oneshot::Receiver<Reply> {
-        let (replier, reply) = oneshot::channel();
-        self.inbox.push(Request::Command(client, command, Some(replier)));
-        reply
     }
 
     pub fn turn(&mut self, is_sync_due: bool) {
@@ -137,16 +134,6 @@ impl Server {
     }
 
     pub fn rows(&self) -> Vec<Row> {
-        let row = |job: &Job| Row {
-            id: job.id.0,
-            name: job.spec.kind.parse().unwrap(),
-            acked_by: job
-                .progress
-                .result
-                .as_ref()
-                .and_then(Blob::text)
-                .map(|receipt| receipt.to_string()),
-        };
         self.written.0.borrow().jobs.values().map(row).collect()
     }
 }

@@ -1,79 +1,8 @@
-//! What clients saw, and the promises that it must keep. It knows nothing of the server's insides,
-//! so the simulation and the harnesses that kill a real server all use it.
-//!
-//! Each job has a name of its own, an ack saves its receipt as the job's result, and no job runs
-//! out of attempts or is deleted. A run ends by draining the queue and reading every row.
+//! The promises that a history must keep.
 
+use super::{Answer, Class, Delivery, History, Name, Request, Row, STRAND_CAP, Time, Verb, order};
 use itertools::Itertools;
 use std::collections::HashMap;
-
-pub const STRAND_CAP: usize = 2;
-
-/// A count of what has happened, so it never goes back as a clock can.
-pub type Time = u64;
-pub type Name = u64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Class {
-    Plain,
-    Strand(u8),
-    /// A unique key, held until the job finishes.
-    Key(u8),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verb {
-    Ack,
-    Fail,
-    Release,
-    Touch,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Answer {
-    Confirmed,
-    Refused,
-    Unheard,
-}
-
-/// One transaction.
-#[derive(Clone, Debug)]
-pub struct Request {
-    pub jobs: Vec<(Name, Class)>,
-    pub settles: Option<(String, Verb)>,
-    pub is_durable: bool,
-    sent: Time,
-    answered: Time,
-    answer: Answer,
-    ids: Vec<u64>,
-}
-
-#[derive(Clone, Debug)]
-struct Delivery {
-    name: Name,
-    id: Option<u64>,
-    receipt: String,
-    asked: Time,
-    seen: Time,
-}
-
-#[derive(Debug)]
-pub struct Row {
-    pub id: u64,
-    pub name: Name,
-    /// `None` if the job has not completed.
-    pub acked_by: Option<String>,
-}
-
-#[derive(Clone, Default)]
-pub struct History {
-    now: Time,
-    names: Name,
-    requests: Vec<Request>,
-    deliveries: Vec<Delivery>,
-    /// When, and whether it was a loss of power.
-    crashes: Vec<(Time, bool)>,
-}
 
 macro_rules! ensure {
     ($holds:expr, $($broken:tt)*) => {
@@ -86,76 +15,6 @@ macro_rules! ensure {
 type Verdict = Result<(), String>;
 
 impl History {
-    pub fn tick(&mut self) -> Time {
-        self.now += 1;
-        self.now
-    }
-
-    /// Gives the request's number, and the request with its jobs named.
-    pub fn send(
-        &mut self,
-        classes: &[Class],
-        settles: Option<(String, Verb)>,
-        is_durable: bool,
-    ) -> (usize, Request) {
-        let jobs = (self.names..).zip(classes.iter().copied()).collect();
-        self.names += classes.len() as u64;
-        let (sent, answered, answer, ids) = (self.tick(), Time::MAX, Answer::Unheard, Vec::new());
-        let request = Request { jobs, settles, is_durable, sent, answered, answer, ids };
-        self.requests.push(request.clone());
-        (self.requests.len() - 1, request)
-    }
-
-    pub fn hear(&mut self, number: usize, answer: Answer, ids: Vec<u64>) {
-        let answered = self.tick();
-        let request = &mut self.requests[number];
-        (request.answered, request.answer, request.ids) = (answered, answer, ids);
-    }
-
-    /// The job was not taken before `asked`.
-    pub fn receive(&mut self, asked: Time, name: Name, id: u64, receipt: String) {
-        let seen = self.tick();
-        self.deliveries.push(Delivery { name, id: Some(id), receipt, asked, seen });
-    }
-
-    /// To be called once clients have heard the last of the old server.
-    pub fn crash(&mut self, is_power_loss: bool) {
-        let at = self.tick();
-        self.crashes.push((at, is_power_loss));
-    }
-
-    /// For a backup that began at `time`: whatever was answered after that may be in it or not.
-    /// Later ids belong to a future that the restored server does not have.
-    #[allow(dead_code, reason = "the simulation has no backups")]
-    pub fn forget_since(&mut self, time: Time) {
-        for request in self.requests.iter_mut().filter(|request| request.answered > time) {
-            (request.answered, request.answer, request.ids) =
-                (Time::MAX, Answer::Unheard, Vec::new());
-        }
-        self.deliveries
-            .iter_mut()
-            .filter(|delivery| delivery.seen > time)
-            .for_each(|delivery| delivery.id = None);
-        self.crash(false);
-    }
-
-    /// Whether it has to have lasted. Without a sync, the next loss of power may undo it.
-    fn is_promised(&self, request: &Request) -> bool {
-        let next_crash =
-            self.crashes.get(self.crashes.partition_point(|&(at, _)| at < request.sent));
-        request.answer == Answer::Confirmed
-            && (request.is_durable || !next_crash.is_some_and(|crash| crash.1))
-    }
-
-    /// How many enqueues had to last.
-    pub fn promised_jobs(&self) -> usize {
-        self.requests
-            .iter()
-            .filter(|request| self.is_promised(request))
-            .map(|request| request.jobs.len())
-            .sum()
-    }
-
     /// Names the first promise that is broken.
     pub fn check(&self, rows: &[Row]) -> Verdict {
         let audit = Audit {
@@ -182,6 +41,7 @@ impl History {
         audit.check_settlements()?;
         audit.check_receipts()?;
         audit.check_limits()?;
+        order::check(self, rows)?;
         let stuck = rows.iter().find(|row| row.acked_by.is_none());
         ensure!(stuck.is_none(), "a job was never delivered in the end: {stuck:?}");
         Ok(())
@@ -352,18 +212,4 @@ impl Audit<'_> {
         }
         Ok(())
     }
-}
-
-/// One of the classes, from any number.
-pub fn class(number: u8) -> Class {
-    match number % 8 {
-        0 | 1 => Class::Strand(number / 8 % 3),
-        2 => Class::Key(number / 8 % 16),
-        _ => Class::Plain,
-    }
-}
-
-/// How often a harness repeats: `quick` times, or as many as the variable says.
-pub fn setting(variable: &str, quick: u64) -> u64 {
-    std::env::var(variable).map_or(quick, |number| number.parse().expect("it must be a number"))
 }
