@@ -2,7 +2,7 @@
 
 mod line;
 
-use crate::support::Server;
+use crate::support::{Client, Server};
 use itertools::Itertools;
 use line::Line;
 use std::io;
@@ -155,6 +155,19 @@ impl Drop for Running {
             let _ = socket.shutdown(Shutdown::Both);
             drop(thread.join().unwrap());
         }
+    }
+}
+
+/// Adds jobs with payloads of 256 bytes to the queue `other`.
+pub async fn fill(client: &Client, count: usize, run_at: &str) {
+    const PER_STATEMENT: usize = 10_000;
+    let payload = "to_jsonb(left(repeat(md5(random()::text), 8), 254))";
+    let sql = format!(
+        "INSERT INTO jobs (queue, type, payload, run_at)
+         SELECT 'other', 't', {payload}, {run_at} FROM generate_series(1, {PER_STATEMENT})"
+    );
+    for _ in 0..count / PER_STATEMENT {
+        client.run(&sql).await;
     }
 }
 

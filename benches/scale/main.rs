@@ -21,8 +21,8 @@ mod support;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use load::{BULK, Load, compare};
-use support::{Client, Server};
+use load::{BULK, Load, compare, fill};
+use support::Server;
 
 const MILLION: usize = 1_000_000;
 
@@ -47,19 +47,6 @@ const CASES: [Case; 14] = [
 
 fn forgetful_server() -> Server {
     Server::start_with(&["--keep-completed", "0"])
-}
-
-/// Adds jobs with payloads of 256 bytes to the queue `other`.
-async fn fill(client: &Client, count: usize, run_at: &str) {
-    const PER_STATEMENT: usize = 10_000;
-    let payload = "to_jsonb(left(repeat(md5(random()::text), 8), 254))";
-    let sql = format!(
-        "INSERT INTO jobs (queue, type, payload, run_at)
-         SELECT 'other', 't', {payload}, {run_at} FROM generate_series(1, {PER_STATEMENT})"
-    );
-    for _ in 0..count / PER_STATEMENT {
-        client.run(&sql).await;
-    }
 }
 
 /// Prints a load's speed on `server` as a share of the bulk shape's on an empty one.

@@ -10,6 +10,22 @@ groups:
         annotations:
           summary: 'jobwire cannot be scraped{{ with $labels.instance }} at {{ . }}{{ end }}'
 
+      - alert: JobwireNodeSilent
+        expr: max by (job, node) (jobwire_cluster_answering) == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Node {{ $labels.node }} does not answer its leader'
+
+      - alert: JobwireNoLeader
+        expr: count by (job, instance) (jobwire_cluster_role) unless on (job, instance) jobwire_cluster_role{role="leader"}
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.instance }} knows of no leader'
+
       - alert: JobwireQueueBehind
         expr: jobwire_oldest_ready_seconds > 600 and jobwire_queue_paused == 0
         for: 5m

@@ -164,3 +164,30 @@ tests:
         exp_alerts:
           - exp_labels: { job: jobwire, instance: "a:9432", severity: warning }
             exp_annotations: { summary: 'a:9432 uses 90% of its connections' }
+
+  - name: a silent node and a lost leader fire, and an election does not
+    interval: 1m
+    input_series:
+      - series: 'jobwire_cluster_answering{job="jobwire", instance="a:9432", node="2"}'
+        values: 1 0 1 0x10
+      - series: 'jobwire_cluster_role{job="jobwire", instance="a:9432", node="2", role="follower"}'
+        values: 1x13
+      - series: 'jobwire_cluster_role{job="jobwire", instance="a:9432", node="1", role="leader"}'
+        values: 1 stale 1 1 stale
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: JobwireNodeSilent
+        exp_alerts: []
+      - eval_time: 2m
+        alertname: JobwireNoLeader
+        exp_alerts: []
+      - eval_time: 6m
+        alertname: JobwireNodeSilent
+        exp_alerts:
+          - exp_labels: { job: jobwire, node: "2", severity: warning }
+            exp_annotations: { summary: 'Node 2 does not answer its leader' }
+      - eval_time: 6m
+        alertname: JobwireNoLeader
+        exp_alerts:
+          - exp_labels: { job: jobwire, instance: "a:9432", severity: critical }
+            exp_annotations: { summary: 'a:9432 knows of no leader' }

@@ -13,8 +13,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct NodeFlags {
-    /// Run as this node of a cluster. No id is ever used again
-    #[arg(long, env = "JOBWIRE_NODE_ID", value_name = "ID", requires = "peer_listen", value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
+    /// Run as this node of a cluster, from 1 to 2000. No id is ever used again
+    #[arg(long, env = "JOBWIRE_NODE_ID", value_name = "ID", requires = "peer_listen", value_parser = clap::value_parser!(u64).range(1..=2000))]
     node_id: Option<NodeId>,
 
     /// The address to accept other nodes on
@@ -131,7 +131,9 @@ pub fn run(options: Options) -> Result<()> {
     remote::event_loop()?.block_on(async {
         let own: Report = Line::new(&security, &peer, None).call(&Call::Hello, PATIENCE).await?;
         let leader = own.standings.iter().find(|it| Some(it.id) == own.leader);
-        let mut line = leader.map(|leader| Line::new(&security, &leader.address, None));
+        // A leader that has moved is not at the address that it lists.
+        let address = leader.map(|it| if it.id == own.id { &peer } else { &it.address });
+        let mut line = address.map(|address| Line::new(&security, address, None));
         if let Some(amendment) = amendment {
             let line = line.as_mut().context("the cluster has no leader; try again")?;
             line.call::<()>(&Call::Amend(amendment), PATIENCE).await?;
@@ -146,6 +148,13 @@ pub fn run(options: Options) -> Result<()> {
 }
 
 fn print(report: &Report) {
+    if report.standings.iter().all(|node| node.role != "leader") {
+        let (term, entry) = report.log_end;
+        eprintln!(
+            "node {} knows of no leader; its log ends in term {term}, at entry {entry}",
+            report.id
+        );
+    }
     println!("{:>4}  {:8}  {:7}  {:>8}  ADDRESS", "NODE", "ROLE", "ANSWERS", "LAG");
     for node in &report.standings {
         let (lag, answers) = node.progress.map_or(("?".into(), "?"), |(lag, answers)| {

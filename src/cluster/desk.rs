@@ -117,8 +117,8 @@ impl Desk {
         self.push(Pending { ask: Ask::Barrier, replier: Replier::View(to) });
     }
 
-    pub fn leave(&mut self) {
-        self.push(Pending { ask: Ask::Leave, replier: Replier::None });
+    pub fn tell(&mut self, ask: Ask) {
+        self.push(Pending { ask, replier: Replier::None });
     }
 
     fn push(&mut self, pending: Pending) {
@@ -138,6 +138,10 @@ impl Desk {
             }
         }
         self.unhandled.extend(self.shift.map(|_| pending));
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.unhandled.len() > 10_000
     }
 
     pub fn wants_view(&self) -> bool {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use openraft::ChangeMembers;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
@@ -33,6 +34,8 @@ pub struct Report {
     /// It has no data, and has never been in a cluster.
     pub is_blank: bool,
     pub leader: Option<NodeId>,
+    /// The term and number of the last entry of its log.
+    pub log_end: (u64, u64),
     pub standings: Vec<Standing>,
 }
 
@@ -40,8 +43,10 @@ impl Node {
     pub fn report(&self) -> Report {
         let metrics = self.metrics();
         let voters: BTreeSet<_> = metrics.membership_config.voter_ids().collect();
+        // Raft goes on naming a leader that has gone, until another is elected.
+        let is_led = self.leads_majority() || self.touch.has_majority();
         let standing = |(&id, member): (&NodeId, &Member)| {
-            let role = match (metrics.current_leader == Some(id), voters.contains(&id)) {
+            let role = match (metrics.current_leader == Some(id) && is_led, voters.contains(&id)) {
                 (true, _) => "leader",
                 (_, true) => "follower",
                 _ => "learner",
@@ -63,7 +68,14 @@ impl Node {
         };
         let standings: Vec<_> = metrics.membership_config.nodes().map(standing).collect();
         let is_blank = self.began_blank && standings.is_empty();
-        Report { id: self.id, disk: self.disk, is_blank, leader: metrics.current_leader, standings }
+        Report {
+            id: self.id,
+            disk: self.disk,
+            is_blank,
+            leader: metrics.current_leader,
+            log_end: self.log.end(),
+            standings,
+        }
     }
 
     async fn greet(&self, id: NodeId, address: &str) -> Result<Report> {
@@ -73,8 +85,28 @@ impl Node {
         Ok(report)
     }
 
+    fn stranger(&self) -> String {
+        format!(
+            "does not know this directory as node {}; empty it, give a new --node-id and no --peers, \
+             and run `jobwire cluster add`",
+            self.id
+        )
+    }
+
     /// Returns once this node is in a cluster. The lowest of `peers` founds it, once all have answered.
     pub(super) async fn found(&self, peers: &BTreeMap<NodeId, String>) -> Result<()> {
+        if !self.raft.is_initialized().await? {
+            ensure!(
+                self.began_blank || !peers.is_empty(),
+                "a node that is added must be empty; to found a cluster with this data, list this node in --peers"
+            );
+            match peers.len() {
+                0 => tracing::info!("waiting for `jobwire cluster add`"),
+                // It may have lost its disk, and would found a second cluster. The first would be calling.
+                1 if self.began_blank => sleep(Duration::from_secs(2)).await,
+                _ => {}
+            }
+        }
         let mut last_complaint = String::new();
         while !self.raft.is_initialized().await? {
             let (mut members, mut complaint) = (BTreeMap::new(), None);
@@ -85,18 +117,12 @@ impl Node {
                             report.is_blank || peers.len() == 1,
                             "node {id} has data, so give it only itself in --peers, and add the others"
                         );
-                        // Or one that has lost its disk would found a second cluster.
-                        ensure!(
-                            !report.is_blank || peers.len() > 1,
-                            "an empty node cannot found a cluster alone; list all the founders in --peers, or leave it out to be added"
-                        );
                         members.insert(id, Member { address: address.clone(), disk: report.disk });
                     }
                     Ok(report) => ensure!(
                         report.standings.iter().any(|it| (it.id, it.disk) == (self.id, self.disk)),
-                        "node {id} is in a cluster that does not know this directory as node {}; \
-                         give a new --node-id and no --peers, and run `jobwire cluster add`",
-                        self.id
+                        "node {id} is in a cluster that {}",
+                        self.stranger()
                     ),
                     Err(cause) => complaint = Some(format!("waiting for node {id}: {cause:#}")),
                 }
@@ -106,6 +132,11 @@ impl Node {
                 last_complaint = complaint;
             }
             if members.len() == peers.len() && peers.keys().next() == Some(&self.id) {
+                ensure!(
+                    !self.is_mistaken.load(Ordering::Relaxed),
+                    "a cluster calls this address, and {}",
+                    self.stranger()
+                );
                 self.raft.initialize(members).await?;
             }
             sleep(Duration::from_millis(100)).await;

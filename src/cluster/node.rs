@@ -4,11 +4,13 @@ use super::peers::{Line, Network};
 use super::raft::{Machine, Raft, RaftLog, Types};
 use super::round::NodeId;
 use super::touch::Touch;
+use crate::runtime::Space;
 use crate::store::Directory;
 use anyhow::Result;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, RaftMetrics};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 /// A node that has not answered a heartbeat for this long does not count as there.
@@ -25,6 +27,9 @@ pub struct Node {
     pub(super) touch: Arc<Touch>,
     pub(super) network: Network,
     pub(super) directory: Arc<Directory>,
+    pub(super) space: Arc<Space>,
+    /// Whether it has been called as the member that had another disk.
+    pub(super) is_mistaken: AtomicBool,
     pub(super) amending: tokio::sync::Mutex<()>,
     /// Keeps a change of members from coming between the pieces of a round, which would void it.
     pub(super) proposing: tokio::sync::Mutex<()>,
@@ -45,6 +50,14 @@ impl Node {
         let metrics = self.raft.metrics();
         let heard = metrics.borrow_watched().heartbeat.as_ref().and_then(|all| *all.get(&id)?);
         id == self.id || heard.is_some_and(|at| at.elapsed() < SILENCE)
+    }
+
+    /// Of the voters that answer, as every job takes room on each. Only the leader can tell.
+    pub(super) fn least_spare_bytes(&self) -> u64 {
+        let members = self.raft.metrics().borrow_watched().membership_config.clone();
+        let others = members.voter_ids().filter(|&id| id != self.id && self.has_heard(id));
+        let spare = others.filter_map(|id| Some(self.touch.healths.lock().get(&id)?.spare_bytes));
+        spare.fold(self.space.spare_bytes(), u64::min)
     }
 
     /// Reuses `line` if it still leads there.
@@ -75,7 +88,9 @@ impl Node {
     /// Spares the others an election's wait.
     pub(super) async fn hand_over(&self) {
         let report = self.report();
-        let followers = report.standings.iter().filter(|it| it.role == "follower");
+        let is_loading = |id| self.touch.healths.lock().get(&id).is_some_and(|it| it.is_loading);
+        let followers =
+            report.standings.iter().filter(|it| it.role == "follower" && !is_loading(it.id));
         let heir = followers.filter_map(|it| Some((it.progress.filter(|it| it.1)?.0, it.id))).min();
         if let Some((_, heir)) = heir
             && self.raft.trigger().transfer_leader(heir).await.is_ok()

@@ -1,20 +1,34 @@
 //! The leader's side: runs every node's requests on the engine, and gathers them into rounds.
 
 use super::round::{Ask, Attendance, Outcome, Parcel, Roster, Round, Shift};
-use crate::engine::Engine;
-use crate::job::Timestamp;
+use crate::engine::{Command, Engine, Write};
+use crate::job::{ClientId, Timestamp};
+use crate::runtime::Signal;
 use crate::store::{Reader, Result};
 
 pub struct Reign {
     /// It runs ahead of the log, as the engine does.
     pub roster: Roster,
-    outcomes: Vec<(crate::job::ClientId, Outcome)>,
+    outcomes: Vec<(ClientId, Outcome)>,
+    signals: Vec<Signal>,
     has_news: bool,
+}
+
+/// A job that was due when its node made it is due now, even if that node's clock is ahead.
+fn make_due(command: &mut Command, now: Timestamp) {
+    let Command::Commit(commit) = command else { return };
+    for write in &mut commit.writes {
+        if let Write::Insert(job) = write
+            && job.run_at <= job.spec.created_at
+        {
+            job.run_at = job.run_at.min(now);
+        }
+    }
 }
 
 impl Reign {
     pub fn new(roster: Roster) -> Self {
-        Self { roster, outcomes: Vec::new(), has_news: false }
+        Self { roster, outcomes: Vec::new(), signals: Vec::new(), has_news: false }
     }
 
     /// Returns false if it was meant for another reign.
@@ -59,8 +73,10 @@ impl Reign {
     ) -> Result<()> {
         match ask {
             Ask::Barrier => {}
+            Ask::Signal(signal) => self.signals.push(signal),
             Ask::Leave => self.expel(engine, now, |other, _| other == shift)?,
-            Ask::Command { client, command, wants_reply } => {
+            Ask::Command { client, mut command, wants_reply } => {
+                make_due(&mut command, now);
                 let client = shift.client(client);
                 let reply = engine.handle(now, client, command)?;
                 self.collect_events(engine);
@@ -99,6 +115,12 @@ impl Reign {
         self.collect_events(engine);
         (self.roster.rounds, self.has_news) = (self.roster.rounds + 1, false);
         let (changes, outcomes) = (engine.drain_changes(), std::mem::take(&mut self.outcomes));
-        Round { now, roster: self.roster.clone(), changes, outcomes }
+        Round {
+            now,
+            roster: self.roster.clone(),
+            changes,
+            outcomes,
+            signals: std::mem::take(&mut self.signals),
+        }
     }
 }

@@ -3,13 +3,13 @@
 use super::desk::Desk;
 use super::raft::{Applied, Entry};
 use super::reign::Reign;
-use super::round::{NodeId, Parcel, Proposal, Round};
+use super::round::{Ask, NodeId, Parcel, Proposal, Round, Shift};
 use super::touch::Touch;
 use crate::engine::{Command, Commit, Engine, Memory, Reply, Role, Start, View, Write};
-use crate::job::{ClientId, Epoch, MICROS_PER_SECOND, Timestamp};
+use crate::job::{ClientId, Epoch, JobId, MICROS_PER_SECOND, Timestamp};
 use crate::policy::{Policies, Policy};
-use crate::runtime::{Committer, Meters, Request};
-use crate::store::{self, Batch, Chunks, Directory, Fault, Reader, Result, record};
+use crate::runtime::{Committer, Meters, Request, Signal};
+use crate::store::{self, Batch, Chunks, Directory, Fault, Flow, Reader, Result, record};
 use openraft::EntryPayload;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +30,10 @@ pub enum Order {
     Install(Chunks, oneshot::Sender<()>),
     /// Raft has refused what was proposed under this nonce.
     Refused(u64),
+    /// The node has been removed, and will get no more of the log.
+    Quit,
+    /// Quits, and leaves the store as a single server's.
+    Detach,
 }
 
 /// What it asks of them.
@@ -43,10 +47,15 @@ pub type Mail = (Parcel, NodeId, (u64, u64));
 
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
+pub type OnSignal = Box<dyn Fn(Signal) + Send + Sync>;
+
 pub struct Setup {
     pub node: NodeId,
     pub clock: Clock,
+    pub on_signal: OnSignal,
     pub reader: Reader,
+    /// Later than any that the store had as a single server.
+    pub epoch: Epoch,
     pub directory: Arc<Directory>,
     pub keep_completed: Duration,
     pub cache_bytes: usize,
@@ -63,6 +72,13 @@ pub struct Setup {
 impl Setup {
     fn now(&self) -> Timestamp {
         (self.clock)()
+    }
+
+    fn engine(&self, flow: Flow, next_id: JobId) -> Engine<Reader> {
+        let Self { keep_completed, cache_bytes, .. } = *self;
+        let (epoch, now, seed) = (Epoch::CLUSTER, self.now(), fastrand::u64(..));
+        let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes };
+        Engine::new(self.reader.clone(), start).with_role(Role::Follower)
     }
 }
 
@@ -93,10 +109,7 @@ pub struct Replica {
 async fn load(setup: &Setup) -> Result<Engine<Reader>> {
     let (flow, next_id, mut recovery) = store::contents(&setup.reader, &setup.directory)?;
     setup.users.send_replace(flow.policies.clone());
-    let Setup { keep_completed, cache_bytes, .. } = *setup;
-    let (epoch, seed, clock) = (Epoch::CLUSTER, fastrand::u64(..), setup.clock.clone());
-    let start = Start { epoch, next_id, now: clock(), flow, seed, keep_completed, cache_bytes };
-    let mut engine = Engine::new(setup.reader.clone(), start).with_role(Role::Follower);
+    let (mut engine, clock) = (setup.engine(flow, next_id), setup.clock.clone());
     let restore = move || {
         while let Some(jobs) = recovery.next_jobs()? {
             engine.restore(clock(), jobs);
@@ -130,13 +143,15 @@ impl Replica {
         })
     }
 
+    /// Gives what should outlive a hand-over: the jobs are slow to free, and Raft stops if its
+    /// orders are dropped.
     pub async fn run(
         mut self,
         mut inbox: mpsc::UnboundedReceiver<Request>,
         mut orders: mpsc::UnboundedReceiver<Order>,
-    ) -> Result<()> {
+    ) -> Result<impl Send> {
         let mut requests = Vec::new();
-        while self.stop_by.is_none_or(|limit| self.desk.has_joined() && Instant::now() < limit) {
+        loop {
             let until_tick =
                 self.engine.next_tick().map_or(MAX_SLEEP, |tick| tick.since(self.setup.now()));
             if until_tick.is_zero() {
@@ -152,12 +167,22 @@ impl Replica {
                 reign.collect_events(&mut self.engine);
             }
             requests.drain(..).try_for_each(|request| self.serve(request))?;
+            if self.stop_by.is_some_and(|limit| !self.desk.has_joined() || Instant::now() >= limit)
+            {
+                break;
+            }
             self.mind_peers()?;
             self.forward()?;
             self.propose();
         }
+        inbox.close();
+        std::iter::from_fn(|| inbox.try_recv().ok()).try_for_each(|request| self.serve(request))?;
         self.desk.close();
-        self.committer.close()
+        match self.applied.last {
+            Some(_) => self.committer.writer().note_applied(&self.applied)?,
+            None => self.committer.writer().forget_applied(),
+        }
+        self.committer.close().map(|()| (self.engine, orders))
     }
 
     fn serve(&mut self, request: Request) -> Result<()> {
@@ -169,11 +194,14 @@ impl Replica {
             _ if self.stop_by.is_some() => {}
             Request::Attach(client, mailbox) => self.desk.attach(client, mailbox),
             Request::Command(client, command, to) => self.desk.command(client, command, to),
+            // Anyone can send a cancel request, and none waits for it.
+            Request::Signal(Signal { secret: Some(_), .. }) if self.desk.is_crowded() => {}
+            Request::Signal(signal) => self.desk.tell(Ask::Signal(signal)),
             Request::View(to) => self.desk.view(to),
             Request::Meters(to) => drop(to.send(self.meters.reading(&self.engine))),
             Request::Stop => {
                 self.stop_by = Some(Instant::now() + self.setup.touch.timeout);
-                self.desk.leave();
+                self.desk.tell(Ask::Leave);
             }
             Request::Restore(..) | Request::Restored => {}
         }
@@ -189,14 +217,17 @@ impl Replica {
         }
         if let Some(reign) = &mut self.reign {
             // A shift that ended in the round that began it would leave its node waiting to join.
-            let (own, begun) = (self.setup.node, &self.applied.roster.shifts);
+            let (own, applied) = (self.setup.node, &self.applied);
             reign.expel(&mut self.engine, self.setup.now(), |shift, it| {
-                begun.contains_key(&shift) && it.node != own && touch.has_lost(it.node)
+                let is_gone = touch.has_lost(it.node) || applied.has_removed(it.node);
+                applied.roster.shifts.contains_key(&shift) && it.node != own && is_gone
             })?;
         }
         if self.claim.is_none() && touch.is_leading() {
             let (node, nonce) = (self.setup.node, *self.claim.insert(fastrand::u64(..)));
-            let claim = Proposal::Claim { node, nonce, now: self.setup.now() };
+            let seconds = u64::try_from(self.setup.now().0 / MICROS_PER_SECOND).unwrap_or(0);
+            let claim =
+                Proposal::Claim { node, nonce, stamps: self.setup.epoch.max(Epoch(seconds)) };
             let _ = self.setup.motions.send((nonce, Motion::Claim(claim)));
         }
         Ok(())
@@ -206,7 +237,6 @@ impl Replica {
         let roster = &self.applied.roster;
         while let Some(parcel) = self.desk.parcel(roster) {
             match &mut self.reign {
-                _ if self.stop_by.is_some() && !self.desk.has_joined() => {}
                 Some(reign) => drop(reign.take(&mut self.engine, self.setup.now(), parcel)?),
                 None => drop(self.setup.mail.send((
                     parcel,
@@ -266,19 +296,27 @@ impl Replica {
             }
             Order::Refused(nonce) if self.claim == Some(nonce) => self.abdicate().await?,
             Order::Refused(_) => {}
+            Order::Detach => (self.applied.last, self.stop_by) = (None, Some(Instant::now())),
+            Order::Quit => self.stop_by = Some(Instant::now()),
         }
         Ok(())
     }
 
     /// The engine may hold decisions that the log never will, so it is read from the store again.
     async fn abdicate(&mut self) -> Result<()> {
-        if self.reign.is_some() { self.reload().await } else { Ok(self.claim = None) }
+        self.claim = None;
+        if self.reign.is_some() { self.reload().await } else { Ok(()) }
     }
 
     async fn reload(&mut self) -> Result<()> {
         (self.claim, self.reign, self.proposed) = (None, None, None);
-        let stale = std::mem::replace(&mut self.engine, load(&self.setup).await?);
+        self.setup.touch.set_loading(true);
+        // The old jobs are freed meanwhile, so that memory does not double.
+        let blank = self.setup.engine(Flow::default(), JobId(1));
+        let stale = std::mem::replace(&mut self.engine, blank);
         spawn_blocking(|| drop(stale));
+        self.engine = load(&self.setup).await?;
+        self.setup.touch.set_loading(false);
         Ok(())
     }
 
@@ -288,13 +326,12 @@ impl Replica {
         match payload {
             EntryPayload::Blank => {}
             EntryPayload::Membership(members) => self.applied.set_members(log_id, members),
-            EntryPayload::Normal(Proposal::Claim { node, nonce, now }) => {
+            EntryPayload::Normal(Proposal::Claim { node, nonce, stamps }) => {
                 if self.reign.is_some() {
                     self.abdicate().await?;
                 }
                 let roster = &mut self.applied.roster;
-                let seconds = u64::try_from(now.0 / MICROS_PER_SECOND).unwrap_or(0);
-                roster.stamps = Epoch(seconds.max(roster.stamps.0 + 1));
+                roster.stamps = stamps.max(Epoch(roster.stamps.0 + 1));
                 (roster.reign, roster.leader, roster.rounds) = (log_id.index, node, 0);
                 if self.claim == Some(nonce) {
                     self.lead()?;
@@ -330,6 +367,9 @@ impl Replica {
         tracing::info!("this node is now the leader");
         self.setup.touch.forgive_all();
         self.engine.lead(self.applied.roster.stamps);
+        // A store that has left another cluster may have jobs that were held there.
+        let shifts = &self.applied.roster.shifts;
+        self.engine.expel(self.setup.now(), |client| !shifts.contains_key(&Shift::of(client).0))?;
         self.reign = Some(Reign::new(self.applied.roster.clone()));
         if let Some(admin) = self.setup.first_admin.clone()
             && !self.engine.policies().has_users()
@@ -349,7 +389,7 @@ impl Replica {
     }
 
     async fn release(&mut self, Sealed { round, batch, memory, users }: Sealed) -> Result<()> {
-        let Round { roster, outcomes, .. } = Arc::unwrap_or_clone(round);
+        let Round { roster, outcomes, signals, .. } = Arc::unwrap_or_clone(round);
         self.applied.roster = roster;
         // After a restart, a round that was not written is applied again, to no effect.
         if batch.writes() > 0 {
@@ -359,6 +399,7 @@ impl Replica {
         users.map(|users| self.setup.users.send_replace(users));
         let snapshot = || self.setup.reader.snapshot();
         let view = memory.map(|memory| View { memory: memory.into(), snapshot: snapshot() });
+        signals.into_iter().for_each(&self.setup.on_signal);
         let had_joined = self.desk.has_joined();
         self.desk.receive(&self.applied.roster, outcomes, view);
         if !had_joined && self.desk.has_joined() {

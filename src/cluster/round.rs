@@ -6,6 +6,7 @@
 
 use crate::engine::{Change, Command, Event, Reply};
 use crate::job::{ClientId, Epoch, Timestamp};
+use crate::runtime::Signal;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -65,6 +66,7 @@ pub struct Round {
     pub roster: Roster,
     pub changes: Vec<Change>,
     pub outcomes: Vec<(ClientId, Outcome)>,
+    pub signals: Vec<Signal>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -78,7 +80,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Proposal {
     /// Begins a reign, and voids any round of an earlier one that follows.
-    Claim { node: NodeId, nonce: u64, now: Timestamp },
+    Claim { node: NodeId, nonce: u64, stamps: Epoch },
     /// A large round is cut up, so that no entry holds up heartbeats. It is applied at the last.
     Piece { reign: u64, round: u64, place: usize, is_last: bool, bytes: Bytes },
 }
@@ -117,6 +119,7 @@ pub enum Ask {
     },
     /// Does nothing. Once it is handled, the node has all that was confirmed before it.
     Barrier,
+    Signal(Signal),
     Leave,
 }
 

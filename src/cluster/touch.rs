@@ -2,26 +2,47 @@
 
 use super::round::NodeId;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use tokio::time::Instant;
 
+/// The largest transaction takes several seconds.
+const MAX_TURN: Duration = Duration::from_secs(30);
+
+/// What a node tells the leader of itself.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Health {
+    pub spare_bytes: u64,
+    pub is_loading: bool,
+}
+
 pub struct Touch {
     pub timeout: Duration,
     is_leading: AtomicBool,
+    is_loading: AtomicBool,
     majority: Mutex<Instant>,
     /// When the replica last began a turn, or this node began to lead.
     turn: Mutex<Instant>,
     /// When the reign began, and each node's last pulse.
     pulses: Mutex<(Instant, BTreeMap<NodeId, Instant>)>,
+    pub healths: Mutex<BTreeMap<NodeId, Health>>,
 }
 
 impl Touch {
     pub fn new(timeout: Duration) -> Self {
         let pulses = (Instant::now(), BTreeMap::new()).into();
         let [majority, turn] = [Instant::now(); 2].map(Mutex::new);
-        Self { timeout, is_leading: false.into(), majority, turn, pulses }
+        Self {
+            timeout,
+            is_leading: false.into(),
+            is_loading: false.into(),
+            majority,
+            turn,
+            pulses,
+            healths: Mutex::default(),
+        }
     }
 
     pub fn is_leading(&self) -> bool {
@@ -38,9 +59,17 @@ impl Touch {
         *self.turn.lock() = Instant::now();
     }
 
-    /// The largest transaction takes several seconds.
+    /// Whether the replica is reading its jobs from disk again.
+    pub fn is_loading(&self) -> bool {
+        self.is_loading.load(Ordering::Relaxed)
+    }
+
+    pub fn set_loading(&self, is_loading: bool) {
+        self.is_loading.store(is_loading, Ordering::Relaxed);
+    }
+
     pub fn is_stuck(&self) -> bool {
-        self.turn.lock().elapsed() > 4 * self.timeout
+        self.turn.lock().elapsed() > MAX_TURN
     }
 
     /// A leader that a majority follows has answered.

@@ -228,7 +228,7 @@ pub enum Reply {
     Receipts(Vec<Receipt>),
     Workers(Vec<Worker>),
     OldestReady(BTreeMap<QueueName, Timestamp>),
-    /// A cluster's node has ended the session, and the command has had no effect.
+    /// The session has been ended, and the command has had no effect.
     Dismissed,
 }
 

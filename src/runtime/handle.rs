@@ -9,6 +9,7 @@ use crate::store::Fault;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use tokio::sync::mpsc::error::SendError;
 use tokio::sync::{mpsc, oneshot, watch};
 
 /// What the engine pushes to one client, a commit at a time. The engine limits how much can be in it.
@@ -82,7 +83,9 @@ impl Handle {
 
     /// If the engine has stopped, the request's replier is dropped, which tells the sender.
     pub fn post(&self, request: Request) {
-        let _ = self.inbox.send(request);
+        if let Err(SendError(Request::Command(_, _, Some(to)))) = self.inbox.send(request) {
+            let _ = to.send(Reply::Dismissed);
+        }
     }
 }
 

@@ -16,7 +16,8 @@ pub use clock::now;
 pub use committer::Committer;
 pub use handle::{Client, Handle, Mailbox};
 pub use meters::{MAX_NAMED_QUEUES, Meters};
-pub use rounds::Request;
+pub use rounds::{Request, Signal};
+pub use space::Space;
 pub use standing::Standing;
 
 use crate::engine::{Engine, Start};
@@ -26,7 +27,6 @@ use crate::store::{Opened, Recovery, Result, Syncer};
 use driver::Driver;
 use futures::TryFutureExt;
 use rounds::Rounds;
-use space::Space;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot, watch};

@@ -10,11 +10,21 @@ use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 
+/// Stops a session of another node, or its statement.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct Signal {
+    pub pid: i32,
+    /// That of a cancel request. An admin needs none.
+    pub secret: Option<i32>,
+    pub ends_it: bool,
+}
+
 pub enum Request {
     Attach(ClientId, mpsc::UnboundedSender<Vec<Event>>),
     Command(ClientId, Command, Option<oneshot::Sender<Reply>>),
     View(oneshot::Sender<View>),
     Meters(oneshot::Sender<Meters>),
+    Signal(Signal),
     Restore(Vec<Job>, oneshot::Sender<()>),
     Restored,
     /// Another thread has met a fault.
@@ -84,6 +94,7 @@ impl<R: Records> Rounds<R> {
                 }
                 Request::View(replier) => self.open.views.push(replier),
                 Request::Meters(to) => drop(to.send(self.meters.reading(&self.engine))),
+                Request::Signal(_) => {}
                 Request::Restore(jobs, done) => {
                     self.engine.restore(now, jobs);
                     let _ = done.send(());

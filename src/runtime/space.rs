@@ -18,6 +18,8 @@ pub struct Space {
     reserve_bytes: u64,
     /// What is free beyond the reserve.
     spare_bytes: AtomicU64,
+    /// The least that any voter of the cluster has.
+    pub cluster_spare_bytes: AtomicU64,
     /// Large jobs are refused before the spare space has quite run out.
     has_refused: AtomicBool,
 }
@@ -29,6 +31,7 @@ impl Space {
         Ok(Self {
             reserve_bytes,
             spare_bytes: free_bytes.saturating_sub(reserve_bytes).into(),
+            cluster_spare_bytes: u64::MAX.into(),
             has_refused: false.into(),
         })
     }
@@ -39,13 +42,17 @@ impl Space {
 
     /// Refuses new jobs of this size unless they fit.
     pub fn admit(&self, bytes: usize) -> Result<()> {
-        if (bytes as u64) < self.spare_bytes() {
+        let message = if bytes as u64 >= self.spare_bytes() {
+            self.has_refused.store(true, Ordering::Relaxed);
+            format!("the disk is full, but for a reserve of {} bytes", self.reserve_bytes)
+        } else if bytes as u64 >= self.cluster_spare_bytes.load(Ordering::Relaxed) {
+            "the disk of another node is full, but for its reserve".into()
+        } else {
             return Ok(());
-        }
-        self.has_refused.store(true, Ordering::Relaxed);
+        };
         Err(Refusal::new(
             SqlState::DISK_FULL,
-            format!("the disk is full, but for a reserve of {} bytes", self.reserve_bytes),
+            message,
             "Let the queue drain and DELETE finished jobs, enlarge the disk, or lower --disk-reserve.",
         ))
     }

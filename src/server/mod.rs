@@ -86,18 +86,26 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     let (opened, first_admin) = setup::open(config, address)?;
     let (store, directory) = (opened.reader.clone(), opened.directory.clone());
     let Config { keep_completed, job_cache_bytes: cache_bytes, disk_reserve_bytes, .. } = *config;
+    let registry =
+        Arc::new(Registry::new(max_connections, config.cluster.as_ref().map(|it| it.node)));
     let (engine, mut driver) = if let Some((node, raft)) = config.cluster.as_ref().zip(raft) {
-        let clock = Arc::new(runtime::now);
-        let tuning =
-            cluster::Tuning { clock, keep_completed, cache_bytes, disk_reserve_bytes, first_admin };
-        let (engine, driver) = cluster::start(node, opened, tuning, raft.handle()).await?;
+        let (clock, sessions) = (Arc::new(runtime::now), registry.clone());
+        let on_signal = Box::new(move |signal| sessions.obey(signal));
+        let tuning = cluster::Tuning {
+            clock,
+            on_signal,
+            keep_completed,
+            cache_bytes,
+            disk_reserve_bytes,
+            first_admin,
+        };
+        let (engine, driver) = cluster::start(node, opened, tuning, raft.handle().clone()).await?;
         (engine, tokio::spawn(driver))
     } else {
         let (engine, driver) =
             runtime::start(opened, keep_completed, cache_bytes, disk_reserve_bytes)?;
         (engine, tokio::spawn(driver.err_into()))
     };
-    let registry = Arc::new(Registry::new(max_connections));
     tokio::spawn(users::end_demoted(engine.users.clone(), registry.clone()));
     #[cfg(target_os = "linux")]
     tokio::spawn(stalls::watch(registry.clone(), address.port(), config.dead_peer_timeout));

@@ -22,7 +22,7 @@ pub fn open(config: &Config, address: SocketAddr) -> Result<(Opened, Option<Poli
 fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<Option<Policy>> {
     ensure!(
         config.cluster.is_some() || !store.directory.log().try_exists()?,
-        "{} belongs to a node of a cluster; give its --node-id and --peer-listen",
+        "{} belongs to a node of a cluster; give its --node-id and --peer-listen, or see `jobwire cluster detach`",
         config.data_dir.display()
     );
     let mut first_admin = None;
@@ -59,15 +59,11 @@ fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<O
 /// Makes a node's directory a single server's.
 pub fn detach(data_dir: &Path) -> Result<()> {
     ensure!(store::exists_at(data_dir)?, "{} is not a jobwire data directory", data_dir.display());
-    let mut store = store::open(data_dir, runtime::now(), store::TOOL_MEMORY_BYTES)?;
+    let store = store::open(data_dir, runtime::now(), store::TOOL_MEMORY_BYTES)?;
     let log = store.directory.log();
     ensure!(log.try_exists()?, "{} is not a node's directory", data_dir.display());
-    // In this order, a crash leaves a directory that neither kind of server starts on.
-    std::fs::remove_file(log.join("NODE")).or_else(|cause| {
-        if cause.kind() == std::io::ErrorKind::NotFound { Ok(()) } else { Err(cause) }
-    })?;
-    store.writer.forget_applied();
-    store.writer.close()?;
+    let event_loop = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    event_loop.block_on(crate::cluster::detach(store))?;
     Ok(std::fs::remove_dir_all(log)?)
 }
 

@@ -6,13 +6,18 @@ use crate::expr::{Activity, Identity, Login, Sessions};
 use crate::job::ClientId;
 use crate::policy::{Policies, Role};
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::runtime::Client;
+use crate::runtime::{Client, Handle, Request, Signal};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
+
+/// A pid's millions say which node of a cluster has the session.
+const PIDS_PER_NODE: i32 = 1_000_000;
 
 pub struct Registry {
     pub max_connections: usize,
+    pids: RangeInclusive<i32>,
     open: Mutex<Open>,
 }
 
@@ -44,26 +49,26 @@ impl Presence {
 }
 
 impl Registry {
-    pub fn new(max_connections: usize) -> Self {
-        Self { max_connections, open: Mutex::default() }
+    pub fn new(max_connections: usize, node: Option<u64>) -> Self {
+        let base = node.map(|node| node as i32 * PIDS_PER_NODE);
+        let pids = base.map_or(1..=i32::MAX, |base| base + 1..=base + PIDS_PER_NODE - 1);
+        let max_connections = max_connections.min(pids.size_hint().0);
+        Self { max_connections, pids, open: Mutex::default() }
     }
 
     /// Gives the identity its pid. Its session calls [`Self::remove`] when it ends.
-    pub(super) fn add(
-        &self,
-        identity: Identity,
-        engine: &crate::runtime::Handle,
-    ) -> Result<Arc<Presence>> {
+    pub(super) fn add(&self, identity: Identity, engine: &Handle) -> Result<Arc<Presence>> {
         let secret = getrandom::u32().map_err(Refusal::internal)?.cast_signed();
         let mut open = self.open.lock();
         if open.by_pid.len() >= self.max_connections {
             return Err(self.too_many());
         }
-        // A pid has only 31 bits, so after two billion connections they come round again.
+        // In time they come round again.
         let pid = loop {
+            let pid =
+                self.pids.start() + (open.ever_opened % self.pids.size_hint().0 as u64) as i32;
             open.ever_opened += 1;
-            let pid = (open.ever_opened & i32::MAX as u64) as i32;
-            if pid != 0 && !open.by_pid.contains_key(&pid) {
+            if !open.by_pid.contains_key(&pid) {
                 break pid;
             }
         };
@@ -98,11 +103,31 @@ impl Registry {
         self.open.lock().by_pid.values().cloned().collect()
     }
 
-    pub fn cancel(&self, pid: i32, secret: i32) {
-        if let Some(session) =
-            self.open.lock().by_pid.get(&pid).filter(|session| session.secret == secret)
-        {
-            session.interrupt.cancel();
+    fn find(&self, pid: i32) -> Option<Arc<Presence>> {
+        self.open.lock().by_pid.get(&pid).cloned()
+    }
+
+    /// Whether another node of the cluster gives out this pid.
+    fn is_elsewhere(&self, pid: i32, engine: &Handle) -> bool {
+        let node = u64::try_from(pid / PIDS_PER_NODE);
+        !self.pids.contains(&pid) && engine.nodes.lock().iter().any(|it| Ok(it.id) == node)
+    }
+
+    /// A load balancer may have sent the request to another node than its session's.
+    pub fn cancel(&self, pid: i32, secret: i32, engine: &Handle) {
+        let signal = Signal { pid, secret: Some(secret), ends_it: false };
+        if self.is_elsewhere(pid, engine) {
+            engine.post(Request::Signal(signal))
+        } else {
+            self.obey(signal)
+        }
+    }
+
+    pub fn obey(&self, Signal { pid, secret, ends_it }: Signal) {
+        match self.find(pid).filter(|session| secret.is_none_or(|given| given == session.secret)) {
+            Some(session) if ends_it => session.end(),
+            Some(session) => session.interrupt.cancel(),
+            None => {}
         }
     }
 
@@ -129,15 +154,26 @@ impl Sessions for Registry {
     }
 
     fn signal(&self, asker: &Login, pid: i32, ends_it: bool) -> Result<bool> {
-        let Some(session) = self.open.lock().by_pid.get(&pid).cloned() else { return Ok(false) };
+        let signal = Signal { pid, secret: None, ends_it };
+        let Some(session) = self.find(pid) else {
+            let Some(own) =
+                self.find(asker.pid).filter(|own| self.is_elsewhere(pid, &own.engine.engine))
+            else {
+                return Ok(false);
+            };
+            if !asker.roles.allows(Role::Admin) {
+                return Err(Refusal::forbidden(
+                    "stopping another node's session",
+                    Role::Admin.name(),
+                ));
+            }
+            own.engine.engine.post(Request::Signal(signal));
+            return Ok(true);
+        };
         if !asker.oversees(&session.identity) {
             return Err(Refusal::forbidden("stopping another user's session", Role::Admin.name()));
         }
-        if ends_it {
-            session.end()
-        } else {
-            session.interrupt.cancel()
-        }
+        self.obey(signal);
         Ok(true)
     }
 }

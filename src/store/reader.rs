@@ -23,6 +23,11 @@ impl Reader {
         (*self.tree.commit_times.lock(), *self.tree.sync_times.lock())
     }
 
+    /// For a sync of a cluster's log, which is what its writers wait for.
+    pub fn note_sync(&self, took: std::time::Duration) {
+        self.tree.sync_times.lock().add(took);
+    }
+
     pub fn size_bytes(&self) -> Result<u64> {
         Ok(self.tree.table_bytes() + self.tree.journal_bytes()?)
     }

@@ -52,7 +52,7 @@ pub async fn accept(socket: TcpStream, shared: &Shared) -> Option<Connection> {
         {
             Ok(Opening::Tls) => client = timeout_at(deadline, client.encrypt()).await.ok()??,
             Ok(Opening::Cancel { pid, secret }) => {
-                shared.services.registry.cancel(pid, secret);
+                shared.services.registry.cancel(pid, secret, &shared.services.engine);
                 return None;
             }
             Ok(Opening::Login(packet)) => {

@@ -1,7 +1,8 @@
-//! What a release has stored must open in every later one. `format-1` holds a data directory and a
-//! backup with every kind of record, and the rows that both must give.
+//! What a release has stored must open in every later one. `format-1` holds a data directory, a
+//! backup and a cluster's node with every kind of record, and the rows that they must give.
 
-use crate::support::{Server, jobwire};
+use crate::cluster::nodes::{Cluster, PATIENT, until};
+use crate::support::{Client, Server, jobwire};
 use crate::tools::{contents, copy_tree, files, run};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,25 +13,16 @@ fn sample() -> PathBuf {
 
 /// Jobs fall due and history expires, so the server's clock stands where it stood for the sample.
 fn on_that_day(root: &Path) -> std::process::Command {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/durability/clock.c");
-    let built = std::process::Command::new("cc")
-        .args(["-shared", "-fPIC", source, "-o"])
-        .arg(root.join("clock.so"))
-        .status();
-    assert!(built.unwrap().success());
     let mut command = jobwire();
-    command.env("LD_PRELOAD", root.join("clock.so"));
+    command.env("LD_PRELOAD", crate::tools::library("clock", root));
     command
 }
 
-async fn check_rows(root: &Path, data: &Path) {
+async fn check_rows(root: &Path, data: &Path, rows: &str) {
     run(&[&"check", &"--data-dir", &data]).unwrap();
     let server = Server::start_in(data, on_that_day(root), &[]).unwrap();
     let client = server.connect_as("ada", "secret").await;
-    assert_eq!(
-        contents(&client).await.unwrap(),
-        fs::read_to_string(sample().join("rows.txt")).unwrap()
-    );
+    assert_eq!(contents(&client).await.unwrap(), fs::read_to_string(sample().join(rows)).unwrap());
     // What no table shows: the unique keys, a spent rate, a lease's receipt, and the next id.
     assert_eq!(
         client.sqlstate("INSERT INTO jobs (type, unique_key) VALUES ('t', 'kept')").await,
@@ -45,14 +37,26 @@ async fn check_rows(root: &Path, data: &Path) {
 async fn a_data_directory_of_format_1_opens_whole() {
     let root = tempfile::tempdir().unwrap();
     copy_tree(&sample().join("data"), &root.path().join("data"));
-    check_rows(root.path(), &root.path().join("data")).await;
+    check_rows(root.path(), &root.path().join("data"), "rows.txt").await;
 }
 
 #[tokio::test]
 async fn a_backup_of_format_1_restores_whole() {
     let root = tempfile::tempdir().unwrap();
     run(&[&"restore", &"--data-dir", &root.path().join("data"), &sample().join("backup")]).unwrap();
-    check_rows(root.path(), &root.path().join("data")).await;
+    check_rows(root.path(), &root.path().join("data"), "rows.txt").await;
+}
+
+#[tokio::test]
+async fn the_log_of_a_node_of_format_1_is_applied_whole() {
+    let root = tempfile::tempdir().unwrap();
+    let data = root.path().join("data");
+    copy_tree(&sample().join("node"), &data);
+    let mut detach = on_that_day(root.path());
+    assert!(
+        detach.args(["cluster", "detach", "--data-dir"]).arg(&data).status().unwrap().success()
+    );
+    check_rows(root.path(), &data, "node-rows.txt").await;
 }
 
 /// Writes the sample, when `WRITE_SAMPLE` is set. That is allowed only until its format is released.
@@ -80,11 +84,37 @@ async fn the_script_of_the_sample_makes_every_status() {
         }
         server.stop("TERM");
     }
+    write_sample(&made, "data");
+}
+
+fn write_sample(made: &Path, directory: &str) {
     if std::env::var_os("WRITE_SAMPLE").is_some() {
-        let _ = fs::remove_dir_all(sample().join("data"));
-        for file in files(&made) {
+        let _ = fs::remove_dir_all(sample().join(directory));
+        for file in files(made) {
             fs::create_dir_all(sample().join(&file).parent().unwrap()).unwrap();
             fs::copy(made.join(&file), sample().join(&file)).unwrap();
         }
     }
+}
+
+/// The sample's store has applied none of the script, so all of it comes from the log.
+#[tokio::test]
+async fn the_script_of_the_sample_runs_on_a_node() {
+    let (mut cluster, root) = (Cluster::empty(&PATIENT), tempfile::tempdir().unwrap());
+    let (made, node) = (root.path().join("made"), root.path().join("made/node"));
+    fs::create_dir(&made).unwrap();
+    for part in [""].into_iter().chain(include_str!("format-1/script.sql").split("-- restore")) {
+        cluster.start_from(on_that_day(root.path()), 1, &[1]).unwrap();
+        let url = cluster.nodes[&1].url_as("ada", "secret");
+        let client = until(async || Client::try_connect(&url).await.ok()).await;
+        for sql in part.split_inclusive(";\n") {
+            client.run(sql).await;
+        }
+        fs::write(made.join("node-rows.txt"), contents(&client).await.unwrap()).unwrap();
+        let statuses = client.run("SELECT count(DISTINCT status) FROM jobs").await;
+        assert!(cluster.node(1).stop("TERM").success());
+        assert_eq!(statuses == "7", part.contains("'cancelled'"));
+        copy_tree(&cluster.directory(1).join(if part.is_empty() { "" } else { "log" }), &node);
+    }
+    write_sample(&made, "node");
 }

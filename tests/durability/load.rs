@@ -37,12 +37,13 @@ impl Load {
         Self { history: self.history.clone(), filler: self.filler.clone(), ..Self::new(0, 0) }
     }
 
+    /// The statement to run first.
+    pub fn preparation() -> String {
+        format!("INSERT INTO strand_rules VALUES ('.*', {STRAND_CAP})")
+    }
+
     pub async fn prepare(server: &Server) {
-        server
-            .connect()
-            .await
-            .run(&format!("INSERT INTO strand_rules VALUES ('.*', {STRAND_CAP})"))
-            .await;
+        server.connect().await.run(&Self::preparation()).await;
     }
 
     fn below(&self, bound: usize) -> usize {
@@ -72,7 +73,7 @@ impl Load {
 
     /// Ends without a goodbye, perhaps while it holds jobs.
     async fn session(&self, url: &str, is_durable: bool) -> Result<(), Error> {
-        let (session, began) = (self.history.borrow_mut().connect(), self.now());
+        let (began, session) = (self.now(), self.history.borrow_mut().connect());
         let mut client = Client::try_connect(url).await?;
         let (sync, prefetch) = (if is_durable { "on" } else { "off" }, self.below(3));
         client

@@ -33,12 +33,7 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(root: &Path) -> Self {
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/durability/syncs.c");
-        let built = Command::new("cc")
-            .args(["-shared", "-fPIC", source, "-o"])
-            .arg(root.join("syncs.so"))
-            .status();
-        assert!(built.unwrap().success());
+        crate::tools::library("syncs", root);
         fs::create_dir(root.join("disk")).unwrap();
         let mut disk = Self { root: root.into(), synced: Image::default() };
         disk.power_on();

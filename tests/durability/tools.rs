@@ -13,6 +13,22 @@ pub fn run(arguments: &[&dyn AsRef<OsStr>]) -> Result<String, String> {
     if output.status.success() { Ok(printed) } else { Err(printed) }
 }
 
+/// Builds `NAME.c` into `folder`, as a library to preload.
+pub fn library(name: &str, folder: &Path) -> PathBuf {
+    let source = format!("{}/tests/durability/{name}.c", env!("CARGO_MANIFEST_DIR"));
+    let library = folder.join(format!("{name}.so"));
+    let mut compiler = std::process::Command::new("cc");
+    assert!(
+        compiler
+            .args(["-shared", "-fPIC", &source, "-o"])
+            .arg(&library)
+            .status()
+            .unwrap()
+            .success()
+    );
+    library
+}
+
 /// Every row of every stored table.
 pub async fn contents(client: &Client) -> Result<String, tokio_postgres::Error> {
     let sql = "SELECT *, md5(payload::text) FROM jobs; SELECT * FROM job_errors; SELECT * FROM job_history;

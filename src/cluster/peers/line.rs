@@ -6,11 +6,13 @@ use crate::store::record;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use std::time::Duration;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
-/// Raise its number with any change to a message, or to what a round holds.
-const TITLE: &[u8; 24] = b"jobwire peer protocol 1\n";
+const TITLE: &str = "jobwire peer protocol ";
+/// Raise it with any change to a message, or to what a round holds. Two nodes speak the lower of
+/// their versions, so it is the newer one that has to adapt, or hang up.
+const VERSION: u32 = 1;
 /// Room for the largest parcel.
 const MAX_FRAME_BYTES: u32 = 1 << 30;
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -23,14 +25,16 @@ pub struct Frames(BufReader<Box<dyn Stream>>);
 
 impl Frames {
     pub async fn greet(stream: Box<dyn Stream>) -> Result<Self> {
-        let (mut frames, mut title) = (Self(BufReader::new(stream)), [0; TITLE.len()]);
-        frames.0.write_all(TITLE).await?;
+        let (mut frames, mut line) = (Self(BufReader::new(stream)), Vec::new());
+        frames.0.write_all(format!("{TITLE}{VERSION}\n").as_bytes()).await?;
         frames.0.flush().await?;
-        frames.0.read_exact(&mut title).await.context("it hung up; do both sides use peer TLS?")?;
+        (&mut frames.0).take(64).read_until(b'\n', &mut line).await?;
+        let version = str::from_utf8(&line)
+            .ok()
+            .and_then(|it| it.strip_prefix(TITLE)?.trim_end().parse().ok());
         ensure!(
-            title == *TITLE,
-            "it speaks \"{}\", not this node's protocol",
-            title.escape_ascii()
+            matches!(version, Some(VERSION..)),
+            "it is not a --peer-listen address, or only one side uses peer TLS"
         );
         Ok(frames)
     }

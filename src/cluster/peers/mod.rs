@@ -16,6 +16,7 @@ pub use tls::{PeerFiles, Security};
 use super::members::Amendment;
 use super::raft::{SnapshotMeta, Types, Vote};
 use super::round::{NodeId, Parcel};
+use super::touch::Health;
 use crate::runtime::Standing;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
@@ -26,7 +27,7 @@ pub enum Call {
     Hello,
     Amend(Amendment),
     /// Gives a `Pulse`.
-    Pulse(NodeId),
+    Pulse(NodeId, Health),
     Parcel(Parcel),
     Append(AppendEntriesRequest<Types>),
     PreVote(VoteRequest<Types>),
@@ -38,8 +39,8 @@ pub enum Call {
 
 #[derive(Serialize, Deserialize)]
 pub enum Pulse {
-    /// From a leader that a majority follows.
-    Leading(Vec<Standing>),
+    /// From a leader that a majority follows, with the least spare space of any voter.
+    Leading(Vec<Standing>, u64),
     NotLeading,
     Removed,
 }

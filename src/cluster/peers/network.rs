@@ -26,19 +26,28 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Network {
     pub security: Security,
     pub addresses: Arc<Mutex<BTreeMap<u64, String>>>,
+    /// Why each node that does not answer last failed to.
+    complaints: Arc<Mutex<BTreeMap<NodeId, String>>>,
     /// Each snapshot that is under way has a clone.
     copies: Arc<()>,
 }
 
 pub struct Peer {
+    id: NodeId,
     line: Line,
+    complaints: Arc<Mutex<BTreeMap<NodeId, String>>>,
     addresses: Arc<Mutex<BTreeMap<u64, String>>>,
     copies: Weak<()>,
 }
 
 impl Network {
     pub fn new(security: Security) -> Self {
-        Self { security, addresses: Arc::default(), copies: Arc::default() }
+        Self {
+            security,
+            addresses: Arc::default(),
+            complaints: Arc::default(),
+            copies: Arc::default(),
+        }
     }
 
     /// The node has one of these, and openraft the other.
@@ -50,9 +59,15 @@ impl Network {
 impl RaftNetworkFactory<Types> for Network {
     type Network = Peer;
 
-    async fn new_client(&mut self, _: NodeId, member: &Member) -> Peer {
+    async fn new_client(&mut self, id: NodeId, member: &Member) -> Peer {
         let line = Line::new(&self.security, &member.address, Some(member.disk));
-        Peer { line, addresses: self.addresses.clone(), copies: Arc::downgrade(&self.copies) }
+        Peer {
+            id,
+            line,
+            complaints: self.complaints.clone(),
+            addresses: self.addresses.clone(),
+            copies: Arc::downgrade(&self.copies),
+        }
     }
 }
 
@@ -68,7 +83,17 @@ impl Peer {
     }
 
     async fn rpc<T: DeserializeOwned>(&mut self, call: Call) -> Result<T, RPCError<Types>> {
-        Ok(self.line().call(&call, PATIENCE).await.map_err(unreachable)?)
+        let answer = self.line().call(&call, PATIENCE).await;
+        let (id, mut complaints) = (self.id, self.complaints.lock());
+        match answer.as_ref().map_err(|cause| format!("{cause:#}")) {
+            Ok(_) if complaints.remove(&id).is_some() => tracing::info!("node {id} answers again"),
+            Err(cause) if complaints.get(&id) != Some(&cause) => {
+                tracing::warn!("a call to node {id} failed: {}", cause.escape_debug());
+                complaints.insert(id, cause);
+            }
+            _ => {}
+        }
+        Ok(answer.map_err(unreachable)?)
     }
 }
 

@@ -12,6 +12,7 @@ use serde::Serialize;
 use std::io::{BufReader, Read, Seek, Write};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
@@ -40,8 +41,12 @@ async fn converse(socket: TcpStream, node: Arc<Node>) -> Result<()> {
         let (disk, call): (Option<u64>, Call) =
             record::decode(&timeout(IDLE_TIMEOUT, frames.receive()).await??)?;
         let is_meant = disk == Some(node.disk) || matches!(call, Call::Hello | Call::Amend(_));
+        node.is_mistaken.fetch_or(!is_meant, Ordering::Relaxed);
+        let warn = |cause: &_| tracing::warn!("cannot copy the leader's store: {cause:#}");
         let chunks = match call {
-            Call::Snapshot(..) if is_meant => Some(spool(&node, &mut frames).await?),
+            Call::Snapshot(..) if is_meant => {
+                Some(spool(&node, &mut frames).await.inspect_err(warn)?)
+            }
             _ => None,
         };
         let mut answering = pin!(async {
@@ -69,15 +74,16 @@ async fn answer(node: &Node, call: Call, chunks: Option<Chunks>) -> Result<Vec<u
     match call {
         Call::Hello => pack(node.report()),
         Call::Amend(amendment) => pack(node.amend(amendment).await?),
-        Call::Pulse(from) if node.machine.applied.borrow().has_removed(from) => {
+        Call::Pulse(from, _) if node.machine.applied.borrow().has_removed(from) => {
             pack(Pulse::Removed)
         }
         // It can call, but it gets no log, and so no answers for its clients.
-        Call::Pulse(from) if !node.has_heard(from) => pack(Pulse::NotLeading),
-        Call::Pulse(from) => {
+        Call::Pulse(from, _) if !node.has_heard(from) => pack(Pulse::NotLeading),
+        Call::Pulse(from, health) => {
+            node.touch.healths.lock().insert(from, health);
             node.touch.note_pulse(from);
             pack(if node.leads_majority() {
-                Pulse::Leading(node.report().standings)
+                Pulse::Leading(node.report().standings, node.least_spare_bytes())
             } else {
                 Pulse::NotLeading
             })

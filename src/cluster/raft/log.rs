@@ -1,7 +1,7 @@
 //! The store's log, as openraft wants it. Its calls run on the Raft threads, and may block.
 
 use super::{Entry, LogId, Types, Vote};
-use crate::store::{self, Log, Written, record};
+use crate::store::{self, Log, Reader, Written, record};
 use itertools::Itertools;
 use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
 use parking_lot::Mutex;
@@ -9,6 +9,7 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
+use std::time::Instant;
 
 const VOTE: &str = "VOTE";
 const PURGED: &str = "PURGED";
@@ -18,12 +19,14 @@ const MAX_READ_BYTES: usize = 4 << 20;
 #[derive(Clone)]
 pub struct RaftLog {
     state: Arc<Mutex<State>>,
+    store: Reader,
 }
 
 struct State {
     log: Log,
     vote: Option<Vote>,
     purged: Option<LogId>,
+    last: Option<LogId>,
     /// Bounded by openraft, which has only so much under way.
     unsynced: Vec<(Option<Written>, IOFlushed<Types>)>,
     /// It stays set after a failure, as a later sync would prove nothing.
@@ -31,10 +34,11 @@ struct State {
 }
 
 impl RaftLog {
-    pub fn new(log: Log) -> store::Result<Self> {
+    pub fn new(log: Log, store: Reader) -> store::Result<Self> {
         let (vote, purged) = (log.note(VOTE)?, log.note(PURGED)?);
-        let state = State { log, vote, purged, unsynced: Vec::new(), is_syncing: false };
-        Ok(Self { state: Arc::new(state.into()) })
+        let state =
+            State { log, vote, purged, last: None, unsynced: Vec::new(), is_syncing: false };
+        Ok(Self { state: Arc::new(state.into()), store })
     }
 
     /// Returns when no entry is waiting for the disk.
@@ -50,7 +54,9 @@ impl RaftLog {
             // The log syncs a file before it begins the next.
             let newest = waiting.iter().rev().find_map(|(file, _)| file.as_ref());
             let failure = newest.and_then(|it| {
-                it.file.sync_data().and_then(|()| self.state.lock().log.note_synced(it)).err()
+                let (started, synced) = (Instant::now(), it.file.sync_data());
+                self.store.note_sync(started.elapsed());
+                synced.and_then(|()| self.state.lock().log.note_synced(it)).err()
             });
             for (_, done) in waiting {
                 let copy = |cause: &io::Error| Err(io::Error::other(cause.to_string()));
@@ -60,6 +66,11 @@ impl RaftLog {
                 return;
             }
         }
+    }
+
+    /// The term and number of the last entry.
+    pub fn end(&self) -> (u64, u64) {
+        self.state.lock().last.map_or((0, 0), |last| (last.leader_id.term, last.index))
     }
 
     pub fn surplus(&self, kept_bytes: u64) -> Option<u64> {
@@ -138,6 +149,7 @@ impl RaftLogStorage<Types> for RaftLog {
         };
         let next = span.map_or(0, |(_, next)| next);
         let last = self.read(next.saturating_sub(1), next, 0)?.pop().map(|entry| entry.log_id);
+        self.state.lock().last = last.or(purged);
         Ok(LogState { last_purged_log_id: purged, last_log_id: last.or(purged) })
     }
 
@@ -158,6 +170,7 @@ impl RaftLogStorage<Types> for RaftLog {
     {
         let (mut state, mut file) = (self.state.lock(), None);
         for entry in entries {
+            state.last = Some(entry.log_id);
             let body = record::encode(&entry).map_err(io::Error::other)?;
             file = Some(state.log.append(entry.log_id.index, &body).map_err(io::Error::other)?);
         }
@@ -171,13 +184,15 @@ impl RaftLogStorage<Types> for RaftLog {
 
     async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
         let next = last.map_or(0, |last| last.index + 1);
-        self.state.lock().log.truncate(next).map_err(io::Error::other)
+        let mut state = self.state.lock();
+        state.last = last;
+        state.log.truncate(next).map_err(io::Error::other)
     }
 
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
         let mut state = self.state.lock();
         state.log.set_note(PURGED, &last).map_err(io::Error::other)?;
-        state.purged = Some(last);
+        (state.purged, state.last) = (Some(last), state.last.max(Some(last)));
         state.log.purge(last.index).map_err(io::Error::other)
     }
 }

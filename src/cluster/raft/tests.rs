@@ -1,7 +1,7 @@
 //! openraft's own suite, against the real log, replica and store.
 
 use super::{Machine, RaftLog, Types};
-use crate::cluster::{Parts, Tuning};
+use crate::cluster::start::{Parts, Tuning};
 use crate::{runtime, store};
 use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
@@ -14,15 +14,11 @@ impl StoreBuilder<Types, RaftLog, Machine, TempDir> for Builder {
     async fn build(&self) -> Result<(TempDir, RaftLog, Machine), StorageError<Types>> {
         let directory = TempDir::new().unwrap();
         let opened = store::open(directory.path(), runtime::now(), 1 << 20).unwrap();
-        let log = RaftLog::new(store::Log::open(&opened.directory.log()).unwrap()).unwrap();
-        let tuning = Tuning {
-            clock: std::sync::Arc::new(runtime::now),
-            keep_completed: Duration::ZERO,
-            cache_bytes: 1 << 20,
-            disk_reserve_bytes: None,
-            first_admin: None,
-        };
-        let (parts, replica) = Parts::new(1, Duration::from_secs(4), opened, tuning).unwrap();
+        let log =
+            RaftLog::new(store::Log::open(&opened.directory.log()).unwrap(), opened.reader.clone())
+                .unwrap();
+        let (parts, replica) =
+            Parts::new(1, Duration::from_secs(4), opened, Tuning::idle()).unwrap();
         tokio::spawn(replica);
         Ok((directory, log, parts.machine))
     }

@@ -45,6 +45,7 @@ impl Host {
             let timeout = Duration::from_secs(3);
             let config = Config { node, listen: "0.0.0.0:7500".into(), peers, timeout, tls: None };
             let tuning = Tuning {
+                on_signal: Box::new(drop),
                 clock: Arc::new(move || Timestamp(clock.load(Ordering::Relaxed))),
                 keep_completed: Duration::MAX,
                 cache_bytes: 4000,
@@ -55,7 +56,7 @@ impl Host {
                 let store = store::open(&path, START, 16 << 20)?;
                 process.borrow_mut().directory = Arc::downgrade(&store.directory);
                 let threads = tokio::runtime::Handle::current();
-                let (handle, run) = cluster::start(&config, store, tuning, &threads).await?;
+                let (handle, run) = cluster::start(&config, store, tuning, threads).await?;
                 process.borrow_mut().handle = Some(handle);
                 run.await?;
                 process.borrow_mut().handle = None;

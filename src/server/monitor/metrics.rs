@@ -18,6 +18,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 const QUEUES_TIMEOUT: Duration = Duration::from_secs(3);
+const METERS_TIMEOUT: Duration = Duration::from_secs(3);
 /// Stands for the queues beyond the limit.
 const OTHERS: &str = "(other)";
 
@@ -43,7 +44,10 @@ pub async fn render(sources: &Sources) -> Result<String> {
     {
         add_queues(&mut page, &view, &oldest);
     }
-    add_meters(&mut page, &engine.meters().await.map_err(stopping)?);
+    // A cluster's node does not answer while it reads its jobs.
+    if let Ok(meters) = timeout(METERS_TIMEOUT, engine.meters()).await {
+        add_meters(&mut page, &meters.map_err(stopping)?);
+    }
     add_server(&mut page, sources)?;
     if engine.is_clustered() {
         add_cluster(&mut page, engine);

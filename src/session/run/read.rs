@@ -50,20 +50,13 @@ impl Session {
         if self.transaction.draft.unnumbered() > 0 {
             self.reserve_ids(0).await?;
         }
+        let columns = scans[0].columns.iter().map(|&(column, _)| column);
         if let Some(ids) = light.map(|relation| self.few_ids(run, relation)).transpose()?.flatten()
+            && let fields = jobs::blob_fields(columns.chain(run.checked_columns()))
+            // The engine's answers go through a cluster's log, which is no place for payloads.
+            && (fields.is_empty() || !self.engine.engine.is_clustered())
         {
-            let rows = self
-                .latest(
-                    ids,
-                    jobs::blob_fields(
-                        scans[0]
-                            .columns
-                            .iter()
-                            .map(|&(column, _)| column)
-                            .chain(run.checked_columns()),
-                    ),
-                )
-                .await?;
+            let rows = self.latest(ids, fields).await?;
             data.shadow.jobs = rows.into_iter().map(|row| (row.job.id, Some(row))).collect();
             return Ok((data, true));
         }

@@ -23,23 +23,25 @@ async fn a_single_server_grows_into_a_cluster_that_outlives_it() {
     }
     let client = cluster.connect(3).await;
     cluster.amend(2, "remove 1").await;
-    cluster.nodes[&1].logs("has been removed").await;
+    assert_eq!(super::until(async || cluster.node(1).exit_code()).await, 0);
     assert!(contents(&client).await.unwrap() == expected);
     assert_eq!(client.run(&format!("SELECT ack('{receipt}')")).await, "t");
     let refusal = cluster.admin(2, &format!("add 1 {}", cluster.address(1))).unwrap_err();
     assert!(refusal.contains("has been used"), "{refusal}");
 
     // The way back, for when a majority is lost for good.
+    client.run("SELECT id FROM jobs FOR TAKE HOLD").await;
     cluster.node(2).stop("KILL");
     cluster.node(3).stop("KILL");
     let data = cluster.directory(3);
     assert!(Server::start_in(&data, jobwire(), &[]).is_err_and(|log| log.contains("--node-id")));
     tools::run(&[&"cluster", &"detach", &"--data-dir", &data]).unwrap();
-    let single = Server::start_in(&data, jobwire(), &[]).unwrap();
-    assert_eq!(
-        single.connect().await.run("SELECT ready, completed FROM queue_stats").await,
-        "2499|1"
-    );
+    let mut single = Server::start_in(&data, jobwire(), &[]).unwrap();
+    let counts = "SELECT ready, completed FROM queue_stats";
+    assert_eq!(single.connect().await.run(counts).await, "2499|1");
+    single.stop("TERM");
+    cluster.start(3, &[3]).unwrap();
+    assert_eq!(cluster.connect(3).await.run(counts).await, "2499|1");
 }
 
 #[tokio::test]
@@ -83,11 +85,21 @@ async fn a_node_that_has_moved_is_reached_at_its_new_address() {
     assert_eq!(cluster.connect(moved).await.run("SELECT count(*) FROM jobs").await, "1");
 }
 
-#[test]
-fn an_empty_node_founds_no_cluster_alone() {
-    let mut cluster = Cluster::empty(&[]);
-    let log = cluster.start(1, &[1]).err().unwrap_or_else(|| cluster.node(1).failure());
-    assert!(log.contains("cannot found a cluster alone"), "{log}");
+#[tokio::test]
+async fn a_lone_founder_that_has_lost_its_disk_founds_no_second_cluster() {
+    let mut cluster = Cluster::empty(&PATIENT);
+    cluster.start(1, &[1]).unwrap();
+    cluster.connect(1).await;
+    for id in [2, 3] {
+        cluster.start(id, &[]).unwrap();
+        cluster.amend(1, &format!("add {id} {}", cluster.address(id))).await;
+        cluster.amend(1, &format!("promote {id}")).await;
+    }
+    cluster.node(1).stop("KILL");
+    cluster.connect(2).await.enqueue(1).await;
+    std::fs::remove_dir_all(cluster.directory(1)).unwrap();
+    cluster.start(1, &[1]).unwrap();
+    assert!(cluster.node(1).failure().contains("does not know this directory as node 1"));
 }
 
 #[test]

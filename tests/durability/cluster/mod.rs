@@ -2,7 +2,9 @@
 
 mod faults;
 mod members;
-mod nodes;
+pub mod nodes;
+mod proxy;
+mod upkeep;
 
 use crate::support::Client;
 use crate::tools::contents;
@@ -48,6 +50,26 @@ async fn every_node_serves_the_same_queue() {
     assert!(Client::try_connect(&cluster.nodes[&1].url()).await.is_err());
     cluster.nodes[&1].connect_as("ada", "secret").await;
     cluster.check();
+}
+
+#[tokio::test]
+async fn a_session_can_be_stopped_through_any_node() {
+    let cluster = Cluster::of_three(&PATIENT).await;
+    let (admin, worker, watcher) =
+        tokio::join!(cluster.connect(1), cluster.connect(2), cluster.connect(2));
+    admin.eventually("SELECT count(*) FROM cluster_nodes", "3").await;
+    let take = "SELECT id FROM jobs FOR TAKE WAIT '1h'";
+    let waiting = worker.start(take, &watcher).await;
+    let elsewhere =
+        tokio::net::TcpStream::connect(("127.0.0.1", cluster.nodes[&1].port)).await.unwrap();
+    worker.cancel_token().cancel_query_raw(elsewhere, tokio_postgres::NoTls).await.unwrap();
+    assert_eq!(waiting.await, "57014");
+
+    let waiting = worker.start(take, &watcher).await;
+    admin.eventually("SELECT pid / 1000000 FROM workers", "2").await;
+    assert_eq!(admin.run("SELECT pg_terminate_backend(pid) FROM workers").await, "t");
+    assert_eq!(waiting.await, "57P01");
+    assert_eq!(admin.run("SELECT pg_terminate_backend(4000001)").await, "f");
 }
 
 #[tokio::test]

@@ -1,10 +1,12 @@
 //! Real servers that form a cluster, on a loopback address of their own.
 
+use super::proxy::{Proxies, source_address};
 use crate::support::{Client, Server, jobwire, soon};
 use crate::tools;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 use tempfile::TempDir;
 
@@ -13,16 +15,18 @@ pub const PATIENT: [&str; 2] = ["--peer-timeout", "2min"];
 
 pub struct Cluster {
     pub nodes: BTreeMap<u64, Server>,
-    host: String,
-    flags: Vec<String>,
-    root: TempDir,
+    /// Set if the nodes are to reach each other through them.
+    pub proxies: Option<Proxies>,
+    pub host: String,
+    pub flags: Vec<String>,
+    pub root: TempDir,
 }
 
 impl Cluster {
     pub fn empty(flags: &[&str]) -> Self {
         let host = format!("127.{}", (0..3).map(|_| fastrand::u8(1..255)).join("."));
         let flags = flags.iter().map(|&flag| flag.into()).collect();
-        Self { nodes: BTreeMap::new(), host, flags, root: TempDir::new().unwrap() }
+        Self { nodes: BTreeMap::new(), proxies: None, host, flags, root: TempDir::new().unwrap() }
     }
 
     pub async fn of_three(flags: &[&str]) -> Self {
@@ -44,15 +48,40 @@ impl Cluster {
     }
 
     pub fn directory(&self, id: u64) -> PathBuf {
-        self.root.path().join(id.to_string())
+        self.root.path().join(format!("{id}/disk/data"))
     }
 
     pub fn start(&mut self, id: u64, founders: &[u64]) -> Result<(), String> {
-        let mut flags = self.flags.clone();
-        flags.extend([format!("--node-id={id}"), format!("--peer-listen={}", self.address(id))]);
+        self.start_from(jobwire(), id, founders)
+    }
+
+    /// The binary, under `host.c`.
+    pub fn hosted(&self, id: u64) -> Command {
+        let (library, mut command) = (self.root.path().join("host.so"), jobwire());
+        if !library.exists() {
+            tools::library("host", self.root.path());
+        }
+        command.env("LD_PRELOAD", library).env("SOURCE_ADDRESS", source_address(id));
+        command
+    }
+
+    pub fn start_from(
+        &mut self,
+        command: Command,
+        id: u64,
+        founders: &[u64],
+    ) -> Result<(), String> {
+        let (mut flags, mut listen) = (self.flags.clone(), self.address(id));
+        if let Some(proxies) = &self.proxies {
+            listen = self.address(id + 100);
+            if !self.nodes.contains_key(&id) {
+                proxies.add(id, &self.address(id), listen.clone());
+            }
+        }
+        flags.extend([format!("--node-id={id}"), format!("--peer-listen={listen}")]);
         flags.extend(founders.iter().map(|&id| format!("--peers={id}={}", self.address(id))));
         let flags = flags.iter().map(String::as_str).collect_vec();
-        self.nodes.insert(id, Server::start_in(&self.directory(id), jobwire(), &flags)?);
+        self.nodes.insert(id, Server::start_in(&self.directory(id), command, &flags)?);
         Ok(())
     }
 
@@ -69,25 +98,36 @@ impl Cluster {
     pub fn admin(&self, through: u64, words: &str) -> Result<String, String> {
         let mut command = jobwire();
         command.arg("cluster").args(words.split(' ')).args(["--peer", &self.address(through)]);
-        let output = command.output().unwrap();
+        let output =
+            command.args(self.flags.iter().filter(|flag| flag.contains(".pem"))).output().unwrap();
         let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
         if output.status.success() { Ok(out) } else { Err(err) }
     }
 
-    /// Repeats a change that is refused only for now.
+    /// Repeats a change that is refused only for now, or whose answer was lost.
     pub async fn amend(&self, through: u64, words: &str) {
-        until(async || self.admin(through, words).inspect_err(|cause| eprintln!("{cause}")).ok())
-            .await;
+        let is_made = |cause: &String| {
+            eprintln!("{cause}");
+            cause.contains("has been used")
+                || words.starts_with("remove") && cause.contains("is no node")
+        };
+        until(async || {
+            self.admin(through, words).err().is_none_or(|cause| is_made(&cause)).then_some(())
+        })
+        .await;
     }
 
     /// The leader, and then the other two of three.
     pub async fn roles(&self, through: u64) -> [u64; 3] {
+        self.members(through).await.try_into().unwrap()
+    }
+
+    /// The leader is first.
+    pub async fn members(&self, through: u64) -> Vec<u64> {
         let status = async || self.admin(through, "status").ok().filter(|it| it.contains("leader"));
         let status = until(status).await;
         let rows = status.lines().skip(1).sorted_by_key(|line| !line.contains("leader"));
-        rows.map(|line| line.split_whitespace().next().unwrap().parse().unwrap())
-            .collect_array()
-            .unwrap()
+        rows.map(|line| line.split_whitespace().next().unwrap().parse().unwrap()).collect()
     }
 
     /// Stops every node, and checks its data.

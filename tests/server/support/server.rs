@@ -111,6 +111,11 @@ impl Server {
         self.log()
     }
 
+    #[allow(dead_code, reason = "the cluster's tests use it")]
+    pub fn exit_code(&mut self) -> Option<i32> {
+        self.process.try_wait().unwrap()?.code()
+    }
+
     pub fn log(&self) -> String {
         self.log.lock().unwrap().clone()
     }

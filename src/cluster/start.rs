@@ -1,0 +1,205 @@
+//! Puts a node together.
+
+use super::peers::{self, PeerFiles, Security, TcpListener};
+use super::raft::{self, Machine, Raft, RaftLog};
+use super::replica::{Clock, Mail, Motion, OnSignal, Order, Replica, Setup};
+use super::touch::Touch;
+use super::{Node, NodeId, courier, upkeep};
+use crate::policy::Policy;
+use crate::runtime::{self, Committer, Handle};
+use crate::store::{self, Log, Opened};
+use anyhow::{Context, Result, ensure};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{mpsc, watch};
+
+pub struct Config {
+    pub node: NodeId,
+    pub listen: String,
+    /// The founders. A node without them waits to be added.
+    pub peers: BTreeMap<NodeId, String>,
+    pub timeout: Duration,
+    pub tls: Option<PeerFiles>,
+}
+
+pub struct Tuning {
+    pub clock: Clock,
+    /// Is given every signal, whichever node it is for.
+    pub on_signal: OnSignal,
+    pub keep_completed: Duration,
+    pub cache_bytes: usize,
+    pub disk_reserve_bytes: Option<u64>,
+    pub first_admin: Option<Policy>,
+}
+
+impl Tuning {
+    /// For a replica that only applies a log.
+    pub(super) fn idle() -> Self {
+        Self {
+            clock: Arc::new(runtime::now),
+            on_signal: Box::new(drop),
+            keep_completed: Duration::MAX,
+            cache_bytes: 1 << 20,
+            disk_reserve_bytes: None,
+            first_admin: None,
+        }
+    }
+}
+
+/// The ends of a replica's channels.
+pub struct Parts {
+    handle: Handle,
+    pub machine: Machine,
+    touch: Arc<Touch>,
+    motions: mpsc::UnboundedReceiver<(u64, Motion)>,
+    mail: mpsc::UnboundedReceiver<Mail>,
+}
+
+impl Parts {
+    pub fn new(
+        node: NodeId,
+        timeout: Duration,
+        store: Opened,
+        tuning: Tuning,
+    ) -> store::Result<(Self, impl Future<Output = store::Result<impl Send>> + Send)> {
+        let Tuning {
+            clock,
+            on_signal,
+            keep_completed,
+            cache_bytes,
+            disk_reserve_bytes,
+            first_admin,
+        } = tuning;
+        let (handle, ends) = runtime::open_inbox(&store, true, disk_reserve_bytes)?;
+        let Opened { writer, reader, directory, epoch, .. } = store;
+        let (publisher, applied) = watch::channel(reader.snapshot().applied()?.unwrap_or_default());
+        let ((orders, obeyed), (mover, motions), (poster, mail)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let touch = Arc::new(Touch::new(timeout));
+        let setup = Setup {
+            node,
+            clock,
+            on_signal,
+            reader,
+            epoch,
+            directory: directory.clone(),
+            keep_completed,
+            cache_bytes,
+            first_admin,
+            touch: touch.clone(),
+            motions: mover,
+            mail: poster,
+            users: ends.users,
+            applied: publisher,
+        };
+        let replica = async move {
+            let replica = Replica::new(setup, Committer::new(writer), ends.is_restored).await?;
+            replica.run(ends.requests, obeyed).await.map_err(|fault| directory.record_fault(fault))
+        };
+        Ok((Self { handle, machine: Machine { orders, applied }, touch, motions, mail }, replica))
+    }
+}
+
+fn raft_config() -> Result<openraft::Config> {
+    // A follower waits out the leader's lease, of the longest timeout, and then its own.
+    let config = openraft::Config {
+        heartbeat_interval: 150,
+        election_timeout_min: 450,
+        election_timeout_max: 900,
+        enable_pre_vote: Some(true),
+        enable_leader_restore: Some(false),
+        // `upkeep` goes by bytes instead.
+        snapshot_policy: openraft::SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: u64::MAX,
+        install_snapshot_timeout: 3_600_000,
+        ..Default::default()
+    };
+    Ok(config.validate()?)
+}
+
+/// Gives the directory's number, which it draws the first time.
+fn claim_disk(log: &Log, id: NodeId, store: &Opened) -> Result<u64> {
+    if let Some((owner, disk)) = log.note::<(NodeId, u64)>("NODE")? {
+        ensure!(owner == id, "the data directory belongs to node {owner}");
+        return Ok(disk);
+    }
+    let has_applied = store.reader.snapshot().applied::<raft::Applied>()?.is_some();
+    ensure!(
+        !has_applied && log.span().is_none() && log.note::<raft::Vote>("VOTE")?.is_none(),
+        "this node has lost its log; empty its directory, and add it under a new id"
+    );
+    let disk = getrandom::u64().map_err(|cause| anyhow::anyhow!("{cause}"))?;
+    Ok(log.set_note("NODE", &(id, disk)).map(|()| disk)?)
+}
+
+/// The future runs the node, until it is stopped or removed, or meets a fault. It belongs on the
+/// event loop, and Raft runs on `threads`.
+pub async fn start(
+    config: &Config,
+    store: Opened,
+    tuning: Tuning,
+    threads: tokio::runtime::Handle,
+) -> Result<(Handle, impl Future<Output = Result<()>> + Send + use<>)> {
+    let (id, founders) = (config.node, config.peers.clone());
+    ensure!(founders.is_empty() || founders.contains_key(&id), "--peers must list node {id} too");
+    let security = Security::new(config.tls.as_ref())?;
+    let listener = threads.spawn(TcpListener::bind(config.listen.clone())).await?;
+    let listener =
+        listener.with_context(|| format!("cannot listen for peers on {}", config.listen))?;
+    security.check(listener.local_addr()?)?;
+    tracing::info!("node {id} listens for peers on {}", listener.local_addr()?);
+    let (directory, began_blank) = (store.directory.clone(), store.reader.snapshot().is_blank()?);
+    let log = Log::open(&directory.log())?;
+    let (disk, log) = (claim_disk(&log, id, &store)?, RaftLog::new(log, store.reader.clone())?);
+    let (Parts { handle, machine, touch, motions, mail }, replica) =
+        Parts::new(id, config.timeout, store, tuning)?;
+    let (space, shown) = (handle.space.clone(), handle.nodes.clone());
+    let run = async move {
+        let (mut replica, network) = (tokio::spawn(replica), peers::Network::new(security));
+        // It waits for the replica to read its jobs, while clients are told to try another node.
+        let raft =
+            Raft::new(id, raft_config()?.into(), network.clone(), log.clone(), machine.clone());
+        let raft = tokio::select! {
+            biased;
+            stopped = &mut replica => return Ok(stopped?.map(drop)?),
+            raft = threads.spawn(raft) => raft??,
+        };
+        let (amending, proposing, is_mistaken) = Default::default();
+        let node = Arc::new(Node {
+            id,
+            disk,
+            began_blank,
+            raft,
+            log,
+            machine,
+            touch,
+            network,
+            directory,
+            space,
+            amending,
+            proposing,
+            is_mistaken,
+        });
+        threads.spawn(peers::serve(listener, node.clone()));
+        threads.spawn(courier::propose(node.clone(), motions));
+        threads.spawn(courier::deliver(node.clone(), mail));
+        let kept = node.clone();
+        let upkeep = threads.spawn(async move { upkeep::run(&kept, &founders, &shown).await });
+        tokio::select! {
+            biased;
+            stopped = &mut replica => {
+                let _remains = stopped??;
+                node.hand_over().await;
+            }
+            ended = upkeep => {
+                ended??;
+                tracing::info!("this node has been removed from its cluster");
+                let _ = node.machine.orders.send(Order::Quit);
+                replica.await??;
+            }
+        }
+        Ok(())
+    };
+    Ok((handle, run))
+}
