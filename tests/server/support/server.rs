@@ -176,7 +176,9 @@ impl Server {
     }
 
     pub fn stop(&mut self, signal_name: &str) -> ExitStatus {
-        self.signal(signal_name);
+        if self.process.try_wait().unwrap().is_none() {
+            self.signal(signal_name);
+        }
         self.process.wait().unwrap()
     }
 
