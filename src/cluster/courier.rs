@@ -43,8 +43,8 @@ async fn write(node: &Node, proposal: Proposal) -> Result<()> {
     }
 }
 
-async fn propose_round(node: &Node, whole: Arc<Round>) -> Result<()> {
-    let (reign, round) = (whole.roster.reign, whole.roster.rounds);
+async fn propose_round(node: &Node, whole: Round) -> Result<()> {
+    let (reign, round) = (whole.news.roster.reign, whole.news.roster.rounds);
     let mut rest = Bytes::from(if whole.changes.len() > 10_000 {
         tokio::task::spawn_blocking(move || record::encode(&whole)).await??
     } else {

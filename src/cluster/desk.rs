@@ -1,7 +1,8 @@
 //! The side of a node that faces its own sessions. It keeps each request until the log has its
 //! outcome, and so can hand everything over to a new leader.
 
-use super::round::{ASKS_PER_PARCEL, Ask, Attendance, NodeId, Outcome, Parcel, Roster, Shift};
+use super::outcome::Outcome;
+use super::round::{ASKS_PER_PARCEL, Ask, Attendance, NodeId, Parcel, Roster, Shift};
 use crate::engine::{Command, Conflict, Event, Reply, Subscription, View};
 use crate::job::ClientId;
 use itertools::Itertools;
@@ -81,6 +82,10 @@ impl Desk {
 
     pub fn has_joined(&self) -> bool {
         self.shift.is_some()
+    }
+
+    pub fn serves(&self, client: ClientId) -> bool {
+        self.shift == Some(Shift::of(client).0)
     }
 
     /// Ends every session, and asks for a new shift.
@@ -183,7 +188,7 @@ impl Desk {
         again.into_iter().for_each(|pending| self.push(pending));
     }
 
-    /// Passes on what a round that is now in the store says to this node's sessions.
+    /// Passes on what a round that is now committed says to this node's sessions.
     pub fn receive(
         &mut self,
         roster: &Roster,

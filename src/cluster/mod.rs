@@ -5,6 +5,7 @@ mod desk;
 mod detach;
 mod members;
 mod node;
+mod outcome;
 mod peers;
 mod raft;
 mod reign;

@@ -1,6 +1,7 @@
 //! The leader's side: runs every node's requests on the engine, and gathers them into rounds.
 
-use super::round::{Ask, Attendance, Outcome, Parcel, Roster, Round, Shift};
+use super::outcome::Outcome;
+use super::round::{Ask, Attendance, News, Parcel, Roster, Round, Shift};
 use crate::engine::{Command, Engine, Write};
 use crate::job::{ClientId, Timestamp};
 use crate::runtime::Signal;
@@ -110,17 +111,21 @@ impl Reign {
         self.has_news || !self.outcomes.is_empty() || engine.has_changes()
     }
 
-    /// To be called right after the engine's seal.
-    pub fn close_round(&mut self, engine: &mut Engine<Reader>, now: Timestamp) -> Round {
+    /// To be called right after the engine's seal. Gives the round for the log, and its news in full.
+    pub fn close_round(&mut self, engine: &mut Engine<Reader>, now: Timestamp) -> (Round, News) {
         self.collect_events(engine);
         (self.roster.rounds, self.has_news) = (self.roster.rounds + 1, false);
-        let (changes, outcomes) = (engine.drain_changes(), std::mem::take(&mut self.outcomes));
-        Round {
-            now,
+        let (outcomes, signals) =
+            (std::mem::take(&mut self.outcomes), std::mem::take(&mut self.signals));
+        let news = News {
             roster: self.roster.clone(),
-            changes,
-            outcomes,
-            signals: std::mem::take(&mut self.signals),
-        }
+            outcomes: outcomes
+                .iter()
+                .map(|(client, outcome)| (*client, outcome.logged()))
+                .collect(),
+            signals: signals.clone(),
+        };
+        let round = Round { now, changes: engine.drain_changes(), news };
+        (round, News { roster: self.roster.clone(), outcomes, signals })
     }
 }

@@ -4,7 +4,8 @@
 //! So a request has happened if and only if its outcome is in the log, and a node that finds none
 //! there when a new leader begins can safely send it again.
 
-use crate::engine::{Change, Command, Event, Reply};
+use super::outcome::{Logged, Outcome};
+use crate::engine::{Change, Command};
 use crate::job::{ClientId, Epoch, Timestamp};
 use crate::runtime::Signal;
 use bytes::Bytes;
@@ -59,21 +60,20 @@ pub struct Attendance {
     pub handled: u64,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Round {
     pub now: Timestamp,
-    /// As it is afterwards.
-    pub roster: Roster,
     pub changes: Vec<Change>,
-    pub outcomes: Vec<(ClientId, Outcome)>,
-    pub signals: Vec<Signal>,
+    pub news: News<Logged>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Outcome {
-    /// To the request with this number. `None` means that an event will bring it.
-    Reply(u64, Option<Reply>),
-    Event(Event),
+/// All of a round but its changes.
+#[derive(Serialize, Deserialize)]
+pub struct News<O = Outcome> {
+    /// As it is afterwards.
+    pub roster: Roster,
+    pub outcomes: Vec<(ClientId, O)>,
+    pub signals: Vec<Signal>,
 }
 
 /// An entry of the log.

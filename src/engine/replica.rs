@@ -2,7 +2,7 @@
 //! others apply the same changes, and so are ready to take over.
 
 use super::{Change, Command, Engine, Settlement};
-use crate::job::{ClientId, Epoch, Receipt, Timestamp};
+use crate::job::{BlobField, ClientId, Epoch, Job, Receipt, Timestamp};
 use crate::store::{Records, Result};
 
 #[derive(Default)]
@@ -15,9 +15,28 @@ pub enum Role {
 }
 
 impl<R: Records> Engine<R> {
-    pub fn follow(&mut self, now: Timestamp, changes: Vec<Change>) -> Result<()> {
-        changes.into_iter().try_for_each(|change| self.apply(now, change))?;
-        self.dispatch(now)
+    /// Gives the jobs that these changes deliver to any of this node's clients, as they went out.
+    pub fn follow(
+        &mut self,
+        now: Timestamp,
+        changes: Vec<Change>,
+        is_own: impl Fn(ClientId) -> bool,
+    ) -> Result<Vec<Job>> {
+        let mut delivered = Vec::new();
+        for change in changes {
+            match change {
+                Change::Take(id, delivery)
+                    if is_own(delivery.holder.client)
+                        && self.index.receipt(id).is_none_or(|it| it.stamp != delivery.stamp) =>
+                {
+                    let mut job = self.apply_take(now, id, delivery)?;
+                    self.records.load_blobs(&mut job, &BlobField::ALL)?;
+                    delivered.push(job);
+                }
+                change => self.apply(now, change)?,
+            }
+        }
+        self.dispatch(now).map(|()| delivered)
     }
 
     /// `stamps` must be later than any leader's before. Clients have to subscribe again.

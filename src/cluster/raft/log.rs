@@ -1,10 +1,13 @@
 //! The store's log, as openraft wants it. Its calls run on the Raft threads, and may block.
 
 use super::{Entry, LogId, Types, Vote};
+use crate::cluster::round::Proposal;
 use crate::store::{self, Log, Reader, Written, record};
 use itertools::Itertools;
+use openraft::EntryPayload;
 use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
 use parking_lot::Mutex;
+use std::collections::VecDeque;
 use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, RangeBounds};
@@ -15,6 +18,7 @@ const VOTE: &str = "VOTE";
 const PURGED: &str = "PURGED";
 /// What one message to a follower may hold.
 const MAX_READ_BYTES: usize = 4 << 20;
+const RECENT_ENTRIES: usize = 4;
 
 #[derive(Clone)]
 pub struct RaftLog {
@@ -27,6 +31,8 @@ struct State {
     vote: Option<Vote>,
     purged: Option<LogId>,
     last: Option<LogId>,
+    /// The last entries, each of which is soon read for every follower, and to be applied.
+    recent: VecDeque<Entry>,
     /// Bounded by openraft, which has only so much under way.
     unsynced: Vec<(Option<Written>, IOFlushed<Types>)>,
     /// It stays set after a failure, as a later sync would prove nothing.
@@ -36,8 +42,15 @@ struct State {
 impl RaftLog {
     pub fn new(log: Log, store: Reader) -> store::Result<Self> {
         let (vote, purged) = (log.note(VOTE)?, log.note(PURGED)?);
-        let state =
-            State { log, vote, purged, last: None, unsynced: Vec::new(), is_syncing: false };
+        let state = State {
+            log,
+            vote,
+            purged,
+            last: None,
+            recent: VecDeque::new(),
+            unsynced: Vec::new(),
+            is_syncing: false,
+        };
         Ok(Self { state: Arc::new(state.into()), store })
     }
 
@@ -83,9 +96,18 @@ impl RaftLog {
         let start = start.max(first).max(state.purged.map_or(0, |purged| purged.index + 1));
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for number in start..end.min(next) {
-            let body = state.log.read(number).map_err(io::Error::other)?.unwrap_or_default();
-            entries.push(record::decode(&body).map_err(io::Error::other)?);
-            bytes += body.len();
+            let entry = match state.recent.iter().rfind(|it| it.log_id.index == number) {
+                Some(entry) => entry.clone(),
+                None => {
+                    let body = state.log.read(number).map_err(io::Error::other)?;
+                    record::decode(&body.unwrap_or_default()).map_err(io::Error::other)?
+                }
+            };
+            bytes += size_of::<Entry>();
+            if let EntryPayload::Normal(Proposal::Piece { bytes: piece, .. }) = &entry.payload {
+                bytes += piece.len();
+            }
+            entries.push(entry);
             if bytes >= max_bytes {
                 break;
             }
@@ -173,6 +195,10 @@ impl RaftLogStorage<Types> for RaftLog {
             state.last = Some(entry.log_id);
             let body = record::encode(&entry).map_err(io::Error::other)?;
             file = Some(state.log.append(entry.log_id.index, &body).map_err(io::Error::other)?);
+            if state.recent.len() == RECENT_ENTRIES {
+                state.recent.pop_front();
+            }
+            state.recent.push_back(entry);
         }
         state.unsynced.push((file, done));
         if !std::mem::replace(&mut state.is_syncing, true) {
@@ -186,6 +212,7 @@ impl RaftLogStorage<Types> for RaftLog {
         let next = last.map_or(0, |last| last.index + 1);
         let mut state = self.state.lock();
         state.last = last;
+        state.recent.clear();
         state.log.truncate(next).map_err(io::Error::other)
     }
 

@@ -1,0 +1,89 @@
+//! What a replica is given, and the messages that it trades with the Raft threads.
+
+use crate::cluster::raft::{Applied, Entry};
+use crate::cluster::round::{NodeId, Parcel, Proposal, Round};
+use crate::cluster::touch::Touch;
+use crate::engine::{Engine, Role, Start};
+use crate::job::{Epoch, JobId, Timestamp};
+use crate::policy::{Policies, Policy};
+use crate::runtime::Signal;
+use crate::store::{self, Chunks, Directory, Fault, Flow, Reader, Result};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::spawn_blocking;
+
+/// What the Raft threads ask of it.
+pub enum Order {
+    Apply(Entry, oneshot::Sender<()>),
+    Parcel(Parcel, oneshot::Sender<bool>),
+    /// Gives all that is in the store, after a sync if that is asked for.
+    Capture(bool, oneshot::Sender<(Applied, Chunks)>),
+    Install(Chunks, oneshot::Sender<()>),
+    /// Raft has refused what was proposed under this nonce.
+    Refused(u64),
+    /// The node has been removed, and will get no more of the log.
+    Quit,
+    /// Quits, and leaves the store as a single server's.
+    Detach,
+}
+
+/// What it asks of them.
+pub enum Motion {
+    Claim(Proposal),
+    Round(Round),
+}
+
+/// A parcel, the node that it is for, and the reign and nonce that it belongs to.
+pub type Mail = (Parcel, NodeId, (u64, u64));
+
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+pub type OnSignal = Box<dyn Fn(Signal) + Send + Sync>;
+
+pub struct Setup {
+    pub node: NodeId,
+    pub clock: Clock,
+    pub on_signal: OnSignal,
+    pub reader: Reader,
+    /// Later than any that the store had as a single server.
+    pub epoch: Epoch,
+    pub directory: Arc<Directory>,
+    pub keep_completed: Duration,
+    pub cache_bytes: usize,
+    /// Is created by a leader that finds no users.
+    pub first_admin: Option<Policy>,
+    pub touch: Arc<Touch>,
+    pub motions: mpsc::UnboundedSender<(u64, Motion)>,
+    pub mail: mpsc::UnboundedSender<Mail>,
+    pub users: watch::Sender<Policies>,
+    /// As of the last entry that was not part of an unfinished round.
+    pub applied: watch::Sender<Applied>,
+}
+
+impl Setup {
+    pub(super) fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    pub(super) fn engine(&self, flow: Flow, next_id: JobId) -> Engine<Reader> {
+        let Self { keep_completed, cache_bytes, .. } = *self;
+        let (epoch, now, seed) = (Epoch::CLUSTER, self.now(), fastrand::u64(..));
+        let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes };
+        Engine::new(self.reader.clone(), start).with_role(Role::Follower)
+    }
+}
+
+/// An engine that holds what the store does, and nothing more.
+pub async fn load(setup: &Setup) -> Result<Engine<Reader>> {
+    let (flow, next_id, mut recovery) = store::contents(&setup.reader, &setup.directory)?;
+    setup.users.send_replace(flow.policies.clone());
+    let (mut engine, clock) = (setup.engine(flow, next_id), setup.clock.clone());
+    let restore = move || {
+        while let Some(jobs) = recovery.next_jobs()? {
+            engine.restore(clock(), jobs);
+        }
+        engine.finish_restoring(clock()).map(|()| engine)
+    };
+    spawn_blocking(restore).await.map_err(|cause| Fault::Store(cause.to_string()))?
+}
