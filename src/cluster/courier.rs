@@ -3,7 +3,7 @@
 use super::Node;
 use super::peers::{Call, Line};
 use super::replica::{Mail, Motion, Order};
-use super::round::{Proposal, Round};
+use super::round::{Parcel, Proposal, Round};
 use crate::store::record;
 use anyhow::Result;
 use bytes::Bytes;
@@ -85,6 +85,7 @@ pub async fn deliver(node: Arc<Node>, mut mail: UnboundedReceiver<Mail>) -> Opti
         };
         let superseded = async {
             while queue.back().is_none_or(|newest| newest.2 == lot) {
+                queue.pop_back_if(|last| matches!(last.0, Parcel::Join { .. }));
                 queue.push_back(mail.recv().await?);
             }
             Some(())

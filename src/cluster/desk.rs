@@ -8,7 +8,12 @@ use crate::job::ClientId;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
+
+/// A join is repeated, as a stale one that arrives later can undo it unseen.
+const JOIN_PERIOD: Duration = Duration::from_secs(1);
 
 enum Replier {
     None,
@@ -59,12 +64,12 @@ pub struct Desk {
     handled: u64,
     /// How many of the unhandled have been sent.
     sent: usize,
-    is_join_sent: bool,
+    join_sent_at: Option<Instant>,
 }
 
 impl Desk {
     pub fn new(node: NodeId, is_serving: watch::Sender<bool>) -> Self {
-        let (shift, reign, guests, unhandled, handled, sent, is_join_sent) = Default::default();
+        let (shift, reign, guests, unhandled, handled, sent, join_sent_at) = Default::default();
         let nonce = fastrand::u64(..);
         Self {
             node,
@@ -76,7 +81,7 @@ impl Desk {
             unhandled,
             handled,
             sent,
-            is_join_sent,
+            join_sent_at,
         }
     }
 
@@ -159,8 +164,11 @@ impl Desk {
             self.start_again();
         }
         let Some(shift) = self.shift else {
-            let is_due = !std::mem::replace(&mut self.is_join_sent, true);
-            return is_due.then_some(Parcel::Join { node: self.node, nonce: self.nonce });
+            self.join_sent_at.take_if(|at| at.elapsed() > JOIN_PERIOD);
+            return self.join_sent_at.is_none().then(|| {
+                self.join_sent_at = Some(Instant::now());
+                Parcel::Join { node: self.node, nonce: self.nonce }
+            });
         };
         let unsent = self.unhandled.range(self.sent..).take(ASKS_PER_PARCEL);
         let asks = unsent.map(|it| it.ask.clone()).take_while_inclusive(|it| !it.is_large());
@@ -171,7 +179,7 @@ impl Desk {
 
     /// Nothing that the last reign left unhandled can happen now.
     fn start_again(&mut self) {
-        (self.sent, self.is_join_sent) = (0, false);
+        (self.sent, self.join_sent_at) = (0, None);
         let mut again = Vec::new();
         for (&client, guest) in &mut self.guests {
             again.extend(guest.subscription.clone().map(|subscription| {

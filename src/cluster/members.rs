@@ -145,7 +145,8 @@ impl Node {
     }
 
     pub async fn amend(&self, amendment: Amendment) -> Result<()> {
-        let _one_at_a_time = self.amending.try_lock().context("another change is under way")?;
+        let _one_at_a_time =
+            self.amending.try_lock().ok().context("another change is under way")?;
         let report = self.report();
         ensure!(self.leads_majority(), "node {} does not lead a majority; try again", self.id);
         let find = |id| {
@@ -159,8 +160,12 @@ impl Node {
             Amendment::Add(id, address) => {
                 let is_used = self.machine.applied.borrow().known.contains(&id);
                 ensure!(!is_used, "the id {id} has been used; give the node a new one");
-                let Report { disk, is_blank, .. } = self.greet(id, &address).await?;
-                ensure!(is_blank, "node {id} has data; start it on an empty directory");
+                let Report { disk, is_blank, standings, .. } = self.greet(id, &address).await?;
+                // A leader that was deposed as it added the node may have given it a copy.
+                let is_ours = standings
+                    .iter()
+                    .any(|it| report.standings.iter().any(|own| own.disk == it.disk));
+                ensure!(is_blank || is_ours, "node {id} has data; start it on an empty directory");
                 // The founder may have had data before the log began, which only a snapshot brings.
                 if self.metrics().purged.is_none() {
                     self.purge_to(0).await?;

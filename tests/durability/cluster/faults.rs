@@ -170,7 +170,14 @@ async fn audit(mut cluster: Cluster, voters: &[u64], load: &Load) -> usize {
     let confirmed = load.audit(&cluster.nodes[&voters[0]]).await;
     let expected = contents(&clients[0]).await.unwrap();
     for client in &clients[1..] {
-        assert!(contents(client).await.unwrap() == expected, "the nodes differ");
+        let found = contents(client).await.unwrap();
+        assert_eq!(
+            found
+                .lines()
+                .zip_longest(expected.lines())
+                .find(|pair| pair.as_ref().both().is_none_or(|(a, b)| a != b)),
+            None
+        );
     }
     cluster.check();
     confirmed
