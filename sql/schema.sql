@@ -105,15 +105,6 @@ CREATE TABLE workers (
     connected_at     timestamptz NOT NULL
 );
 
--- Read-only. The nodes of the cluster, as its leader sees them. A single server has none.
-CREATE TABLE cluster_nodes (
-    id        bigint NOT NULL,
-    address   text   NOT NULL,
-    role      text   NOT NULL,                                  -- leader, follower or learner
-    answering boolean,                                          -- within the last second
-    lag       bigint                                            -- entries of the log that it lacks
-);
-
 -- Read-only. Sums for each minute, queue and type, kept for 30 days even if the jobs are not.
 CREATE TABLE job_history (
     minute       timestamptz NOT NULL,

@@ -51,14 +51,16 @@ impl Handle {
 
     /// A node that is not in touch with its cluster may not even know the users.
     pub fn check_open(&self) -> Result<()> {
-        if !self.is_clustered() || self.is_restored() {
-            return Ok(());
+        if !self.is_clustered() || self.is_restored() { Ok(()) } else { Err(out_of_touch()) }
+    }
+
+    /// Returns once this node knows of every user that has been created or dropped.
+    pub async fn await_users(&self) -> Result<()> {
+        self.check_open()?;
+        if self.is_clustered() {
+            self.view().await.map_err(|_| out_of_touch())?;
         }
-        Err(Refusal::new(
-            SqlState::CANNOT_CONNECT_NOW,
-            "this node is not in touch with a majority of its cluster, or is catching up",
-            "Connect to another node, and see `jobwire cluster status`.",
-        ))
+        Ok(())
     }
 
     /// Returns once a starting server has indexed its jobs.
@@ -87,6 +89,15 @@ impl Handle {
             let _ = to.send(Reply::Dismissed);
         }
     }
+}
+
+/// Its SQLSTATE has libpq try the next host.
+fn out_of_touch() -> Refusal {
+    Refusal::new(
+        SqlState::CANNOT_CONNECT_NOW,
+        "this node is not in touch with a majority of its cluster, or is catching up",
+        "Connect to another node, and see `jobwire cluster status`.",
+    )
 }
 
 fn unknown_outcome() -> Refusal {

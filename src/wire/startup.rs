@@ -142,12 +142,7 @@ impl Stranger<'_> {
             ));
         }
         let Parameters { user, database, settings } = parameters::read(packet, &mut self.out)?;
-        let engine = &self.shared.services.engine;
-        engine.check_open()?;
-        if engine.is_clustered() {
-            // Waits until this node knows of every user that has been created or dropped.
-            engine.view().await?;
-        }
+        self.shared.services.engine.await_users().await?;
         let account = self.authenticate(&user).await?;
         let identity = Identity {
             pid: 0,

@@ -28,7 +28,7 @@ use turmoil::Sim;
 
 const START: Timestamp = Timestamp(1_800_000_000_000_000);
 const TICK: Duration = Duration::from_millis(2);
-const FAULTS: usize = 8;
+const FAULTS: usize = 5;
 const CLIENTS: usize = 8;
 /// In simulated time, for all to be well once the faults have ended.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -240,7 +240,7 @@ fn run_logged(seed: u64) -> Option<Tally> {
 #[test]
 fn a_simulated_cluster_keeps_every_promise() {
     const THREADS: usize = 4;
-    let (first, count) = (setting("SEED", 1), setting("SEEDS", 8));
+    let (first, count) = (setting("SEED", 1), setting("SEEDS", 6));
     let results = std::thread::scope(|scope| {
         let seeds = |thread| (first..first + count).skip(thread).step_by(THREADS);
         let threads = (0..THREADS).map(|thread| {

@@ -90,9 +90,11 @@ impl Session {
         }
         if !run.is_alone {
             self.transaction.taken.extend(&unsent.receipts);
+            // A cluster stores such a take, and a single server does not.
+            let writes = u64::from(self.engine.engine.is_clustered());
             for job in &taken {
                 self.note_own_change(
-                    job.progress.revision,
+                    job.progress.revision - writes,
                     JobRow::new(job.clone(), Status::InFlight),
                 );
             }

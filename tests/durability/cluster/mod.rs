@@ -37,6 +37,9 @@ async fn every_node_serves_the_same_queue() {
     assert_eq!(three.run(&chain).await, "t");
     one.run("INSERT INTO queues (name, rate_limit, rate_period) VALUES ('idle', 2, '1h')").await;
     assert_eq!(three.run("SELECT id FROM jobs LIMIT 5 FOR TAKE").await, "1\n2");
+    let own_take = "BEGIN; UPDATE jobs SET priority = 2 WHERE type = 'own'; SELECT type FROM jobs FOR TAKE; COMMIT";
+    three.run("INSERT INTO jobs (queue, type) VALUES ('own', 'own')").await;
+    assert_eq!(three.run(own_take).await, "own");
     let expected = contents(&one).await.unwrap();
     assert!(
         contents(&two).await.unwrap() == expected && contents(&three).await.unwrap() == expected
@@ -126,9 +129,13 @@ async fn a_node_without_a_majority_confirms_nothing_and_says_so() {
     let client = cluster.connect(leader).await;
     client.enqueue(1).await;
     [one, other].iter().for_each(|&id| _ = cluster.node(id).stop("KILL"));
-    assert_eq!(client.sqlstate("SELECT id FROM jobs FOR TAKE HOLD").await, "08007");
-    let refusal = Client::try_connect(&cluster.nodes[&leader].url()).await.err().unwrap();
-    assert_eq!(refusal.code().unwrap().code(), "57P03");
+    let log_in = async || Client::try_connect(&cluster.nodes[&leader].url()).await.err().unwrap();
+    let (state, early) =
+        tokio::join!(client.sqlstate("SELECT id FROM jobs FOR TAKE HOLD"), log_in());
+    assert_eq!(state, "08007");
+    for refusal in [early, log_in().await] {
+        assert_eq!(refusal.code().unwrap().code(), "57P03");
+    }
 
     cluster.node(one).start_again();
     cluster.connect(leader).await.eventually("SELECT status, losses FROM jobs", "ready|0").await;
