@@ -223,6 +223,13 @@ impl Node {
 
     async fn change_members(&self, change: ChangeMembers<NodeId, Member>) -> Result<()> {
         let _between_rounds = self.proposing.lock().await;
+        // A leader that has removed itself leads a little longer, but openraft forbids it this.
+        ensure!(
+            self.metrics().membership_config.get_node(&self.id).is_some()
+                && !self.machine.applied.borrow().has_removed(self.id),
+            "node {} has been removed; try again",
+            self.id
+        );
         let changed = timeout(AMEND_PATIENCE, self.raft.change_membership(change, false)).await;
         Ok(changed.context("it is not known whether the change was made")?.map(drop)?)
     }

@@ -13,9 +13,9 @@ impl World<'_> {
         let ids = self.hosts.keys().copied().collect_vec();
         let leader = ids.iter().find(|&&id| self.hosts[&id].leads(id));
         let anyone = self.random.choice(&ids).unwrap();
-        let victim = *leader.filter(|_| self.random.bool()).unwrap_or(anyone);
+        let victim = *leader.filter(|_| self.random.u8(..3) > 0).unwrap_or(anyone);
         let others = ids.iter().copied().filter(|&id| id != victim).collect_vec();
-        let count = if self.random.bool() { others.len() } else { 1 };
+        let count = if self.random.u8(..4) > 0 { others.len() } else { 1 };
         let others = self.random.choose_multiple(others, count);
         let faults = [
             "kill", "kill", "kill all", "stop", "pause", "cut", "cut out", "cut in", "skew",

@@ -205,9 +205,8 @@ fn run(seed: u64) -> Tally {
     world.work(500);
     for _ in 0..FAULTS {
         world.strike();
-        let [during, after] = [(); 2]
-            .map(|()| 1 << world.random.u32(6..13))
-            .map(|most| world.random.u64(most / 2..most * 3 / 2));
+        // Half outlast an election, and some the peer timeout too.
+        let [during, after] = [4500, 1500].map(|most| world.random.u64(..most));
         world.work(during);
         if world.random.u8(..4) > 0 {
             world.heal();
