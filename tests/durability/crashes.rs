@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 
 /// Then the history is checked, and the next starts on an empty directory.
 const ROUNDS_PER_HISTORY: u64 = 25;
+/// So that it is flushed often.
+const SMALL_MEMTABLE: [&str; 2] = ["--memory=32MiB", "--write-memory=256MiB"];
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -74,7 +76,7 @@ async fn one_history(seed: u64, rounds: u64, cuts_power: bool, tally: &mut Tally
             tally.while_starting += 1;
         }
         let started = Instant::now();
-        let mut server = Server::start_in(&data, command(&disk), &[])
+        let mut server = Server::start_in(&data, command(&disk), &SMALL_MEMTABLE)
             .unwrap_or_else(|log| panic!("seed {seed}, round {round}: {log}"));
         start_time = started.elapsed();
         if round == 0 {
