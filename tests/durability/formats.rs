@@ -52,6 +52,8 @@ async fn the_log_of_a_node_of_format_1_is_applied_whole() {
     let root = tempfile::tempdir().unwrap();
     let data = root.path().join("data");
     copy_tree(&sample().join("node"), &data);
+    // Git keeps no empty folder.
+    fs::create_dir_all(data.join("store/tree/tables")).unwrap();
     let mut detach = on_that_day(root.path());
     assert!(
         detach.args(["cluster", "detach", "--data-dir"]).arg(&data).status().unwrap().success()
