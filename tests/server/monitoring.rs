@@ -80,9 +80,19 @@ async fn queue_names_are_escaped_and_their_number_is_bounded() {
 
 #[tokio::test]
 async fn the_manual_lists_every_metric_and_the_alerts_and_the_dashboard_use_no_other() {
-    let server = start();
+    // A cluster's node has all the metrics of a single server, and more.
+    let peer = format!("127.2.{}.{}:7501", fastrand::u8(1..255), fastrand::u8(1..255));
+    let node = [
+        "--node-id=1",
+        "--peer-timeout=2min",
+        "--peer-listen",
+        &peer,
+        &format!("--peers=1={peer}"),
+    ];
+    let server = Server::start_with(&[&node[..], &["--metrics-listen", "127.0.0.1:0"]].concat());
+    server.logs("serving as node").await;
     server.connect().await.enqueue(1).await;
-    server.connect().await.run("SELECT count(*) FROM jobs").await;
+    server.connect().await.eventually("SELECT lag IS NOT NULL FROM cluster_nodes", "t").await;
     let (_, page) = get(&server, "/metrics");
     let (name, read) =
         (regex::Regex::new(r"\b(jobwire|process)_[a-z_]+").unwrap(), |file: &str| {
