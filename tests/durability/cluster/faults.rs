@@ -132,8 +132,7 @@ impl Trial {
     async fn add(&mut self) {
         let id = self.cluster.nodes.len() as u64 + 1;
         self.start(id, &[]);
-        self.cluster.amend(self.voters[0], &format!("add {id} {}", self.cluster.address(id))).await;
-        self.cluster.amend(self.voters[0], &format!("promote {id}")).await;
+        self.cluster.add_voter(self.voters[0], id).await;
         self.voters.push(id);
     }
 }

@@ -18,8 +18,7 @@ async fn a_single_server_grows_into_a_cluster_that_outlives_it() {
     cluster.connect(1).await;
     for id in [2, 3] {
         cluster.start(id, &[]).unwrap();
-        cluster.amend(1, &format!("add {id} {}", cluster.address(id))).await;
-        cluster.amend(1, &format!("promote {id}")).await;
+        cluster.add_voter(1, id).await;
     }
     let client = cluster.connect(3).await;
     cluster.amend(2, "remove 1").await;
@@ -92,8 +91,7 @@ async fn a_lone_founder_that_has_lost_its_disk_founds_no_second_cluster() {
     cluster.connect(1).await;
     for id in [2, 3] {
         cluster.start(id, &[]).unwrap();
-        cluster.amend(1, &format!("add {id} {}", cluster.address(id))).await;
-        cluster.amend(1, &format!("promote {id}")).await;
+        cluster.add_voter(1, id).await;
     }
     cluster.node(1).stop("KILL");
     cluster.connect(2).await.enqueue(1).await;

@@ -117,6 +117,12 @@ impl Cluster {
         .await;
     }
 
+    /// The node must be running.
+    pub async fn add_voter(&self, through: u64, id: u64) {
+        self.amend(through, &format!("add {id} {}", self.address(id))).await;
+        self.amend(through, &format!("promote {id}")).await;
+    }
+
     /// The leader, and then the other two of three.
     pub async fn roles(&self, through: u64) -> [u64; 3] {
         self.members(through).await.try_into().unwrap()
