@@ -57,6 +57,8 @@ impl Driver {
                 self.commit()?;
             }
         }
+        inbox.close();
+        std::iter::from_fn(|| inbox.try_recv().ok()).for_each(Request::dismiss);
         self.committer.close()
     }
 

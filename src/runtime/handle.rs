@@ -83,10 +83,9 @@ impl Handle {
         meters.await.map_err(|_| Refusal::shutting_down())
     }
 
-    /// If the engine has stopped, the request's replier is dropped, which tells the sender.
     pub fn post(&self, request: Request) {
-        if let Err(SendError(Request::Command(_, _, Some(to)))) = self.inbox.send(request) {
-            let _ = to.send(Reply::Dismissed);
+        if let Err(SendError(request)) = self.inbox.send(request) {
+            request.dismiss();
         }
     }
 }
@@ -103,8 +102,8 @@ fn out_of_touch() -> Refusal {
 fn unknown_outcome() -> Refusal {
     Refusal::new(
         SqlState::OUTCOME_UNKNOWN,
-        "this node has stopped or lost touch with its cluster, so the statement's outcome is unknown",
-        "Connect to another node. A unique_key makes an enqueue safe to repeat.",
+        "the server has stopped or lost touch with its cluster, so the statement's outcome is unknown",
+        "Connect again. A unique_key makes an enqueue safe to repeat.",
     )
 }
 
@@ -130,10 +129,9 @@ impl Client {
     ) -> impl Future<Output = Result<Reply>> + Send + Unpin + use<> {
         let (replier, reply) = oneshot::channel();
         self.engine.post(Request::Command(self.id, command, Some(replier)));
-        let is_clustered = self.engine.is_clustered();
-        reply.map(move |reply| match reply {
-            Err(_) if is_clustered => Err(unknown_outcome()),
-            Err(_) | Ok(Reply::Dismissed) => Err(Refusal::shutting_down()),
+        reply.map(|reply| match reply {
+            Err(_) => Err(unknown_outcome()),
+            Ok(Reply::Dismissed) => Err(Refusal::shutting_down()),
             Ok(reply) => Ok(reply),
         })
     }

@@ -32,6 +32,15 @@ pub enum Request {
     Stop,
 }
 
+impl Request {
+    /// Says that it has had no effect. To drop it instead says that its outcome is unknown.
+    pub fn dismiss(self) {
+        if let Self::Command(_, _, Some(to)) = self {
+            let _ = to.send(Reply::Dismissed);
+        }
+    }
+}
+
 /// What may be said once a batch is committed.
 #[derive(Default)]
 struct Outbox {
@@ -77,7 +86,7 @@ impl<R: Records> Rounds<R> {
         }
         for request in requests.drain(..) {
             match request {
-                _ if self.stopping => {}
+                _ if self.stopping => request.dismiss(),
                 Request::Attach(client, mailbox) => drop(self.mailboxes.insert(client, mailbox)),
                 Request::Command(client, command, replier) => {
                     if matches!(command, Command::Disconnect) {
@@ -105,7 +114,11 @@ impl<R: Records> Rounds<R> {
                     self.restored.send_replace(true);
                 }
                 Request::Fail(fault) => return Err(fault),
-                Request::Stop => self.stopping = true,
+                Request::Stop => {
+                    self.stopping = true;
+                    let dismissals = self.waiting.drain().map(|(_, to)| (to, Reply::Dismissed));
+                    self.open.replies.extend(dismissals);
+                }
             }
         }
         Ok(())

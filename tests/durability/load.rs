@@ -12,8 +12,6 @@ const CLIENTS: usize = 6;
 
 pub struct Load {
     pub history: RefCell<History>,
-    /// Whether `57P01` promises that a request had no effect. A single server's fault gives it too.
-    is_clustered: bool,
     random: RefCell<Rng>,
     /// Those not settled yet. They outlive crashes and pass between clients, so many are stale.
     receipts: RefCell<Vec<String>>,
@@ -28,7 +26,6 @@ impl Load {
         let filler = std::iter::repeat_with(|| random.alphanumeric()).take(large_bytes).collect();
         Self {
             history: RefCell::default(),
-            is_clustered: false,
             random: random.into(),
             receipts: RefCell::default(),
             filler,
@@ -36,7 +33,7 @@ impl Load {
     }
 
     pub fn for_cluster(seed: u64) -> Self {
-        Self { is_clustered: true, ..Self::new(seed, 5000) }
+        Self::new(seed, 5000)
     }
 
     /// For another future of the same past.
@@ -200,11 +197,11 @@ impl Load {
             }
             Err(error) => match error.code().map(|state| state.code()) {
                 Some("23505" | "40001" | "40P01" | "53100") => (Answer::Refused, Vec::new()),
-                Some("57P01") if self.is_clustered => {
+                Some("57P01") => {
                     self.history.borrow_mut().dismiss(number);
                     return Err(error);
                 }
-                None | Some("57P01" | "08007") => return Err(error),
+                None | Some("08007") => return Err(error),
                 _ => panic!("{error:?}"),
             },
         };

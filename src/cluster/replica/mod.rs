@@ -10,7 +10,7 @@ use super::desk::Desk;
 use super::raft::Applied;
 use super::reign::Reign;
 use super::round::{Ask, News, Proposal};
-use crate::engine::{Engine, Reply};
+use crate::engine::Engine;
 use crate::job::{Epoch, MICROS_PER_SECOND};
 use crate::runtime::{Committer, Meters, Request, Signal};
 use crate::store::{Reader, Result};
@@ -114,10 +114,7 @@ impl Replica {
     fn serve(&mut self, request: Request) -> Result<()> {
         match request {
             Request::Fail(fault) => return Err(fault),
-            Request::Command(_, _, Some(to)) if self.stop_by.is_some() => {
-                drop(to.send(Reply::Dismissed))
-            }
-            _ if self.stop_by.is_some() => {}
+            _ if self.stop_by.is_some() => request.dismiss(),
             Request::Attach(client, mailbox) => self.desk.attach(client, mailbox),
             Request::Command(client, command, to) => self.desk.command(client, command, to),
             // Anyone can send a cancel request, and none waits for it.
