@@ -1,8 +1,8 @@
 //! Takes a store out of a cluster that has lost its majority.
 
 use super::raft::RaftLog;
-use super::replica::Order;
-use super::start::{Parts, Tuning};
+use super::replica::{Order, Tuning};
+use super::start::Parts;
 use crate::store::{Log, Opened};
 use anyhow::{Context, Result};
 use futures::TryStreamExt;

@@ -20,7 +20,8 @@ mod upkeep;
 pub use detach::detach;
 pub use members::{Amendment, Report};
 pub use peers::{Call, Line, PeerFiles, Security};
+pub use replica::Tuning;
 pub use round::NodeId;
-pub use start::{Config, Tuning, start};
+pub use start::{Config, start};
 
 use node::Node;

@@ -2,10 +2,9 @@
 
 use super::peers::{self, PeerFiles, Security, TcpListener};
 use super::raft::{self, Machine, Raft, RaftLog};
-use super::replica::{Clock, Mail, Motion, OnSignal, Order, Replica, Setup};
+use super::replica::{Mail, Motion, Order, Replica, Setup, Tuning};
 use super::touch::Touch;
 use super::{Node, NodeId, courier, upkeep};
-use crate::policy::Policy;
 use crate::runtime::{self, Committer, Handle};
 use crate::store::{self, Log, Opened};
 use anyhow::{Context, Result, ensure};
@@ -21,30 +20,6 @@ pub struct Config {
     pub peers: BTreeMap<NodeId, String>,
     pub timeout: Duration,
     pub tls: Option<PeerFiles>,
-}
-
-pub struct Tuning {
-    pub clock: Clock,
-    /// Is given every signal, whichever node it is for.
-    pub on_signal: OnSignal,
-    pub keep_completed: Duration,
-    pub cache_bytes: usize,
-    pub disk_reserve_bytes: Option<u64>,
-    pub first_admin: Option<Policy>,
-}
-
-impl Tuning {
-    /// For a replica that only applies a log.
-    pub(super) fn idle() -> Self {
-        Self {
-            clock: Arc::new(runtime::now),
-            on_signal: Box::new(drop),
-            keep_completed: Duration::MAX,
-            cache_bytes: 1 << 20,
-            disk_reserve_bytes: None,
-            first_admin: None,
-        }
-    }
 }
 
 /// The ends of a replica's channels.
@@ -63,15 +38,7 @@ impl Parts {
         store: Opened,
         tuning: Tuning,
     ) -> store::Result<(Self, impl Future<Output = store::Result<impl Send>> + Send)> {
-        let Tuning {
-            clock,
-            on_signal,
-            keep_completed,
-            cache_bytes,
-            disk_reserve_bytes,
-            first_admin,
-        } = tuning;
-        let (handle, ends) = runtime::open_inbox(&store, true, disk_reserve_bytes)?;
+        let (handle, ends) = runtime::open_inbox(&store, true, tuning.disk_reserve_bytes)?;
         let Opened { writer, reader, directory, epoch, .. } = store;
         let (publisher, applied) = watch::channel(reader.snapshot().applied()?.unwrap_or_default());
         let ((orders, obeyed), (mover, motions), (poster, mail)) =
@@ -79,14 +46,10 @@ impl Parts {
         let touch = Arc::new(Touch::new(timeout));
         let setup = Setup {
             node,
-            clock,
-            on_signal,
+            tuning,
             reader,
             epoch,
             directory: directory.clone(),
-            keep_completed,
-            cache_bytes,
-            first_admin,
             touch: touch.clone(),
             motions: mover,
             mail: poster,

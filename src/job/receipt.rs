@@ -1,6 +1,6 @@
 //! The text by which a worker names one delivery, such as `42-6b3f1c20-1f`.
 
-use super::JobId;
+use super::{JobId, MICROS_PER_SECOND, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -11,6 +11,11 @@ pub struct Epoch(pub u64);
 impl Epoch {
     /// A cluster never restarts as a whole, so its holders all have this one.
     pub const CLUSTER: Self = Self(0);
+
+    /// Going by the time keeps a receipt of a wiped directory from naming a job of its heir.
+    pub fn at(now: Timestamp) -> Self {
+        Self(u64::try_from(now.0 / MICROS_PER_SECOND).unwrap_or(0))
+    }
 }
 
 /// Tells a delivery from every other, without a write per take.

@@ -1,10 +1,10 @@
 //! Opens the store for writing, under a new epoch.
 
 use super::directory::{self, Directory};
-use super::header::{self};
+use super::header;
 use super::tree::{Edits, Found, KvPair, Tree};
 use super::{Batch, Reader, Recovery, Result, Snapshot, Syncer, Tally, Writer, key, record};
-use crate::job::{Epoch, JobId, MICROS_PER_SECOND, QueueName, Subject, Timestamp};
+use crate::job::{Epoch, JobId, QueueName, Subject, Timestamp};
 use crate::policy::Policies;
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
@@ -89,16 +89,13 @@ pub(super) fn open_store(
     let mut header = header::replay(&mut found.layers, &path, synced)?;
     let reader = Reader { tree: found.resume(&path, header.commit)? };
     let (flow, next_id, recovery) = contents(&reader, directory)?;
-    let ranges = reader.snapshot().read_all(key::LIVE, key::number)?;
 
-    // Starting from the time keeps a receipt of a wiped directory from naming a job of its heir.
-    let seconds = u64::try_from(now.0 / MICROS_PER_SECOND).unwrap_or(0);
-    header.epoch = Epoch(seconds.max(header.epoch.0 + 1));
+    header.epoch = Epoch::at(now).max(Epoch(header.epoch.0 + 1));
     let epoch = header.epoch;
     let mut writer = Writer {
         tree: reader.tree.clone(),
         header,
-        live: ranges.into_iter().collect(),
+        live: recovery.ranges.clone().collect(),
         sums: FxHashMap::default(),
         swept_minute: None,
         edits: Edits::default(),

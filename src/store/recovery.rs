@@ -9,7 +9,7 @@ use std::sync::Arc;
 /// The jobs that were unfinished at the start.
 pub struct Recovery {
     snapshot: Snapshot,
-    ranges: std::vec::IntoIter<(u64, live::Bits)>,
+    pub(super) ranges: std::vec::IntoIter<(u64, live::Bits)>,
     expected: Census,
     found: Census,
     directory: Arc<Directory>,

@@ -116,21 +116,27 @@ impl RaftLog {
     }
 }
 
+/// The first number in it, and the first after it.
+fn ends(range: &impl RangeBounds<u64>) -> (u64, u64) {
+    let start = match range.start_bound() {
+        Bound::Included(&first) => first,
+        Bound::Excluded(&before) => before + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&last) => last.saturating_add(1),
+        Bound::Excluded(&next) => next,
+        Bound::Unbounded => u64::MAX,
+    };
+    (start, end)
+}
+
 impl RaftLogReader<Types> for RaftLog {
     async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
         &mut self,
         range: R,
     ) -> io::Result<Vec<Entry>> {
-        let start = match range.start_bound() {
-            Bound::Included(&first) => first,
-            Bound::Excluded(&before) => before + 1,
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&last) => last.saturating_add(1),
-            Bound::Excluded(&next) => next,
-            Bound::Unbounded => u64::MAX,
-        };
+        let (start, end) = ends(&range);
         self.read(start, end, usize::MAX)
     }
 
@@ -144,15 +150,8 @@ impl RaftLogReader<Types> for RaftLog {
         range: R,
     ) -> impl futures::Stream<Item = io::Result<Entry>> + Send {
         let (log, (first, next)) = (self.clone(), self.state.lock().log.span().unwrap_or_default());
-        let start = match range.start_bound() {
-            Bound::Included(&start) | Bound::Excluded(&start) => start.max(first),
-            Bound::Unbounded => first,
-        };
-        let numbers = (start..next).skip_while({
-            let range = range.clone();
-            move |number| *number == start && !range.contains(number)
-        });
-        let numbers = numbers.take_while(move |number| range.contains(number));
+        let (start, end) = ends(&range);
+        let numbers = start.max(first)..end.min(next);
         futures::stream::iter(numbers.map(move |at| log.read(at, at + 1, 0)).flatten_ok())
     }
 

@@ -1,7 +1,8 @@
 //! openraft's own suite, against the real log, replica and store.
 
 use super::{Machine, RaftLog, Types};
-use crate::cluster::start::{Parts, Tuning};
+use crate::cluster::Tuning;
+use crate::cluster::start::Parts;
 use crate::{runtime, store};
 use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};

@@ -126,7 +126,7 @@ impl Replica {
         let shifts = &self.applied.roster.shifts;
         self.engine.expel(self.setup.now(), |client| !shifts.contains_key(&Shift::of(client).0))?;
         self.reign = Some(Reign::new(self.applied.roster.clone()));
-        if let Some(admin) = self.setup.first_admin.clone()
+        if let Some(admin) = self.setup.tuning.first_admin.clone()
             && !self.engine.policies().has_users()
         {
             let writes = vec![Write::SetPolicy(admin.key(), Some(admin))];
@@ -166,7 +166,7 @@ impl Replica {
             Some(sealed) => self.save(sealed).await?,
             None => None,
         };
-        news.signals.into_iter().for_each(&self.setup.on_signal);
+        news.signals.into_iter().for_each(&self.setup.tuning.on_signal);
         let (had_joined, roster) = (self.desk.has_joined(), &self.applied.roster);
         self.desk.receive(roster, news.outcomes, view);
         if !had_joined && self.desk.has_joined() {

@@ -4,14 +4,14 @@ mod apply;
 mod save;
 mod setup;
 
-pub use setup::{Clock, Mail, Motion, OnSignal, Order, Setup};
+pub use setup::{Mail, Motion, Order, Setup, Tuning};
 
 use super::desk::Desk;
 use super::raft::Applied;
 use super::reign::Reign;
 use super::round::{Ask, News, Proposal};
 use crate::engine::Engine;
-use crate::job::{Epoch, MICROS_PER_SECOND};
+use crate::job::Epoch;
 use crate::runtime::{Committer, Meters, Request, Signal};
 use crate::store::{Reader, Result};
 use save::{Sealed, Unsaved};
@@ -148,9 +148,8 @@ impl Replica {
         }
         if self.claim.is_none() && touch.is_leading() {
             let (node, nonce) = (self.setup.node, *self.claim.insert(fastrand::u64(..)));
-            let seconds = u64::try_from(self.setup.now().0 / MICROS_PER_SECOND).unwrap_or(0);
-            let claim =
-                Proposal::Claim { node, nonce, stamps: self.setup.epoch.max(Epoch(seconds)) };
+            let stamps = self.setup.epoch.max(Epoch::at(self.setup.now()));
+            let claim = Proposal::Claim { node, nonce, stamps };
             let _ = self.setup.motions.send((nonce, Motion::Claim(claim)));
         }
         Ok(())

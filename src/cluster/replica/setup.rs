@@ -6,7 +6,7 @@ use crate::cluster::touch::Touch;
 use crate::engine::{Engine, Role, Start};
 use crate::job::{Epoch, JobId, Timestamp};
 use crate::policy::{Policies, Policy};
-use crate::runtime::Signal;
+use crate::runtime::{self, Signal};
 use crate::store::{self, Chunks, Directory, Fault, Flow, Reader, Result};
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,22 +37,38 @@ pub enum Motion {
 /// A parcel, the node that it is for, and the reign and nonce that it belongs to.
 pub type Mail = (Parcel, NodeId, (u64, u64));
 
-pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+pub struct Tuning {
+    pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
+    /// Is given every signal, whichever node it is for.
+    pub on_signal: Box<dyn Fn(Signal) + Send + Sync>,
+    pub keep_completed: Duration,
+    pub cache_bytes: usize,
+    pub disk_reserve_bytes: Option<u64>,
+    /// Is created by a leader that finds no users.
+    pub first_admin: Option<Policy>,
+}
 
-pub type OnSignal = Box<dyn Fn(Signal) + Send + Sync>;
+impl Tuning {
+    /// For a replica that only applies a log.
+    pub(in crate::cluster) fn idle() -> Self {
+        Self {
+            clock: Arc::new(runtime::now),
+            on_signal: Box::new(drop),
+            keep_completed: Duration::MAX,
+            cache_bytes: 1 << 20,
+            disk_reserve_bytes: None,
+            first_admin: None,
+        }
+    }
+}
 
 pub struct Setup {
     pub node: NodeId,
-    pub clock: Clock,
-    pub on_signal: OnSignal,
+    pub tuning: Tuning,
     pub reader: Reader,
     /// Later than any that the store had as a single server.
     pub epoch: Epoch,
     pub directory: Arc<Directory>,
-    pub keep_completed: Duration,
-    pub cache_bytes: usize,
-    /// Is created by a leader that finds no users.
-    pub first_admin: Option<Policy>,
     pub touch: Arc<Touch>,
     pub motions: mpsc::UnboundedSender<(u64, Motion)>,
     pub mail: mpsc::UnboundedSender<Mail>,
@@ -63,11 +79,11 @@ pub struct Setup {
 
 impl Setup {
     pub(super) fn now(&self) -> Timestamp {
-        (self.clock)()
+        (self.tuning.clock)()
     }
 
     pub(super) fn engine(&self, flow: Flow, next_id: JobId) -> Engine<Reader> {
-        let Self { keep_completed, cache_bytes, .. } = *self;
+        let Tuning { keep_completed, cache_bytes, .. } = self.tuning;
         let (epoch, now, seed) = (Epoch::CLUSTER, self.now(), fastrand::u64(..));
         let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes };
         Engine::new(self.reader.clone(), start).with_role(Role::Follower)
@@ -78,7 +94,7 @@ impl Setup {
 pub async fn load(setup: &Setup) -> Result<Engine<Reader>> {
     let (flow, next_id, mut recovery) = store::contents(&setup.reader, &setup.directory)?;
     setup.users.send_replace(flow.policies.clone());
-    let (mut engine, clock) = (setup.engine(flow, next_id), setup.clock.clone());
+    let (mut engine, clock) = (setup.engine(flow, next_id), setup.tuning.clock.clone());
     let restore = move || {
         while let Some(jobs) = recovery.next_jobs()? {
             engine.restore(clock(), jobs);
