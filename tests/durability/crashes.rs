@@ -118,6 +118,23 @@ async fn power_loss_loses_nothing_that_was_synced() {
 }
 
 #[tokio::test]
+async fn a_statement_that_a_stop_turns_away_has_had_no_effect() {
+    let (load, mut server) = (Load::new(1, 5000), Server::start());
+    Load::prepare(&server).await;
+    for _ in 0..6 {
+        let (url, stop) = (server.url(), async {
+            load.progress(300).await;
+            server.signal("TERM");
+        });
+        soon(async { tokio::join!(load.run(&url), stop) }).await;
+        assert!(server.stop("TERM").success());
+        load.history.borrow_mut().crash(false);
+        server.start_again();
+    }
+    assert!(load.audit(&server).await > 0);
+}
+
+#[tokio::test]
 async fn a_commit_that_asks_for_no_sync_gets_one_soon() {
     let root = tempfile::tempdir().unwrap();
     let (mut disk, data) = (Disk::new(root.path()), root.path().join("disk/data"));

@@ -32,10 +32,6 @@ impl Load {
         }
     }
 
-    pub fn for_cluster(seed: u64) -> Self {
-        Self::new(seed, 5000)
-    }
-
     /// For another future of the same past.
     pub fn fork(&self) -> Self {
         Self { history: self.history.clone(), filler: self.filler.clone(), ..Self::new(0, 0) }

@@ -195,7 +195,7 @@ async fn real_nodes_keep_every_promise_through_faults() {
     for seed in first_seed..first_seed + setting("ROUNDS", 1) {
         eprintln!("seed {seed}");
         let (load, mut cluster) =
-            (Load::for_cluster(seed), Cluster::empty(&["--peer-timeout", "2s"]));
+            (Load::new(seed, 5000), Cluster::empty(&["--peer-timeout", "2s"]));
         cluster.proxies = Some(Proxies::new());
         let mut trial = Trial { cluster, voters: vec![1, 2, 3], random: Rng::with_seed(seed) };
         (1..=3).for_each(|id| trial.start(id, &[1, 2, 3]));
@@ -221,7 +221,7 @@ async fn real_nodes_keep_every_promise_through_faults() {
 async fn all_nodes_can_lose_their_power_at_once() {
     let seed = setting("SEED", 1);
     let (load, mut random, mut cluster) =
-        (Load::for_cluster(seed), Rng::with_seed(seed), Cluster::empty(&PATIENT));
+        (Load::new(seed, 5000), Rng::with_seed(seed), Cluster::empty(&PATIENT));
     let mut disks = [1, 2, 3].map(|id| {
         let root = cluster.root.path().join(id.to_string());
         std::fs::create_dir(&root).unwrap();
