@@ -129,3 +129,45 @@ impl Reign {
         (round, News { roster: self.roster.clone(), outcomes, signals })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Start;
+    use crate::store;
+    use std::time::Duration;
+
+    #[test]
+    fn a_request_is_handled_once_in_its_turn_and_only_by_its_reign() {
+        let (directory, now) = (tempfile::tempdir().unwrap(), Timestamp(1));
+        let opened = store::open(directory.path(), now, 1 << 20).unwrap();
+        let (flow, next_id, _) = store::contents(&opened.reader, &opened.directory).unwrap();
+        let (epoch, keep_completed) = (opened.epoch, Duration::MAX);
+        let start = Start { epoch, next_id, now, flow, seed: 1, keep_completed, cache_bytes: 0 };
+        let mut engine = Engine::new(opened.reader.clone(), start);
+        let mut reign = Reign::new(Roster { reign: 7, ..Roster::default() });
+        assert!(reign.take(&mut engine, now, Parcel::Join { node: 2, nonce: 9 }).unwrap());
+
+        let shift = reign.roster.last_shift;
+        let mut send = |meant_for, first, count| {
+            let ask = Ask::Command {
+                client: ClientId(1),
+                command: Command::Disconnect,
+                wants_reply: true,
+            };
+            let parcel = Parcel::Asks { reign: meant_for, shift, first, asks: vec![ask; count] };
+            let is_taken = reign.take(&mut engine, now, parcel).unwrap();
+            let outcomes = reign.close_round(&mut engine, now).1.outcomes.into_iter();
+            let answered = outcomes.filter_map(|(_, outcome)| match outcome {
+                Outcome::Reply(number, _) => Some(number),
+                Outcome::Event(_) => None,
+            });
+            (is_taken, answered.collect::<Vec<_>>())
+        };
+        assert_eq!(send(6, 1, 2), (false, vec![]));
+        assert_eq!(send(7, 1, 2), (true, vec![1, 2]));
+        assert_eq!(send(7, 2, 2), (true, vec![3]));
+        assert_eq!(send(7, 5, 1), (true, vec![]));
+        assert_eq!(send(7, 4, 2), (true, vec![4, 5]));
+    }
+}
