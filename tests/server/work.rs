@@ -17,13 +17,17 @@ impl Worker {
         let (directory, mut command) = (TempDir::new().unwrap(), jobwire());
         command.env("PATH", "/usr/bin:/bin").env("JOBWIRE_JOB_STRAND", "inherited");
         command.args(["work", "--url", &server.url()]).args(flags).args(["--", "sh", "-c", script]);
+        command.stderr(std::fs::File::create(directory.path().join("log")).unwrap());
         Self(command.current_dir(&directory).spawn().unwrap(), directory)
     }
 
+    fn read(&self, file: &str) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.1.path().join(file)).unwrap_or_default()).into()
+    }
+
     async fn writes(&self, file: &str, expected: &str) {
-        let read = || std::fs::read_to_string(self.1.path().join(file)).unwrap_or_default();
         soon(async {
-            while read() != expected {
+            while self.read(file) != expected {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         })
@@ -40,6 +44,9 @@ impl Drop for Worker {
         self.go();
         let _ = self.0.kill();
         let _ = self.0.wait();
+        // The harness shows this if the test fails. A command's output can be long.
+        let log = self.read("log");
+        eprint!("{}", &log[log.ceil_char_boundary(log.len().saturating_sub(2000))..]);
     }
 }
 
