@@ -11,6 +11,8 @@ mod rounds;
 pub mod simulation;
 mod space;
 mod standing;
+#[cfg(test)]
+mod tests;
 
 pub use clock::now;
 pub use committer::Committer;

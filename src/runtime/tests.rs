@@ -1,0 +1,51 @@
+//! What clients hear when the engine ends with their commands under way.
+
+use super::{Client, Handle, now, start};
+use crate::engine::{Command, Scope, Take};
+use crate::job::{ClientId, Tenure};
+use crate::store::{self, Result};
+use futures::FutureExt;
+use std::path::Path;
+use std::time::Duration;
+
+fn engine(directory: &Path) -> (Handle, impl Future<Output = Result<()>> + use<>) {
+    start(store::open(directory, now(), 1 << 20).unwrap(), Duration::MAX, 0, Some(0)).unwrap()
+}
+
+/// Gives the SQLSTATE of its answer.
+fn ask(engine: &Handle, id: u64, command: Command) -> impl Future<Output = &'static str> + use<> {
+    let reply = Client { id: ClientId(id), engine: engine.clone() }.ask(command);
+    reply.map(|reply| reply.map_or_else(|refusal| refusal.state.0, |_| "00000"))
+}
+
+#[tokio::test]
+async fn a_stop_answers_what_it_has_handled_and_turns_away_the_rest() {
+    let directory = tempfile::tempdir().unwrap();
+    let (handle, driver) = engine(directory.path());
+    let mut driver = std::pin::pin!(driver);
+    tokio::select! {
+        restored = handle.restored() => restored.unwrap(),
+        ended = &mut driver => panic!("{ended:?}"),
+    }
+    let (scope, expected) = (Scope::default(), Default::default());
+    let take = Take { scope, expected, limit: 1, tenure: Tenure::Held, wait: true, durable: true };
+    let handled = ask(&handle, 1, Command::ReserveIds(1));
+    let waiting = ask(&handle, 2, Command::Take(take));
+    handle.stop();
+    // More than one turn reads, so some are still in the inbox at the end.
+    let behind: Vec<_> = (3..2000).map(|id| ask(&handle, id, Command::ReserveIds(1))).collect();
+    driver.await.unwrap();
+
+    assert_eq!((handled.await, waiting.await), ("00000", "57P01"));
+    assert!(futures::future::join_all(behind).await.iter().all(|&state| state == "57P01"));
+    assert_eq!(ask(&handle, 1, Command::ReserveIds(1)).await, "57P01");
+}
+
+#[tokio::test]
+async fn an_engine_that_ends_without_a_stop_promises_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    let (handle, driver) = engine(directory.path());
+    let under_way = ask(&handle, 1, Command::ReserveIds(1));
+    drop(driver);
+    assert_eq!(under_way.await, "08007");
+}
