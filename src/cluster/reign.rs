@@ -141,10 +141,10 @@ mod tests {
     fn a_request_is_handled_once_in_its_turn_and_only_by_its_reign() {
         let (directory, now) = (tempfile::tempdir().unwrap(), Timestamp(1));
         let opened = store::open(directory.path(), now, 1 << 20).unwrap();
-        let (flow, next_id, _) = store::contents(&opened.reader, &opened.directory).unwrap();
-        let (epoch, keep_completed) = (opened.epoch, Duration::MAX);
+        let store::Opened { reader, epoch, next_id, flow, .. } = opened;
+        let keep_completed = Duration::MAX;
         let start = Start { epoch, next_id, now, flow, seed: 1, keep_completed, cache_bytes: 0 };
-        let mut engine = Engine::new(opened.reader.clone(), start);
+        let mut engine = Engine::new(reader, start);
         let mut reign = Reign::new(Roster { reign: 7, ..Roster::default() });
         assert!(reign.take(&mut engine, now, Parcel::Join { node: 2, nonce: 9 }).unwrap());
 

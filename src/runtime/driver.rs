@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 /// The clock can be set forward during a sleep, so none is longer than this.
 const MAX_SLEEP: Duration = Duration::from_secs(1);
-const MAX_REQUESTS_PER_TURN: usize = 1024;
+pub(super) const MAX_REQUESTS_PER_TURN: usize = 1024;
 /// Freeing a batch of more jobs than this would hold up the event loop.
 const MAX_FREED_INLINE: usize = 5000;
 

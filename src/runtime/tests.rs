@@ -1,5 +1,6 @@
 //! What clients hear when the engine ends with their commands under way.
 
+use super::driver::MAX_REQUESTS_PER_TURN;
 use super::{Client, Handle, now, start};
 use crate::engine::{Command, Scope, Take};
 use crate::job::{ClientId, Tenure};
@@ -33,7 +34,8 @@ async fn a_stop_answers_what_it_has_handled_and_turns_away_the_rest() {
     let waiting = ask(&handle, 2, Command::Take(take));
     handle.stop();
     // More than one turn reads, so some are still in the inbox at the end.
-    let behind: Vec<_> = (3..2000).map(|id| ask(&handle, id, Command::ReserveIds(1))).collect();
+    let clients = 3..2 * MAX_REQUESTS_PER_TURN as u64;
+    let behind: Vec<_> = clients.map(|id| ask(&handle, id, Command::ReserveIds(1))).collect();
     driver.await.unwrap();
 
     assert_eq!((handled.await, waiting.await), ("00000", "57P01"));
