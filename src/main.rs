@@ -9,6 +9,7 @@ mod copy;
 mod dialect;
 mod engine;
 mod expr;
+mod format;
 #[cfg(test)]
 #[path = "../tests/fuzz/mod.rs"]
 mod fuzz;
@@ -24,6 +25,7 @@ mod session;
 mod settings;
 mod store;
 mod table;
+mod upgrade;
 mod value;
 mod wire;
 

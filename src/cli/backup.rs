@@ -2,7 +2,8 @@
 
 use super::progress::Progress;
 use super::remote::{self, Remote};
-use crate::store::backup::{self, Entry, Packer};
+use crate::store::backup::{Entry, Packer};
+use crate::upgrade;
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
 use futures::StreamExt;
@@ -54,7 +55,7 @@ impl Output {
     }
 
     pub fn add(&mut self, entry: &Entry) -> Result<()> {
-        self.out.write_all(&self.packer.pack(entry)?).context("cannot write the backup")
+        self.out.write_all(&self.packer.pack(entry)).context("cannot write the backup")
     }
 
     /// To be called after the last entry.
@@ -100,7 +101,7 @@ pub fn run(options: &Options) -> Result<()> {
         Bytes::new(),
     );
     let progress = Progress::new()?;
-    for entry in backup::unpack(input)?.chain([Ok(Entry::End)]) {
+    for entry in upgrade::unpack_backup(input)?.chain([Ok(Entry::End)]) {
         let entry = entry?;
         progress.note(&entry);
         output.add(&entry)?;

@@ -2,7 +2,8 @@
 
 use super::backup::Output;
 use super::progress::Progress;
-use crate::store::{Fault, Inspection};
+use crate::store::{AsOwner, Fault};
+use crate::upgrade;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::PathBuf;
 
@@ -25,34 +26,37 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let inspection = match Inspection::open(&options.data_dir) {
+    // The salvage is the caller's own file, so it is made and finished with the caller's rights.
+    let mut output = options.salvage.as_deref().map(Output::create).transpose()?;
+    let as_owner = AsOwner::of(&options.data_dir)?;
+    let inspection = match upgrade::inspect(&options.data_dir) {
         Err(fault @ Fault::Damaged(_)) => {
             bail!("{fault}; the store cannot be opened, so nothing can be salvaged")
         }
         opened => opened?,
     };
-    let mut output = options.salvage.as_deref().map(Output::create).transpose()?;
     let (progress, mut faults) = (Progress::new()?, 0);
     inspection.walk(|entry| match entry {
         Ok(entry) => {
             progress.note(&entry);
             output.as_mut().map_or(Ok(()), |output| output.add(&entry))
         }
-        Err(fault @ (Fault::Damaged(_) | Fault::UnknownFormat { .. })) => {
+        Err(fault @ (Fault::Damaged(_) | Fault::TooNew(_))) => {
             faults += 1;
             (faults <= MAX_SHOWN_FAULTS).then(|| progress.warn(fault));
             Ok(())
         }
         Err(fault) => Err(fault).context("the check could not go on"),
     })?;
-    let jobs = progress.finish();
+    let (jobs, marker) = (progress.finish(), inspection.directory.damage_marker()?);
+    drop((inspection, as_owner));
     if let Some(output) = output {
         output.finish()?;
         eprintln!("saved {jobs}");
     }
     ensure!(faults == 0, "the data is damaged: {jobs} can be read, and faults found: {faults}");
     eprintln!("the data is whole, with {jobs}");
-    if let Some(marker) = inspection.marker()? {
+    if let Some(marker) = marker {
         eprintln!("a server will start here once you delete {}", marker.display());
     }
     Ok(())

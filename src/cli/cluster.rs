@@ -35,7 +35,7 @@ pub struct NodeFlags {
 
 #[derive(clap::Args)]
 struct PeerTls {
-    /// A certificate from the cluster's authority, in PEM. A node's must name its host
+    /// A certificate from the cluster's authority, in PEM. A node's must name its host. SIGHUP reloads it
     #[arg(long, env = "JOBWIRE_PEER_CERT", value_name = "FILE", global = true)]
     peer_cert: Option<PathBuf>,
 
@@ -110,10 +110,11 @@ impl PeerTls {
 impl NodeFlags {
     pub fn config(self) -> Result<Option<cluster::Config>> {
         ensure!(self.peers.iter().map(|(id, _)| id).all_unique(), "--peers lists an id twice");
-        let (peers, timeout, tls) =
+        let (peers, timeout, files) =
             (self.peers.into_iter().collect(), self.peer_timeout, self.tls.files()?);
-        let own = self.node_id.zip(self.peer_listen);
-        Ok(own.map(|(node, listen)| cluster::Config { node, listen, peers, timeout, tls }))
+        let Some((node, listen)) = self.node_id.zip(self.peer_listen) else { return Ok(None) };
+        let security = Security::new(files.as_ref())?;
+        Ok(Some(cluster::Config { node, listen, peers, timeout, security }))
     }
 }
 
@@ -162,5 +163,10 @@ fn print(report: &Report) {
         });
         let (role, address) = (printable(&node.role), printable(&node.address));
         println!("{:>4}  {role:8}  {answers:7}  {lag:>8}  {address}", node.id);
+    }
+    for node in report.standings.iter().filter(|it| it.role != "learner") {
+        if node.is_voting == Some(false) {
+            eprintln!("node {} runs from an older copy of its directory, and has no vote", node.id);
+        }
     }
 }

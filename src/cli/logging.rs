@@ -24,6 +24,9 @@ enum Format {
 }
 
 impl Logging {
+    /// For the tools that have no flags for it, and may have an upgrade to tell of.
+    pub const PLAIN: Self = Self { log_format: Format::Text, log_level: Level::INFO };
+
     pub fn is_json(&self) -> bool {
         self.log_format == Format::Json
     }
@@ -36,7 +39,7 @@ impl Logging {
             Format::Json => lines.json().flatten_event(true).boxed(),
         };
         // Other crates would log statements, and so payloads.
-        let targets = [("jobwire", self.log_level), ("lsm_tree", Level::ERROR)];
+        let targets = [("jobwire", self.log_level), ("fjall", Level::ERROR)];
         tracing_subscriber::registry()
             .with(lines)
             .with(Targets::new().with_targets(targets))

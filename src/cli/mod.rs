@@ -65,6 +65,7 @@ pub fn main() -> ExitCode {
     let logging = match &command {
         Command::Serve(options) => Some(&options.logging),
         Command::Work(options) => Some(&options.logging),
+        Command::User(_) | Command::Cluster(_) => Some(&logging::Logging::PLAIN),
         _ => None,
     };
     let is_json = logging.inspect(|logging| logging.start()).is_some_and(|log| log.is_json());

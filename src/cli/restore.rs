@@ -2,7 +2,8 @@
 
 use super::progress::Progress;
 use crate::runtime;
-use crate::store::{self, backup};
+use crate::store::{self, AsOwner};
+use crate::upgrade;
 use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -26,12 +27,17 @@ pub fn run(Options { file, data_dir }: &Options) -> Result<()> {
         Box::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?)
     };
     let progress = Progress::new()?;
-    let entries = backup::unpack(BufReader::with_capacity(1 << 20, input))?;
+    let entries = upgrade::unpack_backup(BufReader::with_capacity(1 << 20, input))?;
+    let _as_owner = AsOwner::of(data_dir)?;
+    upgrade::before_restore(data_dir)?;
     store::restore(
         data_dir,
         runtime::now(),
         entries.map(|entry| entry.inspect(|entry| progress.note(entry))),
     )?;
     eprintln!("restored {}", progress.finish());
+    if nix::unistd::geteuid().is_root() {
+        eprintln!("the directory is root's; if the server runs as another user, `chown -R` it");
+    }
     Ok(())
 }

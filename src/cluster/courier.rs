@@ -4,7 +4,7 @@ use super::Node;
 use super::peers::{Call, Line};
 use super::replica::{Mail, Motion, Order};
 use super::round::{Parcel, Proposal, Round};
-use crate::store::record;
+use crate::format;
 use anyhow::Result;
 use bytes::Bytes;
 use std::collections::VecDeque;
@@ -46,9 +46,9 @@ async fn write(node: &Node, proposal: Proposal) -> Result<()> {
 async fn propose_round(node: &Node, whole: Round) -> Result<()> {
     let (reign, round) = (whole.news.roster.reign, whole.news.roster.rounds);
     let mut rest = Bytes::from(if whole.changes.len() > 10_000 {
-        tokio::task::spawn_blocking(move || record::encode(&whole)).await??
+        tokio::task::spawn_blocking(move || format::encode(&whole)).await?
     } else {
-        record::encode(&{ whole })?
+        format::encode(&{ whole })
     });
     let _unbroken = if rest.len() > PIECE_BYTES { Some(node.proposing.lock().await) } else { None };
     for place in 0.. {

@@ -1,34 +1,42 @@
 //! Takes a store out of a cluster that has lost its majority.
 
-use super::raft::RaftLog;
+use super::raft::{IDENTITY, RaftLog};
 use super::replica::{Order, Tuning};
 use super::start::Parts;
-use crate::store::{Log, Opened};
+use crate::store::{Log, Opened, files};
 use anyhow::{Context, Result};
-use futures::TryStreamExt;
+use openraft::RaftSnapshotBuilder;
 use openraft::storage::RaftLogReader;
 use std::time::Duration;
 
 /// Applies the whole log first, as a write can be confirmed before this node hears that it is.
 /// It can be run again if it is cut short.
 pub async fn detach(mut store: Opened) -> Result<()> {
-    let (folder, identity) = (store.directory.log(), store.directory.log().join("NODE"));
+    let (folder, identity) = (store.directory.log(), store.directory.log().join(IDENTITY));
     if !identity.try_exists()? {
-        store.writer.forget_applied();
+        store.writer.become_single()?;
         return Ok(store.writer.close()?);
     }
-    let log = Log::open(&folder).and_then(|log| RaftLog::new(log, store.reader.clone()));
+    let log = Log::open(&store.directory)
+        .and_then(|log| RaftLog::new(log, store.reader.clone(), store.directory.clone()));
     let mut log =
         log.with_context(|| format!("to do without the log, delete {}", identity.display()))?;
     let (parts, replica) = Parts::new(0, Duration::ZERO, store, Tuning::idle())?;
-    let machine = &parts.machine;
-    let next = machine.applied.borrow().last.map_or(0, |last| last.index + 1);
+    let mut machine = parts.machine.clone();
+    let mut next = machine.applied.borrow().last.map_or(0, |last| last.index + 1);
     let apply = async {
-        let entries = log.entries_stream(next..).await;
-        entries.try_for_each(|entry| machine.ask(|done| Order::Apply(entry, done))).await?;
-        drop(machine.ask(|to| Order::Capture(true, to)).await?);
+        loop {
+            let entries = log.limited_get_log_entries(next, u64::MAX).await?;
+            let Some(last) = entries.last() else { break };
+            next = last.log_id.index + 1;
+            for entry in entries {
+                machine.ask(|done| Order::Apply(entry, done)).await?;
+            }
+        }
+        // From here on it can do without the log, and can never be a member again.
+        machine.build_snapshot().await?;
         std::fs::remove_file(&identity)?;
-        std::fs::File::open(&folder)?.sync_all()?;
+        files::sync_folder(&folder)?;
         let _ = machine.orders.send(Order::Detach);
         std::future::pending().await
     };

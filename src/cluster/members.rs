@@ -3,11 +3,11 @@
 use super::Node;
 use super::peers::{Call, Line};
 use super::raft::Member;
-use super::round::NodeId;
+use super::rollback::Acknowledged;
+use super::round::{NodeId, Proposal};
 use crate::runtime::Standing;
 use anyhow::{Context, Result, bail, ensure};
 use openraft::ChangeMembers;
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -18,7 +18,7 @@ const AMEND_PATIENCE: Duration = Duration::from_secs(30);
 /// A learner that is more entries behind than this has not caught up.
 const MAX_PROMOTED_LAG: u64 = 100;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub enum Amendment {
     Add(NodeId, String),
     Promote(NodeId),
@@ -27,16 +27,18 @@ pub enum Amendment {
 }
 
 /// What a node says of itself.
-#[derive(Serialize, Deserialize)]
 pub struct Report {
     pub id: NodeId,
     pub disk: u64,
+    /// The newest version of the formats that it can read.
+    pub version: u32,
     /// It has no data, and has never been in a cluster.
     pub is_blank: bool,
     pub leader: Option<NodeId>,
     /// The term and number of the last entry of its log.
     pub log_end: (u64, u64),
     pub standings: Vec<Standing>,
+    pub acknowledged: Acknowledged,
 }
 
 impl Node {
@@ -58,12 +60,16 @@ impl Node {
                     count(metrics.last_log_index).saturating_sub(count(matched.map(|it| it.index)));
                 (lag, self.has_heard(id))
             });
+            let health = self.health(id);
             Standing {
                 id,
                 address: member.address.clone(),
                 disk: member.disk,
                 role: role.into(),
                 progress,
+                version: health.map(|it| it.version),
+                is_voting: health.map(|it| it.may_vote() && voters.contains(&id)),
+                rolled_back_at: health.and_then(|it| Some(it.rollback?.found_at)),
             }
         };
         let standings: Vec<_> = metrics.membership_config.nodes().map(standing).collect();
@@ -71,10 +77,12 @@ impl Node {
         Report {
             id: self.id,
             disk: self.disk,
+            version: self.version,
             is_blank,
             leader: metrics.current_leader,
             log_end: self.log.end(),
             standings,
+            acknowledged: self.network.acknowledged.lock().clone(),
         }
     }
 
@@ -160,7 +168,13 @@ impl Node {
             Amendment::Add(id, address) => {
                 let is_used = self.machine.applied.borrow().known.contains(&id);
                 ensure!(!is_used, "the id {id} has been used; give the node a new one");
-                let Report { disk, is_blank, standings, .. } = self.greet(id, &address).await?;
+                let Report { disk, version, is_blank, standings, .. } =
+                    self.greet(id, &address).await?;
+                let active = self.machine.applied.borrow().version();
+                ensure!(
+                    version >= active,
+                    "the cluster writes version {active} of the formats, which node {id} cannot read; upgrade it"
+                );
                 // A leader that was deposed as it added the node may have given it a copy.
                 let is_ours = standings
                     .iter()
@@ -218,6 +232,21 @@ impl Node {
             && let Ok(_one_at_a_time) = self.amending.try_lock()
         {
             let _ = self.change_members(ChangeMembers::AddVoterIds(BTreeSet::new())).await;
+        }
+    }
+
+    /// Moves the cluster to the newest version of the formats that every member can read. One
+    /// that does not answer may be the last to be upgraded, so it holds the others back.
+    pub(super) async fn activate_version(&self) {
+        // No node that cannot read it may be added meanwhile.
+        let Ok(_one_at_a_time) = self.amending.try_lock() else { return };
+        let members = self.metrics().membership_config;
+        let version_of = |id| self.health(id).filter(|_| self.has_heard(id)).map(|it| it.version);
+        let lowest = members.nodes().map(|(&id, _)| version_of(id)).min().flatten();
+        let active = self.machine.applied.borrow().version();
+        if let Some(version) = lowest.filter(|&lowest| lowest > active && self.leads_majority()) {
+            let _between_rounds = self.proposing.lock().await;
+            let _ = timeout(PATIENCE, self.raft.client_write(Proposal::Activate(version))).await;
         }
     }
 

@@ -3,6 +3,7 @@
 mod courier;
 mod desk;
 mod detach;
+mod format;
 mod members;
 mod node;
 mod outcome;
@@ -10,6 +11,8 @@ mod peers;
 mod raft;
 mod reign;
 mod replica;
+mod retention;
+mod rollback;
 mod round;
 #[cfg(test)]
 mod simulation;
@@ -25,3 +28,12 @@ pub use round::NodeId;
 pub use start::{Config, start};
 
 use node::Node;
+
+/// What a node's directory holds, for the upgrade that writes one.
+pub mod stored {
+    pub use super::raft::{
+        Applied, Entry, IDENTITY, Identity, LogId, Member, Members, Membership, PURGED, Types,
+        VOTE, Vote,
+    };
+    pub use super::round::{Attendance, News, Proposal, Roster, Round, Shift};
+}

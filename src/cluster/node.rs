@@ -2,11 +2,13 @@
 
 use super::peers::{Line, Network};
 use super::raft::{Machine, Raft, RaftLog, Types};
+use super::rollback::Past;
 use super::round::NodeId;
-use super::touch::Touch;
+use super::touch::{Health, Touch};
 use crate::runtime::Space;
-use crate::store::Directory;
+use crate::store::{Directory, Headroom, WriteClass};
 use anyhow::Result;
+use itertools::Itertools;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, RaftMetrics};
 use std::sync::Arc;
@@ -20,6 +22,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub struct Node {
     pub id: NodeId,
     pub(super) disk: u64,
+    /// The newest version of the formats that it can read.
+    pub(super) version: u32,
+    pub(super) past: Past,
     pub(super) began_blank: bool,
     pub(super) raft: Raft,
     pub(super) log: RaftLog,
@@ -30,6 +35,8 @@ pub struct Node {
     pub(super) space: Arc<Space>,
     /// Whether it has been called as the member that had another disk.
     pub(super) is_mistaken: AtomicBool,
+    /// What it last warned of its callers, who try again and again.
+    pub(super) last_warning: parking_lot::Mutex<String>,
     pub(super) amending: tokio::sync::Mutex<()>,
     /// Keeps a change of members from coming between the pieces of a round, which would void it.
     pub(super) proposing: tokio::sync::Mutex<()>,
@@ -41,8 +48,37 @@ impl Node {
     }
 
     pub(super) fn leads_majority(&self) -> bool {
-        let acked = self.raft.as_leader().ok().and_then(|leader| leader.last_quorum_acked());
-        acked.is_some_and(|at| at.elapsed() < SILENCE)
+        let Ok(leader) = self.raft.as_leader() else { return false };
+        // A lone voter is its own majority, and hears from nobody.
+        let members = self.raft.metrics().borrow_watched().membership_config.clone();
+        members.voter_ids().eq([self.id])
+            || leader.last_quorum_acked().is_some_and(|at| at.elapsed() < SILENCE)
+    }
+
+    pub(super) fn own_health(&self) -> Health {
+        Health {
+            version: self.version,
+            headroom: self.space.own_headroom(),
+            is_loading: self.touch.is_loading(),
+            rollback: self.past.rollback(),
+        }
+    }
+
+    /// As the node last told it. Only the leader knows that of another.
+    pub(super) fn health(&self, id: NodeId) -> Option<Health> {
+        if id == self.id {
+            Some(self.own_health())
+        } else {
+            self.touch.healths.lock().get(&id).copied()
+        }
+    }
+
+    pub(super) fn warn_once(&self, warning: String) {
+        let mut last = self.last_warning.lock();
+        if *last != warning {
+            tracing::warn!("{warning}");
+            *last = warning;
+        }
     }
 
     /// Only the leader can tell.
@@ -52,12 +88,21 @@ impl Node {
         id == self.id || heard.is_some_and(|at| at.elapsed() < SILENCE)
     }
 
-    /// Of the voters that answer, as every job takes room on each. Only the leader can tell.
-    pub(super) fn least_spare_bytes(&self) -> u64 {
+    /// The room of the voters that answer. Only the leader can tell.
+    ///
+    /// The store may grow only while it fits on each of them. But it may drain while a majority has
+    /// room, so that one full disk does not stop the work. That node then falls behind.
+    pub(super) fn cluster_headroom(&self) -> Headroom {
         let members = self.raft.metrics().borrow_watched().membership_config.clone();
-        let others = members.voter_ids().filter(|&id| id != self.id && self.has_heard(id));
-        let spare = others.filter_map(|id| Some(self.touch.healths.lock().get(&id)?.spare_bytes));
-        spare.fold(self.space.spare_bytes(), u64::min)
+        let answering = members.voter_ids().filter(|&id| self.has_heard(id));
+        let rooms = answering.filter_map(|id| Some(self.health(id)?.headroom)).collect_vec();
+        let majority = members.voter_ids().count() / 2 + 1;
+        let room = |class| {
+            let needed = if class >= WriteClass::Drain { majority } else { rooms.len() };
+            let largest = rooms.iter().map(|room| room.of(class)).k_largest(needed);
+            largest.min().unwrap_or(u64::MAX)
+        };
+        Headroom(WriteClass::ALL.map(room)).min(self.space.own_headroom())
     }
 
     /// Reuses `line` if it still leads there.
@@ -68,19 +113,21 @@ impl Node {
     ) -> Option<&'a mut Line> {
         let members = self.raft.metrics().borrow_watched().membership_config.clone();
         let member = members.get_node(&id)?;
-        line.take_if(|line| line.address != member.address || line.disk != Some(member.disk));
+        line.take_if(|line| {
+            line.address != member.address || line.envelope.disk != Some(member.disk)
+        });
         Some(line.get_or_insert_with(|| {
             Line::new(&self.network.security, &member.address, Some(member.disk))
         }))
     }
 
-    /// It stops short at what has been applied and synced.
+    /// It stops short at what has been applied and checkpointed.
     pub(super) async fn purge_to(&self, last: u64) -> Result<()> {
         let covers =
             |it: &RaftMetrics<Types>| it.snapshot.is_some_and(|synced| synced.index >= last);
         if !covers(&self.metrics()) {
             self.raft.trigger().snapshot().await?;
-            let _ = self.raft.wait(Some(PATIENCE)).metrics(covers, "a sync").await;
+            let _ = self.raft.wait(Some(PATIENCE)).metrics(covers, "a checkpoint").await;
         }
         Ok(self.raft.trigger().purge_log(last).await?)
     }
@@ -88,9 +135,12 @@ impl Node {
     /// Spares the others an election's wait.
     pub(super) async fn hand_over(&self) {
         let report = self.report();
-        let is_loading = |id| self.touch.healths.lock().get(&id).is_some_and(|it| it.is_loading);
-        let followers =
-            report.standings.iter().filter(|it| it.role == "follower" && !is_loading(it.id));
+        let is_fit = |id| {
+            self.health(id).is_none_or(|it| {
+                !it.is_loading && it.may_vote() && it.headroom.of(WriteClass::Drain) > 0
+            })
+        };
+        let followers = report.standings.iter().filter(|it| it.role == "follower" && is_fit(it.id));
         let heir = followers.filter_map(|it| Some((it.progress.filter(|it| it.1)?.0, it.id))).min();
         if let Some((_, heir)) = heir
             && self.raft.trigger().transfer_leader(heir).await.is_ok()

@@ -2,9 +2,8 @@
 
 use crate::engine::{Event, Reply};
 use crate::job::Job;
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub enum Outcome {
     /// To the request with this number. `None` means that an event will bring it.
     Reply(u64, Option<Reply>),
@@ -12,7 +11,6 @@ pub enum Outcome {
 }
 
 /// A delivered job is named by its stamp's counter. Its client's node has the rest.
-#[derive(Serialize, Deserialize)]
 pub enum Logged {
     Whole(Outcome),
     Pushed {

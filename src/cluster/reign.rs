@@ -140,7 +140,7 @@ mod tests {
     #[test]
     fn a_request_is_handled_once_in_its_turn_and_only_by_its_reign() {
         let (directory, now) = (tempfile::tempdir().unwrap(), Timestamp(1));
-        let opened = store::open(directory.path(), now, 1 << 20).unwrap();
+        let opened = store::open(directory.path(), now, store::Options::TOOL).unwrap();
         let store::Opened { reader, epoch, next_id, flow, .. } = opened;
         let keep_completed = Duration::MAX;
         let start = Start { epoch, next_id, now, flow, seed: 1, keep_completed, cache_bytes: 0 };

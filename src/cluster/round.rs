@@ -9,7 +9,6 @@ use crate::engine::{Change, Command};
 use crate::job::{ClientId, Epoch, Timestamp};
 use crate::runtime::Signal;
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -21,7 +20,7 @@ pub const ASKS_PER_PARCEL: usize = 256;
 const LARGE_ASK_BYTES: usize = 1 << 20;
 
 /// One spell of a node's serving clients. It ends when the node stops or loses touch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Shift(pub u64);
 
 impl Shift {
@@ -39,7 +38,7 @@ impl Shift {
 }
 
 /// Who decides, and who serves.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Roster {
     /// The place in the log of the leader's claim.
     pub reign: u64,
@@ -51,7 +50,7 @@ pub struct Roster {
     pub shifts: BTreeMap<Shift, Attendance>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Attendance {
     pub node: NodeId,
     /// The node's own name for the shift.
@@ -60,7 +59,6 @@ pub struct Attendance {
     pub handled: u64,
 }
 
-#[derive(Serialize, Deserialize)]
 pub struct Round {
     pub now: Timestamp,
     pub changes: Vec<Change>,
@@ -68,7 +66,6 @@ pub struct Round {
 }
 
 /// All of a round but its changes.
-#[derive(Serialize, Deserialize)]
 pub struct News<O = Outcome> {
     /// As it is afterwards.
     pub roster: Roster,
@@ -77,12 +74,14 @@ pub struct News<O = Outcome> {
 }
 
 /// An entry of the log.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Proposal {
     /// Begins a reign, and voids any round of an earlier one that follows.
     Claim { node: NodeId, nonce: u64, stamps: Epoch },
     /// A large round is cut up, so that no entry holds up heartbeats. It is applied at the last.
     Piece { reign: u64, round: u64, place: usize, is_last: bool, bytes: Bytes },
+    /// Every member can read this version of the formats, so from here on it may be written.
+    Activate(u32),
 }
 
 impl fmt::Display for Proposal {
@@ -90,12 +89,13 @@ impl fmt::Display for Proposal {
         match self {
             Self::Claim { node, .. } => write!(f, "the claim of node {node}"),
             Self::Piece { round, place, .. } => write!(f, "piece {place} of round {round}"),
+            Self::Activate(version) => write!(f, "the activation of version {version}"),
         }
     }
 }
 
 /// What a node sends to the leader's engine.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub enum Parcel {
     Join {
         node: NodeId,
@@ -110,7 +110,7 @@ pub enum Parcel {
     },
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub enum Ask {
     Command {
         client: ClientId,

@@ -1,8 +1,9 @@
 //! Puts a node together.
 
-use super::peers::{self, PeerFiles, Security, TcpListener};
-use super::raft::{self, Machine, Raft, RaftLog};
+use super::peers::{self, Security, TcpListener};
+use super::raft::{self, IDENTITY, Identity, Machine, Raft, RaftLog, VOTE};
 use super::replica::{Mail, Motion, Order, Replica, Setup, Tuning};
+use super::rollback::Past;
 use super::touch::Touch;
 use super::{Node, NodeId, courier, upkeep};
 use crate::runtime::{self, Committer, Handle};
@@ -19,7 +20,7 @@ pub struct Config {
     /// The founders. A node without them waits to be added.
     pub peers: BTreeMap<NodeId, String>,
     pub timeout: Duration,
-    pub tls: Option<PeerFiles>,
+    pub security: Security,
 }
 
 /// The ends of a replica's channels.
@@ -38,16 +39,19 @@ impl Parts {
         store: Opened,
         tuning: Tuning,
     ) -> store::Result<(Self, impl Future<Output = store::Result<impl Send>> + Send)> {
-        let (handle, ends) = runtime::open_inbox(&store, true, tuning.disk_reserve_bytes)?;
+        let (handle, ends) = runtime::open_inbox(&store, true);
         let Opened { writer, reader, directory, epoch, .. } = store;
         let (publisher, applied) = watch::channel(reader.snapshot().applied()?.unwrap_or_default());
         let ((orders, obeyed), (mover, motions), (poster, mail)) =
             (mpsc::unbounded_channel(), mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let touch = Arc::new(Touch::new(timeout));
+        let machine = Machine { orders, applied, store: reader.clone() };
         let setup = Setup {
             node,
             tuning,
             reader,
+            space: handle.space.clone(),
+            version: handle.version.clone(),
             epoch,
             directory: directory.clone(),
             touch: touch.clone(),
@@ -60,7 +64,7 @@ impl Parts {
             let replica = Replica::new(setup, Committer::new(writer), ends.is_restored).await?;
             replica.run(ends.requests, obeyed).await.map_err(|fault| directory.record_fault(fault))
         };
-        Ok((Self { handle, machine: Machine { orders, applied }, touch, motions, mail }, replica))
+        Ok((Self { handle, machine, touch, motions, mail }, replica))
     }
 }
 
@@ -72,7 +76,11 @@ fn raft_config() -> Result<openraft::Config> {
         election_timeout_max: 900,
         enable_pre_vote: Some(true),
         enable_leader_restore: Some(false),
-        // `upkeep` goes by bytes instead.
+        // `upkeep` allows it, once the node has asked the others whether it has rolled back.
+        enable_elect: false,
+        // One that has is sent what it lacks again. `rollback` keeps it from voting meanwhile.
+        allow_log_reversion: Some(true),
+        // `retention` goes by bytes instead.
         snapshot_policy: openraft::SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
         install_snapshot_timeout: 3_600_000,
@@ -83,43 +91,48 @@ fn raft_config() -> Result<openraft::Config> {
 
 /// Gives the directory's number, which it draws the first time.
 fn claim_disk(log: &Log, id: NodeId, store: &Opened) -> Result<u64> {
-    if let Some((owner, disk)) = log.note::<(NodeId, u64)>("NODE")? {
-        ensure!(owner == id, "the data directory belongs to node {owner}");
+    if let Some(Identity { node, disk }) = log.note(IDENTITY)? {
+        ensure!(node == id, "the data directory belongs to node {node}");
         return Ok(disk);
     }
     let has_applied = store.reader.snapshot().applied::<raft::Applied>()?.is_some();
     ensure!(
-        !has_applied && log.span().is_none() && log.note::<raft::Vote>("VOTE")?.is_none(),
+        !has_applied
+            && log.span().is_none_or(|(first, next)| first == next)
+            && log.note::<raft::Vote>(VOTE)?.is_none(),
         "this node has lost its log; empty its directory, and add it under a new id"
     );
     let disk = getrandom::u64().map_err(|cause| anyhow::anyhow!("{cause}"))?;
-    Ok(log.set_note("NODE", &(id, disk)).map(|()| disk)?)
+    Ok(log.set_note(IDENTITY, &Identity { node: id, disk }).map(|()| disk)?)
 }
 
 /// The future runs the node, until it is stopped or removed, or meets a fault. It belongs on the
 /// event loop, and Raft runs on `threads`.
 pub async fn start(
     config: &Config,
-    store: Opened,
+    mut store: Opened,
     tuning: Tuning,
     threads: tokio::runtime::Handle,
 ) -> Result<(Handle, impl Future<Output = Result<()>> + Send + use<>)> {
     let (id, founders) = (config.node, config.peers.clone());
     ensure!(founders.is_empty() || founders.contains_key(&id), "--peers must list node {id} too");
-    let security = Security::new(config.tls.as_ref())?;
+    let security = config.security.clone();
     let listener = threads.spawn(TcpListener::bind(config.listen.clone())).await?;
     let listener =
         listener.with_context(|| format!("cannot listen for peers on {}", config.listen))?;
     security.check(listener.local_addr()?)?;
     tracing::info!("node {id} listens for peers on {}", listener.local_addr()?);
     let (directory, began_blank) = (store.directory.clone(), store.reader.snapshot().is_blank()?);
-    let log = Log::open(&directory.log())?;
-    let (disk, log) = (claim_disk(&log, id, &store)?, RaftLog::new(log, store.reader.clone())?);
+    let log = store.writer.become_node()?;
+    let (disk, (past, acknowledged)) = (claim_disk(&log, id, &store)?, Past::load(&log)?);
+    let (log, version) =
+        (RaftLog::new(log, store.reader.clone(), directory.clone())?, tuning.version);
     let (Parts { handle, machine, touch, motions, mail }, replica) =
         Parts::new(id, config.timeout, store, tuning)?;
     let (space, shown) = (handle.space.clone(), handle.nodes.clone());
     let run = async move {
-        let (mut replica, network) = (tokio::spawn(replica), peers::Network::new(security));
+        let (mut replica, network) =
+            (tokio::spawn(replica), peers::Network::new(security, acknowledged));
         // It waits for the replica to read its jobs, while clients are told to try another node.
         let raft =
             Raft::new(id, raft_config()?.into(), network.clone(), log.clone(), machine.clone());
@@ -128,10 +141,12 @@ pub async fn start(
             stopped = &mut replica => return Ok(stopped?.map(drop)?),
             raft = threads.spawn(raft) => raft??,
         };
-        let (amending, proposing, is_mistaken) = Default::default();
+        let (amending, proposing, is_mistaken, last_warning) = Default::default();
         let node = Arc::new(Node {
             id,
             disk,
+            version,
+            past,
             began_blank,
             raft,
             log,
@@ -143,6 +158,7 @@ pub async fn start(
             amending,
             proposing,
             is_mistaken,
+            last_warning,
         });
         threads.spawn(peers::serve(listener, node.clone()));
         threads.spawn(courier::propose(node.clone(), motions));
@@ -154,6 +170,7 @@ pub async fn start(
             stopped = &mut replica => {
                 let _remains = stopped??;
                 node.hand_over().await;
+                node.save_acknowledgements(&mut Default::default())?;
             }
             ended = upkeep => {
                 ended??;

@@ -1,8 +1,9 @@
 //! Who has been heard from lately. The Raft threads keep it up, however busy the event loop is.
 
+use super::rollback::Rollback;
 use super::round::NodeId;
+use crate::store::Headroom;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -12,10 +13,19 @@ use tokio::time::Instant;
 const MAX_TURN: Duration = Duration::from_secs(30);
 
 /// What a node tells the leader of itself.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub struct Health {
-    pub spare_bytes: u64,
+    /// The newest version of the formats that it can read.
+    pub version: u32,
+    pub headroom: Headroom,
     pub is_loading: bool,
+    pub rollback: Option<Rollback>,
+}
+
+impl Health {
+    pub fn may_vote(&self) -> bool {
+        self.rollback.is_none_or(|rollback| rollback.owed.is_none())
+    }
 }
 
 pub struct Touch {
@@ -52,6 +62,7 @@ impl Touch {
     pub fn set_leading(&self, is_leading: bool) {
         if self.is_leading.swap(is_leading, Ordering::Relaxed) != is_leading {
             self.note_turn();
+            self.healths.lock().clear();
         }
     }
 

@@ -1,24 +1,22 @@
 //! A node's standing tasks. Each returns only with a reason for the node to stop.
 
 use super::peers::{Call, Pulse};
-use super::touch::Health;
-use super::{Node, NodeId};
+use super::rollback::Acknowledged;
+use super::{Node, NodeId, retention};
 use crate::runtime::Standing;
+use crate::store::WriteClass;
 use anyhow::{Result, bail};
 use openraft::ServerState;
 use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tokio::time::sleep;
 
 const PULSE_PERIOD: Duration = Duration::from_millis(200);
 const PULSE_PATIENCE: Duration = Duration::from_millis(700);
-/// A node that has missed less than this catches up without a copy of the store.
-const KEPT_LOG_BYTES: u64 = if cfg!(test) { 32 << 10 } else { 256 << 20 };
-/// The most that is kept for a node that is answering, but behind.
-const MAX_LOG_BYTES: u64 = 8 << 30;
+/// The seconds between two saves of what the nodes have acknowledged.
+const SAVE_PERIOD: u64 = 5;
 
 /// Returns `Ok` once the node has been removed.
 pub async fn run(
@@ -27,6 +25,7 @@ pub async fn run(
     shown: &Mutex<Vec<Standing>>,
 ) -> Result<()> {
     let member = async {
+        node.vet().await?;
         node.found(founders).await?;
         tidy(node).await
     };
@@ -59,18 +58,22 @@ async fn pulse(node: &Node, shown: &Mutex<Vec<Standing>>) -> Result<()> {
         let members = node.metrics().membership_config;
         *node.network.addresses.lock() =
             members.nodes().map(|(_, it)| (it.disk, it.address.clone())).collect();
+        node.note_acknowledgements();
         if node.leads_majority() || !node.touch.has_majority() {
             *shown.lock() = node.report().standings;
         }
-        let (is_stuck, is_loading) = (node.touch.is_stuck(), node.touch.is_loading());
-        node.raft.runtime_config().elect(!is_stuck && !is_loading);
+        let (is_stuck, health) = (node.touch.is_stuck(), node.own_health());
+        node.raft.runtime_config().elect(!is_stuck && !health.is_loading && node.past.may_vote());
         if node.leads_majority() {
             node.touch.note_majority();
-            node.space.cluster_spare_bytes.store(node.least_spare_bytes(), Ordering::Relaxed);
+            node.space.set_cluster_headroom(node.cluster_headroom());
             if is_stuck {
                 tracing::warn!(
                     "the engine or the disk is stuck, so this node is giving up the lead"
                 );
+            }
+            // A leader has to log every take and settlement, but a follower may fall behind.
+            if is_stuck || health.headroom.of(WriteClass::Drain) == 0 {
                 node.hand_over().await;
             }
             continue;
@@ -86,12 +89,14 @@ async fn pulse(node: &Node, shown: &Mutex<Vec<Standing>>) -> Result<()> {
         let anyone = fastrand::choice(others.collect::<Vec<_>>());
         let asked = metrics.current_leader.filter(|&id| id != node.id && !has_failed).or(anyone);
         let Some(line) = asked.and_then(|asked| node.line_to(asked, &mut line)) else { continue };
-        let health = Health { spare_bytes: node.space.spare_bytes(), is_loading };
         let answer = line.call(&Call::Pulse(node.id, health), PULSE_PATIENCE).await.ok();
-        has_failed = !matches!(answer, Some(Pulse::Leading(..))) && !has_failed;
+        has_failed = !matches!(answer, Some(Pulse::Leading { .. })) && !has_failed;
         match answer {
-            Some(Pulse::Leading(standings, spare_bytes)) => {
-                node.space.cluster_spare_bytes.store(spare_bytes, Ordering::Relaxed);
+            Some(Pulse::Leading { standings, headroom, acknowledged }) => {
+                node.space.set_cluster_headroom(headroom);
+                for (id, entry) in acknowledged.0 {
+                    node.network.acknowledged.lock().raise(id, entry);
+                }
                 node.touch.note_majority();
                 *shown.lock() = standings;
             }
@@ -102,27 +107,15 @@ async fn pulse(node: &Node, shown: &Mutex<Vec<Standing>>) -> Result<()> {
 }
 
 async fn tidy(node: &Node) -> Result<()> {
-    loop {
+    let mut saved = Acknowledged::default();
+    for second in 0_u64.. {
         sleep(Duration::from_secs(1)).await;
         node.finish_amendment().await;
-        purge(node).await?;
-    }
-}
-
-async fn purge(node: &Node) -> Result<()> {
-    let Some(surplus) = node.log.surplus(KEPT_LOG_BYTES) else { return Ok(()) };
-    let metrics = node.metrics();
-    let listening = metrics.replication.iter().flatten().filter(|(id, _)| node.has_heard(**id));
-    let needed = listening.map(|(_, matched)| matched.map_or(0, |it| it.index)).min();
-    // A node that is installing a snapshot answers nothing, and will need all that follows it.
-    let needed = if node.network.is_copying() { Some(0) } else { needed };
-    let last = surplus.min(needed.unwrap_or(surplus)).max(
-        node.log
-            .surplus(if node.space.spare_bytes() > 0 { MAX_LOG_BYTES } else { KEPT_LOG_BYTES })
-            .unwrap_or(0),
-    );
-    if last > metrics.purged.map_or(0, |purged| purged.index) {
-        node.purge_to(last).await?;
+        node.activate_version().await;
+        retention::purge(node).await?;
+        if second.is_multiple_of(SAVE_PERIOD) {
+            node.save_acknowledgements(&mut saved)?;
+        }
     }
     Ok(())
 }

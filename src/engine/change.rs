@@ -5,11 +5,10 @@ use crate::job::{
     Timestamp,
 };
 use crate::policy::{Policy, PolicyKey};
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// A fact, not a request: applying it involves no choice, so a replica can do it too.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Change {
     Insert(Job),
     /// A ready job goes to a worker.

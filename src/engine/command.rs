@@ -6,11 +6,10 @@ use crate::job::{
     UniqueKey, Version,
 };
 use crate::policy::{Policy, PolicyKey};
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Command {
     Commit(Commit),
     /// Reads jobs ahead of the client's next commit, which then holds the engine up for less long.
@@ -63,7 +62,7 @@ impl Command {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Reservation {
     pub keys: Vec<UniqueKey>,
     /// Whether a key that a job holds is left free, since nothing will be written under it.
@@ -71,7 +70,7 @@ pub struct Reservation {
 }
 
 /// Writes that happen together or not at all.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Commit {
     pub writes: Vec<Write>,
     /// The jobs that the edits and deletes were based on. They must not have changed.
@@ -87,7 +86,7 @@ impl Commit {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Write {
     Insert(NewJob),
     Settle(Receipt, Settlement),
@@ -125,7 +124,7 @@ impl Write {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct NewJob {
     /// From [`Command::ReserveIds`]. The commit gives one to a job without.
     pub id: Option<JobId>,
@@ -139,7 +138,7 @@ impl NewJob {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Take {
     pub scope: Scope,
     /// Of the jobs that `scope` names, those listed here are taken only as they were when read.
@@ -152,14 +151,14 @@ pub struct Take {
 }
 
 /// The jobs that a worker accepts. `None` is any.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scope {
     pub queues: Option<BTreeSet<QueueName>>,
     pub ids: Option<BTreeSet<JobId>>,
 }
 
 /// Who a client is, and what it wants pushed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subscription {
     pub worker: Arc<str>,
     pub profile: Option<Arc<Profile>>,
@@ -172,7 +171,7 @@ pub struct Subscription {
 }
 
 /// What people are shown of a connection.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     pub pid: i32,
     pub application_name: String,
@@ -182,7 +181,7 @@ pub struct Profile {
 }
 
 /// A row of `workers`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Worker {
     pub profile: Arc<Profile>,
     pub prefetch: u32,
@@ -204,7 +203,7 @@ impl Default for Subscription {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
     Done,
     Committed {
@@ -232,7 +231,7 @@ pub enum Reply {
     Dismissed,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Conflict {
     Changed(Vec<JobId>),
     Stale(Receipt),
@@ -243,7 +242,7 @@ pub enum Conflict {
     Deadlock,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     /// The reply to a take that waited.
     Taken(Vec<Job>),
@@ -269,7 +268,7 @@ impl Event {
 }
 
 /// What a connection can be told by the rest of the server.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Word {
     End,
     /// How long its peer may accept no data. `None` is for as long as it likes.
@@ -278,7 +277,7 @@ pub enum Word {
 }
 
 /// Why a worker should stop running a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Revocation {
     Cancelled,
     Killed,

@@ -3,7 +3,7 @@
 use super::{Change, Commit, Engine, NewJob, Write};
 use crate::job::Timestamp;
 use crate::policy::{Cron, Kind, Policy};
-use crate::store::{Records, Result};
+use crate::store::{Records, Result, WriteClass};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +11,8 @@ use std::time::Duration;
 const TICKS_AT_ONCE: usize = 50;
 /// How soon a tick looks again at a key that an open transaction has reserved.
 const RESERVED_KEY_DELAY: Duration = Duration::from_millis(100);
+/// How soon it looks again at a full disk. The ticks that it misses meanwhile make one run.
+const FULL_DISK_DELAY: Duration = Duration::from_secs(1);
 
 impl<R: Records> Engine<R> {
     pub(super) fn run_due_crons(&mut self, now: Timestamp) -> Result<()> {
@@ -68,6 +70,11 @@ impl<R: Records> Engine<R> {
             return Ok(());
         };
         let spec = Arc::new(cron.spec(now));
+        // The log and the shards each get the job, and the cron with its own copy of the payload.
+        if !self.headroom.take(WriteClass::Enqueue, 4 * spec.text_bytes() as u64) {
+            self.index.timetable.set(&cron.name, Some(now.after(FULL_DISK_DELAY)));
+            return Ok(());
+        }
         let is_held = match spec.key() {
             Some(key) if self.reservations.is_reserved(&key) => {
                 self.index.timetable.set(&cron.name, Some(now.after(RESERVED_KEY_DELAY)));

@@ -11,6 +11,9 @@ use crate::store::{Records, Result};
 impl<R: Records> Engine<R> {
     pub(super) fn dispatch(&mut self, now: Timestamp) -> Result<()> {
         self.index.review();
+        if !self.restoring && !self.has_room_to_deliver() {
+            return Ok(());
+        }
         let readied = self.index.drain_readied_jobs();
         if self.restoring {
             return Ok(());

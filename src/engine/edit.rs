@@ -1,10 +1,9 @@
 //! What `UPDATE` does to a job.
 
 use crate::job::{Blob, Job, Outcome, Phase, Spec, Status, Timestamp};
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Edit {
     /// A payload that is [`Blob::Apart`] stands for the one that the job has.
     pub spec: Option<Arc<Spec>>,
@@ -15,7 +14,7 @@ pub struct Edit {
 }
 
 /// A column that the server keeps, put back to its initial value.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub enum Reset {
     Attempts,
     Losses,

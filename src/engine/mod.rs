@@ -43,7 +43,7 @@ use crate::job::{
     Activity, BlobField, ClientId, Epoch, Histogram, IdSet, Job, JobId, JobRow, Period, Timestamp,
 };
 use crate::policy::Policies;
-use crate::store::{Batch, Flow, Overlay, Records, Result};
+use crate::store::{Batch, Flow, Headroom, Overlay, Records, Result, WriteClass};
 use clients::Clients;
 use index::Index;
 use rustc_hash::FxHashMap;
@@ -81,6 +81,8 @@ pub struct Engine<R> {
     random: fastrand::Rng,
     /// Until the unfinished jobs are back in the index, only enqueueing is sound.
     restoring: bool,
+    /// The room on the disk, for the writes that no client asks for: pushes, and crons' jobs.
+    headroom: Headroom,
     /// Those whose take waits only because its jobs are withheld.
     held_up: BTreeSet<ClientId>,
     /// Those whose take named a job that a limit was holding back.
@@ -112,6 +114,7 @@ impl<R: Records> Engine<R> {
             pins: FxHashMap::default(),
             random: fastrand::Rng::with_seed(start.seed),
             restoring: true,
+            headroom: Headroom::UNLIMITED,
             held_up: BTreeSet::new(),
             stalled: BTreeSet::new(),
             reservations: Default::default(),
@@ -144,6 +147,17 @@ impl<R: Records> Engine<R> {
     pub fn finish_restoring(&mut self, now: Timestamp) -> Result<()> {
         self.restoring = false;
         self.dispatch(now)
+    }
+
+    pub fn set_headroom(&mut self, now: Timestamp, headroom: Headroom) -> Result<()> {
+        let had_room = self.has_room_to_deliver();
+        self.headroom = headroom;
+        if had_room { Ok(()) } else { self.dispatch(now) }
+    }
+
+    /// A delivery leads to writes that cannot be refused: its lease, and its timeout or its loss.
+    fn has_room_to_deliver(&self) -> bool {
+        self.headroom.of(WriteClass::Drain) > 0
     }
 
     /// Carries out one client's command. One that waits gets its reply later, as an [`Event`].

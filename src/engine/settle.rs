@@ -6,11 +6,10 @@ use crate::job::{
     Timestamp,
 };
 use crate::store::{Records, Result};
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Settlement {
     Ack {
         result: Option<Arc<str>>,
@@ -42,7 +41,7 @@ pub enum Settlement {
     TimeOut,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub enum Loss {
     Lease,
     Rollback,

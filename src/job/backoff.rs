@@ -1,10 +1,9 @@
 //! How long a failed job waits before its next try.
 
 use super::{Interval, MICROS_PER_SECOND};
-use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Backoff {
     pub base: Interval,
     pub exponent: f64,

@@ -1,21 +1,15 @@
 //! The fields of a job that can be large, and so may be stored apart from its record.
 
 use super::Job;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// A long text, or a note that the store holds it under its own key.
 ///
 /// Keeping it apart means that taking or finishing a job never copies its payload.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Blob {
-    Inline(#[serde(deserialize_with = "shared_text")] Arc<str>),
+    Inline(Arc<str>),
     Apart,
-}
-
-/// serde's own way goes through a `String`, which costs a second allocation and copy.
-pub fn shared_text<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Arc<str>, D::Error> {
-    <&str>::deserialize(from).map(Arc::from)
 }
 
 impl Blob {
@@ -28,7 +22,7 @@ impl Blob {
 }
 
 /// The numbers are part of the store's keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BlobField {
     Payload = 0,
     Checkpoint = 1,

@@ -1,12 +1,11 @@
 //! One handing of a job to a worker, from the take to its end.
 
 use super::{Epoch, Interval, Stamp, Timestamp};
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
 /// One connection. Unique until the server restarts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClientId(pub u64);
 
 impl ClientId {
@@ -15,7 +14,7 @@ impl ClientId {
 }
 
 /// The connection that a job was delivered to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Holder {
     /// The start of the server that the connection belongs to.
     pub boot: Epoch,
@@ -23,7 +22,7 @@ pub struct Holder {
 }
 
 /// What keeps a job with its worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tenure {
     /// The connection, for as long as it lasts.
     Held,
@@ -33,7 +32,7 @@ pub enum Tenure {
     Leased(Duration),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Delivery {
     pub stamp: Stamp,
     pub holder: Holder,

@@ -1,11 +1,10 @@
 //! A failure of a job.
 
 use super::Timestamp;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// A row of `job_errors`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct JobError {
     pub job_id: u64,
     /// Counts the job's errors from 0. `attempt` cannot be the key, as revival resets it.

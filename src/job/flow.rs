@@ -1,11 +1,10 @@
 //! What holds a ready job back.
 
 use super::QueueName;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// The `blocked_by` column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blocker {
     Paused,
     QueueLimit,
@@ -25,7 +24,7 @@ impl Blocker {
 }
 
 /// Something that a rate limit counts takes for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Subject {
     Queue(QueueName),
     Strand(Arc<str>),

@@ -1,17 +1,16 @@
 //! What happened to the jobs of one queue and type in one minute: a row of `job_history`.
 
 use super::{MICROS_PER_DAY, MICROS_PER_SECOND, QueueName, Spec, Timestamp};
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Period {
     pub minute: Timestamp,
     pub queue: QueueName,
     pub kind: Arc<str>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Activity {
     pub enqueued: u64,
     pub taken: u64,

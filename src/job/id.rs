@@ -1,11 +1,10 @@
 //! The names of jobs and queues.
 
-use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
 
 /// Rises with creation, and is never used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(pub u64);
 
 impl JobId {
@@ -25,8 +24,8 @@ impl fmt::Display for JobId {
 }
 
 /// A queue exists as soon as it is named.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct QueueName(#[serde(deserialize_with = "super::shared_text")] pub Arc<str>);
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueName(pub Arc<str>);
 
 impl QueueName {
     pub fn as_str(&self) -> &str {

@@ -2,12 +2,11 @@
 
 use super::JobId;
 use roaring::RoaringTreemap;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// Copied on the first write after a clone: about 1.25 MB for 10 million neighbouring ids.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct IdSet(Arc<RoaringTreemap>);
+#[derive(Clone, Debug, Default)]
+pub struct IdSet(pub Arc<RoaringTreemap>);
 
 impl FromIterator<JobId> for IdSet {
     fn from_iter<I: IntoIterator<Item = JobId>>(ids: I) -> Self {

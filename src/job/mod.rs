@@ -1,6 +1,5 @@
 //! The vocabulary that every layer shares: what a job is, and how it can change.
 
-use serde::{Deserialize, Serialize};
 mod backoff;
 mod blob;
 mod delivery;
@@ -18,7 +17,7 @@ mod time;
 mod unique;
 
 pub use backoff::Backoff;
-pub use blob::{Blob, BlobField, shared_text};
+pub use blob::{Blob, BlobField};
 pub use delivery::{ClientId, Delivery, Holder, Lapse, Tenure};
 pub use error::JobError;
 pub use flow::{Blocker, Subject};
@@ -36,7 +35,7 @@ pub use unique::{UniqueKey, UniqueWhile};
 use std::sync::Arc;
 
 /// One job: what its producer asked for, and what has happened to it since.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Job {
     pub id: JobId,
     pub spec: Arc<Spec>,
@@ -83,7 +82,7 @@ impl Job {
 }
 
 /// A job with the status that it had when it was read: a row of `jobs`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct JobRow {
     pub job: Job,
     pub status: Status,
@@ -91,11 +90,11 @@ pub struct JobRow {
 }
 
 /// Differs between two reads of a job if anyone has changed it. Falling due is no change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Version {
-    revision: u64,
+    pub revision: u64,
     /// Being held by a connection writes nothing, and so leaves the revision as it is.
-    is_in_flight: bool,
+    pub is_in_flight: bool,
 }
 
 impl JobRow {

@@ -1,10 +1,9 @@
 //! The part of a job that changes as it runs. It is small, and stored on its own.
 
 use super::{Blob, Delivery, Epoch, Outcome, Stamp, Timestamp};
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
     /// Counts the writes since the insert. At 0, the store holds no progress record.
     pub revision: u64,
@@ -24,7 +23,7 @@ pub struct Progress {
     pub lapsed: Option<(Stamp, Epoch)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
     Waiting {
         /// Whether the wait is a backoff.

@@ -1,11 +1,10 @@
 //! The text by which a worker names one delivery, such as `42-6b3f1c20-1f`.
 
 use super::{JobId, MICROS_PER_SECOND, Timestamp};
-use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// One start of a server. Each is greater than the last, and on disk before it is used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Epoch(pub u64);
 
 impl Epoch {
@@ -19,13 +18,13 @@ impl Epoch {
 }
 
 /// Tells a delivery from every other, without a write per take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub epoch: Epoch,
     pub counter: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt {
     pub id: JobId,
     pub stamp: Stamp,

@@ -1,14 +1,12 @@
 //! The part of a job that its producer gives. Only a user's edit changes it.
 
 use super::{Backoff, Blob, Interval, QueueName, Timestamp, UniqueWhile};
-use serde::{Deserialize, Serialize};
 use std::sync::{Arc, LazyLock};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub queue: QueueName,
     /// The `type` column.
-    #[serde(deserialize_with = "super::shared_text")]
     pub kind: Arc<str>,
     pub priority: i32,
     pub max_attempts: u32,

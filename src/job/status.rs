@@ -1,9 +1,7 @@
 //! Where a job stands.
 
-use serde::{Deserialize, Serialize};
-
 /// The `status` column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     Scheduled,
     Ready,
@@ -50,7 +48,7 @@ impl Status {
 }
 
 /// How a job finished. The numbers are part of the store's keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Outcome {
     Completed = 0,
     Dead = 1,

@@ -1,17 +1,16 @@
 //! Unique keys, and when a job holds one.
 
 use super::{Job, Phase, QueueName, Spec};
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UniqueKey {
     pub queue: QueueName,
     pub key: Arc<str>,
 }
 
 /// How long a job holds its unique key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UniqueWhile {
     Queued,
     Active,

@@ -3,13 +3,12 @@
 use crate::job::{Blob, Interval, MICROS_PER_SECOND, QueueName, Spec, Timestamp};
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// Files beside the zones, whose meaning depends on the host.
 const HOST_ZONES: [&str; 3] = ["localtime", "posixrules", "Factory"];
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Cron {
     pub name: Arc<str>,
     pub schedule: Schedule,
@@ -26,7 +25,7 @@ pub struct Cron {
     pub last_run_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
     pub fields: Arc<str>,
     pub time_zone: Arc<str>,

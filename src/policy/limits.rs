@@ -2,11 +2,10 @@
 
 use crate::job::{Interval, MICROS_PER_SECOND, QueueName, Timestamp};
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub max_in_flight: Option<u32>,
     /// The most takes in any `rate_period`.
@@ -14,7 +13,7 @@ pub struct Limits {
     pub rate_period: Interval,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct QueueSettings {
     pub name: QueueName,
     pub is_paused: bool,
@@ -27,7 +26,7 @@ pub struct QueueSettings {
     pub keep_dead: Option<Interval>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StrandRule {
     pub pattern: Arc<str>,
     pub matcher: Matcher,
@@ -36,8 +35,7 @@ pub struct StrandRule {
 }
 
 /// A pattern in the syntax of the regex crate, anchored at both ends.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug)]
 pub struct Matcher(pub Regex);
 
 impl Default for Limits {
@@ -81,11 +79,5 @@ impl TryFrom<String> for Matcher {
 
     fn try_from(source: String) -> Result<Self, regex::Error> {
         Regex::new(&source).map(Self)
-    }
-}
-
-impl From<Matcher> for String {
-    fn from(matcher: Matcher) -> Self {
-        matcher.0.as_str().into()
     }
 }

@@ -13,11 +13,10 @@ pub use user::{Role, Roles, User};
 pub use verifier::Verifier;
 
 use crate::job::QueueName;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// The numbers are part of the store's keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     User = 0,
     Queue = 1,
@@ -25,13 +24,13 @@ pub enum Kind {
     Cron = 3,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PolicyKey {
     pub kind: Kind,
     pub name: Arc<str>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Policy {
     User(Arc<User>),
     Queue(Arc<QueueSettings>),

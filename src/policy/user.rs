@@ -2,10 +2,9 @@
 
 use super::Verifier;
 use crate::job::Timestamp;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct User {
     pub name: Arc<str>,
     /// Tells a user from a later one of the same name.
@@ -36,8 +35,8 @@ pub enum Role {
     Admin = 8,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Roles(u8);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Roles(pub u8);
 
 impl Role {
     pub const ALL: [Self; 4] = [Self::Admin, Self::Producer, Self::Reader, Self::Worker];

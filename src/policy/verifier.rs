@@ -2,11 +2,10 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde::{Deserialize, Serialize};
 
 const PREFIX: &str = "SCRAM-SHA-256$";
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq)]
 pub struct Verifier {
     pub iterations: u32,
     pub salt: Vec<u8>,

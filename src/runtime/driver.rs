@@ -3,7 +3,7 @@
 //! No timer holds a batch back. While one commits the next gathers, so they grow with the load.
 
 use super::committer::Committer;
-use super::{Request, Rounds, now};
+use super::{Request, Rounds, Space, now};
 use crate::store::{Batch, Reader, Result};
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,13 +20,18 @@ pub struct Driver {
     rounds: Rounds<Reader>,
     committer: Committer,
     reader: Reader,
-
+    space: Arc<Space>,
     large_batch: Option<Arc<Batch>>,
 }
 
 impl Driver {
-    pub fn new(rounds: Rounds<Reader>, committer: Committer, reader: Reader) -> Self {
-        Self { rounds, committer, reader, large_batch: None }
+    pub fn new(
+        rounds: Rounds<Reader>,
+        committer: Committer,
+        reader: Reader,
+        space: Arc<Space>,
+    ) -> Self {
+        Self { rounds, committer, reader, space, large_batch: None }
     }
 
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Request>) -> Result<()> {
@@ -52,7 +57,9 @@ impl Driver {
                 _ = inbox.recv_many(&mut requests, MAX_REQUESTS_PER_TURN), if !self.rounds.stopping => {}
                 () = &mut alarm => {}
             }
-            self.rounds.turn(now(), &mut requests)?;
+            let now = now();
+            self.rounds.set_headroom(now, self.space.headroom())?;
+            self.rounds.turn(now, &mut requests)?;
             if !self.committer.is_busy() {
                 self.commit()?;
             }

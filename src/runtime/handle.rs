@@ -9,6 +9,7 @@ use crate::store::Fault;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use tokio::sync::mpsc::error::SendError;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -27,6 +28,8 @@ pub struct Handle {
     pub space: Arc<Space>,
     /// As the leader last told of them. A single server has none.
     pub nodes: Arc<Mutex<Vec<Standing>>>,
+    /// The newest version of the formats that every node can read, and so that may be written.
+    pub version: Arc<AtomicU32>,
 }
 
 impl Handle {

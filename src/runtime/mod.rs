@@ -2,7 +2,6 @@
 
 mod clock;
 mod committer;
-mod drain;
 mod driver;
 mod handle;
 mod meters;
@@ -23,6 +22,7 @@ pub use space::Space;
 pub use standing::Standing;
 
 use crate::engine::{Engine, Start};
+use crate::format::CLUSTER_VERSION;
 use crate::job::Epoch;
 use crate::policy::Policies;
 use crate::store::{Opened, Recovery, Result, Syncer};
@@ -41,18 +41,16 @@ pub fn start(
     store: Opened,
     keep_completed: Duration,
     cache_bytes: usize,
-    disk_reserve_bytes: Option<u64>,
-) -> Result<(Handle, impl Future<Output = Result<()>> + Send)> {
-    let (handle, Ends { requests, is_restored, users }) =
-        open_inbox(&store, false, disk_reserve_bytes)?;
+) -> (Handle, impl Future<Output = Result<()>> + Send) {
+    let (handle, Ends { requests, is_restored, users }) = open_inbox(&store, false);
     let Opened { writer, reader, recovery, directory, epoch, next_id, flow } = store;
     let (now, seed) = (now(), fastrand::u64(..));
     let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes };
     let rounds = Rounds::new(Engine::new(reader.clone(), start), is_restored, users);
     let restorer = handle.inbox.clone();
     std::thread::spawn(move || restore(recovery, &restorer));
-    let driver = Driver::new(rounds, Committer::new(writer), reader);
-    Ok((handle, driver.run(requests).map_err(move |fault| directory.record_fault(fault))))
+    let driver = Driver::new(rounds, Committer::new(writer), reader, handle.space.clone());
+    (handle, driver.run(requests).map_err(move |fault| directory.record_fault(fault)))
 }
 
 /// What the task that owns the engine keeps of a [`Handle`]'s channels.
@@ -62,23 +60,11 @@ pub struct Ends {
     pub users: watch::Sender<Policies>,
 }
 
-/// Also starts the threads that sync the store and watch its disk, which report faults to the inbox.
-pub fn open_inbox(
-    store: &Opened,
-    is_clustered: bool,
-    disk_reserve_bytes: Option<u64>,
-) -> Result<(Handle, Ends)> {
+/// Also starts the thread that syncs the store, which reports the store's faults to the inbox.
+pub fn open_inbox(store: &Opened, is_clustered: bool) -> (Handle, Ends) {
     let (publisher, users) = watch::channel(store.flow.policies.clone());
     let (inbox, requests) = mpsc::unbounded_channel();
     let (restored, is_restored) = watch::channel(false);
-
-    let space = Arc::new(Space::new(&store.directory, disk_reserve_bytes)?);
-    let (watched, alarm) =
-        ((Arc::downgrade(&space), store.directory.clone(), store.reader.clone()), inbox.clone());
-    std::thread::spawn(move || {
-        space::watch(&watched.0, &watched.1, &watched.2)
-            .map_err(|fault| alarm.send(Request::Fail(fault)).is_ok())
-    });
 
     let (syncer, alarm) = (Arc::downgrade(&store.writer.syncer), inbox.clone());
     std::thread::spawn(move || {
@@ -87,7 +73,9 @@ pub fn open_inbox(
 
     let epoch = if is_clustered { Epoch::CLUSTER } else { store.epoch };
     let ends = Ends { requests, is_restored: restored, users: publisher };
-    Ok((Handle { inbox, is_restored, users, epoch, space, nodes: Arc::default() }, ends))
+    let space = Arc::new(Space::new(store.directory.clone(), is_clustered));
+    let (nodes, version) = (Arc::default(), Arc::new(CLUSTER_VERSION.into()));
+    (Handle { inbox, is_restored, users, epoch, space, nodes, version }, ends)
 }
 
 /// Runs for as long as the store has a writer.

@@ -5,13 +5,13 @@ use super::Meters;
 use crate::engine::{Command, Engine, Event, Memory, Reply, View};
 use crate::job::{ClientId, Job, Timestamp};
 use crate::policy::Policies;
-use crate::store::{Batch, Fault, Records, Result, Snapshot};
+use crate::store::{Batch, Fault, Headroom, Records, Result, Snapshot};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 
 /// Stops a session of another node, or its statement.
-#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy)]
 pub struct Signal {
     pub pid: i32,
     /// That of a cancel request. An admin needs none.
@@ -76,6 +76,10 @@ impl<R: Records> Rounds<R> {
 
     pub fn next_tick(&self) -> Option<Timestamp> {
         self.engine.next_tick()
+    }
+
+    pub fn set_headroom(&mut self, now: Timestamp, headroom: Headroom) -> Result<()> {
+        if self.stopping { Ok(()) } else { self.engine.set_headroom(now, headroom) }
     }
 
     /// Adds to the open round.

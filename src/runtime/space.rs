@@ -1,107 +1,120 @@
-//! Watches the disk's free space, so that enqueues stop while the queue can still drain.
+//! Admits writes by the room that is left on the disk, or in a cluster on the nodes' disks.
 
-use super::drain::{self, Drain};
+use crate::engine::{Edit, Settlement, Write};
+use crate::policy::Kind;
 use crate::refusal::{Refusal, Result, SqlState};
-use crate::store::{self, Directory, Reader};
-use std::sync::Weak;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use crate::store::{DELETION_BYTES, Directory, Headroom, WriteClass};
+use parking_lot::Mutex;
+use std::sync::Arc;
 
-/// Room for the largest compaction, unless that is over half of the disk.
-const DEFAULT_RESERVE_BYTES: u64 = 1 << 30;
-const POLL_PERIOD: Duration = Duration::from_millis(100);
-/// Looking for space to give back reads the store, so it rests this many times as long as it took.
-const REST_PER_RECLAIM: u32 = 5;
+/// What a job's records take beside their texts.
+const RECORD_BYTES: usize = 100;
+/// A worker whose results or errors are no longer than these can drain a full disk.
+const MAX_SHORT_BYTES: usize = 1 << 10;
+const MAX_SHORT_ERROR_BYTES: usize = 16 << 10;
 
 pub struct Space {
-    reserve_bytes: u64,
-    /// What is free beyond the reserve.
-    spare_bytes: AtomicU64,
-    /// The least that any voter of the cluster has.
-    pub cluster_spare_bytes: AtomicU64,
-    /// Large jobs are refused before the spare space has quite run out.
-    has_refused: AtomicBool,
+    directory: Arc<Directory>,
+    /// What the leader last said that the cluster has, less what this node has admitted since.
+    cluster: Option<Mutex<Headroom>>,
+}
+
+/// A write's class, and the size of what it stores. A deletion stores nothing.
+fn classify(write: &Write) -> (WriteClass, Option<usize>) {
+    let by_length = |bytes, most| if bytes > most { WriteClass::Growth } else { WriteClass::Drain };
+    match write {
+        Write::Insert(job) => (WriteClass::Enqueue, Some(job.spec.text_bytes())),
+        Write::Edit(_, Edit { spec: Some(spec), .. }) => {
+            (WriteClass::Growth, Some(spec.text_bytes()))
+        }
+        Write::Edit(..) => (WriteClass::Drain, Some(0)),
+        // An error is stored twice: as the job's last, and in `job_errors`.
+        Write::Settle(_, how @ (Settlement::Fail { .. } | Settlement::Bury { .. })) => {
+            (by_length(how.text_bytes(), MAX_SHORT_ERROR_BYTES), Some(2 * how.text_bytes()))
+        }
+        Write::Settle(_, how) => {
+            (by_length(how.text_bytes(), MAX_SHORT_BYTES), Some(how.text_bytes()))
+        }
+        Write::SetPolicy(key, Some(policy)) => {
+            let bytes = policy.weight_bytes();
+            let is_brake = key.kind == Kind::Queue;
+            let class =
+                if is_brake { WriteClass::Deletion } else { by_length(bytes, MAX_SHORT_BYTES) };
+            (class, Some(bytes))
+        }
+        Write::Delete(_) | Write::SetPolicy(_, None) => (WriteClass::Deletion, None),
+    }
 }
 
 impl Space {
-    pub(super) fn new(directory: &Directory, reserve_bytes: Option<u64>) -> store::Result<Self> {
-        let (free_bytes, disk_bytes) = directory.space_bytes()?;
-        let reserve_bytes = reserve_bytes.unwrap_or(DEFAULT_RESERVE_BYTES.min(disk_bytes / 2));
-        Ok(Self {
-            reserve_bytes,
-            spare_bytes: free_bytes.saturating_sub(reserve_bytes).into(),
-            cluster_spare_bytes: u64::MAX.into(),
-            has_refused: false.into(),
-        })
+    pub(super) fn new(directory: Arc<Directory>, is_clustered: bool) -> Self {
+        Self { directory, cluster: is_clustered.then(|| Headroom::UNLIMITED.into()) }
     }
 
+    /// This node's own.
+    pub fn own_headroom(&self) -> Headroom {
+        self.directory.disk.headroom()
+    }
+
+    pub fn headroom(&self) -> Headroom {
+        let own = self.own_headroom();
+        self.cluster.as_ref().map_or(own, |cluster| own.min(*cluster.lock()))
+    }
+
+    pub fn set_cluster_headroom(&self, headroom: Headroom) {
+        if let Some(cluster) = &self.cluster {
+            *cluster.lock() = headroom;
+        }
+    }
+
+    /// What is free on this disk beyond the reserve.
     pub fn spare_bytes(&self) -> u64 {
-        self.spare_bytes.load(Ordering::Relaxed)
+        self.own_headroom().of(WriteClass::Enqueue)
     }
 
-    /// Refuses new jobs of this size unless they fit.
-    pub fn admit(&self, bytes: usize) -> Result<()> {
-        let message = if bytes as u64 >= self.spare_bytes() {
-            self.has_refused.store(true, Ordering::Relaxed);
-            format!("the disk is full, but for a reserve of {} bytes", self.reserve_bytes)
-        } else if bytes as u64 >= self.cluster_spare_bytes.load(Ordering::Relaxed) {
-            "the disk of another node is full, but for its reserve".into()
+    /// Refuses a commit unless all of it fits above the highest floor of any of its writes.
+    pub fn admit(&self, writes: &[Write]) -> Result<()> {
+        // The log and the shards each get a copy, and so for a moment does a node's manifest.
+        let copies = if self.cluster.is_some() { 3 } else { 2 };
+        let (mut strictest, mut bytes) = (WriteClass::Deletion, 0);
+        for (class, stored_bytes) in writes.iter().map(classify) {
+            strictest = strictest.min(class);
+            bytes += stored_bytes.map_or(DELETION_BYTES, |it| copies * (RECORD_BYTES + it) as u64);
+        }
+        if writes.is_empty() { Ok(()) } else { self.admit_bytes(strictest, bytes) }
+    }
+
+    /// Refuses a statement early, if nothing of its class could be admitted.
+    pub fn check(&self, class: WriteClass) -> Result<()> {
+        self.admit_bytes(class, 0)
+    }
+
+    fn admit_bytes(&self, class: WriteClass, bytes: u64) -> Result<()> {
+        let disk = if !self.directory.disk.admit(class, bytes) {
+            "the disk"
+        } else if self.cluster.as_ref().is_some_and(|it| !it.lock().take(class, bytes)) {
+            "the disk of another node"
         } else {
             return Ok(());
         };
-        Err(Refusal::new(
-            SqlState::DISK_FULL,
-            message,
-            "Let the queue drain and DELETE finished jobs, enlarge the disk, or lower --disk-reserve.",
-        ))
-    }
-}
-
-/// Runs for as long as anyone has the [`Space`].
-pub(super) fn watch(
-    space: &Weak<Space>,
-    directory: &Directory,
-    reader: &Reader,
-) -> store::Result<()> {
-    let (mut reclaiming, mut seen_commits, mut was_full) =
-        (None::<JoinHandle<store::Result<()>>>, 0, false);
-    let (mut drain, mut looked) = (Drain::default(), Instant::now());
-    while let Some(space) = space.upgrade() {
-        reader.check()?;
-        let (free_bytes, _) = directory.space_bytes()?;
-        let spare_bytes = free_bytes.saturating_sub(space.reserve_bytes);
-        space.spare_bytes.store(spare_bytes, Ordering::Relaxed);
-        let is_full = spare_bytes == 0 || space.has_refused.swap(false, Ordering::Relaxed);
-        match (std::mem::replace(&mut was_full, spare_bytes == 0), was_full) {
-            (false, true) => tracing::warn!(
-                "only {free_bytes} bytes of the disk are free, so new jobs are refused"
+        let (refused, hint) = match class {
+            WriteClass::Enqueue => (
+                "new jobs",
+                "Let the queue drain and DELETE finished jobs, enlarge the disk, or lower --disk-reserve.",
             ),
-            (true, false) => tracing::info!("the disk has room for new jobs again"),
-            _ => {}
-        }
-        if let Some(done) = reclaiming.take_if(|thread| thread.is_finished()) {
-            done.join().map_err(|_| store::Fault::Store("a compaction failed".into()))??;
-        }
-        let mut is_wanted = false;
-        if reclaiming.is_none() && is_full {
-            let commits = reader.commits()?;
-            is_wanted = std::mem::replace(&mut seen_commits, commits) != commits;
-        } else if reclaiming.is_none() && looked.elapsed() >= drain::LOOK_PERIOD {
-            (is_wanted, looked) = (drain.has_ended(reader.usage()?), Instant::now());
-        }
-        if is_wanted {
-            let reader = reader.clone();
-            reclaiming = Some(thread::spawn(move || {
-                let started = Instant::now();
-                reader.reclaim(free_bytes).map(|()| {
-                    thread::sleep(
-                        (started.elapsed() * REST_PER_RECLAIM).max(Duration::from_secs(1)),
-                    )
-                })
-            }));
-        }
-        thread::sleep(POLL_PERIOD);
+            WriteClass::Growth => (
+                "long results, checkpoints and errors, or edits of jobs",
+                "Settle with a shorter text, or none. To make room, DELETE jobs or enlarge the disk.",
+            ),
+            WriteClass::Drain => (
+                "this many takes, settlements or changes",
+                "To make room, DELETE jobs or enlarge the disk.",
+            ),
+            WriteClass::Deletion => (
+                "so large a deletion",
+                "Delete fewer jobs at a time, as each deletion makes room for the next, or enlarge the disk.",
+            ),
+        };
+        Err(Refusal::new(SqlState::DISK_FULL, format!("{disk} is too full for {refused}"), hint))
     }
-    Ok(())
 }

@@ -1,8 +1,8 @@
 //! A node of the cluster, as people are shown it.
 
-use serde::{Deserialize, Serialize};
+use crate::job::Timestamp;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Standing {
     pub id: u64,
     pub address: String,
@@ -11,4 +11,9 @@ pub struct Standing {
     pub role: String,
     /// How many entries it lacks, and whether it answers. Only the leader knows.
     pub progress: Option<(u64, bool)>,
+    /// These three are as the node last told the leader. The first is the newest that it can read.
+    pub version: Option<u32>,
+    pub is_voting: Option<bool>,
+    /// When it was last found to run from an older copy of its directory.
+    pub rolled_back_at: Option<Timestamp>,
 }

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 fn engine(directory: &Path) -> (Handle, impl Future<Output = Result<()>> + use<>) {
-    start(store::open(directory, now(), 1 << 20).unwrap(), Duration::MAX, 0, Some(0)).unwrap()
+    start(store::open(directory, now(), store::Options::TOOL).unwrap(), Duration::MAX, 0)
 }
 
 /// Gives the SQLSTATE of its answer.

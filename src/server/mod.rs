@@ -11,10 +11,12 @@ pub use crate::wire::TlsFiles;
 pub use setup::{detach, reset_user};
 
 use crate::cluster;
+use crate::format::CLUSTER_VERSION;
 use crate::policy::{Policies, Role};
 use crate::query::Queries;
 use crate::runtime;
 use crate::session::{Budget, Registry, Services};
+use crate::store::AsOwner;
 use crate::wire::{self, Shared, Tls};
 use anyhow::{Context, Result};
 use futures::{FutureExt, TryFutureExt};
@@ -83,9 +85,11 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     let mut hangup = signal(SignalKind::hangup())?;
     let address = listener.address()?;
     let http = config.metrics_listen.as_deref().map(monitor::bind).transpose()?;
+    // Its ports are bound, and its keys read, with its own rights.
+    let _as_owner = AsOwner::of_existing(&config.data_dir)?;
     let (opened, first_admin) = setup::open(config, address)?;
     let (store, directory) = (opened.reader.clone(), opened.directory.clone());
-    let Config { keep_completed, job_cache_bytes: cache_bytes, disk_reserve_bytes, .. } = *config;
+    let Config { keep_completed, job_cache_bytes: cache_bytes, .. } = *config;
     let registry =
         Arc::new(Registry::new(max_connections, config.cluster.as_ref().map(|it| it.node)));
     let (engine, mut driver) = if let Some((node, raft)) = config.cluster.as_ref().zip(raft) {
@@ -96,14 +100,13 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
             on_signal,
             keep_completed,
             cache_bytes,
-            disk_reserve_bytes,
+            version: CLUSTER_VERSION,
             first_admin,
         };
         let (engine, driver) = cluster::start(node, opened, tuning, raft.handle().clone()).await?;
         (engine, tokio::spawn(driver))
     } else {
-        let (engine, driver) =
-            runtime::start(opened, keep_completed, cache_bytes, disk_reserve_bytes)?;
+        let (engine, driver) = runtime::start(opened, keep_completed, cache_bytes);
         (engine, tokio::spawn(driver.err_into()))
     };
     tokio::spawn(users::end_demoted(engine.users.clone(), registry.clone()));
@@ -137,7 +140,7 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
             Some(_) = connections.join_next() => {}
             // Clients are told nothing more, as the fate of their last writes is not known.
             stopped = &mut driver => return stopped.context("the engine failed")?,
-            _ = hangup.recv() => reload(shared.clone()),
+            _ = hangup.recv() => reload(shared.clone(), config.cluster.as_ref().map(|it| it.security.clone())),
             _ = interrupt.recv() => break,
             _ = terminate.recv() => break,
         }
@@ -164,10 +167,14 @@ fn psql_command(address: SocketAddr, users: &Policies) -> String {
     format!("psql -h {host}{} -p {}", user.unwrap_or_default(), address.port())
 }
 
-fn reload(shared: Arc<Shared>) {
-    tokio::task::spawn_blocking(move || match shared.tls.as_ref().map(Tls::reload) {
-        Some(Ok(())) => tracing::info!("reloaded the TLS certificate"),
-        Some(Err(cause)) => tracing::error!("kept the old TLS certificate: {cause:#}"),
+fn reload(shared: Arc<Shared>, peers: Option<cluster::Security>) {
+    let report = |what, reloaded| match reloaded {
+        Some(Ok(())) => tracing::info!("reloaded the {what} certificate"),
+        Some(Err(cause)) => tracing::error!("kept the old {what} certificate: {cause:#}"),
         None => {}
+    };
+    tokio::task::spawn_blocking(move || {
+        report("TLS", shared.tls.as_ref().map(Tls::reload));
+        report("peer", peers.and_then(|peers| peers.reload()));
     });
 }

@@ -3,7 +3,8 @@
 use super::Config;
 use crate::policy::{Kind, Policy, Role, Roles, User, Verifier};
 use crate::runtime;
-use crate::store::{self, Batch, Opened};
+use crate::store::{self, AsOwner, Batch, Opened, Options};
+use crate::upgrade;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use std::net::SocketAddr;
@@ -12,7 +13,12 @@ use std::sync::Arc;
 
 /// A node's first admin has to go through the cluster's log, so it is given back and not saved.
 pub fn open(config: &Config, address: SocketAddr) -> Result<(Opened, Option<Policy>)> {
-    let mut store = store::open(&config.data_dir, runtime::now(), config.store_memory_bytes)?;
+    let options = Options {
+        memory_bytes: config.store_memory_bytes,
+        reserve_bytes: config.disk_reserve_bytes,
+    };
+    upgrade::directory(&config.data_dir)?;
+    let mut store = store::open(&config.data_dir, runtime::now(), options)?;
     match prepare(&mut store, config, address) {
         Ok(first_admin) => Ok((store, first_admin)),
         Err(cause) => store.writer.close().map_err(Into::into).and(Err(cause)),
@@ -21,7 +27,7 @@ pub fn open(config: &Config, address: SocketAddr) -> Result<(Opened, Option<Poli
 
 fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<Option<Policy>> {
     ensure!(
-        config.cluster.is_some() || !store.directory.log().try_exists()?,
+        config.cluster.is_some() || !store.writer.is_node(),
         "{} belongs to a node of a cluster; give its --node-id and --peer-listen, or see `jobwire cluster detach`",
         config.data_dir.display()
     );
@@ -39,8 +45,10 @@ fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<O
         }
         None => {}
     }
+    // A node may have its users only in its log so far. It trusts no client for want of them.
     ensure!(
-        address.ip().is_loopback()
+        store.writer.is_node()
+            || address.ip().is_loopback()
             || config.trust_network
             || first_admin.is_some()
             || store.flow.policies.has_users(),
@@ -56,15 +64,20 @@ fn prepare(store: &mut Opened, config: &Config, address: SocketAddr) -> Result<O
     Ok(first_admin)
 }
 
+/// For the tools, which work on a stopped server's directory.
+fn open_stopped(data_dir: &Path) -> Result<(AsOwner, Opened)> {
+    ensure!(store::exists_at(data_dir)?, "{} is not a jobwire data directory", data_dir.display());
+    let as_owner = AsOwner::of(data_dir)?;
+    upgrade::directory(data_dir)?;
+    Ok((as_owner, store::open(data_dir, runtime::now(), Options::TOOL)?))
+}
+
 /// Makes a node's directory a single server's.
 pub fn detach(data_dir: &Path) -> Result<()> {
-    ensure!(store::exists_at(data_dir)?, "{} is not a jobwire data directory", data_dir.display());
-    let store = store::open(data_dir, runtime::now(), store::TOOL_MEMORY_BYTES)?;
-    let log = store.directory.log();
-    ensure!(log.try_exists()?, "{} is not a node's directory", data_dir.display());
+    let (_as_owner, store) = open_stopped(data_dir)?;
+    ensure!(store.writer.is_node(), "{} is not a node's directory", data_dir.display());
     let event_loop = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-    event_loop.block_on(crate::cluster::detach(store))?;
-    Ok(std::fs::remove_dir_all(log)?)
+    event_loop.block_on(crate::cluster::detach(store))
 }
 
 /// Sets a password while no server runs. `password` is asked for once the rest is known to be right.
@@ -74,13 +87,9 @@ pub fn reset_user(
     is_admin: bool,
     password: impl FnOnce() -> Result<String>,
 ) -> Result<()> {
-    ensure!(store::exists_at(data_dir)?, "{} is not a jobwire data directory", data_dir.display());
-    let mut store = store::open(data_dir, runtime::now(), store::TOOL_MEMORY_BYTES)?;
+    let (_as_owner, mut store) = open_stopped(data_dir)?;
     let save = |store: &mut Opened| {
-        ensure!(
-            !store.directory.log().try_exists()?,
-            "a node's users are changed only through its cluster"
-        );
+        ensure!(!store.writer.is_node(), "a node's users are changed only through its cluster");
         let policies = &store.flow.policies;
         if !is_admin && policies.user(name).is_none() {
             let known = policies.users().map(|user| format!("{:?}", user.name)).join(", ");

@@ -3,20 +3,21 @@
 //! An entry is its length, its record, and a checksum. That takes in the checksum before it, so
 //! no entry can be lost, repeated or moved unnoticed.
 
-use super::{Fault, Result, record};
+use super::{Fault, Result};
+use crate::format;
 use crate::job::{Activity, Epoch, JobError, JobId, Period, Progress, Spec, Subject, Timestamp};
 use crate::policy::Policy;
-use serde::{Deserialize, Serialize};
 use std::io::{self, Read};
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-const TITLE: &[u8; 24] = b"jobwire backup format 1\n";
+const TITLE: &str = "jobwire backup format ";
+pub const VERSION: u32 = 2;
 /// A job has three documents of 16 MiB at most.
 const MAX_ENTRY_BYTES: u32 = 64 << 20;
 
 /// It holds no index, as a restore builds those anew.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub enum Entry {
     Start {
         epoch: Epoch,
@@ -41,28 +42,32 @@ pub struct Packer {
 }
 
 impl Packer {
-    pub fn pack(&mut self, entry: &Entry) -> Result<Vec<u8>> {
-        let title = if self.checksum.is_none() { &TITLE[..] } else { &[] };
-        let record = &record::encode(entry)?;
+    pub fn pack(&mut self, entry: &Entry) -> Vec<u8> {
+        let title =
+            if self.checksum.is_none() { format!("{TITLE}{VERSION}\n") } else { String::new() };
+        let record = &format::encode(entry);
         let checksum = self.checksum.insert(xxh3_64_with_seed(record, self.checksum.unwrap_or(0)));
-        Ok([title, &(record.len() as u32).to_le_bytes(), record, &checksum.to_le_bytes()].concat())
+        let length = (record.len() as u32).to_le_bytes();
+        [title.as_bytes(), &length, record, &checksum.to_le_bytes()].concat()
     }
 }
 
-/// The entries before `End`, each given only once it has been checked. Stop at the first error.
-pub fn unpack(mut input: impl Read) -> Result<impl Iterator<Item = Result<Entry>>> {
-    let mut title = Vec::new();
-    input.by_ref().take(TITLE.len() as u64).read_to_end(&mut title).map_err(unreadable)?;
-    match title.strip_prefix(&TITLE[..TITLE.len() - 2]) {
-        _ if title == TITLE => {}
-        Some([version @ b'2'..=b'9', b'\n']) => {
-            return Err(Fault::UnknownFormat {
-                what: "the backup".into(),
-                found: char::from(*version).into(),
-            });
-        }
-        _ => return Err(Fault::BadBackup("it does not start as a jobwire backup does".into())),
+/// Reads the first line, and gives the version that it names.
+pub fn read_version(input: &mut impl Read) -> Result<u32> {
+    let mut line = Vec::new();
+    input.take(TITLE.len() as u64 + 2).read_to_end(&mut line).map_err(unreadable)?;
+    match line.strip_prefix(TITLE.as_bytes()) {
+        Some(&[digit @ b'1'..=b'9', b'\n']) => Ok(u32::from(digit - b'0')),
+        _ => Err(Fault::BadBackup("it does not start as a jobwire backup does".into())),
     }
+}
+
+/// The entries from the first line to `End`, each given only once it has been checked.
+/// Stop at the first error.
+pub fn unpack(
+    mut input: impl Read,
+    decode: fn(&[u8]) -> Result<Entry>,
+) -> impl Iterator<Item = Result<Entry>> {
     let (mut record, mut checksum, mut count, mut last_job) = (Vec::new(), 0, 0_u64, 0);
     let mut next = move || {
         count += 1;
@@ -79,7 +84,11 @@ pub fn unpack(mut input: impl Read) -> Result<impl Iterator<Item = Result<Entry>
         if stated != checksum.to_le_bytes() {
             return Err(bad("fails its checksum"));
         }
-        match record::decode(&record).map_err(|_| bad("cannot be read"))? {
+        let entry = decode(&record).map_err(|fault| match fault {
+            Fault::TooNew(_) => fault,
+            _ => bad("cannot be read"),
+        });
+        match entry? {
             entry if matches!(entry, Entry::Start { .. }) != (count == 1) => {
                 Err(bad("is out of place"))
             }
@@ -95,7 +104,7 @@ pub fn unpack(mut input: impl Read) -> Result<impl Iterator<Item = Result<Entry>
             entry => Ok(Some(entry)),
         }
     };
-    Ok(std::iter::from_fn(move || next().transpose()).fuse())
+    std::iter::from_fn(move || next().transpose()).fuse()
 }
 
 fn unreadable(cause: io::Error) -> Fault {

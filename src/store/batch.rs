@@ -6,7 +6,6 @@ use crate::job::{
 };
 use crate::policy::{Kind, Policy, PolicyKey};
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -20,7 +19,7 @@ pub struct Batch {
     pub(super) policies: FxHashMap<PolicyKey, Option<Policy>>,
     pub(super) paces: FxHashMap<(Subject, Timestamp), u32>,
     /// All who claim each key whose claimants have changed.
-    pub(super) claims: FxHashMap<Claim, ClaimWrite>,
+    pub(super) claims: FxHashMap<Claim, Claimants>,
     pub(super) claim_count: Option<u64>,
     pub(super) id_ceiling: Option<u64>,
     /// Whether a client is waiting to hear that this is on disk.
@@ -32,13 +31,6 @@ pub struct Batch {
 pub(super) struct JobWrite {
     pub before: Option<Arc<Job>>,
     pub after: Option<Arc<Job>>,
-}
-
-#[derive(Debug)]
-pub(super) struct ClaimWrite {
-    /// Whether the previous commit left the key free.
-    pub is_new: bool,
-    pub ids: Claimants,
 }
 
 impl Batch {
@@ -95,10 +87,10 @@ impl Batch {
 }
 
 /// A queue's kept jobs, by outcome.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally([Kept; 3]);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally(pub [Kept; 3]);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Kept {
     pub count: u64,
     /// None of them finished earlier. Clean-up seeks from here, past the tombstones that it left.

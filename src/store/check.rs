@@ -2,21 +2,23 @@
 
 use super::backup::Entry;
 use super::claims::Claim;
-use super::directory::Inspected;
-use super::header::{self, Census};
-use super::tree::{Found, TOOL_MEMORY_BYTES};
-use super::{Fault, Records, Result, Snapshot, Tally, key, live, record};
+use super::format::decode_ids;
+use super::header::Census;
+use super::tree::{Found, Layers};
+use super::{Directory, Fault, Options, Records, Result, Snapshot, Tally, key, live};
+use crate::format;
 use crate::job::{Job, JobId, Outcome};
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// Opens a twin of the store, so it changes nothing.
+/// Reads a twin of the store, so it changes nothing.
 pub struct Inspection {
     snapshot: Snapshot,
-    /// What came before it can still be read.
-    journal_fault: Option<Fault>,
-    _twin: tempfile::TempDir,
-    directory: Inspected,
+    /// Of the log or a small file. What came before it can still be read.
+    early_fault: Option<Fault>,
+    _twin: TempDir,
+    pub directory: Arc<Directory>,
 }
 
 /// What the jobs imply, or what the indexes hold. Each is a sum of hashes, so it takes no memory.
@@ -52,16 +54,16 @@ impl Sums {
 
     fn add_entry(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         match key[0] {
-            key::LIVE => live::ids(key::number(key)?, record::decode(value)?)
+            key::LIVE => live::ids(key::number(key)?, format::decode(value)?)
                 .for_each(|id| add(&mut self.unfinished, &[], id.0, 1)),
-            key::FINISHED => record::decode_ids(value)?
-                .iter()
-                .for_each(|id| add(&mut self.finished, key, id.0, 1)),
+            key::FINISHED => {
+                decode_ids(value)?.iter().for_each(|id| add(&mut self.finished, key, id.0, 1))
+            }
             key::UNIQUE => {
-                record::decode_ids(value)?.iter().for_each(|id| add(&mut self.keys, key, id.0, 1))
+                decode_ids(value)?.iter().for_each(|id| add(&mut self.keys, key, id.0, 1))
             }
             _ => {
-                let tally: Tally = record::decode(value)?;
+                let tally: Tally = format::decode(value)?;
                 Outcome::ALL.iter().for_each(|&outcome| {
                     add(&mut self.counts, key, outcome as u64, tally[outcome].count)
                 });
@@ -72,24 +74,26 @@ impl Sums {
 }
 
 impl Inspection {
-    pub fn open(path: &Path) -> Result<Self> {
-        let directory = Inspected::open(path)?;
-        if let Err(fault @ (Fault::UnknownFormat { .. } | Fault::HalfRestored(_))) =
-            directory.synced_commit()
-        {
-            return Err(fault);
-        }
-        let twin = directory.twin()?;
-        let mut keys = Found::open(twin.path(), TOOL_MEMORY_BYTES)?.layers;
-        let synced = directory.synced_commit().unwrap_or(0);
-        let journal_fault = header::replay(&mut keys, twin.path(), synced).err();
-        keys.is_salvaging = true;
-        Ok(Self { snapshot: Snapshot { keys }, journal_fault, _twin: twin, directory })
+    pub fn open(directory: Arc<Directory>) -> Result<Self> {
+        let format_fault = match directory.check_format() {
+            Err(fault @ Fault::UnknownFormat { .. }) => return Err(fault),
+            checked => checked.err(),
+        };
+        let twin = directory.twin(&directory.state())?;
+        let mut found = Found::open(&directory, twin.path(), Options::TOOL.memory_bytes)?;
+        let early_fault = found.replay_and_check().err().or(format_fault);
+        Ok(Self::of(found.layers, early_fault, twin, directory))
     }
 
-    /// The file that stops every start, if there is one.
-    pub fn marker(&self) -> Result<Option<PathBuf>> {
-        self.directory.marker()
+    /// `keys` are read from `twin`.
+    pub fn of(
+        mut keys: Layers,
+        early_fault: Option<Fault>,
+        twin: TempDir,
+        directory: Arc<Directory>,
+    ) -> Self {
+        keys.is_salvaging = true;
+        Self { snapshot: Snapshot { keys }, early_fault, _twin: twin, directory }
     }
 
     /// Shows `visit` every entry that can be read, and every fault. It stops at an error of its own.
@@ -105,7 +109,7 @@ impl Inspection {
                 implied.add_job(&job);
                 errors_owed += i64::from(progress.errors);
                 if job.finished().is_none() {
-                    census.add(&job);
+                    census.add(job.id, job.progress.revision);
                 }
                 // A look-up reads the tables' filters, which a scan does not.
                 let found = self
@@ -126,8 +130,7 @@ impl Inspection {
     }
 
     fn check_commits(&self, found: Census) -> Result<()> {
-        self.directory.synced_commit()?;
-        self.journal_fault.as_ref().map_or(Ok(()), |fault| Err(fault.duplicate()))?;
+        self.early_fault.as_ref().map_or(Ok(()), |fault| Err(fault.duplicate()))?;
         self.snapshot.header()?.unfinished.check(found)
     }
 

@@ -1,19 +1,23 @@
 //! A snapshot as the entries of a backup.
 
 use super::backup::Entry;
-use super::{Fault, Records, Result, Snapshot, Tally, key, record};
+use super::format::Takes;
+use super::{Fault, Records, Result, Snapshot, Tally, key};
+use crate::format;
 use crate::job::{BlobField, Job, JobId, Outcome, Timestamp};
 use std::iter::once;
 
 impl Snapshot {
     /// While salvaging, an error stands for entries that are lost, and the rest follow it.
     pub fn dump(&self) -> Result<impl Iterator<Item = Result<Entry>> + Send + use<>> {
-        let policies =
-            self.keys.tagged(key::POLICY).map(|entry| record::decode(&entry?.1).map(Entry::Policy));
+        let policies = self
+            .keys
+            .tagged(key::POLICY)
+            .map(|entry| Ok(Entry::Policy(format::decode(&entry?.1)?)));
         let paces = self.keys.tagged(key::PACE).map(|entry| {
             let (key, takes) = entry?;
             let (subject, at) = key::paced(&key)?;
-            Ok(Entry::Pace(subject, at, record::decode(&takes)?))
+            Ok(Entry::Pace(subject, at, format::decode::<Takes>(&takes)?.0))
         });
         let snapshot = self.clone();
         let jobs =

@@ -1,15 +1,12 @@
 //! The record that every commit writes, by which a start can tell that the data is whole.
 
 use super::tree::Layers;
-use super::{Fault, Result, key, record};
-use crate::job::{Epoch, Job, Timestamp};
-use serde::{Deserialize, Serialize};
-use std::path::Path;
+use super::{Fault, Result, key};
+use crate::format;
+use crate::job::{Epoch, JobId, Timestamp};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Header {
-    /// Counts commits.
-    pub commit: u64,
     pub epoch: Epoch,
     /// No id at or above this has been handed out.
     pub id_ceiling: u64,
@@ -25,32 +22,21 @@ pub struct Header {
 impl Header {
     /// A new store has the default one.
     pub fn of(layers: &Layers) -> Result<Self> {
-        layers.get(key::HEADER)?.map_or(Ok(Self::default()), |bytes| record::decode(&bytes))
+        layers.get(key::HEADER)?.map_or(Ok(Self::default()), |bytes| Ok(format::decode(&bytes)?))
     }
-}
-
-/// Lays the journal over the tables. `synced` is a commit that is known to have been on disk.
-pub fn replay(layers: &mut Layers, store: &Path, synced: u64) -> Result<Header> {
-    let last = layers.replay(store, Header::of(layers)?.commit)?;
-    if last < synced {
-        return Err(Fault::Damaged(format!(
-            "commit {synced} was synced, but the store ends at {last}"
-        )));
-    }
-    Header::of(layers)
 }
 
 /// A count and a checksum of the unfinished jobs, kept up without reading them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Census {
     pub count: u64,
-    checksum: u64,
+    pub checksum: u64,
 }
 
 impl Census {
-    pub fn add(&mut self, job: &Job) {
+    pub fn add(&mut self, id: JobId, revision: u64) {
         self.count += 1;
-        self.checksum = self.checksum.wrapping_add(fingerprint(job));
+        self.checksum = self.checksum.wrapping_add(fingerprint(id, revision));
     }
 
     pub fn check(self, found: Self) -> Result<()> {
@@ -63,13 +49,13 @@ impl Census {
         if found == self { Ok(()) } else { Err(Fault::Damaged(message())) }
     }
 
-    pub fn remove(&mut self, job: &Job) {
+    pub fn remove(&mut self, id: JobId, revision: u64) {
         self.count -= 1;
-        self.checksum = self.checksum.wrapping_sub(fingerprint(job));
+        self.checksum = self.checksum.wrapping_sub(fingerprint(id, revision));
     }
 }
 
 /// Every write raises the revision, so this changes if any write to the job goes missing.
-fn fingerprint(job: &Job) -> u64 {
-    xxhash_rust::xxh3::xxh3_64_with_seed(&job.id.0.to_le_bytes(), job.progress.revision)
+fn fingerprint(id: JobId, revision: u64) -> u64 {
+    xxhash_rust::xxh3::xxh3_64_with_seed(&id.0.to_le_bytes(), revision)
 }

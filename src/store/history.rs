@@ -1,6 +1,7 @@
 //! Adds each batch's sums to `job_history`, and deletes the minutes that are too old.
 
-use super::{Batch, Result, Writer, key, record};
+use super::{Batch, Result, Writer, key};
+use crate::format;
 use crate::job::{Activity, Period, Timestamp};
 
 const MAX_REMEMBERED_SUMS: usize = 50_000;
@@ -22,11 +23,11 @@ impl Writer {
                 Some(&sums) => sums,
                 None => (self.tree.layers())
                     .get(&key)?
-                    .map_or(Ok(Activity::default()), |bytes| record::decode(&bytes))?,
+                    .map_or(Ok(Activity::default()), |bytes| format::decode(&bytes))?,
             };
             sums += more;
             self.sums.insert(period.clone(), sums);
-            self.edits.set(key, Some(sums), false)?;
+            self.edits.put(key, &sums);
         }
         Ok(())
     }

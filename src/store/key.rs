@@ -1,7 +1,4 @@
 //! The keys of the tree. Each starts with a tag, and numbers are big-endian.
-//!
-//! The tags that every commit writes sort last and side by side, so that a flushed table
-//! overlaps few older ones.
 
 use super::claims::Claim;
 use super::{Fault, Result};
@@ -26,15 +23,24 @@ pub const POLICY: u8 = b'p';
 pub const TALLY: u8 = b'q';
 /// `r kind name 0 time`: takes that count against the rate limit of a queue or a strand.
 pub const PACE: u8 = b'r';
+/// The header's whole key.
+pub const HEADER: [u8; 2] = [b's', 0];
+/// How far a cluster's log has been applied.
+pub const APPLIED: [u8; 2] = [b's', 1];
 /// `u digest`: the ids of the jobs that claim a unique key.
 pub const UNIQUE: u8 = b'u';
-/// The header's whole key.
-pub const HEADER: [u8; 2] = [b'z', 0];
-/// How far a cluster's log has been applied.
-pub const APPLIED: [u8; 2] = [b'z', 1];
 
 pub const SPEC_PART: u8 = 0;
 pub const PROGRESS_PART: u8 = 1;
+
+/// A shard holds keys of one family. Each kind of key that can be numerous is its own, so that new
+/// ids extend the last shard of their kind. The rest, which most commits write, share one.
+pub fn family(key: &[u8]) -> u8 {
+    match key.first() {
+        Some(&tag @ (BLOB | ERROR | JOB | UNIQUE)) => tag,
+        _ => FINISHED,
+    }
+}
 
 fn tagged(tag: u8, number: u64, last: u8) -> [u8; 10] {
     let mut key = [tag; 10];

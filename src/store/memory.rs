@@ -62,9 +62,7 @@ impl MemoryStore {
             .for_each(|(key, policy)| contents.policies.set(key.clone(), policy.clone()));
         contents.paces.extend(batch.paces.clone());
         contents.paces.retain(|_, takes| *takes > 0);
-        for (&claim, write) in &batch.claims {
-            assert_eq!(contents.claims.insert(claim, write.ids.clone()).is_none(), write.is_new);
-        }
+        contents.claims.extend(batch.claims.clone());
         contents.claims.retain(|_, ids| !ids.is_empty());
         assert!(batch.claim_count.is_none_or(|count| count == contents.claims.len() as u64));
         contents.id_ceiling = batch.id_ceiling.unwrap_or(contents.id_ceiling);

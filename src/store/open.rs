@@ -1,15 +1,33 @@
 //! Opens the store for writing, under a new epoch.
 
-use super::directory::{self, Directory};
-use super::header;
-use super::tree::{Edits, Found, KvPair, Tree};
-use super::{Batch, Reader, Recovery, Result, Snapshot, Syncer, Tally, Writer, key, record};
+use super::directory::Directory;
+use super::files::exists;
+use super::format::Takes;
+use super::header::Header;
+use super::log::{Log, Scanned};
+use super::shards::{Shards, Staged, Volumes};
+use super::tree::{Edits, Found};
+use super::{Batch, Fault, Reader, Recovery, Result, Snapshot, Syncer, Tally, Writer, key};
+use crate::format::{self, Record};
 use crate::job::{Epoch, JobId, QueueName, Subject, Timestamp};
 use crate::policy::Policies;
+use fjall::KvPair;
 use rustc_hash::FxHashMap;
-use serde::de::DeserializeOwned;
 use std::path::Path;
 use std::sync::Arc;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// For the store's own caches and buffers.
+    pub memory_bytes: usize,
+    /// The free space below which new jobs are refused. `None` goes by the size of the disk.
+    pub reserve_bytes: Option<u64>,
+}
+
+impl Options {
+    /// For the tools, which have no flags for these, and admit no jobs.
+    pub const TOOL: Self = Self { memory_bytes: 256 << 20, reserve_bytes: Some(0) };
+}
 
 /// A store that is ready for writes.
 pub struct Opened {
@@ -17,7 +35,7 @@ pub struct Opened {
     pub reader: Reader,
     pub recovery: Recovery,
     pub directory: Arc<Directory>,
-    /// This start's epoch, which is already on disk.
+    /// This start's epoch. A single server's is already on disk.
     pub epoch: Epoch,
     /// Higher than any id that was ever handed out.
     pub next_id: JobId,
@@ -37,6 +55,7 @@ pub struct Flow {
 
 impl Snapshot {
     fn flow(&self, claims: u64) -> Result<Flow> {
+        let paces = self.read_all(key::PACE, key::paced)?;
         Ok(Flow {
             claims,
             tallies: self.read_all(key::TALLY, key::tally_queue)?,
@@ -45,25 +64,47 @@ impl Snapshot {
                 .into_iter()
                 .map(|((), policy)| policy)
                 .collect(),
-            paces: self.read_all(key::PACE, key::paced)?,
+            paces: paces.into_iter().map(|(lot, Takes(takes))| (lot, takes)).collect(),
         })
     }
 
-    pub(super) fn read_all<K, V: DeserializeOwned>(
+    pub(super) fn read_all<K, V: Record>(
         &self,
         tag: u8,
         read_key: fn(&[u8]) -> Result<K>,
     ) -> Result<Vec<(K, V)>> {
-        let read = |(key, value): KvPair| Ok((read_key(&key)?, record::decode(&value)?));
+        let read = |(key, value): KvPair| Ok((read_key(&key)?, format::decode(&value)?));
         self.keys.tagged(tag).map(|entry| read(entry?)).collect()
     }
 }
 
-/// `memory_bytes` is for the store's own caches and buffers.
-pub fn open(path: &Path, now: Timestamp, memory_bytes: usize) -> Result<Opened> {
-    let directory = Arc::new(Directory::open(path)?);
+pub fn open(path: &Path, now: Timestamp, options: Options) -> Result<Opened> {
+    let directory = Arc::new(Directory::open(path, options.reserve_bytes)?);
     directory.check_servable()?;
-    open_store(&directory, now, memory_bytes).map_err(|fault| directory.record_fault(fault))
+    open_store(&directory, now, options.memory_bytes).map_err(|fault| directory.record_fault(fault))
+}
+
+/// Gives a directory that has no state one of these entries, which are in order, and an empty log.
+pub fn create_from(
+    directory: &Arc<Directory>,
+    entries: impl Iterator<Item = Result<KvPair>>,
+    is_node: bool,
+) -> Result<Log> {
+    let log = create(directory, is_node)?;
+    let mut shards = Shards::open(Volumes::new(directory, &directory.state(), 0)?)?;
+    shards.install(Staged::write(&shards.volumes, entries, 0)?)?;
+    Ok(log)
+}
+
+/// The state comes last, so a directory that has it has a log too.
+fn create(directory: &Arc<Directory>, is_node: bool) -> Result<Log> {
+    if exists(&directory.log())? && Scanned::of(directory, |_, _| Ok(()))?.span().is_some() {
+        return Err(Fault::missing(&directory.state()));
+    }
+    let log = Log::create(directory)?;
+    let replay_from = if is_node { None } else { Some(0) };
+    directory.create_folder(&directory.state(), |new| Shards::create(new, replay_from))?;
+    Ok(log)
 }
 
 /// What an engine starts from, with the next id.
@@ -80,14 +121,16 @@ pub(super) fn open_store(
     now: Timestamp,
     memory_bytes: usize,
 ) -> Result<Opened> {
-    let (synced, path) = (directory.synced_commit()?, directory.store());
-    if synced == 0 && !directory::exists(&path)? {
-        directory.create_store(Tree::create)?;
+    if !exists(&directory.state())? {
+        create(directory, false)?;
     }
-    directory.prepare_store()?;
-    let mut found = Found::open(&path, memory_bytes)?;
-    let mut header = header::replay(&mut found.layers, &path, synced)?;
-    let reader = Reader { tree: found.resume(&path, header.commit)? };
+    let found = directory.keeping_evidence(|| {
+        let mut found = Found::open(directory, &directory.state(), memory_bytes)?;
+        found.replay().map(|()| found)
+    })?;
+    let mut header = Header::of(&found.layers)?;
+    let (tree, background) = found.resume()?;
+    let reader = Reader { tree };
     let (flow, next_id, recovery) = contents(&reader, directory)?;
 
     header.epoch = Epoch::at(now).max(Epoch(header.epoch.0 + 1));
@@ -99,7 +142,8 @@ pub(super) fn open_store(
         sums: FxHashMap::default(),
         swept_minute: None,
         edits: Edits::default(),
-        syncer: Syncer::new(directory.clone(), reader.tree.clone()).into(),
+        syncer: Syncer(reader.tree.clone()).into(),
+        _background: background,
     };
     writer.commit(&Batch::sync_only())?;
 

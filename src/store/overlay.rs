@@ -1,6 +1,6 @@
 //! The records as the engine sees them: its uncommitted writes laid over the store.
 
-use super::batch::{ClaimWrite, JobWrite};
+use super::batch::JobWrite;
 use super::cache::Cache;
 use super::claims::{Claim, Claimants, Claims};
 use super::{Batch, Fault, Result, Tally};
@@ -172,8 +172,7 @@ impl<R: Records> Overlay<R> {
         }
         self.claims.set(claim, was_claimed, &ids);
         self.open.claim_count = Some(self.claims.count());
-        let first = ClaimWrite { is_new: !was_claimed, ids: Claimants::new() };
-        self.open.claims.entry(claim).or_insert(first).ids = ids;
+        self.open.claims.insert(claim, ids);
         Ok(())
     }
 
@@ -277,7 +276,7 @@ impl<R: Records> Records for Overlay<R> {
 
     fn claimants(&self, claim: Claim) -> Result<Claimants> {
         match self.uncommitted().find_map(|batch| batch.claims.get(&claim)) {
-            Some(write) => Ok(write.ids.clone()),
+            Some(ids) => Ok(ids.clone()),
             None => self.committed.claimants(claim),
         }
     }

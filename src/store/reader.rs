@@ -28,8 +28,9 @@ impl Reader {
         self.tree.sync_times.lock().add(took);
     }
 
-    pub fn size_bytes(&self) -> Result<u64> {
-        Ok(self.tree.table_bytes() + self.tree.journal_bytes()?)
+    /// Moves all commits so far into fjall, and waits for that. False if the disk has no room.
+    pub fn checkpoint(&self) -> Result<bool> {
+        self.tree.checkpoint()
     }
 }
 

@@ -33,11 +33,12 @@ impl Recovery {
     fn read_range(&mut self) -> Result<Option<Vec<Job>>> {
         let Some((range, bits)) = self.ranges.next() else {
             self.expected.check(self.found)?;
-            self.directory.record_verified()?;
             return Ok(None);
         };
         let jobs = self.snapshot.jobs_among(&live::ids(range, bits).collect::<Vec<_>>())?;
-        jobs.iter().for_each(|job| self.found.add(job));
+        for job in &jobs {
+            self.found.add(job.id, job.progress.revision);
+        }
         Ok(Some(jobs))
     }
 }

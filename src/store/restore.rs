@@ -2,7 +2,7 @@
 
 use super::backup::Entry;
 use super::directory::Directory;
-use super::{Opened, Overlay, Reader, Result, Tally, Writer, open};
+use super::{Opened, Options, Overlay, Reader, Result, Tally, Writer, open};
 use crate::job::{Job, JobId, QueueName, Timestamp};
 use rustc_hash::FxHashMap;
 use std::path::Path;
@@ -25,11 +25,10 @@ pub fn restore(
     now: Timestamp,
     entries: impl Iterator<Item = Result<Entry>>,
 ) -> Result<()> {
-    let directory = Arc::new(Directory::open(path)?);
+    let directory = Arc::new(Directory::open(path, Options::TOOL.reserve_bytes)?);
     directory.begin_restore()?;
     let Opened { writer, reader, .. } =
-        open::open_store(&directory, now, super::TOOL_MEMORY_BYTES)?;
-    directory.record_verified()?;
+        open::open_store(&directory, now, Options::TOOL.memory_bytes)?;
     let records = Overlay::new(reader.clone(), 0, BYTES_PER_COMMIT);
     let mut loader = Loader {
         records,
@@ -46,8 +45,8 @@ pub fn restore(
     }
     loader.end_job()?;
     loader.commit()?;
+    loader.writer.checkpoint()?;
     loader.writer.close()?;
-    reader.tree.flush()?;
     directory.end_restore()
 }
 

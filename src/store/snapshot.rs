@@ -1,9 +1,11 @@
 //! The records as of one commit, for any thread to read at its own pace.
 
 use super::claims::{Claim, Claimants};
+use super::format::{Text, decode_ids, decode_job};
 use super::header::Header;
 use super::tree::Layers;
-use super::{Records, Result, key, record};
+use super::{Records, Result, key};
+use crate::format;
 use crate::job::{
     Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
 };
@@ -37,7 +39,7 @@ impl Snapshot {
                 let progress = entries
                     .next_if(|next| next.as_ref().map_or(true, |next| *next.0 == key::progress(id)))
                     .transpose()?;
-                record::decode_job(id, &spec, progress.as_ref().map(|entry| &*entry.1))
+                decode_job(id, &spec, progress.as_ref().map(|entry| &*entry.1))
             }))
         })
     }
@@ -79,7 +81,7 @@ impl Snapshot {
     ) -> impl Iterator<Item = Result<JobError>> + Send + use<> {
         self.keys
             .range(key::error(*ids.start(), 0)..=key::error(*ids.end(), u32::MAX))
-            .map(|entry| record::decode(&entry?.1))
+            .map(|entry| Ok(format::decode(&entry?.1)?))
     }
 
     /// The rows of `job_history` from a time on.
@@ -89,7 +91,7 @@ impl Snapshot {
     ) -> impl Iterator<Item = Result<(Period, Activity)>> + Send + use<> {
         self.keys.range(key::history_at(from)..=key::history_at(Timestamp::INFINITY)).map(|entry| {
             let (key, sums) = entry?;
-            Ok((key::history_period(&key)?, record::decode(&sums)?))
+            Ok((key::history_period(&key)?, format::decode(&sums)?))
         })
     }
 
@@ -104,7 +106,7 @@ impl Snapshot {
         let last = key::finished(queue, outcome, Timestamp::INFINITY, 0);
         self.keys.range(first..=last).map(|entry| {
             let (key, ids) = entry?;
-            Ok((key::finished_time(&key)?, record::decode_ids(&ids)?))
+            Ok((key::finished_time(&key)?, decode_ids(&ids)?))
         })
     }
 }
@@ -113,16 +115,17 @@ impl Records for Snapshot {
     fn job(&self, id: JobId) -> Result<Option<Job>> {
         let Some(spec) = self.keys.get(key::spec(id))? else { return Ok(None) };
         let progress = self.keys.get(key::progress(id))?;
-        record::decode_job(id, &spec, progress.as_deref()).map(Some)
+        decode_job(id, &spec, progress.as_deref()).map(Some)
     }
 
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
         let bytes = self.keys.get(key::blob(id, field))?;
-        bytes.map(|bytes| record::decode(&bytes)).transpose()
+        bytes.map(|bytes| Ok(format::decode::<Text>(&bytes)?.0)).transpose()
     }
 
     fn claimants(&self, claim: Claim) -> Result<Claimants> {
-        record::decode_claimants(self.keys.get(key::unique(claim))?.as_deref())
+        let bytes = self.keys.get(key::unique(claim))?;
+        Ok(bytes.map(|bytes| decode_ids(&bytes)).transpose()?.unwrap_or_default().into())
     }
 
     fn finished(

@@ -1,15 +1,12 @@
 //! The real store, in a temporary directory.
 
 use super::*;
+use crate::format::tests::hex;
 use crate::job::*;
-use crate::policy::{
-    Cron, Limits, Policy, QueueSettings, Roles, Schedule, StrandRule, User, Verifier,
-};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-const JOURNAL: &str = "journal/00000000000000000001";
+const SEGMENT: &str = "wal/00000000000000000000";
 
 fn job(id: u64, payload: &str) -> Job {
     let spec =
@@ -30,7 +27,7 @@ struct Store {
 
 impl Store {
     fn open(path: &Path) -> Result<Self> {
-        let opened = open(path, Timestamp(0), super::TOOL_MEMORY_BYTES)?;
+        let opened = open(path, Timestamp(0), Options::TOOL)?;
         Ok(Self { overlay: Overlay::new(opened.reader.clone(), opened.flow.claims, 0), opened })
     }
 
@@ -59,94 +56,8 @@ impl Store {
     }
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 fn refusal(path: &Path) -> String {
     Store::open(path).and_then(|mut store| store.recover()).unwrap_err().to_string()
-}
-
-#[test]
-fn the_bytes_of_format_1_do_not_change() {
-    let mut job = job(7, "{}");
-    let stamp = Stamp { epoch: Epoch(3), counter: 4 };
-    assert_eq!(
-        hex(&record::encode(&record::spec(&job)).unwrap()),
-        "01040764656661756c740174001900008087a70e00000000000010400000808ece1c000001000200027b7d"
-    );
-    job.progress.checkpoint = Some(Blob::Apart);
-    job.progress.deliver(Arc::new(Delivery {
-        stamp,
-        holder: Holder { boot: Epoch(5), client: ClientId(6) },
-        worker: "w".into(),
-        tenure: Tenure::Leased(Duration::from_secs(7)),
-        pushed: true,
-        taken_at: Timestamp(8),
-        touched_at: Timestamp(9),
-    }));
-    job.progress.lapsed = Some((stamp, Epoch(5)));
-    let progress =
-        concat!("0100", "01030405060177020700011012", "0400000000", "01010000", "0110", "01030405");
-    assert_eq!(hex(&record::encode(&job.progress).unwrap()), progress);
-    let waiting = Phase::Waiting { retrying: true };
-    let phases = [waiting, Phase::Finished { outcome: Outcome::Cancelled, at: Timestamp(6) }];
-    assert_eq!(hex(&record::encode(&phases).unwrap()), "01000102020c");
-}
-
-#[test]
-fn the_bytes_of_policies_do_not_change() {
-    let limits = Limits {
-        max_in_flight: Some(1),
-        rate_limit: Some(2),
-        rate_period: Interval::from_micros(3),
-    };
-    let verifier =
-        Verifier { iterations: 4, salt: vec![5], stored_key: [6; 32], server_key: [7; 32] };
-    let policies = [
-        Policy::User(Arc::new(User {
-            name: "u".into(),
-            created_at: Timestamp(1),
-            verifier: Some(verifier),
-            roles: Roles::ADMIN,
-        })),
-        Policy::Queue(Arc::new(QueueSettings {
-            name: "q".into(),
-            is_paused: true,
-            paused_until: Some(Timestamp(4)),
-            limits,
-            is_fair: false,
-            keep_completed: None,
-            keep_dead: Some(Interval::from_micros(5)),
-        })),
-        Policy::StrandRule(Arc::new(StrandRule {
-            pattern: "p".into(),
-            matcher: String::from("m").try_into().unwrap(),
-            limits,
-            position: 4,
-        })),
-        Policy::Cron(Arc::new(Cron {
-            name: "c".into(),
-            schedule: Schedule { fields: "f".into(), time_zone: "z".into() },
-            queue: "q".into(),
-            kind: "t".into(),
-            payload: "1".into(),
-            priority: 1,
-            strand: None,
-            unique_key: Some("k".into()),
-            timeout: None,
-            max_attempts: 3,
-            next_run_at: Some(Timestamp(4)),
-            last_run_at: Some(Timestamp(5)),
-        })),
-    ];
-    let expected = [
-        format!("0100{}{}{}{}08", "017502", "01040105", "06".repeat(32), "07".repeat(32)),
-        ["0101", "0171010108", "01010102000006", "00000100000a"].concat(),
-        ["0102", "0170016d", "01010102000006", "08"].concat(),
-        ["0103", "01630166017a", "017101740131", "020001016b0003", "0108010a"].concat(),
-    ];
-    assert_eq!(policies.map(|policy| hex(&record::encode(&policy).unwrap())), expected);
 }
 
 #[test]
@@ -157,21 +68,12 @@ fn a_unique_key_is_stored_under_its_digest() {
 }
 
 #[test]
-fn a_record_of_another_format_is_refused() {
-    let fault = record::decode::<u64>(&[2, 0]).unwrap_err();
-    assert_eq!(
-        fault.to_string(),
-        "a record has format \"2\", which this version of jobwire cannot read"
-    );
-}
-
-#[test]
 fn a_job_is_one_record_and_deleting_it_leaves_nothing() {
     let directory = tempfile::tempdir().unwrap();
     let mut store = Store::open(directory.path()).unwrap();
     store.change(1, |_| Some(job(1, "{}")));
     store.commit();
-    assert_eq!(store.tags(), "jlz");
+    assert_eq!(store.tags(), "jls");
 
     let long = "1".repeat(2000);
     store.change(1, |_| Some(finished(job(1, &long), 5)));
@@ -189,12 +91,12 @@ fn a_job_is_one_record_and_deleting_it_leaves_nothing() {
         failed_at: Timestamp(5),
     });
     store.commit();
-    assert_eq!(store.tags(), "bejjkz");
+    assert_eq!(store.tags(), "bejjks");
     assert_eq!(store.overlay.blob(JobId(1), BlobField::Payload).unwrap(), Some(long.into()));
 
     store.change(1, |_| None);
     store.commit();
-    assert_eq!(store.tags(), "z");
+    assert_eq!(store.tags(), "s");
 }
 
 #[test]
@@ -245,7 +147,6 @@ fn a_start_reads_back_the_unfinished_jobs_alone_under_a_new_epoch() {
     drop(store);
     let mut store = Store::open(directory.path()).unwrap();
     assert!(store.opened.epoch > epoch);
-    assert!(directory.path().join("evidence").exists());
     assert_eq!(store.recover().unwrap(), (1..2000).filter(is_unfinished).collect::<Vec<_>>());
     assert!(!directory.path().join("evidence").exists());
 }
@@ -263,60 +164,50 @@ fn a_missing_job_stops_this_start_and_every_later_one() {
     assert!(refusal(directory.path()).contains("DAMAGED"));
 }
 
-#[test]
-fn a_zeroed_journal_page_is_noticed_and_the_evidence_kept() {
-    let directory = tempfile::tempdir().unwrap();
-    let mut store = Store::open(directory.path()).unwrap();
+/// Thirty commits after the first, the bytes of their segment, and where each ends in it.
+fn logged(path: &Path) -> (Vec<u8>, Vec<usize>) {
+    let mut store = Store::open(path).unwrap();
     for id in 1..=30 {
-        store.change(id, |_| Some(job(id, &"1".repeat(1000))));
+        store.change(id, |_| Some(finished(job(id, &"1".repeat(1000)), 1)));
         store.commit();
     }
     drop(store);
-    let journal = directory.path().join("store").join(JOURNAL);
-    let mut bytes = std::fs::read(&journal).unwrap();
-    bytes[8192..12288].fill(0);
-    std::fs::write(&journal, &bytes).unwrap();
-    assert!(refusal(directory.path()).contains("commit 31 was synced, but the store ends at"));
-    assert!(std::fs::read(journal).unwrap() == bytes);
+    let segment = log::scan_segments(&path.join("wal"), 0, |_, _| Ok(())).unwrap().remove(0);
+    let ends = segment.unwrap().offsets.into_iter().skip(2).map(|offset| offset as usize);
+    (std::fs::read(path.join(SEGMENT)).unwrap(), ends.collect())
 }
 
-/// Thirty commits after the first, and where each ends in the journal.
-fn journaled(path: &Path) -> (std::path::PathBuf, Vec<u8>, Vec<usize>) {
-    let (mut store, journal) = (Store::open(path).unwrap(), path.join("store").join(JOURNAL));
-    let commit = |id| {
-        store.change(id, |_| Some(finished(job(id, &"1".repeat(1000)), 1)));
-        store.commit();
-        let bytes = std::fs::read(&journal).unwrap();
-        let mut end = 0;
-        while let length @ 1.. = usize::from_le_bytes(*bytes[end..].first_chunk().unwrap()) {
-            end += 16 + length;
-        }
-        end
-    };
-    let ends = (1..=30).map(commit).collect();
-    drop(store);
-    (journal.clone(), std::fs::read(journal).unwrap(), ends)
+#[test]
+fn a_zeroed_page_of_the_log_is_noticed_and_kept() {
+    let directory = tempfile::tempdir().unwrap();
+    let ((mut bytes, _), segment) = (logged(directory.path()), directory.path().join(SEGMENT));
+    bytes[8192..12288].fill(0);
+    std::fs::write(&segment, &bytes).unwrap();
+    assert!(refusal(directory.path()).contains("of the log was synced, but is missing"));
+    assert!(std::fs::read(segment).unwrap() == bytes);
 }
 
 #[test]
 fn commits_that_are_missing_from_the_middle_are_noticed() {
     let directory = tempfile::tempdir().unwrap();
-    let (journal, bytes, ends) = journaled(directory.path());
-    std::fs::write(journal, [&bytes[..ends[9]], &bytes[ends[10]..]].concat()).unwrap();
-    assert!(refusal(directory.path()).contains("31 was synced, but the store ends at 11"));
+    let (bytes, ends) = logged(directory.path());
+    let spliced = [&bytes[..ends[9]], &bytes[ends[10]..]].concat();
+    std::fs::write(directory.path().join(SEGMENT), spliced).unwrap();
+    assert!(refusal(directory.path()).contains("entry 11 of the log was synced, but is missing"));
 }
 
 #[test]
-fn a_missing_file_of_the_journal_is_noticed() {
-    let directory = tempfile::tempdir().unwrap();
-    let (journal, ..) = journaled(directory.path());
-    Store::open(directory.path()).unwrap().recover().unwrap();
-    std::fs::remove_file(journal).unwrap();
-    assert!(refusal(directory.path()).contains("the commits just after 0 are missing"));
+fn a_missing_log_or_state_is_noticed() {
+    for folder in ["wal", "state"] {
+        let directory = tempfile::tempdir().unwrap();
+        logged(directory.path());
+        std::fs::remove_dir_all(directory.path().join(folder)).unwrap();
+        assert!(refusal(directory.path()).contains(&format!("{folder} is missing")));
+    }
 }
 
 #[test]
-fn a_job_that_ends_before_a_flush_reaches_no_table() {
+fn a_job_that_ends_before_a_checkpoint_never_reaches_fjall() {
     let directory = tempfile::tempdir().unwrap();
     let mut store = Store::open(directory.path()).unwrap();
     let mut keyed = job(1, &"1".repeat(2000));
@@ -325,32 +216,9 @@ fn a_job_that_ends_before_a_flush_reaches_no_table() {
         store.change(1, |_| next);
         store.commit();
     }
-    store.opened.reader.tree.flush().unwrap();
-    assert_eq!(store.opened.reader.usage().unwrap().entries, 1);
-}
-
-#[test]
-fn a_commit_that_a_power_cut_tore_in_the_middle_is_dropped() {
-    let directory = tempfile::tempdir().unwrap();
-    let (journal, mut bytes, ends) = journaled(directory.path());
-    Directory::open(directory.path()).unwrap().record_synced(29).unwrap();
-    bytes[ends[27] + 300..][..512].fill(0);
-    std::fs::write(journal, bytes).unwrap();
-    // The whole commit that follows it has the number that the next start gives to another.
-    for _ in 0..2 {
-        let mut store = Store::open(directory.path()).unwrap();
-        store.recover().unwrap();
-        assert_eq!(store.opened.reader.snapshot().id_span().unwrap(), Some((JobId(1), JobId(28))));
-    }
-}
-
-#[test]
-fn a_salvage_that_lacks_an_error_restores_whole() {
-    let root = tempfile::tempdir().unwrap();
-    let sample = include_bytes!("../../tests/durability/format-1/backup");
-    let mut entries: Vec<_> = backup::unpack(&sample[..]).unwrap().collect();
-    let first = entries.iter().position(|entry| matches!(entry, Ok(backup::Entry::Error(_))));
-    entries.remove(first.unwrap()).unwrap();
-    restore(root.path(), Timestamp(0), entries.into_iter()).unwrap();
-    Inspection::open(root.path()).unwrap().walk(|entry| entry.map(drop)).unwrap();
+    store.opened.writer.checkpoint().unwrap();
+    let manifest = files::read_checked(&directory.path().join("state/MANIFEST")).unwrap().unwrap();
+    let shards::Manifest { shards, .. } = crate::format::decode(&manifest).unwrap();
+    let [header] = &shards[..] else { panic!("{shards:?}") };
+    assert_eq!((&*header.first, &*header.last), (&key::HEADER[..], &key::HEADER[..]));
 }

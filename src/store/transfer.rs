@@ -1,11 +1,10 @@
-//! What a cluster needs of the store: to note how far it has got, and to be copied to another node.
+//! What a cluster needs of the store: to give Raft its log, to note how far that has been applied,
+//! and to be copied to another node.
 
-use super::header::Header;
 use super::tree::Edits;
-use super::{Batch, Result, Snapshot, Writer, key, record};
+use super::{Batch, Fault, Log, Reader, Result, Snapshot, Staged, WriteClass, Writer, key};
+use crate::format::{self, Record};
 use itertools::Itertools;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -13,8 +12,8 @@ const CHUNK_BYTES: usize = 1 << 20;
 pub type Chunks = Box<dyn Iterator<Item = Result<Vec<u8>>> + Send>;
 
 impl Snapshot {
-    pub fn applied<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        self.keys.get(key::APPLIED)?.map(|bytes| record::decode(&bytes)).transpose()
+    pub fn applied<R: Record>(&self) -> Result<Option<R>> {
+        Ok(self.keys.get(key::APPLIED)?.map(|bytes| format::decode(&bytes)).transpose()?)
     }
 
     /// Whether it holds no job, history, setting or user.
@@ -38,33 +37,77 @@ impl Snapshot {
     }
 }
 
-impl Writer {
-    /// It goes into the next commit.
-    pub fn note_applied(&mut self, applied: &impl Serialize) -> Result<()> {
-        self.edits.set(key::APPLIED, Some(applied), false)
+impl Reader {
+    /// About the room that another node needs for a copy.
+    pub fn copy_bytes(&self) -> u64 {
+        self.tree.copy_bytes()
     }
 
-    /// For a store that leaves its cluster.
-    pub fn forget_applied(&mut self) {
+    /// Refuses a copy of this size that would leave this node too little room to go on.
+    pub fn check_room_for_copy(&self, bytes: u64) -> Result<()> {
+        let needed_bytes = bytes + self.copy_floor_bytes()?;
+        if self.tree.directory.disk.free_bytes()? < needed_bytes {
+            return Err(Fault::no_room("a copy of the store", needed_bytes));
+        }
+        Ok(())
+    }
+
+    fn copy_floor_bytes(&self) -> Result<u64> {
+        let disk = &self.tree.directory.disk;
+        Ok(disk.free_bytes()?.saturating_sub(disk.headroom().of(WriteClass::Drain)))
+    }
+
+    /// Writes another store's keys beside this one's, which stay as they are.
+    pub fn stage(&self, chunks: Chunks) -> Result<Staged> {
+        let entries = chunks.map(|chunk| Edits::from(chunk?).pairs()).flatten_ok();
+        Staged::write(&self.tree.volumes, entries, self.copy_floor_bytes()?)
+    }
+}
+
+impl Writer {
+    /// Whether the log is Raft's. A commit is then durable only once it has been checkpointed.
+    pub fn is_node(&self) -> bool {
+        !self.tree.has_log()
+    }
+
+    /// Moves all commits so far into fjall.
+    pub fn checkpoint(&self) -> Result<()> {
+        if self.tree.checkpoint()? {
+            return Ok(());
+        }
+        Err(Fault::no_room("a checkpoint", self.tree.checkpoint_bytes()))
+    }
+
+    /// Leaves the log to Raft. A single server's is emptied first.
+    pub fn become_node(&mut self) -> Result<Log> {
+        if !self.is_node() {
+            self.checkpoint()?;
+            self.tree.set_log(None)?;
+        }
+        Log::open(&self.tree.directory)
+    }
+
+    /// Forgets its cluster, and begins a log of its own. It counts as a node until the last step.
+    pub fn become_single(&mut self) -> Result<()> {
         self.edits.remove(key::APPLIED);
+        self.commit(&Batch::default())?;
+        self.checkpoint()?;
+        self.tree.set_log(Some(Log::create(&self.tree.directory)?))
+    }
+
+    /// It goes into the next commit.
+    pub fn note_applied(&mut self, applied: &impl Record) {
+        self.edits.put(key::APPLIED, applied);
     }
 
     /// Puts another store's keys in place of all its own, in one step.
-    pub fn replace(&mut self, chunks: Chunks) -> Result<()> {
-        let Header { commit, epoch, .. } = self.header;
-        let entries = chunks.map(|chunk| Edits::from(chunk?).pairs()).flatten_ok().map(|entry| {
-            let (key, value) = entry?;
-            if *key != key::HEADER {
-                return Ok((key, value));
-            }
-            // These two go on from where they were, as they belong to this directory.
-            Ok((key, record::encode(&Header { commit, epoch, ..record::decode(&value)? })?.into()))
-        });
-        self.tree.replace(entries)?;
-        let snapshot = Snapshot { keys: self.tree.layers() };
+    pub fn install(&mut self, staged: Staged) -> Result<()> {
+        self.tree.install(staged)?;
+        let (snapshot, epoch) = (Snapshot { keys: self.tree.layers() }, self.header.epoch);
         self.header = snapshot.header()?;
+        self.header.epoch = self.header.epoch.max(epoch);
         self.live = snapshot.read_all(key::LIVE, key::number)?.into_iter().collect();
         (self.sums, self.swept_minute) = Default::default();
-        self.commit(&Batch::sync_only()).map(drop)
+        Ok(())
     }
 }

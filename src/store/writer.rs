@@ -1,9 +1,11 @@
 //! Turns a batch into one atomic commit, with the indexes that follow from it.
 
-use super::batch::{ClaimWrite, JobWrite};
+use super::batch::JobWrite;
+use super::format::{Ids, Takes, Text, decode_ids};
 use super::header::Header;
-use super::tree::{Edits, Tree};
-use super::{Batch, Result, Syncer, key, live, record};
+use super::tree::{Background, Edits, Tree};
+use super::{Batch, Result, key, live};
+use crate::format::Enqueued;
 use crate::job::{Activity, BlobField, Job, JobId, Outcome, Period, QueueName, Timestamp};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -22,6 +24,17 @@ pub struct Writer {
     pub(super) swept_minute: Option<Timestamp>,
     pub(super) edits: Edits,
     pub syncer: Arc<Syncer>,
+    pub(super) _background: Background,
+}
+
+/// For a thread that syncs the commits that did not ask for it.
+pub struct Syncer(pub(super) Arc<Tree>);
+
+impl Syncer {
+    /// Syncs all that is written so far. It also reports a fault of a checkpoint or a compaction.
+    pub fn catch_up(&self) -> Result<()> {
+        self.0.sync()
+    }
 }
 
 /// Changes to one entry of the index of finished jobs.
@@ -35,51 +48,43 @@ type Group<'a> = (&'a QueueName, Outcome, Timestamp, u64);
 
 impl Writer {
     /// When this returns, the batch survives a kill, and also a power cut if it asked for a sync.
-    /// Gives the time that it took.
+    /// On a node, Raft's log has seen to that. Gives the time that it took.
     pub fn commit(&mut self, batch: &Batch) -> Result<Duration> {
         let started = Instant::now();
         let mut writes: Vec<_> = batch.jobs.iter().map(|(&id, write)| (id, write)).collect();
         writes.sort_unstable_by_key(|&(id, _)| id);
         for &(id, write) in &writes {
-            self.write_job(id, write, batch)?;
+            self.write_job(id, write, batch);
         }
         for error in &batch.errors {
             let id = JobId(error.job_id);
             if batch.jobs.get(&id).is_none_or(|write| write.after.is_some()) {
-                self.edits.set(key::error(id, error.sequence), Some(error), false)?;
+                self.edits.put(key::error(id, error.sequence), error);
             }
         }
         self.index_finished(&writes)?;
-        self.index_unfinished(&writes)?;
+        self.index_unfinished(&writes);
         self.write_history(batch)?;
         for (queue, tally) in &batch.tallies {
-            self.edits.set(
-                key::tally(queue),
-                Some(tally).filter(|tally| !tally.is_empty()),
-                false,
-            )?;
+            self.edits.set(key::tally(queue), Some(tally).filter(|tally| !tally.is_empty()));
         }
-        // In order, each search of the memtable finds much of its path in the CPU's cache.
-        for (&claim, ClaimWrite { is_new, ids }) in
-            batch.claims.iter().sorted_unstable_by_key(|&(&claim, _)| claim)
-        {
-            let gaps = (!ids.is_empty()).then(|| record::to_gaps(ids.iter().copied()));
-            self.edits.set(key::unique(claim), gaps, *is_new)?;
+        // In order, each search of the buffer finds much of its path in the CPU's cache.
+        for (&claim, ids) in batch.claims.iter().sorted_unstable_by_key(|&(&claim, _)| claim) {
+            let ids = (!ids.is_empty()).then(|| Ids::of(ids.iter().copied()));
+            self.edits.set(key::unique(claim), ids.as_ref());
         }
-        for ((subject, at), takes) in &batch.paces {
-            self.edits.set(key::pace(subject, *at), (*takes > 0).then_some(takes), false)?;
+        for ((subject, at), &takes) in &batch.paces {
+            self.edits.set(key::pace(subject, *at), (takes > 0).then_some(&Takes(takes)));
         }
         for (key, policy) in &batch.policies {
-            self.edits.set(key::policy(key), policy.as_ref(), false)?;
+            self.edits.set(key::policy(key), policy.as_ref());
         }
-        self.header.commit += 1;
         self.header.claims = batch.claim_count.unwrap_or(self.header.claims);
         self.header.id_ceiling = batch.id_ceiling.unwrap_or(self.header.id_ceiling);
-        self.edits.set(key::HEADER, Some(&self.header), false)?;
+        self.edits.put(key::HEADER, &self.header);
 
         self.tree.commit(&self.edits, batch.sync)?;
         self.edits.clear();
-        self.syncer.note_written(self.header.commit, batch.sync)?;
         let took = started.elapsed();
         self.tree.commit_times.lock().add(took);
         Ok(took)
@@ -90,26 +95,21 @@ impl Writer {
         self.tree.must_make_room()
     }
 
-    /// Syncs everything.
+    /// Syncs everything. A node checkpoints, so that its next start has nothing to apply again.
     pub fn close(mut self) -> Result<()> {
-        self.commit(&Batch::sync_only())?;
-        self.syncer.directory.sync_mark()
+        self.commit(&Batch::default())?;
+        if self.is_node() { self.tree.checkpoint().map(drop) } else { self.tree.close_log() }
     }
 
-    fn write_job(
-        &mut self,
-        id: JobId,
-        JobWrite { before, after }: &JobWrite,
-        batch: &Batch,
-    ) -> Result<()> {
+    fn write_job(&mut self, id: JobId, JobWrite { before, after }: &JobWrite, batch: &Batch) {
         match (before, after) {
             (_, Some(job)) => {
                 if before.as_ref().is_none_or(|old| !Arc::ptr_eq(&old.spec, &job.spec)) {
-                    self.edits.set(key::spec(id), Some(record::spec(job)), before.is_none())?;
+                    let enqueued = Enqueued { run_at: job.progress.run_at, spec: job.spec.clone() };
+                    self.edits.put(key::spec(id), &enqueued);
                 }
                 if job.progress.revision > 0 {
-                    let is_new = before.as_ref().is_none_or(|old| old.progress.revision == 0);
-                    self.edits.set(key::progress(id), Some(&job.progress), is_new)?;
+                    self.edits.put(key::progress(id), &job.progress);
                 }
             }
             (Some(old), None) => {
@@ -129,13 +129,12 @@ impl Writer {
                     self.edits.remove(key::blob(id, field));
                 }
             } else if let Some(text) = batch.blobs.get(&(id, field)) {
-                self.edits.set(key::blob(id, field), Some(text), !is_apart(before))?;
+                self.edits.put(key::blob(id, field), &Text(text.clone()));
             }
         }
-        Ok(())
     }
 
-    fn index_unfinished(&mut self, writes: &[(JobId, &JobWrite)]) -> Result<()> {
+    fn index_unfinished(&mut self, writes: &[(JobId, &JobWrite)]) {
         for writes in writes.chunk_by(|a, b| live::range_of(a.0) == live::range_of(b.0)) {
             let range = live::range_of(writes[0].0);
             let stored = self.live.get(&range).copied().unwrap_or_default();
@@ -143,8 +142,12 @@ impl Writer {
             for (id, write) in writes {
                 let [before, after] = [&write.before, &write.after]
                     .map(|job| job.as_ref().filter(|job| job.finished().is_none()));
-                before.inspect(|job| self.header.unfinished.remove(job));
-                after.inspect(|job| self.header.unfinished.add(job));
+                if let Some(job) = before {
+                    self.header.unfinished.remove(*id, job.progress.revision);
+                }
+                if let Some(job) = after {
+                    self.header.unfinished.add(*id, job.progress.revision);
+                }
                 live::set(&mut bits, *id, after.is_some());
             }
             if bits == stored {
@@ -155,10 +158,9 @@ impl Writer {
                 self.edits.remove(key::live(range));
             } else {
                 self.live.insert(range, bits);
-                self.edits.set(key::live(range), Some(bits), stored == live::Bits::default())?;
+                self.edits.put(key::live(range), &bits);
             }
         }
-        Ok(())
     }
 
     fn index_finished<'a>(&mut self, writes: &[(JobId, &'a JobWrite)]) -> Result<()> {
@@ -180,16 +182,12 @@ impl Writer {
             let key = key::finished(queue, outcome, at, range);
             let stored = if at.0 <= indexed_until { self.tree.layers().get(&key)? } else { None };
             if let Some(stored) = &stored {
-                let kept = record::decode_ids(stored)?.into_iter();
+                let kept = decode_ids(stored)?.into_iter();
                 let kept = kept.filter(|id| removed.binary_search(id).is_err());
                 ids = kept.chain(ids).collect::<BTreeSet<_>>().into_iter().collect();
             }
             self.header.last_finish_micros = self.header.last_finish_micros.max(at.0);
-            self.edits.set(
-                key,
-                (!ids.is_empty()).then(|| record::to_gaps(ids)),
-                stored.is_none(),
-            )?;
+            self.edits.set(key, (!ids.is_empty()).then(|| Ids::of(ids)).as_ref());
         }
         Ok(())
     }

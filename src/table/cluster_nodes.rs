@@ -13,4 +13,10 @@ pub static FIELDS: &[Field<Standing>] = &[
         |row: &Standing| row.progress.map(|(_, is_answering)| is_answering).into(), ()).nullable(),
     field("lag", Type::INT8, "How many entries of the leader's log it lacks.",
         |row: &Standing| row.progress.map(|(lag, _)| lag.cast_signed()).into(), ()).nullable(),
+    field("voting", Type::BOOL, "Whether it may vote. A learner may not, nor a node that has rolled back and not caught up.",
+        |row: &Standing| row.is_voting.into(), ()).nullable(),
+    field("rolled_back_at", Type::TIMESTAMPTZ, "When it was last found to run from an older copy of its directory.",
+        |row: &Standing| row.rolled_back_at.into(), ()).nullable(),
+    field("version", Type::INT8, "The newest version of the formats that its binary can read.",
+        |row: &Standing| row.version.map(i64::from).into(), ()).nullable(),
 ];

@@ -46,7 +46,7 @@ pub enum Value {
     Float(f64),
     Numeric(#[serde(with = "plain_digits")] Arc<BigDecimal>),
     /// JSON too, as it was written. A `record` is a JSON object of its fields.
-    Text(#[serde(deserialize_with = "crate::job::shared_text")] Arc<str>),
+    Text(#[serde(deserialize_with = "shared_text")] Arc<str>),
     /// A `timestamp` is held as if it were in UTC, and a `date` as its midnight.
     Time(Timestamp),
     Interval(Interval),
@@ -154,4 +154,9 @@ impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Null, Into::into)
     }
+}
+
+/// serde's own way goes through a `String`, which costs a second allocation and copy.
+fn shared_text<'a, D: serde::Deserializer<'a>>(from: D) -> std::result::Result<Arc<str>, D::Error> {
+    <&str>::deserialize(from).map(Arc::from)
 }

@@ -6,6 +6,8 @@
 
 #[path = "../../src/catalog/mod.rs"]
 mod catalog;
+#[path = "../../src/cluster/mod.rs"]
+mod cluster;
 #[path = "../../src/copy/mod.rs"]
 mod copy;
 #[path = "../../src/dialect/mod.rs"]
@@ -14,8 +16,12 @@ mod dialect;
 mod engine;
 #[path = "../../src/expr/mod.rs"]
 mod expr;
+#[path = "../../src/format/mod.rs"]
+mod format;
 #[path = "../../src/job/mod.rs"]
 mod job;
+#[path = "../../src/pem.rs"]
+mod pem;
 #[path = "../../src/plan/mod.rs"]
 mod plan;
 #[path = "../../src/policy/mod.rs"]
@@ -35,6 +41,8 @@ mod store;
 #[path = "../../src/table/mod.rs"]
 mod table;
 mod targets;
+#[path = "../../src/upgrade/mod.rs"]
+mod upgrade;
 #[path = "../../src/value/mod.rs"]
 mod value;
 #[path = "../../src/wire/mod.rs"]

@@ -4,13 +4,15 @@ use crate::copy::Decoder;
 use crate::dialect::{self, Statement};
 use crate::job::{JobError, JobId, Receipt, Timestamp};
 use crate::policy::{Policy, Schedule, Verifier};
-use crate::store::backup::{self, Entry, Packer};
-use crate::store::{Tally, record};
+use crate::store::Tally;
+use crate::store::backup::{Entry, Packer};
+use crate::store::format::{decode_ids, decode_job};
 use crate::value::text::{self, Shown};
 use crate::value::{Base, Type, Zone, read_binary};
 use crate::wire::frontend::Fields;
 use crate::wire::inbox::{Frame, Inbox};
 use crate::wire::{parameters, scram};
+use crate::{format, upgrade};
 use bytes::BytesMut;
 
 const NOW: Timestamp = Timestamp(1_800_000_000_000_000);
@@ -28,7 +30,7 @@ pub const TARGETS: [Target; 6] = [
     Target { name: "copy", run: copy, samples: copy_samples },
     Target { name: "values", run: values, samples: value_samples },
     Target { name: "records", run: records, samples: record_samples },
-    Target { name: "backups", run: backups, samples: || vec![SAMPLE_BACKUP.into()] },
+    Target { name: "backups", run: backups, samples: backup_samples },
 ];
 
 const SAMPLE_BACKUP: &[u8] = include_bytes!("../durability/format-1/backup");
@@ -177,40 +179,36 @@ fn value_samples() -> Vec<Vec<u8>> {
 
 fn records(bytes: &[u8]) {
     let (spec, progress) = bytes.split_at(bytes.len() / 2);
-    let _ = (
-        record::decode_job(JobId(1), bytes, None),
-        record::decode_job(JobId(1), spec, Some(progress)),
-        record::decode_ids(bytes),
-    );
-    let _ = (
-        record::decode::<Policy>(bytes),
-        record::decode::<JobError>(bytes),
-        record::decode::<Tally>(bytes),
-    );
+    let _ = (decode_job(JobId(1), bytes, None), decode_job(JobId(1), spec, Some(progress)));
+    let _ = (decode_ids(bytes), format::decode::<Tally>(bytes), format::decode::<Policy>(bytes));
+    let _ = (format::decode::<JobError>(bytes), format::decode::<crate::cluster::Call>(bytes));
     // A checksum keeps mutations out of a whole backup, so its entries are tried here.
-    if let Ok(entry) = record::decode::<Entry>(bytes) {
-        let encode = |entry: &Entry| record::encode(entry).unwrap();
-        assert_eq!(encode(&record::decode(&encode(&entry)).unwrap()), encode(&entry));
+    if let Ok(entry) = format::decode::<Entry>(bytes) {
+        let again = format::decode::<Entry>(&format::encode(&entry)).unwrap();
+        assert_eq!(format::encode(&again), format::encode(&entry));
     }
 }
 
-fn record_samples() -> Vec<Vec<u8>> {
-    let encode = |entry: crate::store::Result<Entry>| record::encode(&entry.unwrap()).unwrap();
-    backup::unpack(SAMPLE_BACKUP).unwrap().map(encode).collect()
+fn unpacked(backup: &[u8]) -> crate::store::Result<Vec<Entry>> {
+    upgrade::unpack_backup(backup)?.collect()
 }
 
-/// Whatever is accepted must be exactly what those entries pack to.
-fn backups(bytes: &[u8]) {
-    let Ok(entries) = backup::unpack(bytes).and_then(Iterator::collect::<Result<Vec<_>, _>>) else {
-        return;
-    };
+fn packed(entries: &[Entry]) -> Vec<u8> {
     let mut packer = Packer::default();
-    assert_eq!(
-        entries
-            .iter()
-            .chain([&Entry::End])
-            .flat_map(|entry| packer.pack(entry).unwrap())
-            .collect::<Vec<_>>(),
-        bytes
-    );
+    entries.iter().chain([&Entry::End]).flat_map(|entry| packer.pack(entry)).collect()
+}
+
+fn record_samples() -> Vec<Vec<u8>> {
+    unpacked(SAMPLE_BACKUP).unwrap().iter().map(format::encode).collect()
+}
+
+/// Whatever is accepted must be exactly what those entries pack to, unless it is of format 1.
+fn backups(bytes: &[u8]) {
+    if let Ok(entries) = unpacked(bytes) {
+        assert!(bytes == SAMPLE_BACKUP || bytes == packed(&entries));
+    }
+}
+
+fn backup_samples() -> Vec<Vec<u8>> {
+    vec![SAMPLE_BACKUP.into(), packed(&unpacked(SAMPLE_BACKUP).unwrap())]
 }

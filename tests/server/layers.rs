@@ -4,11 +4,12 @@ use regex::Regex;
 use std::path::{Path, PathBuf};
 
 /// Each of these words may appear only in the modules beside it.
-const CONFINED: [(&str, &[&str]); 4] = [
+const CONFINED: [(&str, &[&str]); 5] = [
     ("datafusion::", &["query"]),
     ("sqlparser::", &["dialect", "catalog"]),
     ("pgwire::", &["wire"]),
-    ("lsm_tree::", &["store"]),
+    ("fjall::", &["store", "upgrade"]),
+    ("lsm_tree", &["upgrade"]),
 ];
 /// What would make the engine depend on more than its arguments.
 const IMPURE: [&str; 6] = ["tokio", "Instant", "SystemTime", "::now()", "std::fs", "std::thread"];

@@ -1,5 +1,6 @@
 //! How nodes talk: a line that names the protocol, and then calls and answers in frames.
 
+mod copy;
 mod line;
 mod network;
 mod server;
@@ -14,14 +15,22 @@ pub use socket::TcpListener;
 pub use tls::{PeerFiles, Security};
 
 use super::members::Amendment;
-use super::raft::{SnapshotMeta, Types, Vote};
+use super::raft::{LogId, SnapshotMeta, Types, Vote};
+use super::rollback::Acknowledged;
 use super::round::{NodeId, Parcel};
 use super::touch::Health;
 use crate::runtime::Standing;
+use crate::store::Headroom;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
-use serde::{Deserialize, Serialize};
 
-#[derive(Serialize, Deserialize)]
+/// What goes in front of each call: whom the caller takes the other node for.
+#[derive(Clone, Copy)]
+pub struct Envelope {
+    pub disk: Option<u64>,
+    /// The last committed entry that the node is known to have had.
+    pub acknowledged: Option<LogId>,
+}
+
 pub enum Call {
     /// Gives a `Report`.
     Hello,
@@ -33,14 +42,21 @@ pub enum Call {
     PreVote(VoteRequest<Types>),
     Vote(VoteRequest<Types>),
     Transfer(TransferLeaderRequest<Types>),
-    /// Its chunks follow, and then an empty frame.
-    Snapshot(Vote, SnapshotMeta),
+    /// Offers a copy of the store, of about this size. See [`copy`].
+    Snapshot {
+        vote: Vote,
+        meta: SnapshotMeta,
+        bytes: u64,
+    },
 }
 
-#[derive(Serialize, Deserialize)]
 pub enum Pulse {
-    /// From a leader that a majority follows, with the least spare space of any voter.
-    Leading(Vec<Standing>, u64),
+    /// From a leader that a majority follows.
+    Leading {
+        standings: Vec<Standing>,
+        headroom: Headroom,
+        acknowledged: Acknowledged,
+    },
     NotLeading,
     Removed,
 }

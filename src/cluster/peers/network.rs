@@ -1,22 +1,20 @@
 //! openraft's calls to other nodes.
 
-use super::{Call, Line, Security};
-use crate::cluster::raft::{Member, Snapshot, Types, Vote};
+use super::{Call, Line, Security, copy};
+use crate::cluster::raft::{Member, Snapshot, StoreCopy, Types, Vote};
+use crate::cluster::rollback::Acknowledged;
 use crate::cluster::round::NodeId;
-use crate::store::Chunks;
+use crate::format::Stored;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{RPCOption, RaftNetworkFactory, RaftNetworkV2};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
-use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 
 /// For a few MiB to cross the network and reach a disk.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -26,33 +24,60 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Network {
     pub security: Security,
     pub addresses: Arc<Mutex<BTreeMap<u64, String>>>,
-    /// Why each node that does not answer last failed to.
-    complaints: Arc<Mutex<BTreeMap<NodeId, String>>>,
-    /// Each snapshot that is under way has a clone.
-    copies: Arc<()>,
+    pub acknowledged: Arc<Mutex<Acknowledged>>,
+    /// Why each node that does not answer last failed to, and why each has refused a copy.
+    complaints: Arc<Mutex<BTreeMap<(NodeId, Topic), String>>>,
+    /// Each copy of the store that is being sent has a clone.
+    copies: Arc<Mutex<Arc<()>>>,
+}
+
+/// A node can answer heartbeats, and yet refuse entries or a copy for want of room.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Topic {
+    Calls,
+    Data,
 }
 
 pub struct Peer {
     id: NodeId,
     line: Line,
-    complaints: Arc<Mutex<BTreeMap<NodeId, String>>>,
-    addresses: Arc<Mutex<BTreeMap<u64, String>>>,
-    copies: Weak<()>,
+    network: Network,
 }
 
 impl Network {
-    pub fn new(security: Security) -> Self {
+    pub fn new(security: Security, acknowledged: Acknowledged) -> Self {
         Self {
             security,
             addresses: Arc::default(),
+            acknowledged: Arc::new(acknowledged.into()),
             complaints: Arc::default(),
             copies: Arc::default(),
         }
     }
 
-    /// The node has one of these, and openraft the other.
     pub fn is_copying(&self) -> bool {
-        Arc::strong_count(&self.copies) > 2
+        Arc::strong_count(&self.copies.lock()) > 1
+    }
+
+    /// Logs a failure unless it is the same as the last, and the end of a spell of them.
+    fn note<T>(&self, id: NodeId, topic: Topic, answer: &anyhow::Result<T>) {
+        let mut complaints = self.complaints.lock();
+        match answer {
+            Ok(_) if complaints.remove(&(id, topic)).is_some() && topic == Topic::Calls => {
+                tracing::info!("node {id} answers again");
+            }
+            Ok(_) => {}
+            Err(cause) => {
+                let cause = format!("{cause:#}");
+                let is_known = [Topic::Calls, Topic::Data]
+                    .iter()
+                    .any(|&topic| complaints.get(&(id, topic)) == Some(&cause));
+                if !is_known {
+                    tracing::warn!("a call to node {id} failed: {}", cause.escape_debug());
+                }
+                complaints.insert((id, topic), cause);
+            }
+        }
     }
 }
 
@@ -61,13 +86,7 @@ impl RaftNetworkFactory<Types> for Network {
 
     async fn new_client(&mut self, id: NodeId, member: &Member) -> Peer {
         let line = Line::new(&self.security, &member.address, Some(member.disk));
-        Peer {
-            id,
-            line,
-            complaints: self.complaints.clone(),
-            addresses: self.addresses.clone(),
-            copies: Arc::downgrade(&self.copies),
-        }
+        Peer { id, line, network: self.clone() }
     }
 }
 
@@ -76,35 +95,34 @@ fn unreachable(cause: anyhow::Error) -> Unreachable<Types> {
 }
 
 impl Peer {
-    fn line(&mut self) -> &mut Line {
-        let moved = self.line.disk.and_then(|disk| self.addresses.lock().get(&disk).cloned());
-        moved.into_iter().for_each(|address| self.line.address = address);
-        &mut self.line
+    /// Brings the line up to date with where the node is, and with what it has acknowledged.
+    fn address(&mut self) {
+        let envelope = &mut self.line.envelope;
+        envelope.acknowledged = self.network.acknowledged.lock().of(self.id);
+        if let Some(disk) = envelope.disk
+            && let Some(address) = self.network.addresses.lock().get(&disk)
+        {
+            self.line.address.clone_from(address);
+        }
     }
 
-    async fn rpc<T: DeserializeOwned>(&mut self, call: Call) -> Result<T, RPCError<Types>> {
-        let answer = self.line().call(&call, PATIENCE).await;
-        let (id, mut complaints) = (self.id, self.complaints.lock());
-        match answer.as_ref().map_err(|cause| format!("{cause:#}")) {
-            Ok(_) if complaints.remove(&id).is_some() => tracing::info!("node {id} answers again"),
-            Err(cause) if complaints.get(&id) != Some(&cause) => {
-                tracing::warn!("a call to node {id} failed: {}", cause.escape_debug());
-                complaints.insert(id, cause);
-            }
-            _ => {}
-        }
+    async fn rpc<T: Stored>(&mut self, call: Call) -> Result<T, RPCError<Types>> {
+        let has_data = matches!(&call, Call::Append(request) if !request.entries.is_empty());
+        self.address();
+        let answer = self.line.call(&call, PATIENCE).await;
+        self.network.note(self.id, if has_data { Topic::Data } else { Topic::Calls }, &answer);
         Ok(answer.map_err(unreachable)?)
     }
 }
 
 impl RaftNetworkV2<Types> for Peer {
-    type SnapshotData = Chunks;
+    type SnapshotData = StoreCopy;
 
     async fn append_entries(
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
         self.rpc(Call::Append(request)).await
     }
 
@@ -135,24 +153,20 @@ impl RaftNetworkV2<Types> for Peer {
     async fn full_snapshot(
         &mut self,
         vote: Vote,
-        Snapshot { meta, snapshot }: Snapshot,
+        snapshot: Snapshot,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let _copying = self.copies.upgrade();
-        let send = async {
-            let mut frames = self.line().begin(&Call::Snapshot(vote, meta)).await?;
-            // The empty frame is sent only after the last chunk, so a part never passes for the whole.
-            let mut chunks = snapshot.chain([Ok(Vec::new())]);
-            while let (Some(chunk), rest) = spawn_blocking(move || (chunks.next(), chunks)).await? {
-                timeout(PATIENCE, frames.send(&chunk?)).await??;
-                chunks = rest;
-            }
-            self.line.finish(frames).await
+        let _copying = self.network.copies.lock().clone();
+        self.address();
+        // A copy that is given up half-way leaves its connection of no use, so it has its own.
+        let mut line = Line::new(&self.network.security, &self.line.address, None);
+        line.envelope = self.line.envelope;
+        let sent = tokio::select! {
+            closed = cancel => return Err(closed.into()),
+            sent = copy::send(line, vote, snapshot) => sent,
         };
-        tokio::select! {
-            closed = cancel => Err(closed.into()),
-            sent = send => Ok(sent.map_err(unreachable)?),
-        }
+        self.network.note(self.id, Topic::Data, &sent);
+        Ok(sent.map_err(unreachable)?)
     }
 }

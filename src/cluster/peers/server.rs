@@ -1,20 +1,21 @@
 //! Answers other nodes.
 
-use super::line::{BUSY_PERIOD, CONNECT_TIMEOUT, Frames};
+use super::line::{BUSY_PERIOD, CONNECT_TIMEOUT, Frames, MIXED_FORMATS};
 use super::socket::{TcpListener, TcpStream};
-use super::{Call, Pulse};
-use crate::cluster::Node;
-use crate::cluster::raft::Snapshot;
+use super::{Call, Envelope, Pulse, copy};
+use crate::cluster::raft::{Snapshot, SnapshotMeta, StoreCopy, Types, Vote};
 use crate::cluster::replica::Order;
-use crate::store::{Chunks, Fault, record};
-use anyhow::{Context, Result, ensure};
-use serde::Serialize;
-use std::io::{BufReader, Read, Seek, Write};
+use crate::cluster::touch::Health;
+use crate::cluster::{Node, NodeId};
+use crate::format::{self, Stored};
+use crate::store::WriteClass;
+use anyhow::{Result, bail, ensure};
+use openraft::raft::{AppendEntriesRequest, AppendResult};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 const MAX_CONNECTIONS: usize = 200;
@@ -37,89 +38,142 @@ pub async fn serve(listener: TcpListener, node: Arc<Node>) {
 async fn converse(socket: TcpStream, node: Arc<Node>) -> Result<()> {
     let greet = async { Frames::greet(node.network.security.accept(socket).await?).await };
     let mut frames = timeout(CONNECT_TIMEOUT, greet).await??;
+    if frames.is_outdated {
+        node.warn_once(format!("a caller was turned away: {MIXED_FORMATS}"));
+        return timeout(CONNECT_TIMEOUT, frames.turn_away()).await?;
+    }
     loop {
-        let (disk, call): (Option<u64>, Call) =
-            record::decode(&timeout(IDLE_TIMEOUT, frames.receive()).await??)?;
-        let is_meant = disk == Some(node.disk) || matches!(call, Call::Hello | Call::Amend(_));
-        node.is_mistaken.fetch_or(!is_meant, Ordering::Relaxed);
-        let warn = |cause: &_| tracing::warn!("cannot copy the leader's store: {cause:#}");
-        let chunks = match call {
-            Call::Snapshot(..) if is_meant => {
-                Some(spool(&node, &mut frames).await.inspect_err(warn)?)
+        let frame = timeout(IDLE_TIMEOUT, frames.receive()).await??;
+        match read_call(&node, &frame).await {
+            Ok(Call::Snapshot { vote, meta, bytes }) => {
+                return accept_copy(&node, &mut frames, (vote, meta), bytes).await;
             }
-            _ => None,
-        };
-        let mut answering = pin!(async {
-            ensure!(is_meant, "this is node {}, with another disk than the member had", node.id);
-            answer(&node, call, chunks).await
-        });
-        let answer = loop {
-            match timeout(BUSY_PERIOD, &mut answering).await {
-                Ok(answer) => break answer,
-                // A call is carried out whole, even if its caller has gone.
-                Err(_) => drop(frames.send(&[]).await),
-            }
-        };
-        let refusal = |cause| record::encode(&Err::<(), _>(format!("{cause:#}")));
-        frames.send(&answer.or_else(refusal)?).await?;
+            Ok(call) => reply(&mut frames, answer(&node, call, frame.len() as u64)).await?,
+            Err(refusal) => reply(&mut frames, async { Err(refusal) }).await?,
+        }
     }
 }
 
-fn pack(answer: impl Serialize) -> Result<Vec<u8>> {
-    Ok(record::encode(&Ok::<_, String>(answer))?)
+/// Gives the call, if this node may act on it.
+async fn read_call(node: &Node, frame: &[u8]) -> Result<Call> {
+    let (Envelope { disk, acknowledged }, rest) = format::decode_first(frame)?;
+    let call = format::decode(rest)?;
+    if matches!(call, Call::Hello | Call::Amend(_)) {
+        return Ok(call);
+    }
+    if disk != Some(node.disk) {
+        node.is_mistaken.store(true, Ordering::Relaxed);
+        bail!("this is node {}, with another disk than the member had", node.id);
+    }
+    node.past.vetted().await;
+    node.compare_log_with(acknowledged)?;
+    Ok(call)
 }
 
-async fn answer(node: &Node, call: Call, chunks: Option<Chunks>) -> Result<Vec<u8>> {
+/// Sends the answer, or the cause of its failure, and empty frames until there is one.
+async fn reply(frames: &mut Frames, answer: impl Future<Output = Result<Vec<u8>>>) -> Result<()> {
+    let mut answer = pin!(answer);
+    let answer = loop {
+        match timeout(BUSY_PERIOD, &mut answer).await {
+            Ok(answer) => break answer,
+            // A call is carried out whole, even if its caller has gone.
+            Err(_) => drop(frames.send(&[]).await),
+        }
+    };
+    let refusal = |cause| format::encode(&Err::<(), _>(format!("{cause:#}")));
+    frames.send(&answer.unwrap_or_else(refusal)).await
+}
+
+fn pack(answer: impl Stored) -> Vec<u8> {
+    format::encode(&Ok::<_, String>(answer))
+}
+
+async fn answer(node: &Node, call: Call, call_bytes: u64) -> Result<Vec<u8>> {
     let raft = &node.raft;
-    match call {
+    Ok(match call {
         Call::Hello => pack(node.report()),
         Call::Amend(amendment) => pack(node.amend(amendment).await?),
-        Call::Pulse(from, _) if node.machine.applied.borrow().has_removed(from) => {
-            pack(Pulse::Removed)
-        }
-        // It can call, but it gets no log, and so no answers for its clients.
-        Call::Pulse(from, _) if !node.has_heard(from) => pack(Pulse::NotLeading),
-        Call::Pulse(from, health) => {
-            node.touch.healths.lock().insert(from, health);
-            node.touch.note_pulse(from);
-            pack(if node.leads_majority() {
-                Pulse::Leading(node.report().standings, node.least_spare_bytes())
-            } else {
-                Pulse::NotLeading
-            })
-        }
+        Call::Pulse(from, health) => pack(pulse(node, from, health)),
         Call::Parcel(parcel) => {
             ensure!(node.machine.ask(|to| Order::Parcel(parcel, to)).await?, "it does not lead");
             pack(())
         }
-        Call::Append(request) => pack(raft.append_entries(request).await?),
-        Call::PreVote(request) => pack(raft.pre_vote(request).await?),
-        Call::Vote(request) => pack(raft.vote(request).await?),
-        Call::Transfer(request) => pack(raft.handle_transfer_leader(request).await?),
-        Call::Snapshot(vote, meta) => {
-            let snapshot = Snapshot { meta, snapshot: chunks.context("it has no chunks")? };
-            pack(raft.install_full_snapshot(vote, snapshot).await?)
+        Call::Append(request) => pack(append(node, request, call_bytes).await?),
+        Call::PreVote(request) => {
+            node.check_ballot(request.vote.leader_id.node_id, request.last_log_id)?;
+            pack(raft.pre_vote(request).await?)
         }
-    }
+        Call::Vote(request) => {
+            node.check_ballot(request.vote.leader_id.node_id, request.last_log_id)?;
+            pack(raft.vote(request).await?)
+        }
+        Call::Transfer(request) => {
+            node.check_own_vote()?;
+            pack(raft.handle_transfer_leader(request).await?)
+        }
+        Call::Snapshot { .. } => bail!("a copy takes more than one answer"),
+    })
 }
 
-/// Keeps the chunks in a file without a name, so that the store is touched only once all are here.
-async fn spool(node: &Node, frames: &mut Frames) -> Result<Chunks> {
-    tracing::info!("copying the leader's store");
-    let (mut file, mut lengths) = (tempfile::tempfile_in(node.directory.log())?, Vec::new());
-    loop {
-        let chunk = timeout(IDLE_TIMEOUT, frames.receive()).await??;
-        if chunk.is_empty() {
-            break;
-        }
-        lengths.push(chunk.len());
-        file = spawn_blocking(move || file.write_all(&chunk).map(|()| file)).await??;
+fn pulse(node: &Node, from: NodeId, health: Health) -> Pulse {
+    if node.machine.applied.borrow().has_removed(from) {
+        return Pulse::Removed;
     }
-    file.rewind()?;
-    let mut input = BufReader::new(file);
-    Ok(Box::new(lengths.into_iter().map(move |length| {
-        let mut chunk = vec![0; length];
-        input.read_exact(&mut chunk).map_err(|cause| Fault::Store(cause.to_string()))?;
-        Ok(chunk)
-    })))
+    node.touch.healths.lock().insert(from, health);
+    // It can call, but it gets no log, and so no answers for its clients.
+    if !node.has_heard(from) || health.headroom.of(WriteClass::Deletion) == 0 {
+        return Pulse::NotLeading;
+    }
+    node.touch.note_pulse(from);
+    if !node.leads_majority() {
+        return Pulse::NotLeading;
+    }
+    let report = node.report();
+    let (standings, acknowledged) = (report.standings, report.acknowledged);
+    Pulse::Leading { standings, headroom: node.cluster_headroom(), acknowledged }
+}
+
+async fn append(
+    node: &Node,
+    request: AppendEntriesRequest<Types>,
+    bytes: u64,
+) -> Result<AppendResult<Types>> {
+    // A node that has rolled back may have forgotten its vote for a later leader.
+    ensure!(
+        node.past.owed().is_none_or(|owed| request.vote.leader_id >= owed.leader_id),
+        "it has followed a later leader"
+    );
+    // Once in the log, and twice in the checkpoint that follows.
+    if !request.entries.is_empty() && !node.directory.disk.admit(WriteClass::Deletion, 3 * bytes) {
+        node.warn_once("the disk has no room for more of the log, so this node is behind".into());
+        bail!("its disk has no room for more of the log");
+    }
+    let committed = request.leader_commit;
+    let appended = node.raft.append_entries(request).await?;
+    if let Ok(matched) = appended {
+        node.note_matched(matched, committed)?;
+    }
+    Ok(appended)
+}
+
+async fn accept_copy(
+    node: &Node,
+    frames: &mut Frames,
+    (vote, meta): (Vote, SnapshotMeta),
+    bytes: u64,
+) -> Result<()> {
+    let store = &node.machine.store;
+    if let Err(fault) = store.check_room_for_copy(bytes) {
+        node.warn_once("the disk has no room for a copy of the leader's store".into());
+        return reply(frames, async { Err(fault.into()) }).await;
+    }
+    frames.send(&pack(())).await?;
+    tracing::info!("copying the leader's store");
+    let warn = |cause: &_| tracing::warn!("cannot copy the leader's store: {cause:#}");
+    let written = copy::receive(store, frames).await.inspect_err(warn)?;
+    let install = async {
+        let snapshot = StoreCopy::Received(written.await.inspect_err(warn)?);
+        Ok(pack(node.raft.install_full_snapshot(vote, Snapshot { meta, snapshot }).await?))
+    };
+    reply(frames, install).await
 }

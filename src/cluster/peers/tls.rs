@@ -3,6 +3,7 @@
 use super::socket::{TcpStream, is_private};
 use crate::pem::{certificates, private_key, provider};
 use anyhow::{Context, Result, ensure};
+use parking_lot::RwLock;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
+#[derive(Clone)]
 pub struct PeerFiles {
     pub cert: PathBuf,
     pub key: PathBuf,
@@ -20,12 +22,15 @@ pub struct PeerFiles {
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 
+/// Its clones share one certificate. `None` is no TLS.
 #[derive(Clone)]
-pub struct Security(Option<(TlsAcceptor, TlsConnector)>);
+pub struct Security(Option<Arc<(PeerFiles, RwLock<Ends>)>>);
 
-impl Security {
-    pub fn new(files: Option<&PeerFiles>) -> Result<Self> {
-        let Some(PeerFiles { cert, key, ca }) = files else { return Ok(Self(None)) };
+type Ends = (TlsAcceptor, TlsConnector);
+
+impl PeerFiles {
+    fn load(&self) -> Result<Ends> {
+        let Self { cert, key, ca } = self;
         let (chain, private, authorities) =
             (certificates(cert)?, private_key(key)?, certificates(ca)?);
         let configure = || {
@@ -41,9 +46,26 @@ impl Security {
                 .with_safe_default_protocol_versions()?
                 .with_root_certificates(roots)
                 .with_client_auth_cert(chain, private)?;
-            anyhow::Ok(Self(Some((Arc::new(server).into(), Arc::new(client).into()))))
+            anyhow::Ok((Arc::new(server).into(), Arc::new(client).into()))
         };
         configure().with_context(|| format!("cannot use the certificate {}", cert.display()))
+    }
+}
+
+impl Security {
+    pub fn new(files: Option<&PeerFiles>) -> Result<Self> {
+        let Some(files) = files else { return Ok(Self(None)) };
+        Ok(Self(Some(Arc::new((files.clone(), files.load()?.into())))))
+    }
+
+    /// Reads the files again, for the connections that are made from now on. `None` without TLS.
+    pub fn reload(&self) -> Option<Result<()>> {
+        let (files, ends) = &**self.0.as_ref()?;
+        Some(files.load().map(|new| *ends.write() = new))
+    }
+
+    fn ends(&self) -> Option<Ends> {
+        self.0.as_ref().map(|shared| shared.1.read().clone())
     }
 
     pub fn check(&self, address: SocketAddr) -> Result<()> {
@@ -56,7 +78,7 @@ impl Security {
 
     pub async fn accept(&self, socket: TcpStream) -> Result<Box<dyn Stream>> {
         socket.set_nodelay(true)?;
-        Ok(match &self.0 {
+        Ok(match self.ends() {
             Some((acceptor, _)) => Box::new(acceptor.accept(socket).await?),
             None => Box::new(socket),
         })
@@ -68,7 +90,7 @@ impl Security {
         self.check(socket.peer_addr()?)?;
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
         let name = host.trim_matches(['[', ']']).to_owned().try_into()?;
-        Ok(match &self.0 {
+        Ok(match self.ends() {
             Some((_, connector)) => Box::new(connector.connect(name, socket).await?),
             None => Box::new(socket),
         })

@@ -1,26 +1,42 @@
 //! openraft's state machine, which passes everything on to the replica.
 //!
-//! The store is the snapshot. To build one is only to sync it, and a node that needs one gets the
+//! The store is the snapshot. To build one is only to checkpoint it, and a node that needs one gets the
 //! store as it is then.
 
 use super::{Applied, LogId, Members, Snapshot, SnapshotMeta, Types};
 use crate::cluster::replica::Order;
-use crate::store::Chunks;
+use crate::store::{Chunks, Reader, Staged};
 use futures::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use std::io;
+use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::spawn_blocking;
+
+/// How soon a checkpoint that had no room is tried again.
+const FULL_DISK_DELAY: Duration = Duration::from_millis(200);
+
+pub enum StoreCopy {
+    /// This node's own keys, and about the room that they need.
+    Unsent {
+        chunks: Chunks,
+        bytes: u64,
+    },
+    Received(Staged),
+}
 
 #[derive(Clone)]
 pub struct Machine {
     pub orders: mpsc::UnboundedSender<Order>,
     pub applied: watch::Receiver<Applied>,
+    pub store: Reader,
 }
 
 impl Machine {
-    async fn capture(&self, sync: bool) -> io::Result<Snapshot> {
-        let (applied, snapshot) = self.ask(|to| Order::Capture(sync, to)).await?;
+    async fn capture(&self) -> io::Result<Snapshot> {
+        let (applied, chunks) = self.ask(Order::Capture).await?;
+        let snapshot = StoreCopy::Unsent { chunks, bytes: self.store.copy_bytes() };
         let meta = SnapshotMeta { last_log_id: applied.last, last_membership: applied.members };
         Ok(Snapshot { meta, snapshot })
     }
@@ -33,15 +49,22 @@ impl Machine {
 }
 
 impl RaftSnapshotBuilder<Types> for Machine {
-    type SnapshotData = Chunks;
+    type SnapshotData = StoreCopy;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        self.capture(true).await
+        let snapshot = self.capture().await?;
+        loop {
+            let store = self.store.clone();
+            if spawn_blocking(move || store.checkpoint()).await?.map_err(io::Error::other)? {
+                return Ok(snapshot);
+            }
+            tokio::time::sleep(FULL_DISK_DELAY).await;
+        }
     }
 }
 
 impl RaftStateMachine<Types> for Machine {
-    type SnapshotData = Chunks;
+    type SnapshotData = StoreCopy;
     type SnapshotBuilder = Self;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, Members)> {
@@ -64,14 +87,21 @@ impl RaftStateMachine<Types> for Machine {
         self.clone()
     }
 
-    async fn install_snapshot(&mut self, _: &SnapshotMeta, chunks: Chunks) -> io::Result<()> {
-        self.ask(|done| Order::Install(chunks, done)).await
+    async fn install_snapshot(&mut self, _: &SnapshotMeta, copy: StoreCopy) -> io::Result<()> {
+        let staged = match copy {
+            StoreCopy::Received(staged) => staged,
+            StoreCopy::Unsent { chunks, .. } => {
+                let store = self.store.clone();
+                spawn_blocking(move || store.stage(chunks)).await?.map_err(io::Error::other)?
+            }
+        };
+        self.ask(|done| Order::Install(staged, done)).await
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
         if self.applied.borrow().last.is_none() {
             return Ok(None);
         }
-        self.capture(false).await.map(Some)
+        self.capture().await.map(Some)
     }
 }

@@ -7,8 +7,9 @@ use crate::cluster::raft::Entry;
 use crate::cluster::reign::Reign;
 use crate::cluster::round::{News, Parcel, Proposal, Round, Shift};
 use crate::engine::{Change, Command, Commit, Write};
+use crate::format;
 use crate::job::{ClientId, Epoch, JobId};
-use crate::store::{Batch, Fault, Flow, Result, record};
+use crate::store::{Batch, Fault, Flow, Result};
 use bytes::Bytes;
 use openraft::EntryPayload;
 use rustc_hash::FxHashMap;
@@ -29,17 +30,17 @@ impl Replica {
                     .map(|it| it.take(&mut self.engine, self.setup.now(), parcel));
                 let _ = to.send(taken.transpose()?.unwrap_or(false));
             }
-            Order::Capture(sync, to) => {
+            Order::Capture(to) => {
                 self.save_followed().await?;
-                self.commit(if sync { Batch::sync_only() } else { Batch::default() }.into())
-                    .await?;
+                self.commit(Batch::default().into()).await?;
                 let _ = to.send((self.applied.clone(), self.setup.reader.snapshot().export()));
             }
-            Order::Install(chunks, done) => {
+            Order::Install(staged, done) => {
                 // The outcomes of its requests are among the entries that it will never see.
                 self.desk.close();
-                self.committer.run(|writer| writer.replace(chunks)).await?;
+                self.committer.run(|writer| writer.install(staged)).await?;
                 self.applied = self.setup.reader.snapshot().applied()?.unwrap_or_default();
+                self.setup.activate(self.applied.version())?;
                 self.setup.applied.send_replace(self.applied.clone());
                 self.pieces.clear();
                 self.reload().await?;
@@ -47,7 +48,7 @@ impl Replica {
             }
             Order::Refused(nonce) if self.claim == Some(nonce) => self.abdicate().await?,
             Order::Refused(_) => {}
-            Order::Detach => (self.applied.last, self.stop_by) = (None, Some(Instant::now())),
+            Order::Detach => (self.is_detaching, self.stop_by) = (true, Some(Instant::now())),
             Order::Quit => self.stop_by = Some(Instant::now()),
         }
         Ok(())
@@ -77,6 +78,12 @@ impl Replica {
         match payload {
             EntryPayload::Blank => {}
             EntryPayload::Membership(members) => self.applied.set_members(log_id, members),
+            EntryPayload::Normal(Proposal::Activate(version)) => {
+                let version = version.max(self.applied.version());
+                self.setup.activate(version)?;
+                self.applied.activated = Some(version);
+                tracing::info!("the cluster now writes version {version} of the formats");
+            }
             EntryPayload::Normal(Proposal::Claim { node, nonce, stamps }) => {
                 self.save_followed().await?;
                 if self.reign.is_some() {
@@ -139,8 +146,8 @@ impl Replica {
     /// Applies another node's round, and seals it only if that cannot wait.
     fn follow(&mut self, pieces: &[Bytes]) -> Result<(News, Option<Sealed>)> {
         let Round { now, changes, news: News { roster, outcomes, signals } } = match pieces {
-            [whole] => record::decode(whole)?,
-            _ => record::decode(&pieces.concat())?,
+            [whole] => format::decode(whole)?,
+            _ => format::decode(&pieces.concat())?,
         };
         let sets_policy = changes.iter().any(|change| matches!(change, Change::SetPolicy(..)));
         let (now, desk) = (self.setup.now().max(now), &self.desk);

@@ -38,6 +38,7 @@ pub struct Replica {
     unsaved: Option<Unsaved>,
     meters: Meters,
     stop_by: Option<Instant>,
+    is_detaching: bool,
 }
 
 impl Replica {
@@ -46,8 +47,9 @@ impl Replica {
         committer: Committer,
         is_serving: watch::Sender<bool>,
     ) -> Result<Self> {
-        let (engine, desk) = (load(&setup).await?, Desk::new(setup.node, is_serving));
         let applied = setup.applied.borrow().clone();
+        setup.activate(applied.version())?;
+        let (engine, desk) = (load(&setup).await?, Desk::new(setup.node, is_serving));
         let (pieces, claim, reign, proposed, unsaved, meters, stop_by) = Default::default();
         Ok(Self {
             setup,
@@ -62,6 +64,7 @@ impl Replica {
             unsaved,
             meters,
             stop_by,
+            is_detaching: false,
         })
     }
 
@@ -84,6 +87,9 @@ impl Replica {
                 1.. = inbox.recv_many(&mut requests, MAX_REQUESTS_PER_TURN) => {}
                 () = tokio::time::sleep(until_tick.min(MAX_SLEEP)) => {}
             }
+            if self.reign.is_some() {
+                self.engine.set_headroom(self.setup.now(), self.setup.space.headroom())?;
+            }
             self.engine.tick(self.setup.now())?;
             if let Some(reign) = &mut self.reign {
                 reign.collect_events(&mut self.engine);
@@ -104,9 +110,10 @@ impl Replica {
         std::iter::from_fn(|| inbox.try_recv().ok()).try_for_each(|request| self.serve(request))?;
         self.desk.close();
         self.save_followed().await?;
-        match self.applied.last {
-            Some(_) => self.committer.writer().note_applied(&self.applied)?,
-            None => self.committer.writer().forget_applied(),
+        if self.is_detaching {
+            self.committer.writer().become_single()?;
+        } else if self.applied.last.is_some() {
+            self.committer.writer().note_applied(&self.applied);
         }
         self.committer.close().map(|()| (self.engine, orders))
     }

@@ -71,7 +71,7 @@ impl Replica {
     }
 
     pub(super) async fn commit(&mut self, batch: Arc<Batch>) -> Result<()> {
-        self.committer.writer().note_applied(&self.applied)?;
+        self.committer.writer().note_applied(&self.applied);
         if self.committer.start(batch)? { Ok(()) } else { self.committer.finished().await }
     }
 }

@@ -4,11 +4,13 @@ use crate::cluster::raft::{Applied, Entry};
 use crate::cluster::round::{NodeId, Parcel, Proposal, Round};
 use crate::cluster::touch::Touch;
 use crate::engine::{Engine, Role, Start};
+use crate::format::CLUSTER_VERSION;
 use crate::job::{Epoch, JobId, Timestamp};
 use crate::policy::{Policies, Policy};
-use crate::runtime::{self, Signal};
-use crate::store::{self, Chunks, Directory, Fault, Flow, Reader, Result};
+use crate::runtime::{self, Signal, Space};
+use crate::store::{self, Chunks, Directory, Fault, Flow, Reader, Result, Staged};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::spawn_blocking;
@@ -17,9 +19,9 @@ use tokio::task::spawn_blocking;
 pub enum Order {
     Apply(Entry, oneshot::Sender<()>),
     Parcel(Parcel, oneshot::Sender<bool>),
-    /// Gives all that is in the store, after a sync if that is asked for.
-    Capture(bool, oneshot::Sender<(Applied, Chunks)>),
-    Install(Chunks, oneshot::Sender<()>),
+    /// Gives all that has been applied, once that is in the store.
+    Capture(oneshot::Sender<(Applied, Chunks)>),
+    Install(Staged, oneshot::Sender<()>),
     /// Raft has refused what was proposed under this nonce.
     Refused(u64),
     /// The node has been removed, and will get no more of the log.
@@ -43,7 +45,8 @@ pub struct Tuning {
     pub on_signal: Box<dyn Fn(Signal) + Send + Sync>,
     pub keep_completed: Duration,
     pub cache_bytes: usize,
-    pub disk_reserve_bytes: Option<u64>,
+    /// The newest version of the formats that this node can read.
+    pub version: u32,
     /// Is created by a leader that finds no users.
     pub first_admin: Option<Policy>,
 }
@@ -56,7 +59,7 @@ impl Tuning {
             on_signal: Box::new(drop),
             keep_completed: Duration::MAX,
             cache_bytes: 1 << 20,
-            disk_reserve_bytes: None,
+            version: CLUSTER_VERSION,
             first_admin: None,
         }
     }
@@ -69,6 +72,9 @@ pub struct Setup {
     /// Later than any that the store had as a single server.
     pub epoch: Epoch,
     pub directory: Arc<Directory>,
+    pub space: Arc<Space>,
+    /// Shows sessions the active version.
+    pub version: Arc<AtomicU32>,
     pub touch: Arc<Touch>,
     pub motions: mpsc::UnboundedSender<(u64, Motion)>,
     pub mail: mpsc::UnboundedSender<Mail>,
@@ -80,6 +86,19 @@ pub struct Setup {
 impl Setup {
     pub(super) fn now(&self) -> Timestamp {
         (self.tuning.clock)()
+    }
+
+    /// Fails if this node cannot read what may be written from now on.
+    pub(super) fn activate(&self, version: u32) -> Result<()> {
+        if version > self.tuning.version {
+            return Err(Fault::TooNew(format!(
+                "this node's cluster has moved to version {version} of the formats, and this binary \
+                 reads only up to version {}; upgrade it",
+                self.tuning.version
+            )));
+        }
+        self.version.store(version, Ordering::Relaxed);
+        Ok(())
     }
 
     pub(super) fn engine(&self, flow: Flow, next_id: JobId) -> Engine<Reader> {

@@ -29,7 +29,7 @@ pub async fn run(plan: Rc<RefCell<Plan>>) -> turmoil::Result {
     }
 }
 
-async fn call<T: serde::de::DeserializeOwned>(node: NodeId, call: Call) -> Result<T> {
+async fn call<T: crate::format::Stored>(node: NodeId, call: Call) -> Result<T> {
     let mut line = Line::new(&Security::new(None)?, &address(node), None);
     line.call(&call, Duration::from_secs(5)).await
 }

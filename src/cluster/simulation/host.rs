@@ -1,11 +1,12 @@
 //! A real node, with its store and its log, on a host of the simulated network.
 
 use super::{START, address};
-use crate::cluster::{self, Config, NodeId, Tuning};
+use crate::cluster::{self, Config, NodeId, Security, Tuning};
+use crate::format::CLUSTER_VERSION;
 use crate::job::{ClientId, Timestamp};
 use crate::runtime::simulation::client::Service;
 use crate::runtime::{Handle, Request};
-use crate::store::{self, Directory};
+use crate::store::{self, Directory, Fault, Options};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -28,6 +29,10 @@ struct Process {
     directory: Weak<Directory>,
     clients: u64,
     is_wiped: bool,
+    /// How many versions its binary is ahead of this one.
+    upgrades: u32,
+    /// Why it last stopped, if that was for a version that it cannot read.
+    refusal: Option<String>,
 }
 
 impl Host {
@@ -43,22 +48,37 @@ impl Host {
             // With its founders, an empty node would see that it is not wanted, and stop.
             let peers = if process.borrow().is_wiped { BTreeMap::new() } else { peers.clone() };
             let timeout = Duration::from_secs(3);
-            let config = Config { node, listen: "0.0.0.0:7500".into(), peers, timeout, tls: None };
+            let config = Config {
+                node,
+                listen: "0.0.0.0:7500".into(),
+                peers,
+                timeout,
+                security: Security::new(None).unwrap(),
+            };
             let tuning = Tuning {
                 on_signal: Box::new(drop),
                 clock: Arc::new(move || Timestamp(clock.load(Ordering::Relaxed))),
                 keep_completed: Duration::MAX,
                 cache_bytes: 4000,
-                disk_reserve_bytes: Some(0),
+                version: CLUSTER_VERSION + process.borrow().upgrades,
                 first_admin: None,
             };
             async move {
-                let store = store::open(&path, START, 16 << 20)?;
-                process.borrow_mut().directory = Arc::downgrade(&store.directory);
-                let threads = tokio::runtime::Handle::current();
-                let (handle, run) = cluster::start(&config, store, tuning, threads).await?;
-                process.borrow_mut().handle = Some(handle);
-                run.await?;
+                let serve = async {
+                    let options = Options { memory_bytes: 256 << 10, reserve_bytes: Some(0) };
+                    let store = store::open(&path, START, options)?;
+                    process.borrow_mut().directory = Arc::downgrade(&store.directory);
+                    let threads = tokio::runtime::Handle::current();
+                    let (handle, run) = cluster::start(&config, store, tuning, threads).await?;
+                    process.borrow_mut().handle = Some(handle);
+                    run.await
+                };
+                match serve.await {
+                    Err(cause) if matches!(cause.downcast_ref(), Some(Fault::TooNew(_))) => {
+                        process.borrow_mut().refusal = Some(cause.to_string());
+                    }
+                    served => served?,
+                }
                 process.borrow_mut().handle = None;
                 // A host whose program has ended can no longer be crashed, which closes its sockets.
                 std::future::pending().await
@@ -81,6 +101,20 @@ impl Host {
         self.kill(sim);
         self.await_threads();
         sim.bounce(&*self.name);
+    }
+
+    /// It takes effect at the next start.
+    pub fn install_binary(&mut self, upgrades: u32) {
+        self.process.borrow_mut().upgrades = upgrades;
+    }
+
+    /// The cluster's active version, as its sessions see it.
+    pub fn version(&self) -> Option<u32> {
+        self.process.borrow().handle.as_ref().map(|it| it.version.load(Ordering::Relaxed))
+    }
+
+    pub fn refusal(&self) -> Option<String> {
+        self.process.borrow().refusal.clone()
     }
 
     /// It comes back under its old id, and must not be counted.

@@ -4,6 +4,7 @@
 mod admin;
 mod faults;
 mod host;
+mod upgrade;
 
 use super::NodeId;
 use crate::engine::{Command, Commit, JobFilter, Write};

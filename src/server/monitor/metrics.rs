@@ -13,7 +13,7 @@ use prometheus_client::metrics::{MetricType, counter::Counter, family::Family, g
 use prometheus_client::registry::Registry as Page;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use tokio::time::timeout;
 
@@ -105,14 +105,15 @@ fn add_server(page: &mut Page, sources: &Sources) -> Result<()> {
     let Sources { engine, sessions, store, directory } = sources;
     let (commits, syncs) = store.timings();
     page.register("jobwire_commit_seconds", "Writing a batch, with any sync", Buckets(commits));
-    page.register("jobwire_sync_seconds", "Syncing the journal", Buckets(syncs));
+    page.register("jobwire_sync_seconds", "Syncing the log", Buckets(syncs));
     let mut gauge = |name: &str, help: &str, value: f64| {
         let gauge = Real::default();
         gauge.set(value);
         page.register(name, help, gauge);
     };
-    let ((free, whole), spare) = (directory.space_bytes()?, engine.space.spare_bytes());
-    gauge("jobwire_store_bytes", "The tables and the journal", store.size_bytes()? as f64);
+    let (free, whole) = (directory.disk.free_bytes()?, directory.disk.size_bytes);
+    let spare = engine.space.spare_bytes();
+    gauge("jobwire_store_bytes", "The state and the log", directory.size_bytes() as f64);
     gauge("jobwire_disk_bytes", "The size of the data's disk", whole as f64);
     gauge("jobwire_disk_free_bytes", "What is free of it", free as f64);
     gauge("jobwire_disk_spare_bytes", "What is free beyond the reserve", spare as f64);
@@ -128,7 +129,8 @@ fn add_server(page: &mut Page, sources: &Sources) -> Result<()> {
 }
 
 fn add_cluster(page: &mut Page, engine: &Handle) {
-    let [roles, lags, answers] = [(); 3].map(|()| Family::<Labels, Real>::default());
+    let [roles, lags, answers, votes, rollbacks] =
+        [(); 5].map(|()| Family::<Labels, Real>::default());
     let standings = engine.nodes.lock().clone();
     for standing in standings {
         let id = vec![("node", standing.id.to_string())];
@@ -137,10 +139,25 @@ fn add_cluster(page: &mut Page, engine: &Handle) {
             lags.get_or_create(&id).set(lag as f64);
             answers.get_or_create(&id).set(f64::from(u8::from(is_answering)));
         }
+        if let Some(is_voting) = standing.is_voting {
+            votes.get_or_create(&id).set(f64::from(u8::from(is_voting)));
+        }
+        if let Some(found_at) = standing.rolled_back_at {
+            rollbacks.get_or_create(&id).set(found_at.since(Timestamp(0)).as_secs_f64());
+        }
     }
     page.register("jobwire_cluster_role", "Each node's role, as this one sees it", roles);
     page.register("jobwire_cluster_lag_entries", "What a node lacks of the leader's log", lags);
     page.register("jobwire_cluster_answering", "Whether a node answers the leader", answers);
+    page.register("jobwire_cluster_voting", "Whether a node may vote", votes);
+    page.register(
+        "jobwire_cluster_rollback_timestamp_seconds",
+        "When a node was last found to run from an older copy of its directory",
+        rollbacks,
+    );
+    let version = Real::default();
+    version.set(engine.version.load(Ordering::Relaxed).into());
+    page.register("jobwire_cluster_version", "The active version of the formats", version);
 }
 
 #[derive(Debug)]

@@ -18,7 +18,7 @@ impl Session {
             let (entries, mut packer) =
                 (snapshot.dump().map_err(|fault| engine.fail(fault))?, Packer::default());
             Ok(entries.map(move |entry| {
-                entry.and_then(|entry| packer.pack(&entry)).map_err(|fault| engine.fail(fault))
+                entry.map(|entry| packer.pack(&entry)).map_err(|fault| engine.fail(fault))
             }))
         });
         Ok(Step::Copying { transfer: Transfer::Bytes(parts), is_binary: true, columns: 0 })

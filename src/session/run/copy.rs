@@ -6,6 +6,7 @@ use crate::dialect::Plan;
 use crate::policy::Role;
 use crate::refusal::Result;
 use crate::session::{Session, Step, Transfer};
+use crate::store::WriteClass;
 use crate::table::jobs;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ impl Session {
         options: &Options,
     ) -> Result<Step> {
         self.check_writable("COPY FROM", Role::Producer)?;
-        self.engine.engine.space.admit(0)?;
+        self.engine.engine.space.check(WriteClass::Enqueue)?;
         let count = columns.as_ref().map_or(jobs::FIELDS.len(), Vec::len);
         let decoder =
             Decoder::new(options, columns, run.context.settings.zone.clone(), run.context.now);

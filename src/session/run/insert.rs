@@ -10,6 +10,7 @@ use crate::plan::Query;
 use crate::policy::Role;
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::session::{Outcome, Pending, Row, Session, Step, Tag, offload_if, unexpected_reply};
+use crate::store::WriteClass;
 use crate::table::write;
 use crate::value::Value;
 use futures::TryStreamExt;
@@ -35,7 +36,7 @@ fn is_small(rows: &[Vec<Expr>], parameters: &[Value]) -> bool {
 impl Session {
     pub(super) async fn insert(&mut self, run: Run, insert: &Insert) -> Result<Step> {
         self.check_writable("INSERT", Role::Producer)?;
-        self.engine.engine.space.admit(0)?;
+        self.engine.engine.space.check(WriteClass::Enqueue)?;
         let jobs = self.new_jobs(&run, insert).await?;
         if jobs.iter().any(|job| job.spec.unique_key.is_some()) {
             return Box::pin(self.enqueue_keyed(&run, insert, jobs)).await.map(Step::Done);

@@ -71,6 +71,7 @@ impl Session {
                 durable: self.settings().synchronous_commit,
                 ..Commit::default()
             };
+            self.check_space(&commit.writes)?;
             self.pin(&commit.writes).await?;
             let changed = match self.engine.ask(Command::Commit(commit)).await? {
                 Reply::Committed { .. } => return Ok(()),

@@ -11,6 +11,7 @@ use crate::query::{Data, job_filter, row_count};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::session::outcome::Unsent;
 use crate::session::{Outcome, Session, Tag, offload_if, unexpected_reply};
+use crate::store::WriteClass;
 use crate::value::{Type, Value};
 use futures::TryStreamExt;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use tokio::time::Instant;
 impl Session {
     pub(super) async fn take(&mut self, run: &Run, take: &dialect::Take) -> Result<Outcome> {
         self.check_writable("SELECT FOR TAKE", Role::Worker)?;
+        self.engine.engine.space.check(WriteClass::Drain)?;
         let context = &run.context;
         let limit = row_count("LIMIT", Some(&take.limit), context, &[])?.ok_or_else(|| {
             Refusal::new(

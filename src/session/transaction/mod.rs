@@ -14,7 +14,6 @@ use crate::policy::{Role, Roles};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::runtime;
 use crate::settings::Settings;
-use itertools::Itertools;
 use savepoint::Savepoint;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -200,13 +199,8 @@ impl Session {
         self.share.grow_to(self.transaction.draft.bytes() + gathered_bytes)
     }
 
-    /// A full disk takes no new jobs. It takes all else, so that the queue can drain.
     pub(super) fn check_space(&self, writes: &[Write]) -> Result<()> {
-        let new_jobs = writes.iter().filter(|write| matches!(write, Write::Insert(_)));
-        new_jobs
-            .map(Write::weight_bytes)
-            .sum1()
-            .map_or(Ok(()), |bytes| self.engine.engine.space.admit(bytes))
+        self.engine.engine.space.admit(writes)
     }
 
     pub(super) fn release_keys(&mut self, kept: usize) {

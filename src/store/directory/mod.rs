@@ -1,90 +1,131 @@
-//! The data directory: its lock, and the writing of the small files beside the store.
+//! The data directory: its lock, its layout, and the small files that say how far to trust it.
 
-mod inspected;
-mod marks;
+mod owner;
 
-pub use inspected::Inspected;
+pub use owner::AsOwner;
 
-use super::tree::TABLES;
-use super::{Fault, Result, evidence};
-use marks::{
-    FORMAT, FORMAT_TEXT, RESTORING, SYNCED, check_format, check_restored, check_store,
-    synced_commit,
-};
+use super::disk::{BALLAST, Disk};
+use super::files::{self, exists, remove_tree, sync_folder};
+use super::shards::MANIFEST;
+use super::{Fault, Result};
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+/// The version of the directory's layout.
+const VERSION: u32 = 2;
+const FORMAT: &str = "FORMAT";
+const FORMAT_TITLE: &str = "jobwire data format ";
 const LOCK: &str = "LOCK";
 /// Says what is wrong with the data, and stops every start.
 const DAMAGED: &str = "DAMAGED";
-const STORE: &str = "store";
-/// The store as a start found it, until the start has checked it.
+/// Present while a restore fills the store.
+const RESTORING: &str = "RESTORING";
+const STATE: &str = "state";
+const LOG: &str = "wal";
+/// The state as a start found it, while the start opens it.
 const EVIDENCE: &str = "evidence";
-/// Where something is built before it is renamed into place.
+/// What the names of unfinished work start with. Whoever takes the lock removes those.
 const PARTIAL: &str = "partial";
 
 /// A locked directory.
 pub struct Directory {
-    path: PathBuf,
-    synced: File,
+    pub path: PathBuf,
+    pub disk: Disk,
     _lock: File,
-}
-
-fn lock(directory: &Path) -> Result<File> {
-    let lock = open_file(&directory.join(LOCK), true)?;
-    lock.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => Fault::Locked(directory.to_owned()),
-        TryLockError::Error(cause) => Fault::at(directory)(cause),
-    })?;
-    // An inspection that was killed leaves links to every table.
-    let sweep = || {
-        for entry in fs::read_dir(directory)? {
-            let entry = entry?;
-            if entry.file_name().as_encoded_bytes().starts_with(PARTIAL.as_bytes()) {
-                remove_tree(&entry.path())?;
-            }
-        }
-        Ok(lock)
-    };
-    sweep().map_err(Fault::at(directory))
 }
 
 impl Directory {
     /// Creates the directory if need be, locks it, and checks its format.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, reserve_bytes: Option<u64>) -> Result<Self> {
         create_private(path).map_err(Fault::at(path))?;
         if !exists_at(path)? && holds_other_files(path).map_err(Fault::at(path))? {
             return Err(Fault::Foreign(path.to_owned()));
         }
-        let lock = lock(path)?;
-        let is_new = !exists_at(path)?;
-        if !is_new {
-            check_format(path).and_then(|()| synced_commit(path))?;
+        let directory = Self::lock(path, reserve_bytes)?;
+        if !exists_at(path)? {
+            directory.record_format()?;
         }
-        let synced = open_file(&path.join(SYNCED), is_new)?;
-        let directory = Self { path: path.to_owned(), synced, _lock: lock };
-        if is_new {
-            directory.record_synced(0)?;
-            directory.sync_mark()?;
-            directory.write_durably(FORMAT, FORMAT_TEXT)?;
-        }
+        directory.check_format()?;
         Ok(directory)
     }
 
-    pub fn store(&self) -> PathBuf {
-        self.path.join(STORE)
+    /// Locks a directory that has data, of whatever format.
+    pub fn open_existing(path: &Path, reserve_bytes: Option<u64>) -> Result<Self> {
+        if !exists_at(path)? {
+            return Err(Fault::Absent(path.to_owned()));
+        }
+        Self::lock(path, reserve_bytes)
     }
 
-    /// Only a node of a cluster has one.
+    fn lock(path: &Path, reserve_bytes: Option<u64>) -> Result<Self> {
+        let name = path.join(LOCK);
+        let lock = File::options().write(true).create(true).truncate(false).open(&name);
+        let lock = lock.map_err(Fault::at(&name))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Fault::Locked(path.to_owned()),
+            TryLockError::Error(cause) => Fault::at(path)(cause),
+        })?;
+        let sweep = || {
+            for entry in fs::read_dir(path)? {
+                let entry = entry?;
+                if entry.file_name().as_encoded_bytes().starts_with(PARTIAL.as_bytes()) {
+                    remove_tree(&entry.path())?;
+                }
+            }
+            // A killed process may have renamed a file into place, and not synced that.
+            sync_folder(path)
+        };
+        sweep().map_err(Fault::at(path))?;
+        let disk = Disk::open(path, reserve_bytes)?;
+        disk.make_room(0)?;
+        Ok(Self { path: path.to_owned(), disk, _lock: lock })
+    }
+
+    /// The folder of the manifest and of fjall's files.
+    pub fn state(&self) -> PathBuf {
+        self.path.join(STATE)
+    }
+
     pub fn log(&self) -> PathBuf {
-        self.path.join("log")
+        self.path.join(LOG)
+    }
+
+    /// The room that the state and the log take.
+    pub fn size_bytes(&self) -> u64 {
+        files::size_bytes(&self.state()) + files::size_bytes(&self.log())
+    }
+
+    /// The version of its layout.
+    pub fn format(&self) -> Result<u32> {
+        let path = self.path.join(FORMAT);
+        let bytes = fs::read(&path).map_err(Fault::at_needed(&path))?;
+        let text = str::from_utf8(&bytes).ok().and_then(|text| text.strip_prefix(FORMAT_TITLE));
+        let version = text.and_then(|text| text.strip_suffix('\n')?.parse().ok());
+        version.ok_or_else(|| Fault::garbled(&path))
+    }
+
+    pub fn check_format(&self) -> Result<()> {
+        match self.format()? {
+            VERSION => Ok(()),
+            found => Err(Fault::UnknownFormat { what: self.path.display().to_string(), found }),
+        }
+    }
+
+    /// From here on it has this version's layout, and no earlier version will open it.
+    pub fn record_format(&self) -> Result<()> {
+        files::replace(&self.path, FORMAT, &[format!("{FORMAT_TITLE}{VERSION}\n").as_bytes()])
+    }
+
+    /// The file that stops every start, if there is one.
+    pub fn damage_marker(&self) -> Result<Option<PathBuf>> {
+        let marker = self.path.join(DAMAGED);
+        Ok(exists(&marker)?.then_some(marker))
     }
 
     pub fn check_servable(&self) -> Result<()> {
-        let marker = self.path.join(DAMAGED);
-        if exists(&marker)? {
+        if let Some(marker) = self.damage_marker()? {
             let cause = fs::read(&marker).map_err(Fault::at(&marker))?;
             return Err(Fault::Damaged(format!(
                 "{} (noted in {})",
@@ -92,116 +133,85 @@ impl Directory {
                 marker.display()
             )));
         }
-        check_restored(&self.path)
+        self.check_restored()
     }
 
-    /// Sets the store's files aside as they are.
-    pub fn prepare_store(&self) -> Result<()> {
-        check_store(&self.path)?;
-        let (store, kept) = (self.store(), self.path.join(EVIDENCE));
-        let prepare = || {
-            // Any that is there already is from a start that did not finish.
-            if !kept.try_exists()? {
-                let partial = self.fresh_partial()?;
-                evidence::link_tree(&store, &partial)?;
-                self.put_in_place(&partial, &kept)?;
-            }
-            // A killed process may have renamed a manifest into place, and not synced that.
-            File::open(store.join(TABLES))?.sync_all()
-        };
-        prepare().map_err(Fault::at(&store))
+    pub fn is_half_restored(&self) -> Result<bool> {
+        exists(&self.path.join(RESTORING))
+    }
+
+    pub fn check_restored(&self) -> Result<()> {
+        if self.is_half_restored()? { Err(Fault::HalfRestored(self.path.clone())) } else { Ok(()) }
     }
 
     /// Empties what an earlier restore left. Until [`Self::end_restore`], no server starts here.
     pub fn begin_restore(&self) -> Result<()> {
-        if !exists(&self.path.join(RESTORING))?
-            && (exists(&self.store())? || self.synced_commit()? > 0)
-        {
+        if !self.is_half_restored()? && exists(&self.state())? {
             return Err(Fault::Occupied(self.path.clone()));
         }
-        self.write_durably(RESTORING, "")?;
-        remove_tree(&self.store()).map_err(Fault::at(&self.path))?;
-        self.record_synced(0)
+        files::replace(&self.path, RESTORING, &[])?;
+        self.remove_store()
     }
 
     pub fn end_restore(&self) -> Result<()> {
-        let ended = fs::remove_file(self.path.join(RESTORING))
-            .and_then(|()| File::open(&self.path)?.sync_all());
+        let ended =
+            fs::remove_file(self.path.join(RESTORING)).and_then(|()| sync_folder(&self.path));
         ended.map_err(Fault::at(&self.path))
     }
 
-    /// The space that the disk has left for this user, and its whole size.
-    pub fn space_bytes(&self) -> Result<(u64, u64)> {
-        let disk = rustix::fs::fstatvfs(&self.synced)
-            .map_err(|cause| Fault::at(&self.path)(cause.into()))?;
-        Ok((
-            disk.f_bavail.saturating_mul(disk.f_frsize),
-            disk.f_blocks.saturating_mul(disk.f_frsize),
-        ))
+    /// Removes the state and the log.
+    pub fn remove_store(&self) -> Result<()> {
+        let removed = [self.state(), self.log(), self.path.join(EVIDENCE)]
+            .iter()
+            .try_for_each(|folder| remove_tree(folder));
+        removed.and_then(|()| sync_folder(&self.path)).map_err(Fault::at(&self.path))
     }
 
-    /// Creates the store under another name first, so that a half-made one is never taken for damage.
-    pub fn create_store(&self, create: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let partial = self.fresh_partial().map_err(Fault::at(&self.path))?;
-        create(&partial)?;
-        let synced = File::open(&partial).and_then(|folder| folder.sync_all());
-        synced
-            .and_then(|()| self.put_in_place(&partial, &self.path.join(STORE)))
-            .map_err(Fault::at(&self.path))
+    /// Fills a folder under another name first, so that a half-made one is never taken for damage.
+    pub(super) fn create_folder(
+        &self,
+        path: &Path,
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<()> {
+        let partial = self.path.join(PARTIAL);
+        let begun = remove_tree(&partial).and_then(|()| fs::create_dir(&partial));
+        begun.map_err(Fault::at(&partial))?;
+        fill(&partial)?;
+        let moved = sync_folder(&partial).and_then(|()| fs::rename(&partial, path));
+        moved.and_then(|()| sync_folder(&self.path)).map_err(Fault::at(path))
     }
 
-    pub fn synced_commit(&self) -> Result<u64> {
-        synced_commit(&self.path)
+    /// Hard links to a folder's files, to be opened in its place: to open an LSM tree deletes the
+    /// files that seem unused. It never changes one, so links do for a copy, also on a full disk.
+    pub fn twin(&self, folder: &Path) -> Result<tempfile::TempDir> {
+        let twin = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(&self.path);
+        let twin = twin.map_err(Fault::at(&self.path))?;
+        files::link_tree(folder, twin.path()).map_err(Fault::at_needed(folder))?;
+        Ok(twin)
     }
 
-    /// Not synced itself: after a power cut the mark may lag, which only makes it check less.
-    pub fn record_synced(&self, commit: u64) -> Result<()> {
-        let mark = [commit.to_le_bytes(), (!commit).to_le_bytes()];
-        self.synced.write_all_at(mark.as_flattened(), 0).map_err(Fault::at(&self.path))
+    /// Keeps the state's files as they are while `open` runs, and for good if it fails.
+    pub(super) fn keeping_evidence<T>(&self, open: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (state, evidence) = (self.state(), self.path.join(EVIDENCE));
+        // Any that is there already is from a start that did not get this far.
+        if !exists(&evidence)? {
+            let link = |to: &Path| files::link_tree(&state, to).map_err(Fault::at_needed(&state));
+            self.create_folder(&evidence, link)?;
+        }
+        let opened = open()?;
+        remove_tree(&evidence).map_err(Fault::at(&evidence))?;
+        Ok(opened)
     }
 
     /// Leaves a marker if `fault` is damage, since opening the store may have erased the signs.
     pub fn record_fault(&self, fault: Fault) -> Fault {
         if let Fault::Damaged(cause) = &fault
             && !self.path.join(DAMAGED).exists()
-            && let Err(failure) = self.write_durably(DAMAGED, cause)
+            && let Err(failure) = files::replace(&self.path, DAMAGED, &[cause.as_bytes()])
         {
             tracing::error!("could not note the damage: {failure}");
         }
         fault
-    }
-
-    /// The data has been checked, so the evidence has no more use.
-    pub fn record_verified(&self) -> Result<()> {
-        remove_tree(&self.path.join(EVIDENCE)).map_err(Fault::at(&self.path))
-    }
-
-    pub fn sync_mark(&self) -> Result<()> {
-        self.synced.sync_all().map_err(Fault::at(&self.path))
-    }
-
-    fn write_durably(&self, name: &str, text: &str) -> Result<()> {
-        let write = || {
-            let draft = self.fresh_partial()?.join(name);
-            let mut file = File::create(&draft)?;
-            file.write_all(text.as_bytes())?;
-            file.sync_all()?;
-            self.put_in_place(&draft, &self.path.join(name))?;
-            remove_tree(&self.path.join(PARTIAL))
-        };
-        write().map_err(Fault::at(&self.path))
-    }
-
-    fn fresh_partial(&self) -> io::Result<PathBuf> {
-        let partial = self.path.join(PARTIAL);
-        remove_tree(&partial)?;
-        fs::create_dir(&partial)?;
-        Ok(partial)
-    }
-
-    fn put_in_place(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)?;
-        File::open(&self.path)?.sync_all()
     }
 }
 
@@ -210,36 +220,22 @@ fn create_private(path: &Path) -> io::Result<()> {
     if path.try_exists()? {
         return Ok(());
     }
-    let mut builder = fs::DirBuilder::new();
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)?;
-    File::open(path.join(".."))?.sync_all()
+    fs::DirBuilder::new().mode(0o700).recursive(true).create(path)?;
+    sync_folder(&path.join(".."))
 }
 
 /// Whether a server has ever started here.
 pub fn exists_at(directory: &Path) -> Result<bool> {
-    Ok(exists(&directory.join(FORMAT))? || exists(&directory.join(STORE).join(TABLES))?)
+    Ok(exists(&directory.join(FORMAT))? || exists(&directory.join(STATE).join(MANIFEST))?)
 }
 
 /// Whether it holds more than a fresh volume does, or a first start that was cut short left.
 fn holds_other_files(path: &Path) -> io::Result<bool> {
     for entry in fs::read_dir(path)? {
         let name = entry?.file_name();
-        if ![LOCK, SYNCED, PARTIAL, "lost+found"].iter().any(|known| name == *known) {
+        if ![LOCK, BALLAST, "FORMAT.draft", "lost+found"].iter().any(|known| name == *known) {
             return Ok(true);
         }
     }
     Ok(false)
-}
-
-fn open_file(path: &Path, create: bool) -> Result<File> {
-    File::options().write(true).create(create).truncate(false).open(path).map_err(Fault::at(path))
-}
-
-pub fn exists(path: &Path) -> Result<bool> {
-    path.try_exists().map_err(Fault::at(path))
-}
-
-fn remove_tree(path: &Path) -> io::Result<()> {
-    if path.try_exists()? { fs::remove_dir_all(path) } else { Ok(()) }
 }

@@ -1,27 +1,24 @@
-//! The writes of one commit, as the journal holds them and the memtable reads them.
+//! The writes of one commit, as a single server's log holds them and the write buffer reads them.
 //!
 //! Each is its kind, the lengths of its key (u16) and of its value (u32), and then those two.
 
-use crate::store::{Fault, Result, record};
+use super::Buffer;
+use crate::format::{self, Record};
+use crate::store::{Fault, Result};
+use fjall::KvPair;
 use itertools::Itertools;
-use lsm_tree::KvPair;
-use serde::Serialize;
 
-const ADD: u8 = 1;
-const PUT: u8 = 2;
-const REMOVE: u8 = 3;
+const PUT: u8 = 1;
+const REMOVE: u8 = 2;
 const HEAD_BYTES: usize = 7;
 /// A larger buffer is not kept for the next commit.
 const MAX_KEPT_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
-pub struct Edits(pub(super) Vec<u8>);
+pub struct Edits(Vec<u8>);
 
-pub(super) struct Edit<'a> {
-    pub key: &'a [u8],
-    pub value: Option<&'a [u8]>,
-    pub is_new: bool,
-}
+/// A key, and its new value. `None` deletes it.
+pub type Edit<'a> = (&'a [u8], Option<&'a [u8]>);
 
 impl From<Vec<u8>> for Edits {
     fn from(bytes: Vec<u8>) -> Self {
@@ -36,44 +33,37 @@ impl From<Edits> for Vec<u8> {
 }
 
 impl Edits {
-    /// `None` deletes the key. `is_new` promises that the key has no value now, which lets a later
-    /// deletion leave no trace. It is always safe to say false.
-    pub fn set(
-        &mut self,
-        key: impl AsRef<[u8]>,
-        value: Option<impl Serialize>,
-        is_new: bool,
-    ) -> Result<()> {
-        match value {
-            Some(value) => {
-                let head = self.begin(if is_new { ADD } else { PUT }, key.as_ref());
-                let start = self.0.len();
-                record::encode_onto(&mut self.0, &value)?;
-                self.set_length(head, self.0.len() - start);
+    /// Those that would fill an empty buffer with the same.
+    pub fn of(buffer: &Buffer) -> Self {
+        let mut edits = Self::default();
+        for (key, value) in buffer.iter() {
+            match value {
+                Some(value) => edits.put_encoded(key, value),
+                None => edits.remove(key),
             }
-            None if is_new => {}
+        }
+        edits
+    }
+
+    pub fn put(&mut self, key: impl AsRef<[u8]>, record: &impl Record) {
+        let head = self.begin(PUT, key.as_ref());
+        let start = self.0.len();
+        format::encode_onto(&mut self.0, record);
+        self.set_length(head, self.0.len() - start);
+    }
+
+    /// `None` deletes the key.
+    pub fn set<R: Record>(&mut self, key: impl AsRef<[u8]>, record: Option<&R>) {
+        match record {
+            Some(record) => self.put(key, record),
             None => self.remove(key),
         }
-        Ok(())
     }
 
     pub fn put_encoded(&mut self, key: &[u8], value: &[u8]) {
         let head = self.begin(PUT, key);
         self.0.extend_from_slice(value);
         self.set_length(head, value.len());
-    }
-
-    fn set_length(&mut self, head: usize, value_bytes: usize) {
-        self.0[head + 3..head + HEAD_BYTES].copy_from_slice(&(value_bytes as u32).to_le_bytes());
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.0
-    }
-
-    /// Leaves out deletions.
-    pub fn pairs(&self) -> Result<Vec<KvPair>> {
-        self.iter().filter_map_ok(|edit| Some((edit.key.into(), edit.value?.into()))).collect()
     }
 
     pub fn remove(&mut self, key: impl AsRef<[u8]>) {
@@ -88,26 +78,38 @@ impl Edits {
         head
     }
 
+    fn set_length(&mut self, head: usize, value_bytes: usize) {
+        self.0[head + 3..head + HEAD_BYTES].copy_from_slice(&(value_bytes as u32).to_le_bytes());
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Leaves out deletions.
+    pub fn pairs(&self) -> Result<Vec<KvPair>> {
+        parse(&self.0).filter_map_ok(|(key, value)| Some((key.into(), value?.into()))).collect()
+    }
+
     pub fn clear(&mut self) {
         self.0.clear();
         self.0.shrink_to(MAX_KEPT_BYTES);
     }
+}
 
-    /// Stop at the first error.
-    pub(super) fn iter(&self) -> impl Iterator<Item = Result<Edit<'_>>> {
-        let mut rest = &self.0[..];
-        let malformed = || Fault::Damaged("a commit in the journal is malformed".into());
-        std::iter::from_fn(move || {
-            (!rest.is_empty()).then(|| split_edit(&mut rest).ok_or_else(malformed))
-        })
-    }
+/// Stop at the first error.
+pub fn parse(mut bytes: &[u8]) -> impl Iterator<Item = Result<Edit<'_>>> {
+    let malformed = || Fault::Damaged("a commit is malformed".into());
+    std::iter::from_fn(move || {
+        (!bytes.is_empty()).then(|| split_edit(&mut bytes).ok_or_else(malformed))
+    })
 }
 
 fn split_edit<'a>(bytes: &mut &'a [u8]) -> Option<Edit<'a>> {
-    let &[kind @ ADD..=REMOVE, k, l, a, b, c, d] = bytes.split_off(..HEAD_BYTES)? else {
+    let &[kind @ (PUT | REMOVE), k, l, a, b, c, d] = bytes.split_off(..HEAD_BYTES)? else {
         return None;
     };
     let key = bytes.split_off(..u16::from_le_bytes([k, l]).into())?;
     let value = bytes.split_off(..u32::from_le_bytes([a, b, c, d]) as usize)?;
-    Some(Edit { key, value: (kind != REMOVE).then_some(value), is_new: kind == ADD })
+    Some((key, (kind == PUT).then_some(value)))
 }

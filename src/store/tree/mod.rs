@@ -1,271 +1,230 @@
-//! A sorted map on disk. A commit goes to the journal and the memtable. Once either is full, a
-//! thread writes the memtable to the tables, drops that part of the journal, and compacts.
+//! A sorted map on disk, in three parts:
+//!
+//! - The **log** makes a commit durable. A node's is Raft's, and is written before the commit
+//!   gets here, so only a single server's tree has one.
+//! - The **write buffer** holds what has changed since the last checkpoint.
+//! - The **shards**, in fjall, hold the state as of that checkpoint.
+//!
+//! Once the buffer or the log is full, the buffer is *sealed*: set aside, for the background
+//! thread to checkpoint. Commits go on into a new buffer, and wait only if that fills too.
+//!
+//! Locks are taken in the order `appender`, `shards`, `state`.
 
+mod background;
+mod buffer;
 mod edits;
 mod journal;
 mod layers;
-mod memtable;
+mod open;
 mod salvage;
-mod tables;
 #[cfg(test)]
 mod tests;
 
+pub use background::Background;
+pub use buffer::Buffer;
 pub use edits::Edits;
-pub use layers::Layers;
-pub use lsm_tree::KvPair;
+pub use layers::{Bounds, Entries, Layers, Tables};
+pub use open::Found;
 
-use super::{Fault, Result};
+use super::log::{Log, Unsynced};
+use super::shards::{Shards, Staged, Volumes};
+use super::{Directory, Fault, Result};
 use crate::job::Histogram;
-use itertools::{EitherOrBoth, Itertools};
-use journal::Journal;
-use memtable::Memtable;
-use parking_lot::{Condvar, Mutex};
-use std::cmp::Ordering;
-use std::fs::{self, File};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
-use tables::Tables;
+use std::time::Instant;
 
-/// For the tools, which have no flag for it.
-pub const TOOL_MEMORY_BYTES: usize = 256 << 20;
-/// Folders of the store.
-pub const TABLES: &str = "tree";
-const JOURNAL: &str = "journal";
-
-/// Bounds the time that a start takes.
-const MAX_JOURNAL_BYTES: u64 = 64 << 20;
-/// Each start adds one.
-const MAX_JOURNAL_FILES: usize = 8;
-const MAX_MEMTABLE_BYTES: usize = 64 << 20;
-const MAX_BLOCK_CACHE_BYTES: usize = 1 << 30;
-/// A larger commit is applied to a copy of the memtable, so that readers do not wait for it.
+/// A larger commit is applied to a copy of the buffer, so that readers do not wait for it.
 const MAX_IN_PLACE_BYTES: usize = 256 << 10;
 
 pub struct Tree {
-    journal_folder: PathBuf,
-    /// Held for a whole commit, and locked before `layers`.
-    journal: Mutex<Journal>,
-    /// The journal's file, for a sync that holds up no commit.
-    follower: Mutex<Arc<File>>,
-    layers: Mutex<Layers>,
-    flush_ended: Condvar,
-    tables: Tables,
-    /// Keeps an older edition from taking the place of a newer.
-    publishing: Mutex<()>,
-    memtable_bytes: usize,
-    /// Of a flush or a compaction.
+    /// Held for a whole commit.
+    appender: Mutex<Option<Log>>,
+    shards: Mutex<Shards>,
+    state: Mutex<State>,
+    /// Is told when `state` has changed in a way that someone may be waiting for.
+    changed: Condvar,
+    /// Of the background thread.
     fault: OnceLock<Fault>,
+    max_buffer_bytes: usize,
+    pub volumes: Arc<Volumes>,
     pub commit_times: Mutex<Histogram>,
     pub sync_times: Mutex<Histogram>,
+    pub directory: Arc<Directory>,
 }
 
+struct State {
+    layers: Layers,
+    /// Set from a seal until its checkpoint ends.
+    sealed: Option<Sealed>,
+    /// How many checkpoints have ended.
+    checkpoints: u64,
+    /// Whether the disk has no room for the checkpoint of the sealed buffer.
+    is_starved: bool,
+    /// What has been committed since the last seal, and how much may be.
+    logged_bytes: u64,
+    max_logged_bytes: u64,
+    unsynced: Option<Unsynced>,
+    /// The size of the shards on disk.
+    shard_bytes: u64,
+    is_closing: bool,
+}
+
+#[derive(Clone)]
 struct Sealed {
-    memtable: Memtable,
-    next_commit: u64,
-}
-
-/// A tree that has been read, and not yet written to.
-pub struct Found {
-    tables: Tables,
-    pub layers: Layers,
-    memory_bytes: usize,
-}
-
-impl Found {
-    /// Opens the tables. That deletes any that are not in use.
-    pub fn open(store: &Path, memory_bytes: usize) -> Result<Self> {
-        let cache_bytes = (memory_bytes / 4).min(MAX_BLOCK_CACHE_BYTES);
-        let tables = Tables::open(&store.join(TABLES), cache_bytes)?;
-        Ok(Self { layers: Layers::new(tables.edition()?), tables, memory_bytes })
-    }
-
-    /// To be called after [`Layers::replay`], with the last commit.
-    pub fn resume(self, store: &Path, last_commit: u64) -> Result<Arc<Tree>> {
-        let journal_folder = store.join(JOURNAL);
-        journal::sync_all(&journal_folder)?;
-        let journal = Journal::begin(&journal_folder, last_commit + 1)?;
-        let tree = Arc::new(Tree {
-            journal_folder,
-            follower: journal.follower.clone().into(),
-            journal: journal.into(),
-            layers: self.layers.into(),
-            flush_ended: Condvar::new(),
-            tables: self.tables,
-            publishing: Mutex::default(),
-            memtable_bytes: (self.memory_bytes / 4).min(MAX_MEMTABLE_BYTES),
-            fault: OnceLock::new(),
-            commit_times: Mutex::default(),
-            sync_times: Mutex::default(),
-        });
-        if journal::files(&tree.journal_folder)?.len() > MAX_JOURNAL_FILES
-            || tree.journal_bytes()? >= MAX_JOURNAL_BYTES
-        {
-            tree.flush()?;
-        }
-        Ok(tree)
-    }
+    /// The first entry of a single server's log that is not in the sealed buffer.
+    replay_from: Option<u64>,
+    /// The files of the entries before that, oldest first.
+    segments: Vec<PathBuf>,
 }
 
 impl Tree {
-    pub fn create(store: &Path) -> Result<()> {
-        Tables::open(&store.join(TABLES), 0)?;
-        fs::create_dir(store.join(JOURNAL)).map_err(Fault::at(store))
-    }
-
     pub fn layers(&self) -> Layers {
-        self.layers.lock().clone()
+        self.state.lock().layers.clone()
     }
 
-    /// Whether the next commit may wait for more than its own writes.
-    pub fn must_make_room(&self) -> bool {
-        self.journal.try_lock().is_none_or(|journal| self.is_full(&journal))
-    }
-
-    fn is_full(&self, journal: &Journal) -> bool {
-        journal.written_bytes >= MAX_JOURNAL_BYTES
-            || self.layers.lock().active.bytes >= self.memtable_bytes
-    }
-
-    pub fn commit(self: &Arc<Self>, edits: &Edits, sync: bool) -> Result<()> {
-        let mut journal = self.journal.lock();
-        self.check()?;
-        if self.is_full(&journal) {
-            let (tree, sealed) = (self.clone(), self.seal(&mut journal)?);
-            std::thread::spawn(move || {
-                tree.noting_faults(|| tree.write_sealed(sealed).and_then(|()| tree.compact()))
-            });
-        }
-        journal.append(edits, sync)?;
-        if sync {
-            self.timing_sync(|| journal.sync())?;
-        }
-        if edits.0.len() <= MAX_IN_PLACE_BYTES {
-            return self.layers.lock().active.apply(edits);
-        }
-        let mut copy = self.layers.lock().active.clone();
-        copy.apply(edits)?;
-        std::mem::swap(&mut self.layers.lock().active, &mut copy);
-        Ok(())
-    }
-
-    /// Syncs all commits so far, without holding up the next.
-    pub fn sync(&self) -> Result<()> {
-        let file = self.follower.lock().clone();
-        self.timing_sync(|| file.sync_data().map_err(Fault::at(&self.journal_folder)))
-    }
-
-    fn timing_sync(&self, sync: impl FnOnce() -> Result<()>) -> Result<()> {
-        let started = Instant::now();
-        sync().inspect(|()| _ = self.sync_times.lock().add(started.elapsed()))
-    }
-
-    /// Moves all commits so far into the tables.
-    pub fn flush(&self) -> Result<()> {
-        let mut journal = self.journal.lock();
-        // No commit may follow a failure, so it is noted before the lock goes.
-        let sealed = self.noting_faults(|| self.seal(&mut journal))?;
-        drop(journal);
-        self.noting_faults(|| self.write_sealed(sealed))
-    }
-
-    /// Sets the memtable aside for a flush. Waiting here slows commits to what the disk can take.
-    fn seal(&self, journal: &mut Journal) -> Result<Sealed> {
-        while self.tables.is_crowded() {
-            self.check().and_then(|()| self.compact())?;
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        journal.sync()?;
-        *journal = Journal::begin(&self.journal_folder, journal.next_commit)?;
-        *self.follower.lock() = journal.follower.clone();
-        let mut layers = self.layers.lock();
-        while layers.flushing.len() > 0 {
-            self.check()?;
-            self.flush_ended.wait(&mut layers);
-        }
-        layers.flushing = std::mem::take(&mut layers.active);
-        Ok(Sealed { memtable: layers.flushing.clone(), next_commit: journal.next_commit })
-    }
-
-    fn write_sealed(&self, Sealed { memtable, next_commit }: Sealed) -> Result<()> {
-        // An empty one has not kept the next from being sealed.
-        if memtable.len() == 0 {
-            return Ok(());
-        }
-        self.tables.add(memtable.iter().map(|(key, value)| Ok((key.clone(), value.cloned()))))?;
-        journal::remove_before(&self.journal_folder, next_commit)?;
-        self.publish_tables()?;
-        self.layers.lock().flushing = Memtable::default();
-        self.flush_ended.notify_all();
-        Ok(())
-    }
-
-    fn compact(&self) -> Result<()> {
-        while self.tables.compact()? {
-            self.publish_tables()?;
-        }
-        Ok(())
-    }
-
-    fn publish_tables(&self) -> Result<()> {
-        let _publishing = self.publishing.lock();
-        let mut edition = self.tables.edition()?;
-        // The old one is dropped outside the lock, as that deletes files.
-        std::mem::swap(&mut self.layers.lock().tables, &mut edition);
-        Ok(())
-    }
-
-    /// Keeps a fault for the other threads, and wakes any that waits for a flush.
-    fn noting_faults<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let done = catch_unwind(AssertUnwindSafe(work))
-            .unwrap_or_else(|_| Err(Fault::Store("a flush or a compaction crashed".into())));
-        let _layers = self.layers.lock();
-        self.flush_ended.notify_all();
-        done.map_err(|fault| self.fault.get_or_init(|| fault).duplicate())
-    }
-
-    /// Reports a fault of a flush or a compaction.
+    /// Reports a fault of the background thread.
     pub fn check(&self) -> Result<()> {
         self.fault.get().map_or(Ok(()), |fault| Err(fault.duplicate()))
     }
 
-    /// Puts these entries, which are in order, in place of all others. No commit may run meanwhile.
-    pub fn replace(&self, entries: impl Iterator<Item = Result<KvPair>>) -> Result<()> {
-        self.flush()?;
-        let order = |new: &Result<KvPair>, old: &Result<KvPair>| match (new, old) {
-            (Ok(new), Ok(old)) => new.0.cmp(&old.0),
-            (Err(_), _) => Ordering::Less,
-            (_, Err(_)) => Ordering::Greater,
-        };
-        self.tables.add(entries.merge_join_by(self.layers().all(), order).map(
-            |entry| match entry {
-                EitherOrBoth::Right(old) => Ok((old?.0, None)),
-                EitherOrBoth::Left(new) | EitherOrBoth::Both(new, _) => {
-                    new.map(|(key, value)| (key, Some(value)))
-                }
-            },
-        ))?;
-        self.publish_tables()
+    /// Whether the next commit may wait for more than its own writes.
+    pub fn must_make_room(&self) -> bool {
+        self.appender.is_locked() || self.is_full()
     }
 
-    /// Writes the tables anew, without what has been deleted.
-    pub fn rewrite(&self) -> Result<()> {
-        self.flush()?;
-        self.noting_faults(|| self.tables.rewrite().and_then(|()| self.publish_tables()))
+    fn is_full(&self) -> bool {
+        let state = self.state.lock();
+        state.logged_bytes >= state.max_logged_bytes
+            || state.layers.active.bytes >= self.max_buffer_bytes
     }
 
-    /// Old versions and deletions count too.
-    pub fn entries(&self) -> u64 {
-        let layers = self.layers();
-        (self.tables.entries() + layers.active.len() + layers.flushing.len()) as u64
+    pub fn commit(&self, edits: &Edits, sync: bool) -> Result<()> {
+        let mut appender = self.appender.lock();
+        self.check()?;
+        if self.is_full() {
+            self.seal(&mut appender)?;
+        }
+        let mut unsynced = None;
+        if let Some(log) = &mut *appender {
+            journal::append(log, edits, sync)?;
+            if sync {
+                self.timing_sync(|| log.sync())?;
+            } else {
+                unsynced = log.unsynced();
+            }
+        }
+        let (edits, mut state) = (edits.bytes(), self.state.lock());
+        state.logged_bytes += edits.len() as u64;
+        state.unsynced = unsynced;
+        if edits.len() <= MAX_IN_PLACE_BYTES {
+            return state.layers.apply(edits);
+        }
+        let mut copy = state.layers.clone();
+        MutexGuard::unlocked(&mut state, || copy.apply(edits))?;
+        std::mem::swap(&mut state.layers.active, &mut copy.active);
+        // The old buffer is freed outside the lock.
+        drop(state);
+        Ok(())
     }
 
-    pub fn table_bytes(&self) -> u64 {
-        self.tables.size_bytes()
+    /// Syncs the commits that did not ask for it, without holding up the next.
+    pub fn sync(&self) -> Result<()> {
+        self.check()?;
+        let Some(unsynced) = self.state.lock().unsynced.take() else { return Ok(()) };
+        self.timing_sync(|| unsynced.sync().map_err(Fault::at(&self.directory.log())))
     }
 
-    pub fn journal_bytes(&self) -> Result<u64> {
-        journal::size_bytes(&self.journal_folder)
+    fn timing_sync(&self, sync: impl FnOnce() -> Result<()>) -> Result<()> {
+        let started = Instant::now();
+        sync()?;
+        self.sync_times.lock().add(started.elapsed());
+        Ok(())
+    }
+
+    /// Sets the buffer aside for a checkpoint, once the one before has ended. Waiting here slows
+    /// commits to what the disk can take.
+    ///
+    /// Returns false if that one has no room. The commit that frees some must not wait for it, so
+    /// the buffer then grows on, as far as the disk's floors let it.
+    fn seal(&self, appender: &mut Option<Log>) -> Result<bool> {
+        if !self.await_checkpoint()? {
+            return Ok(false);
+        }
+        let mut sealed = Sealed { replay_from: None, segments: Vec::new() };
+        if let Some(log) = appender {
+            // This syncs it. The shards must hold nothing that the log could lose.
+            log.roll()?;
+            let next = journal::next_entry(log);
+            sealed = Sealed { replay_from: Some(next), segments: log.detach_before(next) };
+        }
+        let mut state = self.state.lock();
+        state.layers.sealed = std::mem::take(&mut state.layers.active);
+        (state.sealed, state.logged_bytes) = (Some(sealed), 0);
+        self.changed.notify_all();
+        Ok(true)
+    }
+
+    /// Waits for the checkpoint that is under way, if one is. Returns false if it has no room.
+    fn await_checkpoint(&self) -> Result<bool> {
+        let mut state = self.state.lock();
+        let before = state.checkpoints;
+        while state.sealed.is_some() && state.checkpoints == before {
+            self.check()?;
+            if state.is_starved || state.is_closing {
+                return Ok(false);
+            }
+            self.changed.wait(&mut state);
+        }
+        Ok(true)
+    }
+
+    /// Moves all commits so far into the shards. Returns false if the disk has no room for that.
+    pub fn checkpoint(&self) -> Result<bool> {
+        // Most of the wait for an earlier one is without the lock, so that commits go on.
+        let is_sealed = self.await_checkpoint()? && self.seal(&mut self.appender.lock())?;
+        Ok(is_sealed && self.await_checkpoint()?)
+    }
+
+    pub fn has_log(&self) -> bool {
+        self.appender.lock().is_some()
+    }
+
+    /// Makes commits go to this log, which is empty, or to none. All must have been checkpointed.
+    pub fn set_log(&self, log: Option<Log>) -> Result<()> {
+        let (mut appender, mut shards) = (self.appender.lock(), self.shards.lock());
+        shards.replay_from = log.as_ref().map(journal::next_entry);
+        *appender = log;
+        shards.write_manifest()
+    }
+
+    pub fn close_log(&self) -> Result<()> {
+        self.appender.lock().as_mut().map_or(Ok(()), Log::close)
+    }
+
+    /// Puts a staged state in place of all keys. A single server's log must be empty.
+    pub fn install(&self, staged: Staged) -> Result<()> {
+        let (_appender, mut shards) = (self.appender.lock(), self.shards.lock());
+        shards.install(staged)?;
+        let mut layers = Layers::new(shards.version());
+        let mut state = self.state.lock();
+        std::mem::swap(&mut state.layers, &mut layers);
+        (state.sealed, state.is_starved, state.logged_bytes) = (None, false, 0);
+        state.checkpoints += 1;
+        self.changed.notify_all();
+        Ok(())
+    }
+
+    /// About the room that a checkpoint of all commits so far needs.
+    pub fn checkpoint_bytes(&self) -> u64 {
+        let shards = self.shards.lock();
+        shards.checkpoint_bytes(self.state.lock().layers.buffered_bytes())
+    }
+
+    /// About the room that a copy of every key takes.
+    pub fn copy_bytes(&self) -> u64 {
+        let state = self.state.lock();
+        state.shard_bytes + state.layers.buffered_bytes()
     }
 }

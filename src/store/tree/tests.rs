@@ -1,101 +1,120 @@
 use super::*;
+use crate::job::Timestamp;
+use crate::store::{Options, files, open};
 use std::collections::BTreeMap;
+use std::time::Duration;
+use tempfile::TempDir;
 
-const MEMORY_BYTES: usize = 64 << 10;
-const COMMIT_KEY: [u8; 2] = *b"z0";
+type Model = BTreeMap<Vec<u8>, Vec<u8>>;
 
-fn open(path: &Path) -> Arc<Tree> {
-    let mut found = Found::open(path, MEMORY_BYTES).unwrap();
-    let flushed = found.layers.get(COMMIT_KEY).unwrap().map_or(0, |bytes| decode(&bytes));
-    let last = found.layers.replay(path, flushed).unwrap();
-    found.resume(path, last).unwrap()
+/// Its shards are small, so that there are many.
+fn start(root: &TempDir) -> (Arc<Tree>, crate::store::Writer) {
+    let options = Options { memory_bytes: 256 << 10, reserve_bytes: Some(0) };
+    let opened = open(root.path(), Timestamp(0), options).unwrap();
+    opened.reader.tree.shards.lock().shard_bytes = 16 << 10;
+    (opened.reader.tree, opened.writer)
 }
 
-fn decode(bytes: &[u8]) -> u64 {
-    crate::store::record::decode(bytes).unwrap()
-}
-
-fn create() -> (tempfile::TempDir, Arc<Tree>) {
-    let directory = tempfile::tempdir().unwrap();
-    Tree::create(directory.path()).unwrap();
-    let tree = open(directory.path());
-    (directory, tree)
-}
-
-fn contents(layers: &Layers) -> BTreeMap<Vec<u8>, u64> {
-    let entries = layers.tagged(b'k').map(Result::unwrap);
-    entries.map(|(key, value)| (key.to_vec(), decode(&value))).collect()
-}
-
-#[test]
-fn a_key_that_comes_and_goes_never_reaches_the_tables() {
-    let (_directory, tree) = create();
-    for (key, value, is_new) in [
-        ("k1", Some(1_u64), true),
-        ("k2", Some(2), true),
-        ("k1", Some(3), false),
-        ("k1", None, false),
-    ] {
-        let mut edits = Edits::default();
-        edits.set(key, value, is_new).unwrap();
-        tree.commit(&edits, false).unwrap();
-    }
-    tree.flush().unwrap();
-    assert_eq!(tree.entries(), 1);
-    assert_eq!(contents(&tree.layers()), [(b"k2".into(), 2)].into());
-}
-
-#[test]
-fn it_is_a_map_whose_snapshots_stay_through_flushes_compactions_and_starts() {
-    let (directory, mut tree) = create();
-    let (mut random, mut model) = (fastrand::Rng::with_seed(1), BTreeMap::new());
-    let mut kept = (tree.layers(), model.clone());
-    for commit in 1..=1500_u64 {
-        let mut edits = Edits::default();
-        for _ in 0..random.u8(..12) {
-            let (key, value) = (vec![b'k', random.u8(..3), random.u8(..)], random.bool());
-            let was = if value { model.insert(key.clone(), commit) } else { model.remove(&key) };
-            edits.set(key, value.then_some(commit), was.is_none() && random.u8(..4) > 0).unwrap();
+fn commit(tree: &Tree, changes: impl IntoIterator<Item = (Vec<u8>, Option<Vec<u8>>)>) {
+    let mut edits = Edits::default();
+    for (key, value) in changes {
+        match value {
+            Some(value) => edits.put_encoded(&key, &value),
+            None => edits.remove(key),
         }
-        edits.set(COMMIT_KEY, Some(commit), false).unwrap();
-        tree.commit(&edits, false).unwrap();
+    }
+    tree.commit(&edits, false).unwrap();
+}
+
+fn contents(layers: &Layers) -> Model {
+    let entries = layers.range(*b"b"..=*b"f").map(Result::unwrap);
+    entries.map(|(key, value)| (key.to_vec(), value.to_vec())).collect()
+}
+
+fn table_bytes(root: &TempDir) -> u64 {
+    let state = root.path().join("state");
+    let volumes = files::numbered(&state).unwrap().into_iter();
+    volumes.map(|number| files::size_bytes(&state.join(format!("{number}/keyspaces")))).sum()
+}
+
+fn await_that(holds: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(60));
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn it_is_a_map_whose_snapshots_stay_through_checkpoints_compactions_and_starts() {
+    let root = TempDir::new().unwrap();
+    let (mut tree, mut writer) = start(&root);
+    let (mut random, mut model) = (fastrand::Rng::with_seed(1), Model::new());
+    let mut kept = (tree.layers(), model.clone());
+    for _ in 0..1200 {
+        let mut change = |_| {
+            let key = vec![b"be"[random.usize(..2)], random.u8(..3), random.u8(..)];
+            let value = random.bool().then(|| vec![random.u8(..); random.usize(1..600)]);
+            match &value {
+                Some(value) => model.insert(key.clone(), value.clone()),
+                None => model.remove(&key),
+            };
+            (key, value)
+        };
+        commit(&tree, (0..20).map(&mut change));
         match random.u8(..100) {
-            0 => tree.rewrite().unwrap(),
-            1 | 2 => {
-                while Arc::strong_count(&tree) > 1 {
-                    std::thread::yield_now();
-                }
-                drop((tree, kept));
-                tree = open(directory.path());
+            0..3 => assert!(tree.checkpoint().unwrap()),
+            3 => {
+                drop((tree, writer, kept));
+                (tree, writer) = start(&root);
                 kept = (tree.layers(), model.clone());
             }
-            3..8 => kept = (tree.layers(), model.clone()),
-            8..40 => {
+            4..9 => kept = (tree.layers(), model.clone()),
+            9..20 => {
                 let layers = tree.layers();
-                assert_eq!((contents(&layers), &contents(&kept.0)), (model.clone(), &kept.1));
-                let last = layers.last_tagged(b'k').unwrap().map(|key| key.to_vec());
-                assert!(last.as_ref() >= model.keys().next_back());
+                assert!(contents(&layers) == model && contents(&kept.0) == kept.1);
+                let (key, value) = random.choice(&model).unwrap();
+                assert_eq!(layers.get(key).unwrap().as_deref(), Some(&value[..]));
+                let last = layers.last_tagged(b'e').unwrap().map(|key| key.to_vec());
+                assert!(last.as_ref() >= model.keys().next_back().filter(|key| key[0] == b'e'));
             }
             _ => {}
         }
     }
-    assert!(tree.table_bytes() > 0);
-    assert!(journal::files(&tree.journal_folder).unwrap().len() <= MAX_JOURNAL_FILES);
+    assert!(tree.state.lock().shard_bytes > 0);
 }
 
 #[test]
-fn an_old_snapshot_keeps_only_the_tables_that_it_reads() {
-    let (directory, tree) = create();
-    let tables = || fs::read_dir(directory.path().join(TABLES).join("tables")).unwrap().count();
-    let mut first = None;
-    for value in 0..10_u64 {
-        let mut edits = Edits::default();
-        edits.set("k1", Some(value), false).unwrap();
-        tree.commit(&edits, false).unwrap();
-        tree.rewrite().unwrap();
-        first.get_or_insert_with(|| tree.layers());
+fn deleted_keys_give_their_room_back_once_no_snapshot_reads_them() {
+    let root = TempDir::new().unwrap();
+    let (tree, _writer) = start(&root);
+    tree.shards.lock().shard_bytes = 1 << 20;
+    let keys = || (0..=255).map(|number| vec![b'b', number]);
+    let noise = || std::iter::repeat_with(|| fastrand::u8(..)).take(16 << 10).collect();
+    commit(&tree, keys().map(|key| (key, Some(noise()))));
+    assert!(tree.checkpoint().unwrap());
+    let (old, expected) = (tree.layers(), contents(&tree.layers()));
+    commit(&tree, keys().map(|key| (key, None)));
+    assert!(tree.checkpoint().unwrap());
+
+    await_that(|| tree.state.lock().shard_bytes < 1 << 20);
+    assert!(contents(&old) == expected && table_bytes(&root) > 4 << 20);
+    drop(old);
+    await_that(|| table_bytes(&root) < 1 << 20);
+}
+
+#[test]
+fn a_commit_that_lacks_its_last_piece_has_not_happened() {
+    let root = TempDir::new().unwrap();
+    let (tree, writer) = start(&root);
+    commit(&tree, [(b"b1".into(), Some(vec![1]))]);
+    commit(&tree, [(b"b2".into(), Some(vec![2])), (b"b3".into(), Some(vec![3; 10_000]))]);
+    if let Some(log) = &mut *tree.appender.lock() {
+        log.truncate(journal::next_entry(log) - 1).unwrap();
     }
-    assert_eq!(tables(), 2);
-    assert_eq!(first.take().unwrap().get("k1").unwrap().map(|bytes| decode(&bytes)), Some(0));
-    assert_eq!(tables(), 1);
+    drop((tree, writer));
+    // Its pieces must not run into the commit that the first start makes.
+    for _ in 0..2 {
+        assert_eq!(contents(&start(&root).0.layers()), [(b"b1".into(), vec![1])].into());
+    }
 }

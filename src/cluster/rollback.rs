@@ -1,0 +1,175 @@
+//! Finds out when a node runs from an older copy of its directory, such as a volume's snapshot.
+//!
+//! Such a node has *rolled back*: it has forgotten entries that it acknowledged, and its vote could
+//! elect a leader that lacks confirmed writes. It cannot tell by itself, so the others remember
+//! for it. The leader notes the last committed entry that each node holds, and tells all nodes.
+//! No node ever drops a committed entry, so a log that ends before that one has rolled back.
+//!
+//! A node asks the others as it starts, and each Raft call repeats what its caller knows. One that
+//! has rolled back neither votes nor stands, until it again holds all that is committed.
+
+use super::peers::{Call, Line};
+use super::raft::LogId;
+use super::{Node, NodeId, Report};
+use crate::job::Timestamp;
+use crate::runtime;
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::time::Duration;
+use tokio::sync::watch;
+
+const ACKNOWLEDGED: &str = "ACKNOWLEDGED";
+const ROLLBACK: &str = "ROLLBACK";
+/// A start waits this long for a node that does not answer.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// The last committed entry that each node is known to have had on disk.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Acknowledged(pub BTreeMap<NodeId, LogId>);
+
+impl Acknowledged {
+    pub fn of(&self, node: NodeId) -> Option<LogId> {
+        self.0.get(&node).copied()
+    }
+
+    pub fn raise(&mut self, node: NodeId, entry: LogId) {
+        let known = self.0.entry(node).or_insert(entry);
+        *known = entry.max(*known);
+    }
+}
+
+/// The last time that a node was found to have rolled back.
+#[derive(Clone, Copy, Debug)]
+pub struct Rollback {
+    pub found_at: Timestamp,
+    /// The entry that it has to regain. `None` once it has caught up.
+    pub owed: Option<LogId>,
+}
+
+/// What a node knows of its own past.
+pub struct Past {
+    rollback: Mutex<Option<Rollback>>,
+    /// Whether it has asked the others. It acts on no Raft call before that.
+    is_vetted: watch::Sender<bool>,
+}
+
+impl Past {
+    pub fn load(log: &crate::store::Log) -> Result<(Self, Acknowledged)> {
+        let past =
+            Self { rollback: log.note(ROLLBACK)?.into(), is_vetted: watch::Sender::new(false) };
+        Ok((past, log.note(ACKNOWLEDGED)?.unwrap_or_default()))
+    }
+
+    pub fn rollback(&self) -> Option<Rollback> {
+        *self.rollback.lock()
+    }
+
+    pub fn owed(&self) -> Option<LogId> {
+        self.rollback()?.owed
+    }
+
+    pub fn may_vote(&self) -> bool {
+        *self.is_vetted.borrow() && self.owed().is_none()
+    }
+
+    pub async fn vetted(&self) {
+        let _ = self.is_vetted.subscribe().wait_for(|&is_vetted| is_vetted).await;
+    }
+}
+
+impl Node {
+    /// Asks the other members what this node has acknowledged.
+    pub(super) async fn vet(&self) -> Result<()> {
+        let members = self.metrics().membership_config;
+        let others = members.nodes().filter(|&(&id, _)| id != self.id);
+        let mut lines: Vec<_> =
+            others.map(|(_, it)| Line::new(&self.network.security, &it.address, None)).collect();
+        let calls = lines.iter_mut().map(|line| line.call::<Report>(&Call::Hello, PATIENCE));
+        for report in futures::future::join_all(calls).await.into_iter().flatten() {
+            if report.standings.iter().any(|it| (it.id, it.disk) == (self.id, self.disk)) {
+                self.compare_log_with(report.acknowledged.of(self.id))?;
+            }
+        }
+        self.past.is_vetted.send_replace(true);
+        Ok(())
+    }
+
+    /// `acknowledged` is an entry that another node knows this one to have had.
+    pub(super) fn compare_log_with(&self, acknowledged: Option<LogId>) -> Result<()> {
+        let held = self.log.highest().max(self.machine.applied.borrow().last);
+        let mut rollback = self.past.rollback.lock();
+        let owed = rollback.and_then(|known| known.owed);
+        let Some(missing) = acknowledged.filter(|&entry| Some(entry) > held.max(owed)) else {
+            return Ok(());
+        };
+        if owed.is_none() {
+            tracing::error!(
+                "this node runs from an older copy of its directory: it has acknowledged entry {}, \
+                 but its log ends at {}; it has no vote until it has caught up",
+                missing.index,
+                held.map_or(0, |last| last.index)
+            );
+        }
+        self.raft.runtime_config().elect(false);
+        let found = rollback.insert(Rollback { found_at: runtime::now(), owed: Some(missing) });
+        Ok(self.log.set_note(ROLLBACK, found)?)
+    }
+
+    /// Its log now matches the leader's up to `matched`, and the leader has committed `committed`.
+    pub(super) fn note_matched(
+        &self,
+        matched: Option<LogId>,
+        committed: Option<LogId>,
+    ) -> Result<()> {
+        let mut rollback = self.past.rollback.lock();
+        if let Some(known) = rollback.as_mut()
+            && known.owed.is_some()
+            && matched >= known.owed.max(committed)
+        {
+            known.owed = None;
+            self.log.set_note(ROLLBACK, known)?;
+            tracing::info!("this node has caught up, and votes again");
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_own_vote(&self) -> Result<()> {
+        ensure!(
+            self.past.may_vote(),
+            "it runs from an older copy of its directory, and has no vote"
+        );
+        Ok(())
+    }
+
+    /// Refuses a candidate if either of the two has rolled back.
+    pub(super) fn check_ballot(&self, candidate: NodeId, its_last: Option<LogId>) -> Result<()> {
+        self.check_own_vote()?;
+        ensure!(
+            its_last >= self.network.acknowledged.lock().of(candidate),
+            "node {candidate} runs from an older copy of its directory, and may not stand"
+        );
+        Ok(())
+    }
+
+    /// Only the leader learns anything new.
+    pub(super) fn note_acknowledgements(&self) {
+        let metrics = self.metrics();
+        let mut acknowledged = self.network.acknowledged.lock();
+        for (&id, &matched) in metrics.replication.iter().flatten() {
+            if let Some(entry) = matched.min(metrics.local_committed) {
+                acknowledged.raise(id, entry);
+            }
+        }
+    }
+
+    /// So that they outlast a restart of every node. `saved` is what is on disk.
+    pub(super) fn save_acknowledgements(&self, saved: &mut Acknowledged) -> Result<()> {
+        let known = self.network.acknowledged.lock().clone();
+        if known != *saved {
+            self.log.set_note(ACKNOWLEDGED, &known)?;
+            *saved = known;
+        }
+        Ok(())
+    }
+}
