@@ -122,11 +122,14 @@ CREATE TABLE job_history (
 
 -- Read-only. The nodes of the cluster, as the leader sees them. A single server has none.
 CREATE TABLE cluster_nodes (
-    id        bigint NOT NULL,
-    address   text   NOT NULL,                                  -- where other nodes reach it
-    role      text   NOT NULL,                                  -- leader, follower or learner
-    answering boolean,
-    lag       bigint                                            -- entries of the log that it lacks
+    id             bigint NOT NULL,
+    address        text   NOT NULL,                             -- where other nodes reach it
+    role           text   NOT NULL,                             -- leader, follower or learner
+    answering      boolean,
+    lag            bigint,                                      -- entries of the log that it lacks
+    voting         boolean,
+    rolled_back_at timestamptz,                                 -- when it ran from an older copy
+    version        bigint                                       -- of the formats that it can read
 );
 
 CREATE VIEW failed_jobs AS SELECT * FROM jobs WHERE status IN ('retrying', 'dead');

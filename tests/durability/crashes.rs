@@ -8,14 +8,15 @@ use crate::power::Disk;
 use crate::support::{Server, jobwire, soon};
 use crate::tools;
 use fastrand::Rng;
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// Then the history is checked, and the next starts on an empty directory.
 const ROUNDS_PER_HISTORY: u64 = 25;
-/// So that it is flushed often.
-const SMALL_MEMTABLE: [&str; 2] = ["--memory=32MiB", "--write-memory=256MiB"];
+/// So that checkpoints come often.
+const SMALL_BUFFER: [&str; 2] = ["--memory=32MiB", "--write-memory=256MiB"];
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -25,16 +26,22 @@ struct Tally {
     confirmed_jobs: usize,
 }
 
-fn last_table(data: &Path) -> Option<u64> {
-    let tables = tools::files(&data.join("store/tree/tables"));
-    tables.iter().filter_map(|name| name.to_str()?.parse().ok()).max()
+fn tables(data: &Path) -> BTreeSet<PathBuf> {
+    let is_table = |file: &PathBuf| file.iter().any(|part| part == "tables");
+    tools::files(&data.join("state")).into_iter().filter(is_table).collect()
 }
 
-/// Returns at a random moment, or soon after a flush or a compaction has begun a table.
+/// Returns at a random moment, or soon after a checkpoint or a compaction has begun a table.
 async fn moment(load: &Load, data: &Path, random: &mut Rng, tally: &mut Tally) {
-    let (before, events) = (last_table(data), random.u64(50..3000));
+    // Each start makes a checkpoint, which would otherwise get nearly all the kills.
+    let mut events = random.u64(50..3000);
+    if random.u8(..4) > 0 {
+        load.progress(events / 4).await;
+        events -= events / 4;
+    }
+    let before = tables(data);
     let table_begun = async {
-        while last_table(data) <= before {
+        while tables(data).is_subset(&before) {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         tokio::time::sleep(Duration::from_millis(random.u64(..60))).await;
@@ -76,7 +83,7 @@ async fn one_history(seed: u64, rounds: u64, cuts_power: bool, tally: &mut Tally
             tally.while_starting += 1;
         }
         let started = Instant::now();
-        let mut server = Server::start_in(&data, command(&disk), &SMALL_MEMTABLE)
+        let mut server = Server::start_in(&data, command(&disk), &SMALL_BUFFER)
             .unwrap_or_else(|log| panic!("seed {seed}, round {round}: {log}"));
         start_time = started.elapsed();
         if round == 0 {
@@ -138,7 +145,7 @@ async fn a_statement_that_a_stop_turns_away_has_had_no_effect() {
 async fn a_commit_that_asks_for_no_sync_gets_one_soon() {
     let root = tempfile::tempdir().unwrap();
     let (mut disk, data) = (Disk::new(root.path()), root.path().join("disk/data"));
-    let mark = || std::fs::read(data.join("SYNCED")).unwrap();
+    let mark = || std::fs::read(data.join("wal/SYNCED")).unwrap();
     for round in 0..8 {
         let mut server = Server::start_in(&data, disk.command(), &[]).unwrap();
         let client = server.connect().await;

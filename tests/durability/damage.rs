@@ -48,7 +48,7 @@ fn trimmed(bytes: &[u8]) -> &[u8] {
     &start[..start.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }
 
-/// A directory with tables and a journal, whose rows stay as they are however much time passes.
+/// A directory with tables and a log, whose rows stay as they are however much time passes.
 async fn stopped_server(root: &Path, load: &Load, signal: &str) -> (PathBuf, String) {
     let [first, data, backup] = ["first", "data", "backup"].map(|name| root.join(name));
     for directory in [&first, &data] {
@@ -163,8 +163,9 @@ async fn a_salvage_loses_only_what_was_in_the_damaged_block() {
     server.connect().await.run("INSERT INTO jobs (type, payload) SELECT 't', to_jsonb(repeat(md5(n::text), 8)) FROM generate_series(1, 3000) n").await;
     tools::run(&[&"backup", &"--url", &server.url(), &backup]).unwrap();
     tools::run(&[&"restore", &"--data-dir", &data, &backup]).unwrap();
-    let table =
-        data.join(files(&data).iter().find(|file| file.starts_with("store/tree/tables")).unwrap());
+    let tables = files(&data).into_iter().filter(|file| file.iter().any(|part| part == "tables"));
+    let table = tables.map(|file| data.join(file)).max_by_key(|it| it.metadata().unwrap().len());
+    let table = table.unwrap();
     let mut bytes = fs::read(&table).unwrap();
     for place in [bytes.len() / 4, bytes.len() / 2] {
         bytes[place] ^= 1;

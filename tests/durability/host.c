@@ -1,7 +1,7 @@
 /* Preloaded into a cluster's node, this gives it a host of its own.
  *
  * Its clock is $SKEW_SECONDS ahead, and it calls from $SOURCE_ADDRESS. While the file $HANG_FILE
- * exists, its store's journal takes no writes. */
+ * exists, its log takes no writes. */
 
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -30,15 +30,15 @@ int connect(int socket, const struct sockaddr *to, socklen_t length) {
     return (int)syscall(SYS_connect, socket, to, length);
 }
 
-static int is_journal(int fd) {
+static int is_log(int fd) {
     char link[32], path[PATH_MAX] = "";
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    return readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/journal/") != NULL;
+    return readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/wal/") != NULL;
 }
 
 ssize_t writev(int fd, const struct iovec *parts, int count) {
     const char *hang = getenv("HANG_FILE");
-    while (hang && access(hang, F_OK) == 0 && is_journal(fd)) {
+    while (hang && access(hang, F_OK) == 0 && is_log(fd)) {
         usleep(10000);
     }
     return syscall(SYS_writev, fd, parts, count);

@@ -13,12 +13,16 @@ mod crashes;
 mod damage;
 mod disk;
 mod formats;
+mod full;
 mod history;
 mod load;
 mod namespace;
 mod network;
+mod owners;
 mod power;
+mod samples;
 #[allow(dead_code, unused_imports, reason = "the other tests use the rest")]
 #[path = "../server/support/mod.rs"]
 mod support;
 mod tools;
+mod upgrades;

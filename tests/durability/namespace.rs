@@ -29,3 +29,10 @@ pub fn shell(script: &str) {
         "{script}"
     );
 }
+
+/// It is mounted over the temporary directory, and goes when the namespace does.
+pub fn small_disk(size: &str) -> std::path::PathBuf {
+    let mount = std::env::temp_dir();
+    shell(&format!("mount -t tmpfs -o size={size} small '{}'", mount.display()));
+    mount
+}

@@ -32,9 +32,10 @@ pub struct Disk {
 }
 
 impl Disk {
+    /// What `disk` has already is taken as synced.
     pub fn new(root: &Path) -> Self {
         crate::tools::library("syncs", root);
-        fs::create_dir(root.join("disk")).unwrap();
+        fs::create_dir_all(root.join("disk")).unwrap();
         let mut disk = Self { root: root.into(), synced: Image::default() };
         disk.power_on();
         disk
@@ -48,6 +49,15 @@ impl Disk {
 
     pub fn fail_every_sync(&self) {
         fs::write(self.root.join("fail"), "").unwrap();
+    }
+
+    pub fn fail_every_append(&self) {
+        fs::write(self.root.join("full"), "").unwrap();
+    }
+
+    /// Whether a server has reached the sync that `DIE_AT_SYNC` names.
+    pub fn has_died(&self) -> bool {
+        self.root.join("died").exists()
     }
 
     fn power_on(&mut self) {
@@ -140,7 +150,7 @@ fn record(root: &Path, path: &Path, image: &mut Image) -> Inode {
 /// Loses all that follows the synced bytes, or all from some point, or sectors here and there.
 fn tear(file: &File, (synced, synced_size): (u64, u64), random: &mut Rng) {
     let size = file.metadata().unwrap().len();
-    // Most of a journal's tail is empty, so each order of size is as likely as the next.
+    // Most of a log's tail is empty, so each order of size is as likely as the next.
     let somewhere = |random: &mut Rng| {
         let reach = 1 << random.u32(6..24);
         (synced + random.u64(..reach)).min(size)

@@ -8,6 +8,8 @@ mod server;
 mod socket;
 mod tls;
 
+#[cfg(test)]
+pub use line::Frames;
 pub use line::Line;
 pub use network::Network;
 pub use server::serve;

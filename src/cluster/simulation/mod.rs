@@ -4,6 +4,7 @@
 mod admin;
 mod faults;
 mod host;
+mod lines;
 mod upgrade;
 
 use super::NodeId;

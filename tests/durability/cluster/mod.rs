@@ -4,6 +4,7 @@ mod faults;
 mod members;
 pub mod nodes;
 mod proxy;
+mod recovery;
 mod upkeep;
 
 use crate::support::Client;

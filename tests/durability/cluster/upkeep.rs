@@ -56,18 +56,35 @@ async fn a_peer_of_a_later_version_is_answered_in_this_one() {
     cluster.start(1, &[]).unwrap();
     for (version, is_answered) in [(12, true), (0, false)] {
         let mut socket = TcpStream::connect(cluster.address(1)).unwrap();
-        // A frame that holds `Hello`.
-        socket
-            .write_all(format!("jobwire peer protocol {version}\n\0\0\0\x03\x01\0\0").as_bytes())
-            .unwrap();
+        socket.write_all(format!("jobwire peer protocol {version}\n").as_bytes()).unwrap();
+        // A frame that holds an empty envelope, and `Hello`.
+        socket.write_all(b"\0\0\0\x04\x01\x80\x01\0").unwrap();
         socket.shutdown(std::net::Shutdown::Write).unwrap();
         let mut heard = Vec::new();
-        socket.read_to_end(&mut heard).unwrap();
-        assert_eq!(
-            heard.strip_prefix(b"jobwire peer protocol 1\n").unwrap().is_empty(),
-            !is_answered
-        );
+        // A refusal may come as a reset.
+        let _ = socket.read_to_end(&mut heard);
+        assert_eq!(heard.len() > "jobwire peer protocol 2\n".len(), is_answered);
     }
+}
+
+#[tokio::test]
+async fn a_hangup_reloads_the_peer_certificates_unless_they_are_broken() {
+    let mut cluster = Cluster::empty(&PATIENT);
+    let (own, renewed) = (credentials(&cluster, "own"), credentials(&cluster, "renewed"));
+    cluster.flags.extend(own.clone());
+    cluster.start(1, &[1]).unwrap();
+    let file = |flag: &str| flag.split_once('=').unwrap().1.to_owned();
+    std::fs::write(file(&own[1]), "broken").unwrap();
+    cluster.nodes[&1].signal("HUP");
+    cluster.nodes[&1].logs("kept the old peer certificate").await;
+
+    for (new, old) in renewed.iter().zip(&own) {
+        std::fs::copy(file(new), file(old)).unwrap();
+    }
+    assert!(cluster.admin(1, "status").unwrap_err().contains("UnknownIssuer"));
+    cluster.nodes[&1].signal("HUP");
+    cluster.nodes[&1].logs("reloaded the peer certificate").await;
+    assert_eq!(cluster.members(1).await, [1]);
 }
 
 #[tokio::test]
@@ -185,7 +202,6 @@ async fn a_leader_whose_disk_hangs_gives_up_the_lead() {
     let [leader, other, _] = cluster.roles(1).await;
     let client = cluster.connect(other).await;
     std::fs::write(cluster.root.path().join(format!("hang-{leader}")), "").unwrap();
-    // The first is confirmed by the followers, before the leader has stored it.
     client.enqueue(1).await;
     client.enqueue(1).await;
     assert_ne!(cluster.roles(other).await[0], leader);
