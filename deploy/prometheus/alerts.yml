@@ -26,6 +26,14 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} knows of no leader'
 
+      # A node mostly catches up between two scrapes, so this goes by when it was found.
+      - alert: JobwireNodeRolledBack
+        expr: time() - max by (job, node) (jobwire_cluster_rollback_timestamp_seconds > 0) < 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Node {{ $labels.node }} was started from an older copy of its directory'
+
       - alert: JobwireQueueBehind
         expr: jobwire_oldest_ready_seconds > 600 and jobwire_queue_paused == 0
         for: 5m

@@ -191,3 +191,21 @@ tests:
         exp_alerts:
           - exp_labels: { job: jobwire, instance: "a:9432", severity: critical }
             exp_annotations: { summary: 'a:9432 knows of no leader' }
+
+  - name: a node that has rolled back fires for an hour
+    interval: 1m
+    input_series:
+      - series: 'jobwire_cluster_rollback_timestamp_seconds{job="jobwire", instance="a:9432", node="2"}'
+        values: 0x4 290x70
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: JobwireNodeRolledBack
+        exp_alerts: []
+      - eval_time: 6m
+        alertname: JobwireNodeRolledBack
+        exp_alerts:
+          - exp_labels: { job: jobwire, node: "2", severity: warning }
+            exp_annotations: { summary: 'Node 2 was started from an older copy of its directory' }
+      - eval_time: 70m
+        alertname: JobwireNodeRolledBack
+        exp_alerts: []
