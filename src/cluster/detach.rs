@@ -2,10 +2,10 @@
 
 use super::raft::{IDENTITY, RaftLog};
 use super::replica::{Order, Tuning};
+use super::rollback::Past;
 use super::start::Parts;
 use crate::store::{Log, Opened, files};
-use anyhow::{Context, Result};
-use openraft::RaftSnapshotBuilder;
+use anyhow::{Context, Result, ensure};
 use openraft::storage::RaftLogReader;
 use std::time::Duration;
 
@@ -17,12 +17,16 @@ pub async fn detach(mut store: Opened) -> Result<()> {
         store.writer.become_single()?;
         return Ok(store.writer.close()?);
     }
-    let log = Log::open(&store.directory)
-        .and_then(|log| RaftLog::new(log, store.reader.clone(), store.directory.clone()));
+    let log = Log::open(&store.directory).and_then(|log| {
+        if Past::load(&log).is_ok_and(|(past, _)| past.owed().is_some()) {
+            tracing::warn!("this is an older copy of the node, and lacks confirmed writes");
+        }
+        RaftLog::new(log, store.reader.clone(), store.directory.clone())
+    });
     let mut log =
         log.with_context(|| format!("to do without the log, delete {}", identity.display()))?;
     let (parts, replica) = Parts::new(0, Duration::ZERO, store, Tuning::idle())?;
-    let mut machine = parts.machine.clone();
+    let machine = parts.machine.clone();
     let mut next = machine.applied.borrow().last.map_or(0, |last| last.index + 1);
     let apply = async {
         loop {
@@ -34,7 +38,8 @@ pub async fn detach(mut store: Opened) -> Result<()> {
             }
         }
         // From here on it can do without the log, and can never be a member again.
-        machine.build_snapshot().await?;
+        drop(machine.ask(Order::Capture).await?);
+        ensure!(machine.store.checkpoint()?, "the disk has no room for a checkpoint");
         std::fs::remove_file(&identity)?;
         files::sync_folder(&folder)?;
         let _ = machine.orders.send(Order::Detach);

@@ -58,7 +58,7 @@ impl Node {
             let progress = matched.map(|matched| {
                 let lag =
                     count(metrics.last_log_index).saturating_sub(count(matched.map(|it| it.index)));
-                (lag, self.has_heard(id))
+                (lag, self.is_following(id))
             });
             let health = self.health(id);
             Standing {

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, RaftMetrics};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 /// A node that has not answered a heartbeat for this long does not count as there.
@@ -35,6 +35,8 @@ pub struct Node {
     pub(super) space: Arc<Space>,
     /// Whether it has been called as the member that had another disk.
     pub(super) is_mistaken: AtomicBool,
+    /// See [`Health::is_refusing`].
+    pub(super) is_refusing: AtomicBool,
     /// What it last warned of its callers, who try again and again.
     pub(super) last_warning: parking_lot::Mutex<String>,
     pub(super) amending: tokio::sync::Mutex<()>,
@@ -61,6 +63,7 @@ impl Node {
             headroom: self.space.own_headroom(),
             is_loading: self.touch.is_loading(),
             rollback: self.past.rollback(),
+            is_refusing: self.is_refusing.load(Ordering::Relaxed),
         }
     }
 
@@ -81,6 +84,11 @@ impl Node {
         }
     }
 
+    /// Whether it answers, and takes what it is sent. Only the leader can tell.
+    pub(super) fn is_following(&self, id: NodeId) -> bool {
+        id == self.id || (self.has_heard(id) && self.health(id).is_none_or(|it| !it.is_refusing))
+    }
+
     /// Only the leader can tell.
     pub(super) fn has_heard(&self, id: NodeId) -> bool {
         let metrics = self.raft.metrics();
@@ -91,10 +99,11 @@ impl Node {
     /// The room of the voters that answer. Only the leader can tell.
     ///
     /// The store may grow only while it fits on each of them. But it may drain while a majority has
-    /// room, so that one full disk does not stop the work. That node then falls behind.
+    /// room, so that one full disk does not stop the work. That node then falls behind, and counts as
+    /// stopped: it gets no deletions, so to wait for its room could be to wait for ever.
     pub(super) fn cluster_headroom(&self) -> Headroom {
         let members = self.raft.metrics().borrow_watched().membership_config.clone();
-        let answering = members.voter_ids().filter(|&id| self.has_heard(id));
+        let answering = members.voter_ids().filter(|&id| self.is_following(id));
         let rooms = answering.filter_map(|id| Some(self.health(id)?.headroom)).collect_vec();
         let majority = members.voter_ids().count() / 2 + 1;
         let room = |class| {
@@ -135,8 +144,10 @@ impl Node {
     /// Spares the others an election's wait.
     pub(super) async fn hand_over(&self) {
         let report = self.report();
+        // Nodes that are all full would pass the lead around, before each had heard from the others.
+        let has_room = self.space.own_headroom().of(WriteClass::Drain) > 0;
         let is_fit = |id| {
-            self.health(id).is_none_or(|it| {
+            self.health(id).map_or(has_room, |it| {
                 !it.is_loading && it.may_vote() && it.headroom.of(WriteClass::Drain) > 0
             })
         };

@@ -9,13 +9,14 @@
 //! has rolled back neither votes nor stands, until it again holds all that is committed.
 
 use super::peers::{Call, Line};
-use super::raft::LogId;
+use super::raft::{LogId, Vote};
 use super::{Node, NodeId, Report};
 use crate::job::Timestamp;
 use crate::runtime;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 use std::time::Duration;
 use tokio::sync::watch;
 
@@ -52,12 +53,17 @@ pub struct Past {
     rollback: Mutex<Option<Rollback>>,
     /// Whether it has asked the others. It acts on no Raft call before that.
     is_vetted: watch::Sender<bool>,
+    /// Why it must stop, once it has found that the others have rolled back without it.
+    pub divergence: OnceLock<String>,
 }
 
 impl Past {
     pub fn load(log: &crate::store::Log) -> Result<(Self, Acknowledged)> {
-        let past =
-            Self { rollback: log.note(ROLLBACK)?.into(), is_vetted: watch::Sender::new(false) };
+        let past = Self {
+            rollback: log.note(ROLLBACK)?.into(),
+            is_vetted: watch::Sender::new(false),
+            divergence: OnceLock::new(),
+        };
         Ok((past, log.note(ACKNOWLEDGED)?.unwrap_or_default()))
     }
 
@@ -106,7 +112,8 @@ impl Node {
         if owed.is_none() {
             tracing::error!(
                 "this node runs from an older copy of its directory: it has acknowledged entry {}, \
-                 but its log ends at {}; it has no vote until it has caught up",
+                 but its log ends at {}; it has no vote until it has caught up; if that \
+                 leaves no majority, run `jobwire cluster detach` on the node with the newest log",
                 missing.index,
                 held.map_or(0, |last| last.index)
             );
@@ -116,9 +123,30 @@ impl Node {
         Ok(self.log.set_note(ROLLBACK, found)?)
     }
 
-    /// Its log now matches the leader's up to `matched`, and the leader has committed `committed`.
+    /// A leader has every committed entry. One that has a later entry in the place of one was
+    /// elected by nodes that had rolled back, and to follow it would mix two histories.
+    pub(super) fn check_lineage(
+        &self,
+        leader: Vote,
+        mut offered: impl Iterator<Item = LogId>,
+    ) -> Result<()> {
+        let Some(applied) = self.machine.applied.borrow().last else { return Ok(()) };
+        let rival = offered.find(|&entry| entry > applied && entry.index <= applied.index);
+        // A deposed leader may have such an entry, but Raft turns it away.
+        if let Some(rival) = rival.filter(|_| leader.leader_id >= self.metrics().vote.leader_id) {
+            bail!(self.past.divergence.get_or_init(|| format!(
+                "the other nodes run from older copies, and have gone on without entries {} to {}, \
+                 which this node has; `jobwire cluster detach` makes a single server of it",
+                rival.index, applied.index
+            )).clone());
+        }
+        Ok(())
+    }
+
+    /// Its log now matches that of `leader` up to `matched`, and that has committed `committed`.
     pub(super) fn note_matched(
         &self,
+        leader: Vote,
         matched: Option<LogId>,
         committed: Option<LogId>,
     ) -> Result<()> {
@@ -126,6 +154,8 @@ impl Node {
         if let Some(known) = rollback.as_mut()
             && known.owed.is_some()
             && matched >= known.owed.max(committed)
+            // A new leader does not know all that is committed, but that lies before its own entries.
+            && matched.is_some_and(|entry| entry.leader_id == leader.leader_id)
         {
             known.owed = None;
             self.log.set_note(ROLLBACK, known)?;
@@ -166,7 +196,8 @@ impl Node {
     /// So that they outlast a restart of every node. `saved` is what is on disk.
     pub(super) fn save_acknowledgements(&self, saved: &mut Acknowledged) -> Result<()> {
         let known = self.network.acknowledged.lock().clone();
-        if known != *saved {
+        // They can wait for room.
+        if known != *saved && self.directory.disk.make_room(0)? {
             self.log.set_note(ACKNOWLEDGED, &known)?;
             *saved = known;
         }

@@ -141,7 +141,7 @@ pub async fn start(
             stopped = &mut replica => return Ok(stopped?.map(drop)?),
             raft = threads.spawn(raft) => raft??,
         };
-        let (amending, proposing, is_mistaken, last_warning) = Default::default();
+        let (amending, proposing, is_mistaken, is_refusing, last_warning) = Default::default();
         let node = Arc::new(Node {
             id,
             disk,
@@ -158,6 +158,7 @@ pub async fn start(
             amending,
             proposing,
             is_mistaken,
+            is_refusing,
             last_warning,
         });
         threads.spawn(peers::serve(listener, node.clone()));

@@ -20,6 +20,8 @@ pub struct Health {
     pub headroom: Headroom,
     pub is_loading: bool,
     pub rollback: Option<Rollback>,
+    /// Whether it had no room for the last entries, or the last copy, that it was sent.
+    pub is_refusing: bool,
 }
 
 impl Health {

@@ -1,7 +1,6 @@
 //! A node's standing tasks. Each returns only with a reason for the node to stop.
 
 use super::peers::{Call, Pulse};
-use super::rollback::Acknowledged;
 use super::{Node, NodeId, retention};
 use crate::runtime::Standing;
 use crate::store::WriteClass;
@@ -55,6 +54,9 @@ async fn pulse(node: &Node, shown: &Mutex<Vec<Standing>>) -> Result<()> {
     let (mut line, mut has_failed) = (None, false);
     loop {
         sleep(PULSE_PERIOD).await;
+        if let Some(cause) = node.past.divergence.get() {
+            bail!("{cause}");
+        }
         let members = node.metrics().membership_config;
         *node.network.addresses.lock() =
             members.nodes().map(|(_, it)| (it.disk, it.address.clone())).collect();
@@ -107,7 +109,7 @@ async fn pulse(node: &Node, shown: &Mutex<Vec<Standing>>) -> Result<()> {
 }
 
 async fn tidy(node: &Node) -> Result<()> {
-    let mut saved = Acknowledged::default();
+    let mut saved = node.network.acknowledged.lock().clone();
     for second in 0_u64.. {
         sleep(Duration::from_secs(1)).await;
         node.finish_amendment().await;

@@ -6,13 +6,27 @@ use bytes::Bytes;
 use minicbor::Encoder;
 use minicbor::data::Type;
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// minicbor's own writer for a `Vec` is not inlined, which costs a call and a copy for each byte.
+pub(super) struct Output<'a>(&'a mut Vec<u8>);
+
+impl minicbor::encode::Write for Output<'_> {
+    type Error = Infallible;
+
+    #[inline(always)]
+    fn write_all(&mut self, bytes: &[u8]) -> std::result::Result<(), Infallible> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
 /// Its results are ignored, as a write to a `Vec` cannot fail.
 #[inline]
-pub(super) fn encoder(out: &mut Vec<u8>) -> Encoder<&mut Vec<u8>> {
-    Encoder::new(out)
+pub(super) fn encoder(out: &mut Vec<u8>) -> Encoder<Output<'_>> {
+    Encoder::new(Output(out))
 }
 
 /// For a type whose `Default` is its empty value.

@@ -18,7 +18,7 @@ pub use committer::Committer;
 pub use handle::{Client, Handle, Mailbox};
 pub use meters::{MAX_NAMED_QUEUES, Meters};
 pub use rounds::{Request, Signal};
-pub use space::Space;
+pub use space::{Admission, Space};
 pub use standing::Standing;
 
 use crate::engine::{Engine, Start};

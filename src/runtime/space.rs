@@ -6,6 +6,7 @@ use crate::refusal::{Refusal, Result, SqlState};
 use crate::store::{DELETION_BYTES, Directory, Headroom, WriteClass};
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 /// What a job's records take beside their texts.
 const RECORD_BYTES: usize = 100;
@@ -17,6 +18,19 @@ pub struct Space {
     directory: Arc<Directory>,
     /// What the leader last said that the cluster has, less what this node has admitted since.
     cluster: Option<Mutex<Headroom>>,
+}
+
+/// The room that a commit has been given. Hold it until the commit has ended.
+#[must_use]
+pub struct Admission {
+    directory: Arc<Directory>,
+    bytes: u64,
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        self.directory.disk.pending_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
 }
 
 /// A write's class, and the size of what it stores. A deletion stores nothing.
@@ -73,15 +87,20 @@ impl Space {
     }
 
     /// Refuses a commit unless all of it fits above the highest floor of any of its writes.
-    pub fn admit(&self, writes: &[Write]) -> Result<()> {
+    /// `deleted_errors` counts the rows of `job_errors` that go with the jobs that it deletes.
+    pub fn admit(&self, writes: &[Write], deleted_errors: u64) -> Result<Admission> {
         // The log and the shards each get a copy, and so for a moment does a node's manifest.
         let copies = if self.cluster.is_some() { 3 } else { 2 };
-        let (mut strictest, mut bytes) = (WriteClass::Deletion, 0);
+        let (mut strictest, mut bytes) = (WriteClass::Deletion, deleted_errors * DELETION_BYTES);
         for (class, stored_bytes) in writes.iter().map(classify) {
             strictest = strictest.min(class);
             bytes += stored_bytes.map_or(DELETION_BYTES, |it| copies * (RECORD_BYTES + it) as u64);
         }
-        if writes.is_empty() { Ok(()) } else { self.admit_bytes(strictest, bytes) }
+        if !writes.is_empty() {
+            self.admit_bytes(strictest, bytes)?;
+        }
+        self.directory.disk.pending_bytes.fetch_add(bytes, Ordering::Relaxed);
+        Ok(Admission { directory: self.directory.clone(), bytes })
     }
 
     /// Refuses a statement early, if nothing of its class could be admitted.

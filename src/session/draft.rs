@@ -62,6 +62,15 @@ impl Draft {
         self.bytes
     }
 
+    /// How many rows of `job_errors` go with the jobs that it deletes.
+    pub fn deleted_errors(&self) -> u64 {
+        let deleted = self.writes.iter().filter_map(|(write, _)| match write {
+            Write::Delete(id) => self.bases.get(id),
+            _ => None,
+        });
+        deleted.map(|row| u64::from(row.job.progress.errors)).sum()
+    }
+
     /// Whether the job is one that it has enqueued.
     pub fn has_added(&self, id: JobId) -> bool {
         self.shadow.jobs.contains_key(&id) && !self.bases.contains_key(&id)

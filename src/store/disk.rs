@@ -13,7 +13,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub const BALLAST: &str = "BALLAST";
 const DEFAULT_RESERVE_BYTES: u64 = 1 << 30;
@@ -83,6 +83,8 @@ pub struct Disk {
     pub reserve_bytes: u64,
     /// As of the last [`Self::measure`], less what has been admitted since.
     headroom: Mutex<Headroom>,
+    /// What has been admitted, and is not yet in the log.
+    pub pending_bytes: AtomicU64,
     has_refused: AtomicBool,
 }
 
@@ -100,6 +102,7 @@ impl Disk {
                 size_bytes,
                 reserve_bytes: reserve_bytes.unwrap_or(DEFAULT_RESERVE_BYTES.min(size_bytes / 2)),
                 headroom: Mutex::default(),
+                pending_bytes: 0.into(),
                 has_refused: false.into(),
             })
         };
@@ -149,49 +152,59 @@ impl Disk {
         let most_bytes = (self.size_bytes / 16).min(256 << 20);
         let draining_bytes = 2 * SLACK_BYTES + (needs.keys * DELETION_BYTES).min(most_bytes);
         let working_bytes = needs.compaction_bytes + draining_bytes + SLACK_BYTES;
+        // For a moment it is counted twice, which must not hold up a drain.
+        let pending_bytes = self.pending_bytes.load(Ordering::Relaxed);
         let floors = [
-            self.reserve_bytes.max(working_bytes + working_bytes / 2),
-            (self.reserve_bytes / 2).max(working_bytes + working_bytes / 4),
+            pending_bytes + self.reserve_bytes.max(working_bytes + working_bytes / 2),
+            pending_bytes + (self.reserve_bytes / 2).max(working_bytes + working_bytes / 4),
             working_bytes - draining_bytes / 2,
             SLACK_BYTES,
         ];
         let usable_bytes = free_bytes.saturating_sub(needs.checkpoint_bytes);
         *self.headroom.lock() = Headroom(floors.map(|floor| usable_bytes.saturating_sub(floor)));
 
-        // It leaves room for the log to grow until the next measurement.
+        // It does not grow into the last room, where the log is being written. Nor does it shrink
+        // for want of that, as whatever has filled the disk would take it all, bit by bit.
         let left_bytes = (free_bytes / 4).max(SLACK_BYTES);
-        let wanted_bytes = (working_bytes + needs.checkpoint_bytes)
+        let wanted_bytes = (working_bytes + needs.checkpoint_bytes + 2 * SLACK_BYTES)
             .next_multiple_of(SLACK_BYTES)
-            .min(free_bytes.saturating_sub(left_bytes));
+            .min(free_bytes.saturating_sub(left_bytes).max(*ballast_bytes));
         if wanted_bytes.abs_diff(*ballast_bytes) >= SLACK_BYTES / 2 {
             *ballast_bytes = self.resize_ballast(wanted_bytes)?;
         }
         Ok(())
     }
 
-    /// Whether this much can be written. If need be, the ballast gives way.
+    /// Whether this much can be written, beside a few small files. If need be, the ballast gives way.
     pub fn make_room(&self, bytes: u64) -> Result<bool> {
         let mut ballast_bytes = self.ballast_bytes.lock();
         let left_bytes = self.free_beside(*ballast_bytes)?.checked_sub(bytes + SLACK_BYTES);
-        // Half of what is left, as the log grows meanwhile.
-        let most_bytes = left_bytes.unwrap_or(0) / 2;
+        let most_bytes = match (left_bytes, bytes) {
+            (left_bytes, 0) => left_bytes.unwrap_or(0),
+            // The log grows meanwhile.
+            (Some(left_bytes), _) => left_bytes / 2,
+            (None, _) => return Ok(false),
+        };
         if *ballast_bytes > most_bytes {
             *ballast_bytes = self.resize_ballast(most_bytes)?;
         }
         Ok(left_bytes.is_some())
     }
 
-    /// Tries a write again without the ballast, if it finds the disk full.
+    /// Tries a write again for as long as it finds the disk full, and the ballast can give way.
     pub(super) fn with_room<T>(&self, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-        match write() {
-            Err(cause) if is_full(&cause) => {
-                // The lock keeps the ballast from growing back in between.
-                let mut ballast_bytes = self.ballast_bytes.lock();
-                *ballast_bytes = self.resize_ballast(0).map_err(|_| cause)?;
-                write()
+        let mut written = write();
+        if written.as_ref().is_err_and(is_full) {
+            // The lock keeps the ballast from growing back in between.
+            let mut ballast_bytes = self.ballast_bytes.lock();
+            while *ballast_bytes > 0 && written.as_ref().is_err_and(is_full) {
+                let kept_bytes = ballast_bytes.saturating_sub(SLACK_BYTES);
+                let resized = self.resize_ballast(kept_bytes).map_err(io::Error::other)?;
+                *ballast_bytes = resized.min(kept_bytes);
+                written = write();
             }
-            written => written,
         }
+        written
     }
 
     /// Gives the room that it then takes. That is less if the disk cannot set room aside.

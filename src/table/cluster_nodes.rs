@@ -9,7 +9,7 @@ pub static FIELDS: &[Field<Standing>] = &[
     field("id", Type::INT8, "Its --node-id.", |row| row.id.cast_signed().into(), ()),
     field("address", Type::TEXT, "Where other nodes reach it.", |row| row.address.as_str().into(), ()),
     field("role", Type::TEXT, "leader, follower, or learner, which has no vote.", |row| row.role.as_str().into(), ()),
-    field("answering", Type::BOOL, "Whether it has answered the leader in the last second.",
+    field("answering", Type::BOOL, "Whether it has answered the leader in the last second, and has room for what it is sent.",
         |row: &Standing| row.progress.map(|(_, is_answering)| is_answering).into(), ()).nullable(),
     field("lag", Type::INT8, "How many entries of the leader's log it lacks.",
         |row: &Standing| row.progress.map(|(lag, _)| lag.cast_signed()).into(), ()).nullable(),

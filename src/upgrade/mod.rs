@@ -49,8 +49,12 @@ pub fn directory(path: &Path) -> Result<()> {
     let directory = lock(path)?;
     if directory.format()? == 1 {
         directory.check_servable()?;
-        directory.remove_store()?;
+        if exists(&directory.state())? && !exists(&path.join(STORE))? {
+            let cause = "FORMAT says 1, but the only store is of format 2; put the 2 back";
+            return Err(Fault::Store(cause.into()));
+        }
         if has_store(&directory)? {
+            directory.remove_store()?;
             // What a failed copy has written is in the way of the old binary's own work.
             rewrite::all(&directory).inspect_err(|_| drop(directory.remove_store()))?;
         }

@@ -52,3 +52,12 @@ fn a_folder_of_the_users_is_not_taken_for_one_of_format_1() {
     directory(root.path()).unwrap();
     assert!(root.path().join(LOG).exists());
 }
+
+#[test]
+fn an_edited_format_file_costs_no_data() {
+    let root = tempfile::tempdir().unwrap();
+    store::restore(root.path(), Timestamp(0), unpack_backup(BACKUP).unwrap()).unwrap();
+    fs::write(root.path().join("FORMAT"), "jobwire data format 1\n").unwrap();
+    assert!(directory(root.path()).unwrap_err().to_string().ends_with("put the 2 back"));
+    assert!(root.path().join("state/MANIFEST").exists());
+}

@@ -198,3 +198,33 @@ async fn a_nodes_log_fits_its_disk_and_a_copy_waits_for_room() {
     shell(&format!("mount -o remount,size=64m '{disk}'"));
     assert_eq!(cluster.connect(2).await.run("SELECT count(*) FROM jobs").await, "50");
 }
+
+#[tokio::test]
+#[ignore = "it needs user namespaces; .ci/run includes it"]
+async fn a_follower_with_no_room_for_the_log_counts_as_stopped_until_it_has_some() {
+    if !namespace::is_inside() {
+        return;
+    }
+    small_disk("200m");
+    let mut cluster = Cluster::empty(&["--disk-reserve=1MiB"]);
+    for id in 1..=3 {
+        mount(&cluster, id, "128m");
+        cluster.start(id, &[1, 2, 3]).unwrap();
+    }
+    let [leader, full, _] = cluster.roles(1).await;
+    cluster.connect(full).await;
+    // It misses more than its ballast could make room for.
+    cluster.node(full).stop("TERM");
+    enqueue(&cluster.connect(leader).await, 6, 1 << 20).await;
+    let disk = cluster.directory(full).parent().unwrap().to_owned();
+    take_every_byte(&disk);
+    cluster.node(full).start_again();
+    cluster.nodes[&full].logs("so this node is behind").await;
+
+    let client = cluster.connect(leader).await;
+    let standing = format!("SELECT answering, voting FROM cluster_nodes WHERE id = {full}");
+    client.eventually(&standing, "f|t").await;
+    enqueue(&client, 1, 10).await;
+    fs::remove_file(disk.join("hog")).unwrap();
+    assert_eq!(cluster.connect(full).await.run("SELECT count(*) FROM jobs").await, "7");
+}

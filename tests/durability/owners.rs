@@ -28,7 +28,7 @@ fn root_leaves_no_file_that_the_servers_user_does_not_own() {
     );
     for tool in [
         "\"$0\" check --data-dir data --salvage salvage",
-        "echo other | \"$0\" user ada --data-dir data",
+        "echo other | \"$0\" user ada --data-dir data >&2",
         "\"$0\" cluster detach --data-dir node",
         "\"$0\" restore --data-dir restored salvage",
         "timeout 2 \"$0\" serve --data-dir restored --listen 127.0.0.1:0 || test $? = 124",

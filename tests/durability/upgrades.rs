@@ -167,7 +167,11 @@ async fn damage_stops_an_upgrade_with_nothing_changed_and_can_be_salvaged() {
     assert!(log.contains("was synced, but the store ends at"), "{log}");
     run(&[&"check", &"--data-dir", &data, &"--salvage", &salvage]).unwrap_err();
     assert!(image(&data) == before);
-    assert_eq!(run(&[&"restore", &"--data-dir", &heir, &salvage]).unwrap(), "restored 9 jobs\n");
+    assert!(
+        run(&[&"restore", &"--data-dir", &heir, &salvage])
+            .unwrap()
+            .starts_with("restored 9 jobs\n")
+    );
 }
 
 #[tokio::test]

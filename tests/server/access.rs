@@ -195,11 +195,10 @@ async fn psql_changes_a_password_and_none_is_logged_shown_or_stored() {
     let views = "SELECT * FROM pg_stat_activity; SELECT * FROM pg_roles; SELECT * FROM pg_user";
     let shown = admin.run(views).await;
     server.stop("TERM");
-    let journal =
-        std::fs::read(server.data_dir().join("store/journal/00000000000000000001")).unwrap();
-    let journal = String::from_utf8_lossy(&journal).into_owned();
-    assert!(journal.contains("a_reader") && shown.contains("a_reader"));
-    for text in [shown, format!("{refusal:?} {echo:?}"), server.log(), journal] {
+    let stored = std::fs::read(server.data_dir().join("wal/00000000000000000000")).unwrap();
+    let stored = String::from_utf8_lossy(&stored).into_owned();
+    assert!(stored.contains("a_reader") && shown.contains("a_reader"));
+    for text in [shown, format!("{refusal:?} {echo:?}"), server.log(), stored] {
         assert!(!text.contains("hunter2") && !text.contains("SCRAM-SHA-256$"));
     }
 }

@@ -21,9 +21,7 @@ fn a_data_directory_serves_one_server_of_its_own_format() {
     server.stop("TERM");
     let format = server.data_dir().join("FORMAT");
     std::fs::write(&format, "jobwire data format 99\n").unwrap();
-    assert!(
-        failure(&mut serve(server.data_dir())).contains("has format \"jobwire data format 99\"")
-    );
+    assert!(failure(&mut serve(server.data_dir())).contains("has format 99"));
     std::fs::remove_file(&format).unwrap();
     assert!(failure(&mut serve(server.data_dir())).contains("FORMAT is missing"));
     std::fs::rename(server.data_dir().join("store"), server.data_dir().join("photos")).unwrap();

@@ -170,7 +170,7 @@ fn a_backup_goes_over_mutual_tls() {
             .output()
             .unwrap()
             .stdout
-            .starts_with(b"jobwire backup format 1")
+            .starts_with(b"jobwire backup format 2")
     };
     assert_eq!([backs_up("ca.crt"), backs_up("clients.crt")], [true, false]);
 }

@@ -121,7 +121,7 @@ fn pulse(node: &Node, from: NodeId, health: Health) -> Pulse {
     }
     node.touch.healths.lock().insert(from, health);
     // It can call, but it gets no log, and so no answers for its clients.
-    if !node.has_heard(from) || health.headroom.of(WriteClass::Deletion) == 0 {
+    if !node.is_following(from) {
         return Pulse::NotLeading;
     }
     node.touch.note_pulse(from);
@@ -143,17 +143,30 @@ async fn append(
         node.past.owed().is_none_or(|owed| request.vote.leader_id >= owed.leader_id),
         "it has followed a later leader"
     );
-    // Once in the log, and twice in the checkpoint that follows.
-    if !request.entries.is_empty() && !node.directory.disk.admit(WriteClass::Deletion, 3 * bytes) {
-        node.warn_once("the disk has no room for more of the log, so this node is behind".into());
-        bail!("its disk has no room for more of the log");
+    let offered = request.entries.iter().map(|entry| entry.log_id);
+    node.check_lineage(request.vote, offered.chain(request.prev_log_id))?;
+    if !request.entries.is_empty() {
+        // Once in the log, and twice in the checkpoint that follows.
+        let has_room = node.directory.disk.admit(WriteClass::Deletion, 3 * bytes);
+        note_room(node, has_room, "more of the log");
+        ensure!(has_room, "its disk has no room for more of the log");
     }
-    let committed = request.leader_commit;
+    let (leader, committed) = (request.vote, request.leader_commit);
     let appended = node.raft.append_entries(request).await?;
     if let Ok(matched) = appended {
-        node.note_matched(matched, committed)?;
+        node.note_matched(leader, matched, committed)?;
     }
     Ok(appended)
+}
+
+fn note_room(node: &Node, has_room: bool, what: &str) {
+    node.is_refusing.store(!has_room, Ordering::Relaxed);
+    if !has_room {
+        node.warn_once(format!(
+            "the disk has no room for {what}, so this node is behind; enlarge the disk, or replace \
+             the node with an empty one"
+        ));
+    }
 }
 
 async fn accept_copy(
@@ -163,8 +176,10 @@ async fn accept_copy(
     bytes: u64,
 ) -> Result<()> {
     let store = &node.machine.store;
-    if let Err(fault) = store.check_room_for_copy(bytes) {
-        node.warn_once("the disk has no room for a copy of the leader's store".into());
+    node.check_lineage(vote, meta.last_log_id.into_iter())?;
+    let room = store.check_room_for_copy(bytes);
+    note_room(node, room.is_ok(), "a copy of the leader's store");
+    if let Err(fault) = room {
         return reply(frames, async { Err(fault.into()) }).await;
     }
     frames.send(&pack(())).await?;

@@ -141,8 +141,7 @@ fn add_cluster(page: &mut Page, engine: &Handle) {
         }
         if let Some(is_voting) = standing.is_voting {
             votes.get_or_create(&id).set(f64::from(u8::from(is_voting)));
-        }
-        if let Some(found_at) = standing.rolled_back_at {
+            let found_at = standing.rolled_back_at.unwrap_or(Timestamp(0));
             rollbacks.get_or_create(&id).set(found_at.since(Timestamp(0)).as_secs_f64());
         }
     }

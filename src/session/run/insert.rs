@@ -111,7 +111,7 @@ impl Session {
             && insert.returning.as_ref().is_none_or(Projection::is_plain)
         {
             let writes: Vec<_> = jobs.iter().cloned().map(Write::Insert).collect();
-            self.check_space(&writes)?;
+            let _admission = self.admit(&writes, 0)?;
             self.hold(writes.iter().map(Write::weight_bytes).sum())?;
             let commit =
                 Commit { writes, durable: self.settings().synchronous_commit, ..Commit::default() };

@@ -171,14 +171,14 @@ impl Session {
         &self,
         writes: Vec<Write>,
     ) -> Result<impl Future<Output = Result<(JobId, Vec<bool>)>> + use<>> {
-        self.check_space(&writes)?;
+        let admission = self.admit(&writes, 0)?;
         let mut share = budget::Share::new(self.services.write_budget.clone());
         share.grow_to(writes.iter().map(Write::weight_bytes).sum())?;
         let durable = self.settings().synchronous_commit;
         let reply =
             self.engine.ask(Command::Commit(Commit { writes, durable, ..Commit::default() }));
         Ok(async move {
-            let _until_committed = share;
+            let _until_committed = (share, admission);
             match reply.await? {
                 Reply::Committed { first_id, settled } => Ok((first_id, settled)),
                 _ => Err(unexpected_reply()),

@@ -21,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 struct RowChange {
     seen: Version,
     write: Write,
+    deleted_errors: u32,
     returned: Option<Row>,
     /// The unique key that the job holds afterwards, and whether the statement has written it.
     key: Option<Box<(UniqueKey, bool)>>,
@@ -71,7 +72,8 @@ impl Session {
                 durable: self.settings().synchronous_commit,
                 ..Commit::default()
             };
-            self.check_space(&commit.writes)?;
+            let deleted_errors = changes.values().map(|it| u64::from(it.deleted_errors)).sum();
+            let _admission = self.admit(&commit.writes, deleted_errors)?;
             self.pin(&commit.writes).await?;
             let changed = match self.engine.ask(Command::Commit(commit)).await? {
                 Reply::Committed { .. } => return Ok(()),
@@ -200,6 +202,7 @@ fn change_row(
     }
     let returned =
         modify.returning.as_ref().map(|outputs| output_row(outputs, context, &row)).transpose()?;
-    let change = RowChange { seen: before.version(), write, returned, key };
+    let deleted_errors = if modify.assignments.is_empty() { before.job.progress.errors } else { 0 };
+    let change = RowChange { seen: before.version(), write, deleted_errors, returned, key };
     Ok((before, change))
 }

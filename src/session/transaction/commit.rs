@@ -47,12 +47,12 @@ impl Session {
             Role::ALL.into_iter().filter(|&role| self.transaction.roles_used.is_granted(role));
         used.try_for_each(|role| self.login.require(role, "COMMIT"))?;
         let draft = std::mem::take(&mut self.transaction.draft);
-        let stale = draft.stale;
+        let (stale, deleted_errors) = (draft.stale, draft.deleted_errors());
         let mut commit = draft.into_commit(self.settings().synchronous_commit);
         if let Some(receipt) = stale.filter(|_| commit.changes_rows()) {
             return Err(conflict(&Conflict::Stale(receipt)));
         }
-        self.check_space(&commit.writes)?;
+        let _admission = self.admit(&commit.writes, deleted_errors)?;
         let settlements = commit.writes.iter().filter(|write| !write.changes_rows()).count();
         commit.writes.extend(
             self.transaction

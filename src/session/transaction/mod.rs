@@ -13,6 +13,7 @@ use crate::job::{JobRow, Receipt, Timestamp};
 use crate::policy::{Role, Roles};
 use crate::refusal::{Refusal, Result, SqlState};
 use crate::runtime;
+use crate::runtime::Admission;
 use crate::settings::Settings;
 use savepoint::Savepoint;
 
@@ -199,8 +200,8 @@ impl Session {
         self.share.grow_to(self.transaction.draft.bytes() + gathered_bytes)
     }
 
-    pub(super) fn check_space(&self, writes: &[Write]) -> Result<()> {
-        self.engine.engine.space.admit(writes)
+    pub(super) fn admit(&self, writes: &[Write], deleted_errors: u64) -> Result<Admission> {
+        self.engine.engine.space.admit(writes, deleted_errors)
     }
 
     pub(super) fn release_keys(&mut self, kept: usize) {

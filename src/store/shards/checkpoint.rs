@@ -22,6 +22,9 @@ use fjall::Slice;
 
 /// For the files that an ingestion makes, each of which fills whole blocks.
 const INGESTION_BYTES: u64 = 32 << 10;
+/// A shard gets this many ingestions only while there is no room to compact it. At 255, fjall would
+/// begin a merge of its own, and beyond that it cannot list them.
+const MAX_RUNS: u32 = 200;
 
 /// Neighbouring entries of a buffer, which go to one place.
 struct Part<'a> {
@@ -43,7 +46,10 @@ impl Shards {
     pub fn checkpoint(&mut self, buffer: &Buffer, replay_from: Option<u64>) -> Result<bool> {
         let parts = self.divide(buffer);
         let bytes = self.checkpoint_bytes(parts.iter().map(|part| part.bytes).sum());
-        if !self.make_room(bytes + parts.len() as u64 * INGESTION_BYTES)? {
+        let is_crowded = |part: &Part| matches!(part.place, Place::Shard(it) if self.list[it].listing.ingestions >= MAX_RUNS);
+        if parts.iter().any(is_crowded)
+            || !self.make_room(bytes + parts.len() as u64 * INGESTION_BYTES)?
+        {
             return Ok(false);
         }
 

@@ -70,17 +70,25 @@ impl Shards {
         Ok(false)
     }
 
+    /// One value can be larger than a shard should be, and a copy of that would be no smaller.
+    fn has_outgrown(&self, shard: &Shard, times: u64) -> bool {
+        shard.listing.ingestions > 1 && shard.listing.written_bytes >= times * self.shard_bytes
+    }
+
+    fn is_overdue(&self, shard: &Shard) -> bool {
+        shard.listing.ingestions >= 2 * MAX_INGESTIONS || self.has_outgrown(shard, 3)
+    }
+
     fn is_worth(&self, shard: &Shard, effort: Effort) -> bool {
         let Listing { ingestions, written_bytes, changes, entries, .. } = shard.listing;
         let share =
             if shard.garbage_bytes() >= MIN_GARBAGE_BYTES { shard.garbage_share() } else { 0.0 };
-        let is_overdue = ingestions >= 2 * MAX_INGESTIONS || written_bytes >= 3 * self.shard_bytes;
         let is_due = ingestions >= MAX_INGESTIONS
-            || written_bytes >= 2 * self.shard_bytes
+            || self.has_outgrown(shard, 2)
             || (ingestions >= MAX_INGESTIONS / 4 && changes * 3 >= entries)
             || share >= 0.9;
         let weighed_garbage_bytes = shard.live_bytes.map(|live| written_bytes.saturating_sub(live));
-        is_overdue
+        self.is_overdue(shard)
             || (effort >= Effort::Busy && is_due)
             || (effort >= Effort::Idle && share >= 1.0 / 16.0)
             || (effort >= Effort::Tight
@@ -132,15 +140,18 @@ impl Shards {
         let most_bytes = shards.iter().map(Shard::disk_bytes).sum::<u64>() * 9 / 8;
         // The old keyspace would stay until the reader ends, so the copy only takes room for now.
         if shards.iter().any(Shard::is_held_by_old_reader)
+            && shards.iter().all(|shard| shard.listing.ingestions < 2 * MAX_INGESTIONS)
             && self.volumes.directory.disk.headroom().of(WriteClass::Enqueue) < most_bytes
         {
             return Ok(false);
         }
-        if self.make_room(most_bytes)? {
+        // The new manifest has them too, while the old one is still there.
+        let redo_bytes = self.redo.bytes().len() as u64;
+        if self.make_room(most_bytes + redo_bytes)? {
             return Ok(true);
         }
         let live_bytes = self.list[range].iter_mut().map(Shard::weigh).sum::<Result<u64>>()?;
-        self.make_room(live_bytes.min(most_bytes))
+        self.make_room(live_bytes.min(most_bytes) + redo_bytes)
     }
 
     fn replace(&mut self, range: Range<usize>) -> Result<()> {

@@ -13,7 +13,7 @@
 use crate::store::files::{self, sync_folder};
 use crate::store::{Directory, Fault, Result};
 use fjall::compaction::Leveled;
-use fjall::config::{CompressionPolicy, PartitioningPolicy};
+use fjall::config::{BlockSizePolicy, CompressionPolicy, PartitioningPolicy};
 use fjall::{CompressionType, Database, KeyspaceCreateOptions};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -134,6 +134,8 @@ fn keyspace_options() -> KeyspaceCreateOptions {
         // A whole filter or index can be too large for the cache, and is then read each time.
         .filter_block_partitioning_policy(PartitioningPolicy::all(true))
         .index_block_partitioning_policy(PartitioningPolicy::all(true))
+        // LZ4 has a cost for each block, and gains speed as it goes through noise.
+        .data_block_size_policy(BlockSizePolicy::all(16 << 10))
         .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4))
 }
 

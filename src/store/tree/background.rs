@@ -34,8 +34,8 @@ struct Worker {
     /// What had been logged when that was last seen to change, and when.
     seen: (u64, Instant),
     has_sealed: bool,
-    /// Set by a refusal, until there is nothing more to free.
-    has_refused: bool,
+    /// When a write was last refused for want of room.
+    refused_at: Option<Instant>,
     was_full: bool,
 }
 
@@ -48,7 +48,7 @@ impl Background {
             filled_at: None,
             seen: (0, now),
             has_sealed: false,
-            has_refused: false,
+            refused_at: None,
             was_full: false,
         };
         // No write is admitted until there has been a measurement.
@@ -103,7 +103,8 @@ impl Worker {
     /// Whether the disk is full, or nearly so.
     fn is_tight(&self) -> bool {
         let disk = &self.tree.directory.disk;
-        self.has_refused || disk.headroom().of(WriteClass::Enqueue) <= disk.reserve_bytes / 4
+        self.refused_at.is_some_and(|at| at.elapsed() < 5 * QUIET)
+            || disk.headroom().of(WriteClass::Enqueue) <= disk.reserve_bytes / 4
     }
 
     /// Deletions free nothing, and the log stays, until a checkpoint. So some come early.
@@ -146,10 +147,7 @@ impl Worker {
             (false, true) => Effort::Busy,
             (false, false) => Effort::Idle,
         };
-        let has_worked =
-            self.compact(shards, effort)? || (effort == Effort::Tight && shards.weigh_one()?);
-        self.has_refused &= has_worked || self.tree.state.lock().layers.active.tombstones > 0;
-        Ok(has_worked)
+        Ok(self.compact(shards, effort)? || (effort == Effort::Tight && shards.weigh_one()?))
     }
 
     fn compact(&self, shards: &mut Shards, effort: Effort) -> Result<bool> {
@@ -195,7 +193,9 @@ impl Worker {
         let buffered_bytes = tree.state.lock().layers.buffered_bytes();
         let checkpoint_bytes = shards.checkpoint_bytes(buffered_bytes);
         disk.measure(Needs { checkpoint_bytes, ..shards.needs() })?;
-        self.has_refused |= disk.take_refusal();
+        if disk.take_refusal() {
+            self.refused_at = Some(Instant::now());
+        }
 
         let (headroom, shard_bytes) = (disk.headroom(), shards.disk_bytes());
         // The log is at most two of these, and shrinks with the room that there is for it.

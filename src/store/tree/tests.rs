@@ -118,3 +118,12 @@ fn a_commit_that_lacks_its_last_piece_has_not_happened() {
         assert_eq!(contents(&start(&root).0.layers()), [(b"b1".into(), vec![1])].into());
     }
 }
+
+#[test]
+fn a_value_that_is_larger_than_a_shard_is_not_compacted_for_ever() {
+    let root = TempDir::new().unwrap();
+    let (tree, _writer) = start(&root);
+    commit(&tree, [(b"b1".into(), Some(vec![1; 200_000]))]);
+    assert!(tree.checkpoint().unwrap());
+    assert!(!tree.shards.lock().compact(crate::store::shards::Effort::Tight).unwrap());
+}

@@ -97,8 +97,9 @@ async fn a_lost_majority_is_replaced() {
     enqueue_up_to(&cluster.nodes[&3].url(), 3).await;
     cluster.node(2).stop("KILL");
     pause().await;
-    let status = cluster.admin(3, "status").unwrap_or_else(|printed| printed);
-    assert!(status.contains("log ends"), "{status}");
+    let status = jobwire().args(["cluster", "status", "--peer", &cluster.address(3)]).output();
+    let status = String::from_utf8(status.unwrap().stderr).unwrap();
+    assert!(status.contains("its log ends in term"), "{status}");
     cluster.node(3).stop("TERM");
     detach(&cluster, 3);
     grow(&mut cluster, 3, [4, 5]).await;
@@ -178,4 +179,19 @@ async fn a_node_from_an_older_copy_has_no_vote_until_it_has_caught_up() {
 
     cluster.node(leader).start_again();
     assert_eq!(run(&cluster.nodes[&stale].url(), "SELECT count(*) FROM jobs").await, "6");
+}
+
+#[tokio::test]
+async fn a_node_stops_rather_than_follow_a_majority_of_older_copies() {
+    let mut cluster = Cluster::of_three(&[]).await;
+    let [leader, stale, third] = rolled_back(&mut cluster, true).await;
+    cluster.node(leader).stop("TERM");
+    [stale, third].iter().for_each(|&id| cluster.node(id).start_again());
+    assert_eq!(run(&cluster.nodes[&stale].url(), "SELECT count(*) FROM jobs").await, "3");
+
+    let log = cluster.start(leader, &[]).err().unwrap_or_else(|| cluster.node(leader).failure());
+    assert!(log.contains("the other nodes run from older copies"), "{log}");
+    detach(&cluster, leader);
+    let single = Server::start_in(&cluster.directory(leader), jobwire(), &[]).unwrap();
+    assert_eq!(run(&single.url(), "SELECT count(*) FROM jobs").await, "6");
 }
