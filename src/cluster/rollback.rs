@@ -87,7 +87,9 @@ impl Past {
 impl Node {
     /// Asks the other members what this node has acknowledged.
     pub(super) async fn vet(&self) -> Result<()> {
-        let members = self.metrics().membership_config;
+        // The metrics may not have them yet.
+        let members =
+            self.raft.with_raft_state(|it| it.membership_state.effective().clone()).await?;
         let others = members.nodes().filter(|&(&id, _)| id != self.id);
         let mut lines: Vec<_> =
             others.map(|(_, it)| Line::new(&self.network.security, &it.address, None)).collect();

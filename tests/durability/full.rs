@@ -206,7 +206,7 @@ async fn a_follower_with_no_room_for_the_log_counts_as_stopped_until_it_has_some
         return;
     }
     small_disk("200m");
-    let mut cluster = Cluster::empty(&["--disk-reserve=1MiB"]);
+    let mut cluster = Cluster::empty(&["--disk-reserve=8MiB"]);
     for id in 1..=3 {
         mount(&cluster, id, "128m");
         cluster.start(id, &[1, 2, 3]).unwrap();
