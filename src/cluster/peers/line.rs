@@ -91,8 +91,10 @@ pub fn decode_answer<T: Stored>(frame: &[u8]) -> Result<T> {
 struct Exchange {
     began: Instant,
     /// The lock is only to make a line `Sync`.
-    future: Mutex<BoxFuture<'static, Result<(Frames, Vec<u8>)>>>,
+    future: Mutex<BoxFuture<'static, Result<Answered>>>,
 }
+
+type Answered = (Frames, Vec<u8>);
 
 /// The calling side. It connects when it has to, and again after any failure.
 ///

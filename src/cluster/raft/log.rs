@@ -21,6 +21,7 @@ pub const VOTE: &str = "VOTE";
 pub const PURGED: &str = "PURGED";
 /// Small in tests, so that they fill several.
 const MAX_SEGMENT_BYTES: u64 = if cfg!(test) { 16 << 10 } else { 32 << 20 };
+const MIN_SEGMENT_BYTES: u64 = if cfg!(test) { MAX_SEGMENT_BYTES } else { 128 << 10 };
 /// What one message to a follower may hold.
 const MAX_READ_BYTES: usize = 4 << 20;
 const RECENT_ENTRIES: usize = 4;
@@ -68,7 +69,7 @@ impl State {
 pub fn segment_bytes(directory: &Directory) -> u64 {
     let disk = &directory.disk;
     let most_bytes = (disk.size_bytes / 128).min(disk.headroom().of(WriteClass::Drain) / 4);
-    most_bytes.max(128 << 10).min(MAX_SEGMENT_BYTES)
+    most_bytes.clamp(MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES)
 }
 
 impl RaftLog {

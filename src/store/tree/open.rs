@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-const MAX_BUFFER_BYTES: usize = 64 << 20;
+const MAX_BUFFER_BYTES: usize = 56 << 20;
 const MAX_BLOCK_CACHE_BYTES: usize = 1 << 30;
 
 /// A tree that has been read, and not yet written to.
