@@ -96,9 +96,15 @@ async fn judge(
     is_audited: bool,
 ) -> &'static str {
     let is_named = |log: &str| log.contains("the data is damaged") || log.contains("has format");
+    let report = is_audited.then(|| tools::run(&[&"check", &"--data-dir", &data]));
     let log = match serve(data).await {
         Ok((server, rows)) => {
             assert!(rows == expected, "the server serves other rows");
+            // No row comes from an index, so the server stops only once it has to look there.
+            if let Some(Err(report)) = report {
+                assert!(is_named(&report), "{report}");
+                return "whole until read";
+            }
             if is_audited {
                 load.fork().audit(&server).await;
             }
@@ -153,7 +159,9 @@ async fn a_damaged_directory_is_served_whole_or_not_at_all() {
         }
     }
     println!("{endings:?}");
-    assert_eq!(endings.len(), 3);
+    assert!(
+        ["whole", "stopped", "stopped, and salvaged"].iter().all(|it| endings.contains_key(it))
+    );
 }
 
 #[tokio::test]
