@@ -24,7 +24,7 @@ fn a_data_directory_serves_one_server_of_its_own_format() {
     assert!(failure(&mut serve(server.data_dir())).contains("has format 99"));
     std::fs::remove_file(&format).unwrap();
     assert!(failure(&mut serve(server.data_dir())).contains("FORMAT is missing"));
-    std::fs::rename(server.data_dir().join("store"), server.data_dir().join("photos")).unwrap();
+    std::fs::rename(server.data_dir().join("state"), server.data_dir().join("photos")).unwrap();
     assert!(failure(&mut serve(server.data_dir())).contains("holds other files"));
 }
 
