@@ -1,9 +1,8 @@
 //! `jobwire backup`.
 
-use super::progress::Progress;
-use super::remote::{self, Remote};
-use crate::store::backup::{Entry, Packer};
-use crate::upgrade;
+use super::counter::JobCounter;
+use crate::queue::offline::{self, Entry, Packer};
+use crate::tools::remote::{self, Remote};
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
 use futures::StreamExt;
@@ -100,13 +99,13 @@ pub fn run(options: &Options) -> Result<()> {
         || runtime.block_on(stream.next()).map(|chunk| chunk.map_err(described)),
         Bytes::new(),
     );
-    let progress = Progress::new()?;
-    for entry in upgrade::unpack_backup(input)?.chain([Ok(Entry::End)]) {
+    let counter = JobCounter::new()?;
+    for entry in offline::unpack_backup(input)?.chain([Ok(Entry::End)]) {
         let entry = entry?;
-        progress.note(&entry);
+        counter.note(&entry);
         output.add(&entry)?;
     }
     output.finish()?;
-    eprintln!("saved {}", progress.finish());
+    eprintln!("saved {}", counter.finish());
     Ok(())
 }

@@ -1,9 +1,8 @@
 //! `jobwire check`.
 
 use super::backup::Output;
-use super::progress::Progress;
-use crate::store::{AsOwner, Fault};
-use crate::upgrade;
+use super::counter::JobCounter;
+use crate::queue::offline::{self, AsOwner, Fault};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::PathBuf;
 
@@ -29,26 +28,26 @@ pub fn run(options: &Options) -> Result<()> {
     // The salvage is the caller's own file, so it is made and finished with the caller's rights.
     let mut output = options.salvage.as_deref().map(Output::create).transpose()?;
     let as_owner = AsOwner::of(&options.data_dir)?;
-    let inspection = match upgrade::inspect(&options.data_dir) {
+    let inspection = match offline::inspect(&options.data_dir) {
         Err(fault @ Fault::Damaged(_)) => {
             bail!("{fault}; the store cannot be opened, so nothing can be salvaged")
         }
         opened => opened?,
     };
-    let (progress, mut faults) = (Progress::new()?, 0);
+    let (counter, mut faults) = (JobCounter::new()?, 0);
     inspection.walk(|entry| match entry {
         Ok(entry) => {
-            progress.note(&entry);
+            counter.note(&entry);
             output.as_mut().map_or(Ok(()), |output| output.add(&entry))
         }
         Err(fault @ (Fault::Damaged(_) | Fault::TooNew(_))) => {
             faults += 1;
-            (faults <= MAX_SHOWN_FAULTS).then(|| progress.warn(fault));
+            (faults <= MAX_SHOWN_FAULTS).then(|| counter.warn(fault));
             Ok(())
         }
         Err(fault) => Err(fault).context("the check could not go on"),
     })?;
-    let (jobs, marker) = (progress.finish(), inspection.directory.damage_marker()?);
+    let (jobs, marker) = (counter.finish(), inspection.directory.damage_marker()?);
     drop((inspection, as_owner));
     if let Some(output) = output {
         output.finish()?;

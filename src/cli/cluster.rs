@@ -1,14 +1,13 @@
 //! `jobwire cluster`, and the flags that make a server a node.
 
 use super::flags::{address, peer_timeout};
-use super::{printable, remote};
-use crate::cluster::{self, Amendment, Call, Line, NodeId, PeerFiles, Report, Security};
+use crate::queue::{self, ClusterConfig, MemberChange, NodeId, PeerFiles, Report, Security};
+use crate::tools::remote;
+use crate::tools::terminal::printable;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::path::PathBuf;
 use std::time::Duration;
-
-const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -108,48 +107,33 @@ impl PeerTls {
 }
 
 impl NodeFlags {
-    pub fn config(self) -> Result<Option<cluster::Config>> {
+    pub fn config(self) -> Result<Option<ClusterConfig>> {
         ensure!(self.peers.iter().map(|(id, _)| id).all_unique(), "--peers lists an id twice");
         let (peers, timeout, files) =
             (self.peers.into_iter().collect(), self.peer_timeout, self.tls.files()?);
         let Some((node, listen)) = self.node_id.zip(self.peer_listen) else { return Ok(None) };
         let security = Security::new(files.as_ref())?;
-        Ok(Some(cluster::Config { node, listen, peers, timeout, security }))
+        Ok(Some(ClusterConfig { node, listen, peers, timeout, security }))
     }
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let amendment = match options.action {
-        Action::Detach { data_dir } => return crate::server::detach(&data_dir),
+    let change = match options.action {
+        Action::Detach { data_dir } => return queue::offline::detach(&data_dir),
         Action::Status => None,
-        Action::Add { id, address } => Some(Amendment::Add(id, address)),
-        Action::Promote { id } => Some(Amendment::Promote(id)),
-        Action::Remove { id } => Some(Amendment::Remove(id)),
-        Action::SetAddr { id, address } => Some(Amendment::SetAddress(id, address)),
+        Action::Add { id, address } => Some(MemberChange::Add(id, address)),
+        Action::Promote { id } => Some(MemberChange::Promote(id)),
+        Action::Remove { id } => Some(MemberChange::Remove(id)),
+        Action::SetAddr { id, address } => Some(MemberChange::SetAddress(id, address)),
     };
     let security = Security::new(options.tls.files()?.as_ref())?;
     let peer = options.peer.context("give --peer, with the peer address of any node")?;
-    remote::event_loop()?.block_on(async {
-        let own: Report = Line::new(&security, &peer, None).call(&Call::Hello, PATIENCE).await?;
-        let leader = own.standings.iter().find(|it| Some(it.id) == own.leader);
-        // A leader that has moved is not at the address that it lists.
-        let address = leader.map(|it| if it.id == own.id { &peer } else { &it.address });
-        let mut line = address.map(|address| Line::new(&security, address, None));
-        if let Some(amendment) = amendment {
-            let line = line.as_mut().context("the cluster has no leader; try again")?;
-            line.call::<()>(&Call::Amend(amendment), PATIENCE).await?;
-        }
-        let leaders = match &mut line {
-            Some(line) => line.call(&Call::Hello, Duration::from_secs(5)).await.ok(),
-            None => None,
-        };
-        print(&leaders.unwrap_or(own));
-        Ok(())
-    })
+    print(&remote::event_loop()?.block_on(queue::administer(&security, &peer, change))?);
+    Ok(())
 }
 
 fn print(report: &Report) {
-    if report.standings.iter().all(|node| node.role != "leader") {
+    if report.nodes.iter().all(|node| node.role != "leader") {
         let (term, entry) = report.log_end;
         eprintln!(
             "node {} knows of no leader; its log ends in term {term}, at entry {entry}",
@@ -157,14 +141,14 @@ fn print(report: &Report) {
         );
     }
     println!("{:>4}  {:8}  {:7}  {:>8}  ADDRESS", "NODE", "ROLE", "ANSWERS", "LAG");
-    for node in &report.standings {
+    for node in &report.nodes {
         let (lag, answers) = node.progress.map_or(("?".into(), "?"), |(lag, answers)| {
             (lag.to_string(), if answers { "yes" } else { "no" })
         });
         let (role, address) = (printable(&node.role), printable(&node.address));
         println!("{:>4}  {role:8}  {answers:7}  {lag:>8}  {address}", node.id);
     }
-    for node in report.standings.iter().filter(|it| it.role != "learner") {
+    for node in report.nodes.iter().filter(|it| it.role != "learner") {
         if node.is_voting == Some(false) {
             eprintln!("node {} runs from an older copy of its directory, and has no vote", node.id);
         }

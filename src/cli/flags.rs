@@ -1,6 +1,6 @@
 //! Reads flags' values.
 
-use crate::value::text::parse_interval;
+use crate::sql::value::text::parse_interval;
 use std::time::Duration;
 
 /// A flag's duration is written as it would be in SQL.

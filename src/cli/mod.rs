@@ -4,17 +4,17 @@ mod backup;
 mod bench;
 mod check;
 mod cluster;
+mod counter;
 mod flags;
 mod logging;
-mod progress;
-mod remote;
 mod restore;
 mod serve;
 mod top;
 mod user;
 mod work;
 
-use crate::store::Fault;
+use crate::queue::offline::Fault;
+use crate::tools::terminal::printable;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -60,6 +60,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let logging = match &command {
@@ -93,7 +94,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Cluster(options) => cluster::run(options),
         Command::Top(options) => top::run(&options),
-        Command::Work(options) => work::run(&options),
+        Command::Work(options) => work::run(options),
         Command::Completions { shell } => {
             // It would panic on a closed pipe.
             let mut script = Vec::new();
@@ -107,15 +108,4 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::User(options) => user::run(&options),
         Command::Bench(options) => bench::run(&options),
     }
-}
-
-/// One line, without the characters that steer a terminal or turn the text round.
-fn printable(text: &str) -> String {
-    let shown = |c: char| match c {
-        _ if c.is_whitespace() => ' ',
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
-        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
-        _ => c,
-    };
-    text.chars().map(shown).collect()
 }

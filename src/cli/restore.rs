@@ -1,9 +1,7 @@
 //! `jobwire restore`.
 
-use super::progress::Progress;
-use crate::runtime;
-use crate::store::{self, AsOwner};
-use crate::upgrade;
+use super::counter::JobCounter;
+use crate::queue::offline;
 use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -26,16 +24,10 @@ pub fn run(Options { file, data_dir }: &Options) -> Result<()> {
     } else {
         Box::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?)
     };
-    let progress = Progress::new()?;
-    let entries = upgrade::unpack_backup(BufReader::with_capacity(1 << 20, input))?;
-    let _as_owner = AsOwner::of(data_dir)?;
-    upgrade::before_restore(data_dir)?;
-    store::restore(
-        data_dir,
-        runtime::now(),
-        entries.map(|entry| entry.inspect(|entry| progress.note(entry))),
-    )?;
-    eprintln!("restored {}", progress.finish());
+    let counter = JobCounter::new()?;
+    let entries = offline::unpack_backup(BufReader::with_capacity(1 << 20, input))?;
+    offline::restore(data_dir, entries.map(|entry| entry.inspect(|entry| counter.note(entry))))?;
+    eprintln!("restored {}", counter.finish());
     if nix::unistd::geteuid().is_root() {
         eprintln!("the directory is root's; if the server runs as another user, `chown -R` it");
     }

@@ -120,22 +120,24 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     );
     let tls = options.tls_cert.zip(options.tls_key);
     server::serve(&Config {
-        data_dir: options.data_dir,
+        queue: crate::queue::Config {
+            data_dir: options.data_dir,
+            cluster: options.node.config()?,
+            keep_completed: options.keep_completed,
+            write_memory_bytes: options.write_memory_bytes.unwrap_or(options.memory_bytes / 4),
+            store_memory_bytes: options.memory_bytes / 4,
+            job_cache_bytes: options.memory_bytes / 32,
+            disk_reserve_bytes: options.disk_reserve_bytes.map(|bytes| bytes as u64),
+            first_admin: first_password(options.password_file)?
+                .map(|password| (options.first_user, password)),
+        },
         listen: options.listen,
         metrics_listen: options.metrics_listen.filter(|address| !address.is_empty()),
-        cluster: options.node.config()?,
         trust_network: options.trust_network,
-        keep_completed: options.keep_completed,
         dead_peer_timeout: options.dead_peer_timeout,
         max_connections: options.max_connections,
         query_memory_bytes: options.query_memory_bytes.unwrap_or(options.memory_bytes / 4),
-        write_memory_bytes: options.write_memory_bytes.unwrap_or(options.memory_bytes / 4),
-        store_memory_bytes: options.memory_bytes / 4,
-        job_cache_bytes: options.memory_bytes / 32,
-        disk_reserve_bytes: options.disk_reserve_bytes.map(|bytes| bytes as u64),
         login_timeout: options.login_timeout,
-        first_admin: first_password(options.password_file)?
-            .map(|password| (options.first_user, password)),
         tls: tls.map(|(cert, key)| TlsFiles { cert, key, client_ca: options.tls_client_ca }),
         is_tls_required: options.tls_required,
     })

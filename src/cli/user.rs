@@ -24,7 +24,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    crate::server::reset_user(&options.data_dir, &options.name, options.admin, password)?;
+    crate::queue::offline::reset_user(&options.data_dir, &options.name, options.admin, password)?;
     println!("set the password of {:?}", options.name);
     Ok(())
 }

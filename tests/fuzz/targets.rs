@@ -1,19 +1,19 @@
 //! The parsers that the project has written, each as a function that must not panic on any bytes.
 
-use crate::copy::Decoder;
-use crate::dialect::{self, Statement};
-use crate::job::{JobError, JobId, Receipt, Timestamp};
-use crate::policy::{Policy, Schedule, Verifier};
-use crate::store::Tally;
-use crate::store::backup::{Entry, Packer};
-use crate::store::format::{decode_ids, decode_job};
-use crate::value::text::{self, Shown};
-use crate::value::{Base, Type, Zone, read_binary};
-use crate::wire::frontend::Fields;
-use crate::wire::inbox::{Frame, Inbox};
-use crate::wire::{parameters, scram};
-use crate::{format, upgrade};
+use crate::postgres::wire::frontend::Fields;
+use crate::postgres::wire::inbox::{Frame, Inbox};
+use crate::postgres::wire::{parameters, scram};
+use crate::queue::decoders::{self as format, Call, Tally, decode_ids, decode_job};
+use crate::queue::job::{JobError, JobId, Receipt, Timestamp};
+use crate::queue::offline::{Entry, Fault, Packer, unpack_backup};
+use crate::queue::policy::{Policy, Schedule, Verifier};
+use crate::sql::copy::Decoder;
+use crate::sql::parse;
+use crate::sql::statement::{Parameter, Statement};
+use crate::sql::value::text::{self, Shown};
+use crate::sql::value::{Base, Type, Zone, read_binary};
 use bytes::BytesMut;
+use pgwire::api::auth::sasl::scram::ScramServerAuth;
 
 const NOW: Timestamp = Timestamp(1_800_000_000_000_000);
 
@@ -44,9 +44,8 @@ fn messages(bytes: &[u8]) {
         Verifier { iterations: 1, salt: vec![1], stored_key: [2; 32], server_key: [3; 32] };
     let (first, last) =
         bytes.split_at(bytes.iter().position(|&byte| byte == b'|').unwrap_or(bytes.len()));
-    for binding in [None, Some(&[7; 32][..])] {
-        let _ = scram::Exchange::begin(first, &verifier, binding)
-            .map(|exchange| exchange.finish(last.get(1..).unwrap_or_default()));
+    if let Ok(exchange) = scram::Exchange::begin(&ScramServerAuth::new(), first, &verifier) {
+        let _ = exchange.finish(last.get(1..).unwrap_or_default());
     }
     let (mut inbox, mut expected) = (Inbox::default(), Vec::new());
     for chunk in bytes.chunks(7) {
@@ -56,7 +55,7 @@ fn messages(bytes: &[u8]) {
             let mut fields = Fields(&body);
             let _ = (fields.string(), fields.string());
             if tag == b'P' {
-                let parameter = |ty| dialect::Parameter { ty, is_lossy: false };
+                let parameter = |ty| Parameter { ty, is_lossy: false };
                 expected = fields.types().unwrap_or_default().into_iter().map(parameter).collect();
             } else {
                 let _ =
@@ -78,7 +77,7 @@ fn message_samples() -> Vec<Vec<u8>> {
 
 fn statements(bytes: &[u8]) {
     let _ = text::decode(bytes)
-        .map(|sql| (dialect::plan(sql, &[]), dialect::PlanCache::default().plan_lifted(sql)));
+        .map(|sql| (parse::plan(sql, &[]), parse::PlanCache::default().plan_lifted(sql)));
 }
 
 fn statement_samples() -> Vec<Vec<u8>> {
@@ -102,7 +101,7 @@ fn copy(bytes: &[u8]) {
         String::from_utf8_lossy(parts.next().unwrap_or_default()),
         parts.next().unwrap_or_default(),
     );
-    let Ok((script, _)) = dialect::plan(&format!("COPY jobs {options}"), &[]) else { return };
+    let Ok((script, _)) = parse::plan(&format!("COPY jobs {options}"), &[]) else { return };
     let [Ok(plan)] = &script[..] else { return };
     let Statement::CopyIn { columns, options } = &plan.statement else { return };
     let decode = |chunk_bytes| {
@@ -140,7 +139,7 @@ fn values(bytes: &[u8]) {
         let _ = (
             Receipt::parse(&text),
             Zone::named(&text),
-            crate::expr::functions::for_whole_texts(&text),
+            crate::sql::expr::functions::for_whole_texts(&text),
         );
         return drop(Schedule { fields: text.into(), time_zone: "UTC".into() }.next_after(NOW));
     };
@@ -181,7 +180,7 @@ fn records(bytes: &[u8]) {
     let (spec, progress) = bytes.split_at(bytes.len() / 2);
     let _ = (decode_job(JobId(1), bytes, None), decode_job(JobId(1), spec, Some(progress)));
     let _ = (decode_ids(bytes), format::decode::<Tally>(bytes), format::decode::<Policy>(bytes));
-    let _ = (format::decode::<JobError>(bytes), format::decode::<crate::cluster::Call>(bytes));
+    let _ = (format::decode::<JobError>(bytes), format::decode::<Call>(bytes));
     // A checksum keeps mutations out of a whole backup, so its entries are tried here.
     if let Ok(entry) = format::decode::<Entry>(bytes) {
         let again = format::decode::<Entry>(&format::encode(&entry)).unwrap();
@@ -189,8 +188,8 @@ fn records(bytes: &[u8]) {
     }
 }
 
-fn unpacked(backup: &[u8]) -> crate::store::Result<Vec<Entry>> {
-    upgrade::unpack_backup(backup)?.collect()
+fn unpacked(backup: &[u8]) -> Result<Vec<Entry>, Fault> {
+    unpack_backup(backup)?.collect()
 }
 
 fn packed(entries: &[Entry]) -> Vec<u8> {

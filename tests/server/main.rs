@@ -26,6 +26,7 @@ mod refusals;
 mod results;
 mod settings;
 mod settling;
+mod spilling;
 mod sqlx_driver;
 mod streaming;
 #[allow(dead_code, unused_imports, reason = "the durability tests use the rest")]

@@ -1,19 +1,15 @@
 //! The metrics, gathered anew for each scrape. `docs/operations.md` lists them.
 
 use super::process;
-use crate::engine::{Command, Reply, View};
-use crate::job::{Activity, ClientId, Histogram, QueueName, Status, Timestamp};
-use crate::runtime::{self, Client, Handle, MAX_NAMED_QUEUES, Meters};
-use crate::session::Registry;
-use crate::store::{Directory, Reader};
-use anyhow::{Result, anyhow};
+use crate::queue::job::{Activity, Histogram, Status, Timestamp};
+use crate::queue::policy::Policies;
+use crate::queue::{self, MAX_NAMED_QUEUES, Meters, NodeStatus, Queue, QueueCounts};
+use anyhow::Result;
 use itertools::Itertools;
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::{MetricType, counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::Registry as Page;
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 use tokio::time::timeout;
 
@@ -22,45 +18,35 @@ const METERS_TIMEOUT: Duration = Duration::from_secs(3);
 /// Stands for the queues beyond the limit.
 const OTHERS: &str = "(other)";
 
-pub struct Sources {
-    pub engine: Handle,
-    pub sessions: Arc<Registry>,
-    pub store: Reader,
-    pub directory: Arc<Directory>,
-}
-
 type Labels = Vec<(&'static str, String)>;
 type Real = Gauge<f64, AtomicU64>;
 
-pub async fn render(sources: &Sources) -> Result<String> {
-    let (mut page, engine) = (Page::default(), &sources.engine);
-    let stopping = |_| anyhow!("the server is stopping");
-    let client = Client { id: ClientId::SERVER, engine: engine.clone() };
-    let queues = async { tokio::try_join!(engine.view(), client.ask(Command::OldestReady)) };
+pub async fn render(queue: &Queue) -> Result<String> {
+    let mut page = Page::default();
     // Counts that are partly restored would look like a drain. And these wait for the disk, whose
     // stall the other metrics should show.
-    if engine.is_restored()
-        && let Ok(Ok((view, Reply::OldestReady(oldest)))) = timeout(QUEUES_TIMEOUT, queues).await
+    if queue.is_restored()
+        && let Ok(Ok((counts, policies))) = timeout(QUEUES_TIMEOUT, queue.backlog()).await
     {
-        add_queues(&mut page, &view, &oldest);
+        add_queues(&mut page, counts, &policies);
     }
     // A cluster's node does not answer while it reads its jobs.
-    if let Ok(meters) = timeout(METERS_TIMEOUT, engine.meters()).await {
-        add_meters(&mut page, &meters.map_err(stopping)?);
+    if let Ok(meters) = timeout(METERS_TIMEOUT, queue.meters()).await {
+        add_meters(&mut page, &meters?);
     }
-    add_server(&mut page, sources)?;
-    if engine.is_clustered() {
-        add_cluster(&mut page, engine);
+    add_server(&mut page, queue)?;
+    if let Some((nodes, version)) = queue.cluster() {
+        add_cluster(&mut page, nodes, version);
     }
     let mut body = String::new();
     text::encode(&mut body, &page)?;
     Ok(body)
 }
 
-fn add_queues(page: &mut Page, view: &View, oldest: &BTreeMap<QueueName, Timestamp>) {
+fn add_queues(page: &mut Page, counts: Vec<QueueCounts>, policies: &Policies) {
     let [jobs, ages, pauses] = [(); 3].map(|()| Family::<Labels, Real>::default());
-    let (now, counts) = (runtime::now(), view.counts(&None).into_values());
-    let largest_first = counts.sorted_by_cached_key(|counts| {
+    let now = queue::now();
+    let largest_first = counts.into_iter().sorted_by_cached_key(|counts| {
         -Status::UNFINISHED.into_iter().map(|status| counts.of(status)).sum::<i64>()
     });
     for (rank, counts) in largest_first.enumerate() {
@@ -70,10 +56,10 @@ fn add_queues(page: &mut Page, view: &View, oldest: &BTreeMap<QueueName, Timesta
             let labels = vec![queue[0].clone(), ("status", status.name().into())];
             jobs.get_or_create(&labels).inc_by(counts.of(status) as f64);
         }
-        let since = oldest.get(&counts.queue).map_or(now, |&at| at.max(Timestamp(0)));
+        let since = counts.oldest_ready_at.map_or(now, |at| at.max(Timestamp(0)));
         let age = ages.get_or_create(&queue);
         age.set(age.get().max(now.since(since).as_secs_f64()));
-        let settings = view.memory.policies.queue(&counts.queue).filter(|_| name != OTHERS);
+        let settings = policies.queue(&counts.queue).filter(|_| name != OTHERS);
         let is_paused = settings.is_some_and(|settings| settings.is_paused_at(now));
         pauses.get_or_create(&queue).set(f64::from(u8::from(is_paused)));
     }
@@ -101,9 +87,9 @@ fn add_meters(page: &mut Page, meters: &Meters) {
     page.register("jobwire_run_seconds", "From delivery to its end", Buckets(meters.run));
 }
 
-fn add_server(page: &mut Page, sources: &Sources) -> Result<()> {
-    let Sources { engine, sessions, store, directory } = sources;
-    let (commits, syncs) = store.timings();
+fn add_server(page: &mut Page, queue: &Queue) -> Result<()> {
+    let storage = queue.storage()?;
+    let (commits, syncs) = (storage.commit_times, storage.sync_times);
     page.register("jobwire_commit_seconds", "Writing a batch, with any sync", Buckets(commits));
     page.register("jobwire_sync_seconds", "Syncing the log", Buckets(syncs));
     let mut gauge = |name: &str, help: &str, value: f64| {
@@ -111,14 +97,13 @@ fn add_server(page: &mut Page, sources: &Sources) -> Result<()> {
         gauge.set(value);
         page.register(name, help, gauge);
     };
-    let (free, whole) = (directory.disk.free_bytes()?, directory.disk.size_bytes);
-    let spare = engine.space.spare_bytes();
-    gauge("jobwire_store_bytes", "The state and the log", directory.size_bytes() as f64);
+    let (free, whole, spare) = (storage.free_bytes, storage.disk_bytes, queue.spare_bytes());
+    gauge("jobwire_store_bytes", "The state and the log", storage.store_bytes as f64);
     gauge("jobwire_disk_bytes", "The size of the data's disk", whole as f64);
     gauge("jobwire_disk_free_bytes", "What is free of it", free as f64);
     gauge("jobwire_disk_spare_bytes", "What is free beyond the reserve", spare as f64);
-    gauge("jobwire_connections", "Open sessions", sessions.count() as f64);
-    gauge("jobwire_max_connections", "The limit on sessions", sessions.max_connections as f64);
+    gauge("jobwire_connections", "Open sessions", queue.client_count() as f64);
+    gauge("jobwire_max_connections", "The limit on sessions", queue.max_clients() as f64);
     if let Some(usage) = process::usage() {
         gauge("process_resident_memory_bytes", "Memory in use", usage.resident_bytes);
         let cpu = Counter::<f64, AtomicU64>::default();
@@ -128,20 +113,19 @@ fn add_server(page: &mut Page, sources: &Sources) -> Result<()> {
     Ok(())
 }
 
-fn add_cluster(page: &mut Page, engine: &Handle) {
+fn add_cluster(page: &mut Page, nodes: Vec<NodeStatus>, active_version: u32) {
     let [roles, lags, answers, votes, rollbacks] =
         [(); 5].map(|()| Family::<Labels, Real>::default());
-    let standings = engine.nodes.lock().clone();
-    for standing in standings {
-        let id = vec![("node", standing.id.to_string())];
-        roles.get_or_create(&vec![id[0].clone(), ("role", standing.role)]).set(1.0);
-        if let Some((lag, is_answering)) = standing.progress {
+    for status in nodes {
+        let id = vec![("node", status.id.to_string())];
+        roles.get_or_create(&vec![id[0].clone(), ("role", status.role)]).set(1.0);
+        if let Some((lag, is_answering)) = status.progress {
             lags.get_or_create(&id).set(lag as f64);
             answers.get_or_create(&id).set(f64::from(u8::from(is_answering)));
         }
-        if let Some(is_voting) = standing.is_voting {
+        if let Some(is_voting) = status.is_voting {
             votes.get_or_create(&id).set(f64::from(u8::from(is_voting)));
-            let found_at = standing.rolled_back_at.unwrap_or(Timestamp(0));
+            let found_at = status.rolled_back_at.unwrap_or(Timestamp(0));
             rollbacks.get_or_create(&id).set(found_at.since(Timestamp(0)).as_secs_f64());
         }
     }
@@ -155,7 +139,7 @@ fn add_cluster(page: &mut Page, engine: &Handle) {
         rollbacks,
     );
     let version = Real::default();
-    version.set(engine.version.load(Ordering::Relaxed).into());
+    version.set(active_version.into());
     page.register("jobwire_cluster_version", "The active version of the formats", version);
 }
 

@@ -4,8 +4,7 @@
 mod metrics;
 mod process;
 
-pub use metrics::Sources;
-
+use crate::queue::Queue;
 use anyhow::{Context, Result};
 use http_body_util::Full;
 use hyper::body::Bytes;
@@ -26,7 +25,7 @@ pub fn bind(address: &str) -> Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot serve metrics on {address}"))
 }
 
-pub fn start(listener: TcpListener, sources: Sources) -> Result<()> {
+pub fn start(listener: TcpListener, queue: Arc<Queue>) -> Result<()> {
     tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
     listener.set_nonblocking(true)?;
     let event_loop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -34,11 +33,11 @@ pub fn start(listener: TcpListener, sources: Sources) -> Result<()> {
         let _inside = event_loop.enter();
         tokio::net::TcpListener::from_std(listener)?
     };
-    std::thread::spawn(move || event_loop.block_on(serve(listener, Arc::new(sources))));
+    std::thread::spawn(move || event_loop.block_on(serve(listener, queue)));
     Ok(())
 }
 
-async fn serve(listener: tokio::net::TcpListener, sources: Arc<Sources>) {
+async fn serve(listener: tokio::net::TcpListener, queue: Arc<Queue>) {
     let mut connections = JoinSet::new();
     loop {
         if connections.len() >= MAX_CONNECTIONS {
@@ -48,9 +47,9 @@ async fn serve(listener: tokio::net::TcpListener, sources: Arc<Sources>) {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let sources = sources.clone();
+        let queue = queue.clone();
         let service = service_fn(move |request: hyper::Request<_>| {
-            answer(request.uri().path().to_owned(), sources.clone())
+            answer(request.uri().path().to_owned(), queue.clone())
         });
         let connection =
             http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), service);
@@ -58,21 +57,21 @@ async fn serve(listener: tokio::net::TcpListener, sources: Arc<Sources>) {
     }
 }
 
-async fn answer(path: String, sources: Arc<Sources>) -> hyper::http::Result<Response<Full<Bytes>>> {
-    let (engine, plain) = (&sources.engine, "text/plain; charset=utf-8");
+async fn answer(path: String, queue: Arc<Queue>) -> hyper::http::Result<Response<Full<Bytes>>> {
+    let plain = "text/plain; charset=utf-8";
     let unavailable = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, plain, format!("{why}\n"));
     let (status, kind, body) = match path.as_str() {
         "/healthz" => (StatusCode::OK, plain, "ok\n".into()),
-        "/readyz" if engine.check_open().is_err() => {
+        "/readyz" if queue.check_open().is_err() => {
             unavailable("out of touch with a majority, or catching up")
         }
-        "/readyz" if !engine.is_restored() => unavailable("the jobs are being read from disk"),
-        "/readyz" => match timeout(READY_TIMEOUT, engine.view()).await {
-            Ok(Ok(_)) => (StatusCode::OK, plain, "ok\n".into()),
+        "/readyz" if !queue.is_restored() => unavailable("the jobs are being read from disk"),
+        "/readyz" => match timeout(READY_TIMEOUT, queue.ping()).await {
+            Ok(Ok(())) => (StatusCode::OK, plain, "ok\n".into()),
             Ok(Err(_)) => unavailable("the server is stopping"),
             Err(_) => unavailable("a commit has not finished in 5 s"),
         },
-        "/metrics" => match metrics::render(&sources).await {
+        "/metrics" => match metrics::render(&queue).await {
             Ok(text) => (StatusCode::OK, OPEN_METRICS, text),
             Err(cause) => unavailable(&format!("{cause:#}")),
         },

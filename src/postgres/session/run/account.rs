@@ -1,0 +1,113 @@
+//! CREATE, ALTER and DROP USER, GRANT and REVOKE.
+
+use crate::postgres::session::{Response, offload_if};
+use crate::queue::Client;
+use crate::queue::job::Timestamp;
+use crate::queue::policy::{Kind, Policy, Role, Roles, User, Verifier};
+use crate::sql::parse::{AccountChange, AccountVerb};
+use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
+use std::sync::Arc;
+
+const MAX_PASSWORD_BYTES: usize = 1024;
+
+pub async fn change_accounts(
+    client: &mut Client,
+    change: &AccountChange,
+    now: Timestamp,
+) -> Result<Response> {
+    let login = client.login().clone();
+    let names: Vec<_> =
+        change.users.iter().map(|name| name.as_ref().unwrap_or(&login.user)).collect();
+    let is_own_password = change.verb == AccountVerb::Alter
+        && change.roles.is_empty()
+        && matches!(change.password, Some(Some(_)))
+        && names == [&login.user];
+    if !is_own_password {
+        client.require_to_write(Role::Admin).map_err(Refusal::during(change.tag))?;
+    }
+    let new_verifier = match change.password.clone() {
+        Some(Some(password)) => Some(Some(offload_if(true, move || verifier(&password.0)).await?)),
+        Some(None) => Some(None),
+        None => None,
+    };
+    let (mut changes, mut warning) = (client.policy_changes(Kind::User).await?, None);
+    for name in names {
+        let mut user = match (change.verb, changes.after().user(name)) {
+            (AccountVerb::Create, None) => User {
+                name: name.as_str().into(),
+                created_at: now,
+                verifier: None,
+                roles: Roles::default(),
+            },
+            (AccountVerb::Create, Some(_)) => return Err(Refusal::role_exists(name)),
+            (_, None) if Role::from_name(name).is_some() => {
+                let hint = "The four roles are fixed. Name a user.";
+                return Err(Refusal::unsupported(format!("changing the role {name}"), hint));
+            }
+            (AccountVerb::DropIfExists, None) => continue,
+            (_, None) => {
+                let message = format!("role {} does not exist", quoted(name));
+                let hint = "\\du lists the users, and CREATE USER adds one.";
+                return Err(Refusal::new(SqlState::UNDEFINED_OBJECT, message, hint));
+            }
+            (AccountVerb::Alter, Some(user)) => User::clone(user),
+            (_, Some(_)) => {
+                changes.remove(name.as_str().into());
+                continue;
+            }
+        };
+        for &(role, is_given) in &change.roles {
+            user.roles = user.roles.with(role, is_given);
+        }
+        if let Some(verifier) = &new_verifier {
+            user.verifier = verifier.clone();
+        }
+        // The queue would refuse to be left with users and no admin.
+        if !changes.after().has_users() {
+            warning = first_user_warning(&user);
+            user.roles = user.roles.with(Role::Admin, true);
+        }
+        changes.put(Policy::User(Arc::new(user)))?;
+    }
+    client.change_policies(&changes).await.map_err(Refusal::during(change.tag))?;
+    Ok(Response { warning, ..Response::plain(change.tag) })
+}
+
+fn first_user_warning(asked: &User) -> Option<Refusal> {
+    let (message, hint) = if asked.verifier.is_none() {
+        (
+            "every login now needs a password, and the only user has none",
+            "Set one before this session ends, or later with `jobwire user`.",
+        )
+    } else if asked.roles != Roles::default() && !asked.roles.is_granted(Role::Admin) {
+        (
+            "the first user is also an admin",
+            "Create another admin, and then REVOKE admin from this user.",
+        )
+    } else {
+        return None;
+    };
+    Some(Refusal::new(SqlState::WARNING, message, hint))
+}
+
+fn verifier(password: &str) -> Result<Verifier> {
+    let refuse = |message, hint| Refusal::new(SqlState::INVALID_PARAMETER, message, hint);
+    let is_md5 = password
+        .strip_prefix("md5")
+        .is_some_and(|hash| hash.len() == 32 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    match password.len() {
+        0 => {
+            Err(refuse("a password cannot be empty", "PASSWORD NULL keeps a user from logging in."))
+        }
+        bytes if bytes > MAX_PASSWORD_BYTES => {
+            Err(Refusal::too_large("the password", bytes, MAX_PASSWORD_BYTES))
+        }
+        _ if is_md5 => Err(Refusal::unsupported(
+            "an MD5 password",
+            "Give the password itself, or use psql's \\password.",
+        )),
+        _ => Verifier::of(password).ok_or_else(|| {
+            refuse("the SCRAM-SHA-256 verifier is malformed", "Use psql's \\password.")
+        }),
+    }
+}

@@ -1,0 +1,45 @@
+//! SELECT.
+
+use super::read::{self, Batches};
+use super::rows::output_row;
+use super::{Run, settle};
+use crate::postgres::session::{Response, Row, Rows, Session, Step, Tag};
+use crate::queue::Client;
+use crate::sql::exec::row_bytes;
+use crate::sql::expr::Expr;
+use crate::sql::plan::{Operation, Query};
+use crate::sql::refusal::Result;
+use crate::sql::statement::{Plan, Select, Statement};
+use std::sync::Arc;
+
+pub async fn select(session: &mut Session, run: &Run, select: &Select) -> Result<Step> {
+    let Query { relation, outputs } = &select.query;
+    let has_no_from =
+        matches!(&relation.operation, Operation::Values { slots, .. } if slots.is_empty());
+    // Such as `SELECT ack($1)`, which needs no query at all.
+    let rows = if select.is_light && has_no_from {
+        vec![output_row(outputs, &run.context, &[])?]
+    } else {
+        let batches = Box::pin(query(&mut session.client, run, select)).await?;
+        if !select.acts() {
+            return Ok(Step::Done(Response::new(Tag::SELECT, Rows::streamed(batches))));
+        }
+        Box::pin(read::gather(&mut session.client, batches, row_bytes)).await?
+    };
+    settle::run_actions(session, run, outputs, rows, Tag::SELECT).await
+}
+
+/// The rows of a query inside another statement, such as a cursor's.
+pub async fn rows_of(client: &mut Client, run: &Run, plan: &Arc<Plan>) -> Result<Rows> {
+    let Statement::Select(select) = &plan.statement else { return Ok(Rows::default()) };
+    query(client, &Run { plan: plan.clone(), ..run.clone() }, select).await.map(Rows::streamed)
+}
+
+async fn query(client: &mut Client, run: &Run, select: &Select) -> Result<Batches<Row>> {
+    let input = read::input(client, run, select.is_light.then_some(&select.query.relation)).await?;
+    let Query { relation, outputs } = select.query.clone();
+    Ok(read::batches(run, input, row_bytes, move |runner| {
+        let rows = runner.rows(&relation, &outputs.iter().flat_map(Expr::slots).collect())?;
+        Ok(rows.map(move |row| output_row(&outputs, &runner.context, &row?)))
+    }))
+}

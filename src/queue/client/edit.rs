@@ -1,0 +1,232 @@
+//! Editing and deleting jobs.
+//!
+//! The caller reads jobs without locks, makes a [`JobChange`] of each, and adds them to an [`Edits`].
+//! [`Client::apply_edits`] then names those that changed meanwhile, for the caller to read again:
+//!
+//! ```text
+//! loop {
+//!     for each job that matches { client.add_edit(&mut edits, change, ...) }
+//!     if client.apply_edits(&mut edits) names no job { break }
+//! }
+//! ```
+
+use super::unique::newly_held;
+use super::{Attachment, Client, JOBS_PER_COMMAND, budget};
+use crate::queue::engine::{Command, Commit, Conflict, Edit, Reply, Write};
+use crate::queue::job::{IdSet, JobId, JobRow, Timestamp, UniqueKey, Version};
+use crate::queue::policy::Role;
+use crate::queue::{Error, Result, validate};
+use futures::FutureExt;
+use itertools::Itertools;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use tokio_util::sync::DropGuard;
+
+/// An edit or a deletion of one job, which has been found to be allowed.
+pub struct JobChange {
+    before: JobRow,
+    now: Timestamp,
+    planned: Planned,
+}
+
+/// What is kept of a change until it commits.
+struct Planned {
+    seen: Version,
+    write: Write,
+    deleted_errors: u32,
+    /// The unique key that the job holds afterwards, and whether the change has written it.
+    key: Option<Box<(UniqueKey, bool)>>,
+}
+
+/// Changes that commit together, each with a `T` of the caller's own.
+pub struct Edits<T> {
+    changes: BTreeMap<JobId, (Planned, T)>,
+    bytes: usize,
+    conflicts: u32,
+    // Dropped in this order, so that the next edit's withholding comes after the end of this one's.
+    withholding: Option<Withholding>,
+    lock: Option<DropGuard>,
+}
+
+/// Keeps jobs from workers until it is dropped.
+struct Withholding(Arc<Attachment>);
+
+impl Drop for Withholding {
+    fn drop(&mut self) {
+        self.0.tell(Command::Withhold(IdSet::default()));
+    }
+}
+
+pub(super) fn check(before: &JobRow, edit: &Edit) -> Result<()> {
+    if let Some(to) = edit.status
+        && !Edit::allows(before.status, to)
+    {
+        return Err(Error::StatusChange { id: before.job.id, from: before.status, to });
+    }
+    edit.spec.as_deref().map_or(Ok(()), validate::spec)
+}
+
+impl JobChange {
+    /// Also gives the job as it would then be.
+    pub fn edit(before: JobRow, edit: Edit, now: Timestamp) -> Result<(Self, JobRow)> {
+        check(&before, &edit)?;
+        let after = edit.applied_to(&before.job, now);
+        let is_written = || newly_held(&before.job, &after).is_some();
+        let planned = Planned {
+            seen: before.version(),
+            write: Write::Edit(after.id, edit),
+            deleted_errors: 0,
+            key: after.held_key().map(|key| Box::new((key, is_written()))),
+        };
+        Ok((Self { before, now, planned }, JobRow::at(after, now)))
+    }
+
+    pub fn delete(before: JobRow, now: Timestamp) -> Self {
+        let planned = Planned {
+            seen: before.version(),
+            write: Write::Delete(before.job.id),
+            deleted_errors: before.job.progress.errors,
+            key: None,
+        };
+        Self { before, now, planned }
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn weight_bytes(&self) -> usize {
+        self.before.job.weight_bytes() + self.planned.write.weight_bytes()
+    }
+}
+
+impl<T> Default for Edits<T> {
+    fn default() -> Self {
+        Self { changes: BTreeMap::new(), bytes: 0, conflicts: 0, withholding: None, lock: None }
+    }
+}
+
+impl<T> Edits<T> {
+    /// How many jobs they change.
+    pub fn count(&self) -> usize {
+        self.changes.len()
+    }
+
+    /// The caller's values, in order of id.
+    pub fn into_values(self) -> impl Iterator<Item = T> {
+        self.changes.into_values().map(|(_, value)| value)
+    }
+
+    fn planned(&self) -> impl Iterator<Item = &Planned> {
+        self.changes.values().map(|(planned, _)| planned)
+    }
+
+    fn ids(&self) -> IdSet {
+        IdSet::from_sorted(self.changes.keys().copied())
+    }
+}
+
+impl Client {
+    /// A second change of the same job is ignored. `value_bytes` is the memory that `value` holds.
+    pub fn add_edit<T>(
+        &mut self,
+        edits: &mut Edits<T>,
+        JobChange { before, now, planned }: JobChange,
+        value: T,
+        value_bytes: usize,
+    ) -> Result<()> {
+        self.require_to_write(Role::Admin)?;
+        let Entry::Vacant(entry) = edits.changes.entry(before.job.id) else { return Ok(()) };
+        edits.bytes += planned.write.weight_bytes() + value_bytes;
+        if self.is_in_transaction() {
+            self.draft(planned.write.clone(), Some(before), now)?;
+            budget::check_size(edits.bytes)?;
+        } else {
+            self.reserve_memory(edits.bytes)?;
+        }
+        entry.insert((planned, value));
+        Ok(())
+    }
+
+    /// In a transaction, it only checks their unique keys. Outside one it commits them, unless some
+    /// of the jobs have changed: then it drops those from `edits`, commits nothing, and names them.
+    pub async fn apply_edits<T>(
+        &mut self,
+        edits: &mut Edits<T>,
+    ) -> Result<Option<BTreeSet<JobId>>> {
+        self.require_to_write(Role::Admin)?;
+        if self.is_in_transaction() {
+            self.check_keys(edits).await?;
+            return Ok(None);
+        }
+        if edits.lock.is_none() {
+            let lock = self.queue.edit_locks.lock(edits.ids()).map(Result::Ok);
+            edits.lock = Some(self.interruptible(lock).await?);
+        }
+        let committed = self.commit_edits(edits).await;
+        let Ok(Some(changed)) = committed else {
+            (edits.withholding, edits.lock) = (None, None);
+            // This frees the keys and the memory that they held.
+            self.end_transaction();
+            return committed.map(|_| None);
+        };
+        // Workers could go on changing the jobs of a busy queue, so those are kept from them. But if
+        // most have changed, the edit in front did it, and workers need not wait.
+        edits.conflicts += 1;
+        if edits.withholding.is_none()
+            && (edits.conflicts > 1 || changed.len() * 2 <= edits.count())
+        {
+            self.engine.tell(Command::Withhold(edits.ids()));
+            edits.withholding = Some(Withholding(self.engine.clone()));
+        }
+        for id in &changed {
+            edits.changes.remove(id);
+        }
+        edits.bytes = 0;
+        self.transaction.view = None;
+        Ok(Some(changed.into_iter().collect()))
+    }
+
+    /// Gives the jobs that have changed, if that kept it from committing.
+    async fn commit_edits<T>(&mut self, edits: &mut Edits<T>) -> Result<Option<Vec<JobId>>> {
+        self.check_keys(edits).await?;
+        let commit = Commit {
+            writes: edits.planned().map(|planned| planned.write.clone()).collect(),
+            expected: edits.changes.iter().map(|(&id, (planned, _))| (id, planned.seen)).collect(),
+            durable: self.is_durable,
+            ..Commit::default()
+        };
+        let deleted_errors = edits.planned().map(|planned| u64::from(planned.deleted_errors)).sum();
+        let _admission = self.queue.engine.space.admit(&commit.writes, deleted_errors)?;
+        self.pin(&commit.writes).await?;
+        match self.engine.ask(Command::Commit(commit)).await? {
+            Reply::Committed { .. } => Ok(None),
+            Reply::Conflict(Conflict::Changed(ids)) => Ok(Some(ids)),
+            Reply::Conflict(Conflict::KeyTaken) => Err(Error::ConcurrentUpdate),
+            _ => Err(Error::UNEXPECTED_REPLY),
+        }
+    }
+
+    /// Reserves the unique keys that the changes write, and refuses one that is held.
+    async fn check_keys<T>(&mut self, edits: &mut Edits<T>) -> Result<()> {
+        let (written, counts) = {
+            let keys = || edits.planned().filter_map(|planned| planned.key.as_deref());
+            let written = keys().filter(|(_, is_written)| *is_written);
+            let written = written.map(|(key, _)| key.clone()).collect_vec();
+            if written.is_empty() {
+                return Ok(());
+            }
+            (written, keys().map(|(key, _)| key.clone()).counts())
+        };
+        for (chunk_number, chunk) in written.chunks(JOBS_PER_COMMAND).enumerate() {
+            let committed = self.reserve_keys(chunk.to_vec(), false).await?;
+            for (offset, (key, committed)) in chunk.iter().zip(committed).enumerate() {
+                let holders = self.holders(key, committed);
+                let is_held = holders.iter().any(|row| !edits.changes.contains_key(&row.job.id));
+                if is_held || counts[key] > 1 {
+                    let index = chunk_number * JOBS_PER_COMMAND + offset;
+                    return Err(Error::DuplicateKey { key: key.clone(), index });
+                }
+            }
+        }
+        Ok(())
+    }
+}

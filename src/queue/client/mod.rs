@@ -1,0 +1,204 @@
+//! [`Client`], the only way to the jobs.
+//!
+//! It has a file for each verb: `enqueue`, `take`, `settle`, `edit`, `subscribe`, `read`,
+//! `transaction` and `policies`. Whatever a front end does, these hold:
+//!
+//! - Each call checks the user's role, as of the last change to any user.
+//! - A write is validated, counted in the memory budget, and given room on the disk, before the
+//!   engine sees it.
+//! - A call that needs the indexes waits until a starting server has built them.
+//! - A job that was taken or pushed, and never handed on, goes back with nothing counted.
+//! - When the client ends, the jobs that it holds are lost, and its unique keys are freed.
+//!
+//! Outside a transaction each call commits by itself. Inside one, writes gather in a `Draft`, and
+//! only takes and touches act at once.
+
+mod budget;
+mod draft;
+mod edit;
+mod edit_locks;
+mod enqueue;
+mod interrupt;
+mod login;
+mod policies;
+mod read;
+mod registry;
+mod settle;
+mod subscribe;
+mod take;
+#[cfg(test)]
+mod tests;
+mod transaction;
+mod unique;
+mod view;
+
+pub(super) use budget::Budget;
+pub use budget::MAX_TRANSACTION_BYTES;
+pub use edit::{Edits, JobChange};
+pub(super) use edit_locks::EditLocks;
+pub use enqueue::OnDuplicate;
+pub use interrupt::Interrupt;
+pub use login::{Credentials, Identity, Login, Proof};
+pub use policies::PolicyChanges;
+pub use read::Extras;
+pub use registry::ClientActivity;
+pub(super) use registry::Registry;
+pub use subscribe::{MAX_SUBSCRIBED_QUEUES, Mailbox, Push, Subscription, Worker};
+pub use take::{TakeOptions, Taken, Unsent};
+pub use transaction::Savepoint;
+pub use view::View;
+
+use super::engine::{Command, Commit, Settlement, Write};
+use super::job::Receipt;
+use super::policy::{Policies, Role};
+use super::runtime::Sender;
+use super::{Error, Queue, Result};
+use budget::Share;
+use enqueue::LastId;
+use parking_lot::MutexGuard;
+use registry::Registration;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use transaction::Transaction;
+
+/// The engine is given this many keys or jobs at a time, so that it serves others in between.
+const JOBS_PER_COMMAND: usize = 1000;
+
+/// One user's connection to the queue. Its calls take effect in the order that they are made.
+pub struct Client {
+    queue: Arc<Queue>,
+    engine: Arc<Attachment>,
+    registration: Arc<Registration>,
+    login: Arc<Login>,
+    users: watch::Receiver<Policies>,
+    /// When the current request times out.
+    deadline: Option<Instant>,
+    is_durable: bool,
+    transaction: Transaction,
+    /// Covers the draft, and the writes that the caller has gathered.
+    share: Share,
+    last_id: LastId,
+}
+
+/// The engine's knowledge of a client. It ends only when the client, its mailbox and its unsent
+/// jobs have all been dropped, so those give their jobs back before the rest count as lost.
+struct Attachment {
+    sender: Sender,
+    /// Whether the engine may be pushing jobs.
+    is_subscribed: AtomicBool,
+}
+
+impl Queue {
+    /// Lets a client in, if its proof is good and there is room for it.
+    pub fn connect(self: &Arc<Self>, credentials: Credentials) -> Result<(Client, Mailbox)> {
+        let mut users = self.engine.users.clone();
+        let known = users.borrow_and_update().clone();
+        let account = credentials.check(&known, self.may_trust)?;
+        let (id, registration) = self.clients.add(credentials, account)?;
+        let sender = Sender { id, engine: self.engine.clone() };
+        let events = sender.attach();
+        let engine = Arc::new(Attachment { sender, is_subscribed: false.into() });
+        let mailbox = Mailbox::new(events, engine.clone(), registration.interrupt.clone());
+        let client = Client {
+            queue: self.clone(),
+            engine,
+            login: Arc::new(Login::new(registration.identity.clone(), known, self.clone())),
+            registration,
+            users,
+            deadline: None,
+            is_durable: true,
+            transaction: Transaction::default(),
+            share: Share::new(self.write_budget.clone()),
+            last_id: LastId::None,
+        };
+        Ok((client, mailbox))
+    }
+}
+
+impl Client {
+    pub fn identity(&self) -> &Identity {
+        &self.registration.identity
+    }
+
+    /// What [`Queue::cancel`] must be given.
+    pub fn secret(&self) -> i32 {
+        self.registration.secret
+    }
+
+    /// What the list of clients shows of this one.
+    pub fn activity(&self) -> MutexGuard<'_, ClientActivity> {
+        self.registration.activity.lock()
+    }
+
+    /// As of the last change to any user.
+    pub fn login(&mut self) -> &Arc<Login> {
+        if self.users.has_changed().unwrap_or(false) {
+            let (identity, users) =
+                (self.registration.identity.clone(), self.users.borrow_and_update().clone());
+            self.login = Arc::new(Login::new(identity, users, self.queue.clone()));
+        }
+        &self.login
+    }
+
+    /// Whether a commit is confirmed only once it is on disk, as it is unless this is turned off.
+    pub fn set_durable(&mut self, is_durable: bool) {
+        self.is_durable = is_durable;
+    }
+
+    /// Each call makes this check itself. Making it first spares the work of preparing the call.
+    pub fn require(&mut self, role: Role) -> Result<()> {
+        if self.login().roles.allows(role) { Ok(()) } else { Err(Error::Forbidden(role)) }
+    }
+
+    /// The same for a write. The commit checks that the user still has the role.
+    pub fn require_to_write(&mut self, role: Role) -> Result<()> {
+        self.require(role)?;
+        self.transaction.roles_used = self.transaction.roles_used.with(role, true);
+        self.require_read_write()
+    }
+
+    fn require_read_write(&self) -> Result<()> {
+        if self.transaction.is_read_only { Err(Error::ReadOnly) } else { Ok(()) }
+    }
+
+    /// Waits, if the server has only just started, until it knows its jobs.
+    async fn wait_for_restore(&self) -> Result<()> {
+        if self.queue.engine.is_restored() {
+            return Ok(());
+        }
+        Box::pin(self.interruptible(self.queue.engine.restored())).await
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.queue.clients.remove(self.registration.identity.number);
+    }
+}
+
+impl Attachment {
+    /// Ends deliveries in a way that only the queue may, and waits for no reply.
+    fn settle_all(&self, receipts: impl IntoIterator<Item = Receipt>, how: &Settlement) {
+        let settle = |receipt| Write::Settle(receipt, how.clone());
+        let writes: Vec<_> = receipts.into_iter().map(settle).collect();
+        if !writes.is_empty() {
+            self.tell(Command::Commit(Commit { writes, ..Commit::default() }));
+        }
+    }
+}
+
+impl std::ops::Deref for Attachment {
+    type Target = Sender;
+
+    fn deref(&self) -> &Sender {
+        &self.sender
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        self.tell(Command::Disconnect);
+    }
+}

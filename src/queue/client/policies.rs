@@ -1,0 +1,151 @@
+//! Changing policies: users, queue settings, strand rules and crons.
+
+use super::Client;
+use crate::queue::engine::Write;
+use crate::queue::policy::{Kind, Policies, Policy, PolicyKey, Role, User};
+use crate::queue::{Error, Result, runtime, validate};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// A new strand is tried against every rule, and each of the others costs memory.
+fn limit_of(kind: Kind) -> usize {
+    match kind {
+        Kind::StrandRule => 1000,
+        Kind::Queue | Kind::Cron => 100_000,
+        Kind::User => 10_000,
+    }
+}
+
+/// Changes to one kind of policy, which commit together.
+pub struct PolicyChanges {
+    kind: Kind,
+    before: Policies,
+    after: Policies,
+    touched: BTreeSet<PolicyKey>,
+    count: usize,
+}
+
+impl PolicyChanges {
+    pub(super) fn new(kind: Kind, policies: Policies) -> Self {
+        let count = policies.of_kind(kind).count();
+        Self { kind, before: policies.clone(), after: policies, touched: BTreeSet::new(), count }
+    }
+
+    pub fn before(&self) -> &Policies {
+        &self.before
+    }
+
+    pub fn after(&self) -> &Policies {
+        &self.after
+    }
+
+    pub fn touched(&self) -> &BTreeSet<PolicyKey> {
+        &self.touched
+    }
+
+    /// Adds it, or replaces the one of the same name.
+    pub fn put(&mut self, policy: Policy) -> Result<()> {
+        let (key, kind, limit) = (policy.key(), self.kind, limit_of(self.kind));
+        if key.kind != kind {
+            return Err(Error::Internal("a policy is of the wrong kind"));
+        }
+        validate::policy(&policy)?;
+        if self.after.get(&key).is_none() {
+            if kind == Kind::User && !User::is_fit_name(&key.name) {
+                return Err(Error::UserName(key.name));
+            }
+            if self.count >= limit {
+                return Err(Error::TooManyPolicies { kind, limit });
+            }
+            self.count += 1;
+        }
+        self.touched.insert(key.clone());
+        self.after.set(key, Some(policy));
+        Ok(())
+    }
+
+    pub fn remove(&mut self, name: Arc<str>) {
+        let key = self.kind.key(name);
+        if self.after.get(&key).is_some() {
+            self.count -= 1;
+        }
+        self.touched.insert(key.clone());
+        self.after.set(key, None);
+    }
+
+    /// Without any user the server would trust everyone, so one admin must remain, and one who can
+    /// log in if any could. Gives that admin.
+    fn remaining_admin(&self) -> Result<PolicyKey> {
+        let could_log_in = best_admin(&self.before).is_some_and(|admin| admin.verifier.is_some());
+        match best_admin(&self.after) {
+            Some(admin) if admin.verifier.is_some() || !could_log_in => {
+                Ok(Kind::User.key(admin.name.clone()))
+            }
+            _ => Err(Error::LastAdmin),
+        }
+    }
+}
+
+/// One who can log in, if any can.
+fn best_admin(users: &Policies) -> Option<&Arc<User>> {
+    users
+        .users()
+        .filter(|user| user.roles.is_granted(Role::Admin))
+        .max_by_key(|user| user.verifier.is_some())
+}
+
+impl Client {
+    /// Starts from the policies as the transaction sees them.
+    pub async fn policy_changes(&mut self, kind: Kind) -> Result<PolicyChanges> {
+        self.wait_for_restore().await?;
+        let committed = match kind {
+            Kind::User => self.login().users.clone(),
+            _ => {
+                self.require(Role::Reader)?;
+                self.committed_view().await?.memory.policies.clone()
+            }
+        };
+        Ok(PolicyChanges::new(kind, self.transaction.draft.shadow().over(&committed)))
+    }
+
+    /// Only an admin may, except that any user may set its own password. The commit fails if a rival
+    /// has changed any of the same policies.
+    pub async fn change_policies(&mut self, changes: &PolicyChanges) -> Result<()> {
+        if self.is_own_password(changes) {
+            self.require_read_write()?;
+        } else {
+            self.require_to_write(Role::Admin)?;
+        }
+        let is_own = self.begin_own();
+        let drafted = self.draft_policies(changes);
+        self.end_own(is_own, drafted).await
+    }
+
+    fn is_own_password(&mut self, changes: &PolicyChanges) -> bool {
+        let (login, PolicyChanges { before, after, touched, .. }) = (self.login(), changes);
+        let (Some(old), Some(new)) = (before.user(&login.user), after.user(&login.user)) else {
+            return false;
+        };
+        touched.iter().eq([&Kind::User.key(old.name.clone())])
+            && login.account == Some(old.created_at)
+            && (old.roles, old.created_at) == (new.roles, new.created_at)
+            && new.verifier.is_some()
+    }
+
+    fn draft_policies(&mut self, changes: &PolicyChanges) -> Result<()> {
+        if changes.kind == Kind::User && !changes.touched.is_empty() {
+            if self.login.account.is_some() && changes.after.user(&self.login.user).is_none() {
+                return Err(Error::DropsOwnUser);
+            }
+            // So two admins cannot drop each other.
+            let admin = changes.remaining_admin()?;
+            self.transaction.draft.depend_on(&admin, changes.before.get(&admin));
+        }
+        let now = runtime::now();
+        for key in &changes.touched {
+            self.transaction.draft.depend_on(key, changes.before.get(key));
+            self.draft(Write::SetPolicy(key.clone(), changes.after.get(key).cloned()), None, now)?;
+        }
+        Ok(())
+    }
+}

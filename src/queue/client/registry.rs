@@ -1,0 +1,163 @@
+//! The list of clients: how many there may be, what each is doing, and how to stop one.
+
+use super::{Credentials, Identity, Interrupt, Login};
+use crate::queue::job::{ClientId, Timestamp};
+use crate::queue::policy::{Policies, Role};
+use crate::queue::runtime::{self, Handle, Request, Signal};
+use crate::queue::{Error, Result};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+/// The millions of a client's number say which node of a cluster has it.
+const NUMBERS_PER_NODE: i32 = 1_000_000;
+
+/// This node's clients.
+pub struct Registry {
+    pub limit: usize,
+    numbers: RangeInclusive<i32>,
+    connected: Mutex<Connected>,
+}
+
+#[derive(Default)]
+struct Connected {
+    by_number: BTreeMap<i32, Arc<Registration>>,
+    numbers_drawn: u64,
+}
+
+/// The part of a client that others can reach.
+pub struct Registration {
+    pub identity: Arc<Identity>,
+    pub secret: i32,
+    pub interrupt: Arc<Interrupt>,
+    pub activity: Mutex<ClientActivity>,
+}
+
+/// What a client is doing, in its front end's words.
+#[derive(Clone, Default)]
+pub struct ClientActivity {
+    /// What the client calls itself.
+    pub name: Arc<str>,
+    pub state: &'static str,
+    /// The running request, or else the last.
+    pub request: Arc<str>,
+    pub request_start: Option<Timestamp>,
+    pub transaction_start: Option<Timestamp>,
+}
+
+impl Registry {
+    pub fn new(limit: usize, node: Option<u64>) -> Self {
+        let numbers = match node.map(|node| node as i32 * NUMBERS_PER_NODE) {
+            Some(base) => base + 1..=base + NUMBERS_PER_NODE - 1,
+            None => 1..=i32::MAX,
+        };
+        Self { limit: limit.min(numbers.size_hint().0), numbers, connected: Mutex::default() }
+    }
+
+    /// The id is the engine's name for the client. Unlike its number, it never comes round again.
+    pub(super) fn add(
+        &self,
+        Credentials { user, database, address, .. }: Credentials,
+        account: Option<Timestamp>,
+    ) -> Result<(ClientId, Arc<Registration>)> {
+        let secret = getrandom::u32().map_err(|_| Error::Internal("there is no randomness"))?;
+        let mut connected = self.connected.lock();
+        if connected.by_number.len() >= self.limit {
+            return Err(Error::TooManyClients { limit: self.limit });
+        }
+        let number = loop {
+            let offset = connected.numbers_drawn % self.numbers.size_hint().0 as u64;
+            let number = self.numbers.start() + offset as i32;
+            connected.numbers_drawn += 1;
+            if !connected.by_number.contains_key(&number) {
+                break number;
+            }
+        };
+        let connected_at = runtime::now();
+        let registration = Arc::new(Registration {
+            identity: Arc::new(Identity { number, user, account, database, address, connected_at }),
+            secret: secret.cast_signed(),
+            interrupt: Arc::default(),
+            activity: Mutex::default(),
+        });
+        connected.by_number.insert(number, registration.clone());
+        Ok((ClientId(connected.numbers_drawn), registration))
+    }
+
+    pub(super) fn remove(&self, number: i32) {
+        self.connected.lock().by_number.remove(&number);
+    }
+
+    pub fn count(&self) -> usize {
+        self.connected.lock().by_number.len()
+    }
+
+    pub(super) fn list(&self) -> Vec<(Arc<Identity>, ClientActivity)> {
+        let all: Vec<_> = self.connected.lock().by_number.values().cloned().collect();
+        all.iter().map(|client| (client.identity.clone(), client.activity.lock().clone())).collect()
+    }
+
+    fn find(&self, number: i32) -> Option<Arc<Registration>> {
+        self.connected.lock().by_number.get(&number).cloned()
+    }
+
+    /// Whether another node of the cluster gives out this number.
+    fn is_elsewhere(&self, number: i32, engine: &Handle) -> bool {
+        let node = u64::try_from(number / NUMBERS_PER_NODE);
+        !self.numbers.contains(&number) && engine.nodes.lock().iter().any(|it| Ok(it.id) == node)
+    }
+
+    /// A load balancer may have sent the request to another node than its client's.
+    pub fn cancel(&self, number: i32, secret: i32, engine: &Handle) {
+        let signal = Signal { client_number: number, secret: Some(secret), ends_it: false };
+        if self.is_elsewhere(number, engine) {
+            engine.post(Request::Signal(signal));
+        } else {
+            self.obey(signal);
+        }
+    }
+
+    pub(super) fn signal(
+        &self,
+        asker: &Login,
+        number: i32,
+        ends_it: bool,
+        engine: &Handle,
+    ) -> Result<bool> {
+        let signal = Signal { client_number: number, secret: None, ends_it };
+        match self.find(number) {
+            Some(client) if asker.oversees(&client.identity) => self.obey(signal),
+            None if !self.is_elsewhere(number, engine) => return Ok(false),
+            // This node cannot tell whose it is.
+            None if asker.roles.allows(Role::Admin) => engine.post(Request::Signal(signal)),
+            _ => return Err(Error::Forbidden(Role::Admin)),
+        }
+        Ok(true)
+    }
+
+    /// Acts on a signal, if it is for one of this node's clients.
+    pub fn obey(&self, Signal { client_number, secret, ends_it }: Signal) {
+        let Some(client) = self.find(client_number) else { return };
+        if secret.is_some_and(|given| given != client.secret) {
+            return;
+        }
+        if ends_it { client.interrupt.end() } else { client.interrupt.cancel() }
+    }
+
+    /// Ends the clients of users who are gone or may no longer work, as jobs could be pushed to
+    /// those without a call. Any other change takes effect with a client's next call.
+    pub fn end_demoted(&self, before: &Policies, after: &Policies) {
+        for client in self.connected.lock().by_number.values() {
+            let could_work =
+                client.identity.roles_in(before).is_some_and(|roles| roles.allows(Role::Worker));
+            let is_barred = match client.identity.roles_in(after) {
+                Some(roles) => could_work && !roles.allows(Role::Worker),
+                None => true,
+            };
+            if is_barred {
+                client.interrupt.end();
+            }
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Taking jobs, and waiting for one to finish.
+
+use super::{Attachment, Client, JOBS_PER_COMMAND, View};
+use crate::queue::engine::{Command, MAX_TAKE_BYTES, Reply, Scope, Settlement, Take};
+use crate::queue::job::{Job, JobId, JobRow, Receipt, Status, Tenure, Version};
+use crate::queue::policy::Role;
+use crate::queue::store::WriteClass;
+use crate::queue::{Error, Result};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// Workers that search at the same moment find the same jobs, so each looks a little further.
+const SPARE_CANDIDATES: usize = 64;
+const MAX_FIRST_CANDIDATES: usize = 10_000;
+const MAX_CANDIDATES: usize = 1 << 20;
+
+/// How many jobs to take, and on what terms.
+#[derive(Clone, Copy)]
+pub struct TakeOptions {
+    pub limit: usize,
+    /// Without one, the jobs are held for as long as the client lasts.
+    pub lease: Option<Duration>,
+}
+
+/// Jobs that are now in flight, most urgent first, with all their long fields.
+pub struct Taken {
+    pub jobs: Vec<Job>,
+    pub unsent: Unsent,
+}
+
+/// Taken jobs that their worker has not been sent. Dropping it puts them back, with nothing counted.
+pub struct Unsent {
+    engine: Arc<Attachment>,
+    receipts: VecDeque<Receipt>,
+}
+
+impl Unsent {
+    /// The first job that has not been sent.
+    pub fn first(&self) -> Option<Receipt> {
+        self.receipts.front().copied()
+    }
+
+    /// To be called for each job in turn, as it leaves for its worker.
+    pub fn note_sent(&mut self) {
+        self.receipts.pop_front();
+    }
+}
+
+impl Drop for Unsent {
+    fn drop(&mut self) {
+        self.engine.settle_all(self.receipts.drain(..), &Settlement::Unsent);
+    }
+}
+
+impl Taken {
+    fn new(engine: &Arc<Attachment>) -> Self {
+        Self {
+            jobs: Vec::new(),
+            unsent: Unsent { engine: engine.clone(), receipts: VecDeque::new() },
+        }
+    }
+
+    fn add(&mut self, mut jobs: Vec<Job>) {
+        self.unsent.receipts.extend(jobs.iter().filter_map(Job::receipt));
+        if self.jobs.is_empty() { self.jobs = jobs } else { self.jobs.append(&mut jobs) }
+    }
+}
+
+impl Client {
+    /// Takes the most urgent ready jobs in `scope`. If there are none, it waits up to `wait`.
+    pub async fn take(
+        &mut self,
+        scope: Scope,
+        options: TakeOptions,
+        wait: Duration,
+    ) -> Result<Taken> {
+        let take = Take { scope, wait: !wait.is_zero(), ..self.prepare_take(options).await? };
+        let until = Instant::now().checked_add(wait).filter(|_| take.wait);
+        let mut taken = Taken::new(&self.engine);
+        taken.add(self.ask_for_jobs(take, until).await?);
+        Ok(self.finish_take(taken))
+    }
+
+    /// Takes jobs by a condition that no index serves. `find` is given the committed jobs and a
+    /// count, and gives that many that match, most urgent first. A job is taken only if it is
+    /// unchanged since, and `find` is asked again if too few are.
+    pub async fn take_matching<E: From<Error>, F>(
+        &mut self,
+        options: TakeOptions,
+        find: impl Fn(View, usize) -> F,
+    ) -> std::result::Result<Taken, E>
+    where
+        F: Future<Output = std::result::Result<Vec<(JobId, Version)>, E>>,
+    {
+        let take = self.prepare_take(options).await?;
+        let first_count = take.limit.min(MAX_FIRST_CANDIDATES) + SPARE_CANDIDATES;
+        let (mut count, mut taken) = (first_count, Taken::new(&self.engine));
+        let is_full = |taken: &Taken| {
+            taken.jobs.len() == take.limit
+                || taken.jobs.iter().map(Job::weight_bytes).sum::<usize>() >= MAX_TAKE_BYTES
+        };
+        loop {
+            let view = View::committed(self.queue.engine.view().await?, &self.queue.engine);
+            let found = self.interruptible(find(view, count)).await?;
+            for some in found.chunks(first_count.max(JOBS_PER_COMMAND)) {
+                if is_full(&taken) {
+                    break;
+                }
+                let by_id = Take {
+                    scope: Scope {
+                        queues: None,
+                        ids: Some(some.iter().map(|&(id, _)| id).collect()),
+                    },
+                    expected: some.iter().copied().collect(),
+                    limit: take.limit - taken.jobs.len(),
+                    ..take.clone()
+                };
+                taken.add(self.ask_for_jobs(by_id, None).await?);
+            }
+            if is_full(&taken) || found.len() < count {
+                return Ok(self.finish_take(taken));
+            }
+            // It was outrun by others or filled a strand, so it looks much further.
+            count = (count * 32).min(MAX_CANDIDATES);
+        }
+    }
+
+    /// The job with all its long fields, once it has finished. `None` if it does not exist, is
+    /// deleted, or has not finished within `wait`.
+    pub async fn await_result(&mut self, id: JobId, wait: Duration) -> Result<Option<JobRow>> {
+        self.require(Role::Reader)?;
+        if self.transaction.draft.has_added(id) {
+            return Err(Error::Uncommitted(id));
+        }
+        self.wait_for_restore().await?;
+        let until = Instant::now().checked_add(wait).filter(|_| !wait.is_zero());
+        match self.wait_for(Command::AwaitResult { id, wait: !wait.is_zero() }, until).await? {
+            (Reply::Rows(mut rows), _) => Ok(rows.pop()),
+            (_, Some(interruption)) => Err(interruption),
+            _ => Ok(None),
+        }
+    }
+
+    async fn prepare_take(&mut self, TakeOptions { limit, lease }: TakeOptions) -> Result<Take> {
+        self.require_to_write(Role::Worker)?;
+        self.queue.engine.space.check(WriteClass::Drain)?;
+        self.wait_for_restore().await?;
+        Ok(Take {
+            scope: Scope::default(),
+            expected: Default::default(),
+            limit: if self.interrupt().is_gone() { 0 } else { limit },
+            tenure: match lease {
+                None => Tenure::Held,
+                Some(length) if self.is_in_transaction() => Tenure::Provisional(length),
+                Some(length) => Tenure::Leased(length),
+            },
+            wait: false,
+            durable: self.is_durable,
+        })
+    }
+
+    async fn ask_for_jobs(&self, take: Take, until: Option<Instant>) -> Result<Vec<Job>> {
+        match self.wait_for(Command::Take(take), until).await? {
+            (Reply::Taken(jobs), Some(interruption)) if jobs.is_empty() => Err(interruption),
+            (Reply::Taken(jobs), _) => Ok(jobs),
+            _ => Err(Error::UNEXPECTED_REPLY),
+        }
+    }
+
+    fn finish_take(&mut self, taken: Taken) -> Taken {
+        if self.interrupt().is_gone() {
+            return Taken::new(&self.engine);
+        }
+        if self.is_in_transaction() {
+            self.transaction.taken.extend(&taken.unsent.receipts);
+            // A cluster stores such a take, which makes a revision. A single server does not.
+            let revisions = u64::from(self.queue.engine.is_clustered());
+            for job in &taken.jobs {
+                let row = JobRow::new(job.clone(), Status::InFlight);
+                self.note_own_change(job.progress.revision - revisions, row);
+            }
+        }
+        taken
+    }
+}

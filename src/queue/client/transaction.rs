@@ -1,0 +1,245 @@
+//! Transactions and savepoints, and the way of every write to the engine.
+//!
+//! No row is locked. A transaction remembers the version of each job that it changes, and its commit
+//! fails if any has changed since. Only unique keys are reserved ahead: see `unique`.
+
+use super::Client;
+use super::budget::Share;
+use super::draft::{Draft, Mark};
+use crate::queue::engine::{
+    Command, Commit, CommittedView, Conflict, Loss, Reply, Settlement, Write,
+};
+use crate::queue::job::{JobRow, Receipt, Timestamp};
+use crate::queue::policy::{Role, Roles};
+use crate::queue::runtime::{Admission, PendingReply};
+use crate::queue::{Error, Result};
+use itertools::Itertools;
+
+const JOBS_PER_PIN: usize = 2000;
+
+#[derive(Default)]
+pub(super) struct Transaction {
+    /// If not, each call commits by itself.
+    pub is_open: bool,
+    pub draft: Draft,
+    /// Taking is not undone: a rollback counts as a loss.
+    pub taken: Vec<Receipt>,
+    /// How many unique keys the engine has reserved for it.
+    pub reserved_keys: usize,
+    pub roles_used: Roles,
+    pub is_read_only: bool,
+    pub is_repeatable: bool,
+    /// What a repeatable read goes on reading.
+    pub view: Option<CommittedView>,
+    pub has_read: bool,
+}
+
+/// A point in a transaction that it can go back to.
+pub struct Savepoint {
+    draft: Mark,
+    taken: usize,
+    reserved_keys: usize,
+}
+
+impl Client {
+    /// From here on, writes wait for [`Self::commit`]. It does nothing if a transaction is open.
+    pub fn begin(&mut self) {
+        self.transaction.is_open = true;
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.is_open
+    }
+
+    /// Whether a commit would have nothing to do.
+    pub fn has_nothing_to_commit(&self) -> bool {
+        let Transaction { draft, taken, reserved_keys, .. } = &self.transaction;
+        draft.is_empty() && taken.is_empty() && *reserved_keys == 0
+    }
+
+    /// Lets calls commit by themselves again, if the transaction has only read. Its modes and its
+    /// view stay until the next commit or rollback.
+    pub fn resume_autocommit(&mut self) {
+        if self.has_nothing_to_commit() {
+            self.transaction.is_open = false;
+        }
+    }
+
+    /// It lasts until the next commit or rollback.
+    pub fn set_read_only(&mut self, is_read_only: bool) {
+        self.transaction.is_read_only = is_read_only;
+    }
+
+    /// Whether all reads until the next commit or rollback see the same commit. Gives `false`, and
+    /// changes nothing, if it is too late to change.
+    pub fn set_repeatable(&mut self, is_repeatable: bool) -> bool {
+        let transaction = &mut self.transaction;
+        if !transaction.has_read {
+            transaction.is_repeatable = is_repeatable;
+        }
+        transaction.is_repeatable == is_repeatable
+    }
+
+    /// Ends the transaction, and rolls it back if it fails. For each settlement in it, tells whether
+    /// the receipt was good.
+    pub async fn commit(&mut self) -> Result<Vec<bool>> {
+        let mut settled = Vec::new();
+        if !self.transaction.draft.is_empty() || !self.transaction.taken.is_empty() {
+            settled = Box::pin(self.commit_draft()).await.inspect_err(|_| self.rollback())?;
+        }
+        self.end_transaction();
+        Ok(settled)
+    }
+
+    /// Each job that the transaction has taken counts as lost.
+    pub fn rollback(&mut self) {
+        self.lose_taken(0);
+        self.end_transaction();
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        let Transaction { draft, taken, reserved_keys, .. } = &self.transaction;
+        Savepoint { draft: draft.mark(), taken: taken.len(), reserved_keys: *reserved_keys }
+    }
+
+    /// The jobs that a rollback to the savepoint would lose.
+    pub fn taken_since(&self, savepoint: &Savepoint) -> &[Receipt] {
+        self.transaction.taken.get(savepoint.taken..).unwrap_or_default()
+    }
+
+    /// Savepoints that were made after this one are of no more use.
+    pub fn rollback_to(&mut self, savepoint: &Savepoint) {
+        self.transaction.draft.rewind(savepoint.draft.clone());
+        self.lose_taken(savepoint.taken);
+        self.release_keys(savepoint.reserved_keys);
+        self.share.shrink_to(self.transaction.draft.bytes());
+    }
+
+    /// Frees unique keys ahead of a rollback that is sure to come, so that rivals need not wait.
+    pub fn release_keys_since(&mut self, savepoint: Option<&Savepoint>) {
+        self.release_keys(savepoint.map_or(0, |savepoint| savepoint.reserved_keys));
+    }
+
+    /// Counts what the caller has gathered for a write in the budget, until the next commit or
+    /// rollback. `bytes` is all of it so far.
+    pub fn reserve_memory(&mut self, bytes: usize) -> Result<()> {
+        self.share.grow_to(self.transaction.draft.bytes() + bytes)
+    }
+
+    /// Adds a write to the draft. `seen` is the job that it acts on, if that exists already.
+    pub(super) fn draft(
+        &mut self,
+        write: Write,
+        seen: Option<JobRow>,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.transaction.draft.push(write, seen, now, self.queue.engine.epoch);
+        self.reserve_memory(0)
+    }
+
+    /// For a call that needs a draft. Outside a transaction it opens one, and gives `true`.
+    pub(super) fn begin_own(&mut self) -> bool {
+        !std::mem::replace(&mut self.transaction.is_open, true)
+    }
+
+    /// Ends the transaction that [`Self::begin_own`] opened, if it did.
+    pub(super) async fn end_own<T, E: From<Error>>(
+        &mut self,
+        is_own: bool,
+        result: std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        match (is_own, &result) {
+            (true, Ok(_)) => {
+                self.commit().await?;
+            }
+            (true, Err(_)) => self.rollback(),
+            (false, _) => {}
+        }
+        result
+    }
+
+    /// Sends writes that depend on no row, as a commit of their own. Keep the guard until the reply.
+    pub(super) fn commit_at_once(
+        &self,
+        writes: Vec<Write>,
+    ) -> Result<(PendingReply, (Share, Admission))> {
+        let admission = self.queue.engine.space.admit(&writes, 0)?;
+        let mut share = Share::new(self.queue.write_budget.clone());
+        share.grow_to(writes.iter().map(Write::weight_bytes).sum())?;
+        let commit = Commit { writes, durable: self.is_durable, ..Commit::default() };
+        Ok((self.engine.ask(Command::Commit(commit)), (share, admission)))
+    }
+
+    /// Has the engine read a large commit's jobs in parts, between which it serves other clients.
+    pub(super) async fn pin(&self, writes: &[Write]) -> Result<()> {
+        for part in writes.chunks(JOBS_PER_PIN).skip(1) {
+            let old = part.iter().filter(|write| !matches!(write, Write::Insert(_)));
+            let ids = old.filter_map(Write::job_id).collect_vec();
+            if !ids.is_empty() {
+                self.engine.ask(Command::Pin(ids)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the transaction see its own take or touch, where it would otherwise see an older row.
+    pub(super) fn note_own_change(&mut self, revision_before: u64, row: JobRow) {
+        if self.transaction.is_repeatable || self.transaction.draft.has_touched(row.job.id) {
+            self.transaction.draft.rebase(revision_before, row, self.queue.engine.epoch);
+        }
+    }
+
+    async fn commit_draft(&mut self) -> Result<Vec<bool>> {
+        for role in Role::ALL {
+            if self.transaction.roles_used.is_granted(role) {
+                self.require(role)?;
+            }
+        }
+        let draft = std::mem::take(&mut self.transaction.draft);
+        let (stale, deleted_errors) = (draft.stale, draft.deleted_errors());
+        let mut commit = draft.into_commit(self.is_durable);
+        if let Some(receipt) = stale
+            && commit.changes_rows()
+        {
+            return Err(Error::StaleReceipt(receipt));
+        }
+        let _admission = self.queue.engine.space.admit(&commit.writes, deleted_errors)?;
+        let (settlements, new_ids) = (commit.settlements(), commit.ids_needed());
+        for &receipt in &self.transaction.taken {
+            commit.writes.push(Write::Settle(receipt, Settlement::Confirm));
+        }
+        self.pin(&commit.writes).await?;
+        let reply = self.engine.ask(Command::Commit(commit));
+        // A rival that gets a key now sees this commit, and can share its sync.
+        self.release_keys(0);
+        match reply.await? {
+            Reply::Committed { first_id, mut settled } => {
+                self.last_id.note(first_id, new_ids);
+                settled.truncate(settlements);
+                Ok(settled)
+            }
+            Reply::Conflict(Conflict::Stale(receipt)) => Err(Error::StaleReceipt(receipt)),
+            Reply::Conflict(_) => Err(Error::ConcurrentUpdate),
+            _ => Err(Error::UNEXPECTED_REPLY),
+        }
+    }
+
+    pub(super) fn end_transaction(&mut self) {
+        self.release_keys(0);
+        self.share.shrink_to(0);
+        self.transaction = Transaction::default();
+    }
+
+    fn release_keys(&mut self, kept: usize) {
+        if self.transaction.reserved_keys > kept {
+            self.transaction.reserved_keys = kept;
+            self.engine.tell(Command::ReleaseKeys(kept));
+        }
+    }
+
+    fn lose_taken(&mut self, kept: usize) {
+        let taken = &mut self.transaction.taken;
+        let lost = taken.drain(kept.min(taken.len())..);
+        self.engine.settle_all(lost, &Settlement::Lose(Loss::Rollback));
+    }
+}

@@ -1,0 +1,232 @@
+//! What a client reads: one commit, under its transaction's own writes.
+//!
+//! A view never changes, and can be read on any thread without the engine. Reading may wait for the
+//! disk, so it does not belong on the event loop. A fault in the store stops the server.
+
+use super::draft::Shadow;
+use super::{PolicyChanges, Worker};
+use crate::queue::engine::{CommittedView, JobFilter, QueueCounts};
+use crate::queue::job::{
+    Activity, BlobField, Job, JobError, JobId, JobRow, Period, QueueName, Status, Timestamp,
+};
+use crate::queue::policy::{Kind, Policies};
+use crate::queue::runtime::{Handle, NodeStatus};
+use crate::queue::store::{self, Fault, Records};
+use crate::queue::{Error, Result};
+use itertools::Itertools;
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter::Peekable;
+use std::sync::Arc;
+
+/// The queue as one client saw it at one moment.
+pub struct View {
+    engine: Handle,
+    /// Without it, `own` holds every job that was asked for.
+    committed: Option<CommittedView>,
+    pub(super) own: Shadow,
+    pub(super) workers: Vec<Worker>,
+    pub(super) oldest_ready: BTreeMap<QueueName, Timestamp>,
+}
+
+/// The committed jobs and the transaction's own, merged in order of id.
+pub struct JobScan {
+    view: Arc<View>,
+    filter: JobFilter,
+    fields: Vec<BlobField>,
+    committed: Peekable<Box<dyn Iterator<Item = store::Result<Job>> + Send>>,
+    own: Peekable<Box<dyn Iterator<Item = (JobId, Option<JobRow>)> + Send>>,
+}
+
+impl JobScan {
+    /// Looks at one more job, and calls `read` if it matches. `false` if there was none left.
+    ///
+    /// It returns after each, so that its caller can give up in a long stretch with no match. A job is
+    /// large to move, so it is lent.
+    pub fn advance(&mut self, read: impl FnOnce(&JobRow)) -> Result<bool> {
+        let mut row = if let Some((id, own)) = self.next_own() {
+            self.committed.next_if(|job| job.as_ref().is_ok_and(|job| job.id == id));
+            let Some(row) = own else { return Ok(true) };
+            row
+        } else {
+            let Some(job) = self.committed.next() else { return Ok(false) };
+            let mut row = JobRow::new(self.view.stored(job)?, Status::Ready);
+            self.view.whole()?.memory.complete(&mut row);
+            row
+        };
+        if self.filter.matches(&row) {
+            self.view.load(&mut row.job, &self.fields)?;
+            read(&row);
+        }
+        Ok(true)
+    }
+
+    /// The transaction's next job, unless a committed one comes first.
+    fn next_own(&mut self) -> Option<(JobId, Option<JobRow>)> {
+        self.own.next_if(|(id, _)| match self.committed.peek() {
+            Some(Ok(job)) => *id <= job.id,
+            Some(Err(_)) => false,
+            None => true,
+        })
+    }
+}
+
+impl View {
+    fn new(committed: Option<CommittedView>, engine: &Handle) -> Self {
+        let (own, workers, oldest_ready) = Default::default();
+        Self { engine: engine.clone(), committed, own, workers, oldest_ready }
+    }
+
+    pub(super) fn committed(committed: CommittedView, engine: &Handle) -> Self {
+        Self::new(Some(committed), engine)
+    }
+
+    pub(super) fn of_rows(rows: Vec<JobRow>, engine: &Handle) -> Self {
+        let mut view = Self::new(None, engine);
+        view.own.jobs = rows.into_iter().map(|row| (row.job.id, Some(row))).collect();
+        view
+    }
+
+    /// With these long fields loaded.
+    pub fn job(&self, id: JobId, fields: &[BlobField]) -> Result<Option<JobRow>> {
+        let mut row = match (self.own.jobs.get(&id), &self.committed) {
+            (Some(own), _) => own.clone(),
+            (None, Some(committed)) => self.stored(committed.job(id))?,
+            (None, None) => None,
+        };
+        if let Some(row) = &mut row {
+            self.load(&mut row.job, fields)?;
+        }
+        Ok(row)
+    }
+
+    /// The jobs that match, with these long fields loaded. They are in order of id unless
+    /// `is_sampled`, which makes the first few come sooner.
+    pub fn jobs(
+        self: &Arc<Self>,
+        filter: JobFilter,
+        fields: Vec<BlobField>,
+        is_sampled: bool,
+    ) -> Result<JobScan> {
+        let own = match &filter.ids {
+            Some(ids) => {
+                ids.iter().filter_map(|id| Some((*id, self.own.jobs.get(id)?.clone()))).collect()
+            }
+            None => self.own.jobs.clone(),
+        };
+        let committed = match &self.committed {
+            // Merging needs the order.
+            Some(view) => self.stored(view.records(&filter, is_sampled && own.is_empty()))?,
+            None => Box::new(std::iter::empty()),
+        };
+        let own: Box<dyn Iterator<Item = _> + Send> = Box::new(own.into_iter());
+        let (committed, own) = (committed.peekable(), own.peekable());
+        Ok(JobScan { view: self.clone(), filter, fields, committed, own })
+    }
+
+    /// The lowest and the highest id, for a caller that splits a scan by [`JobFilter::id_range`].
+    /// `None` if there are no jobs, or if it cannot be split as it has jobs of its own.
+    pub fn id_span(&self) -> Result<Option<(JobId, JobId)>> {
+        match &self.committed {
+            Some(view) if self.own.jobs.is_empty() => self.stored(view.snapshot.id_span()),
+            _ => Ok(None),
+        }
+    }
+
+    /// The counts of these queues, or of all that have jobs.
+    pub fn counts(&self, queues: &Option<BTreeSet<QueueName>>) -> Result<Vec<QueueCounts>> {
+        let committed = self.whole()?;
+        let mut counts = committed.counts(queues);
+        let mut add = |row: &JobRow, change| {
+            let queue = &row.job.spec.queue;
+            let counts =
+                counts.entry(queue.clone()).or_insert_with(|| QueueCounts::new(queue.clone()));
+            counts.add(row.status, change);
+        };
+        for (&id, own) in &self.own.jobs {
+            if let Some(before) = self.stored(committed.job(id))? {
+                add(&before, -1);
+            }
+            if let Some(after) = own {
+                add(after, 1);
+            }
+        }
+        let mut counts = counts.into_values().collect_vec();
+        counts.retain(|row| {
+            queues.as_ref().is_none_or(|queues| queues.contains(&row.queue))
+                && Status::ALL.iter().any(|&status| row.of(status) > 0)
+        });
+        for row in &mut counts {
+            row.oldest_ready_at = self.oldest_ready.get(&row.queue).copied();
+        }
+        Ok(counts)
+    }
+
+    /// The failures of these jobs, or of all.
+    pub fn errors(
+        self: &Arc<Self>,
+        ids: Option<BTreeSet<JobId>>,
+    ) -> Result<impl Iterator<Item = Result<JobError>> + use<>> {
+        let (snapshot, own) = (self.whole()?.snapshot.clone(), self.own.errors.clone());
+        let ranges = match ids {
+            Some(ids) => ids.into_iter().map(|id| id..=id).collect(),
+            None => vec![JobId(0)..=JobId(JobId::LIMIT)],
+        };
+        let errors = ranges.into_iter().flat_map(move |range| {
+            let own = own.range((*range.start(), 0)..=(*range.end(), u32::MAX));
+            let own = own.map(|(_, error)| Ok(error.clone())).collect_vec();
+            snapshot.errors(range).chain(own)
+        });
+        let view = self.clone();
+        Ok(errors.filter_map(move |error| match view.stored(error) {
+            Ok(error) if matches!(view.own.jobs.get(&JobId(error.job_id)), Some(None)) => None,
+            other => Some(other),
+        }))
+    }
+
+    /// The sums of each minute from `first_minute` on.
+    pub fn history(
+        self: &Arc<Self>,
+        first_minute: Timestamp,
+    ) -> Result<impl Iterator<Item = Result<(Period, Activity)>> + use<>> {
+        let view = self.clone();
+        Ok(self.whole()?.snapshot.history(first_minute).map(move |sums| view.stored(sums)))
+    }
+
+    pub fn policies(&self) -> Result<Policies> {
+        Ok(self.own.over(&self.whole()?.memory.policies))
+    }
+
+    /// Starts from the policies in this view.
+    pub fn policy_changes(&self, kind: Kind) -> Result<PolicyChanges> {
+        Ok(PolicyChanges::new(kind, self.policies()?))
+    }
+
+    /// Empty unless they were asked for.
+    pub fn workers(&self) -> &[Worker] {
+        &self.workers
+    }
+
+    /// As the leader last told of them. A single server has none.
+    pub fn nodes(&self) -> Vec<NodeStatus> {
+        self.engine.nodes.lock().clone()
+    }
+
+    fn whole(&self) -> Result<&CommittedView> {
+        self.committed.as_ref().ok_or(Error::Internal("a view of a few jobs was asked for more"))
+    }
+
+    fn stored<T>(&self, result: store::Result<T>) -> Result<T> {
+        result.map_err(|fault| self.engine.fail(fault))
+    }
+
+    fn load(&self, job: &mut Job, fields: &[BlobField]) -> Result<()> {
+        let Some(committed) = &self.committed else { return Ok(()) };
+        match committed.snapshot.load_blobs(job, fields) {
+            // The transaction read the job from an earlier view, and its text has been deleted since.
+            Err(Fault::Damaged(_)) if self.own.jobs.contains_key(&job.id) => {
+                Err(Error::ConcurrentUpdate)
+            }
+            loaded => self.stored(loaded),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The engine's commands, which go to the leader, and its changes and replies, which are logged.
+
+use crate::queue::engine::{
+    Change, Command, Commit, Conflict, Edit, Event, Loss, NewJob, Reply, Reservation, Reset,
+    Revocation, Scope, Settlement, Subscription, Take, Worker, Write,
+};
+use crate::queue::format::{Decoder, Error, Result, Stored, fields, variants};
+use crate::queue::job::{
+    Activity, BlobField, Blocker, Delivery, IdSet, Job, JobError, JobId, JobRow, Outcome, Period,
+    Progress, QueueName, Receipt, Spec, Stamp, Status, Subject, Tenure, Timestamp, UniqueKey,
+    Version,
+};
+use crate::queue::policy::{Policy, PolicyKey};
+use bytes::Bytes;
+use roaring::RoaringTreemap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+variants!(Change {
+    0 Insert(job: Job),
+    1 Take(id: JobId, delivery: Arc<Delivery>),
+    2 Advance(id: JobId, progress: Progress),
+    3 Edit(job: Job),
+    4 Delete(id: JobId),
+    5 LogError(error: JobError),
+    6 Count(period: Period, sums: Activity),
+    7 SetPolicy(key: PolicyKey, policy: Option<Policy>),
+    8 RecentTakes(subject: Subject, at: Timestamp, takes: u32),
+    9 ReserveIds(ceiling: u64),
+    10 Sweep { queue: QueueName, outcome: Outcome, oldest: Timestamp },
+});
+
+variants!(Command {
+    0 Commit(commit: Commit),
+    1 Pin(ids: Vec<JobId>),
+    2 ReserveIds(count: usize),
+    4 Take(take: Take),
+    5 AwaitResult { id: JobId, wait: bool },
+    6 ReserveKeys(wanted: Reservation),
+    7 ReleaseKeys(kept: usize),
+    8 StopWaiting,
+    9 Read(ids: Vec<JobId>, long_fields: Vec<BlobField>),
+    10 Holdings,
+    11 Workers,
+    12 OldestReady,
+    13 Withhold(ids: IdSet),
+    14 Subscribe(subscription: Subscription),
+    15 Sent(bytes: usize),
+    16 LoseHeld,
+    18 Disconnect,
+});
+
+fields!(Commit {
+    writes: Vec<Write>,
+    durable: bool,
+    expected: Vec<(JobId, Version)>,
+    expected_policies: Vec<(PolicyKey, Option<Policy>)>,
+});
+
+variants!(Write {
+    0 Insert(job: NewJob),
+    1 Settle(receipt: Receipt, how: Settlement),
+    2 Edit(id: JobId, edit: Edit),
+    3 Delete(id: JobId),
+    4 SetPolicy(key: PolicyKey, policy: Option<Policy>),
+});
+
+fields!(NewJob { spec: Arc<Spec>, run_at: Timestamp, id: Option<JobId> });
+
+variants!(Settlement {
+    0 Ack { result: Option<Arc<str>> },
+    1 Fail { error: Option<Arc<str>>, backtrace: Option<Arc<str>>, retry_at: Option<Timestamp> },
+    2 Bury { error: Option<Arc<str>> },
+    3 Release { delay: Duration },
+    4 Touch { checkpoint: Option<Arc<str>> },
+    5 Yield { delay: Duration, checkpoint: Option<Arc<str>> },
+    6 Confirm,
+    7 Unsent,
+    8 Lose(why: Loss),
+    9 TimeOut,
+});
+
+variants!(Loss { 0 Lease, 1 Rollback, 2 Discard, 3 Disconnect });
+
+fields!(Edit {
+    status: Option<Status>,
+    run_at: Option<Timestamp>,
+    spec: Option<Arc<Spec>>,
+    resets: Vec<Reset>,
+});
+
+variants!(Reset { 0 Attempts, 1 Losses, 2 Stage, 3 Checkpoint, 4 Result, 5 LastError });
+
+fields!(Take {
+    scope: Scope,
+    limit: usize,
+    tenure: Tenure,
+    durable: bool,
+    wait: bool,
+    expected: BTreeMap<JobId, Version>,
+});
+
+fields!(Scope { queues: Option<BTreeSet<QueueName>>, ids: Option<BTreeSet<JobId>> });
+fields!(Reservation { keys: Vec<UniqueKey>, skips_held: bool });
+
+fields!(Subscription {
+    worker: Arc<str>,
+    description: Bytes,
+    is_listening: bool,
+    tenure: Tenure,
+    durable: bool,
+    prefetch: u32,
+    all_queues: bool,
+    queues: BTreeSet<QueueName>,
+    revocations: bool,
+});
+
+variants!(Reply {
+    0 Done,
+    1 Committed { first_id: JobId, settled: Vec<bool> },
+    2 Conflict(cause: Conflict),
+    3 FirstId(id: JobId),
+    5 Reserved { holders: Vec<Vec<JobRow>>, reserved: usize },
+    6 Taken(jobs: Vec<Job>),
+    7 Rows(rows: Vec<JobRow>),
+    8 Receipts(receipts: Vec<Receipt>),
+    9 Workers(workers: Vec<Worker>),
+    10 OldestReady(times: BTreeMap<QueueName, Timestamp>),
+    11 Dismissed,
+});
+
+variants!(Conflict {
+    0 Changed(ids: Vec<JobId>),
+    1 Stale(receipt: Receipt),
+    2 PolicyChanged,
+    3 KeyTaken,
+    4 Deadlock,
+});
+
+variants!(Event {
+    0 Taken(jobs: Vec<Job>),
+    1 Answered(reply: Reply),
+    2 Pushed(job: Box<Job>),
+    3 Revoked(receipt: Receipt, why: Revocation),
+});
+
+variants!(Revocation { 0 Cancelled, 1 Killed, 2 Deleted, 3 TimedOut, 4 LeaseExpired });
+variants!(BlobField { 0 Payload, 1 Checkpoint, 2 Result, 3 LastError });
+variants!(Blocker { 0 Paused, 1 QueueLimit, 2 RateLimit, 3 StrandLimit });
+
+variants!(Status {
+    0 Scheduled,
+    1 Ready,
+    2 InFlight,
+    3 Retrying,
+    4 Completed,
+    5 Dead,
+    6 Cancelled,
+});
+
+fields!(Worker { description: Bytes, prefetch: u32, in_flight: i64 });
+fields!(JobRow { job: Job, status: Status, blocked_by: Option<Blocker> });
+fields!(Version { revision: u64, is_in_flight: bool });
+fields!(Receipt { id: JobId, stamp: Stamp });
+fields!(UniqueKey { queue: QueueName, key: Arc<str> });
+
+/// Its text.
+impl Stored for IpAddr {
+    fn write(&self, out: &mut Vec<u8>) {
+        self.to_string().write(out);
+    }
+
+    fn read(input: &mut Decoder) -> Result<Self> {
+        input.str()?.parse().map_err(|_| Error::Malformed("an address is not one".into()))
+    }
+}
+
+/// The bytes of Roaring's portable format.
+impl Stored for IdSet {
+    fn write(&self, out: &mut Vec<u8>) {
+        let mut bytes = Vec::with_capacity(self.bits().serialized_size());
+        // A write to a `Vec` cannot fail.
+        let _ = self.bits().serialize_into(&mut bytes);
+        Bytes::from(bytes).write(out);
+    }
+
+    fn read(input: &mut Decoder) -> Result<Self> {
+        let bits = RoaringTreemap::deserialize_from(input.bytes()?);
+        Ok(Self(bits.map_err(|cause| Error::Malformed(cause.to_string()))?.into()))
+    }
+}

@@ -1,0 +1,165 @@
+//! What a node's Raft threads share.
+
+use super::liveness::{Health, Liveness};
+use super::peers::{Network, PeerConnection};
+use super::raft::{Machine, Raft, RaftLog, Types};
+use super::rollback::RollbackGuard;
+use super::round::NodeId;
+use crate::queue::runtime::Space;
+use crate::queue::store::{Directory, Headroom, WriteClass};
+use anyhow::Result;
+use itertools::Itertools;
+use openraft::async_runtime::WatchReceiver;
+use openraft::{Instant, RaftMetrics};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+/// A node that has not answered a heartbeat for this long does not count as there.
+const SILENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Node {
+    pub id: NodeId,
+    pub(super) disk: u64,
+    /// The newest version of the formats that it can read.
+    pub(super) version: u32,
+    pub(super) rollback_guard: RollbackGuard,
+    pub(super) began_blank: bool,
+    pub(super) raft: Raft,
+    pub(super) log: RaftLog,
+    pub(super) machine: Machine,
+    pub(super) liveness: Arc<Liveness>,
+    pub(super) network: Network,
+    pub(super) directory: Arc<Directory>,
+    pub(super) space: Arc<Space>,
+    /// Whether it has been called as the member that had another disk.
+    pub(super) is_mistaken: AtomicBool,
+    /// See [`Health::is_refusing`].
+    pub(super) is_refusing: AtomicBool,
+    /// What it last warned of its callers, who try again and again.
+    pub(super) last_warning: parking_lot::Mutex<String>,
+    pub(super) changing_members: tokio::sync::Mutex<()>,
+    /// Keeps a change of members from coming between the pieces of a round, which would void it.
+    pub(super) proposing: tokio::sync::Mutex<()>,
+}
+
+impl Node {
+    pub(super) fn metrics(&self) -> RaftMetrics<Types> {
+        self.raft.metrics().borrow_watched().clone()
+    }
+
+    pub(super) fn leads_majority(&self) -> bool {
+        let Ok(leader) = self.raft.as_leader() else { return false };
+        // A lone voter is its own majority, and hears from nobody.
+        let members = self.raft.metrics().borrow_watched().membership_config.clone();
+        members.voter_ids().eq([self.id])
+            || leader.last_quorum_acked().is_some_and(|at| at.elapsed() < SILENCE)
+    }
+
+    pub(super) fn own_health(&self) -> Health {
+        Health {
+            version: self.version,
+            headroom: self.space.own_headroom(),
+            is_loading: self.liveness.is_loading(),
+            rollback: self.rollback_guard.rollback(),
+            is_refusing: self.is_refusing.load(Ordering::Relaxed),
+        }
+    }
+
+    /// As the node last told it. Only the leader knows that of another.
+    pub(super) fn health(&self, id: NodeId) -> Option<Health> {
+        if id == self.id {
+            Some(self.own_health())
+        } else {
+            self.liveness.healths.lock().get(&id).copied()
+        }
+    }
+
+    pub(super) fn warn_once(&self, warning: String) {
+        let mut last = self.last_warning.lock();
+        if *last != warning {
+            tracing::warn!("{warning}");
+            *last = warning;
+        }
+    }
+
+    /// Whether it answers, and takes what it is sent. Only the leader can tell.
+    pub(super) fn is_following(&self, id: NodeId) -> bool {
+        id == self.id || (self.has_heard(id) && self.health(id).is_none_or(|it| !it.is_refusing))
+    }
+
+    /// Only the leader can tell.
+    pub(super) fn has_heard(&self, id: NodeId) -> bool {
+        let metrics = self.raft.metrics();
+        let heard = metrics.borrow_watched().heartbeat.as_ref().and_then(|all| *all.get(&id)?);
+        id == self.id || heard.is_some_and(|at| at.elapsed() < SILENCE)
+    }
+
+    /// The room of the voters that answer. Only the leader can tell.
+    ///
+    /// The store may grow only while it fits on each of them. But it may drain while a majority has
+    /// room, so that one full disk does not stop the work. That node then falls behind, and counts as
+    /// stopped: it gets no deletions, so to wait for its room could be to wait for ever.
+    pub(super) fn cluster_headroom(&self) -> Headroom {
+        let members = self.raft.metrics().borrow_watched().membership_config.clone();
+        let answering = members.voter_ids().filter(|&id| self.is_following(id));
+        let rooms = answering.filter_map(|id| Some(self.health(id)?.headroom)).collect_vec();
+        let majority = members.voter_ids().count() / 2 + 1;
+        let room = |class| {
+            let needed = if class >= WriteClass::Drain { majority } else { rooms.len() };
+            let largest = rooms.iter().map(|room| room.of(class)).k_largest(needed);
+            largest.min().unwrap_or(u64::MAX)
+        };
+        Headroom(WriteClass::ALL.map(room)).min(self.space.own_headroom())
+    }
+
+    /// Reuses `connection` if it still leads there.
+    pub(super) fn connection_to<'a>(
+        &self,
+        id: NodeId,
+        connection: &'a mut Option<PeerConnection>,
+    ) -> Option<&'a mut PeerConnection> {
+        let members = self.raft.metrics().borrow_watched().membership_config.clone();
+        let member = members.get_node(&id)?;
+        connection.take_if(|connection| {
+            connection.address != member.address || connection.envelope.disk != Some(member.disk)
+        });
+        Some(connection.get_or_insert_with(|| {
+            PeerConnection::new(&self.network.security, &member.address, Some(member.disk))
+        }))
+    }
+
+    /// It stops short at what has been applied and checkpointed.
+    pub(super) async fn purge_to(&self, last: u64) -> Result<()> {
+        let covers =
+            |it: &RaftMetrics<Types>| it.snapshot.is_some_and(|synced| synced.index >= last);
+        if !covers(&self.metrics()) {
+            self.raft.trigger().snapshot().await?;
+            let _ = self.raft.wait(Some(TIMEOUT)).metrics(covers, "a checkpoint").await;
+        }
+        Ok(self.raft.trigger().purge_log(last).await?)
+    }
+
+    /// Spares the others an election's wait.
+    pub(super) async fn hand_over(&self) {
+        let report = self.report();
+        // Nodes that are all full would pass the lead around, before each had heard from the others.
+        let has_room = self.space.own_headroom().of(WriteClass::Drain) > 0;
+        let is_fit = |id| {
+            self.health(id).map_or(has_room, |it| {
+                !it.is_loading && it.may_vote() && it.headroom.of(WriteClass::Drain) > 0
+            })
+        };
+        let followers = report.nodes.iter().filter(|it| it.role == "follower" && is_fit(it.id));
+        let successor =
+            followers.filter_map(|it| Some((it.progress.filter(|it| it.1)?.0, it.id))).min();
+        if let Some((_, successor)) = successor
+            && self.raft.trigger().transfer_leader(successor).await.is_ok()
+        {
+            let has_gone =
+                |it: &RaftMetrics<Types>| it.current_leader.is_some_and(|id| id != self.id);
+            let _ = self.raft.wait(Some(TIMEOUT)).metrics(has_gone, "a new leader").await;
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! What a round has to tell clients, and its shorter form in the log.
+
+use crate::queue::engine::{Event, Reply};
+use crate::queue::job::Job;
+
+#[derive(Clone)]
+pub enum Output {
+    /// To the request with this number. `None` means that an event will bring it.
+    Reply(u64, Option<Reply>),
+    Event(Event),
+}
+
+/// A delivered job is named by its stamp's counter. Its client's node has the rest.
+pub enum Logged {
+    Whole(Output),
+    Pushed(u64),
+    /// With the number of its request, unless that has waited.
+    Taken(Option<u64>, Vec<u64>),
+}
+
+pub fn counter(job: &Job) -> u64 {
+    job.delivery().map_or(0, |delivery| delivery.stamp.counter)
+}
+
+impl Output {
+    pub fn logged(&self) -> Logged {
+        let taken =
+            |number, jobs: &[Job]| Logged::Taken(number, jobs.iter().map(counter).collect());
+        match self {
+            Self::Reply(number, Some(Reply::Taken(jobs))) => taken(Some(*number), jobs),
+            Self::Event(Event::Taken(jobs)) => taken(None, jobs),
+            Self::Event(Event::Pushed(job)) => Logged::Pushed(counter(job)),
+            output => Logged::Whole(output.clone()),
+        }
+    }
+}
+
+impl Logged {
+    /// `None` if a job is not to be had.
+    pub fn filled(self, mut delivered: impl FnMut(u64) -> Option<Job>) -> Option<Output> {
+        Some(match self {
+            Self::Whole(output) => output,
+            Self::Pushed(job) => Output::Event(Event::Pushed(delivered(job)?.into())),
+            Self::Taken(number, jobs) => {
+                let jobs = jobs.into_iter().map(delivered).collect::<Option<_>>()?;
+                match number {
+                    Some(number) => Output::Reply(number, Some(Reply::Taken(jobs))),
+                    None => Output::Event(Event::Taken(jobs)),
+                }
+            }
+        })
+    }
+}

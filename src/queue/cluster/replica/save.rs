@@ -1,0 +1,79 @@
+//! Writes applied rounds to the store.
+//!
+//! The log already has them on disk, so a follower gathers several into a commit. Most jobs of a
+//! queue that keeps up then come and go without a write.
+
+use super::Replica;
+use crate::queue::engine::{CommittedView, IndexState};
+use crate::queue::policy::Policies;
+use crate::queue::store::{Batch, Result};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// A follower's clients wait while it commits.
+const MAX_UNSAVED_BYTES: usize = 4 << 20;
+const MAX_UNSAVED_TIME: Duration = Duration::from_millis(250);
+
+/// A batch, and what is to be shown once it is in the store.
+pub struct Sealed {
+    batch: Arc<Batch>,
+    memory: Option<IndexState>,
+    users: Option<Policies>,
+}
+
+/// The rounds that a follower has applied to its engine alone.
+pub struct Unsaved {
+    pub bytes: usize,
+    since: Instant,
+}
+
+impl Unsaved {
+    pub fn new() -> Self {
+        Self { bytes: 0, since: Instant::now() }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.bytes > MAX_UNSAVED_BYTES || self.since.elapsed() > MAX_UNSAVED_TIME
+    }
+}
+
+impl Replica {
+    pub(super) fn seal(&mut self) -> Sealed {
+        self.unsaved = None;
+        let batch = self.engine.seal(true);
+        let memory = self.forwarder.wants_view().then(|| self.engine.memory());
+        let users = batch.changes_users().then(|| self.engine.policies().clone());
+        Sealed { batch, memory, users }
+    }
+
+    pub(super) async fn save(
+        &mut self,
+        Sealed { batch, memory, users }: Sealed,
+    ) -> Result<Option<CommittedView>> {
+        // After a restart, a round that was not written is applied again, to no effect.
+        if batch.writes() > 0 {
+            self.commit(batch.clone()).await?;
+        }
+        self.meters.count_batch(&batch);
+        users.map(|users| self.setup.users.send_replace(users));
+        Ok(memory.map(|memory| CommittedView {
+            memory: memory.into(),
+            snapshot: self.setup.reader.snapshot(),
+        }))
+    }
+
+    pub(super) async fn save_followed(&mut self) -> Result<()> {
+        if self.unsaved.is_some() {
+            let sealed = self.seal();
+            self.save(sealed).await?;
+            self.engine.committed(self.setup.now());
+        }
+        Ok(())
+    }
+
+    pub(super) async fn commit(&mut self, batch: Arc<Batch>) -> Result<()> {
+        self.committer.writer().note_applied(&self.applied);
+        if self.committer.start(batch)? { Ok(()) } else { self.committer.finished().await }
+    }
+}

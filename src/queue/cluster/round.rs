@@ -1,0 +1,154 @@
+//! What the nodes agree on.
+//!
+//! A round is one group commit: the leader's changes, and also all that it has to tell clients.
+//! So a request has happened if and only if its outcome is in the log, and a node that finds none
+//! there when a new leader begins can safely send it again.
+
+use super::output::{Logged, Output};
+use crate::queue::engine::{Change, Command};
+use crate::queue::job::{ClientId, Epoch, Timestamp};
+use crate::queue::runtime::Signal;
+use bytes::Bytes;
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub type NodeId = u64;
+
+/// The low bits of a client's id are its node's own number for it.
+const CLIENT_BITS: u32 = 40;
+pub const REQUESTS_PER_BATCH: usize = 256;
+const LARGE_REQUEST_BYTES: usize = 1 << 20;
+
+/// One spell of a node's serving clients. It ends when the node stops or loses touch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NodeSession(pub u64);
+
+impl NodeSession {
+    pub fn next(self) -> Self {
+        Self((self.0 + 1) % (1 << (u64::BITS - CLIENT_BITS)))
+    }
+
+    pub fn client(self, local: ClientId) -> ClientId {
+        ClientId(self.0 << CLIENT_BITS | local.0)
+    }
+
+    pub fn of(client: ClientId) -> (Self, ClientId) {
+        (Self(client.0 >> CLIENT_BITS), ClientId(client.0 % (1 << CLIENT_BITS)))
+    }
+}
+
+/// Who decides, and who serves.
+#[derive(Clone, Debug, Default)]
+pub struct SessionTable {
+    /// The place in the log of the leader's claim.
+    pub leadership: u64,
+    pub leader: NodeId,
+    pub stamps: Epoch,
+    /// How many rounds the leadership has had.
+    pub rounds: u64,
+    pub last_session: NodeSession,
+    pub sessions: BTreeMap<NodeSession, SessionState>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SessionState {
+    pub node: NodeId,
+    /// The node's own name for the node session.
+    pub nonce: u64,
+    /// How many of its requests have been handled.
+    pub handled: u64,
+}
+
+pub struct Round {
+    pub now: Timestamp,
+    pub changes: Vec<Change>,
+    pub output: RoundOutput<Logged>,
+}
+
+/// All of a round but its changes.
+pub struct RoundOutput<O = Output> {
+    /// As it is afterwards.
+    pub table: SessionTable,
+    pub outputs: Vec<(ClientId, O)>,
+    pub signals: Vec<Signal>,
+}
+
+/// An entry of the log.
+#[derive(Clone, Debug)]
+pub enum Proposal {
+    /// Begins a leadership, and voids any round of an earlier one that follows.
+    Claim { node: NodeId, nonce: u64, stamps: Epoch },
+    /// A large round is cut up, so that no entry holds up heartbeats. It is applied at the last.
+    Piece { leadership: u64, round: u64, place: usize, is_last: bool, bytes: Bytes },
+    /// Every member can read this version of the formats, so from here on it may be written.
+    Activate(u32),
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Claim { node, .. } => write!(f, "the claim of node {node}"),
+            Self::Piece { round, place, .. } => write!(f, "piece {place} of round {round}"),
+            Self::Activate(version) => write!(f, "the activation of version {version}"),
+        }
+    }
+}
+
+/// What a node sends to the leader's engine.
+#[derive(Clone)]
+pub enum RequestBatch {
+    Join {
+        node: NodeId,
+        nonce: u64,
+    },
+    /// `first` numbers the first of them, so that one that arrives twice is handled once.
+    Requests {
+        leadership: u64,
+        session: NodeSession,
+        first: u64,
+        requests: Vec<Forwarded>,
+    },
+}
+
+#[derive(Clone)]
+pub enum Forwarded {
+    Command {
+        client: ClientId,
+        command: Command,
+        wants_reply: bool,
+    },
+    /// Does nothing. Once it is handled, the node has all that was confirmed before it.
+    Barrier,
+    Signal(Signal),
+    Leave,
+}
+
+impl Forwarded {
+    /// Such a one ends its batch, which bounds the batch's size.
+    pub fn is_large(&self) -> bool {
+        let Self::Command { command: Command::Commit(commit), .. } = self else { return false };
+        let mut weight_bytes = 0;
+        commit.writes.iter().any(|write| {
+            weight_bytes += write.weight_bytes();
+            weight_bytes > LARGE_REQUEST_BYTES
+        })
+    }
+}
+
+impl RequestBatch {
+    pub fn has_room_for(&self, next: &Self) -> bool {
+        let (Self::Requests { requests, .. }, Self::Requests { .. }) = (self, next) else {
+            return false;
+        };
+        requests.len() < REQUESTS_PER_BATCH && !requests.last().is_some_and(Forwarded::is_large)
+    }
+
+    /// `next` must follow it directly.
+    pub fn absorb(&mut self, next: Self) {
+        if let (Self::Requests { requests, .. }, Self::Requests { requests: more, .. }) =
+            (self, next)
+        {
+            requests.extend(more);
+        }
+    }
+}

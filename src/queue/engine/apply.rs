@@ -1,0 +1,97 @@
+//! The only place where jobs change. It follows a change and makes no decision.
+
+use super::{Change, Engine, ReplicaRole};
+use crate::queue::job::{Delivery, Job, JobId, Timestamp};
+use crate::queue::store::{Fault, Records, Result};
+use std::sync::Arc;
+
+impl<R: Records> Engine<R> {
+    pub(super) fn apply(&mut self, now: Timestamp, change: Change) -> Result<()> {
+        if !matches!(change, Change::Take(..)) {
+            self.note_change(|| change.clone());
+        }
+        match change {
+            Change::Insert(job) => self.replace(now, job.id, None, Some(job))?,
+            Change::Take(id, delivery) => drop(self.apply_take(now, id, delivery)?),
+            Change::Advance(id, progress) => {
+                let before = self.stored(id)?;
+                let after = Job { id, spec: before.spec.clone(), progress };
+                self.replace(now, id, Some(before), Some(after))?;
+            }
+            Change::Edit(job) => {
+                let before = self.stored(job.id)?;
+                self.replace(now, job.id, Some(before), Some(job))?;
+            }
+            Change::Delete(id) => {
+                let before = self.stored(id)?;
+                self.replace(now, id, Some(before), None)?;
+            }
+            Change::LogError(error) => self.records.write_error(error),
+            Change::Count(period, activity) => self.records.add_history(period, activity),
+            Change::SetPolicy(key, policy) => {
+                self.records.write_policy(key.clone(), policy.clone());
+                self.index.set_policy(now, key, policy);
+            }
+            Change::RecentTakes(subject, at, takes) => {
+                self.index.set_recent_takes(&subject, at, takes);
+                self.records.write_recent_takes(subject, at, takes);
+            }
+            Change::ReserveIds(ceiling) => {
+                self.id_ceiling = ceiling;
+                self.records.write_id_ceiling(ceiling);
+            }
+            Change::Sweep { queue, outcome, oldest } => self.index.sweep(&queue, outcome, oldest),
+        }
+        Ok(())
+    }
+
+    /// Applies a [`Change::Take`], and gives the job as it then is.
+    pub(super) fn apply_take(
+        &mut self,
+        now: Timestamp,
+        id: JobId,
+        delivery: Arc<Delivery>,
+    ) -> Result<Job> {
+        self.note_change(|| Change::Take(id, delivery.clone()));
+        let before = self.stored(id)?;
+        let (mut after, is_leased) = (Job::clone(&before), delivery.is_leased());
+        after.progress.deliver(delivery);
+        if is_leased || !matches!(self.role, ReplicaRole::Single) {
+            self.replace(now, id, Some(before), Some(after))?;
+            return self.stored(id).map(Arc::unwrap_or_clone);
+        }
+        // The delivery cannot outlive this process, so the disk need not know of it.
+        self.reindex(now, id, Some(&before), Some(&after));
+        Ok(after)
+    }
+
+    pub(super) fn stored(&mut self, id: JobId) -> Result<Arc<Job>> {
+        self.records.get(id)?.ok_or_else(|| Fault::Damaged(format!("job {id} has lost its record")))
+    }
+
+    fn replace(
+        &mut self,
+        now: Timestamp,
+        id: JobId,
+        before: Option<Arc<Job>>,
+        mut after: Option<Job>,
+    ) -> Result<()> {
+        if let (Some(before), Some(after)) = (&before, &mut after) {
+            after.progress.revision = before.progress.revision + 1;
+        }
+        self.reindex(now, id, before.as_deref(), after.as_ref());
+        self.records.write(id, before, after)
+    }
+
+    fn reindex(&mut self, now: Timestamp, id: JobId, before: Option<&Job>, after: Option<&Job>) {
+        let ended = self.index.update(now, before, after);
+        if let Some(delivery) = ended.filter(|delivery| delivery.holder.boot == self.epoch) {
+            self.clients.remove_holding(id, &delivery);
+        }
+        if let Some(delivery) = after.and_then(Job::delivery)
+            && delivery.holder.boot == self.epoch
+        {
+            self.clients.add_holding(id, delivery);
+        }
+    }
+}

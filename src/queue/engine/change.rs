@@ -1,0 +1,36 @@
+//! Every way in which the queue's state can move. The engine decides these, then applies them.
+
+use crate::queue::job::{
+    Activity, Delivery, Job, JobError, JobId, Outcome, Period, Progress, QueueName, Subject,
+    Timestamp,
+};
+use crate::queue::policy::{Policy, PolicyKey};
+use std::sync::Arc;
+
+/// A fact, not a request: applying it involves no choice, so a replica can do it too.
+#[derive(Clone, Debug)]
+pub enum Change {
+    Insert(Job),
+    /// A ready job goes to a worker.
+    Take(JobId, Arc<Delivery>),
+    /// Only the job's progress differs.
+    Advance(JobId, Progress),
+    /// A user has changed what the job is.
+    Edit(Job),
+    Delete(JobId),
+    LogError(JobError),
+    /// Adds to a minute of `job_history`.
+    Count(Period, Activity),
+    /// `None` deletes it.
+    SetPolicy(PolicyKey, Option<Policy>),
+    /// This many takes, none later than this time, count against a rate limit.
+    RecentTakes(Subject, Timestamp, u32),
+    /// Ids below this may be handed out.
+    ReserveIds(u64),
+    /// No kept job of this queue and outcome finished before `oldest`.
+    Sweep {
+        queue: QueueName,
+        outcome: Outcome,
+        oldest: Timestamp,
+    },
+}

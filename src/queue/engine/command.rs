@@ -1,0 +1,273 @@
+//! What clients ask of the engine, and what it tells them.
+
+use super::{Edit, Settlement};
+use crate::queue::job::{
+    BlobField, IdSet, Job, JobId, JobRow, Progress, QueueName, Receipt, Spec, Tenure, Timestamp,
+    UniqueKey, Version,
+};
+use crate::queue::policy::{Policy, PolicyKey};
+use bytes::Bytes;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Commit(Commit),
+    /// Reads jobs ahead of the client's next commit, which then holds the engine up for less long.
+    Pin(Vec<JobId>),
+    /// Sets this many ids aside, for a transaction that shows its jobs before it commits.
+    ReserveIds(usize),
+    Take(Take),
+    /// The job's row once it has finished. There is none if it does not exist, or is deleted first.
+    AwaitResult {
+        id: JobId,
+        wait: bool,
+    },
+    /// Waits until no other transaction has any of the keys.
+    ReserveKeys(Reservation),
+    /// Frees all but this many of the client's keys, keeping the earliest.
+    ReleaseKeys(usize),
+    /// Ends what the client is waiting for, if it still waits.
+    StopWaiting,
+    /// Those of the jobs that exist, with these long fields loaded.
+    Read(Vec<JobId>, Vec<BlobField>),
+    /// The receipts of the jobs that were pushed to the client, or that end with its connection.
+    Holdings,
+    Workers,
+    /// For each queue, the earliest `run_at` of a ready job.
+    OldestReady,
+    /// Keeps these jobs from workers, in place of any that the client withheld before, so that an
+    /// edit of a busy queue can be checked again without more of its jobs being taken meanwhile.
+    Withhold(IdSet),
+    /// A client's first command, and again whenever it changes.
+    Subscribe(Subscription),
+    /// Pushed jobs of this weight have left for the client, which makes room for more.
+    Sent(usize),
+    /// Counts a loss for each job that the client's connection holds.
+    LoseHeld,
+    Disconnect,
+}
+
+impl Command {
+    /// Whether it has to wait until a starting server has indexed its jobs.
+    pub fn needs_index(&self) -> bool {
+        match self {
+            Self::Commit(commit) => !commit.writes.iter().all(|w| matches!(w, Write::Insert(_))),
+            Self::Take(_) | Self::Read(..) | Self::AwaitResult { .. } => true,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Reservation {
+    pub keys: Vec<UniqueKey>,
+    /// Whether a key that a job holds is left free, since nothing will be written under it.
+    pub skips_held: bool,
+}
+
+/// Writes that happen together or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub writes: Vec<Write>,
+    /// The jobs that the edits and deletes were based on. They must not have changed.
+    pub expected: Vec<(JobId, Version)>,
+    pub expected_policies: Vec<(PolicyKey, Option<Policy>)>,
+    /// Whether the reply waits for the disk.
+    pub durable: bool,
+}
+
+impl Commit {
+    pub fn changes_rows(&self) -> bool {
+        self.writes.iter().any(Write::changes_rows)
+    }
+
+    pub fn settlements(&self) -> usize {
+        self.writes.iter().filter(|write| matches!(write, Write::Settle(..))).count()
+    }
+
+    /// How many of its new jobs have no id yet.
+    pub fn ids_needed(&self) -> usize {
+        let needs_id = |write: &&Write| matches!(write, Write::Insert(NewJob { id: None, .. }));
+        self.writes.iter().filter(needs_id).count()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    Insert(NewJob),
+    Settle(Receipt, Settlement),
+    Edit(JobId, Edit),
+    Delete(JobId),
+    /// `None` deletes it.
+    SetPolicy(PolicyKey, Option<Policy>),
+}
+
+impl Write {
+    /// A transaction with one of these fails if a receipt that it settles is stale.
+    pub fn changes_rows(&self) -> bool {
+        !matches!(self, Self::Settle(..))
+    }
+
+    /// `None` for a new job that has no id yet.
+    pub fn job_id(&self) -> Option<JobId> {
+        match self {
+            Self::Insert(job) => job.id,
+            Self::SetPolicy(..) => None,
+            Self::Settle(Receipt { id, .. }, _) | Self::Edit(id, _) | Self::Delete(id) => Some(*id),
+        }
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn weight_bytes(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Insert(NewJob { spec, .. })
+                | Self::Edit(_, Edit { spec: Some(spec), .. }) => spec.text_bytes(),
+                Self::Settle(_, how) => how.text_bytes(),
+                Self::SetPolicy(_, Some(policy)) => policy.weight_bytes(),
+                Self::Edit(..) | Self::Delete(_) | Self::SetPolicy(..) => 0,
+            }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NewJob {
+    /// From [`Command::ReserveIds`]. The commit gives one to a job without.
+    pub id: Option<JobId>,
+    pub spec: Arc<Spec>,
+    pub run_at: Timestamp,
+}
+
+impl NewJob {
+    pub fn into_job(self, id: JobId) -> Job {
+        Job { id, spec: self.spec, progress: Progress::new(self.run_at) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Take {
+    pub scope: Scope,
+    /// Of the jobs that `scope` names, those listed here are taken only as they were when read.
+    pub expected: BTreeMap<JobId, Version>,
+    pub limit: usize,
+    pub tenure: Tenure,
+    /// Whether to stay in line when no job is ready.
+    pub wait: bool,
+    pub durable: bool,
+}
+
+/// The jobs that a worker accepts. `None` is any.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    pub queues: Option<BTreeSet<QueueName>>,
+    pub ids: Option<BTreeSet<JobId>>,
+}
+
+/// Who a client is, and what it wants pushed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Subscription {
+    pub worker: Arc<str>,
+    /// What [`Command::Workers`] says of it. The engine does not read it.
+    pub description: Bytes,
+    /// Whether it counts as a worker even while it asks for no job.
+    pub is_listening: bool,
+    pub all_queues: bool,
+    pub queues: BTreeSet<QueueName>,
+    pub prefetch: u32,
+    pub tenure: Tenure,
+    pub durable: bool,
+    pub revocations: bool,
+}
+
+/// A client that listens, waits for jobs or has some.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Worker {
+    pub description: Bytes,
+    pub prefetch: u32,
+    pub in_flight: i64,
+}
+
+impl Default for Subscription {
+    fn default() -> Self {
+        Self {
+            worker: "".into(),
+            description: Bytes::new(),
+            is_listening: false,
+            all_queues: false,
+            queues: BTreeSet::new(),
+            prefetch: 0,
+            tenure: Tenure::Held,
+            durable: false,
+            revocations: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Done,
+    Committed {
+        /// The jobs that came without an id have consecutive ones from here.
+        first_id: JobId,
+        /// For each settlement in turn, whether its receipt was good.
+        settled: Vec<bool>,
+    },
+    /// Nothing was written.
+    Conflict(Conflict),
+    FirstId(JobId),
+    Reserved {
+        /// For each key in turn, the committed jobs that hold it, without their long fields.
+        holders: Vec<Vec<JobRow>>,
+        /// How many keys the client now has.
+        reserved: usize,
+    },
+    Taken(Vec<Job>),
+    Rows(Vec<JobRow>),
+    Receipts(Vec<Receipt>),
+    Workers(Vec<Worker>),
+    OldestReady(BTreeMap<QueueName, Timestamp>),
+    /// The session has been ended, and the command has had no effect.
+    Dismissed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Conflict {
+    Changed(Vec<JobId>),
+    Stale(Receipt),
+    PolicyChanged,
+    /// A unique key that was not reserved is held, or is reserved by another.
+    KeyTaken,
+    /// Waiting for the keys would close a cycle.
+    Deadlock,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The reply to a take that waited.
+    Taken(Vec<Job>),
+    /// The reply to any other command that waited.
+    Answered(Reply),
+    Pushed(Box<Job>),
+    Revoked(Receipt, Revocation),
+}
+
+impl Event {
+    pub fn into_reply(self) -> Result<Reply, Self> {
+        match self {
+            Self::Taken(jobs) => Ok(Reply::Taken(jobs)),
+            Self::Answered(reply) => Ok(reply),
+            event => Err(event),
+        }
+    }
+}
+
+/// Why a worker should stop running a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Revocation {
+    Cancelled,
+    Killed,
+    Deleted,
+    TimedOut,
+    LeaseExpired,
+}

@@ -1,0 +1,117 @@
+//! Transactions: check everything first, then write everything.
+
+use super::{Change, Commit, Conflict, Edit, Engine, NewJob, Reply, Write};
+use crate::queue::job::{Activity, ClientId, JobId, Timestamp};
+use crate::queue::store::{Records, Result};
+
+/// Ids are put on disk this many at a time. A restart skips what is left of a block.
+const IDS_PER_BLOCK: u64 = 100_000;
+
+impl<R: Records> Engine<R> {
+    pub(super) fn commit(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        mut commit: Commit,
+    ) -> Result<Reply> {
+        self.pass_over_ticks(&mut commit);
+        if let Some(conflict) = self.find_conflict(&commit)? {
+            return Ok(Reply::Conflict(conflict));
+        }
+        if self.has_taken_key(client, &commit.writes)? {
+            return Ok(Reply::Conflict(Conflict::KeyTaken));
+        }
+        let first_id = self.reserve_ids(now, commit.ids_needed())?;
+        let mut next_id = first_id.0;
+        let mut settled = Vec::new();
+        let writes_before = self.records.writes();
+        self.records.reserve(commit.writes.len());
+        for write in commit.writes {
+            match write {
+                Write::Insert(job) => {
+                    let id = job.id.unwrap_or_else(|| {
+                        next_id += 1;
+                        JobId(next_id - 1)
+                    });
+                    self.insert(now, id, job)?;
+                }
+                Write::Settle(receipt, how) => settled.push(self.settle(now, receipt, &how)?),
+                Write::Edit(id, edit) => self.edit(now, id, &edit)?,
+                Write::Delete(id) => self.delete(now, id)?,
+                Write::SetPolicy(key, policy) => self.apply(now, Change::SetPolicy(key, policy))?,
+            }
+        }
+        if commit.durable && self.records.writes() > writes_before {
+            self.records.require_sync();
+        }
+        Ok(Reply::Committed { first_id, settled })
+    }
+
+    pub(super) fn pin(&mut self, client: ClientId, ids: Vec<JobId>) -> Result<()> {
+        ids.iter().try_for_each(|&id| self.records.pin(id))?;
+        self.pins.entry(client).or_default().extend(ids);
+        Ok(())
+    }
+
+    pub(super) fn unpin(&mut self, client: ClientId) {
+        self.pins.remove(&client).into_iter().flatten().for_each(|id| self.records.unpin(id));
+    }
+
+    fn find_conflict(&mut self, commit: &Commit) -> Result<Option<Conflict>> {
+        let mut changed = Vec::new();
+        for &(id, version) in &commit.expected {
+            if self.row(id)?.is_none_or(|row| row.version() != version) {
+                changed.push(id);
+            }
+        }
+        if !changed.is_empty() {
+            return Ok(Some(Conflict::Changed(changed)));
+        }
+        let policies = &self.index.memory().policies;
+        if commit.expected_policies.iter().any(|(key, seen)| policies.get(key) != seen.as_ref()) {
+            return Ok(Some(Conflict::PolicyChanged));
+        }
+        if !commit.changes_rows() {
+            return Ok(None);
+        }
+        for write in &commit.writes {
+            if let Write::Settle(receipt, how) = write
+                && how.is_from_worker()
+                && !self
+                    .row(receipt.id)?
+                    .is_some_and(|row| how.fits(&row.job, *receipt, self.epoch))
+            {
+                return Ok(Some(Conflict::Stale(*receipt)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the first of `count` consecutive ids.
+    pub(super) fn reserve_ids(&mut self, now: Timestamp, count: usize) -> Result<JobId> {
+        let first = self.next_id;
+        self.next_id += count as u64;
+        // At a million jobs a second, this takes 285 years.
+        assert!(self.next_id < JobId::LIMIT, "job ids have run out");
+        if self.next_id > self.id_ceiling {
+            self.apply(now, Change::ReserveIds(self.next_id + IDS_PER_BLOCK))?;
+        }
+        Ok(JobId(first))
+    }
+
+    pub(super) fn insert(&mut self, now: Timestamp, id: JobId, job: NewJob) -> Result<()> {
+        self.count(now, &job.spec, Activity { enqueued: 1, ..Activity::default() })?;
+        self.apply(now, Change::Insert(job.into_job(id)))
+    }
+
+    /// An earlier write of the same transaction may have finished the job and so deleted it.
+    fn edit(&mut self, now: Timestamp, id: JobId, edit: &Edit) -> Result<()> {
+        let Some(row) = self.row(id)? else { return Ok(()) };
+        self.transition(now, &row.job, Change::Edit(edit.applied_to(&row.job, now)))
+    }
+
+    fn delete(&mut self, now: Timestamp, id: JobId) -> Result<()> {
+        let Some(row) = self.row(id)? else { return Ok(()) };
+        self.transition(now, &row.job, Change::Delete(id))
+    }
+}

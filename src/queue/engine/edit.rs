@@ -1,0 +1,75 @@
+//! What `UPDATE` does to a job.
+
+use crate::queue::job::{Blob, Job, Outcome, Phase, Spec, Status, Timestamp};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Default)]
+pub struct Edit {
+    /// A payload that is [`Blob::Apart`] stands for the one that the job has.
+    pub spec: Option<Arc<Spec>>,
+    pub run_at: Option<Timestamp>,
+    /// One that [`Edit::allows`].
+    pub status: Option<Status>,
+    pub resets: Vec<Reset>,
+}
+
+/// A column that the server keeps, put back to its initial value.
+#[derive(Clone, Copy, Debug)]
+pub enum Reset {
+    Attempts,
+    Losses,
+    Stage,
+    Checkpoint,
+    Result,
+    LastError,
+}
+
+impl Edit {
+    pub fn allows(from: Status, to: Status) -> bool {
+        from == to
+            || match to {
+                Status::Ready => !matches!(from, Status::InFlight | Status::Completed),
+                Status::Dead | Status::Cancelled => from.outcome().is_none(),
+                _ => false,
+            }
+    }
+
+    pub fn applied_to(&self, job: &Job, now: Timestamp) -> Job {
+        let mut job = job.clone();
+        let progress = &mut job.progress;
+        match (self.status.map(Status::outcome), &mut progress.phase) {
+            (Some(None), Phase::Waiting { retrying }) if self.status == Some(Status::Ready) => {
+                *retrying = false;
+                progress.run_at = progress.run_at.min(now);
+            }
+            (Some(None), Phase::Finished { .. }) => {
+                progress.phase = Phase::WAITING;
+                progress.run_at = now;
+                (progress.attempts, progress.losses) = (0, 0);
+            }
+            (Some(Some(outcome)), Phase::Waiting { .. } | Phase::InFlight(_)) => {
+                debug_assert_ne!(outcome, Outcome::Completed);
+                progress.finish(outcome, now);
+            }
+            _ => {}
+        }
+        progress.run_at = self.run_at.unwrap_or(progress.run_at);
+        for reset in &self.resets {
+            match reset {
+                Reset::Attempts => progress.attempts = 0,
+                Reset::Losses => progress.losses = 0,
+                Reset::Stage => progress.stage = 0,
+                Reset::Checkpoint => progress.checkpoint = None,
+                Reset::Result => progress.result = None,
+                Reset::LastError => progress.last_error = None,
+            }
+        }
+        job.spec = match &self.spec {
+            Some(spec) if spec.payload == Blob::Apart => {
+                Arc::new(Spec { payload: job.spec.payload.clone(), ..Spec::clone(spec) })
+            }
+            spec => spec.clone().unwrap_or(job.spec),
+        };
+        job
+    }
+}

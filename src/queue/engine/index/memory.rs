@@ -1,0 +1,74 @@
+//! The part of the index that queries read. A clone shares nearly everything.
+
+use super::Positions;
+use super::unfinished::Unfinished;
+use crate::queue::job::{Blocker, Job, JobRow, QueueName, Spec, Status};
+use crate::queue::policy::Policies;
+use crate::queue::store::Tally;
+use imbl::OrdMap;
+use std::hash::Hash;
+use std::sync::Arc;
+
+#[derive(Clone, Default)]
+pub struct IndexState {
+    pub positions: Positions,
+    /// These two lag, except in a clone that the engine has handed out.
+    pub by_queue: Unfinished<QueueName>,
+    pub by_type: Unfinished<Arc<str>>,
+    /// For each queue that has kept jobs.
+    pub tallies: OrdMap<QueueName, Tally>,
+    pub policies: Policies,
+    pub(super) blocked_queues: Blocked<QueueName>,
+    /// Only those that have a ready job.
+    pub(super) blocked_strands: Blocked<Arc<str>>,
+}
+
+impl IndexState {
+    /// Completes a stored record.
+    pub fn row(&self, job: Job) -> JobRow {
+        let mut row = JobRow::new(job, Status::Ready);
+        self.complete(&mut row);
+        row
+    }
+
+    /// The same, in place.
+    pub fn complete(&self, row: &mut JobRow) {
+        row.status = self.positions.locate(&mut row.job);
+        row.blocked_by =
+            if row.status == Status::Ready { self.blocker(&row.job.spec) } else { None };
+    }
+
+    /// What would hold such a job back, if it were ready.
+    pub fn blocker(&self, spec: &Spec) -> Option<Blocker> {
+        self.blocked_queues
+            .get(&spec.queue)
+            .or_else(|| self.blocked_strands.get(spec.strand.as_ref()?))
+    }
+
+    pub(super) fn in_flight(&self, queue: &QueueName) -> u32 {
+        let Some(ids) = self.by_queue.get(queue) else { return 0 };
+        self.positions.flights.iter().filter(|&(id, _)| ids.contains(id)).count() as u32
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Blocked<K>(imbl::HashMap<K, Blocker>);
+
+impl<K> Default for Blocked<K> {
+    fn default() -> Self {
+        Self(imbl::HashMap::new())
+    }
+}
+
+impl<K: Clone + Eq + Hash> Blocked<K> {
+    pub fn get(&self, name: &K) -> Option<Blocker> {
+        if self.0.is_empty() { None } else { self.0.get(name).copied() }
+    }
+
+    pub fn set(&mut self, name: &K, blocker: Option<Blocker>) {
+        match blocker {
+            Some(blocker) => self.0.insert(name.clone(), blocker),
+            None => self.0.remove(name),
+        };
+    }
+}

@@ -1,0 +1,161 @@
+//! The ready jobs that have a strand. A queue sees only the first of each strand that may run one,
+//! so the jobs behind a full strand cost a take nothing.
+
+use super::Index;
+use super::queue::{Place, Rank};
+use crate::queue::job::{Blocker, QueueName, Subject};
+use crate::queue::policy::{Kind, Limits, Policy, StrandRule};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Strands {
+    /// Every strand that has a job ready or in flight, with a rule or not, as one may come.
+    by_name: FxHashMap<Arc<str>, Strand>,
+    /// In the order in which they are tried.
+    rules: Vec<Arc<StrandRule>>,
+}
+
+pub struct Strand {
+    pub in_flight: u32,
+    rule: Option<Arc<StrandRule>>,
+    blocker: Option<Blocker>,
+    lanes: Vec<Lane>,
+}
+
+/// A strand's ready jobs in one queue.
+struct Lane {
+    queue: QueueName,
+    /// Kept out of the set, so that a strand with one job allocates none.
+    first: Option<Place>,
+    others: BTreeSet<Place>,
+    turn: u64,
+    /// What the queue has been told.
+    offer: Option<Rank>,
+}
+
+impl Strands {
+    fn rule_for(&self, name: &str) -> Option<Arc<StrandRule>> {
+        self.rules.iter().find(|rule| rule.matcher.0.is_match(name)).cloned()
+    }
+
+    pub fn limits(&self, name: &str) -> Option<Limits> {
+        match self.by_name.get(name) {
+            Some(strand) => strand.rule.as_ref().map(|rule| rule.limits),
+            None => self.rule_for(name).map(|rule| rule.limits),
+        }
+    }
+}
+
+impl Strand {
+    fn lane(&mut self, queue: &QueueName) -> Option<&mut Lane> {
+        self.lanes.iter_mut().find(|lane| lane.queue == *queue)
+    }
+
+    /// `turn` is for a strand that had no job in this queue.
+    pub fn add(&mut self, queue: &QueueName, place: Place, turn: u64) {
+        let Some(lane) = self.lane(queue) else {
+            self.lanes.reserve_exact(1);
+            let (first, others) = (Some(place), BTreeSet::new());
+            return self.lanes.push(Lane {
+                queue: queue.clone(),
+                first,
+                others,
+                turn,
+                offer: None,
+            });
+        };
+        lane.others.extend(lane.first.max(Some(place)));
+        lane.first = lane.first.min(Some(place));
+    }
+
+    /// With a `turn`, the strand goes to the back of a fair queue.
+    pub fn remove(&mut self, queue: &QueueName, place: Place, turn: Option<u64>) {
+        let Some(lane) = self.lane(queue) else { unreachable!("a ready job has no lane") };
+        if lane.first == Some(place) {
+            lane.first = lane.others.pop_first();
+        } else {
+            assert!(lane.others.remove(&place), "a ready job was not in its strand");
+        }
+        lane.turn = turn.unwrap_or(lane.turn);
+    }
+}
+
+impl Index {
+    /// The only way to change a strand, which keeps its queues and `blocked_by` true.
+    pub(super) fn change_strand(&mut self, name: &Arc<str>, change: impl FnOnce(&mut Strand)) {
+        let strand = match self.strands.by_name.get_mut(name) {
+            Some(strand) => strand,
+            None => {
+                let new = Strand {
+                    in_flight: 0,
+                    rule: self.strands.rule_for(name),
+                    blocker: None,
+                    lanes: Vec::new(),
+                };
+                self.strands.by_name.entry(name.clone()).or_insert(new)
+            }
+        };
+        change(strand);
+        let has_ready = strand.lanes.iter().any(|lane| lane.first.is_some());
+        let blocker = strand.rule.as_ref().filter(|_| has_ready).and_then(|rule| {
+            let is_spent = || self.windows.is_spent(&rule.limits, || Subject::Strand(name.clone()));
+            let full = rule.limits.is_full(strand.in_flight).then_some(Blocker::StrandLimit);
+            full.or_else(|| is_spent().then_some(Blocker::RateLimit))
+        });
+        let before = std::mem::replace(&mut strand.blocker, blocker);
+        if before != blocker {
+            self.memory.blocked_strands.set(name, blocker);
+            self.has_unblocked |= blocker.is_none();
+        }
+        strand.lanes.retain_mut(|lane| {
+            let turn = if self.queues.is_fair(&lane.queue) { lane.turn } else { 0 };
+            let offer = lane.first.filter(|_| blocker.is_none()).map(|place| place.rank(turn));
+            let old = std::mem::replace(&mut lane.offer, offer);
+            if old != offer {
+                self.queues.change(&lane.queue, |queue| {
+                    old.map(|old| queue.offers.remove(&old));
+                    queue.offers.extend(offer.map(|offer| (offer, name.clone())));
+                });
+            }
+            lane.first.is_some()
+        });
+        if !has_ready && strand.in_flight == 0 {
+            self.strands.by_name.remove(name);
+        }
+    }
+
+    /// Gives each strand its rule and its rank anew. This takes time for every strand.
+    pub(super) fn review_strands(&mut self, has_fairness_changed: bool) {
+        let rules =
+            self.memory.policies.of_kind(Kind::StrandRule).filter_map(|policy| match policy {
+                Policy::StrandRule(rule) => Some(rule.clone()),
+                _ => None,
+            });
+        let old = std::mem::replace(
+            &mut self.strands.rules,
+            rules.sorted_by_key(|rule| rule.position).collect(),
+        );
+        // If only limits have changed, no strand needs matching again.
+        let patterns =
+            |rules: &[Arc<StrandRule>]| rules.iter().map(|rule| rule.pattern.clone()).collect_vec();
+        let heirs: Option<FxHashMap<_, _>> = (patterns(&old) == patterns(&self.strands.rules))
+            .then(|| old.iter().map(Arc::as_ptr).zip(&self.strands.rules).collect());
+        let changed = self.strands.by_name.iter().filter_map(|(name, strand)| {
+            let rule = match &heirs {
+                Some(heirs) => strand
+                    .rule
+                    .as_ref()
+                    .and_then(|old| heirs.get(&Arc::as_ptr(old)).copied().cloned()),
+                None => self.strands.rule_for(name),
+            };
+            let is_same = rule.as_ref().map(Arc::as_ptr) == strand.rule.as_ref().map(Arc::as_ptr);
+            (has_fairness_changed || !is_same).then(|| (name.clone(), rule))
+        });
+        for (name, rule) in changed.collect_vec() {
+            self.change_strand(&name, |strand| strand.rule = rule);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The ids of the unfinished jobs, under a name that they have in common.
+
+use crate::queue::job::{IdSet, JobId};
+use imbl::OrdMap;
+use rustc_hash::FxHashMap;
+use std::hash::Hash;
+
+/// About a tenth of a millisecond's work for one name, and a few for as many names.
+const MAX_FLIPS: usize = 4096;
+
+pub type Unfinished<K> = OrdMap<K, IdSet>;
+
+/// Ids that have joined or left, which are applied together: only queries read the sets.
+pub struct Flips<K> {
+    by_name: FxHashMap<K, Vec<JobId>>,
+    count: usize,
+}
+
+impl<K> Default for Flips<K> {
+    fn default() -> Self {
+        Self { by_name: FxHashMap::default(), count: 0 }
+    }
+}
+
+impl<K: Clone + Ord + Hash> Flips<K> {
+    /// Adds an id that is absent, or removes one that is there.
+    pub fn flip(&mut self, sets: &mut Unfinished<K>, name: &K, id: JobId) {
+        match self.by_name.get_mut(name) {
+            Some(ids) => ids.push(id),
+            None => drop(self.by_name.insert(name.clone(), vec![id])),
+        }
+        self.count += 1;
+        if self.count == MAX_FLIPS {
+            self.apply(sets);
+        }
+    }
+
+    pub fn apply(&mut self, sets: &mut Unfinished<K>) {
+        self.count = 0;
+        for (name, mut ids) in self.by_name.drain() {
+            ids.sort();
+            let odd = ids.chunk_by(JobId::eq).filter(|run| run.len() % 2 == 1).map(|run| run[0]);
+            let mut odd = odd.peekable();
+            if odd.peek().is_none() {
+                continue;
+            }
+            let flipped = IdSet::from_sorted(odd);
+            match sets.get_mut(&name) {
+                Some(set) => {
+                    set.flip(&flipped);
+                    set.is_empty().then(|| sets.remove(&name));
+                }
+                None => drop(sets.insert(name, flipped)),
+            }
+        }
+    }
+}

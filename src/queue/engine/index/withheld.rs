@@ -1,0 +1,60 @@
+//! Ready jobs that no worker may take just now, because a statement is about to change them.
+
+use super::{Index, Labels, Place};
+use crate::queue::engine::Scope;
+use crate::queue::job::{ClientId, IdSet, JobId, QueueName};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Default)]
+pub struct Withheld {
+    by_client: BTreeMap<ClientId, IdSet>,
+    /// A withheld job leaves its queue only when it comes to the front.
+    pub parked: BTreeMap<Place, Labels>,
+    parked_queues: BTreeSet<QueueName>,
+}
+
+impl Index {
+    pub fn is_withheld(&self, id: JobId) -> bool {
+        self.withheld.by_client.values().any(|ids| ids.contains(id))
+    }
+
+    /// To be called after anything that can give a queue a new head.
+    pub(super) fn park_withheld(&mut self) {
+        while let Some(queue) = self.queues.unchecked.as_mut().and_then(Vec::pop) {
+            if let Some(head) = self.queues.head(&queue).filter(|head| self.is_withheld(head.id)) {
+                let strand = self.queues.strand_in_front(&queue);
+                self.remove_ready(&queue, strand.as_ref(), head, false);
+                self.withheld.parked_queues.insert(queue.clone());
+                self.withheld.parked.insert(head, (queue, strand));
+            }
+        }
+    }
+
+    /// Whether a take might have had a job, but for withholding.
+    pub fn withholds_from(&self, scope: &Scope) -> bool {
+        match scope {
+            Scope { ids: Some(ids), .. } => ids.iter().any(|&id| self.is_withheld(id)),
+            Scope { queues: Some(queues), .. } => !queues.is_disjoint(&self.withheld.parked_queues),
+            Scope { .. } => !self.withheld.parked_queues.is_empty(),
+        }
+    }
+
+    /// Replaces what `client` withholds.
+    pub fn withhold(&mut self, client: ClientId, ids: IdSet) {
+        let freed = self.withheld.by_client.remove(&client);
+        if !ids.is_empty() {
+            self.withheld.by_client.insert(client, ids);
+            self.queues.unchecked = Some(self.queues.with_heads());
+        } else if self.withheld.by_client.is_empty() {
+            self.queues.unchecked = None;
+        }
+        if let Some(freed) = freed {
+            self.withheld.parked_queues.clear();
+            for (place, (queue, strand)) in std::mem::take(&mut self.withheld.parked) {
+                self.add_ready(&queue, strand.as_ref(), place);
+            }
+            self.readied_jobs.extend(freed.bits().iter().map(JobId));
+        }
+        self.park_withheld();
+    }
+}

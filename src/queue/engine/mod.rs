@@ -1,0 +1,297 @@
+//! The rules of the queue, as a deterministic state machine. Time and randomness are arguments.
+//!
+//! [`Engine::handle`] and [`Engine::tick`] decide on changes, and `apply` alone makes them. The
+//! engine runs ahead of the disk: whoever drives it commits the batch from [`Engine::seal`]
+//! before passing on any reply or event that came before the seal.
+
+mod apply;
+mod change;
+mod clients;
+mod command;
+mod commit;
+mod cron;
+mod dispatch;
+mod edit;
+mod fail;
+mod history;
+mod index;
+mod replica;
+mod results;
+mod retention;
+mod schedule;
+mod settle;
+mod take;
+#[cfg(test)]
+mod tests;
+mod transition;
+mod unique;
+mod view;
+mod wait_lists;
+
+pub use change::Change;
+pub use command::{
+    Command, Commit, Conflict, Event, NewJob, Reply, Reservation, Revocation, Scope, Subscription,
+    Take, Worker, Write,
+};
+pub use edit::{Edit, Reset};
+pub use index::IndexState;
+pub use replica::ReplicaRole;
+pub use settle::{Loss, Settlement};
+pub use take::MAX_TAKE_BYTES;
+pub use view::{CommittedView, JobFilter, QueueCounts};
+
+use crate::queue::job::{
+    Activity, BlobField, ClientId, Epoch, Histogram, IdSet, Job, JobId, JobRow, Period, Timestamp,
+};
+use crate::queue::policy::Policies;
+use crate::queue::store::{Batch, Flow, Headroom, Overlay, Records, Result, WriteClass};
+use clients::Clients;
+use index::Index;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// What the engine starts from.
+pub struct Start {
+    pub epoch: Epoch,
+    pub next_id: JobId,
+    pub now: Timestamp,
+    pub flow: Flow,
+    /// Seeds the jitter of retries.
+    pub seed: u64,
+    pub keep_completed: Duration,
+    pub cache_bytes: usize,
+}
+
+pub struct Engine<R> {
+    records: Overlay<R>,
+    index: Index,
+    clients: Clients,
+    epoch: Epoch,
+    role: ReplicaRole,
+    /// What receipts are stamped with. Each of a cluster's leaders has its own.
+    stamps: Epoch,
+    deliveries: u64,
+    /// An earlier time than this means that the clock has been set back.
+    latest_time: Timestamp,
+    next_id: u64,
+    id_ceiling: u64,
+    pins: FxHashMap<ClientId, Vec<JobId>>,
+    random: fastrand::Rng,
+    /// Until the unfinished jobs are back in the index, only enqueueing is sound.
+    restoring: bool,
+    /// The room on the disk, for the writes that no client asks for: pushes, and crons' jobs.
+    headroom: Headroom,
+    /// Those whose take waits only because its jobs are withheld.
+    waiting_out_edits: BTreeSet<ClientId>,
+    /// Those whose take named a job that a limit was holding back.
+    blocked_by_limits: BTreeSet<ClientId>,
+    reservations: unique::Reservations,
+    watchers: results::Watchers,
+    /// Sums of history that are not applied yet. Most jobs are of the same period as the last.
+    latest_sums: Option<(Period, Activity)>,
+    unsealed_expiries: usize,
+    pub wait_times: Histogram,
+    pub run_times: Histogram,
+    events: Vec<(ClientId, Event)>,
+}
+
+impl<R: Records> Engine<R> {
+    pub fn new(committed: R, start: Start) -> Self {
+        Self {
+            records: Overlay::new(committed, start.flow.claims, start.cache_bytes),
+            index: Index::new(start.now, start.keep_completed, start.flow),
+            clients: Clients::default(),
+            epoch: start.epoch,
+            role: ReplicaRole::Single,
+            stamps: start.epoch,
+            deliveries: 0,
+            latest_time: start.now,
+            next_id: start.next_id.0,
+            id_ceiling: start.next_id.0,
+            pins: FxHashMap::default(),
+            random: fastrand::Rng::with_seed(start.seed),
+            restoring: true,
+            headroom: Headroom::UNLIMITED,
+            waiting_out_edits: BTreeSet::new(),
+            blocked_by_limits: BTreeSet::new(),
+            reservations: Default::default(),
+            watchers: Default::default(),
+            latest_sums: None,
+            unsealed_expiries: 0,
+            wait_times: Histogram::default(),
+            run_times: Histogram::default(),
+            events: Vec::new(),
+        }
+    }
+
+    pub fn with_role(self, role: ReplicaRole) -> Self {
+        Self { role, ..self }
+    }
+
+    /// Indexes jobs that were unfinished at the start. Leases stand, and other deliveries are void
+    /// unless their connections may live on, as in a cluster.
+    pub fn restore(&mut self, now: Timestamp, jobs: Vec<Job>) {
+        for mut job in jobs {
+            if job.delivery().is_some_and(|it| !it.is_leased() && it.holder.boot != self.epoch) {
+                job.progress.phase = crate::queue::job::Phase::WAITING;
+            }
+            self.index.update(now, None, Some(&job));
+        }
+        // No take can be waiting for them yet.
+        self.index.drain_readied_jobs();
+    }
+
+    pub fn finish_restoring(&mut self, now: Timestamp) -> Result<()> {
+        self.restoring = false;
+        self.dispatch(now)
+    }
+
+    pub fn set_headroom(&mut self, now: Timestamp, headroom: Headroom) -> Result<()> {
+        let had_room = self.has_room_to_deliver();
+        self.headroom = headroom;
+        if had_room { Ok(()) } else { self.dispatch(now) }
+    }
+
+    /// A delivery leads to writes that cannot be refused: its lease, and its timeout or its loss.
+    fn has_room_to_deliver(&self) -> bool {
+        self.headroom.of(WriteClass::Drain) > 0
+    }
+
+    /// Carries out one client's command. One that waits gets its reply later, as an [`Event`].
+    pub fn handle(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        command: Command,
+    ) -> Result<Option<Reply>> {
+        assert!(!self.restoring || !command.needs_index(), "a command ran ahead of the restore");
+        let reply = match command {
+            Command::Commit(commit) => {
+                let reply = self.commit(now, client, commit)?;
+                self.unpin(client);
+                Some(reply)
+            }
+            Command::Pin(ids) => {
+                self.pin(client, ids)?;
+                Some(Reply::Done)
+            }
+            Command::ReserveIds(count) => Some(Reply::FirstId(self.reserve_ids(now, count)?)),
+            Command::Take(take) => self.take(now, client, take)?.map(Reply::Taken),
+            Command::Read(ids, fields) => Some(Reply::Rows(self.read(&ids, &fields)?)),
+            Command::AwaitResult { id, wait } => {
+                self.await_result(client, id, wait)?.map(Reply::Rows)
+            }
+            Command::ReserveKeys(wanted) => self.reserve_keys(client, wanted)?,
+            Command::ReleaseKeys(kept) => {
+                self.release_keys(client, kept)?;
+                Some(Reply::Done)
+            }
+            Command::Holdings => {
+                let held = self.clients.holdings(client).into_iter();
+                Some(Reply::Receipts(held.filter_map(|id| self.index.receipt(id)).collect()))
+            }
+            Command::Workers => Some(Reply::Workers(
+                self.clients.workers(self.index.positions().holders(self.epoch)),
+            )),
+            Command::OldestReady => Some(Reply::OldestReady(self.index.queues.oldest_ready())),
+            Command::Withhold(ids) => {
+                self.withhold(now, client, ids)?;
+                Some(Reply::Done)
+            }
+            Command::Subscribe(subscription) => {
+                self.clients.subscribe(client, subscription);
+                Some(Reply::Done)
+            }
+            Command::Sent(bytes) => {
+                self.clients.note_sent(client, bytes);
+                Some(Reply::Done)
+            }
+            Command::StopWaiting => {
+                self.stop_waiting(client);
+                Some(Reply::Done)
+            }
+            Command::LoseHeld => {
+                self.lose_held(now, client, Loss::Discard)?;
+                Some(Reply::Done)
+            }
+            Command::Disconnect => {
+                self.lose_held(now, client, Loss::Disconnect)?;
+                self.clients.remove(client);
+                self.blocked_by_limits.remove(&client);
+                self.unpin(client);
+                self.stop_waiting(client);
+                self.release_keys(client, 0)?;
+                self.withhold(now, client, IdSet::default())?;
+                Some(Reply::Done)
+            }
+        };
+        self.dispatch(now)?;
+        Ok(reply)
+    }
+
+    /// What clients are to be told unasked, in order.
+    pub fn drain_events(&mut self) -> impl Iterator<Item = (ClientId, Event)> {
+        self.events.drain(..)
+    }
+
+    /// All that has changed since the last seal, which must have been committed by now.
+    /// Unless `is_whole`, sums of history may be left for a later batch.
+    pub fn seal(&mut self, is_whole: bool) -> Arc<Batch> {
+        for (queue, tally) in self.index.drain_changed_tallies() {
+            self.records.write_tally(queue, tally);
+        }
+        if let Some((period, sums)) = self.latest_sums.take() {
+            self.note_change(|| Change::Count(period.clone(), sums));
+            self.records.add_history(period, sums);
+        }
+        if !matches!(self.role, ReplicaRole::Single) {
+            // The cluster's log is on disk before the batch is committed.
+            self.records.waive_sync();
+        }
+        self.unsealed_expiries = 0;
+        self.records.seal(is_whole)
+    }
+
+    /// The sealed batch is in the store, and what waited for it is sent at `now`.
+    pub fn committed(&mut self, now: Timestamp) {
+        for (subject, at, takes) in
+            self.records.committed().iter().flat_map(|batch| batch.recent_takes())
+        {
+            self.index.note_sent(subject, at, takes, now);
+        }
+        self.latest_time = self.latest_time.max(now);
+    }
+
+    /// The half of a [`CommittedView`] that is not on disk, as of now.
+    pub fn memory(&mut self) -> IndexState {
+        self.index.update_unfinished();
+        self.index.memory().clone()
+    }
+
+    pub fn policies(&self) -> &Policies {
+        &self.index.memory().policies
+    }
+
+    fn row(&mut self, id: JobId) -> Result<Option<JobRow>> {
+        Ok(self.records.get(id)?.map(|stored| self.index.memory().row(Job::clone(&stored))))
+    }
+
+    /// A job that the index lists, and so must have a record.
+    fn indexed_job(&mut self, id: JobId) -> Result<Job> {
+        let stored = self.stored(id)?;
+        Ok(self.index.memory().row(Job::clone(&stored)).job)
+    }
+
+    fn read(&mut self, ids: &[JobId], fields: &[BlobField]) -> Result<Vec<JobRow>> {
+        let mut rows = Vec::with_capacity(ids.len());
+        for &id in ids {
+            if let Some(mut row) = self.row(id)? {
+                self.records.load_blobs(&mut row.job, fields)?;
+                rows.push(row);
+            }
+        }
+        Ok(rows)
+    }
+}

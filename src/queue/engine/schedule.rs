@@ -1,0 +1,61 @@
+//! What happens as time passes: jobs fall due, limits let go, and silent workers run out of time.
+
+use super::{Change, Engine, Loss, ReplicaRole, Revocation, Settlement};
+use crate::queue::job::{Lapse, Timestamp};
+use crate::queue::store::{Records, Result};
+
+/// Each is about a millisecond of work, so clients are served between the ticks of a burst.
+const PROMOTIONS_PER_TICK: usize = 1000;
+const LAPSES_PER_TICK: usize = 250;
+
+impl<R: Records> Engine<R> {
+    /// When [`Self::tick`] next has something to do. In the past, if it has left some undone.
+    pub fn next_tick(&self) -> Option<Timestamp> {
+        if matches!(self.role, ReplicaRole::Follower) {
+            return self.index.next_opening();
+        }
+        let deadlines = self.index.next_deadline().into_iter().chain(self.next_expiry());
+        deadlines.min().filter(|_| !self.restoring)
+    }
+
+    pub fn tick(&mut self, now: Timestamp) -> Result<()> {
+        if std::mem::replace(&mut self.latest_time, now) > now {
+            self.index.rewind_windows(now);
+        }
+        if self.next_tick().is_none_or(|due| due > now) {
+            return Ok(());
+        }
+        self.index.promote(now, PROMOTIONS_PER_TICK);
+        self.index.end_pauses(now);
+        if matches!(self.role, ReplicaRole::Follower) {
+            return self.dispatch(now);
+        }
+        self.forget_old_takes(now)?;
+        self.end_overdue_deliveries(now)?;
+        self.run_due_crons(now)?;
+        self.delete_expired(now)?;
+        self.dispatch(now)
+    }
+
+    fn forget_old_takes(&mut self, now: Timestamp) -> Result<()> {
+        for _ in 0..PROMOTIONS_PER_TICK {
+            let Some((subject, at)) = self.index.windows.first_expired(now) else { break };
+            self.apply(now, Change::RecentTakes(subject, at, 0))?;
+        }
+        Ok(())
+    }
+
+    fn end_overdue_deliveries(&mut self, now: Timestamp) -> Result<()> {
+        for _ in 0..LAPSES_PER_TICK {
+            let Some((receipt, lapse)) = self.index.first_overdue(now) else { break };
+            let (how, why) = match lapse {
+                Lapse::Timeout => (Settlement::TimeOut, Revocation::TimedOut),
+                Lapse::Lease => (Settlement::Lose(Loss::Lease), Revocation::LeaseExpired),
+            };
+            let job = self.indexed_job(receipt.id)?;
+            self.revoke(&job, why);
+            self.settle(now, receipt, &how)?;
+        }
+        Ok(())
+    }
+}

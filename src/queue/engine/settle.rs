@@ -1,0 +1,185 @@
+//! The ways in which a delivery ends or goes on.
+
+use super::{Change, Engine, Event, Revocation, fail};
+use crate::queue::job::{
+    Blob, ClientId, Delivery, Epoch, Job, JobError, Outcome, Phase, Progress, Receipt, Tenure,
+    Timestamp,
+};
+use crate::queue::store::{Records, Result};
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub enum Settlement {
+    Ack {
+        result: Option<Arc<str>>,
+    },
+    Fail {
+        error: Option<Arc<str>>,
+        backtrace: Option<Arc<str>>,
+        retry_at: Option<Timestamp>,
+    },
+    Bury {
+        error: Option<Arc<str>>,
+    },
+    Release {
+        delay: Duration,
+    },
+    Touch {
+        checkpoint: Option<Arc<str>>,
+    },
+    Yield {
+        checkpoint: Option<Arc<str>>,
+        delay: Duration,
+    },
+    /// The transaction that took the job commits, so its lease stands alone.
+    Confirm,
+    /// The worker never saw the job. It goes back to its place, and nothing is counted.
+    Unsent,
+    /// The delivery ended without a word from the worker, for this reason.
+    Lose(Loss),
+    TimeOut,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Loss {
+    Lease,
+    Rollback,
+    Discard,
+    Disconnect,
+}
+
+impl std::fmt::Display for Loss {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Lease => "the lease ran out",
+            Self::Rollback => "the take was rolled back",
+            Self::Discard => "the session was discarded",
+            Self::Disconnect => "the worker's connection ended",
+        })
+    }
+}
+
+impl Settlement {
+    pub fn is_from_worker(&self) -> bool {
+        !matches!(self, Self::Confirm | Self::Unsent | Self::Lose(_) | Self::TimeOut)
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        let length = |text: &Option<Arc<str>>| text.as_ref().map_or(0, |text| text.len());
+        match self {
+            Self::Ack { result: text }
+            | Self::Bury { error: text }
+            | Self::Touch { checkpoint: text }
+            | Self::Yield { checkpoint: text, .. } => length(text),
+            Self::Fail { error, backtrace, .. } => length(error) + length(backtrace),
+            _ => 0,
+        }
+    }
+
+    /// Whether `receipt` still entitles its holder to this, during the start `epoch`.
+    pub fn fits(&self, job: &Job, receipt: Receipt, epoch: Epoch) -> bool {
+        match (&job.progress.phase, self) {
+            (Phase::InFlight(delivery), _) => delivery.stamp == receipt.stamp,
+            (_, Self::Ack { .. }) => job.progress.lapsed == Some((receipt.stamp, epoch)),
+            _ => false,
+        }
+    }
+
+    /// The job's progress afterwards, and the failure to record, if any. `chance` is from 0 to 1.
+    pub fn outcome(
+        &self,
+        job: &Job,
+        now: Timestamp,
+        epoch: Epoch,
+        chance: f64,
+    ) -> (Progress, Option<JobError>) {
+        let mut progress = job.progress.clone();
+        let mut failure = None;
+        match (self, job.delivery()) {
+            (Self::Ack { result }, _) => {
+                progress.result = result.clone().map(Blob::Inline);
+                progress.finish(Outcome::Completed, now);
+            }
+            (_, None) => {}
+            (Self::Release { delay }, _) => {
+                progress.run_at = now.after(*delay);
+                progress.phase = Phase::WAITING;
+            }
+            (Self::Yield { checkpoint, delay }, _) => {
+                progress.checkpoint = checkpoint.clone().map(Blob::Inline).or(progress.checkpoint);
+                progress.stage = progress.stage.saturating_add(1).min(i32::MAX.cast_unsigned());
+                progress.run_at = now.after(*delay);
+                progress.phase = Phase::WAITING;
+            }
+            (Self::Unsent, _) => progress.phase = Phase::WAITING,
+            (Self::Touch { checkpoint }, Some(delivery)) => {
+                progress.checkpoint = checkpoint.clone().map(Blob::Inline).or(progress.checkpoint);
+                progress
+                    .deliver(Arc::new(Delivery { touched_at: now, ..Delivery::clone(delivery) }));
+            }
+            (Self::Confirm, Some(delivery)) => {
+                if let Tenure::Provisional(length) = delivery.tenure {
+                    let tenure = Tenure::Leased(length);
+                    progress.deliver(Arc::new(Delivery { tenure, ..Delivery::clone(delivery) }));
+                }
+            }
+            (
+                Self::Fail { .. } | Self::Bury { .. } | Self::Lose(_) | Self::TimeOut,
+                Some(delivery),
+            ) => {
+                let run = fail::FailedRun { job, delivery, now, epoch, chance };
+                failure = run.record(self, &mut progress);
+            }
+        }
+        (progress, failure)
+    }
+}
+
+impl<R: Records> Engine<R> {
+    /// Returns false for a stale receipt, which changes nothing.
+    pub(super) fn settle(
+        &mut self,
+        now: Timestamp,
+        receipt: Receipt,
+        how: &Settlement,
+    ) -> Result<bool> {
+        let id = receipt.id;
+        let Some(row) = self.row(id)?.filter(|row| how.fits(&row.job, receipt, self.epoch)) else {
+            return Ok(false);
+        };
+        let (progress, failure) = how.outcome(&row.job, now, self.epoch, self.random.f64());
+        if let Some(failure) = failure {
+            self.apply(now, Change::LogError(failure))?;
+        }
+        match (how, &progress.phase) {
+            // Only the delivery differs, which need not be written unless it is leased.
+            (
+                Settlement::Touch { checkpoint: None } | Settlement::Confirm,
+                Phase::InFlight(delivery),
+            ) => self.apply(now, Change::Take(id, delivery.clone()))?,
+            _ => self.transition(now, &row.job, Change::Advance(id, progress))?,
+        }
+        Ok(true)
+    }
+
+    pub(super) fn lose_held(&mut self, now: Timestamp, client: ClientId, why: Loss) -> Result<()> {
+        for id in self.clients.holdings(client) {
+            if let Some(delivery) = self.index.positions().flight(id).filter(|d| !d.is_leased()) {
+                let receipt = Receipt { id, stamp: delivery.stamp };
+                self.settle(now, receipt, &Settlement::Lose(why))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells the worker that is running `job`, if there is one and it has asked.
+    pub(super) fn revoke(&mut self, job: &Job, why: Revocation) {
+        if let (Some(delivery), Some(receipt)) = (job.delivery(), job.receipt())
+            && delivery.holder.boot == self.epoch
+            && self.clients.wants_revocations(delivery.holder.client)
+        {
+            self.events.push((delivery.holder.client, Event::Revoked(receipt, why)));
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Handing the most urgent ready jobs to a worker.
+
+use super::{Change, Engine, Event, Reply, Scope, Take};
+use crate::queue::job::{
+    BlobField, ClientId, Delivery, Holder, IdSet, Job, JobId, QueueName, Stamp, Status, Tenure,
+    Timestamp,
+};
+use crate::queue::store::{Records, Result};
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
+use std::sync::Arc;
+
+/// A take stops here, short of its limit, so that one reply cannot fill the memory.
+pub const MAX_TAKE_BYTES: usize = 64 << 20;
+
+/// The jobs of one take, so far.
+struct Gathered<'a> {
+    client: ClientId,
+    take: &'a Take,
+    jobs: Vec<Job>,
+    bytes: usize,
+}
+
+impl Gathered<'_> {
+    fn has_room(&self) -> bool {
+        self.jobs.len() < self.take.limit && self.bytes < MAX_TAKE_BYTES
+    }
+}
+
+impl<R: Records> Engine<R> {
+    /// `None` when the client is left waiting.
+    pub(super) fn take(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        take: Take,
+    ) -> Result<Option<Vec<Job>>> {
+        let jobs = self.take_ready(now, client, &take)?;
+        // No rows would tell the worker that the queue is empty, so it waits out an edit instead.
+        if jobs.is_empty()
+            && take.limit > 0
+            && (take.wait || self.index.withholds_from(&take.scope))
+        {
+            self.waiting_out_edits.extend((!take.wait).then_some(client));
+            self.clients.start_waiting(client, take);
+            return Ok(None);
+        }
+        Ok(Some(jobs))
+    }
+
+    pub(super) fn withhold(&mut self, now: Timestamp, client: ClientId, ids: IdSet) -> Result<()> {
+        self.index.withhold(client, ids);
+        self.dispatch(now)?;
+        for client in std::mem::take(&mut self.waiting_out_edits) {
+            match self.clients.waiting_take(client).filter(|take| !take.wait) {
+                Some(take) if self.index.withholds_from(&take.scope) => {
+                    self.waiting_out_edits.extend([client])
+                }
+                Some(_) => self.stop_waiting(client),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn stop_waiting(&mut self, client: ClientId) {
+        if self.clients.stop_waiting(client).is_some() {
+            self.events.push((client, Event::Taken(Vec::new())));
+        }
+        if self.watchers.stop_waiting(client) || self.reservations.stop_waiting(client) {
+            self.events.push((client, Event::Answered(Reply::Done)));
+        }
+    }
+
+    pub(super) fn take_ready(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        take: &Take,
+    ) -> Result<Vec<Job>> {
+        let mut gathered = Gathered { client, take, jobs: Vec::new(), bytes: 0 };
+        match &take.scope {
+            Scope { ids: Some(ids), queues } => {
+                self.take_by_id(now, &mut gathered, ids, queues.as_ref())?
+            }
+            Scope { queues: Some(queues), .. } => {
+                self.take_from_queues(now, &mut gathered, queues)?
+            }
+            Scope { .. } => {
+                while gathered.has_room()
+                    && let Some((place, _)) = self.index.queues.first()
+                {
+                    self.gather(now, &mut gathered, place.id)?;
+                }
+            }
+        }
+        Ok(gathered.jobs)
+    }
+
+    fn take_from_queues(
+        &mut self,
+        now: Timestamp,
+        gathered: &mut Gathered,
+        queues: &BTreeSet<QueueName>,
+    ) -> Result<()> {
+        let head = |engine: &Self, queue| Some(Reverse((engine.index.queues.head(queue)?, queue)));
+        let mut heads: BinaryHeap<_> =
+            queues.iter().filter_map(|queue| head(self, queue)).collect();
+        while gathered.has_room()
+            && let Some(Reverse((place, queue))) = heads.pop()
+        {
+            // A take from another queue may have filled the strand that was in front here.
+            if self.index.queues.head(queue) == Some(place) {
+                self.gather(now, gathered, place.id)?;
+            }
+            heads.extend(head(self, queue));
+        }
+        Ok(())
+    }
+
+    fn take_by_id(
+        &mut self,
+        now: Timestamp,
+        gathered: &mut Gathered,
+        ids: &BTreeSet<JobId>,
+        queues: Option<&BTreeSet<QueueName>>,
+    ) -> Result<()> {
+        let mut ready = Vec::new();
+        for &id in ids {
+            if let Some(row) = self.row(id)?
+                && row.status == Status::Ready
+                && !self.index.is_withheld(id)
+                && gathered.take.expected.get(&id).is_none_or(|seen| *seen == row.version())
+                && queues.is_none_or(|queues| queues.contains(&row.job.spec.queue))
+            {
+                ready.push((super::index::Place::of(&row.job), row.job.spec));
+            }
+        }
+        ready.sort_unstable_by_key(|(place, _)| *place);
+        for (place, spec) in ready {
+            if self.index.memory().blocker(&spec).is_some() {
+                self.blocked_by_limits.insert(gathered.client);
+            } else if gathered.has_room() {
+                self.gather(now, gathered, place.id)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn gather(&mut self, now: Timestamp, gathered: &mut Gathered, id: JobId) -> Result<()> {
+        let terms =
+            Terms { tenure: gathered.take.tenure, durable: gathered.take.durable, pushed: false };
+        let job = self.deliver(now, gathered.client, id, terms)?;
+        gathered.bytes += job.weight_bytes();
+        gathered.jobs.push(job);
+        Ok(())
+    }
+
+    /// Puts a ready job in flight, and returns it whole.
+    pub(super) fn deliver(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        id: JobId,
+        terms: Terms,
+    ) -> Result<Job> {
+        self.deliveries += 1;
+        let delivery = Arc::new(Delivery {
+            stamp: Stamp { epoch: self.stamps, counter: self.deliveries },
+            holder: Holder { boot: self.epoch, client },
+            worker: self.clients.worker(client),
+            tenure: terms.tenure,
+            pushed: terms.pushed,
+            taken_at: now,
+            touched_at: now,
+        });
+        let mut is_written = delivery.is_leased();
+        let mut job = self.apply_take(now, id, delivery)?;
+        for (subject, at, takes) in self.index.recent_takes(now, &job.spec).into_iter().flatten() {
+            self.apply(now, Change::RecentTakes(subject, at, takes))?;
+            is_written = true;
+        }
+        if terms.durable && is_written {
+            self.records.require_sync();
+        }
+        self.count_taken(now, &job)?;
+        self.records.load_blobs(&mut job, &BlobField::ALL)?;
+        Ok(job)
+    }
+}
+
+/// How a job is handed over.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub tenure: Tenure,
+    pub durable: bool,
+    pub pushed: bool,
+}

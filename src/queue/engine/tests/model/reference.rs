@@ -1,0 +1,250 @@
+//! The contract in its plainest form: a list of jobs, searched from end to end. Times are seconds.
+
+use crate::queue::job::{Blocker, ClientId, JobId, Receipt, Status, UniqueWhile};
+use std::collections::BTreeMap;
+
+pub const MAX_ATTEMPTS: u32 = 3;
+pub const KEEP_SECONDS: i64 = 40;
+/// The engine may clean up this much later.
+pub const SWEEP_SLACK_SECONDS: i64 = 1;
+
+#[derive(Clone, Debug, Default)]
+pub struct Job {
+    pub queue: u8,
+    pub priority: i32,
+    pub strand: Option<u8>,
+    pub key: Option<(u8, UniqueWhile)>,
+    pub stage: u32,
+    pub run_at: i64,
+    pub timeout: Option<i64>,
+    pub attempts: u32,
+    pub losses: u32,
+    pub is_retrying: bool,
+    pub flight: Option<Flight>,
+    pub late_receipt: Option<Receipt>,
+    pub finished: Option<(Status, i64)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub max_in_flight: Option<u32>,
+    /// Takes, and their period.
+    pub rate: Option<(u32, i64)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    pub limits: Limits,
+    pub is_paused: bool,
+    pub paused_until: Option<i64>,
+    pub is_fair: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Subject {
+    Queue(u8),
+    Strand(u8),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Take {
+    subject: Subject,
+    at: i64,
+    /// The store has its time rounded up, so a later restart makes it count a little longer.
+    is_rounded: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Flight {
+    pub receipt: Receipt,
+    /// `None` after a restart.
+    pub client: Option<ClientId>,
+    pub is_pushed: bool,
+    pub lease: Option<i64>,
+    pub touched_at: i64,
+}
+
+impl Job {
+    pub fn status(&self, now: i64) -> Status {
+        match self.finished {
+            Some((status, _)) => status,
+            None if self.flight.is_some() => Status::InFlight,
+            None if self.run_at <= now => Status::Ready,
+            None if self.is_retrying => Status::Retrying,
+            None => Status::Scheduled,
+        }
+    }
+
+    fn subjects(&self) -> impl Iterator<Item = Subject> + use<> {
+        [Subject::Queue(self.queue)].into_iter().chain(self.strand.map(Subject::Strand))
+    }
+
+    pub fn holds_key(&self, queue: u8, key: u8) -> bool {
+        self.queue == queue
+            && match self.key {
+                Some((own, _)) if own != key => false,
+                Some((_, UniqueWhile::Queued)) => self.finished.is_none() && self.flight.is_none(),
+                Some((_, UniqueWhile::Active)) => self.finished.is_none(),
+                other => other.is_some(),
+            }
+    }
+
+    pub fn finish(&mut self, status: Status, now: i64) {
+        (self.flight, self.late_receipt, self.finished) = (None, None, Some((status, now)));
+    }
+
+    pub fn wait_until(&mut self, run_at: i64, is_retrying: bool) {
+        (self.flight, self.run_at, self.is_retrying) = (None, run_at, is_retrying);
+    }
+
+    /// With a base of 2 s, an exponent of 1 and no jitter.
+    pub fn fail(&mut self, now: i64) {
+        self.attempts += 1;
+        if self.attempts >= MAX_ATTEMPTS {
+            self.finish(Status::Dead, now);
+        } else {
+            self.wait_until(now + 2 + i64::from(self.attempts), true);
+        }
+    }
+
+    fn lapse(&mut self, now: i64, is_loss: bool) {
+        let receipt = self.flight.map(|flight| flight.receipt);
+        self.losses += u32::from(is_loss);
+        if is_loss && self.losses == 1 {
+            self.wait_until(self.run_at, false)
+        } else {
+            self.fail(now)
+        }
+        self.late_receipt = receipt;
+    }
+}
+
+#[derive(Default)]
+pub struct Reference {
+    pub now: i64,
+    pub jobs: BTreeMap<JobId, Job>,
+    pub queues: BTreeMap<u8, Settings>,
+    /// The rule for one strand comes before that for all, which is under `None`.
+    pub rules: BTreeMap<Option<u8>, Limits>,
+    /// Those that count against a rate.
+    pub takes: Vec<Take>,
+}
+
+impl Reference {
+    fn limits(&self, subject: Subject) -> Limits {
+        let found = match subject {
+            Subject::Queue(queue) => self.queues.get(&queue).map(|settings| &settings.limits),
+            Subject::Strand(strand) => self.rules.get(&Some(strand)).or(self.rules.get(&None)),
+        };
+        found.copied().unwrap_or_default()
+    }
+
+    pub fn blocker(&self, job: &Job) -> Option<Blocker> {
+        let settings = self.queues.get(&job.queue).copied().unwrap_or_default();
+        if settings.is_paused || settings.paused_until > Some(self.now) {
+            return Some(Blocker::Paused);
+        }
+        job.subjects().zip([Blocker::QueueLimit, Blocker::StrandLimit]).find_map(
+            |(subject, full)| {
+                let Limits { max_in_flight, rate } = self.limits(subject);
+                let flying =
+                    |job: &&Job| job.flight.is_some() && job.subjects().any(|own| own == subject);
+                let in_flight = || self.jobs.values().filter(flying).count() as u32;
+                let takes = self.takes.iter().filter(|take| take.subject == subject).count() as u32;
+                let full = max_in_flight.is_some_and(|most| in_flight() >= most).then_some(full);
+                full.or(rate.is_some_and(|(most, _)| takes >= most).then_some(Blocker::RateLimit))
+            },
+        )
+    }
+
+    /// The jobs of these queues that may be taken, most urgent first. No queues means all.
+    pub fn available(&self, queues: &[u8]) -> Vec<JobId> {
+        let mut ready: Vec<_> = (self.jobs.iter())
+            .filter(|(_, job)| {
+                job.status(self.now) == Status::Ready
+                    && (queues.is_empty() || queues.contains(&job.queue))
+                    && self.blocker(job).is_none()
+            })
+            .map(|(&id, job)| (job.priority, job.run_at, id))
+            .collect();
+        ready.sort();
+        ready.into_iter().map(|(.., id)| id).collect()
+    }
+
+    /// Whether a worker of these queues should get this job now. Those that it passes over must be
+    /// of its priority, and in another strand of a fair queue.
+    pub fn is_next(&self, id: JobId, queues: &[u8]) -> bool {
+        let (available, job) = (self.available(queues), &self.jobs[&id]);
+        let may_wait = |other: &Job| {
+            other.priority == job.priority
+                && (other.queue, other.strand) != (job.queue, job.strand)
+                && self.queues.get(&other.queue).is_some_and(|settings| settings.is_fair)
+        };
+        let place = available.iter().position(|&other| other == id);
+        place
+            .is_some_and(|place| available[..place].iter().all(|other| may_wait(&self.jobs[other])))
+    }
+
+    pub fn take(&mut self, id: JobId, flight: Flight) {
+        let job = self.jobs.get_mut(&id).unwrap();
+        (job.flight, job.late_receipt) = (Some(flight), None);
+        self.takes.extend(job.subjects().map(|subject| Take {
+            subject,
+            at: self.now,
+            is_rounded: false,
+        }));
+        self.forget_takes();
+    }
+
+    fn forget_takes(&mut self) {
+        let counts = |&Take { subject, at, is_rounded }: &Take| {
+            self.limits(subject)
+                .rate
+                .is_some_and(|(_, period)| self.now < at + period + i64::from(is_rounded))
+        };
+        self.takes = self.takes.iter().copied().filter(counts).collect();
+    }
+
+    pub fn pushed_to(&self, client: ClientId) -> u32 {
+        let flights = self.jobs.values().filter_map(|job| job.flight);
+        flights.filter(|flight| flight.is_pushed && flight.client == Some(client)).count() as u32
+    }
+
+    pub fn pass(&mut self, seconds: i64) {
+        self.now += seconds;
+        self.forget_takes();
+        for job in self.jobs.values_mut() {
+            let Some(flight) = job.flight else { continue };
+            let limits = [(job.timeout, false), (flight.lease, true)];
+            let first =
+                limits.into_iter().filter_map(|(length, is_loss)| Some((length?, is_loss))).min();
+            if let Some((_, is_loss)) =
+                first.filter(|(length, _)| flight.touched_at + length <= self.now)
+            {
+                job.lapse(self.now, is_loss);
+            }
+        }
+    }
+
+    pub fn disconnect(&mut self, client: ClientId) {
+        for job in self.jobs.values_mut() {
+            match &mut job.flight {
+                Some(flight) if flight.client != Some(client) => {}
+                Some(Flight { lease: Some(_), client, .. }) => *client = None,
+                Some(_) => job.lapse(self.now, true),
+                None => {}
+            }
+        }
+    }
+
+    pub fn restart(&mut self) {
+        self.takes.iter_mut().for_each(|take| take.is_rounded = take.at < self.now);
+        for job in self.jobs.values_mut() {
+            job.late_receipt = None;
+            job.flight = job
+                .flight
+                .filter(|flight| flight.lease.is_some())
+                .map(|flight| Flight { client: None, ..flight });
+        }
+    }
+}

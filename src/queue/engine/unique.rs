@@ -1,0 +1,129 @@
+//! Unique keys: who holds one, and which transaction has reserved it.
+//!
+//! A transaction reserves a key before it writes it, and then knows that no rival can. A commit
+//! of keys that were not reserved is checked as it is made, which saves a lone INSERT a round trip.
+
+use super::{Conflict, Engine, Event, Reply, Reservation, Write};
+use crate::queue::job::{ClientId, JobRow, UniqueKey, UniqueWhile};
+use crate::queue::store::{Records, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+#[derive(Default)]
+pub struct Reservations {
+    owners: FxHashMap<UniqueKey, ClientId>,
+    /// In the order in which they were reserved.
+    keys: FxHashMap<ClientId, Vec<UniqueKey>>,
+    /// What each waiting client wants, and whom it waits for.
+    waits: FxHashMap<ClientId, (Reservation, ClientId)>,
+    /// Who waits for each owner, longest first.
+    rivals: FxHashMap<ClientId, Vec<ClientId>>,
+}
+
+impl Reservations {
+    pub fn is_reserved(&self, key: &UniqueKey) -> bool {
+        self.owners.contains_key(key)
+    }
+
+    fn reserve(&mut self, client: ClientId, key: UniqueKey) {
+        if self.owners.insert(key.clone(), client).is_none() {
+            self.keys.entry(client).or_default().push(key);
+        }
+    }
+
+    /// Returns whether the client was waiting.
+    pub fn stop_waiting(&mut self, client: ClientId) -> bool {
+        let Some((_, owner)) = self.waits.remove(&client) else { return false };
+        self.rivals.entry(owner).and_modify(|rivals| rivals.retain(|&rival| rival != client));
+        true
+    }
+}
+
+impl<R: Records> Engine<R> {
+    /// `None` when the client is left waiting. It then keeps the keys that sort before the one
+    /// that it waits for, so it cannot starve, and two such calls alone never form a cycle.
+    pub(super) fn reserve_keys(
+        &mut self,
+        client: ClientId,
+        wanted: Reservation,
+    ) -> Result<Option<Reply>> {
+        let Reservations { owners, waits, rivals, .. } = &mut self.reservations;
+        let owned = wanted.keys.iter().filter_map(|key| Some((key, *owners.get(key)?)));
+        if let Some((first, owner)) = owned.filter(|&(_, owner)| owner != client).min() {
+            let mut chain = std::iter::successors(Some(owner), |waiter| Some(waits.get(waiter)?.1));
+            if chain.any(|waiter| waiter == client) {
+                return Ok(Some(Reply::Conflict(Conflict::Deadlock)));
+            }
+            rivals.entry(owner).or_default().push(client);
+            for key in wanted.keys.iter().filter(|&key| key < first) {
+                self.reservations.reserve(client, key.clone());
+            }
+            self.reservations.waits.insert(client, (wanted, owner));
+            return Ok(None);
+        }
+        let mut holders = Vec::with_capacity(wanted.keys.len());
+        for key in wanted.keys {
+            let held = self.holders(&key)?;
+            if held.is_empty() || !wanted.skips_held {
+                self.reservations.reserve(client, key);
+            }
+            holders.push(held);
+        }
+        let reserved = self.reservations.keys.get(&client).map_or(0, Vec::len);
+        Ok(Some(Reply::Reserved { holders, reserved }))
+    }
+
+    /// Frees all but the first `kept` of the client's keys.
+    pub(super) fn release_keys(&mut self, client: ClientId, kept: usize) -> Result<()> {
+        let Reservations { owners, keys, rivals, .. } = &mut self.reservations;
+        let Some(own) = keys.get_mut(&client) else { return Ok(()) };
+        for key in own.drain(kept.min(own.len())..) {
+            owners.remove(&key);
+        }
+        if own.is_empty() {
+            keys.remove(&client);
+        }
+        // All leave the line first, or one that has yet to try again would seem part of a cycle.
+        let waiting = rivals.remove(&client).unwrap_or_default().into_iter();
+        let waiting: Vec<_> = waiting
+            .filter_map(|rival| Some((rival, self.reservations.waits.remove(&rival)?.0)))
+            .collect();
+        for (rival, wanted) in waiting {
+            let reply = self.reserve_keys(rival, wanted)?;
+            self.events.extend(reply.map(|reply| (rival, Event::Answered(reply))));
+        }
+        Ok(())
+    }
+
+    /// In order of id. Retries and releases can leave more than one.
+    pub(super) fn holders(&mut self, key: &UniqueKey) -> Result<Vec<JobRow>> {
+        let mut holders = Vec::new();
+        for id in self.records.claimants_of(key)? {
+            let stored = self.stored(id)?;
+            // A starting server may not have indexed the lease yet.
+            let has_left = stored.spec.unique_while == UniqueWhile::Queued
+                && stored.delivery().is_some_and(|delivery| delivery.is_leased());
+            let row = self.index.memory().row(std::sync::Arc::unwrap_or_clone(stored));
+            holders.extend((!has_left && row.job.held_key().is_some()).then_some(row));
+        }
+        Ok(holders)
+    }
+
+    /// Whether a new job has a key that the client has not reserved, and that is not free.
+    pub(super) fn has_taken_key(&mut self, client: ClientId, writes: &[Write]) -> Result<bool> {
+        let mut seen = FxHashSet::default();
+        for write in writes {
+            let Some(key) = (if let Write::Insert(job) = write { job.spec.key() } else { None })
+            else {
+                continue;
+            };
+            let is_taken = match self.reservations.owners.get(&key) {
+                Some(&owner) => owner != client,
+                None => !self.holders(&key)?.is_empty() || !seen.insert(key),
+            };
+            if is_taken {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

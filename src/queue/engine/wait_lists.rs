@@ -1,0 +1,94 @@
+//! Idle workers, in the order of their turns, under each thing that they would take.
+
+use super::Scope;
+use crate::queue::job::{ClientId, JobId, QueueName};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+/// A client can be in line twice: for pushes, and for a waiting take.
+#[derive(Clone, Copy, Debug)]
+pub enum Taker {
+    Listener(ClientId),
+    Waiter(ClientId),
+}
+
+/// Lower goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn(u64);
+
+type WaitList = BTreeMap<Turn, Taker>;
+
+#[derive(Default)]
+pub struct WaitLists {
+    any_queue: WaitList,
+    by_queue: FxHashMap<QueueName, WaitList>,
+    by_job: FxHashMap<JobId, WaitList>,
+    turns: u64,
+}
+
+impl WaitLists {
+    pub fn join(&mut self, taker: Taker, scope: &Scope) -> Turn {
+        self.turns += 1;
+        let turn = Turn(self.turns);
+        match scope {
+            Scope { ids: Some(ids), .. } => join_each(&mut self.by_job, ids, turn, taker),
+            Scope { queues: Some(queues), .. } => {
+                join_each(&mut self.by_queue, queues, turn, taker)
+            }
+            Scope { .. } => drop(self.any_queue.insert(turn, taker)),
+        }
+        turn
+    }
+
+    pub fn leave(&mut self, turn: Turn, scope: &Scope) {
+        match scope {
+            Scope { ids: Some(ids), .. } => leave_each(&mut self.by_job, ids, turn),
+            Scope { queues: Some(queues), .. } => leave_each(&mut self.by_queue, queues, turn),
+            Scope { .. } => drop(self.any_queue.remove(&turn)),
+        }
+    }
+
+    /// Who has waited longest among those who would take any job of `queue`.
+    pub fn next_for(&self, queue: &QueueName) -> Option<Taker> {
+        let wait_lists = self.by_queue.get(queue).into_iter().chain([&self.any_queue]);
+        let first = wait_lists.filter_map(WaitList::first_key_value).min_by_key(|(turn, _)| **turn);
+        first.map(|(_, taker)| *taker)
+    }
+
+    /// Those who named this job.
+    pub fn waiting_for(&self, id: JobId) -> Vec<Taker> {
+        self.by_job
+            .get(&id)
+            .map_or_else(Vec::new, |wait_list| wait_list.values().copied().collect())
+    }
+}
+
+fn join_each<'a, K: Clone + Eq + Hash + 'a>(
+    wait_lists: &mut FxHashMap<K, WaitList>,
+    keys: impl IntoIterator<Item = &'a K>,
+    turn: Turn,
+    taker: Taker,
+) {
+    for key in keys {
+        match wait_lists.get_mut(key) {
+            Some(wait_list) => wait_list.insert(turn, taker),
+            None => wait_lists.entry(key.clone()).or_default().insert(turn, taker),
+        };
+    }
+}
+
+fn leave_each<'a, K: Eq + Hash + 'a>(
+    wait_lists: &mut FxHashMap<K, WaitList>,
+    keys: impl IntoIterator<Item = &'a K>,
+    turn: Turn,
+) {
+    for key in keys {
+        if wait_lists
+            .get_mut(key)
+            .is_some_and(|wait_list| wait_list.remove(&turn).is_some() && wait_list.is_empty())
+        {
+            wait_lists.remove(key);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The schemas of a job and its parts.
+
+use super::{fields, records, variants, wraps};
+use crate::queue::job::{
+    Activity, Backoff, Blob, ClientId, Delivery, Epoch, Holder, Interval, Job, JobError, JobId,
+    Outcome, Period, Phase, Progress, QueueName, Spec, Stamp, Subject, Tenure, Timestamp,
+    UniqueWhile,
+};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A job as it was enqueued or last edited. One that has made no progress is this one record.
+pub struct Enqueued {
+    pub run_at: Timestamp,
+    pub spec: Arc<Spec>,
+}
+
+records!(Enqueued = 1, Progress = 1, JobError = 1, Activity = 1);
+
+wraps!(JobId(u64), QueueName(Arc<str>), Timestamp(i64), Epoch(u64), ClientId(u64));
+
+fields!(Enqueued { run_at: Timestamp, spec: Arc<Spec> });
+
+fields!(Job { id: JobId, spec: Arc<Spec>, progress: Progress });
+
+fields!(Spec {
+    queue: QueueName,
+    kind: Arc<str>,
+    created_at: Timestamp,
+    payload: Blob,
+    max_attempts: u32,
+    backoff: Backoff,
+    unique_while: UniqueWhile,
+    priority: i32,
+    timeout: Option<Interval>,
+    unique_key: Option<Arc<str>>,
+    strand: Option<Arc<str>>,
+});
+
+fields!(Progress {
+    revision: u64,
+    phase: Phase,
+    run_at: Timestamp,
+    taken_at: Option<Timestamp>,
+    result: Option<Blob>,
+    attempts: u32,
+    errors: u32,
+    last_error: Option<Blob>,
+    losses: u32,
+    lapsed: Option<(Stamp, Epoch)>,
+    stage: u32,
+    checkpoint: Option<Blob>,
+});
+
+variants!(Phase {
+    0 Waiting { retrying: bool },
+    1 InFlight(delivery: Arc<Delivery>),
+    2 Finished { outcome: Outcome, at: Timestamp },
+});
+
+fields!(Delivery {
+    stamp: Stamp,
+    holder: Holder,
+    worker: Arc<str>,
+    tenure: Tenure,
+    taken_at: Timestamp,
+    touched_at: Timestamp,
+    pushed: bool,
+});
+
+fields!(JobError {
+    job_id: u64,
+    sequence: u32,
+    attempt: u32,
+    failed_at: Timestamp,
+    worker: Arc<str>,
+    error: Option<Arc<str>>,
+    backtrace: Option<Arc<str>>,
+});
+
+fields!(Period { minute: Timestamp, queue: QueueName, kind: Arc<str> });
+
+fields!(Activity {
+    enqueued: u64,
+    taken: u64,
+    wait_seconds: f64,
+    completed: u64,
+    run_seconds: f64,
+    failed: u64,
+    dead: u64,
+    cancelled: u64,
+});
+
+fields!(Backoff { base: Interval, exponent: f64, jitter: Interval });
+fields!(Interval { micros: i64, days: i32, months: i32 });
+fields!(Stamp { epoch: Epoch, counter: u64 });
+fields!(Holder { boot: Epoch, client: ClientId });
+
+variants!(Blob { 0 Inline(text: Arc<str>), 1 Apart });
+variants!(Outcome { 0 Completed, 1 Dead, 2 Cancelled });
+variants!(UniqueWhile { 0 Queued, 1 Active, 2 Exists });
+variants!(Tenure { 0 Held, 1 Provisional(length: Duration), 2 Leased(length: Duration) });
+variants!(Subject { 0 Queue(name: QueueName), 1 Strand(name: Arc<str>) });

@@ -1,0 +1,66 @@
+//! The schemas of users, queue settings, strand rules and crons.
+
+use super::{Decoder, Error, Result, Stored, fields, records, variants, wraps};
+use crate::queue::job::{Interval, QueueName, Timestamp};
+use crate::queue::policy::{
+    Cron, Kind, Limits, Matcher, Policy, PolicyKey, QueueSettings, Roles, Schedule, StrandRule,
+    User, Verifier,
+};
+use std::sync::Arc;
+
+records!(Policy = 1);
+
+variants!(Policy {
+    0 User(user: Arc<User>),
+    1 Queue(settings: Arc<QueueSettings>),
+    2 StrandRule(rule: Arc<StrandRule>),
+    3 Cron(cron: Arc<Cron>),
+});
+
+variants!(Kind { 0 User, 1 Queue, 2 StrandRule, 3 Cron });
+fields!(PolicyKey { kind: Kind, name: Arc<str> });
+
+fields!(User { name: Arc<str>, created_at: Timestamp, roles: Roles, verifier: Option<Verifier> });
+fields!(Verifier { iterations: u32, salt: Vec<u8>, stored_key: [u8; 32], server_key: [u8; 32] });
+wraps!(Roles(u8));
+
+fields!(QueueSettings {
+    name: QueueName,
+    limits: Limits,
+    is_paused: bool,
+    paused_until: Option<Timestamp>,
+    is_fair: bool,
+    keep_completed: Option<Interval>,
+    keep_dead: Option<Interval>,
+});
+
+fields!(StrandRule { pattern: Arc<str>, matcher: Matcher, limits: Limits, position: i32 });
+fields!(Limits { rate_period: Interval, rate_limit: Option<u32>, max_in_flight: Option<u32> });
+
+fields!(Cron {
+    name: Arc<str>,
+    schedule: Schedule,
+    queue: QueueName,
+    kind: Arc<str>,
+    payload: Arc<str>,
+    max_attempts: u32,
+    next_run_at: Option<Timestamp>,
+    last_run_at: Option<Timestamp>,
+    priority: i32,
+    strand: Option<Arc<str>>,
+    unique_key: Option<Arc<str>>,
+    timeout: Option<Interval>,
+});
+
+fields!(Schedule { fields: Arc<str>, time_zone: Arc<str> });
+
+/// Its pattern.
+impl Stored for Matcher {
+    fn write(&self, out: &mut Vec<u8>) {
+        self.0.as_str().to_owned().write(out);
+    }
+
+    fn read(input: &mut Decoder) -> Result<Self> {
+        Self::try_from(String::read(input)?).map_err(|cause| Error::Malformed(cause.to_string()))
+    }
+}

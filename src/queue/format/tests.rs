@@ -1,0 +1,174 @@
+use super::*;
+use crate::queue::job::*;
+use crate::queue::policy::{
+    Cron, Limits, Policy, QueueSettings, Roles, Schedule, StrandRule, User, Verifier,
+};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Its bytes, which must also read back to the same.
+fn stored<R: Record>(record: &R) -> String {
+    let bytes = encode(record);
+    assert_eq!(encode(&decode::<R>(&bytes).unwrap()), bytes);
+    hex(&bytes)
+}
+
+#[test]
+fn the_bytes_of_a_job_do_not_change() {
+    let spec =
+        Spec { kind: "t".into(), payload: Blob::Inline("{}".into()), ..Spec::new(Timestamp(1)) };
+    let expected = [
+        "01820287",
+        "6764656661756c74",
+        "6174",
+        "01",
+        "8200627b7d",
+        "1819",
+        "83811a00e4e1c0fb4010000000000000811a01c9c380",
+        "01",
+    ];
+    assert_eq!(stored(&Enqueued { run_at: Timestamp(2), spec: spec.into() }), expected.concat());
+
+    let (mut progress, stamp) =
+        (Progress::new(Timestamp(2)), Stamp { epoch: Epoch(3), counter: 4 });
+    assert_eq!(stored(&progress), "0183000002");
+    progress.deliver(Arc::new(Delivery {
+        stamp,
+        holder: Holder { boot: Epoch(5), client: ClientId(6) },
+        worker: "w".into(),
+        tenure: Tenure::Leased(Duration::from_secs(7)),
+        pushed: true,
+        taken_at: Timestamp(8),
+        touched_at: Timestamp(9),
+    }));
+    (progress.checkpoint, progress.lapsed) = (Some(Blob::Apart), Some((stamp, Epoch(5))));
+    let expected =
+        ["018c00", "8201878203048205066177820281070809f5", "0208f60000f600", "8282030405", "0001"];
+    assert_eq!(stored(&progress), expected.concat());
+}
+
+#[test]
+fn the_bytes_of_policies_do_not_change() {
+    let limits = Limits {
+        max_in_flight: Some(1),
+        rate_limit: Some(2),
+        rate_period: Interval::from_micros(3),
+    };
+    let verifier =
+        Verifier { iterations: 4, salt: vec![5], stored_key: [6; 32], server_key: [7; 32] };
+    let policies = [
+        Policy::User(Arc::new(User {
+            name: "u".into(),
+            created_at: Timestamp(1),
+            verifier: Some(verifier),
+            roles: Roles::ADMIN,
+        })),
+        Policy::Queue(Arc::new(QueueSettings {
+            name: "q".into(),
+            is_paused: true,
+            paused_until: Some(Timestamp(4)),
+            limits,
+            is_fair: false,
+            keep_completed: None,
+            keep_dead: Some(Interval::from_micros(5)),
+        })),
+        Policy::StrandRule(Arc::new(StrandRule {
+            pattern: "p".into(),
+            matcher: String::from("m").try_into().unwrap(),
+            limits,
+            position: 4,
+        })),
+        Policy::Cron(Arc::new(Cron {
+            name: "c".into(),
+            schedule: Schedule { fields: "f".into(), time_zone: "z".into() },
+            queue: "q".into(),
+            kind: "t".into(),
+            payload: "1".into(),
+            priority: 1,
+            strand: None,
+            unique_key: Some("k".into()),
+            timeout: None,
+            max_attempts: 3,
+            next_run_at: Some(Timestamp(4)),
+            last_run_at: Some(Timestamp(5)),
+        })),
+    ];
+    let expected = [
+        format!(
+            "018200846175010884048105{}{}{}{}",
+            "9820",
+            "06".repeat(32),
+            "9820",
+            "07".repeat(32)
+        ),
+        ["01820187", "6171", "8381030201", "f504f4f68105"].concat(),
+        ["01820284", "6170616d", "8381030201", "04"].concat(),
+        ["0182038b", "6163", "826166617a", "617161746131", "03040501f6616b"].concat(),
+    ];
+    assert_eq!(policies.map(|policy| stored(&policy)), expected);
+}
+
+/// One type as two releases have it.
+#[derive(Debug, PartialEq)]
+struct Older {
+    name: String,
+    shape: OlderShape,
+}
+
+#[derive(Debug, PartialEq)]
+enum OlderShape {
+    Point,
+}
+
+#[derive(Debug, PartialEq)]
+struct Newer {
+    colour: Option<u32>,
+    shape: NewerShape,
+    title: String,
+}
+
+#[derive(Debug, PartialEq)]
+enum NewerShape {
+    Circle,
+    Point { weight: u32 },
+}
+
+records!(Older = 1, Newer = 1);
+fields!(Older { name: String, shape: OlderShape });
+variants!(OlderShape { 0 Point });
+fields!(Newer { title: String, shape: NewerShape, colour: Option<u32> });
+variants!(NewerShape { 0 Point { weight: u32 }, 1 Circle });
+
+#[test]
+fn an_addition_that_is_not_used_changes_no_byte() {
+    let older = Older { name: "a".into(), shape: OlderShape::Point };
+    let newer = Newer { colour: None, shape: NewerShape::Point { weight: 0 }, title: "a".into() };
+    assert_eq!(decode::<Newer>(&encode(&older)).unwrap(), newer);
+    assert_eq!(encode(&newer), encode(&older));
+}
+
+#[test]
+fn an_addition_that_is_used_is_refused_by_an_older_reader() {
+    for (colour, shape, what) in [
+        (Some(0), NewerShape::Point { weight: 0 }, "a new field of Older"),
+        (None, NewerShape::Point { weight: 1 }, "a new field of OlderShape"),
+        (None, NewerShape::Circle, "variant 1 of OlderShape"),
+    ] {
+        let bytes = encode(&Newer { colour, shape, title: "a".into() });
+        assert!(matches!(decode::<Older>(&bytes), Err(Error::TooNew(found)) if found == what));
+    }
+    assert!(matches!(decode::<Older>(&[2, 0x80]), Err(Error::TooNew(_))));
+}
+
+#[test]
+fn a_record_that_is_cut_short_or_runs_on_is_malformed() {
+    let whole = encode(&Older { name: "abc".into(), shape: OlderShape::Point });
+    let cut = (0..whole.len()).map(|length| whole[..length].to_vec());
+    for bytes in cut.chain([[&whole[..], &[0]].concat()]) {
+        assert!(matches!(decode::<Older>(&bytes), Err(Error::Malformed(_))), "{bytes:?}");
+    }
+}

@@ -1,0 +1,40 @@
+//! The names of jobs and queues.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// Rises with creation, and is never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(pub u64);
+
+impl JobId {
+    /// Ids stay below 2^53, so that JavaScript reads them exactly.
+    pub const LIMIT: u64 = 1 << 53;
+
+    /// The id with this number, if any job could have it.
+    pub fn from_i64(number: i64) -> Option<Self> {
+        u64::try_from(number).ok().filter(|&number| number < Self::LIMIT).map(Self)
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A queue exists as soon as it is named.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueName(pub Arc<str>);
+
+impl QueueName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for QueueName {
+    fn from(name: &str) -> Self {
+        Self(name.into())
+    }
+}

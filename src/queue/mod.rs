@@ -1,0 +1,54 @@
+//! The queue: jobs, their rules, and their storage. It knows no SQL and no client protocol.
+//!
+//! A front end starts a [`Queue`], and connects a [`Client`] for each of its own clients. That is
+//! the only way to the jobs, so no front end can skip a role or a limit. Behind it, each layer uses
+//! only those after it:
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `client` | Checks each call, and keeps a transaction's writes until it commits. |
+//! | `cluster` | Does what `runtime` does, for several nodes that share a Raft log. |
+//! | `runtime` | Feeds commands to the engine, commits its writes in groups, and then replies. |
+//! | `engine` | Decides what happens to jobs. It is deterministic. |
+//! | `store` | The log, the write buffer and fjall. |
+//! | `format` | How records are encoded. |
+//! | [`job`], [`policy`] | The types that all of them share. |
+//!
+//! [`offline`] works on a stopped server's directory, and `upgrade` converts older formats.
+
+mod client;
+mod cluster;
+mod engine;
+mod error;
+mod format;
+pub mod job;
+pub mod offline;
+pub mod policy;
+mod runtime;
+mod service;
+mod store;
+mod upgrade;
+pub mod validate;
+
+pub use client::{
+    Client, Credentials, Edits, Extras, Interrupt, JobChange, Login, MAX_SUBSCRIBED_QUEUES,
+    MAX_TRANSACTION_BYTES, Mailbox, OnDuplicate, PolicyChanges, Proof, Push, Savepoint,
+    Subscription, TakeOptions, Taken, Unsent, View, Worker,
+};
+pub use cluster::{
+    Config as ClusterConfig, MemberChange, NodeId, PeerFiles, Report, Security, administer,
+};
+pub use engine::{Edit, JobFilter, NewJob, QueueCounts, Reset, Revocation, Scope, Settlement};
+pub use error::{Error, Result};
+pub use runtime::{MAX_NAMED_QUEUES, Meters, NodeStatus, now};
+pub use service::{Config, Queue};
+pub use store::WriteClass;
+
+/// The decoders of stored bytes, for the fuzzer.
+#[cfg(any(test, feature = "fuzz"))]
+pub mod decoders {
+    pub use super::cluster::Call;
+    pub use super::format::{decode, encode};
+    pub use super::store::Tally;
+    pub use super::store::format::{decode_ids, decode_job};
+}

@@ -1,0 +1,83 @@
+//! The settings of a queue, and the rules for strands.
+
+use crate::queue::job::{Interval, MICROS_PER_SECOND, QueueName, Timestamp};
+use regex::Regex;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub max_in_flight: Option<u32>,
+    /// The most takes in any `rate_period`.
+    pub rate_limit: Option<u32>,
+    pub rate_period: Interval,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueSettings {
+    pub name: QueueName,
+    pub is_paused: bool,
+    pub paused_until: Option<Timestamp>,
+    pub limits: Limits,
+    pub is_fair: bool,
+    /// `None` is the server's.
+    pub keep_completed: Option<Interval>,
+    /// `None` is until they are deleted.
+    pub keep_dead: Option<Interval>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StrandRule {
+    pub pattern: Arc<str>,
+    pub matcher: Matcher,
+    pub limits: Limits,
+    pub position: i32,
+}
+
+/// A pattern in the syntax of the regex crate, anchored at both ends.
+#[derive(Clone, Debug)]
+pub struct Matcher(pub Regex);
+
+impl Default for Limits {
+    fn default() -> Self {
+        let rate_period = Interval::from_micros(MICROS_PER_SECOND);
+        Self { max_in_flight: None, rate_limit: None, rate_period }
+    }
+}
+
+impl Limits {
+    /// How long a take counts against the rate, if there is one.
+    pub fn period(&self) -> Option<Duration> {
+        self.rate_limit.map(|_| self.rate_period.duration())
+    }
+
+    pub fn is_full(&self, in_flight: u32) -> bool {
+        self.max_in_flight.is_some_and(|most| in_flight >= most)
+    }
+}
+
+impl QueueSettings {
+    pub fn new(name: QueueName) -> Self {
+        let (is_paused, paused_until, limits, is_fair, keep_completed, keep_dead) =
+            Default::default();
+        Self { name, is_paused, paused_until, limits, is_fair, keep_completed, keep_dead }
+    }
+
+    pub fn is_paused_at(&self, now: Timestamp) -> bool {
+        self.is_paused || self.paused_until > Some(now)
+    }
+}
+
+impl PartialEq for Matcher {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+impl TryFrom<String> for Matcher {
+    type Error = regex::Error;
+
+    fn try_from(source: String) -> Result<Self, regex::Error> {
+        Regex::new(&source).map(Self)
+    }
+}

@@ -1,0 +1,125 @@
+//! What an operator sets up beside the jobs: users, queue settings, strand rules and crons.
+//!
+//! They are few and small, so all are kept in memory, and they commit as jobs do.
+
+mod cron;
+mod limits;
+mod user;
+mod verifier;
+
+pub use cron::{Cron, Schedule, ScheduleError};
+pub use limits::{Limits, Matcher, QueueSettings, StrandRule};
+pub use user::{Role, Roles, User};
+pub use verifier::Verifier;
+
+use crate::queue::job::QueueName;
+use std::sync::Arc;
+
+/// The numbers are part of the store's keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    User = 0,
+    Queue = 1,
+    StrandRule = 2,
+    Cron = 3,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PolicyKey {
+    pub kind: Kind,
+    pub name: Arc<str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Policy {
+    User(Arc<User>),
+    Queue(Arc<QueueSettings>),
+    StrandRule(Arc<StrandRule>),
+    Cron(Arc<Cron>),
+}
+
+/// Free to clone.
+#[derive(Clone, Debug, Default)]
+pub struct Policies(imbl::OrdMap<PolicyKey, Policy>);
+
+impl Kind {
+    pub fn key(self, name: impl Into<Arc<str>>) -> PolicyKey {
+        PolicyKey { kind: self, name: name.into() }
+    }
+}
+
+impl Policy {
+    pub fn key(&self) -> PolicyKey {
+        match self {
+            Self::User(user) => Kind::User.key(user.name.clone()),
+            Self::Queue(queue) => Kind::Queue.key(queue.name.0.clone()),
+            Self::StrandRule(rule) => Kind::StrandRule.key(rule.pattern.clone()),
+            Self::Cron(cron) => Kind::Cron.key(cron.name.clone()),
+        }
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn weight_bytes(&self) -> usize {
+        let payload = if let Self::Cron(cron) = self { cron.payload.len() } else { 0 };
+        500 + self.key().name.len() + payload
+    }
+}
+
+impl Policies {
+    pub fn get(&self, key: &PolicyKey) -> Option<&Policy> {
+        self.0.get(key)
+    }
+
+    pub fn set(&mut self, key: PolicyKey, policy: Option<Policy>) {
+        match policy {
+            Some(policy) => self.0.insert(key, policy),
+            None => self.0.remove(&key),
+        };
+    }
+
+    /// In order of name.
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Policy> {
+        let from_first = self.0.range(kind.key("")..);
+        from_first.take_while(move |(key, _)| key.kind == kind).map(|(_, policy)| policy)
+    }
+
+    pub fn users(&self) -> impl Iterator<Item = &Arc<User>> {
+        self.of_kind(Kind::User).filter_map(|policy| match policy {
+            Policy::User(user) => Some(user),
+            _ => None,
+        })
+    }
+
+    pub fn user(&self, name: &str) -> Option<&Arc<User>> {
+        match self.get(&Kind::User.key(name)) {
+            Some(Policy::User(user)) => Some(user),
+            _ => None,
+        }
+    }
+
+    pub fn queue(&self, name: &QueueName) -> Option<&Arc<QueueSettings>> {
+        match self.get(&Kind::Queue.key(name.0.clone()))? {
+            Policy::Queue(settings) => Some(settings),
+            _ => None,
+        }
+    }
+
+    pub fn has_users(&self) -> bool {
+        self.users().next().is_some()
+    }
+}
+
+impl FromIterator<Policy> for Policies {
+    fn from_iter<I: IntoIterator<Item = Policy>>(policies: I) -> Self {
+        Self(policies.into_iter().map(|policy| (policy.key(), policy)).collect())
+    }
+}
+
+impl IntoIterator for Policies {
+    type Item = (PolicyKey, Policy);
+    type IntoIter = <imbl::OrdMap<PolicyKey, Policy> as IntoIterator>::IntoIter;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}

@@ -1,0 +1,88 @@
+//! The task that owns the engine. It drains the inbox, commits one batch, and only then replies.
+//!
+//! No timer holds a batch back. While one commits the next gathers, so they grow with the load.
+
+use super::committer::Committer;
+use super::{Request, Rounds, Space, now};
+use crate::queue::store::{Batch, Reader, Result};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+/// The clock can be set forward during a sleep, so none is longer than this.
+const MAX_SLEEP: Duration = Duration::from_secs(1);
+pub(super) const MAX_REQUESTS_PER_TURN: usize = 1024;
+/// Freeing a batch of more jobs than this would hold up the event loop.
+const MAX_FREED_INLINE: usize = 5000;
+
+pub struct Driver {
+    rounds: Rounds<Reader>,
+    committer: Committer,
+    reader: Reader,
+    space: Arc<Space>,
+    large_batch: Option<Arc<Batch>>,
+}
+
+impl Driver {
+    pub fn new(
+        rounds: Rounds<Reader>,
+        committer: Committer,
+        reader: Reader,
+        space: Arc<Space>,
+    ) -> Self {
+        Self { rounds, committer, reader, space, large_batch: None }
+    }
+
+    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Request>) -> Result<()> {
+        let mut requests = Vec::new();
+        let mut alarm = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
+        while !self.rounds.stopping || self.committer.is_busy() {
+            let until_tick = self.rounds.next_tick().map_or(MAX_SLEEP, |tick| tick.since(now()));
+            if until_tick.is_zero() {
+                // In a burst the last commit is always done by now, so nothing below would wait.
+                tokio::task::yield_now().await;
+            }
+            let wake_at = Instant::now() + until_tick.min(MAX_SLEEP);
+            // Resetting the timer costs more than waking early for nothing.
+            if alarm.is_elapsed() || wake_at < alarm.deadline() {
+                alarm.as_mut().reset(wake_at);
+            }
+            tokio::select! {
+                biased;
+                committed = self.committer.finished() => {
+                    committed?;
+                    self.release();
+                }
+                _ = inbox.recv_many(&mut requests, MAX_REQUESTS_PER_TURN), if !self.rounds.stopping => {}
+                () = &mut alarm => {}
+            }
+            let now = now();
+            self.rounds.set_headroom(now, self.space.headroom())?;
+            self.rounds.turn(now, &mut requests)?;
+            if !self.committer.is_busy() {
+                self.commit()?;
+            }
+        }
+        inbox.close();
+        std::iter::from_fn(|| inbox.try_recv().ok()).for_each(Request::dismiss);
+        self.committer.close()
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let batch = self.rounds.seal();
+        let is_empty = !batch.sync && batch.writes() == 0;
+        self.large_batch = (batch.jobs() > MAX_FREED_INLINE).then(|| batch.clone());
+        if is_empty || self.committer.start(batch)? {
+            self.release();
+        }
+        Ok(())
+    }
+
+    fn release(&mut self) {
+        self.rounds.release(now(), || self.reader.snapshot());
+        if let Some(batch) = self.large_batch.take() {
+            tokio::task::spawn_blocking(|| drop(batch));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! How the rest of the server talks to the engine: through its inbox, from any thread.
+
+use super::{Meters, NodeStatus, Request, Space};
+use crate::queue::engine::{Command, CommittedView, Event, Reply};
+use crate::queue::job::{ClientId, Epoch};
+use crate::queue::policy::Policies;
+use crate::queue::store::Fault;
+use crate::queue::{Error, Result};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::task::{Context, Poll};
+use tokio::sync::mpsc::error::SendError;
+use tokio::sync::{mpsc, oneshot, watch};
+
+/// What the engine pushes to one client, a commit at a time. The engine limits how much can be in it.
+/// It closes when the engine stops.
+pub type Events = mpsc::UnboundedReceiver<Vec<Event>>;
+
+/// The way to a running engine, or to the node that forwards to one.
+#[derive(Clone)]
+pub struct Handle {
+    /// Bounded by its senders: each connection limits what it has under way.
+    pub(super) inbox: mpsc::UnboundedSender<Request>,
+    pub(super) is_restored: watch::Receiver<bool>,
+    /// As of the last commit that changed a user. Only the users in it are up to date.
+    pub users: watch::Receiver<Policies>,
+    pub epoch: Epoch,
+    pub space: Arc<Space>,
+    /// As the leader last told of them. A single server has none.
+    pub nodes: Arc<Mutex<Vec<NodeStatus>>>,
+    /// The newest version of the formats that every node can read, and so that may be written.
+    pub version: Arc<AtomicU32>,
+}
+
+impl Handle {
+    /// Commits what has been asked so far, and ignores the rest: a stop is nobody's loss.
+    pub fn stop(&self) {
+        self.post(Request::Stop);
+    }
+
+    /// Stops the server over a fault met while reading, and gives the client something to hear.
+    pub fn fail(&self, fault: Fault) -> Error {
+        self.post(Request::Fail(fault));
+        Error::Stopped
+    }
+
+    pub fn is_restored(&self) -> bool {
+        *self.is_restored.borrow()
+    }
+
+    pub fn is_clustered(&self) -> bool {
+        self.epoch == Epoch::CLUSTER
+    }
+
+    /// A node that is not in touch with its cluster may not even know the users.
+    pub fn check_open(&self) -> Result<()> {
+        if !self.is_clustered() || self.is_restored() { Ok(()) } else { Err(Error::OutOfTouch) }
+    }
+
+    /// Returns once this node knows of every user that has been created or dropped.
+    pub async fn await_users(&self) -> Result<()> {
+        self.check_open()?;
+        if self.is_clustered() {
+            self.view().await.map_err(|_| Error::OutOfTouch)?;
+        }
+        Ok(())
+    }
+
+    /// Returns once a starting server has indexed its jobs.
+    pub async fn restored(&self) -> Result<()> {
+        self.check_open()?;
+        let mut is_restored = self.is_restored.clone();
+        is_restored.wait_for(|&done| done).await.map(drop).map_err(|_| Error::Stopped)
+    }
+
+    /// The queue as of a commit that includes everything asked before now.
+    pub async fn view(&self) -> Result<CommittedView> {
+        let (replier, view) = oneshot::channel();
+        self.post(Request::View(replier));
+        view.await.map_err(|_| Error::Stopped)
+    }
+
+    pub async fn meters(&self) -> Result<Meters> {
+        let (replier, meters) = oneshot::channel();
+        self.post(Request::Meters(replier));
+        meters.await.map_err(|_| Error::Stopped)
+    }
+
+    pub fn post(&self, request: Request) {
+        if let Err(SendError(request)) = self.inbox.send(request) {
+            request.dismiss();
+        }
+    }
+}
+
+/// Sends one client's commands, which run in the order that they are sent.
+pub struct Sender {
+    pub id: ClientId,
+    pub engine: Handle,
+}
+
+impl Sender {
+    /// To be called once, before its first command.
+    pub fn attach(&self) -> Events {
+        let (sender, events) = mpsc::unbounded_channel();
+        self.engine.post(Request::Attach(self.id, sender));
+        events
+    }
+
+    /// Sends the command at once, whether or not the reply is awaited.
+    pub fn ask(&self, command: Command) -> PendingReply {
+        let (replier, reply) = oneshot::channel();
+        self.engine.post(Request::Command(self.id, command, Some(replier)));
+        PendingReply(reply)
+    }
+
+    pub fn tell(&self, command: Command) {
+        self.engine.post(Request::Command(self.id, command, None));
+    }
+}
+
+/// The reply to a command, which comes when all that it depends on is committed.
+pub struct PendingReply(oneshot::Receiver<Reply>);
+
+impl Future for PendingReply {
+    type Output = Result<Reply>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Reply>> {
+        self.0.poll_unpin(cx).map(|reply| match reply {
+            Err(_) => Err(Error::OutcomeUnknown),
+            Ok(Reply::Dismissed) => Err(Error::Stopped),
+            Ok(reply) => Ok(reply),
+        })
+    }
+}

@@ -1,0 +1,41 @@
+//! What the task that owns the engine is asked to do.
+
+use super::Meters;
+use crate::queue::engine::{Command, CommittedView, Event, Reply};
+use crate::queue::job::{ClientId, Job};
+use crate::queue::store::Fault;
+use tokio::sync::{mpsc, oneshot};
+
+/// Stops a client of another node, or its request.
+#[derive(Clone, Copy)]
+pub struct Signal {
+    pub client_number: i32,
+    /// The client's own. An admin needs none.
+    pub secret: Option<i32>,
+    pub ends_it: bool,
+}
+
+/// An entry of the engine's inbox.
+pub enum Request {
+    /// Says where a new client's events go.
+    Attach(ClientId, mpsc::UnboundedSender<Vec<Event>>),
+    Command(ClientId, Command, Option<oneshot::Sender<Reply>>),
+    View(oneshot::Sender<CommittedView>),
+    Meters(oneshot::Sender<Meters>),
+    Signal(Signal),
+    /// Unfinished jobs that a starting server has read from disk, and where to say that they are in.
+    Restore(Vec<Job>, oneshot::Sender<()>),
+    Restored,
+    /// Another thread has met a fault.
+    Fail(Fault),
+    Stop,
+}
+
+impl Request {
+    /// Says that it has had no effect. To drop it instead says that its outcome is unknown.
+    pub fn dismiss(self) {
+        if let Self::Command(_, _, Some(to)) = self {
+            let _ = to.send(Reply::Dismissed);
+        }
+    }
+}

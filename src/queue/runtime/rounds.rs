@@ -1,0 +1,138 @@
+//! Group commit, without its clock or its disk: requests gather in one round while the last round
+//! commits, and nothing is said of a round until it is committed.
+
+use super::{Meters, Outbox, Request, Router};
+use crate::queue::engine::{Command, CommittedView, Engine, IndexState, Reply};
+use crate::queue::job::{ClientId, Timestamp};
+use crate::queue::policy::Policies;
+use crate::queue::store::{Batch, Headroom, Records, Result, Snapshot};
+use std::sync::Arc;
+use tokio::sync::{oneshot, watch};
+
+/// What may be said and shown once a round's batch is committed.
+#[derive(Default)]
+struct Round {
+    outbox: Outbox,
+    views: Vec<oneshot::Sender<CommittedView>>,
+    memory: Option<Arc<IndexState>>,
+    /// Set if the batch changes a user.
+    users: Option<Policies>,
+}
+
+/// A single server's engine, with the round that is gathering and the one that is committing.
+pub struct Rounds<R> {
+    engine: Engine<R>,
+    restored: watch::Sender<bool>,
+    users: watch::Sender<Policies>,
+    router: Router,
+    open: Round,
+    sealed: Round,
+    meters: Meters,
+    pub stopping: bool,
+}
+
+impl<R: Records> Rounds<R> {
+    pub fn new(
+        engine: Engine<R>,
+        restored: watch::Sender<bool>,
+        users: watch::Sender<Policies>,
+    ) -> Self {
+        let (router, open, sealed, meters, stopping) = Default::default();
+        Self { engine, restored, users, router, open, sealed, meters, stopping }
+    }
+
+    pub fn next_tick(&self) -> Option<Timestamp> {
+        self.engine.next_tick()
+    }
+
+    pub fn set_headroom(&mut self, now: Timestamp, headroom: Headroom) -> Result<()> {
+        if self.stopping { Ok(()) } else { self.engine.set_headroom(now, headroom) }
+    }
+
+    /// Adds to the open round.
+    pub fn turn(&mut self, now: Timestamp, requests: &mut Vec<Request>) -> Result<()> {
+        if !self.stopping {
+            self.engine.tick(now)?;
+            self.collect_events();
+        }
+        for request in requests.drain(..) {
+            match request {
+                _ if self.stopping => request.dismiss(),
+                Request::Attach(client, mailbox) => self.router.attach(client, mailbox),
+                Request::Command(client, command, to) => self.run(now, client, command, to)?,
+                Request::View(to) => self.open.views.push(to),
+                Request::Meters(to) => {
+                    let _ = to.send(self.meters.reading(&self.engine));
+                }
+                // A single server has no other node to pass it to.
+                Request::Signal(_) => {}
+                Request::Restore(jobs, done) => {
+                    self.engine.restore(now, jobs);
+                    let _ = done.send(());
+                }
+                Request::Restored => {
+                    self.engine.finish_restoring(now)?;
+                    self.collect_events();
+                    self.restored.send_replace(true);
+                }
+                Request::Fail(fault) => return Err(fault),
+                Request::Stop => {
+                    self.stopping = true;
+                    self.router.dismiss_waiting(&mut self.open.outbox);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        command: Command,
+        to: Option<oneshot::Sender<Reply>>,
+    ) -> Result<()> {
+        if matches!(command, Command::Disconnect) {
+            self.router.detach(client);
+        }
+        let reply = self.engine.handle(now, client, command)?;
+        self.collect_events();
+        if let Some(to) = to {
+            self.router.route_reply(client, to, reply, &mut self.open.outbox);
+        }
+        Ok(())
+    }
+
+    fn collect_events(&mut self) {
+        for (client, event) in self.engine.drain_events() {
+            self.router.route_event(client, event, &mut self.open.outbox);
+        }
+    }
+
+    /// Closes the round. Commit its batch, and then call [`Self::release`], before the next seal.
+    pub fn seal(&mut self) -> Arc<Batch> {
+        let batch = self.engine.seal(self.stopping || !self.open.views.is_empty());
+        self.meters.count_batch(&batch);
+        std::mem::swap(&mut self.open, &mut self.sealed);
+        if !self.sealed.views.is_empty() {
+            self.sealed.memory = Some(Arc::new(self.engine.memory()));
+        }
+        self.sealed.users = batch.changes_users().then(|| self.engine.policies().clone());
+        batch
+    }
+
+    /// Sends what waited for the sealed batch.
+    pub fn release(&mut self, now: Timestamp, snapshot: impl FnOnce() -> Snapshot) {
+        if let Some(users) = self.sealed.users.take() {
+            self.users.send_replace(users);
+        }
+        self.router.send(&mut self.sealed.outbox);
+        if let Some(memory) = self.sealed.memory.take() {
+            let view = CommittedView { memory, snapshot: snapshot() };
+            for to in self.sealed.views.drain(..) {
+                let _ = to.send(view.clone());
+            }
+        }
+        self.engine.committed(now);
+    }
+}

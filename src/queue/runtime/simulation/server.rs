@@ -1,0 +1,139 @@
+//! The commit loop over a disk in memory, which knows what it has synced.
+
+use super::client::{Service, row, strand_rule};
+use super::history::Row;
+use crate::queue::engine::{Engine, Start};
+use crate::queue::job::{ClientId, Epoch, Job, JobId, Timestamp};
+use crate::queue::runtime::{Request, Rounds};
+use crate::queue::store::Batch;
+use crate::queue::store::memory::MemoryStore;
+use fastrand::Rng;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{oneshot, watch};
+
+pub struct Server {
+    pub now: Timestamp,
+    epoch: Epoch,
+    rounds: Rounds<MemoryStore>,
+    inbox: Vec<Request>,
+    clients: u64,
+    /// `None` once the engine has been given them all.
+    unrestored: Option<Vec<Job>>,
+    committing: Option<Arc<Batch>>,
+    /// What a kill would leave, and what a loss of power would.
+    written: MemoryStore,
+    synced: MemoryStore,
+    unsynced: Vec<Arc<Batch>>,
+}
+
+impl Service for Server {
+    const HAS_VIEWS: bool = false;
+
+    fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    fn is_restored(&self) -> bool {
+        self.unrestored.is_none()
+    }
+
+    fn next_client(&mut self) -> ClientId {
+        self.clients += 1;
+        ClientId(self.clients)
+    }
+
+    fn post(&mut self, request: Request) {
+        self.inbox.push(request);
+    }
+}
+
+impl Server {
+    pub fn new(seed: u64) -> Self {
+        let disk = MemoryStore::default();
+        disk.commit(&Batch::of_policy(strand_rule()));
+        Self::start(disk, Epoch(seed), Timestamp(1_800_000_000_000_000))
+    }
+
+    fn start(synced: MemoryStore, epoch: Epoch, now: Timestamp) -> Self {
+        let contents = synced.0.borrow().clone();
+        let start = Start {
+            epoch,
+            next_id: JobId(contents.id_ceiling.max(1)),
+            now,
+            flow: contents.flow(),
+            seed: epoch.0,
+            keep_completed: Duration::MAX,
+            // Room for a few jobs and keys, so that some reads go past the caches.
+            cache_bytes: 4000,
+        };
+        let (unrestored, written) =
+            (Some(contents.unfinished()), MemoryStore(std::rc::Rc::new(contents.into())));
+        let rounds = Rounds::new(
+            Engine::new(written.clone(), start),
+            watch::Sender::default(),
+            watch::Sender::default(),
+        );
+        let (inbox, clients, committing, unsynced) = Default::default();
+        Self {
+            now,
+            epoch,
+            rounds,
+            inbox,
+            clients,
+            unrestored,
+            committing,
+            written,
+            synced,
+            unsynced,
+        }
+    }
+
+    /// The commit that is under way may have been written. A loss of power keeps any first part of what was.
+    pub fn crash(&mut self, is_power_loss: bool, random: &mut Rng) {
+        self.unsynced.extend(self.committing.take().filter(|_| random.bool()));
+        if is_power_loss {
+            self.unsynced.truncate(random.usize(..=self.unsynced.len()));
+        }
+        self.sync();
+        *self = Self::start(self.synced.clone(), Epoch(self.epoch.0 + 1), self.now);
+    }
+
+    fn sync(&mut self) {
+        self.unsynced.drain(..).for_each(|batch| self.synced.commit(&batch));
+    }
+
+    pub fn restore_some(&mut self) {
+        let Some(jobs) = &mut self.unrestored else { return };
+        self.inbox.push(Request::Restore(
+            jobs.split_off(jobs.len().saturating_sub(50)),
+            oneshot::channel().0,
+        ));
+        self.inbox
+            .extend(self.unrestored.take_if(|jobs| jobs.is_empty()).map(|_| Request::Restored));
+    }
+
+    pub fn turn(&mut self, is_sync_due: bool) {
+        if is_sync_due {
+            self.sync();
+        }
+        self.rounds.turn(self.now, &mut self.inbox).unwrap();
+        if self.committing.is_none() {
+            self.committing = Some(self.rounds.seal());
+        }
+    }
+
+    pub fn finish_commit(&mut self) {
+        let Some(batch) = self.committing.take() else { return };
+        self.written.commit(&batch);
+        self.unsynced.push(batch.clone());
+        if batch.sync {
+            self.sync();
+        }
+        self.rounds.release(self.now, || unreachable!("no client asks for a view"));
+    }
+
+    pub fn rows(&self) -> Vec<Row> {
+        self.written.0.borrow().jobs.values().map(row).collect()
+    }
+}

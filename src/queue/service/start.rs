@@ -1,0 +1,136 @@
+//! Opens a data directory, and starts the engine on it.
+
+use super::{Queue, save_user, user, users};
+use crate::queue::client::{Budget, EditLocks, Registry};
+use crate::queue::format::CLUSTER_VERSION;
+use crate::queue::policy::{Kind, Policy};
+use crate::queue::store::{self, Opened, Options};
+use crate::queue::{cluster, runtime, upgrade};
+use anyhow::{Context, Result, bail, ensure};
+use futures::TryFutureExt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::JoinHandle;
+
+/// Where a queue is stored, and its limits.
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub cluster: Option<cluster::Config>,
+    pub keep_completed: Duration,
+    pub write_memory_bytes: usize,
+    pub store_memory_bytes: usize,
+    pub job_cache_bytes: usize,
+    pub disk_reserve_bytes: Option<u64>,
+    /// A name and a password, used only if there are no users.
+    pub first_admin: Option<(String, String)>,
+}
+
+impl Queue {
+    /// The task runs the engine on the caller's event loop, until [`Self::stop`] or a fault.
+    ///
+    /// `exposed_at` is where clients come from who must not be let in without a password. A node of
+    /// a cluster needs `raft_threads`.
+    pub async fn start(
+        config: &Config,
+        max_clients: usize,
+        exposed_at: Option<SocketAddr>,
+        raft_threads: Option<tokio::runtime::Handle>,
+    ) -> Result<(Arc<Self>, JoinHandle<Result<()>>)> {
+        let (opened, first_admin) = open(config, exposed_at)?;
+        let (store, directory) = (opened.reader.clone(), opened.directory.clone());
+        let Config { keep_completed, job_cache_bytes: cache_bytes, .. } = *config;
+        let node = config.cluster.as_ref().map(|cluster| cluster.node);
+        let clients = Arc::new(Registry::new(max_clients, node));
+        let (engine, task) = match &config.cluster {
+            None => {
+                let (engine, driver) = runtime::start(opened, keep_completed, cache_bytes);
+                (engine, tokio::spawn(driver.err_into()))
+            }
+            Some(cluster) => {
+                let signalled = clients.clone();
+                let replica = cluster::ReplicaConfig {
+                    clock: Arc::new(runtime::now),
+                    on_signal: Box::new(move |signal| signalled.obey(signal)),
+                    keep_completed,
+                    cache_bytes,
+                    version: CLUSTER_VERSION,
+                    first_admin,
+                };
+                let threads = raft_threads.context("a node needs threads for Raft")?;
+                let (engine, driver) = cluster::start(cluster, opened, replica, threads).await?;
+                (engine, tokio::spawn(driver))
+            }
+        };
+        tokio::spawn(users::follow_changes(engine.users.clone(), clients.clone()));
+        let queue = Self {
+            engine,
+            clients,
+            write_budget: Arc::new(Budget::new(config.write_memory_bytes)),
+            edit_locks: EditLocks::default(),
+            may_trust: exposed_at.is_none(),
+            store,
+            directory,
+        };
+        Ok((Arc::new(queue), task))
+    }
+}
+
+/// A node's first admin has to go through the cluster's log, so it is given back and not saved.
+fn open(config: &Config, exposed_at: Option<SocketAddr>) -> Result<(Opened, Option<Policy>)> {
+    let options = Options {
+        memory_bytes: config.store_memory_bytes,
+        reserve_bytes: config.disk_reserve_bytes,
+    };
+    upgrade::directory(&config.data_dir)?;
+    let mut store = store::open(&config.data_dir, runtime::now(), options)?;
+    match prepare(&mut store, config, exposed_at) {
+        Ok(first_admin) => Ok((store, first_admin)),
+        Err(cause) => store.writer.close().map_err(Into::into).and(Err(cause)),
+    }
+}
+
+fn prepare(
+    store: &mut Opened,
+    config: &Config,
+    exposed_at: Option<SocketAddr>,
+) -> Result<Option<Policy>> {
+    ensure!(
+        config.cluster.is_some() || !store.writer.is_node(),
+        "{} belongs to a node of a cluster; give its --node-id and --peer-listen, or see `jobwire cluster detach`",
+        config.data_dir.display()
+    );
+    let mut first_admin = None;
+    match &config.first_admin {
+        Some(_) if store.flow.policies.has_users() => {
+            tracing::info!("there are users already, so the first admin's password is not used");
+        }
+        Some((name, password)) if config.cluster.is_some() => {
+            first_admin = Some(user(store, name, password, true)?);
+        }
+        Some((name, password)) => {
+            save_user(store, name, password, true)?;
+            tracing::info!("created the admin {name:?}");
+        }
+        None => {}
+    }
+    // A node may have its users only in its log so far. It trusts no client for want of them.
+    if let Some(address) = exposed_at
+        && !store.writer.is_node()
+        && first_admin.is_none()
+        && !store.flow.policies.has_users()
+    {
+        bail!(
+            "there are no users, so anyone who can reach {address} could read and change every job; \
+             set JOBWIRE_PASSWORD to create an admin, or pass --trust-network"
+        );
+    }
+    for policy in store.flow.policies.of_kind(Kind::Cron) {
+        let Policy::Cron(cron) = policy else { continue };
+        if let Err(cause) = cron.schedule.next_after(runtime::now()) {
+            tracing::error!("the cron {:?} will not run: {cause}; is tzdata installed?", cron.name);
+        }
+    }
+    Ok(first_admin)
+}

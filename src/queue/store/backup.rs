@@ -1,0 +1,117 @@
+//! The bytes of a backup: a line that names the format, then entries, of which the last is `End`.
+//!
+//! An entry is its length, its record, and a checksum. That takes in the checksum before it, so
+//! no entry can be lost, repeated or moved unnoticed.
+
+use super::{Fault, Result};
+use crate::queue::format;
+use crate::queue::job::{
+    Activity, Epoch, JobError, JobId, Period, Progress, Spec, Subject, Timestamp,
+};
+use crate::queue::policy::Policy;
+use std::io::{self, Read};
+use std::sync::Arc;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+const TITLE: &str = "jobwire backup format ";
+pub const VERSION: u32 = 2;
+/// A job has three documents of 16 MiB at most.
+const MAX_ENTRY_BYTES: u32 = 64 << 20;
+
+/// It holds no index, as a restore builds those anew.
+#[derive(Debug)]
+pub enum Entry {
+    Start {
+        epoch: Epoch,
+        id_ceiling: u64,
+        /// How many jobs to expect. A salvage may find fewer.
+        jobs: u64,
+    },
+    Policy(Policy),
+    RecentTakes(Subject, Timestamp, u32),
+    /// In order of id, with their long fields.
+    Job(u64, Arc<Spec>, Progress),
+    /// They follow their job.
+    Error(JobError),
+    History(Period, Activity),
+    End,
+}
+
+#[derive(Default)]
+pub struct Packer {
+    /// `None` before the first entry.
+    checksum: Option<u64>,
+}
+
+impl Packer {
+    pub fn pack(&mut self, entry: &Entry) -> Vec<u8> {
+        let title =
+            if self.checksum.is_none() { format!("{TITLE}{VERSION}\n") } else { String::new() };
+        let record = &format::encode(entry);
+        let checksum = self.checksum.insert(xxh3_64_with_seed(record, self.checksum.unwrap_or(0)));
+        let length = (record.len() as u32).to_le_bytes();
+        [title.as_bytes(), &length, record, &checksum.to_le_bytes()].concat()
+    }
+}
+
+/// Reads the first line, and gives the version that it names.
+pub fn read_version(input: &mut impl Read) -> Result<u32> {
+    let mut line = Vec::new();
+    input.take(TITLE.len() as u64 + 2).read_to_end(&mut line).map_err(unreadable)?;
+    match line.strip_prefix(TITLE.as_bytes()) {
+        Some(&[digit @ b'1'..=b'9', b'\n']) => Ok(u32::from(digit - b'0')),
+        _ => Err(Fault::BadBackup("it does not start as a jobwire backup does".into())),
+    }
+}
+
+/// The entries from the first line to `End`, each given only once it has been checked.
+/// Stop at the first error.
+pub fn unpack(
+    mut input: impl Read,
+    decode: fn(&[u8]) -> Result<Entry>,
+) -> impl Iterator<Item = Result<Entry>> {
+    let (mut record, mut checksum, mut count, mut last_job) = (Vec::new(), 0, 0_u64, 0);
+    let mut next = move || {
+        count += 1;
+        let bad = |what| Fault::BadBackup(format!("entry {count} {what}"));
+        let (mut length, mut stated) = ([0; 4], [0; 8]);
+        input.read_exact(&mut length).map_err(unreadable)?;
+        let length = Some(u32::from_le_bytes(length)).filter(|&bytes| bytes <= MAX_ENTRY_BYTES);
+        record.clear();
+        let mut part = input.by_ref().take(length.ok_or_else(|| bad("is too long"))?.into());
+        part.read_to_end(&mut record)
+            .and_then(|_| input.read_exact(&mut stated))
+            .map_err(unreadable)?;
+        checksum = xxh3_64_with_seed(&record, checksum);
+        if stated != checksum.to_le_bytes() {
+            return Err(bad("fails its checksum"));
+        }
+        let entry = decode(&record).map_err(|fault| match fault {
+            Fault::TooNew(_) => fault,
+            _ => bad("cannot be read"),
+        });
+        match entry? {
+            entry if matches!(entry, Entry::Start { .. }) != (count == 1) => {
+                Err(bad("is out of place"))
+            }
+            Entry::Job(id, ..)
+                if id <= std::mem::replace(&mut last_job, id) || id >= JobId::LIMIT =>
+            {
+                Err(bad("is out of place"))
+            }
+            Entry::End if input.read(&mut stated).map_err(unreadable)? > 0 => {
+                Err(bad("is the last, but more follows"))
+            }
+            Entry::End => Ok(None),
+            entry => Ok(Some(entry)),
+        }
+    };
+    std::iter::from_fn(move || next().transpose()).fuse()
+}
+
+fn unreadable(cause: io::Error) -> Fault {
+    match cause.kind() {
+        io::ErrorKind::UnexpectedEof => Fault::BadBackup("it is cut short".into()),
+        _ => Fault::File { path: "the backup".into(), cause },
+    }
+}

@@ -1,0 +1,125 @@
+//! What one commit writes. A job that changes many times within it is written once.
+
+use super::claims::{Claim, Claimants};
+use crate::queue::job::{
+    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject, Timestamp,
+};
+use crate::queue::policy::{Kind, Policy, PolicyKey};
+use rustc_hash::FxHashMap;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub(super) jobs: FxHashMap<JobId, JobWrite>,
+    pub(super) blobs: FxHashMap<(JobId, BlobField), Arc<str>>,
+    pub(super) errors: Vec<JobError>,
+    pub(super) tallies: FxHashMap<QueueName, Tally>,
+    pub(super) history: FxHashMap<Period, Activity>,
+    pub(super) policies: FxHashMap<PolicyKey, Option<Policy>>,
+    pub(super) recent_takes: FxHashMap<(Subject, Timestamp), u32>,
+    /// All who claim each key whose claimants have changed.
+    pub(super) claims: FxHashMap<Claim, Claimants>,
+    pub(super) claim_count: Option<u64>,
+    pub(super) id_ceiling: Option<u64>,
+    /// Whether a client is waiting to hear that this is on disk.
+    pub sync: bool,
+}
+
+/// A job as the previous commit left it, and as this one does.
+#[derive(Debug)]
+pub(super) struct JobWrite {
+    pub before: Option<Arc<Job>>,
+    pub after: Option<Arc<Job>>,
+}
+
+impl Batch {
+    /// One that writes only this, and syncs.
+    pub fn of_policy(policy: Policy) -> Self {
+        Self {
+            policies: [(policy.key(), Some(policy))].into_iter().collect(),
+            sync: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn sync_only() -> Self {
+        Self { sync: true, ..Self::default() }
+    }
+
+    /// Each lot of takes that it has added to.
+    pub fn recent_takes(&self) -> impl Iterator<Item = (&Subject, Timestamp, u32)> {
+        let lots = self.recent_takes.iter().map(|((subject, at), &takes)| (subject, *at, takes));
+        lots.filter(|&(.., takes)| takes > 0)
+    }
+
+    pub fn history(&self) -> impl Iterator<Item = (&Period, &Activity)> {
+        self.history.iter()
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn changes_users(&self) -> bool {
+        self.policies.keys().any(|key| key.kind == Kind::User)
+    }
+
+    /// The cost of committing it, where a write of up to 1 KiB counts as one.
+    pub fn writes(&self) -> usize {
+        let blob_bytes = self.blobs.values().map(|text| text.len());
+        let long_bytes: usize =
+            blob_bytes.chain(self.errors.iter().map(JobError::text_bytes)).sum();
+        self.jobs.len()
+            + self.errors.len()
+            + self.tallies.len()
+            + self.history.len()
+            + self.recent_takes.len()
+            + self.claims.len()
+            + self
+                .policies
+                .values()
+                .map(|policy| 1 + policy.as_ref().map_or(0, Policy::weight_bytes) / 1024)
+                .sum::<usize>()
+            + usize::from(self.id_ceiling.is_some())
+            + long_bytes / 1024
+    }
+}
+
+/// A queue's kept jobs, by outcome.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally(pub [Kept; 3]);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Kept {
+    pub count: u64,
+    /// None of them finished earlier. Clean-up seeks from here, past the tombstones that it left.
+    pub oldest: Option<Timestamp>,
+}
+
+impl Kept {
+    pub fn add(&mut self, finished_at: Timestamp) {
+        self.count += 1;
+        self.oldest = Some(self.oldest.map_or(finished_at, |oldest| oldest.min(finished_at)));
+    }
+}
+
+impl Tally {
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|kept| kept.count == 0)
+    }
+}
+
+impl Index<Outcome> for Tally {
+    type Output = Kept;
+
+    fn index(&self, outcome: Outcome) -> &Kept {
+        &self.0[outcome as usize]
+    }
+}
+
+impl IndexMut<Outcome> for Tally {
+    fn index_mut(&mut self, outcome: Outcome) -> &mut Kept {
+        &mut self.0[outcome as usize]
+    }
+}

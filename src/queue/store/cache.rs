@@ -1,0 +1,73 @@
+//! The jobs written or read most recently. A queue that keeps up never reads its disk.
+//!
+//! Ids are consecutive and jobs mostly run in their order. So each id has one slot, beside its
+//! neighbours', which the processor fetches ahead where a hash table would miss every time.
+
+use crate::queue::job::{Job, JobId};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+/// About the least that a job weighs.
+const BYTES_PER_SLOT: usize = 512;
+/// A scan reads a job for a tenth of the cost of a look-up. So once this many jobs of a region
+/// have been missed, the rest of it is read ahead.
+const MISSES_BEFORE_SCAN: u8 = 6;
+const IDS_PER_REGION: u64 = 512;
+/// Several queues can be working through their backlogs at once.
+const WATCHED_REGIONS: usize = 61;
+
+pub struct Cache {
+    /// A power of two of them, each with its job's weight.
+    slots: Vec<Option<(Arc<Job>, usize)>>,
+    /// Goes round the slots, emptying them while the cache is too heavy.
+    hand: JobId,
+    bytes: usize,
+    pub limit_bytes: usize,
+    misses: [(u64, u8); WATCHED_REGIONS],
+}
+
+impl Cache {
+    pub fn new(limit_bytes: usize) -> Self {
+        let slots = vec![None; (limit_bytes / BYTES_PER_SLOT).next_power_of_two()];
+        Self { slots, hand: JobId(0), bytes: 0, limit_bytes, misses: [(0, 0); WATCHED_REGIONS] }
+    }
+
+    fn slot(&self, id: JobId) -> usize {
+        id.0 as usize & (self.slots.len() - 1)
+    }
+
+    pub fn get(&self, id: JobId) -> Option<&Arc<Job>> {
+        self.slots[self.slot(id)].as_ref().map(|(job, _)| job).filter(|job| job.id == id)
+    }
+
+    /// Gives the ids that are likely to be wanted next.
+    pub fn note_miss(&mut self, id: JobId) -> Option<RangeInclusive<JobId>> {
+        let region = id.0 / IDS_PER_REGION;
+        let slot = &mut self.misses[region as usize % WATCHED_REGIONS];
+        *slot = (region, if slot.0 == region { (slot.1 + 1) % MISSES_BEFORE_SCAN } else { 1 });
+        (slot.1 == 0 && id.0 < JobId::LIMIT)
+            .then(|| JobId(id.0 + 1)..=JobId((region + 1) * IDS_PER_REGION))
+    }
+
+    pub fn put(&mut self, job: Arc<Job>) {
+        let (slot, bytes) = (self.slot(job.id), job.weight_bytes());
+        self.empty(slot);
+        self.slots[slot] = Some((job, bytes));
+        self.bytes += bytes;
+        while self.bytes > self.limit_bytes {
+            // Backwards, or it would keep pace with a read-ahead and undo it.
+            self.hand.0 = self.hand.0.wrapping_sub(1);
+            self.empty(self.slot(self.hand));
+        }
+    }
+
+    pub fn remove(&mut self, id: JobId) {
+        if self.get(id).is_some() {
+            self.empty(self.slot(id));
+        }
+    }
+
+    fn empty(&mut self, slot: usize) {
+        self.bytes -= self.slots[slot].take().map_or(0, |(_, bytes)| bytes);
+    }
+}

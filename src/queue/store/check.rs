@@ -1,0 +1,162 @@
+//! Reads all of a stopped server's data, and checks each index against the jobs.
+
+use super::backup::Entry;
+use super::claims::Claim;
+use super::format::decode_ids;
+use super::header::Census;
+use super::tree::{Found, Layers};
+use super::{Directory, Fault, Options, Records, Result, Snapshot, Tally, key, live};
+use crate::queue::format;
+use crate::queue::job::{Job, JobId, Outcome};
+use std::sync::Arc;
+use tempfile::TempDir;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// Reads a twin of the store, so it changes nothing.
+pub struct Inspection {
+    snapshot: Snapshot,
+    /// Of the log or a small file. What came before it can still be read.
+    early_fault: Option<Fault>,
+    _twin: TempDir,
+    pub directory: Arc<Directory>,
+}
+
+/// What the jobs imply, or what the indexes hold. Each is a sum of hashes, so it takes no memory.
+#[derive(Default)]
+struct Sums {
+    unfinished: u64,
+    finished: u64,
+    counts: u64,
+    keys: u64,
+}
+
+fn add(sum: &mut u64, key: &[u8], number: u64, times: u64) {
+    *sum = sum.wrapping_add(xxh3_64_with_seed(key, number).wrapping_mul(times));
+}
+
+impl Sums {
+    fn add_job(&mut self, job: &Job) {
+        let (id, queue) = (job.id, &job.spec.queue);
+        match job.finished() {
+            None => add(&mut self.unfinished, &[], id.0, 1),
+            Some((outcome, at)) => {
+                add(
+                    &mut self.finished,
+                    &key::finished(queue, outcome, at, key::finished_range(id)),
+                    id.0,
+                    1,
+                );
+                add(&mut self.counts, &key::tally(queue), outcome as u64, 1);
+            }
+        }
+        job.claim().inspect(|key| add(&mut self.keys, &key::unique(Claim::of(key)), id.0, 1));
+    }
+
+    fn add_entry(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        match key[0] {
+            key::LIVE => live::ids(key::number(key)?, format::decode(value)?)
+                .for_each(|id| add(&mut self.unfinished, &[], id.0, 1)),
+            key::FINISHED => {
+                decode_ids(value)?.iter().for_each(|id| add(&mut self.finished, key, id.0, 1))
+            }
+            key::UNIQUE => {
+                decode_ids(value)?.iter().for_each(|id| add(&mut self.keys, key, id.0, 1))
+            }
+            _ => {
+                let tally: Tally = format::decode(value)?;
+                Outcome::ALL.iter().for_each(|&outcome| {
+                    add(&mut self.counts, key, outcome as u64, tally[outcome].count)
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Inspection {
+    pub fn open(directory: Arc<Directory>) -> Result<Self> {
+        let format_fault = match directory.check_format() {
+            Err(fault @ Fault::UnknownFormat { .. }) => return Err(fault),
+            checked => checked.err(),
+        };
+        let twin = directory.twin(&directory.state())?;
+        let mut found = Found::open(&directory, twin.path(), Options::TOOL.memory_bytes)?;
+        let early_fault = found.replay_and_check().err().or(format_fault);
+        Ok(Self::of(found.layers, early_fault, twin, directory))
+    }
+
+    /// `keys` are read from `twin`.
+    pub fn of(
+        mut keys: Layers,
+        early_fault: Option<Fault>,
+        twin: TempDir,
+        directory: Arc<Directory>,
+    ) -> Self {
+        keys.is_salvaging = true;
+        Self { snapshot: Snapshot { keys }, early_fault, _twin: twin, directory }
+    }
+
+    /// Shows `visit` every entry that can be read, and every fault. It stops at an error of its own.
+    pub fn walk<E: From<Fault>>(
+        &self,
+        mut visit: impl FnMut(Result<Entry>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let (mut implied, mut census, mut errors_owed) =
+            (Sums::default(), Census::default(), 0_i64);
+        for entry in self.snapshot.dump()? {
+            if let Ok(Entry::Job(id, spec, progress)) = &entry {
+                let job = Job { id: JobId(*id), spec: spec.clone(), progress: progress.clone() };
+                implied.add_job(&job);
+                errors_owed += i64::from(progress.errors);
+                if job.finished().is_none() {
+                    census.add(job.id, job.progress.revision);
+                }
+                // A look-up reads the tables' filters, which a scan does not.
+                let found = self
+                    .snapshot
+                    .job(job.id)
+                    .and_then(|found| expect(found.is_some(), "a job cannot be looked up"));
+                found.or_else(|fault| visit(Err(fault)))?;
+            }
+            errors_owed -= i64::from(matches!(entry, Ok(Entry::Error(_))));
+            visit(entry)?;
+        }
+        let checks = [
+            self.check_commits(census),
+            self.check_indexes(&implied),
+            expect(errors_owed == 0, "rows of job_errors are missing"),
+        ];
+        checks.into_iter().try_for_each(|check| check.or_else(|fault| visit(Err(fault))))
+    }
+
+    fn check_commits(&self, found: Census) -> Result<()> {
+        self.early_fault.as_ref().map_or(Ok(()), |fault| Err(fault.duplicate()))?;
+        self.snapshot.header()?.unfinished.check(found)
+    }
+
+    fn check_indexes(&self, implied: &Sums) -> Result<()> {
+        let mut held = Sums::default();
+        for entry in [key::LIVE, key::FINISHED, key::UNIQUE, key::TALLY]
+            .into_iter()
+            .flat_map(|tag| self.snapshot.keys.tagged(tag))
+        {
+            entry.and_then(|(key, value)| held.add_entry(&key, &value))?;
+        }
+        expect(
+            held.unfinished == implied.unfinished,
+            "the unfinished jobs are not those in their index",
+        )?;
+        expect(
+            held.finished == implied.finished,
+            "the finished jobs are not those in their index",
+        )?;
+        expect(held.counts == implied.counts, "the finished jobs are not as many as were counted")?;
+        expect(held.keys == implied.keys, "the jobs' unique keys are not those in their index")?;
+        // Compaction reads deleted records too, and would stop the server at a damaged one.
+        self.snapshot.keys.all().try_for_each(|entry| entry.map(drop))
+    }
+}
+
+fn expect(holds: bool, otherwise: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Fault::Damaged(otherwise.into())) }
+}

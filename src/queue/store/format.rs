@@ -1,0 +1,97 @@
+//! The schemas of the store's own records. See [`crate::queue::format`].
+
+use super::backup::Entry;
+use super::header::{Census, Header};
+use super::live::Bits;
+use super::shards::{Listing, Manifest};
+use super::{Kept, Result, Tally};
+use crate::queue::format::{self, Decoder, Enqueued, Stored, fields, records, variants, wraps};
+use crate::queue::job::{
+    Activity, Epoch, Job, JobError, JobId, Period, Progress, Spec, Subject, Timestamp,
+};
+use crate::queue::policy::Policy;
+use bytes::Bytes;
+use fjall::Slice;
+use std::sync::Arc;
+
+/// Sorted ids as the gaps between them, which mostly take one byte each.
+pub struct Ids(pub Vec<u64>);
+
+/// A text that is stored apart from its job.
+pub struct Text(pub Arc<str>);
+
+/// How many takes are in one lot of a rate limit.
+pub struct Takes(pub u32);
+
+records!(Header = 1, Tally = 1, Bits = 1, Ids = 1, Text = 1, Takes = 1, Manifest = 1, Entry = 1);
+
+wraps!(Ids(Vec<u64>), Text(Arc<str>), Takes(u32), Tally([Kept; 3]));
+
+fields!(Kept { count: u64, oldest: Option<Timestamp> });
+
+fields!(Header {
+    epoch: Epoch,
+    id_ceiling: u64,
+    unfinished: Census,
+    history_from: Option<Timestamp>,
+    last_finish_micros: i64,
+    claims: u64,
+});
+
+fields!(Census { count: u64, checksum: u64 });
+
+fields!(Manifest { shards: Vec<Listing>, replay_from: Option<u64> });
+
+fields!(Listing {
+    volume: u64,
+    keyspace: u64,
+    first: Slice,
+    last: Slice,
+    entries: u64,
+    written_bytes: u64,
+    ingestions: u32,
+    changes: u64,
+    deletions: u64,
+});
+
+variants!(Entry {
+    0 Start { epoch: Epoch, id_ceiling: u64, jobs: u64 },
+    1 Policy(policy: Policy),
+    2 RecentTakes(subject: Subject, at: Timestamp, takes: u32),
+    3 Job(id: u64, spec: Arc<Spec>, progress: Progress),
+    4 Error(error: JobError),
+    5 History(period: Period, sums: Activity),
+    6 End,
+});
+
+impl Stored for Slice {
+    fn write(&self, out: &mut Vec<u8>) {
+        Bytes::copy_from_slice(self).write(out);
+    }
+
+    fn read(input: &mut Decoder) -> format::Result<Self> {
+        Ok(input.bytes()?.into())
+    }
+}
+
+impl Ids {
+    pub fn of(sorted: impl IntoIterator<Item = JobId>) -> Self {
+        let mut last = 0;
+        Self(sorted.into_iter().map(|id| id.0 - std::mem::replace(&mut last, id.0)).collect())
+    }
+}
+
+pub fn decode_ids(bytes: &[u8]) -> Result<Vec<JobId>> {
+    let mut last = 0_u64;
+    let next = |gap| {
+        last = last.saturating_add(gap);
+        JobId(last)
+    };
+    Ok(format::decode::<Ids>(bytes)?.0.into_iter().map(next).collect())
+}
+
+pub fn decode_job(id: JobId, enqueued: &[u8], progress: Option<&[u8]>) -> Result<Job> {
+    let Enqueued { run_at, spec } = format::decode(enqueued)?;
+    let progress = progress.map_or_else(|| Ok(Progress::new(run_at)), format::decode)?;
+    Ok(Job { id, spec, progress })
+}

@@ -1,0 +1,61 @@
+//! The record that every commit writes, by which a start can tell that the data is whole.
+
+use super::tree::Layers;
+use super::{Fault, Result, key};
+use crate::queue::format;
+use crate::queue::job::{Epoch, JobId, Timestamp};
+
+#[derive(Clone, Debug, Default)]
+pub struct Header {
+    pub epoch: Epoch,
+    /// No id at or above this has been handed out.
+    pub id_ceiling: u64,
+    /// The latest time in the index of finished jobs. An entry after it cannot exist yet.
+    pub last_finish_micros: i64,
+    /// No row of `job_history` is older.
+    pub history_from: Option<Timestamp>,
+    pub unfinished: Census,
+    /// How many unique keys are claimed.
+    pub claims: u64,
+}
+
+impl Header {
+    /// A new store has the default one.
+    pub fn of(layers: &Layers) -> Result<Self> {
+        layers.get(key::HEADER)?.map_or(Ok(Self::default()), |bytes| Ok(format::decode(&bytes)?))
+    }
+}
+
+/// A count and a checksum of the unfinished jobs, kept up without reading them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    pub count: u64,
+    pub checksum: u64,
+}
+
+impl Census {
+    pub fn add(&mut self, id: JobId, revision: u64) {
+        self.count += 1;
+        self.checksum = self.checksum.wrapping_add(fingerprint(id, revision));
+    }
+
+    pub fn check(self, found: Self) -> Result<()> {
+        let message = || {
+            format!(
+                "the {} unfinished jobs in the store are not the {} that were committed",
+                found.count, self.count
+            )
+        };
+        if found == self { Ok(()) } else { Err(Fault::Damaged(message())) }
+    }
+
+    pub fn remove(&mut self, id: JobId, revision: u64) {
+        self.count -= 1;
+        self.checksum = self.checksum.wrapping_sub(fingerprint(id, revision));
+    }
+}
+
+/// Every write raises the revision, so this changes if any write to the job goes missing.
+fn fingerprint(id: JobId, revision: u64) -> u64 {
+    xxhash_rust::xxh3::xxh3_64_with_seed(&id.0.to_le_bytes(), revision)
+}

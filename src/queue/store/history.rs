@@ -1,0 +1,50 @@
+//! Adds each batch's sums to `job_history`, and deletes the minutes that are too old.
+
+use super::{Batch, Result, Writer, key};
+use crate::queue::format;
+use crate::queue::job::{Activity, Period, Timestamp};
+
+const MAX_REMEMBERED_SUMS: usize = 50_000;
+const DELETES_PER_COMMIT: usize = 1000;
+
+impl Writer {
+    pub(super) fn write_history(&mut self, batch: &Batch) -> Result<()> {
+        let Some(latest) = batch.history.keys().map(|period| period.minute).max() else {
+            return Ok(());
+        };
+        if self.sums.len() > MAX_REMEMBERED_SUMS || self.swept_minute != Some(latest) {
+            self.sums.clear();
+            let is_swept = self.delete_history_before(Period::horizon(latest), batch)?;
+            self.swept_minute = is_swept.then_some(latest);
+        }
+        for (period, &more) in &batch.history {
+            let key = key::history(period);
+            let mut sums = match self.sums.get(period) {
+                Some(&sums) => sums,
+                None => (self.tree.layers())
+                    .get(&key)?
+                    .map_or(Ok(Activity::default()), |bytes| format::decode(&bytes))?,
+            };
+            sums += more;
+            self.sums.insert(period.clone(), sums);
+            self.edits.put(key, &sums);
+        }
+        Ok(())
+    }
+
+    /// Returns whether it has deleted them all. It seeks from a cursor, past its own tombstones.
+    fn delete_history_before(&mut self, horizon: Timestamp, batch: &Batch) -> Result<bool> {
+        let cursor = &mut self.header.history_from;
+        let earliest_new = batch.history.keys().map(|period| period.minute).min();
+        let from = cursor.iter().chain(&earliest_new).copied().min().unwrap_or(horizon);
+        *cursor = Some(from);
+        let mut old =
+            self.tree.layers().range(key::history_at(from)..=key::history_at(horizon.max(from)));
+        for entry in old.by_ref().take(DELETES_PER_COMMIT) {
+            let (key, _) = entry?;
+            *cursor = Some(key::history_period(&key)?.minute);
+            self.edits.remove(key);
+        }
+        Ok(old.next().is_none())
+    }
+}

@@ -1,0 +1,156 @@
+//! The keys of the tree. Each starts with a tag, and numbers are big-endian.
+
+use super::claims::Claim;
+use super::{Fault, Result};
+use crate::queue::job::{BlobField, JobId, Outcome, Period, QueueName, Subject, Timestamp};
+use crate::queue::policy::PolicyKey;
+
+/// `b id field`: a text too long for its job's record.
+pub const BLOB: u8 = b'b';
+/// `e id sequence`: a row of `job_errors`.
+pub const ERROR: u8 = b'e';
+/// `j id 0`: a job as it was enqueued or last edited. `j id 1`: its progress, if it has any.
+pub const JOB: u8 = b'j';
+/// `k outcome queue time range`: the kept jobs of an id range that finished at that time.
+pub const FINISHED: u8 = b'k';
+/// `l range`: which ids of a range are unfinished jobs.
+pub const LIVE: u8 = b'l';
+/// `m minute queue type`: a row of `job_history`.
+pub const HISTORY: u8 = b'm';
+/// `p kind name`: a user, a queue's settings, a strand rule or a cron.
+pub const POLICY: u8 = b'p';
+/// `q queue`: counts of the queue's kept jobs, and where their clean-up stands.
+pub const TALLY: u8 = b'q';
+/// `r kind name 0 time`: takes that count against the rate limit of a queue or a strand.
+pub const RECENT_TAKES: u8 = b'r';
+/// The header's whole key.
+pub const HEADER: [u8; 2] = [b's', 0];
+/// How far a cluster's log has been applied.
+pub const APPLIED: [u8; 2] = [b's', 1];
+/// `u digest`: the ids of the jobs that claim a unique key.
+pub const UNIQUE: u8 = b'u';
+
+pub const SPEC_PART: u8 = 0;
+pub const PROGRESS_PART: u8 = 1;
+
+/// A shard holds keys of one family. Each kind of key that can be numerous is its own, so that new
+/// ids extend the last shard of their kind. The rest, which most commits write, share one.
+pub fn family(key: &[u8]) -> u8 {
+    match key.first() {
+        Some(&tag @ (BLOB | ERROR | JOB | UNIQUE)) => tag,
+        _ => FINISHED,
+    }
+}
+
+fn tagged(tag: u8, number: u64, last: u8) -> [u8; 10] {
+    let mut key = [tag; 10];
+    key[1..9].copy_from_slice(&number.to_be_bytes());
+    key[9] = last;
+    key
+}
+
+pub fn spec(id: JobId) -> [u8; 10] {
+    tagged(JOB, id.0, SPEC_PART)
+}
+
+pub fn progress(id: JobId) -> [u8; 10] {
+    tagged(JOB, id.0, PROGRESS_PART)
+}
+
+pub fn blob(id: JobId, field: BlobField) -> [u8; 10] {
+    tagged(BLOB, id.0, field as u8)
+}
+
+pub fn error(id: JobId, sequence: u32) -> Vec<u8> {
+    [&[ERROR][..], &id.0.to_be_bytes(), &sequence.to_be_bytes()].concat()
+}
+
+/// What the keys of a minute start with.
+pub fn history_at(minute: Timestamp) -> Vec<u8> {
+    [&[HISTORY][..], &(minute.0 ^ i64::MIN).to_be_bytes()].concat()
+}
+
+pub fn history(period: &Period) -> Vec<u8> {
+    [&history_at(period.minute), period.queue.as_str().as_bytes(), &[0], period.kind.as_bytes()]
+        .concat()
+}
+
+pub fn history_period(key: &[u8]) -> Result<Period> {
+    let names = key.get(9..).and_then(|names| str::from_utf8(names).ok()?.split_once('\0'));
+    let (queue, kind) = names.ok_or_else(|| malformed(key))?;
+    Ok(Period {
+        minute: Timestamp(number(key)?.cast_signed() ^ i64::MIN),
+        queue: queue.into(),
+        kind: kind.into(),
+    })
+}
+
+pub fn policy(key: &PolicyKey) -> Vec<u8> {
+    [&[POLICY, key.kind as u8], key.name.as_bytes()].concat()
+}
+
+pub fn unique(claim: Claim) -> [u8; 17] {
+    let mut key = [UNIQUE; 17];
+    key[1..].copy_from_slice(&claim.0.to_be_bytes());
+    key
+}
+
+pub fn recent_takes(subject: &Subject, at: Timestamp) -> Vec<u8> {
+    let (kind, name) = match subject {
+        Subject::Queue(queue) => (0, &queue.0),
+        Subject::Strand(strand) => (1, strand),
+    };
+    [&[RECENT_TAKES, kind], name.as_bytes(), &[0], &(at.0 ^ i64::MIN).to_be_bytes()].concat()
+}
+
+pub fn subject_and_time(key: &[u8]) -> Result<(Subject, Timestamp)> {
+    let parts = key.split_last_chunk().and_then(|(rest, time)| match rest {
+        [_, 0, name @ .., 0] => Some((Subject::Queue(str::from_utf8(name).ok()?.into()), time)),
+        [_, 1, name @ .., 0] => Some((Subject::Strand(str::from_utf8(name).ok()?.into()), time)),
+        _ => None,
+    });
+    let (subject, time) = parts.ok_or_else(|| malformed(key))?;
+    Ok((subject, Timestamp(i64::from_be_bytes(*time) ^ i64::MIN)))
+}
+
+pub fn live(range: u64) -> [u8; 9] {
+    let [key @ .., _] = tagged(LIVE, range, 0);
+    key
+}
+
+pub fn tally(queue: &QueueName) -> Vec<u8> {
+    [&[TALLY], queue.as_str().as_bytes()].concat()
+}
+
+/// Bounds an entry, which clean-up rewrites as it goes, when a million jobs finish at once.
+pub fn finished_range(id: JobId) -> u64 {
+    id.0 / 4096
+}
+
+pub fn finished(queue: &QueueName, outcome: Outcome, at: Timestamp, range: u64) -> Vec<u8> {
+    // With the sign bit flipped, times sort as their bytes do. No name holds a zero byte.
+    let time = (at.0 ^ i64::MIN).to_be_bytes();
+    [&[FINISHED, outcome as u8], queue.as_str().as_bytes(), &[0], &time, &range.to_be_bytes()]
+        .concat()
+}
+
+/// The id or range that follows the tag.
+pub fn number(key: &[u8]) -> Result<u64> {
+    let bytes = key.get(1..).and_then(<[u8]>::first_chunk).ok_or_else(|| malformed(key))?;
+    Ok(u64::from_be_bytes(*bytes))
+}
+
+pub fn finished_time(key: &[u8]) -> Result<Timestamp> {
+    let bytes =
+        key.last_chunk::<16>().and_then(|tail| tail.first_chunk()).ok_or_else(|| malformed(key))?;
+    Ok(Timestamp(i64::from_be_bytes(*bytes) ^ i64::MIN))
+}
+
+pub fn tally_queue(key: &[u8]) -> Result<QueueName> {
+    let name = key.get(1..).and_then(|name| str::from_utf8(name).ok());
+    name.map(QueueName::from).ok_or_else(|| malformed(key))
+}
+
+pub fn malformed(key: &[u8]) -> Fault {
+    Fault::Damaged(format!("the key {} is malformed or out of place", key.escape_ascii()))
+}

@@ -1,0 +1,111 @@
+//! A store in memory, so that the engine's tests need no disk.
+
+use super::claims::{Claim, Claimants};
+use super::{Batch, Flow, Records, Result, Tally};
+use crate::queue::job::{BlobField, Job, JobError, JobId, Outcome, QueueName, Subject, Timestamp};
+use crate::queue::policy::Policies;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+use std::sync::Arc;
+
+#[derive(Clone, Default)]
+pub struct MemoryStore(pub Rc<RefCell<Contents>>);
+
+#[derive(Clone, Default)]
+pub struct Contents {
+    pub jobs: BTreeMap<JobId, Job>,
+    pub blobs: HashMap<(JobId, BlobField), Arc<str>>,
+    pub errors: Vec<JobError>,
+    pub tallies: BTreeMap<QueueName, Tally>,
+    pub policies: Policies,
+    pub recent_takes: BTreeMap<(Subject, Timestamp), u32>,
+    pub claims: HashMap<Claim, Claimants>,
+    pub id_ceiling: u64,
+}
+
+impl Contents {
+    pub fn flow(&self) -> Flow {
+        Flow {
+            tallies: self.tallies.clone().into_iter().collect(),
+            policies: self.policies.clone(),
+            claims: self.claims.len() as u64,
+            recent_takes: self.recent_takes.clone().into_iter().collect(),
+        }
+    }
+
+    pub fn unfinished(&self) -> Vec<Job> {
+        self.jobs.values().filter(|job| job.finished().is_none()).cloned().collect()
+    }
+}
+
+impl MemoryStore {
+    pub fn commit(&self, batch: &Batch) {
+        let contents = &mut *self.0.borrow_mut();
+        for (&id, write) in &batch.jobs {
+            assert_eq!(
+                contents.jobs.remove(&id).map(Arc::new),
+                write.before,
+                "a write misstates its past"
+            );
+            contents.jobs.extend(write.after.as_deref().map(|job| (id, job.clone())));
+        }
+        contents.blobs.extend(batch.blobs.clone());
+        contents.errors.extend(batch.errors.clone());
+        contents.errors.retain(|error| contents.jobs.contains_key(&JobId(error.job_id)));
+        contents.tallies.extend(batch.tallies.clone());
+        contents.tallies.retain(|_, tally| !tally.is_empty());
+        batch
+            .policies
+            .iter()
+            .for_each(|(key, policy)| contents.policies.set(key.clone(), policy.clone()));
+        contents.recent_takes.extend(batch.recent_takes.clone());
+        contents.recent_takes.retain(|_, takes| *takes > 0);
+        contents.claims.extend(batch.claims.clone());
+        contents.claims.retain(|_, ids| !ids.is_empty());
+        assert!(batch.claim_count.is_none_or(|count| count == contents.claims.len() as u64));
+        contents.id_ceiling = batch.id_ceiling.unwrap_or(contents.id_ceiling);
+    }
+}
+
+impl Records for MemoryStore {
+    fn job(&self, id: JobId) -> Result<Option<Job>> {
+        Ok(self.0.borrow().jobs.get(&id).cloned())
+    }
+
+    fn read_ahead(&self, ids: RangeInclusive<JobId>) -> impl Iterator<Item = Result<Job>> {
+        self.0
+            .borrow()
+            .jobs
+            .range(ids)
+            .map(|(_, job)| Ok(job.clone()))
+            .collect::<Vec<_>>()
+            .into_iter()
+    }
+
+    fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
+        Ok(self.0.borrow().blobs.get(&(id, field)).cloned())
+    }
+
+    fn claimants(&self, claim: Claim) -> Result<Claimants> {
+        Ok(self.0.borrow().claims.get(&claim).cloned().unwrap_or_default())
+    }
+
+    fn finished(
+        &self,
+        queue: &QueueName,
+        outcome: Outcome,
+        from: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, JobId)>> {
+        let contents = self.0.borrow();
+        let mut found: Vec<_> = (contents.jobs.values().filter(|job| job.spec.queue == *queue))
+            .filter_map(|job| job.finished().map(|(how, at)| (how, at, job.id)))
+            .filter_map(|(how, at, id)| (how == outcome && at >= from).then_some((at, id)))
+            .collect();
+        found.sort();
+        found.truncate(limit);
+        Ok(found)
+    }
+}

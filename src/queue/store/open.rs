@@ -1,0 +1,154 @@
+//! Opens the store for writing, under a new epoch.
+
+use super::directory::Directory;
+use super::files::exists;
+use super::format::Takes;
+use super::header::Header;
+use super::log::{Log, Scanned};
+use super::shards::{Shards, Staged, Volumes};
+use super::tree::{Edits, Found};
+use super::{Batch, Fault, Reader, Recovery, Result, Snapshot, Syncer, Tally, Writer, key};
+use crate::queue::format::{self, Record};
+use crate::queue::job::{Epoch, JobId, QueueName, Subject, Timestamp};
+use crate::queue::policy::Policies;
+use fjall::KvPair;
+use rustc_hash::FxHashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// For the store's own caches and buffers.
+    pub memory_bytes: usize,
+    /// The free space below which new jobs are refused. `None` goes by the size of the disk.
+    pub reserve_bytes: Option<u64>,
+}
+
+impl Options {
+    /// For the tools, which have no flags for these, and admit no jobs.
+    pub const TOOL: Self = Self { memory_bytes: 256 << 20, reserve_bytes: Some(0) };
+}
+
+/// A store that is ready for writes.
+pub struct Opened {
+    pub writer: Writer,
+    pub reader: Reader,
+    pub recovery: Recovery,
+    pub directory: Arc<Directory>,
+    /// This start's epoch. A single server's is already on disk.
+    pub epoch: Epoch,
+    /// Higher than any id that was ever handed out.
+    pub next_id: JobId,
+    pub flow: Flow,
+}
+
+/// What the engine keeps in memory from the start, as it does not follow from the unfinished jobs.
+#[derive(Default)]
+pub struct Flow {
+    pub tallies: Vec<(QueueName, Tally)>,
+    pub policies: Policies,
+    /// How many unique keys are claimed.
+    pub claims: u64,
+    /// Each subject's are in order of time.
+    pub recent_takes: Vec<((Subject, Timestamp), u32)>,
+}
+
+impl Snapshot {
+    fn flow(&self, claims: u64) -> Result<Flow> {
+        let recent_takes = self.read_all(key::RECENT_TAKES, key::subject_and_time)?;
+        Ok(Flow {
+            claims,
+            tallies: self.read_all(key::TALLY, key::tally_queue)?,
+            policies: self
+                .read_all(key::POLICY, |_| Ok(()))?
+                .into_iter()
+                .map(|((), policy)| policy)
+                .collect(),
+            recent_takes: recent_takes
+                .into_iter()
+                .map(|(lot, Takes(takes))| (lot, takes))
+                .collect(),
+        })
+    }
+
+    pub(super) fn read_all<K, V: Record>(
+        &self,
+        tag: u8,
+        read_key: fn(&[u8]) -> Result<K>,
+    ) -> Result<Vec<(K, V)>> {
+        let read = |(key, value): KvPair| Ok((read_key(&key)?, format::decode(&value)?));
+        self.keys.tagged(tag).map(|entry| read(entry?)).collect()
+    }
+}
+
+pub fn open(path: &Path, now: Timestamp, options: Options) -> Result<Opened> {
+    let directory = Arc::new(Directory::open(path, options.reserve_bytes)?);
+    directory.check_servable()?;
+    open_store(&directory, now, options.memory_bytes).map_err(|fault| directory.record_fault(fault))
+}
+
+/// Gives a directory that has no state one of these entries, which are in order, and an empty log.
+pub fn create_from(
+    directory: &Arc<Directory>,
+    entries: impl Iterator<Item = Result<KvPair>>,
+    is_node: bool,
+) -> Result<Log> {
+    let log = create(directory, is_node)?;
+    let mut shards = Shards::open(Volumes::new(directory, &directory.state(), 0)?)?;
+    shards.install(Staged::write(&shards.volumes, entries, 0)?)?;
+    Ok(log)
+}
+
+/// The state comes last, so a directory that has it has a log too.
+fn create(directory: &Arc<Directory>, is_node: bool) -> Result<Log> {
+    if exists(&directory.log())? && Scanned::of(directory, |_, _| Ok(()))?.span().is_some() {
+        return Err(Fault::missing(&directory.state()));
+    }
+    let log = Log::create(directory)?;
+    let replay_from = if is_node { None } else { Some(0) };
+    directory.create_folder(&directory.state(), |new| Shards::create(new, replay_from))?;
+    Ok(log)
+}
+
+/// What an engine starts from, with the next id.
+pub fn contents(reader: &Reader, directory: &Arc<Directory>) -> Result<(Flow, JobId, Recovery)> {
+    let snapshot = reader.snapshot();
+    let (header, ranges) = (snapshot.header()?, snapshot.read_all(key::LIVE, key::number)?);
+    let flow = snapshot.flow(header.claims)?;
+    let recovery = Recovery::new(snapshot, ranges, header.unfinished, directory.clone());
+    Ok((flow, JobId(header.id_ceiling.max(1)), recovery))
+}
+
+pub(super) fn open_store(
+    directory: &Arc<Directory>,
+    now: Timestamp,
+    memory_bytes: usize,
+) -> Result<Opened> {
+    if !exists(&directory.state())? {
+        create(directory, false)?;
+    }
+    let found = directory.keeping_evidence(|| {
+        let mut found = Found::open(directory, &directory.state(), memory_bytes)?;
+        found.replay().map(|()| found)
+    })?;
+    let mut header = Header::of(&found.layers)?;
+    let (tree, background) = found.resume()?;
+    let reader = Reader { tree };
+    let (flow, next_id, recovery) = contents(&reader, directory)?;
+
+    header.epoch = Epoch::at(now).max(Epoch(header.epoch.0 + 1));
+    let epoch = header.epoch;
+    let mut writer = Writer {
+        tree: reader.tree.clone(),
+        header,
+        live: recovery.ranges.clone().collect(),
+        sums: FxHashMap::default(),
+        swept_minute: None,
+        edits: Edits::default(),
+        syncer: Syncer(reader.tree.clone()).into(),
+        _background: background,
+    };
+    writer.commit(&Batch::sync_only())?;
+
+    Ok(Opened { writer, reader, recovery, directory: directory.clone(), epoch, next_id, flow })
+}

@@ -1,0 +1,307 @@
+//! The records as the engine sees them: its uncommitted writes laid over the store.
+
+use super::batch::JobWrite;
+use super::cache::Cache;
+use super::claims::{Claim, Claimants, Claims};
+use super::{Batch, Fault, Result, Tally};
+use crate::queue::job::{
+    Activity, Blob, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject,
+    Timestamp, UniqueKey,
+};
+use crate::queue::policy::{Policy, PolicyKey};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+/// A longer text is stored under its own key.
+const MAX_INLINE_BYTES: usize = 1024;
+
+const MAX_SEEN_CLAIMS: usize = 10_000;
+const MAX_RESERVED_JOBS: usize = 2000;
+
+/// What has been committed.
+pub trait Records {
+    fn job(&self, id: JobId) -> Result<Option<Job>>;
+
+    /// Any of these jobs that are cheaper to read together than one by one.
+    fn read_ahead(&self, _ids: RangeInclusive<JobId>) -> impl Iterator<Item = Result<Job>> {
+        std::iter::empty()
+    }
+
+    fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>>;
+
+    fn claimants(&self, claim: Claim) -> Result<Claimants>;
+
+    /// The first `limit` kept jobs that finished at `from` or later, oldest first.
+    fn finished(
+        &self,
+        queue: &QueueName,
+        outcome: Outcome,
+        from: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, JobId)>>;
+
+    /// Brings in those of `fields` that are stored apart.
+    fn load_blobs(&self, job: &mut Job, fields: &[BlobField]) -> Result<()> {
+        for &field in fields {
+            if job.is_apart(field) {
+                let missing = || Fault::Damaged(format!("job {} has lost its {field:?}", job.id));
+                let text = self.blob(job.id, field)?.ok_or_else(missing)?;
+                job.set_blob(field, Blob::Inline(text));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub struct Overlay<R> {
+    committed: R,
+    /// Sealed, and perhaps in the store already.
+    committing: Option<Arc<Batch>>,
+    open: Batch,
+    cache: Cache,
+    /// Read for a large commit that is coming, and kept until they are written or unpinned.
+    pinned: BTreeMap<JobId, Arc<Job>>,
+    claims: Claims,
+    /// Keys that were looked up since the last seal, as a check is mostly followed by a write.
+    seen_claims: FxHashMap<Claim, Claimants>,
+    /// Counts writes, so that a caller can tell whether a command made any.
+    writes: u64,
+}
+
+impl<R: Records> Overlay<R> {
+    /// `claims` is how many unique keys are claimed in the store.
+    pub fn new(committed: R, claims: u64, cache_bytes: usize) -> Self {
+        let (cache, claims) = (Cache::new(cache_bytes), Claims::new(claims, cache_bytes / 4));
+        let (committing, open, pinned, seen_claims, writes) = Default::default();
+        Self { committed, committing, open, cache, pinned, claims, seen_claims, writes }
+    }
+
+    /// Reads a job through the cache.
+    pub fn get(&mut self, id: JobId) -> Result<Option<Arc<Job>>> {
+        if let Some(job) = self.cache.get(id).or_else(|| self.pinned.get(&id)) {
+            return Ok(Some(job.clone()));
+        }
+        if let Some(write) = self.uncommitted().find_map(|batch| batch.jobs.get(&id)) {
+            return Ok(write.after.clone());
+        }
+        if let Some(ids) = self.cache.note_miss(id) {
+            self.fill_cache(ids);
+        }
+        Ok(self.committed.job(id)?.map(Arc::new).inspect(|job| self.cache.put(job.clone())))
+    }
+
+    pub fn pin(&mut self, id: JobId) -> Result<()> {
+        let job = self.get(id)?;
+        self.pinned.extend(job.map(|job| (id, job)));
+        Ok(())
+    }
+
+    pub fn unpin(&mut self, id: JobId) {
+        self.pinned.remove(&id);
+    }
+
+    fn fill_cache(&mut self, ids: RangeInclusive<JobId>) {
+        let mut bytes = 0;
+        // Damage is reported when its job is wanted.
+        for job in self.committed.read_ahead(ids).map_while(Result::ok) {
+            bytes += job.weight_bytes();
+            if bytes > self.cache.limit_bytes / 2 {
+                break;
+            }
+            let is_stale = |batch: &Batch| batch.jobs.contains_key(&job.id);
+            if !is_stale(&self.open) && !self.committing.as_deref().is_some_and(is_stale) {
+                self.cache.put(Arc::new(job));
+            }
+        }
+    }
+
+    /// Replaces `before`, which is what [`Self::get`] returned, with `after`.
+    pub fn write(
+        &mut self,
+        id: JobId,
+        before: Option<Arc<Job>>,
+        mut after: Option<Job>,
+    ) -> Result<()> {
+        let [old_claim, new_claim] =
+            [before.as_deref(), after.as_ref()].map(|job| job.and_then(Job::claim));
+        if old_claim != new_claim {
+            old_claim.map(|key| self.set_claim(Claim::of(&key), id, false)).transpose()?;
+            new_claim.map(|key| self.set_claim(Claim::of(&key), id, true)).transpose()?;
+        }
+        if let Some(job) = &mut after {
+            self.set_long_texts_apart(job);
+        }
+        let after = after.map(Arc::new);
+        self.unpin(id);
+        match &after {
+            Some(job) if job.finished().is_none() => self.cache.put(job.clone()),
+            _ => self.cache.remove(id),
+        }
+        self.open.jobs.entry(id).or_insert(JobWrite { before, after: None }).after = after;
+        self.writes += 1;
+        Ok(())
+    }
+
+    /// The same as [`Records::claimants`], and remembers the answer.
+    pub fn claimants_of(&mut self, key: &UniqueKey) -> Result<Claimants> {
+        let claim = Claim::of(key);
+        if let Some(ids) = self.claims.get(claim) {
+            return Ok(ids);
+        }
+        let ids = self.claimants(claim)?;
+        if self.seen_claims.len() < MAX_SEEN_CLAIMS {
+            self.seen_claims.insert(claim, ids.clone());
+        }
+        Ok(ids)
+    }
+
+    fn set_claim(&mut self, claim: Claim, id: JobId, is_claimed: bool) -> Result<()> {
+        let known = self.seen_claims.remove(&claim).or_else(|| self.claims.get(claim));
+        let mut ids = known.map_or_else(|| self.claimants(claim), Ok)?;
+        let was_claimed = !ids.is_empty();
+        match ids.binary_search(&id) {
+            Ok(place) if !is_claimed => drop(ids.remove(place)),
+            Err(place) if is_claimed => ids.insert(place, id),
+            _ => {
+                return Err(Fault::Damaged(format!(
+                    "the unique key of job {id} is wrongly indexed"
+                )));
+            }
+        }
+        self.claims.set(claim, was_claimed, &ids);
+        self.open.claim_count = Some(self.claims.count());
+        self.open.claims.insert(claim, ids);
+        Ok(())
+    }
+
+    pub fn write_policy(&mut self, key: PolicyKey, policy: Option<Policy>) {
+        self.open.policies.insert(key, policy);
+        self.writes += 1;
+    }
+
+    pub fn write_recent_takes(&mut self, subject: Subject, at: Timestamp, takes: u32) {
+        self.open.recent_takes.insert((subject, at), takes);
+    }
+
+    fn set_long_texts_apart(&mut self, job: &mut Job) {
+        for field in BlobField::ALL {
+            if let Some(Blob::Inline(text)) = job.blob(field)
+                && text.len() > MAX_INLINE_BYTES
+            {
+                self.open.blobs.insert((job.id, field), text.clone());
+                job.set_blob(field, Blob::Apart);
+            }
+        }
+    }
+
+    pub fn write_error(&mut self, error: JobError) {
+        self.open.errors.push(error);
+    }
+
+    pub fn add_history(&mut self, period: Period, activity: Activity) {
+        *self.open.history.entry(period).or_default() += activity;
+    }
+
+    pub fn write_tally(&mut self, queue: QueueName, tally: Tally) {
+        self.open.tallies.insert(queue, tally);
+    }
+
+    /// Always synced: an id that a client has seen must not return after a power cut.
+    pub fn write_id_ceiling(&mut self, ceiling: u64) {
+        self.open.id_ceiling = Some(ceiling);
+        self.open.sync = true;
+    }
+
+    /// Makes room for this many more jobs to be written.
+    pub fn reserve(&mut self, jobs: usize) {
+        self.open.jobs.reserve(jobs);
+    }
+
+    pub fn writes(&self) -> u64 {
+        self.writes
+    }
+
+    pub fn waive_sync(&mut self) {
+        self.open.sync = false;
+    }
+
+    pub fn require_sync(&mut self) {
+        self.open.sync = true;
+    }
+
+    /// Closes the open batch for committing. The one before it must be in the store by now.
+    ///
+    /// Sums of history wait for another write, unless `is_whole`, so that holding a job costs none.
+    pub fn seal(&mut self, is_whole: bool) -> Arc<Batch> {
+        self.seen_claims.clear();
+        let is_needed = is_whole || self.open.sync || self.open.writes() > self.open.history.len();
+        let batch = if is_needed {
+            let mut next = Batch::default();
+            // The next is likely to be as large, and growing would cost more than filling it.
+            next.jobs.reserve(self.open.jobs.len().min(MAX_RESERVED_JOBS));
+            std::mem::replace(&mut self.open, next)
+        } else {
+            Batch::default()
+        };
+        self.committing.insert(Arc::new(batch)).clone()
+    }
+
+    /// Forgets the sealed batch, which the store now holds.
+    pub fn committed(&mut self) -> Option<Arc<Batch>> {
+        self.committing.take()
+    }
+
+    /// Newest first.
+    fn uncommitted(&self) -> impl Iterator<Item = &Batch> {
+        std::iter::once(&self.open).chain(self.committing.as_deref())
+    }
+}
+
+impl<R: Records> Records for Overlay<R> {
+    fn job(&self, id: JobId) -> Result<Option<Job>> {
+        match self.uncommitted().find_map(|batch| batch.jobs.get(&id)) {
+            Some(write) => Ok(write.after.as_deref().cloned()),
+            None => self.committed.job(id),
+        }
+    }
+
+    fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
+        match self.uncommitted().find_map(|batch| batch.blobs.get(&(id, field))) {
+            Some(text) => Ok(Some(text.clone())),
+            None => self.committed.blob(id, field),
+        }
+    }
+
+    fn claimants(&self, claim: Claim) -> Result<Claimants> {
+        match self.uncommitted().find_map(|batch| batch.claims.get(&claim)) {
+            Some(ids) => Ok(ids.clone()),
+            None => self.committed.claimants(claim),
+        }
+    }
+
+    /// May also list jobs that an uncommitted write has deleted or revived.
+    fn finished(
+        &self,
+        queue: &QueueName,
+        outcome: Outcome,
+        from: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, JobId)>> {
+        let mut found = self.committed.finished(queue, outcome, from, limit)?;
+        let written = self.uncommitted().flat_map(|batch| batch.jobs.values());
+        for job in written.filter_map(|write| write.after.as_ref()) {
+            match job.finished() {
+                Some((how, at)) if how == outcome && at >= from && job.spec.queue == *queue => {
+                    found.push((at, job.id));
+                }
+                _ => {}
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        found.truncate(limit);
+        Ok(found)
+    }
+}

@@ -1,0 +1,63 @@
+//! The engine's reads of the latest committed records.
+
+use super::claims::{Claim, Claimants};
+use super::tree::Tree;
+use super::{Records, Result, Snapshot};
+use crate::queue::job::{BlobField, Histogram, Job, JobId, Outcome, QueueName, Timestamp};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+/// Each read sees the last commit, so two reads may see different ones. A [`Snapshot`] stays.
+#[derive(Clone)]
+pub struct Reader {
+    pub(super) tree: Arc<Tree>,
+}
+
+impl Reader {
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot { keys: self.tree.layers() }
+    }
+
+    /// Of commits, and of syncs.
+    pub fn timings(&self) -> (Histogram, Histogram) {
+        (*self.tree.commit_times.lock(), *self.tree.sync_times.lock())
+    }
+
+    /// For a sync of a cluster's log, which is what its writers wait for.
+    pub fn note_sync(&self, took: std::time::Duration) {
+        self.tree.sync_times.lock().add(took);
+    }
+
+    /// Moves all commits so far into fjall, and waits for that. False if the disk has no room.
+    pub fn checkpoint(&self) -> Result<bool> {
+        self.tree.checkpoint()
+    }
+}
+
+impl Records for Reader {
+    fn job(&self, id: JobId) -> Result<Option<Job>> {
+        self.snapshot().job(id)
+    }
+
+    fn read_ahead(&self, ids: RangeInclusive<JobId>) -> impl Iterator<Item = Result<Job>> {
+        self.snapshot().jobs(ids)
+    }
+
+    fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
+        self.snapshot().blob(id, field)
+    }
+
+    fn claimants(&self, claim: Claim) -> Result<Claimants> {
+        self.snapshot().claimants(claim)
+    }
+
+    fn finished(
+        &self,
+        queue: &QueueName,
+        outcome: Outcome,
+        from: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, JobId)>> {
+        self.snapshot().finished(queue, outcome, from, limit)
+    }
+}

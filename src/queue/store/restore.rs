@@ -1,0 +1,118 @@
+//! Fills a new data directory from a backup, through the writer that keeps every index.
+
+use super::backup::Entry;
+use super::directory::Directory;
+use super::{Opened, Options, Overlay, Reader, Result, Tally, Writer, open};
+use crate::queue::job::{Job, JobId, QueueName, Timestamp};
+use rustc_hash::FxHashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+const BYTES_PER_COMMIT: usize = 4 << 20;
+
+struct Loader {
+    records: Overlay<Reader>,
+    writer: Writer,
+    tallies: FxHashMap<QueueName, Tally>,
+    uncommitted_bytes: usize,
+    /// The job whose errors are coming, how many it should have, and how many have come.
+    failures: Option<(JobId, u32, u32)>,
+}
+
+/// After a failure, no server starts on the directory, and another restore may use it.
+pub fn restore(
+    path: &Path,
+    now: Timestamp,
+    entries: impl Iterator<Item = Result<Entry>>,
+) -> Result<()> {
+    let directory = Arc::new(Directory::open(path, Options::TOOL.reserve_bytes)?);
+    directory.begin_restore()?;
+    let Opened { writer, reader, .. } =
+        open::open_store(&directory, now, Options::TOOL.memory_bytes)?;
+    let records = Overlay::new(reader.clone(), 0, BYTES_PER_COMMIT);
+    let mut loader = Loader {
+        records,
+        writer,
+        tallies: FxHashMap::default(),
+        uncommitted_bytes: 0,
+        failures: None,
+    };
+    for entry in entries {
+        loader.add(entry?)?;
+        if loader.uncommitted_bytes >= BYTES_PER_COMMIT {
+            loader.commit()?;
+        }
+    }
+    loader.end_job()?;
+    loader.commit()?;
+    loader.writer.checkpoint()?;
+    loader.writer.close()?;
+    directory.end_restore()
+}
+
+impl Loader {
+    fn add(&mut self, entry: Entry) -> Result<()> {
+        if !matches!(entry, Entry::Error(_)) {
+            self.end_job()?;
+        }
+        let header = &mut self.writer.header;
+        self.uncommitted_bytes += 200;
+        match entry {
+            Entry::Start { epoch, id_ceiling, .. } => {
+                (header.epoch, header.id_ceiling) = (header.epoch.max(epoch), id_ceiling)
+            }
+            Entry::Policy(policy) => {
+                self.uncommitted_bytes += policy.weight_bytes();
+                self.records.write_policy(policy.key(), Some(policy));
+            }
+            Entry::RecentTakes(subject, at, takes) => {
+                self.records.write_recent_takes(subject, at, takes)
+            }
+            Entry::Job(id, spec, progress) => {
+                let job = Job { id: JobId(id), spec, progress };
+                header.id_ceiling = header.id_ceiling.max(id + 1);
+                header.epoch = job
+                    .delivery()
+                    .map_or(header.epoch, |delivery| header.epoch.max(delivery.stamp.epoch));
+                if let Some((outcome, at)) = job.finished() {
+                    let tally = self.tallies.entry(job.spec.queue.clone()).or_default();
+                    tally[outcome].add(at);
+                    self.records.write_tally(job.spec.queue.clone(), *tally);
+                }
+                self.uncommitted_bytes += job.weight_bytes();
+                self.failures = Some((job.id, job.progress.errors, 0));
+                self.records.write(job.id, None, Some(job))?;
+            }
+            Entry::Error(mut error) => {
+                if let Some((.., found)) = &mut self.failures {
+                    (error.sequence, *found) = (*found, *found + 1);
+                }
+                self.uncommitted_bytes += error.text_bytes();
+                self.records.write_error(error);
+            }
+            Entry::History(period, sums) => self.records.add_history(period, sums),
+            Entry::End => {}
+        }
+        Ok(())
+    }
+
+    /// A salvage may have lost some of a job's errors, or the record that counted them.
+    fn end_job(&mut self) -> Result<()> {
+        if let Some((id, stated, found)) = self.failures.take()
+            && stated != found
+            && let Some(before) = self.records.get(id)?
+        {
+            let mut job = Job::clone(&before);
+            (job.progress.errors, job.progress.revision) = (found, job.progress.revision.max(1));
+            self.records.write(id, Some(before), Some(job))?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.uncommitted_bytes = 0;
+        self.writer.commit(&self.records.seal(true))?;
+        self.records.committed();
+        Ok(())
+    }
+}

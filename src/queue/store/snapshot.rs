@@ -1,0 +1,148 @@
+//! The records as of one commit, for any thread to read at its own pace.
+
+use super::claims::{Claim, Claimants};
+use super::format::{Text, decode_ids, decode_job};
+use super::header::Header;
+use super::tree::Layers;
+use super::{Records, Result, key};
+use crate::queue::format;
+use crate::queue::job::{
+    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
+};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(super) keys: Layers,
+}
+
+impl Snapshot {
+    pub(super) fn header(&self) -> Result<Header> {
+        Header::of(&self.keys)
+    }
+
+    /// The jobs in a range of ids, in order.
+    pub fn jobs(
+        &self,
+        ids: RangeInclusive<JobId>,
+    ) -> impl Iterator<Item = Result<Job>> + Send + use<> {
+        let mut entries =
+            self.keys.range(key::spec(*ids.start())..=key::progress(*ids.end())).peekable();
+        std::iter::from_fn(move || {
+            Some(entries.next()?.and_then(|(key, spec)| {
+                let id = JobId(key::number(&key)?);
+                if *key != key::spec(id) {
+                    return Err(key::malformed(&key));
+                }
+                // An error is taken too: it may hide the progress record.
+                let progress = entries
+                    .next_if(|next| next.as_ref().map_or(true, |next| *next.0 == key::progress(id)))
+                    .transpose()?;
+                decode_job(id, &spec, progress.as_ref().map(|entry| &*entry.1))
+            }))
+        })
+    }
+
+    /// No job's id is outside it.
+    pub fn id_span(&self) -> Result<Option<(JobId, JobId)>> {
+        let first = self.keys.tagged(key::JOB).next().transpose()?;
+        let ends = first.zip(self.keys.last_tagged(key::JOB)?);
+        ends.map(|((first, _), last)| Ok((JobId(key::number(&first)?), JobId(key::number(&last)?))))
+            .transpose()
+    }
+
+    /// Those of the sorted `ids` that exist. Neighbours are read by one scan, and others one by one.
+    pub fn jobs_among(&self, ids: &[JobId]) -> Result<Vec<Job>> {
+        const MAX_GAP: u64 = 4;
+        const MIN_SCAN: usize = 8;
+        let mut jobs = Vec::with_capacity(ids.len());
+        for run in ids.chunk_by(|a, b| b.0 - a.0 <= MAX_GAP) {
+            match run {
+                [first, .., last] if run.len() >= MIN_SCAN => {
+                    for job in self.jobs(*first..=*last) {
+                        jobs.extend(Some(job?).filter(|job| run.binary_search(&job.id).is_ok()));
+                    }
+                }
+                _ => {
+                    for &id in run {
+                        jobs.extend(self.job(id)?);
+                    }
+                }
+            }
+        }
+        Ok(jobs)
+    }
+
+    /// The errors of a range of jobs, by job and then by age.
+    pub fn errors(
+        &self,
+        ids: RangeInclusive<JobId>,
+    ) -> impl Iterator<Item = Result<JobError>> + Send + use<> {
+        self.keys
+            .range(key::error(*ids.start(), 0)..=key::error(*ids.end(), u32::MAX))
+            .map(|entry| Ok(format::decode(&entry?.1)?))
+    }
+
+    /// The rows of `job_history` from a time on.
+    pub fn history(
+        &self,
+        from: Timestamp,
+    ) -> impl Iterator<Item = Result<(Period, Activity)>> + Send + use<> {
+        self.keys.range(key::history_at(from)..=key::history_at(Timestamp::INFINITY)).map(|entry| {
+            let (key, sums) = entry?;
+            Ok((key::history_period(&key)?, format::decode(&sums)?))
+        })
+    }
+
+    /// A queue's kept jobs from a time on, grouped by when they finished.
+    pub fn finished_groups(
+        &self,
+        queue: &QueueName,
+        outcome: Outcome,
+        from: Timestamp,
+    ) -> impl Iterator<Item = Result<(Timestamp, Vec<JobId>)>> + Send + use<> {
+        let first = key::finished(queue, outcome, from, 0);
+        let last = key::finished(queue, outcome, Timestamp::INFINITY, 0);
+        self.keys.range(first..=last).map(|entry| {
+            let (key, ids) = entry?;
+            Ok((key::finished_time(&key)?, decode_ids(&ids)?))
+        })
+    }
+}
+
+impl Records for Snapshot {
+    fn job(&self, id: JobId) -> Result<Option<Job>> {
+        let Some(spec) = self.keys.get(key::spec(id))? else { return Ok(None) };
+        let progress = self.keys.get(key::progress(id))?;
+        decode_job(id, &spec, progress.as_deref()).map(Some)
+    }
+
+    fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {
+        let bytes = self.keys.get(key::blob(id, field))?;
+        bytes.map(|bytes| Ok(format::decode::<Text>(&bytes)?.0)).transpose()
+    }
+
+    fn claimants(&self, claim: Claim) -> Result<Claimants> {
+        let bytes = self.keys.get(key::unique(claim))?;
+        Ok(bytes.map(|bytes| decode_ids(&bytes)).transpose()?.unwrap_or_default().into())
+    }
+
+    fn finished(
+        &self,
+        queue: &QueueName,
+        outcome: Outcome,
+        from: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<(Timestamp, JobId)>> {
+        let mut found = Vec::new();
+        for group in self.finished_groups(queue, outcome, from) {
+            let (at, ids) = group?;
+            found.extend(ids.into_iter().take(limit - found.len()).map(|id| (at, id)));
+            if found.len() == limit {
+                break;
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,219 @@
+//! The thread that checkpoints, compacts, and watches the disk. It alone changes the shards, one
+//! step at a time, so no step has to allow for another.
+
+use super::{Buffer, Sealed, Tree};
+use crate::queue::store::disk::Needs;
+use crate::queue::store::files::sync_folder;
+use crate::queue::store::shards::{Effort, Shards};
+use crate::queue::store::{Fault, Result, WriteClass};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+const POLL_PERIOD: Duration = Duration::from_millis(100);
+/// Bounds the time that a start takes.
+const MAX_LOGGED_BYTES: u64 = 64 << 20;
+const MIN_LOGGED_BYTES: u64 = 256 << 10;
+/// A store that has had no commit, or needed no checkpoint, for this long has time to tidy up.
+const QUIET: Duration = Duration::from_secs(1);
+/// A trickle of commits is checkpointed this often, so that its deletions free their room.
+const MAX_BUFFER_AGE: Duration = Duration::from_secs(300);
+
+/// The thread stops, after the step that it is in, when this is dropped.
+pub struct Background {
+    tree: Arc<Tree>,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Worker {
+    tree: Arc<Tree>,
+    checkpointed_at: Instant,
+    /// When a buffer last filled up, and so had to be checkpointed.
+    filled_at: Option<Instant>,
+    /// What had been logged when that was last seen to change, and when.
+    seen: (u64, Instant),
+    has_sealed: bool,
+    /// When a write was last refused for want of room.
+    refused_at: Option<Instant>,
+    was_full: bool,
+}
+
+impl Background {
+    pub(super) fn start(tree: &Arc<Tree>) -> Result<Self> {
+        let now = Instant::now();
+        let mut worker = Worker {
+            tree: tree.clone(),
+            checkpointed_at: now,
+            filled_at: None,
+            seen: (0, now),
+            has_sealed: false,
+            refused_at: None,
+            was_full: false,
+        };
+        // No write is admitted until there has been a measurement.
+        worker.measure(&tree.shards.lock())?;
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || {
+            let ended = catch_unwind(AssertUnwindSafe(|| worker.run())).unwrap_or_else(|_| {
+                Err(Fault::Store("a checkpoint or a compaction crashed".into()))
+            });
+            if let Err(fault) = ended {
+                let _ = worker.tree.fault.set(fault);
+                // With the lock, so that a commit that is about to wait cannot miss it.
+                let _state = worker.tree.state.lock();
+                worker.tree.changed.notify_all();
+            }
+        });
+        let thread = thread.map_err(|cause| Fault::Store(cause.to_string()))?;
+        Ok(Self { tree: tree.clone(), thread: Some(thread) })
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.tree.state.lock().is_closing = true;
+        self.tree.changed.notify_all();
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Worker {
+    fn run(&mut self) -> Result<()> {
+        let tree = self.tree.clone();
+        loop {
+            self.seal_if_due()?;
+            let mut shards = tree.shards.lock();
+            let has_worked = self.step(&mut shards)?;
+            shards.delete_retired()?;
+            self.measure(&shards)?;
+            // Fairly, or an install could wait for as long as there is work.
+            parking_lot::MutexGuard::unlock_fair(shards);
+            let mut state = tree.state.lock();
+            if state.is_closing {
+                return Ok(());
+            }
+            if !has_worked && (state.sealed.is_none() || state.is_starved) {
+                tree.changed.wait_for(&mut state, POLL_PERIOD);
+            }
+        }
+    }
+
+    /// Whether the disk is full, or nearly so.
+    fn is_tight(&self) -> bool {
+        let disk = &self.tree.directory.disk;
+        self.refused_at.is_some_and(|at| at.elapsed() < 5 * QUIET)
+            || disk.headroom().of(WriteClass::Enqueue) <= disk.reserve_bytes / 4
+    }
+
+    /// Deletions free nothing, and the log stays, until a checkpoint. So some come early.
+    fn seal_if_due(&mut self) -> Result<()> {
+        let state = self.tree.state.lock();
+        if state.logged_bytes != self.seen.0 {
+            self.seen = (state.logged_bytes, Instant::now());
+        }
+        let age = self.checkpointed_at.elapsed();
+        let frees_room =
+            state.layers.active.tombstones > 0 || state.logged_bytes >= MIN_LOGGED_BYTES;
+        let is_quiet = self.seen.1.elapsed() >= QUIET;
+        let is_due = (frees_room && age >= QUIET && (is_quiet || self.is_tight()))
+            || (state.logged_bytes > 0 && age >= MAX_BUFFER_AGE);
+        drop(state);
+        // A commit that has the lock may be waiting for this thread.
+        if is_due && let Some(mut appender) = self.tree.appender.try_lock() {
+            let is_free = self.tree.state.lock().sealed.is_none();
+            self.has_sealed = is_free && self.tree.seal(&mut appender)?;
+        }
+        Ok(())
+    }
+
+    /// Does the most urgent thing, and returns whether there was one.
+    fn step(&mut self, shards: &mut Shards) -> Result<bool> {
+        if self.compact(shards, Effort::Overdue)? {
+            return Ok(true);
+        }
+        let state = self.tree.state.lock();
+        let sealed = state.sealed.clone().map(|sealed| (sealed, state.layers.sealed.clone()));
+        drop(state);
+        if let Some((sealed, buffer)) = sealed
+            && self.checkpoint(shards, sealed, &buffer)?
+        {
+            return Ok(true);
+        }
+        let is_busy = self.filled_at.is_some_and(|at| at.elapsed() < 3 * QUIET);
+        let effort = match (self.is_tight(), is_busy) {
+            (true, _) => Effort::Tight,
+            (false, true) => Effort::Busy,
+            (false, false) => Effort::Idle,
+        };
+        Ok(self.compact(shards, effort)? || (effort == Effort::Tight && shards.weigh_one()?))
+    }
+
+    fn compact(&self, shards: &mut Shards, effort: Effort) -> Result<bool> {
+        let has_compacted = shards.compact(effort)?;
+        if has_compacted {
+            let version = shards.version();
+            let _old = std::mem::replace(&mut self.tree.state.lock().layers.tables, version);
+        }
+        Ok(has_compacted)
+    }
+
+    fn checkpoint(&mut self, shards: &mut Shards, sealed: Sealed, buffer: &Buffer) -> Result<bool> {
+        let tree = &self.tree;
+        if !shards.checkpoint(buffer, sealed.replay_from)? {
+            tree.state.lock().is_starved = true;
+            tree.changed.notify_all();
+            return Ok(false);
+        }
+        for segment in &sealed.segments {
+            let removed =
+                std::fs::remove_file(segment).and_then(|()| sync_folder(&tree.directory.log()));
+            removed.map_err(Fault::at(segment))?;
+        }
+        let version = shards.version();
+        let mut state = tree.state.lock();
+        // The caller still has the buffer, so it is not freed under the lock.
+        state.layers.sealed = Buffer::default();
+        let _old = std::mem::replace(&mut state.layers.tables, version);
+        (state.sealed, state.is_starved) = (None, false);
+        state.checkpoints += 1;
+        drop(state);
+        tree.changed.notify_all();
+
+        self.checkpointed_at = Instant::now();
+        if !std::mem::take(&mut self.has_sealed) {
+            self.filled_at = Some(self.checkpointed_at);
+        }
+        Ok(true)
+    }
+
+    fn measure(&mut self, shards: &Shards) -> Result<()> {
+        let (tree, disk) = (&self.tree, &self.tree.directory.disk);
+        let buffered_bytes = tree.state.lock().layers.buffered_bytes();
+        let checkpoint_bytes = shards.checkpoint_bytes(buffered_bytes);
+        disk.measure(Needs { checkpoint_bytes, ..shards.needs() })?;
+        if disk.take_refusal() {
+            self.refused_at = Some(Instant::now());
+        }
+
+        let (headroom, shard_bytes) = (disk.headroom(), shards.disk_bytes());
+        // The log is at most two of these, and shrinks with the room that there is for it.
+        let most_bytes = (disk.size_bytes / 32).min(headroom.of(WriteClass::Deletion) / 4);
+        let mut state = tree.state.lock();
+        state.max_logged_bytes = most_bytes.clamp(MIN_LOGGED_BYTES, MAX_LOGGED_BYTES);
+        state.shard_bytes = shard_bytes;
+        drop(state);
+
+        let is_full = headroom.of(WriteClass::Enqueue) == 0;
+        match (std::mem::replace(&mut self.was_full, is_full), is_full) {
+            (false, true) => tracing::warn!(
+                "only {} bytes of the disk are free, so new jobs are refused",
+                disk.free_bytes()?
+            ),
+            (true, false) => tracing::info!("the disk has room for new jobs again"),
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! The write buffer: what has changed since the last checkpoint. It keeps only the newest of each
+//! key, and nothing of a key that came and went. So a job that is soon done never reaches fjall.
+
+use super::edits;
+use crate::queue::store::Result;
+use crate::queue::store::shards::weight_bytes;
+use fjall::Slice;
+use imbl::OrdMap;
+use imbl::ordmap::Entry;
+use std::ops::Bound::{Excluded, Included};
+
+/// An entry's place in a node that is half full, and its allocation's header.
+const ENTRY_BYTES: usize = 148;
+const ENTRIES_PER_SEEK: usize = 64;
+
+/// A clone is free, and stays as it was.
+#[derive(Clone, Default)]
+pub struct Buffer {
+    /// `None` is a tombstone, which hides what older layers hold.
+    entries: OrdMap<Key, Option<Slice>>,
+    /// The memory that it takes.
+    pub bytes: usize,
+    pub tombstones: usize,
+}
+
+/// Sorts as its bytes do. The head settles most comparisons without a call.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    head: (u64, u64),
+    bytes: Slice,
+}
+
+impl Key {
+    fn new(bytes: &[u8]) -> Self {
+        let (mut head, length) = ([0; 16], bytes.len().min(16));
+        head[..length].copy_from_slice(&bytes[..length]);
+        let head = u128::from_be_bytes(head);
+        Self { head: ((head >> 64) as u64, head as u64), bytes: bytes.into() }
+    }
+}
+
+impl Buffer {
+    /// `is_below` tells whether older layers may have a key. Only it decides that a deletion needs
+    /// no tombstone, so no writer can bring a deleted record back by misjudging what is stored.
+    pub fn apply(&mut self, edits: &[u8], is_below: impl Fn(&[u8]) -> bool) -> Result<()> {
+        for edit in edits::parse(edits) {
+            let (key, value) = edit?;
+            let memory_bytes = |value| ENTRY_BYTES + weight_bytes(key, value) as usize;
+            let (old, is_kept) = match self.entries.entry(Key::new(key)) {
+                Entry::Vacant(entry) => {
+                    entry.insert(value.map(Slice::from));
+                    (None, true)
+                }
+                Entry::Occupied(entry) if value.is_none() && !is_below(key) => {
+                    (Some(entry.remove()), false)
+                }
+                Entry::Occupied(mut entry) => (Some(entry.insert(value.map(Slice::from))), true),
+            };
+            if is_kept {
+                self.bytes += memory_bytes(value);
+                self.tombstones += usize::from(value.is_none());
+            }
+            if let Some(old) = &old {
+                self.bytes -= memory_bytes(old.as_deref());
+                self.tombstones -= usize::from(old.is_none());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The most room that its checkpoint takes in the shards.
+    pub fn weight_bytes(&self) -> u64 {
+        (self.bytes - self.entries.len() * ENTRY_BYTES) as u64
+    }
+
+    /// `None` if older layers have the answer.
+    pub fn get(&self, key: &[u8]) -> Option<Option<Slice>> {
+        self.entries.get(&Key::new(key)).cloned()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Slice, Option<&Slice>)> {
+        self.entries.iter().map(|(key, value)| (&key.bytes, value.as_ref()))
+    }
+
+    pub fn range(
+        &self,
+        first: &Slice,
+        last: &Slice,
+    ) -> impl Iterator<Item = (Slice, Option<Slice>)> + Send + use<> {
+        let (entries, last) = (self.entries.clone(), Key::new(last));
+        let mut from = Some(Included(Key::new(first)));
+        let next_lot = move || {
+            let found = entries.range::<_, Key>((from.take()?, Included(last.clone())));
+            let copy = |(key, value): (&Key, &Option<Slice>)| (key.bytes.clone(), value.clone());
+            let lot: Vec<_> = found.take(ENTRIES_PER_SEEK).map(copy).collect();
+            let reached = lot.get(ENTRIES_PER_SEEK - 1).map(|(key, _)| Key::new(key));
+            from = reached.filter(|key| *key < last).map(Excluded);
+            Some(lot)
+        };
+        std::iter::from_fn(next_lot).flatten()
+    }
+
+    /// It may be a deleted one.
+    pub fn last_key_up_to(&self, last: &[u8]) -> Option<Slice> {
+        self.entries.get_prev(&Key::new(last)).map(|(key, _)| key.bytes.clone())
+    }
+}

@@ -1,0 +1,101 @@
+//! All keys as of one commit: the write buffer, over the sealed one, over the tables.
+
+use super::Buffer;
+use super::salvage::salvaged;
+use crate::queue::store::Result;
+use fjall::{KvPair, Slice};
+use itertools::{Either, EitherOrBoth, Itertools};
+use std::cmp::Ordering;
+use std::ops::Bound::{self, Excluded, Included};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+pub type Bounds = (Bound<Slice>, Bound<Slice>);
+pub type Entries = Box<dyn DoubleEndedIterator<Item = Result<KvPair>> + Send>;
+
+/// Sorted keys on disk, which stay as they are.
+pub trait Tables: Send + Sync {
+    fn get(&self, key: &[u8]) -> Result<Option<Slice>>;
+
+    fn range(self: Arc<Self>, keys: Bounds) -> Entries;
+}
+
+#[derive(Clone)]
+pub struct Layers {
+    pub(super) active: Buffer,
+    pub(super) sealed: Buffer,
+    pub(super) tables: Arc<dyn Tables>,
+    /// Whether a scan goes on after an error, from the next key that can be read.
+    pub is_salvaging: bool,
+}
+
+impl Layers {
+    pub fn new(tables: Arc<dyn Tables>) -> Self {
+        Self { active: Buffer::default(), sealed: Buffer::default(), tables, is_salvaging: false }
+    }
+
+    /// Applies the bytes of [`super::Edits`].
+    pub fn apply(&mut self, edits: &[u8]) -> Result<()> {
+        // A tombstone is always safe, and the damage is reported when the key is wanted.
+        let is_below = |key: &[u8]| match self.sealed.get(key) {
+            Some(value) => value.is_some(),
+            None => !matches!(self.tables.get(key), Ok(None)),
+        };
+        self.active.apply(edits, is_below)
+    }
+
+    /// The weight of what has yet to be checkpointed.
+    pub(super) fn buffered_bytes(&self) -> u64 {
+        self.active.weight_bytes() + self.sealed.weight_bytes()
+    }
+
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Slice>> {
+        let key = key.as_ref();
+        let written = self.active.get(key).or_else(|| self.sealed.get(key));
+        written.map_or_else(|| self.tables.get(key), Ok)
+    }
+
+    pub fn range<K: AsRef<[u8]>>(
+        &self,
+        keys: RangeInclusive<K>,
+    ) -> impl Iterator<Item = Result<KvPair>> + Send + use<K> {
+        let [first, last] = [keys.start(), keys.end()].map(|key| Slice::from(key.as_ref()));
+        let written = (self.active.range(&first, &last))
+            .merge_join_by(self.sealed.range(&first, &last), |new, old| new.0.cmp(&old.0))
+            .map(EitherOrBoth::into_left);
+        let stored = if self.is_salvaging {
+            Either::Left(salvaged(self.tables.clone(), first, last))
+        } else {
+            Either::Right(self.tables.clone().range((Included(first), Included(last))))
+        };
+        // An error may hide any key that follows, so it goes first.
+        let order = |new: &(Slice, Option<Slice>), old: &Result<KvPair>| {
+            old.as_ref().map_or(Ordering::Greater, |old| new.0.cmp(&old.0))
+        };
+        written.merge_join_by(stored, order).filter_map(|entry| match entry {
+            EitherOrBoth::Right(stored) => Some(stored),
+            EitherOrBoth::Left((key, value)) | EitherOrBoth::Both((key, value), _) => {
+                Some(Ok((key, value?)))
+            }
+        })
+    }
+
+    /// No key is a tag alone.
+    pub fn tagged(&self, tag: u8) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
+        self.range([tag]..=[tag + 1])
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
+        self.range([0]..=[u8::MAX])
+    }
+
+    /// No key with the tag is greater, but this one may have been deleted.
+    pub fn last_tagged(&self, tag: u8) -> Result<Option<Slice>> {
+        let [first, last] = [tag, tag + 1].map(|tag| Slice::from([tag]));
+        let written = [&self.active, &self.sealed].map(|layer| layer.last_key_up_to(&last));
+        let keys = (Included(first.clone()), Excluded(last));
+        let stored = self.tables.clone().range(keys).next_back().transpose()?;
+        let found = written.into_iter().flatten().chain(stored.map(|(key, _)| key));
+        Ok(found.max().filter(|key| *key > first))
+    }
+}

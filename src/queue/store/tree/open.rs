@@ -1,0 +1,87 @@
+//! Opens a tree: first to read it, and then, if it is whole, to write.
+
+use super::journal::{self, Replayed};
+use super::{Background, Layers, State, Tree};
+use crate::queue::store::log::Scanned;
+use crate::queue::store::shards::{Shards, Volumes};
+use crate::queue::store::{Directory, Result};
+use parking_lot::{Condvar, Mutex};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+const MAX_BUFFER_BYTES: usize = 56 << 20;
+const MAX_BLOCK_CACHE_BYTES: usize = 1 << 30;
+
+/// A tree that has been read, and not yet written to.
+pub struct Found {
+    shards: Shards,
+    pub layers: Layers,
+    replayed: Option<Replayed>,
+    memory_bytes: usize,
+}
+
+impl Found {
+    /// Opens the shards in `folder`. That deletes those of fjall's files that are not in use.
+    pub fn open(directory: &Arc<Directory>, folder: &Path, memory_bytes: usize) -> Result<Self> {
+        let cache_bytes = (memory_bytes / 4).min(MAX_BLOCK_CACHE_BYTES);
+        let shards = Shards::open(Volumes::new(directory, folder, cache_bytes)?)?;
+        let mut layers = Layers::new(shards.version());
+        layers.apply(shards.redo.bytes())?;
+        Ok(Self { shards, layers, replayed: None, memory_bytes })
+    }
+
+    /// Lays a single server's log over the shards. A node's is for Raft to apply.
+    pub fn replay(&mut self) -> Result<()> {
+        if let Some(from) = self.shards.replay_from {
+            let directory = &self.shards.volumes.directory;
+            self.replayed = Some(journal::replay(directory, from, &mut self.layers)?);
+        }
+        Ok(())
+    }
+
+    /// The same, and also reads through a node's log.
+    pub fn replay_and_check(&mut self) -> Result<()> {
+        if self.shards.replay_from.is_none() {
+            Scanned::of(&self.shards.volumes.directory, |_, _| Ok(()))?;
+        }
+        self.replay()
+    }
+
+    /// To be called after [`Self::replay`].
+    pub fn resume(self) -> Result<(Arc<Tree>, Background)> {
+        let Self { shards, layers, replayed, memory_bytes } = self;
+        let directory = shards.volumes.directory.clone();
+        shards.remove_unlisted_volumes()?;
+        let log = replayed.map(|replayed| replayed.resume(&directory)).transpose()?;
+        let has_replayed = !layers.active.is_empty();
+        let state = State {
+            layers,
+            sealed: None,
+            checkpoints: 0,
+            is_starved: false,
+            logged_bytes: 0,
+            max_logged_bytes: u64::MAX,
+            unsynced: None,
+            shard_bytes: 0,
+            is_closing: false,
+        };
+        let tree = Arc::new(Tree {
+            appender: log.into(),
+            volumes: shards.volumes.clone(),
+            shards: shards.into(),
+            state: state.into(),
+            changed: Condvar::new(),
+            fault: OnceLock::new(),
+            max_buffer_bytes: (memory_bytes / 4).min(MAX_BUFFER_BYTES),
+            commit_times: Mutex::default(),
+            sync_times: Mutex::default(),
+            directory,
+        });
+        if has_replayed {
+            // Or a server that keeps crashing would replay ever more.
+            tree.seal(&mut tree.appender.lock())?;
+        }
+        let background = Background::start(&tree)?;
+        Ok((tree, background))
+    }
+}

@@ -1,7 +1,0 @@
-//! The one place where the time of day is read.
-
-use crate::job::Timestamp;
-
-pub fn now() -> Timestamp {
-    Timestamp(jiff::Timestamp::now().as_microsecond())
-}

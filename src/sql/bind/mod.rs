@@ -1,0 +1,183 @@
+//! Statements on tables: parsed by sqlparser, then bound to columns, functions and types.
+//!
+//! Only what is bound here can run, so a form that is not known is refused and never misread.
+
+mod conflict;
+mod expression;
+mod insert;
+mod modify;
+mod names;
+mod query;
+mod result;
+mod scope;
+mod syntax;
+mod take;
+
+pub use insert::check_each_once;
+pub use names::{table, target_column};
+pub use syntax::parse;
+
+use crate::sql::expr::{Expr, Kind, Slot};
+use crate::sql::parse::tokens::too_complex;
+use crate::sql::plan::{Layout, Operation};
+use crate::sql::refusal::{Refusal, Result, SqlState};
+use crate::sql::statement::{OutputColumn, Parameter, Plan, Select, Statement};
+use crate::sql::value::Type;
+use query::Cte;
+use scope::{Level, Named};
+use sqlparser::ast;
+use std::sync::Arc;
+use syntax::Parsed;
+
+/// Bounds on what a short statement can grow to when its parts are written out in full.
+const MAX_SLOTS: usize = 10_000;
+const MAX_RELATIONS: usize = 500;
+const MAX_COPIED_PARTS: usize = 1_000_000;
+
+/// What is learnt while one statement is bound.
+#[derive(Default)]
+struct Binder {
+    parameters: Vec<Parameter>,
+    layout: Layout,
+    /// The queries around the expression that is being bound, outermost first.
+    levels: Vec<Level>,
+    ctes: Vec<Cte>,
+    columns: Option<Vec<OutputColumn>>,
+    /// The rows that functions in a select list give, each with its fields.
+    records: Vec<(Expr, Vec<Named>)>,
+    relations: usize,
+    /// The columns that each `*` has stood for.
+    expanded: usize,
+    copied_parts: usize,
+    volatile_calls: usize,
+    /// Set just before a ROW(...) that goes straight to the client.
+    allows_row: bool,
+    /// Mentions of a WITH query that gives other rows each time that it runs.
+    volatile_reads: usize,
+}
+
+pub fn statement(parsed: Parsed, declared: &[Type]) -> Result<Plan> {
+    let parameters = declared.iter().map(|&ty| Parameter { ty, is_lossy: false }).collect();
+    let mut binder = Binder { parameters, ..Binder::default() };
+    let statement = match (&parsed.statement, &parsed.take) {
+        (ast::Statement::Query(query), Some(clause)) if clause.is_result => {
+            Statement::Await(binder.await_result(query, clause)?)
+        }
+        (ast::Statement::Query(query), Some(clause)) => {
+            Statement::Take(binder.take(query, clause)?)
+        }
+        (statement, None) => binder.statement(statement)?,
+        _ => return Err(Refusal::unsupported("FOR TAKE on this statement", take::HINT)),
+    };
+    if let Some(index) =
+        binder.parameters.iter().position(|parameter| parameter.ty == Type::UNKNOWN)
+    {
+        return Err(Refusal::new(
+            SqlState::INDETERMINATE_DATATYPE,
+            format!("could not determine data type of parameter ${}", index + 1),
+            "Use every parameter, or give it a type, as in $1::text.",
+        ));
+    }
+    Ok(Plan::new(statement, binder.parameters, binder.columns, Arc::new(binder.layout)))
+}
+
+impl Binder {
+    fn statement(&mut self, statement: &ast::Statement) -> Result<Statement> {
+        Ok(match statement {
+            ast::Statement::Query(query) => match &*query.body {
+                ast::SetExpr::Insert(inner)
+                | ast::SetExpr::Update(inner)
+                | ast::SetExpr::Delete(inner) => {
+                    self.with(query.with.as_ref())?;
+                    self.statement(inner)?
+                }
+                _ => Statement::Select(self.select_statement(query)?),
+            },
+            ast::Statement::Insert(insert) => Statement::Insert(self.insert(insert)?),
+            ast::Statement::Update(update) => Statement::Modify(self.update(update)?),
+            ast::Statement::Delete(delete) => Statement::Modify(self.delete(delete)?),
+            _ => {
+                return Err(Refusal::unsupported(
+                    "this statement",
+                    "Use SELECT, INSERT, UPDATE or DELETE.",
+                ));
+            }
+        })
+    }
+
+    fn select_statement(&mut self, query: &ast::Query) -> Result<Select> {
+        let bound = self.query(query, true)?;
+        let outputs = self.show(bound.outputs)?;
+        // Drivers take a column's NOT NULL from its table, and these can make it NULL.
+        let adds_nulls = |operation: &Operation| match operation {
+            Operation::Join { keeps_left, keeps_right, .. } => *keeps_left || *keeps_right,
+            Operation::Group(grouping) => grouping.sets.len() > 1,
+            _ => false,
+        };
+        if bound.relation.operations().any(adds_nulls) {
+            self.columns.iter_mut().flatten().for_each(|column| column.origin = None);
+        }
+        Ok(Select::new(crate::sql::plan::Query { relation: bound.relation, outputs }))
+    }
+
+    fn slot(&mut self) -> Result<Slot> {
+        self.layout.width += 1;
+        if self.layout.width > MAX_SLOTS {
+            Err(too_complex(MAX_SLOTS, "columns"))
+        } else {
+            Ok(self.layout.width - 1)
+        }
+    }
+
+    fn count_expanded(&mut self) -> Result<()> {
+        self.expanded += 1;
+        if self.expanded > MAX_SLOTS { Err(too_complex(MAX_SLOTS, "columns")) } else { Ok(()) }
+    }
+
+    fn count_relation(&mut self) -> Result<()> {
+        self.relations += 1;
+        if self.relations > MAX_RELATIONS {
+            Err(too_complex(MAX_RELATIONS, "tables and subqueries"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Binds something that uses `value` many times, and must see one value even if it is volatile.
+    fn keeping(
+        &mut self,
+        value: Expr,
+        bind: impl FnOnce(&mut Self, Expr) -> Result<Expr>,
+    ) -> Result<Expr> {
+        if !value.is_volatile() {
+            return bind(self, value);
+        }
+        let slot = self.slot()?;
+        let body = bind(self, Expr::leaf(Kind::Kept(slot), value.ty))?;
+        Ok(Expr::new(Kind::Keep(slot), body.ty, [value, body]))
+    }
+
+    /// For what may not be evaluated at all, where a set would multiply rows regardless.
+    fn without_sets<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let allowed = std::mem::take(&mut self.level().allows_sets);
+        let bound = bind(self);
+        self.level().allows_sets = allowed;
+        bound
+    }
+
+    /// For an expression that is used twice, which nesting would make exponential.
+    fn copy(&mut self, expr: &Expr) -> Result<Expr> {
+        self.copied_parts += expr.parts().count();
+        if self.copied_parts > MAX_COPIED_PARTS {
+            Err(too_complex(MAX_COPIED_PARTS, "parts, when written out in full"))
+        } else {
+            Ok(expr.clone())
+        }
+    }
+}
+
+/// Refuses the first clause that is present, so that none is ever ignored.
+fn refuse_clauses(clauses: &[(bool, &str)], hint: &'static str) -> Result<()> {
+    let present = clauses.iter().find(|(is_present, _)| *is_present);
+    present.map_or(Ok(()), |(_, name)| Err(Refusal::unsupported(name, hint)))
+}

@@ -1,0 +1,299 @@
+//! FROM: tables, subqueries, functions and the joins between them.
+
+use crate::sql::bind::expression::{boolean, fields_of};
+use crate::sql::bind::scope::{self, Named, Origin, Scope};
+use crate::sql::bind::{Binder, names};
+use crate::sql::expr::functions::{Body, Function};
+use crate::sql::expr::{Expr, Kind};
+use crate::sql::plan::{Operation, Relation};
+use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
+use crate::sql::value::Type;
+use itertools::Itertools;
+use sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, JoinConstraint, JoinOperator, TableFactor,
+};
+
+pub type Source = (Relation, Scope);
+
+impl Binder {
+    /// `first` is the target of an UPDATE or DELETE.
+    pub(in crate::sql::bind) fn sources(
+        &mut self,
+        list: &[ast::TableWithJoins],
+        first: Option<Source>,
+    ) -> Result<Source> {
+        let mut joined = first;
+        for item in list {
+            let before = joined.as_ref().map(|(_, scope)| scope.clone()).unwrap_or_default();
+            let (relation, scope) = self.joins(item, &before)?;
+            joined = Some(match joined {
+                None => (relation, scope),
+                Some((left, _)) => (
+                    left.joined(relation, [false, false], None, &self.layout),
+                    before.beside(scope)?,
+                ),
+            });
+        }
+        Ok(joined.unwrap_or_else(|| (Relation::one_row(), Scope::default())))
+    }
+
+    /// `before` is what a lateral item can see, besides those to its left here.
+    fn joins(&mut self, item: &ast::TableWithJoins, before: &Scope) -> Result<Source> {
+        let (mut left, mut scope) = self.table_factor(&item.relation, before)?;
+        for join in &item.joins {
+            let (keeps, constraint) = match &join.join_operator {
+                JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
+                    ([false, false], on)
+                }
+                JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => ([true, false], on),
+                JoinOperator::Right(on) | JoinOperator::RightOuter(on) => ([false, true], on),
+                JoinOperator::FullOuter(on) => ([true, true], on),
+                _ => {
+                    return Err(Refusal::unsupported(
+                        "this kind of join",
+                        "Use INNER, LEFT, RIGHT, FULL or CROSS.",
+                    ));
+                }
+            };
+            let visible =
+                before.clone().beside(if keeps[1] { Scope::default() } else { scope.clone() })?;
+            let (right, right_scope) = self.table_factor(&join.relation, &visible)?;
+            let shared = match constraint {
+                JoinConstraint::Using(list) => list.iter().map(names::unqualified).collect(),
+                JoinConstraint::Natural => {
+                    let names = scope.columns.iter().map(|column| column.name.clone());
+                    names
+                        .filter(|name| {
+                            right_scope.columns.iter().any(|column| column.name == *name)
+                        })
+                        .collect()
+                }
+                JoinConstraint::None
+                    if !matches!(join.join_operator, JoinOperator::CrossJoin(_)) =>
+                {
+                    return Err(Refusal::new(
+                        SqlState::SYNTAX_ERROR,
+                        "a JOIN needs a condition",
+                        "Add ON or USING, or write CROSS JOIN.",
+                    ));
+                }
+                _ => Vec::new(),
+            };
+            let mut on;
+            (scope, on) = self.merge(scope, right_scope, &shared, keeps)?;
+            if let JoinConstraint::On(condition) = constraint {
+                on = self.within(&scope, "JOIN conditions", |binder| {
+                    binder.condition(condition, "JOIN/ON")
+                })?;
+            }
+            left = left.joined(right, keeps, Some(&on), &self.layout);
+        }
+        Ok((left, scope))
+    }
+
+    /// The scope of a join on the `shared` columns, and its condition.
+    fn merge(
+        &mut self,
+        mut left: Scope,
+        mut right: Scope,
+        shared: &[String],
+        keeps: [bool; 2],
+    ) -> Result<(Scope, Expr)> {
+        let (mut merged, mut conditions) = (Vec::new(), Vec::new());
+        for name in shared {
+            let mut side = |scope: &mut Scope| {
+                let message = format!(
+                    "column {} specified in USING clause does not exist on both sides",
+                    quoted(name)
+                );
+                let found = scope::find(&scope.columns, name)?
+                    .ok_or_else(|| Refusal::new(SqlState::UNDEFINED_COLUMN, message, "Use ON."))?;
+                scope.columns.retain(|column| column.name != *name);
+                self.read(&found)
+            };
+            let sides = vec![side(&mut left)?, side(&mut right)?];
+            let mut sides = self.unify(sides, "JOIN/USING")?;
+            conditions.push(self.operate(sides[0].clone(), "=", sides[1].clone())?);
+            let value = if keeps == [true, true] {
+                Expr::new(Kind::Coalesce, sides[0].ty, sides)
+            } else {
+                sides.remove(usize::from(keeps[1]))
+            };
+            merged.push(Named { name: name.clone(), origin: Origin::Value(value) });
+        }
+        for (side, is_optional) in [(&mut left, keeps[1]), (&mut right, keeps[0])] {
+            side.ranges.iter_mut().for_each(|range| range.is_optional |= is_optional);
+        }
+        let mut scope = left.beside(right)?;
+        scope.columns.splice(..0, merged);
+        Ok((scope, boolean(Kind::And, conditions)))
+    }
+
+    pub(in crate::sql::bind) fn table_factor(
+        &mut self,
+        factor: &TableFactor,
+        before: &Scope,
+    ) -> Result<Source> {
+        self.count_relation()?;
+        let volatile_reads = self.volatile_reads;
+        let function =
+            |binder: &mut Self, name: String, calls: Vec<&[FunctionArg]>, alias, is_numbered| {
+                binder.within(before, "functions in FROM", |binder| {
+                    binder.function_table(&name, &calls, alias, is_numbered)
+                })
+            };
+        let (name, (relation, columns), alias) = match factor {
+            TableFactor::Table { name, alias, args: None, sample: None, with_hints, .. }
+                if with_hints.is_empty() =>
+            {
+                check_untyped(alias.as_ref())?;
+                let last =
+                    names::idents(name).last().map(|last| names::fold(last)).unwrap_or_default();
+                (last, self.cte(name)?.map_or_else(|| self.stored_table(name), Ok)?, alias)
+            }
+            TableFactor::Table {
+                name,
+                alias,
+                args: Some(ast::TableFunctionArgs { args, .. }),
+                with_ordinality,
+                ..
+            }
+            | TableFactor::Function { name, args, alias, with_ordinality, .. } => {
+                let name = names::unqualified(name);
+                let calls =
+                    if name == "unnest" { args.chunks(1).collect() } else { vec![&args[..]] };
+                (name.clone(), function(self, name, calls, alias, *with_ordinality)?, alias)
+            }
+            TableFactor::UNNEST {
+                alias, array_exprs, with_offset: false, with_ordinality, ..
+            } => {
+                let args = array_exprs
+                    .iter()
+                    .map(|array| FunctionArg::Unnamed(FunctionArgExpr::Expr(array.clone())))
+                    .collect_vec();
+                (
+                    "unnest".into(),
+                    function(
+                        self,
+                        "unnest".into(),
+                        args.chunks(1).collect(),
+                        alias,
+                        *with_ordinality,
+                    )?,
+                    alias,
+                )
+            }
+            TableFactor::Derived { lateral, subquery, alias, sample: None } => {
+                check_untyped(alias.as_ref())?;
+                let visible = if *lateral { before.clone() } else { Scope::default() };
+                let bound =
+                    self.within(&visible, "FROM", |binder| binder.query(subquery, false))?;
+                (String::new(), self.materialize(bound)?, alias)
+            }
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                match (self.joins(table_with_joins, before)?, alias) {
+                    (source, None) => return Ok(source),
+                    ((relation, scope), _) => (String::new(), (relation, scope.columns), alias),
+                }
+            }
+            _ => {
+                return Err(Refusal::unsupported(
+                    format!("{} in FROM", quoted(&factor.to_string())),
+                    "Use tables, subqueries and functions.",
+                ));
+            }
+        };
+        let (name, columns) = match alias {
+            Some(alias) => (names::fold(&alias.name), renamed(columns, alias)?),
+            None => (name, columns),
+        };
+        let mut scope = Scope::of(name, columns);
+        scope.ranges[0].is_value = matches!(
+            factor,
+            TableFactor::Table { args: Some(_), .. }
+                | TableFactor::Function { .. }
+                | TableFactor::UNNEST { .. }
+        );
+        self.check_runs_once(volatile_reads, &relation, &[])?;
+        Ok((relation, scope))
+    }
+
+    fn stored_table(&mut self, name: &ast::ObjectName) -> Result<(Relation, Vec<Named>)> {
+        let (index, columns) = self.scan(names::source(name)?);
+        Ok((Relation::leaf(Operation::Scan { index, filters: Vec::new() }), columns))
+    }
+
+    fn function_table(
+        &mut self,
+        name: &str,
+        given: &[&[FunctionArg]],
+        alias: &Option<ast::TableAlias>,
+        is_numbered: bool,
+    ) -> Result<(Relation, Vec<Named>)> {
+        if let ([arguments], false) = (given, is_numbered)
+            && let Some(records) = self.records(name, arguments, alias)?
+        {
+            return Ok(records);
+        }
+        check_untyped(alias.as_ref())?;
+        let (mut calls, mut columns) = (Vec::new(), Vec::new());
+        let mut add = |binder: &mut Self, name: &str, ty| {
+            let slot = binder.slot()?;
+            columns
+                .push(Named { name: name.into(), origin: Origin::Value(Expr::column(slot, ty)) });
+            Ok(slot)
+        };
+        for arguments in given {
+            let arguments = self.arguments(name, arguments)?;
+            let call = self.bare_call(name, arguments)?;
+            let own_name = alias
+                .as_ref()
+                .filter(|_| given.len() == 1)
+                .map_or(name.into(), |alias| names::fold(&alias.name));
+            let slots = match call.kind {
+                _ if let fields @ [_, ..] = &fields_of(&call)[..] => {
+                    fields.iter().map(|&(name, ty)| add(self, name, ty)).collect::<Result<_>>()?
+                }
+                Kind::Call(Function {
+                    body: Body::Set { .. } | Body::Strict(_) | Body::Typed(_),
+                    ..
+                }) => vec![add(self, &own_name, call.ty)?],
+                _ => {
+                    return Err(Refusal::unsupported(
+                        format!("{name} in FROM"),
+                        "Call it in the select list.",
+                    ));
+                }
+            };
+            calls.push((slots, call));
+        }
+        let ordinal = is_numbered.then(|| add(self, "ordinality", Type::INT8)).transpose()?;
+        Ok((Relation::one_row().then(Operation::Expand { calls, ordinal }), columns))
+    }
+}
+
+pub fn renamed(mut columns: Vec<Named>, alias: &ast::TableAlias) -> Result<Vec<Named>> {
+    if alias.columns.len() > columns.len() {
+        let message = format!(
+            "table {} has {} columns available but {} columns specified",
+            quoted(&alias.name.value),
+            columns.len(),
+            alias.columns.len()
+        );
+        return Err(Refusal::new(SqlState::INVALID_COLUMN_REFERENCE, message, "Give fewer names."));
+    }
+    columns
+        .iter_mut()
+        .zip(&alias.columns)
+        .for_each(|(column, new)| column.name = names::fold(&new.name));
+    Ok(columns)
+}
+
+fn check_untyped(alias: Option<&ast::TableAlias>) -> Result<()> {
+    let is_typed =
+        alias.iter().flat_map(|alias| &alias.columns).any(|column| column.data_type.is_some());
+    crate::sql::bind::refuse_clauses(
+        &[(is_typed, "a list of column definitions here")],
+        "Use jsonb_to_recordset.",
+    )
+}

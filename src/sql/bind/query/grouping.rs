@@ -1,0 +1,304 @@
+//! GROUP BY: its keys and sets, and the check that later clauses read only what a group has.
+
+use super::Output;
+use super::select::Late;
+use crate::sql::bind::{Binder, names, refuse_clauses, scope};
+use crate::sql::expr::{Expr, Kind, Slots};
+use crate::sql::plan::{Grouping, Operation, Relation, Source};
+use crate::sql::refusal::{Refusal, Result, SqlState};
+use crate::sql::value::{Type, Value};
+use itertools::Itertools;
+use sqlparser::ast;
+use std::sync::Arc;
+
+/// PostgreSQL's own limit.
+const MAX_SETS: usize = 4096;
+
+type Sets = Vec<Vec<usize>>;
+
+fn aggregate_as_key() -> Refusal {
+    Refusal::new(
+        SqlState::GROUPING_ERROR,
+        "aggregate functions are not allowed in GROUP BY",
+        "Group by the other columns.",
+    )
+}
+
+impl Binder {
+    pub(super) fn group(
+        &mut self,
+        mut input: Relation,
+        select: &ast::Select,
+        late: &mut Late,
+    ) -> Result<Relation> {
+        let ast::GroupByExpr::Expressions(items, modifiers) = &select.group_by else {
+            return Err(Refusal::unsupported("GROUP BY ALL", "Name the columns."));
+        };
+        refuse_clauses(
+            &[(!modifiers.is_empty(), "this form of GROUP BY")],
+            "Use ROLLUP (...) or CUBE (...).",
+        )?;
+        let mut grouping = Grouping {
+            calls: std::mem::take(&mut self.level().aggregates),
+            sets: vec![Vec::new()],
+            ..Grouping::default()
+        };
+        let asks_grouping = late
+            .outputs
+            .iter()
+            .flat_map(|output| output.expr.parts())
+            .any(|part| part.kind == Kind::Grouping);
+        if items.is_empty() && grouping.calls.is_empty() && late.having.is_none() && !asks_grouping
+        {
+            return Ok(input);
+        }
+        self.level().plain_clause = Some("GROUP BY");
+        for item in items {
+            let sets = self.grouping_item(item, &late.outputs, &mut grouping)?;
+            if sets.len() * grouping.sets.len() > MAX_SETS {
+                return Err(Refusal::new(
+                    SqlState::STATEMENT_TOO_COMPLEX,
+                    "too many grouping sets present",
+                    "Use fewer columns in CUBE.",
+                ));
+            }
+            grouping.sets = grouping
+                .sets
+                .iter()
+                .cartesian_product(&sets)
+                .map(|(a, b)| a.iter().chain(b).copied().unique().collect())
+                .collect();
+        }
+
+        // A constant is a key only where it is a whole output.
+        for output in
+            late.outputs.iter_mut().filter(|output| matches!(output.expr.kind, Kind::Constant(_)))
+        {
+            if let Some((slot, key)) =
+                grouping.keys.iter().find(|(_, key)| key.kind == output.expr.kind)
+            {
+                output.expr = Expr::column(*slot, key.ty);
+            }
+        }
+        // A set-returning function that is a key runs before the grouping.
+        let read: Slots = grouping.keys.iter().flat_map(|(_, key)| key.slots()).collect();
+        let is_key =
+            |(slots, _): &mut (Vec<usize>, Expr)| slots.iter().any(|slot| read.contains(slot));
+        let calls = self.level().sets.extract_if(.., is_key).collect_vec();
+        let aggregated = grouping.calls.iter().map(|&(slot, _)| slot).collect();
+        if calls.iter().any(|(_, call)| call.reads_any(&aggregated)) {
+            return Err(aggregate_as_key());
+        } else if !calls.is_empty() {
+            input = input.then(Operation::Expand { calls, ordinal: None });
+        }
+        let rows = input.writes(&self.layout);
+        let (mut windows, mut sets) =
+            (std::mem::take(&mut self.level().windows), std::mem::take(&mut self.level().sets));
+        let in_windows = windows.iter_mut().flat_map(|window| {
+            let keys = window.order.iter_mut().map(|key| &mut key.expr);
+            window
+                .call
+                .args
+                .iter_mut()
+                .chain(&mut window.call.filter)
+                .chain(&mut window.partition)
+                .chain(keys)
+        });
+        let exprs = late
+            .outputs
+            .iter_mut()
+            .map(|output| &mut output.expr)
+            .chain(&mut late.having)
+            .chain(&mut late.distinct_on);
+        for expr in exprs
+            .chain(late.order.iter_mut().map(|key| &mut key.expr))
+            .chain(in_windows)
+            .chain(sets.iter_mut().map(|(_, call)| call))
+        {
+            *expr = self.regroup(expr, &mut grouping, &rows)?;
+        }
+        (self.level().windows, self.level().sets) = (windows, sets);
+        self.use_counters(&input, &grouping)?;
+        let grouped = input.then(Operation::Group(Arc::new(grouping)));
+        Ok(late
+            .having
+            .take()
+            .into_iter()
+            .fold(grouped, |grouped, having| grouped.then(Operation::Filter(having.conjuncts()))))
+    }
+
+    fn grouping_item(
+        &mut self,
+        item: &ast::Expr,
+        outputs: &[Output],
+        grouping: &mut Grouping,
+    ) -> Result<Sets> {
+        let mut places = |lists: &[Vec<ast::Expr>]| -> Result<Sets> {
+            lists
+                .iter()
+                .map(|list| list.iter().map(|key| self.group_key(key, outputs, grouping)).collect())
+                .collect()
+        };
+        Ok(match item {
+            ast::Expr::GroupingSets(lists) => places(lists)?,
+            ast::Expr::Rollup(lists) => places(lists).map(|units| {
+                (0..=units.len()).rev().map(|count| units[..count].concat()).collect()
+            })?,
+            ast::Expr::Cube(lists) => places(lists)?
+                .into_iter()
+                .powerset()
+                .take(MAX_SETS + 1)
+                .map(|units| units.concat())
+                .collect(),
+            ast::Expr::Tuple(keys) => places(std::slice::from_ref(keys))?,
+            key => places(&[vec![key.clone()]])?,
+        })
+    }
+
+    /// Here a bare name means a table's column before it means an output.
+    fn group_key(
+        &mut self,
+        key: &ast::Expr,
+        outputs: &[Output],
+        grouping: &mut Grouping,
+    ) -> Result<usize> {
+        let key = match key {
+            ast::Expr::Nested(inner) => return self.group_key(inner, outputs, grouping),
+            ast::Expr::Identifier(name)
+                if scope::find(&self.level().scope.columns, &names::fold(name))?.is_some() =>
+            {
+                self.expr(key)?
+            }
+            _ => self.output_or_expr(key, outputs, "GROUP BY")?,
+        };
+        if key.reads_any(
+            &grouping
+                .calls
+                .iter()
+                .map(|&(slot, _)| slot)
+                .chain(self.level().windows.iter().map(|window| window.slot))
+                .collect(),
+        ) {
+            return Err(aggregate_as_key());
+        }
+        let key = self.key(key)?;
+        if let Some(place) = grouping.keys.iter().position(|(_, known)| *known == key) {
+            return Ok(place);
+        }
+        // A plain column keeps its slot, where a subquery can still find it.
+        grouping.keys.push((key.slot().map_or_else(|| self.slot(), Ok)?, key));
+        Ok(grouping.keys.len() - 1)
+    }
+
+    /// Makes an expression read a group's keys, where it read the `rows`.
+    #[recursive::recursive]
+    fn regroup(&mut self, expr: &Expr, grouping: &mut Grouping, rows: &Slots) -> Result<Expr> {
+        if let Some((slot, _)) = grouping
+            .keys
+            .iter()
+            .find(|(_, key)| key == expr && !matches!(key.kind, Kind::Constant(_)))
+        {
+            return Ok(Expr::column(*slot, expr.ty));
+        }
+        match expr.kind {
+            Kind::Grouping => self.grouping_bits(expr, grouping),
+            Kind::Column(slot) if rows.contains(&slot) => {
+                self.add_dependent_key(expr, slot, grouping).map(|()| expr.clone())
+            }
+            _ => Ok(Expr {
+                args: expr
+                    .args
+                    .iter()
+                    .map(|arg| self.regroup(arg, grouping, rows))
+                    .collect::<Result<_>>()?,
+                ..expr.clone()
+            }),
+        }
+    }
+
+    /// Grouping by a table's primary key groups by all its columns.
+    fn add_dependent_key(&self, column: &Expr, slot: usize, grouping: &mut Grouping) -> Result<()> {
+        let scan = self.layout.scans.iter().find(|scan| scan.column_in(slot).is_some());
+        let is_id = |place: &usize| {
+            scan.is_some_and(|scan| {
+                matches!(scan.source, Source::Queue(table) if table.is_writable())
+                    && scan.columns.contains(&(0, grouping.keys[*place].0))
+            })
+        };
+        if !grouping.sets.iter().all(|set| set.iter().any(is_id)) {
+            let name = scan
+                .and_then(|scan| scan.column_in(slot))
+                .map_or("a column".into(), |name| format!("column \"{name}\""));
+            let message = format!(
+                "{name} must appear in the GROUP BY clause or be used in an aggregate function"
+            );
+            return Err(Refusal::new(
+                SqlState::GROUPING_ERROR,
+                message,
+                "Add it to GROUP BY, or wrap it in min or max.",
+            ));
+        }
+        grouping.sets.iter_mut().for_each(|set| set.push(grouping.keys.len()));
+        grouping.keys.push((slot, column.clone()));
+        Ok(())
+    }
+
+    /// `GROUPING(...)` is a look-up by the number of the row's set.
+    fn grouping_bits(&mut self, call: &Expr, grouping: &mut Grouping) -> Result<Expr> {
+        let places: Option<Vec<_>> = call
+            .args
+            .iter()
+            .map(|arg| grouping.keys.iter().position(|(_, key)| key == arg))
+            .collect();
+        let places = places.filter(|places| places.len() < 32).ok_or_else(|| {
+            Refusal::new(
+                SqlState::GROUPING_ERROR,
+                "arguments to GROUPING must be grouping expressions",
+                "Give it keys of GROUP BY.",
+            )
+        })?;
+        let bits = |set: &Vec<usize>| {
+            Value::Int(
+                places.iter().fold(0, |bits, place| bits << 1 | i64::from(!set.contains(place))),
+            )
+        };
+        let table =
+            Expr::constant(grouping.sets.iter().map(bits).collect_vec(), Type::INT4.array());
+        let slot = grouping.set_slot.map_or_else(|| self.slot(), Ok)?;
+        grouping.set_slot = Some(slot);
+        Ok(Expr::new(Kind::Subscript, Type::INT4, [table, Expr::column(slot, Type::INT4)]))
+    }
+
+    /// Counting jobs by queue and status needs none of their records.
+    fn use_counters(&mut self, input: &Relation, grouping: &Grouping) -> Result<()> {
+        let Some(index) = input.as_scan() else { return Ok(()) };
+        let scan = &self.layout.scans[index];
+        let is_counted =
+            |&(_, slot): &(usize, usize)| matches!(scan.column_in(slot), Some("queue" | "status"));
+        let conditions = || input.operations().flat_map(Operation::exprs);
+        let per_row = grouping
+            .keys
+            .iter()
+            .map(|(_, key)| key)
+            .chain(grouping.calls.iter().flat_map(|(_, call)| call.exprs()));
+        if scan.has_jobs()
+            && !scan.is_sampled
+            && scan.columns.iter().all(is_counted)
+            && grouping
+                .calls
+                .iter()
+                .all(|(_, call)| call.function.name == "count" && call.order.is_empty())
+            && !conditions().chain(per_row).any(Expr::is_volatile)
+            && self
+                .level()
+                .scope
+                .ranges
+                .iter()
+                .flat_map(|range| &range.columns)
+                .all(|column| matches!(column.origin, scope::Origin::Table { .. }))
+        {
+            self.layout.scans[index].count_slot = Some(self.slot()?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! The database, the settings and the time zones.
+
+use super::{CatalogTable, OWNER};
+use crate::queue::job::{Interval, Timestamp};
+use crate::sql::expr::Context;
+use crate::sql::refusal::SqlState;
+use crate::sql::settings::{KNOWN, Setting, Settings};
+use crate::sql::value::{Type, Value};
+
+pub const UTF8: i32 = 6;
+pub const DATABASE: u32 = 16_384;
+const TABLESPACE: u32 = 1663;
+
+fn is_fixed(setting: &Setting) -> bool {
+    let outcome = Settings::default().set(setting.name, setting.default);
+    outcome.is_err_and(|refusal| refusal.state == SqlState::CANNOT_CHANGE_SETTING)
+}
+
+fn shown<'a>(setting: &Setting, context: &'a Context) -> &'a str {
+    context.settings.get(setting.name).unwrap_or_default()
+}
+
+/// `pg_timezone_names` is both a view and a function.
+pub const ZONE_COLUMNS: &[(&str, Type)] = &[
+    ("name", Type::TEXT),
+    ("abbrev", Type::TEXT),
+    ("utc_offset", Type::INTERVAL),
+    ("is_dst", Type::BOOL),
+];
+
+/// A row of [`ZONE_COLUMNS`] for each zone, as it stands at `now`.
+pub fn zones(now: Timestamp) -> Vec<[Value; 4]> {
+    let instant = jiff::Timestamp::from_microsecond(now.0).unwrap_or(jiff::Timestamp::UNIX_EPOCH);
+    let mut rows = Vec::new();
+    for name in jiff::tz::db().available() {
+        let Ok(zone) = jiff::tz::db().get(name.as_str()) else { continue };
+        let info = zone.to_offset_info(instant);
+        let offset = Interval::from_micros(i64::from(info.offset().seconds()) * 1_000_000);
+        rows.push([
+            Value::from(name.as_str()),
+            Value::from(info.abbreviation()),
+            Value::from(offset),
+            Value::from(info.dst().is_dst()),
+        ]);
+    }
+    rows
+}
+
+pub static TABLES: &[CatalogTable] = &[
+    catalog_table!(Catalog.pg_database = 1262, |cx| for name in [cx.login.database.as_str()] => {
+        oid: OID = DATABASE,
+        datname: NAME = name,
+        datdba: OID = OWNER,
+        encoding: INT4 = UTF8,
+        datlocprovider: CHAR = "c",
+        datistemplate: BOOL = false,
+        datallowconn: BOOL = true,
+        dathasloginevt: BOOL = false,
+        datconnlimit: INT4 = -1,
+        datfrozenxid datminmxid: OID = 0,
+        dattablespace: OID = TABLESPACE,
+        datcollate datctype: TEXT = "C",
+        datlocale daticurules datcollversion: TEXT,
+        datacl: [TEXT],
+        daticulocale: TEXT,
+    }),
+    catalog_table!(Catalog.pg_tablespace = 1213, |_| for oid in [TABLESPACE] => {
+        oid: OID = oid,
+        spcname: NAME = "pg_default",
+        spcowner: OID = OWNER,
+        spcacl spcoptions: [TEXT],
+    }),
+    catalog_table!(Catalog.pg_settings = 12_104, |cx| for setting in KNOWN => {
+        name: TEXT = setting.name,
+        setting: TEXT = shown(setting, cx),
+        unit: TEXT,
+        category: TEXT = if setting.name.starts_with("jobwire.") { "Job Delivery" } else { "Client Connection Defaults" },
+        short_desc: TEXT = setting.description,
+        extra_desc: TEXT,
+        context: TEXT = if is_fixed(setting) { "internal" } else { "user" },
+        vartype: TEXT = if matches!(setting.default, "on" | "off") { "bool" } else { "string" },
+        source: TEXT = if shown(setting, cx) == setting.default { "default" } else { "session" },
+        min_val max_val: TEXT,
+        enumvals: [TEXT],
+        boot_val reset_val: TEXT = setting.default,
+        sourcefile: TEXT,
+        sourceline: INT4,
+        pending_restart: BOOL = false,
+    }),
+    catalog_table!(Catalog.pg_timezone_names = 12_126, |cx| for [name, abbreviation, offset, is_dst] in zones(cx.now) => {
+        name: TEXT = name,
+        abbrev: TEXT = abbreviation,
+        utc_offset: INTERVAL = offset,
+        is_dst: BOOL = is_dst,
+    }),
+];

@@ -1,0 +1,104 @@
+//! Turns the conditions on a scan into what its indexes take.
+
+use crate::queue::JobFilter;
+use crate::queue::job::{JobId, Period, QueueName, Status, Timestamp};
+use crate::sql::expr::{Context, Expr};
+use crate::sql::plan::{Lookup, Scan};
+use crate::sql::refusal::Result;
+use crate::sql::tables::Table;
+use crate::sql::value::Value;
+use std::collections::BTreeSet;
+
+/// Also gives the conditions that must still be checked on each row.
+pub fn job_filter(
+    scan: &Scan,
+    conditions: &[Expr],
+    context: &Context,
+    outer: &[Value],
+) -> Result<(JobFilter, Vec<Expr>)> {
+    let (mut filter, mut rest) = (JobFilter::default(), Vec::new());
+    if scan.source.is(Table::FailedJobs) {
+        filter.statuses = Some([Status::Retrying, Status::Dead].into());
+    }
+    for condition in conditions {
+        match scan.lookup(condition) {
+            Some(Lookup::Equal { column, to }) => {
+                let value = to.eval(context, outer)?;
+                let values = if let Value::Array(items) = &value {
+                    &items[..]
+                } else {
+                    std::slice::from_ref(&value)
+                };
+                let values = values.iter().filter_map(Value::non_null);
+                let texts = values.clone().filter_map(|value| value.text().ok().cloned());
+                match column {
+                    "queue" | "name" => narrow(&mut filter.queues, texts.map(QueueName)),
+                    "type" => narrow(&mut filter.kinds, texts),
+                    _ => narrow(
+                        &mut filter.ids,
+                        values.filter_map(|value| JobId::from_i64(value.int().ok()?)),
+                    ),
+                }
+            }
+            Some(Lookup::Bound { column: "id", is_lower, value }) => {
+                if let Value::Int(bound) = value.eval(context, outer)? {
+                    let bound = JobId(bound.max(0).cast_unsigned());
+                    let (first, last) = filter.id_range.clone().into_inner();
+                    filter.id_range =
+                        if is_lower { first.max(bound)..=last } else { first..=last.min(bound) };
+                }
+                rest.push(condition.clone());
+            }
+            // It may fail for a status that no job has, which only the rows can tell.
+            Some(Lookup::Status)
+                if let Ok(statuses) = statuses_allowed(scan, condition, context, outer) =>
+            {
+                narrow(&mut filter.statuses, statuses.into_iter());
+            }
+            _ => rest.push(condition.clone()),
+        }
+    }
+    Ok((filter, rest))
+}
+
+/// No earlier row of `job_history` is kept, or meets the conditions.
+pub fn first_minute(
+    scan: &Scan,
+    conditions: &[Expr],
+    context: &Context,
+    outer: &[Value],
+) -> Result<Timestamp> {
+    let mut first = Period::horizon(context.now);
+    for lookup in conditions.iter().filter_map(|condition| scan.lookup(condition)) {
+        if let Lookup::Bound { is_lower: true, value, .. } = lookup
+            && let Value::Time(bound) = value.eval(context, outer)?
+        {
+            first = first.max(bound);
+        }
+    }
+    Ok(first)
+}
+
+fn narrow<T: Ord>(set: &mut Option<BTreeSet<T>>, allowed: impl Iterator<Item = T>) {
+    *set = Some(allowed.filter(|item| set.as_ref().is_none_or(|set| set.contains(item))).collect());
+}
+
+fn statuses_allowed(
+    scan: &Scan,
+    condition: &Expr,
+    context: &Context,
+    outer: &[Value],
+) -> Result<Vec<Status>> {
+    let (mut row, mut allowed) = (outer.to_vec(), Vec::new());
+    for status in Status::ALL {
+        for slot in condition.slots() {
+            match scan.column_in(slot) {
+                Some("status") => row[slot] = status.name().into(),
+                Some(_) => row[slot] = status.outcome().map(|_| Timestamp(0)).into(),
+                None => {}
+            }
+        }
+        allowed.extend(condition.holds(context, &row)?.then_some(status));
+    }
+    Ok(allowed)
+}

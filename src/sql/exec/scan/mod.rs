@@ -1,0 +1,134 @@
+//! Reads tables as the transaction sees them: one commit's view, under its own writes.
+
+mod filter;
+mod hashed;
+mod jobs;
+mod policies;
+
+pub use filter::job_filter;
+
+use super::{Rows, Runner};
+use crate::queue::job::JobId;
+use crate::queue::{self, View};
+use crate::sql::expr::{Expr, Row};
+use crate::sql::plan::{Scan, Source};
+use crate::sql::refusal::{Refusal, Result};
+use crate::sql::tables::{
+    Field, Table, cluster_nodes, job_errors, job_history, queue_stats, workers,
+};
+use crate::sql::value::Value;
+use parking_lot::Mutex;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+/// What a statement reads.
+#[derive(Default)]
+pub struct Data {
+    /// `None` if it reads only the catalog, or no table at all.
+    view: Option<Arc<View>>,
+    /// Keeps the first scan to these jobs, when an edit checks some of its rows again.
+    pub only: Option<BTreeSet<JobId>>,
+    /// Whether the first scan, of `queues`, has a row for each name that it looks up.
+    pub adds_queues: bool,
+    /// The catalog's tables that have been built so far.
+    catalog: Mutex<HashMap<u32, Arc<[Row]>>>,
+    hashed: hashed::Hashed,
+}
+
+impl Data {
+    pub fn of(view: View) -> Self {
+        Self { view: Some(Arc::new(view)), ..Self::default() }
+    }
+
+    pub fn view(&self) -> Result<&Arc<View>> {
+        self.view.as_ref().ok_or_else(|| Refusal::internal("a table was read without a view"))
+    }
+}
+
+impl Runner {
+    pub(super) fn scan(&self, index: usize, filters: &[Expr], outer: &Row) -> Result<Rows> {
+        let (scan, data) = (&self.layout().scans[index], &self.execution.data);
+        let (mut filter, rest) = job_filter(scan, filters, &self.context, outer)?;
+        if filter.ids.is_none()
+            && let Some(rows) = self.look_up(index, filters, outer)
+        {
+            return Ok(rows);
+        }
+        if let Some(only) = data.only.as_ref().filter(|_| index == 0) {
+            filter.ids = Some(filter.ids.map_or_else(|| only.clone(), |ids| &ids & only));
+        }
+        if let Some((_, ids)) = self.part.as_ref().filter(|(split, _)| *split == index) {
+            filter.id_range = ids.clone();
+        }
+        let rows = match scan.source {
+            Source::Queue(Table::Jobs | Table::FailedJobs) if scan.count_slot.is_some() => {
+                self.job_counts(scan, &filter, outer)?
+            }
+            Source::Queue(Table::Jobs | Table::FailedJobs) => self.job_rows(scan, filter, outer)?,
+            Source::Queue(Table::JobErrors) => {
+                self.fill(data.view()?.errors(filter.ids)?, job_errors::FIELDS, scan, outer)
+            }
+            Source::Queue(Table::QueueStats) => {
+                let queues = data.view()?.counts(&None)?;
+                self.fill(queues.into_iter().map(Ok), queue_stats::FIELDS, scan, outer)
+            }
+            Source::Queue(Table::ClusterNodes) => {
+                let nodes = data.view()?.nodes();
+                self.fill(nodes.into_iter().map(Ok), cluster_nodes::FIELDS, scan, outer)
+            }
+            Source::Queue(Table::Workers) => {
+                let workers = data.view()?.workers().to_vec();
+                self.fill(workers.into_iter().map(Ok), workers::FIELDS, scan, outer)
+            }
+            Source::Queue(Table::JobHistory) => {
+                let first_minute = filter::first_minute(scan, filters, &self.context, outer)?;
+                self.fill(data.view()?.history(first_minute)?, job_history::FIELDS, scan, outer)
+            }
+            Source::Queue(table @ (Table::Queues | Table::StrandRules | Table::Crons)) => {
+                let policies =
+                    self.policies(table, filter.queues, data.adds_queues && index == 0)?;
+                let rows =
+                    policies.into_iter().map(|policy| Ok(crate::sql::tables::policy::row(&policy)));
+                self.fill_with(rows, scan, outer, |row, column| row[column].clone())
+            }
+            Source::Catalog(table) => {
+                let mut built = data.catalog.lock();
+                let rows = built
+                    .entry(table.oid)
+                    .or_insert_with(|| (table.rows)(&self.context).into())
+                    .clone();
+                self.fill_with((0..rows.len()).map(Ok), scan, outer, move |&index, column| {
+                    rows[index][column].clone()
+                })
+            }
+        };
+        Ok(self.filter(rows, rest))
+    }
+
+    fn fill<R, W: Sync>(
+        &self,
+        items: impl Iterator<Item = queue::Result<R>> + Send + 'static,
+        fields: &'static [Field<R, W>],
+        scan: &Scan,
+        outer: &Row,
+    ) -> Rows {
+        self.fill_with(items, scan, outer, |item, column| (fields[column].read)(item))
+    }
+
+    fn fill_with<R>(
+        &self,
+        items: impl Iterator<Item = queue::Result<R>> + Send + 'static,
+        scan: &Scan,
+        outer: &Row,
+        read: impl Fn(&R, usize) -> Value + Send + 'static,
+    ) -> Rows {
+        let (columns, outer) = (scan.columns.clone(), outer.clone());
+        self.watched(items.map(move |item| {
+            let (item, mut row) = (item?, outer.clone());
+            for &(column, slot) in &columns {
+                row[slot] = read(&item, column);
+            }
+            Ok(row)
+        }))
+    }
+}

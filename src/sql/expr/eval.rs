@@ -1,0 +1,164 @@
+//! The value of an expression for one row.
+
+use super::functions::{Body, Function};
+use super::{Context, Expr, Kind, Test};
+use crate::sql::refusal::{Refusal, Result};
+use crate::sql::value::{Type, Value, cast, json};
+
+pub fn eval_all(expressions: &[Expr], context: &Context, row: &[Value]) -> Result<Vec<Value>> {
+    expressions.iter().map(|expression| expression.eval(context, row)).collect()
+}
+
+impl Expr {
+    pub fn eval(&self, context: &Context, row: &[Value]) -> Result<Value> {
+        let at = |values: &[Value], index: usize| {
+            values.get(index).cloned().ok_or_else(|| Refusal::internal("a value is out of reach"))
+        };
+        match &self.kind {
+            Kind::Constant(value) => Ok(value.clone()),
+            Kind::Parameter(index) => at(&context.parameters, *index),
+            Kind::Column(slot) | Kind::Kept(slot) => at(row, *slot),
+            _ => self.compute(context, row),
+        }
+    }
+
+    /// Whether it is true, and not false or NULL.
+    pub fn holds(&self, context: &Context, row: &[Value]) -> Result<bool> {
+        Ok(self.eval(context, row)? == Value::Bool(true))
+    }
+
+    #[recursive::recursive]
+    fn compute(&self, context: &Context, row: &[Value]) -> Result<Value> {
+        let args = &self.args[..];
+        let arg = |index: usize| args[index].eval(context, row);
+        let each = || args.iter().map(|arg| arg.eval(context, row));
+        match self.kind {
+            Kind::Cast => cast(arg(0)?, args[0].ty, self.ty, &context.settings.zone, context.now),
+            Kind::Keep(slot) => {
+                let mut row = row.to_vec();
+                row.resize(row.len().max(slot + 1), Value::Null);
+                row[slot] = arg(0)?;
+                args[1].eval(context, &row)
+            }
+            Kind::Normalize => normalize(&arg(0)?),
+            Kind::Array => Ok(eval_all(args, context, row)?.into()),
+            Kind::Subscript => subscript(&eval_all(args, context, row)?),
+            // Most calls have one or two arguments, which then need no allocation.
+            Kind::Call(function) => match args.len() {
+                1 => call(function, &[arg(0)?], args, context),
+                2 => call(function, &[arg(0)?, arg(1)?], args, context),
+                _ => call(function, &eval_all(args, context, row)?, args, context),
+            },
+            Kind::Compare(comparison) => {
+                Test::Compare(comparison).apply(&arg(0)?, &arg(1)?, args, context)
+            }
+            Kind::Quantified { test, is_all } => match (arg(0)?, arg(1)?) {
+                (value, Value::Array(items)) => decide(
+                    items.iter().map(|item| test.apply(&value, item, args, context)),
+                    !is_all,
+                ),
+                _ => Ok(Value::Null),
+            },
+            Kind::And => decide(each(), false),
+            Kind::Or => decide(each(), true),
+            Kind::Not => Ok(arg(0)?.non_null().map(|value| *value == Value::Bool(false)).into()),
+            Kind::IsNull => Ok(arg(0)?.is_null().into()),
+            Kind::IsDistinct => Ok(arg(0)?.compare(&arg(1)?, args[0].ty)?.is_ne().into()),
+            Kind::Case => {
+                for branch in args.chunks(2) {
+                    match branch {
+                        [condition, _] if !condition.holds(context, row)? => {}
+                        _ => return branch[branch.len() - 1].eval(context, row),
+                    }
+                }
+                Ok(Value::Null)
+            }
+            Kind::Coalesce => {
+                each().find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))
+            }
+            Kind::Extreme(wanted) => each().try_fold(Value::Null, |best, value| {
+                let value = value?;
+                Ok(
+                    if !value.is_null()
+                        && (best.is_null() || value.compare(&best, self.ty)? == wanted)
+                    {
+                        value
+                    } else {
+                        best
+                    },
+                )
+            }),
+            Kind::Subquery(index) => match context.subqueries.clone() {
+                Some(subqueries) => {
+                    subqueries.eval(index, &eval_all(args, context, row)?, row, context)
+                }
+                None => Err(Refusal::internal("a subquery was left where none can run")),
+            },
+            _ => Err(Refusal::internal("an expression was left unfinished")),
+        }
+    }
+}
+
+/// AND and OR, in which NULL is unknown. Stops at the first value that is `decisive`.
+fn decide(values: impl Iterator<Item = Result<Value>>, decisive: bool) -> Result<Value> {
+    let mut result = Value::Bool(!decisive);
+    for value in values {
+        match value? {
+            Value::Bool(flag) if flag == decisive => return Ok(decisive.into()),
+            Value::Null => result = Value::Null,
+            _ => {}
+        }
+    }
+    Ok(result)
+}
+
+impl Test {
+    fn apply(self, left: &Value, right: &Value, args: &[Expr], context: &Context) -> Result<Value> {
+        match self {
+            _ if left.is_null() || right.is_null() => Ok(Value::Null),
+            Self::Compare(comparison) => {
+                Ok(comparison.holds(left.compare(right, args[0].ty)?).into())
+            }
+            Self::Call(function) => call(function, &[left.clone(), right.clone()], args, context),
+        }
+    }
+}
+
+fn call(function: &Function, values: &[Value], args: &[Expr], context: &Context) -> Result<Value> {
+    match function.body {
+        Body::Strict(_) if values.iter().any(Value::is_null) => Ok(Value::Null),
+        Body::Strict(code) => code(values, context),
+        Body::Typed(code) => {
+            code(values, &args.iter().map(|arg| arg.ty).collect::<Vec<Type>>(), context)
+        }
+        // The session carries it out, once it has the arguments.
+        Body::Action(_) => Ok(Value::Array(values.into())),
+        _ => Err(Refusal::internal(format!("{} was left in an expression", function.name))),
+    }
+}
+
+fn normalize(value: &Value) -> Result<Value> {
+    match value {
+        Value::Text(text) => json::normalize(text).map(Value::from),
+        Value::Array(items) => {
+            items.iter().map(normalize).collect::<Result<Vec<_>>>().map(Value::from)
+        }
+        other => Ok(other.clone()),
+    }
+}
+
+/// Counts from 1. What is out of bounds is NULL, or is left out of a slice.
+fn subscript(values: &[Value]) -> Result<Value> {
+    Ok(match values {
+        [Value::Array(items), Value::Int(index)] => usize::try_from(index - 1)
+            .ok()
+            .and_then(|index| items.get(index))
+            .cloned()
+            .unwrap_or_default(),
+        [Value::Array(items), Value::Int(first), Value::Int(last)] => {
+            let bounded = |index: i64| index.clamp(0, items.len() as i64) as usize;
+            Value::Array(items.get(bounded(first - 1)..bounded(*last)).unwrap_or_default().into())
+        }
+        _ => Value::Null,
+    })
+}

@@ -1,0 +1,140 @@
+//! Whether a jsonb holds a key, or contains another.
+
+use super::{JSONB, TEXT, TEXTS, keys};
+use crate::sql::expr::Context;
+use crate::sql::expr::functions::{Function, strict};
+use crate::sql::refusal::{Refusal, Result, SqlState};
+use crate::sql::value::json::{Kind, Node, decode, elements, find_member, is_string_of, members};
+use crate::sql::value::{Type, Value};
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+pub static FUNCTIONS: &[Function] = &[
+    strict("@>", &[JSONB, JSONB], Type::BOOL, |a, _| contains(a[0].text()?, a[1].text()?)),
+    strict("<@", &[JSONB, JSONB], Type::BOOL, |a, _| contains(a[1].text()?, a[0].text()?)),
+    strict("?", &[JSONB, TEXT], Type::BOOL, exists),
+    strict("?|", &[JSONB, TEXTS], Type::BOOL, exists_any),
+    strict("?&", &[JSONB, TEXTS], Type::BOOL, exists_all),
+    strict("jsonb_exists", &[JSONB, TEXT], Type::BOOL, exists),
+    strict("jsonb_exists_any", &[JSONB, TEXTS], Type::BOOL, exists_any),
+    strict("jsonb_exists_all", &[JSONB, TEXTS], Type::BOOL, exists_all),
+];
+
+/// Whether `test` holds for an object's key, a string in an array, or a string on its own.
+fn any_key<'a>(json: &'a str, mut test: impl FnMut(&'a str) -> bool) -> bool {
+    match Kind::of(json) {
+        Kind::Object => members(json).any(|(key, _)| test(key)),
+        Kind::Array => elements(json).any(|item| item.starts_with('"') && test(item)),
+        Kind::String => test(json.trim_ascii()),
+        _ => false,
+    }
+}
+
+fn key_set(json: &str) -> HashSet<Cow<'_, [u8]>> {
+    let mut set = HashSet::new();
+    any_key(json, |key| {
+        set.insert(decode(key));
+        false
+    });
+    set
+}
+
+fn exists(a: &[Value], _: &Context) -> Result<Value> {
+    let wanted: &str = a[1].text()?;
+    Ok(any_key(a[0].text()?, |key| is_string_of(key, wanted)).into())
+}
+
+fn exists_any(a: &[Value], _: &Context) -> Result<Value> {
+    let present = key_set(a[0].text()?);
+    Ok(keys(&a[1])?.into_iter().any(|key| present.contains(key)).into())
+}
+
+fn exists_all(a: &[Value], _: &Context) -> Result<Value> {
+    let present = key_set(a[0].text()?);
+    Ok(keys(&a[1])?.into_iter().all(|key| present.contains(key)).into())
+}
+
+fn contains(whole: &str, part: &str) -> Result<Value> {
+    let mut search = Search { steps_left: SPARE_STEPS + 16 * (whole.len() + part.len()) };
+    let (whole, part) = (Node::parse(whole)?, Node::parse(part)?);
+    // Only at the top level does an array contain a bare scalar.
+    let is_bare = matches!(whole, Node::Array(_)) && part.is_scalar();
+    let part = if is_bare { Node::Array(vec![part]) } else { part };
+    search.contains(&whole, &part).map(Value::Bool)
+}
+
+/// Enough to try each of a thousand small objects against each of another thousand.
+const SPARE_STEPS: usize = 50_000_000;
+
+/// The containers in two arrays can only be tried pair by pair, so the work has a bound.
+struct Search {
+    steps_left: usize,
+}
+
+impl Search {
+    fn spend(&mut self, steps: usize) -> Result<()> {
+        self.steps_left = self.steps_left.checked_sub(steps).ok_or_else(|| {
+            let hint = "Look for fewer objects or arrays at a time.";
+            Refusal::new(SqlState::LIMIT_EXCEEDED, "jsonb containment takes too many steps", hint)
+        })?;
+        Ok(())
+    }
+
+    fn key(&mut self, scalar: &Node<'_>) -> Result<Vec<u8>> {
+        let mut key = Vec::new();
+        scalar.write_key(&mut key)?;
+        self.spend(if let Node::Number(text) = scalar { 8 + text.len() } else { key.len() })?;
+        Ok(key)
+    }
+
+    fn contains(&mut self, whole: &Node<'_>, part: &Node<'_>) -> Result<bool> {
+        self.spend(1)?;
+        match (whole, part) {
+            (Node::Object(present), Node::Object(wanted)) => {
+                for (key, value) in wanted {
+                    self.spend(key.len())?;
+                    let Ok(at) = find_member(present, key) else { return Ok(false) };
+                    if !self.contains(&present[at].1, value)? {
+                        return Ok(false);
+                    }
+                }
+                Ok(true)
+            }
+            (Node::Array(present), Node::Array(wanted)) => self.contains_all(present, wanted),
+            _ if whole.is_scalar() && part.is_scalar() => Ok(self.key(whole)? == self.key(part)?),
+            _ => Ok(false),
+        }
+    }
+
+    fn contains_all(&mut self, present: &[Node<'_>], wanted: &[Node<'_>]) -> Result<bool> {
+        self.spend(present.len())?;
+        let (mut scalars, mut containers) = (HashSet::new(), Vec::new());
+        for item in present {
+            if item.is_scalar() {
+                scalars.insert(self.key(item)?);
+            } else {
+                containers.push(item);
+            }
+        }
+        for item in wanted {
+            let is_found = if item.is_scalar() {
+                scalars.contains(&self.key(item)?)
+            } else {
+                self.any_contains(&containers, item)?
+            };
+            if !is_found {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn any_contains(&mut self, candidates: &[&Node<'_>], part: &Node<'_>) -> Result<bool> {
+        for candidate in candidates {
+            if self.contains(candidate, part)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,177 @@
+//! The functions of regular expressions. Each takes the text first, and then the pattern.
+
+use super::compile::{Options, Pattern, for_finding, for_testing};
+use crate::sql::expr::functions::Values;
+use crate::sql::expr::functions::text::{append, byte_offset, collect_array};
+use crate::sql::refusal::{Refusal, Result, SqlState};
+use crate::sql::value::Value;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Where a match is, and then each of its groups.
+type Spans = Vec<Option<Range<usize>>>;
+
+/// Every match in turn. Unlike the crate's iterators, it finds an empty one right after another.
+struct Matches {
+    pattern: Arc<Pattern>,
+    text: Arc<str>,
+    at: usize,
+}
+
+impl Matches {
+    /// `start` counts characters from 1.
+    fn new(a: &[Value], options: Options, start: i64) -> Result<Self> {
+        let text = Arc::clone(a[0].text()?);
+        let pattern = for_finding(&text, a[1].text()?, options)?;
+        let is_past_end = start > 1 && start - 1 > text.chars().count() as i64;
+        let at = if is_past_end { usize::MAX } else { byte_offset(&text, start - 1) };
+        Ok(Self { pattern, text, at })
+    }
+}
+
+impl Iterator for Matches {
+    type Item = (Range<usize>, Spans);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.at > self.text.len() {
+            return None;
+        }
+        let captures = self.pattern.regex.captures_at(&self.text, self.at)?;
+        let whole = captures.get(0)?.range();
+        let width = self.text[whole.end..].chars().next().map_or(1, char::len_utf8);
+        self.at = whole.end + if whole.is_empty() { width } else { 0 };
+        Some((whole, captures.iter().map(|group| group.map(|group| group.range())).collect()))
+    }
+}
+
+/// The flags are the last of the optional arguments.
+fn options(optional: &[Value]) -> Result<Options> {
+    match optional.last() {
+        Some(Value::Text(flags)) => Options::parse(flags),
+        _ => Ok(Options::default()),
+    }
+}
+
+fn options_without_global(optional: &[Value]) -> Result<Options> {
+    let options = options(optional)?;
+    if options.is_global {
+        let message = "this function does not support the \"global\" option";
+        let hint = "Leave out the g. To get a row for each match, use regexp_matches.";
+        return Err(Refusal::new(SqlState::INVALID_PARAMETER, message, hint));
+    }
+    Ok(options)
+}
+
+fn number(argument: Option<&Value>, name: &str, least: i64) -> Result<Option<i64>> {
+    match argument {
+        Some(&Value::Int(number)) if number < least => {
+            let message = format!("invalid value for parameter \"{name}\": {number}");
+            Err(Refusal::new(
+                SqlState::INVALID_PARAMETER,
+                message,
+                format!("Give {least} or more."),
+            ))
+        }
+        Some(&Value::Int(number)) => Ok(Some(number)),
+        _ => Ok(None),
+    }
+}
+
+fn test(a: &[Value], options: Options) -> Result<bool> {
+    let text: &str = a[0].text()?;
+    Ok(for_testing(text, a[1].text()?, options)?.regex.is_match(text))
+}
+
+pub fn is_match(a: &[Value], flags: &str) -> Result<bool> {
+    test(a, Options::parse(flags)?)
+}
+
+pub fn like(a: &[Value]) -> Result<Value> {
+    test(a, options_without_global(&a[2..])?).map(Value::Bool)
+}
+
+/// The groups, or the whole match if the pattern has none.
+fn groups(text: &str, spans: Spans) -> impl Iterator<Item = Value> {
+    let skipped = usize::from(spans.len() > 1);
+    spans.into_iter().skip(skipped).map(move |span| Value::from(span.map(|span| &text[span])))
+}
+
+pub fn substring(a: &[Value]) -> Result<Value> {
+    let (text, found) = (a[0].text()?, Matches::new(a, Options::default(), 1)?.next());
+    Ok(found.and_then(|(_, spans)| groups(text, spans).next()).unwrap_or_default())
+}
+
+pub fn first_match(a: &[Value]) -> Result<Value> {
+    match Matches::new(a, options_without_global(&a[2..])?, 1)?.next() {
+        Some((_, spans)) => collect_array(groups(a[0].text()?, spans)),
+        None => Ok(Value::Null),
+    }
+}
+
+pub fn matches(a: &[Value]) -> Result<Values> {
+    let (text, options) = (Arc::clone(a[0].text()?), options(&a[2..])?);
+    let found = Matches::new(a, options, 1)?.take(if options.is_global { usize::MAX } else { 1 });
+    Ok(Box::new(found.map(move |(_, spans)| collect_array(groups(&text, spans)))))
+}
+
+pub fn count(a: &[Value]) -> Result<Value> {
+    let start = number(a.get(2), "start", 1)?.unwrap_or(1);
+    Ok(Value::Int(Matches::new(a, options_without_global(&a[2..])?, start)?.count() as i64))
+}
+
+pub fn replace(a: &[Value]) -> Result<Value> {
+    let (text, replacement): (&str, &str) = (a[0].text()?, a[2].text()?);
+    let (start, nth) = (number(a.get(3), "start", 1)?.unwrap_or(1), number(a.get(4), "n", 0)?);
+    let options = options(&a[3..])?;
+    let (skipped, taken) = match nth.unwrap_or(i64::from(!options.is_global)) {
+        0 => (0, usize::MAX),
+        nth => (nth as usize - 1, 1),
+    };
+    let (mut out, mut copied) = (String::new(), 0);
+    for (whole, spans) in Matches::new(a, options, start)?.skip(skipped).take(taken) {
+        append(&mut out, &text[copied..whole.start])?;
+        expand(replacement, text, &spans, &mut out)?;
+        copied = whole.end;
+    }
+    append(&mut out, &text[copied..])?;
+    Ok(out.into())
+}
+
+fn expand(mut replacement: &str, text: &str, spans: &Spans, out: &mut String) -> Result<()> {
+    let group =
+        |index: u8| spans.get(usize::from(index)).cloned().flatten().map_or("", |span| &text[span]);
+    while let Some((before, after)) = replacement.split_once('\\') {
+        let (meaning, length) = match after.bytes().next() {
+            Some(digit @ b'1'..=b'9') => (group(digit - b'0'), 1),
+            Some(b'&') => (group(0), 1),
+            other => ("\\", usize::from(other == Some(b'\\'))),
+        };
+        append(out, before)?;
+        append(out, meaning)?;
+        replacement = &after[length..];
+    }
+    append(out, replacement)
+}
+
+fn pieces(a: &[Value]) -> Result<impl Iterator<Item = Value> + Send + use<>> {
+    let text = Arc::clone(a[0].text()?);
+    let (end, mut last_end, mut from) = (text.len(), 0, 0);
+    let found = Matches::new(a, options_without_global(&a[2..])?, 1)?.map(|(whole, _)| whole);
+    // An empty match splits nothing at either end of the text, or right after another match.
+    let separators = found.filter(move |whole| {
+        let previous_end = std::mem::replace(&mut last_end, whole.end);
+        whole.start < end && whole.end > previous_end
+    });
+    Ok(separators.chain(std::iter::once(end..end)).map(move |separator| {
+        let start = std::mem::replace(&mut from, separator.end);
+        Value::from(&text[start..separator.start])
+    }))
+}
+
+pub fn split(a: &[Value]) -> Result<Value> {
+    collect_array(pieces(a)?)
+}
+
+pub fn split_to_rows(a: &[Value]) -> Result<Values> {
+    Ok(Box::new(pieces(a)?.map(Ok)))
+}

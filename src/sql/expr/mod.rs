@@ -1,0 +1,217 @@
+//! Typed scalar expressions. One evaluator serves every statement, from an enqueue to a report.
+
+mod eval;
+pub mod functions;
+
+pub use eval::eval_all;
+
+use crate::queue::Login;
+use crate::queue::job::Timestamp;
+use crate::sql::refusal::Result;
+use crate::sql::settings::Settings;
+use crate::sql::value::{Type, Value};
+use functions::{Action, Body, Function};
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// A place in a row. Each column that a statement reads or computes has its own.
+pub type Slot = usize;
+pub type Slots = BTreeSet<Slot>;
+pub type Row = Vec<Value>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expr {
+    pub ty: Type,
+    pub kind: Kind,
+    pub args: Arc<[Expr]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Constant(Value),
+    /// Counts from 0.
+    Parameter(usize),
+    Column(Slot),
+    /// Puts its first argument in a slot, where its second reads it by `Kept`.
+    Keep(Slot),
+    Kept(Slot),
+    Cast,
+    /// Gives `jsonb` the form in which PostgreSQL prints it.
+    Normalize,
+    Array,
+    /// An array and an index, or two for a slice.
+    Subscript,
+    Call(&'static Function),
+    Compare(Comparison),
+    /// A value tested against each item of an array.
+    Quantified {
+        test: Test,
+        is_all: bool,
+    },
+    And,
+    Or,
+    Not,
+    IsNull,
+    IsDistinct,
+    /// Conditions and results in turn, then the result for none.
+    Case,
+    Coalesce,
+    /// `GREATEST` or `LEAST`.
+    Extreme(Ordering),
+    /// The values that an `IN` tests, then the outer columns that the subquery reads.
+    Subquery(usize),
+    /// `GROUPING(...)`, until the groups are known.
+    Grouping,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Test {
+    Compare(Comparison),
+    Call(&'static Function),
+}
+
+/// What stays the same while a statement runs.
+#[derive(Clone)]
+pub struct Context {
+    /// When the transaction began.
+    pub now: Timestamp,
+    pub statement_time: Timestamp,
+    pub clock: fn() -> Timestamp,
+    pub parameters: Arc<[Value]>,
+    pub settings: Settings,
+    pub login: Arc<Login>,
+    pub channels: Arc<[String]>,
+    pub subqueries: Option<Arc<dyn Subqueries>>,
+}
+
+/// Whoever runs the statement's tables.
+pub trait Subqueries: Send + Sync {
+    fn eval(
+        self: Arc<Self>,
+        index: usize,
+        arguments: &[Value],
+        row: &[Value],
+        context: &Context,
+    ) -> Result<Value>;
+}
+
+impl Context {
+    pub fn listening(&self) -> Vec<String> {
+        self.channels.to_vec()
+    }
+}
+
+impl Comparison {
+    pub fn from_symbol(symbol: &str) -> Option<Self> {
+        Some(match symbol {
+            "=" => Self::Equal,
+            "<>" | "!=" => Self::NotEqual,
+            "<" => Self::Less,
+            "<=" => Self::LessOrEqual,
+            ">" => Self::Greater,
+            ">=" => Self::GreaterOrEqual,
+            _ => return None,
+        })
+    }
+
+    pub fn holds(self, order: Ordering) -> bool {
+        match self {
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::LessOrEqual => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::GreaterOrEqual => order.is_ge(),
+        }
+    }
+}
+
+impl Expr {
+    pub fn new(kind: Kind, ty: Type, args: impl IntoIterator<Item = Self>) -> Self {
+        Self { ty, kind, args: args.into_iter().collect() }
+    }
+
+    pub fn leaf(kind: Kind, ty: Type) -> Self {
+        Self { ty, kind, args: Arc::default() }
+    }
+
+    pub fn constant(value: impl Into<Value>, ty: Type) -> Self {
+        Self::leaf(Kind::Constant(value.into()), ty)
+    }
+
+    pub fn column(slot: Slot, ty: Type) -> Self {
+        Self::leaf(Kind::Column(slot), ty)
+    }
+
+    pub fn slot(&self) -> Option<Slot> {
+        if let Kind::Column(slot) = self.kind { Some(slot) } else { None }
+    }
+
+    pub fn action(&self) -> Option<Action> {
+        if let Kind::Call(Function { body: Body::Action(action), .. }) = self.kind {
+            Some(*action)
+        } else {
+            None
+        }
+    }
+
+    /// Itself and everything in it.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || pending.pop().inspect(|part| pending.extend(part.args.iter())))
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.parts().filter_map(Self::slot)
+    }
+
+    pub fn reads_any(&self, slots: &Slots) -> bool {
+        self.slots().any(|slot| slots.contains(&slot))
+    }
+
+    /// Whether it can give another value each time.
+    pub fn is_volatile(&self) -> bool {
+        self.parts().any(|part| matches!(part.kind, Kind::Call(function) if function.is_volatile))
+    }
+
+    /// Whether it takes time in proportion to its input at most, and so may run on the event loop.
+    pub fn is_light(&self) -> bool {
+        self.parts().all(|part| match part.kind {
+            Kind::Call(function) => {
+                part.action().is_some() || function.takes.iter().all(|ty| ty.size_bytes() > 0)
+            }
+            Kind::Subquery(_) | Kind::Normalize | Kind::Quantified { test: Test::Call(_), .. } => {
+                false
+            }
+            // Documents are parsed and sorted to be compared.
+            Kind::Compare(_) | Kind::IsDistinct | Kind::Extreme(_) | Kind::Quantified { .. } => {
+                part.args[0].ty.element() != Type::JSONB
+            }
+            _ => true,
+        })
+    }
+
+    /// The conditions that must all hold for it to.
+    pub fn conjuncts(&self) -> Vec<Self> {
+        let (mut pending, mut found) = (vec![self], Vec::new());
+        while let Some(part) = pending.pop() {
+            if part.kind == Kind::And {
+                pending.extend(part.args.iter().rev())
+            } else {
+                found.push(part.clone())
+            }
+        }
+        found
+    }
+}

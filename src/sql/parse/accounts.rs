@@ -1,0 +1,237 @@
+//! The statements about users: CREATE, ALTER and DROP USER, GRANT and REVOKE.
+
+use super::cursor::Cursor;
+use crate::queue::policy::Role;
+use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
+use itertools::Itertools;
+use sqlparser::tokenizer::Token;
+
+/// What `createuser` sends for a plain user, and is always so here.
+const GIVEN_OPTIONS: &[&str] =
+    &["inherit", "nocreatedb", "nocreaterole", "noreplication", "nobypassrls"];
+/// The words of PostgreSQL's other options. Any other word may be a misplaced password.
+const OTHER_OPTIONS: &[&str] = &[
+    "connection limit",
+    "valid until",
+    "nologin",
+    "noinherit",
+    "replication",
+    "bypassrls",
+    "rename",
+    "set",
+    "reset",
+    "in",
+    "role",
+    "admin",
+    "user",
+    "sysid",
+];
+
+#[derive(Clone, Debug)]
+pub struct AccountChange {
+    pub tag: &'static str,
+    pub verb: AccountVerb,
+    /// `None` is the session's own user.
+    pub users: Vec<Option<String>>,
+    /// The inner `None` takes the password away.
+    pub password: Option<Option<Password>>,
+    /// Each role, and whether it is given or taken away.
+    pub roles: Vec<(Role, bool)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccountVerb {
+    Create,
+    Alter,
+    Drop,
+    DropIfExists,
+}
+
+#[derive(Clone)]
+pub struct Password(pub String);
+
+impl std::fmt::Debug for Password {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Password")
+    }
+}
+
+/// `None` if the statement is none of these.
+pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
+    let commands = [
+        "create user",
+        "create role",
+        "alter user",
+        "alter role",
+        "drop user",
+        "drop role",
+        "grant",
+        "revoke",
+    ];
+    let Some(command) = cursor.one_of(&commands) else { return Ok(None) };
+    let new =
+        |tag, verb, users| AccountChange { tag, verb, users, password: None, roles: Vec::new() };
+    let change = match command {
+        "grant" | "revoke" => {
+            let is_given = command == "grant";
+            let roles = roles(cursor, is_given)?;
+            let (word, tag) = if is_given { ("to", "GRANT ROLE") } else { ("from", "REVOKE ROLE") };
+            cursor
+                .words(word)
+                .then_some(())
+                .ok_or_else(|| cursor.expected(&word.to_uppercase()))?;
+            let users = list(cursor, user)?;
+            if let Some(clause) = cursor.one_of(&["with", "granted by"]) {
+                return Err(Refusal::unsupported(
+                    format!("{} here", clause.to_uppercase()),
+                    "Only admins grant roles.",
+                ));
+            }
+            // Nothing depends on a grant, so both mean the same.
+            cursor.one_of(if is_given { &[] } else { &["cascade", "restrict"] });
+            AccountChange { roles, ..new(tag, AccountVerb::Alter, users) }
+        }
+        "drop user" | "drop role" => {
+            let verb = if cursor.words("if exists") {
+                AccountVerb::DropIfExists
+            } else {
+                AccountVerb::Drop
+            };
+            new("DROP ROLE", verb, list(cursor, user)?)
+        }
+        "alter user" | "alter role" => {
+            options(new("ALTER ROLE", AccountVerb::Alter, vec![user(cursor)?]), cursor, true)?
+        }
+        _ => {
+            let change = new("CREATE ROLE", AccountVerb::Create, vec![Some(cursor.name()?)]);
+            options(change, cursor, command == "create user")?
+        }
+    };
+    cursor.end().map(|()| Some(change))
+}
+
+fn list<T>(cursor: &mut Cursor, item: impl Fn(&mut Cursor) -> Result<T>) -> Result<Vec<T>> {
+    let mut items = vec![item(cursor)?];
+    while cursor.token(&Token::Comma) {
+        items.push(item(cursor)?);
+    }
+    Ok(items)
+}
+
+fn user(cursor: &mut Cursor) -> Result<Option<String>> {
+    match cursor.one_of(&["current_user", "session_user", "current_role"]) {
+        Some(_) => Ok(None),
+        None => cursor.name().map(Some),
+    }
+}
+
+fn roles(cursor: &mut Cursor, is_given: bool) -> Result<Vec<(Role, bool)>> {
+    let hint = "The roles are producer, worker, reader and admin: GRANT worker TO name.";
+    let privileges = [
+        "all", "select", "insert", "update", "delete", "truncate", "usage", "connect", "execute",
+        "create",
+    ];
+    if cursor.one_of(&privileges).is_some() {
+        return Err(Refusal::unsupported("a privilege on one object", hint));
+    }
+    list(cursor, |cursor| {
+        let name = cursor.name()?;
+        let unknown = || {
+            Refusal::new(
+                SqlState::UNDEFINED_OBJECT,
+                format!("role {} does not exist", quoted(&name)),
+                hint,
+            )
+        };
+        Ok((Role::from_name(&name).ok_or_else(unknown)?, is_given))
+    })
+}
+
+fn options(
+    mut change: AccountChange,
+    cursor: &mut Cursor,
+    mut can_log_in: bool,
+) -> Result<AccountChange> {
+    let hint = "Write CREATE USER name PASSWORD 'secret' [IN ROLE worker], or ALTER USER name PASSWORD 'secret'.";
+    cursor.words("with");
+    let (mut given, is_new) = (Vec::new(), change.verb == AccountVerb::Create);
+    while cursor.peek().is_some() {
+        if cursor.one_of(GIVEN_OPTIONS).is_some() {
+            continue;
+        }
+        let known = [
+            "password",
+            "encrypted password",
+            "superuser",
+            "nosuperuser",
+            "login",
+            "createdb",
+            "createrole",
+        ];
+        let option = cursor
+            .one_of(&known)
+            .or_else(|| cursor.one_of(if is_new { &["in role"] } else { &[] }));
+        match option.or_else(|| cursor.one_of(OTHER_OPTIONS)) {
+            Some("in role") => change.roles.extend(roles(cursor, true)?),
+            Some("login") => can_log_in = true,
+            Some("createdb" | "createrole") => {}
+            Some(word @ ("superuser" | "nosuperuser")) => {
+                change.roles.insert(0, (Role::Admin, word == "superuser"))
+            }
+            Some("password" | "encrypted password") if cursor.words("null") => {
+                change.password = Some(None)
+            }
+            Some("password" | "encrypted password") => {
+                // The usual syntax error would quote what came, which may be the password.
+                let unquoted = || {
+                    Refusal::new(
+                        SqlState::SYNTAX_ERROR,
+                        "a password must be in single quotes",
+                        hint,
+                    )
+                };
+                change.password = Some(Some(Password(cursor.string().ok_or_else(unquoted)?)));
+            }
+            Some("connection limit")
+                if cursor.token(&Token::Minus)
+                    && cursor.token(&Token::Number("1".into(), false)) => {}
+            Some("valid until") if cursor.string().is_some_and(|time| time == "infinity") => {}
+            Some("nologin") => {
+                return Err(Refusal::unsupported(
+                    "NOLOGIN",
+                    "PASSWORD NULL keeps a user from logging in.",
+                ));
+            }
+            Some(word) => {
+                return Err(Refusal::unsupported(
+                    format!("{} for a user", word.to_uppercase()),
+                    hint,
+                ));
+            }
+            None => return Err(Refusal::unsupported("this option for a user", hint)),
+        }
+        given.extend(
+            option.map(|word| word.trim_start_matches("no").trim_start_matches("encrypted ")),
+        );
+    }
+    if !given.iter().all_unique() {
+        return Err(Refusal::new(
+            SqlState::SYNTAX_ERROR,
+            "conflicting or redundant options",
+            "Give each option once.",
+        ));
+    }
+    if given.iter().any(|word| word.starts_with("create"))
+        && !change.roles.contains(&(Role::Admin, true))
+    {
+        return Err(Refusal::unsupported(
+            "CREATEDB or CREATEROLE for a user who is no admin",
+            hint,
+        ));
+    }
+    if can_log_in {
+        Ok(change)
+    } else {
+        Err(Refusal::unsupported("a role that cannot log in", hint))
+    }
+}

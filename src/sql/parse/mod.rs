@@ -1,0 +1,67 @@
+//! SQL text to typed statements.
+
+mod accounts;
+mod cache;
+mod channel;
+mod copy_options;
+pub(super) mod cursor;
+mod lexer;
+mod prepared;
+mod template;
+pub(super) mod tokens;
+mod utility;
+mod wrappers;
+
+pub use accounts::{AccountChange, AccountVerb};
+pub use cache::PlanCache;
+pub use channel::{Channel, notify_function};
+
+use crate::sql::bind;
+use crate::sql::refusal::Result;
+use crate::sql::statement::Plan;
+use crate::sql::value::Type;
+use cursor::Cursor;
+use sqlparser::tokenizer::Token;
+use std::sync::Arc;
+
+/// The statements of one query string. As in PostgreSQL, a syntax error fails them all, and any
+/// other fails a statement only when its turn comes.
+pub type Script = Arc<[Result<Arc<Plan>>]>;
+
+/// PostgreSQL's `track_activity_query_size`.
+const MAX_SHOWN_BYTES: usize = 1024;
+
+/// `declared` holds the types that the client gave its parameters, some perhaps unknown.
+/// Also tells whether the text may hold a password, and so must not be kept.
+pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
+    let statements = tokens::split_statements(sql)?;
+    let is_secret = statements.iter().any(|tokens| {
+        ["create", "alter", "do"].iter().any(|word| cursor::is_word(&tokens[0], word))
+            || tokens.windows(2).any(|pair| {
+                cursor::is_word(&pair[0], "password")
+                    && matches!(pair[1].token, Token::SingleQuotedString(_))
+            })
+    });
+    let shown: Arc<str> = if is_secret {
+        "<may hold a password>"
+    } else {
+        &sql[..sql.floor_char_boundary(MAX_SHOWN_BYTES)]
+    }
+    .into();
+    let plans = statements.into_iter().map(|tokens| {
+        let plan = statement(Cursor::new(tokens), declared)?;
+        Ok(plan.map(|plan| Arc::new(Plan { shown: shown.clone(), sql_bytes: sql.len(), ..plan })))
+    });
+    Ok((plans.collect::<Result<_>>()?, is_secret))
+}
+
+/// The outer error is one of syntax.
+fn statement(mut cursor: Cursor, declared: &[Type]) -> Result<Result<Plan>> {
+    if let Some(plan) = wrappers::parse(&mut cursor, declared)? {
+        return Ok(plan);
+    }
+    Ok(match utility::parse(&mut cursor)? {
+        Some(statement) => statement.map(|statement| Plan::utility(statement, declared)),
+        None => bind::statement(bind::parse(cursor.into_tokens())?, declared),
+    })
+}

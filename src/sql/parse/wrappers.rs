@@ -1,0 +1,244 @@
+//! The statements that are built around a query: cursors, COPY, EXPLAIN, TABLE and TRUNCATE.
+
+use super::cursor::{Cursor, is_word};
+use super::{copy_options, lexer, prepared};
+use crate::sql::bind;
+use crate::sql::refusal::{Refusal, Result};
+use crate::sql::statement::{Fetch, OutputColumn, Plan, Statement};
+use crate::sql::tables::Table;
+use crate::sql::value::Type;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+use std::sync::Arc;
+
+/// `None` if the statement is none of these. The outer error is one of syntax.
+pub fn parse(cursor: &mut Cursor, declared: &[Type]) -> Result<Option<Result<Plan>>> {
+    let bind = |tokens| bind::parse(tokens).map(|parsed| bind::statement(parsed, declared));
+    Ok(Some(
+        match cursor.one_of(&[
+            "declare", "fetch", "move", "copy", "explain", "table", "truncate", "prepare",
+            "execute",
+        ]) {
+            None => return Ok(None),
+            Some("declare") => {
+                let (name, is_held) = declaration(cursor)?;
+                bind(cursor.rest())?.and_then(|query| {
+                    wrap(query, None, |query| {
+                        Ok(Statement::Declare { name, is_held, query: reading(query)? })
+                    })
+                })
+            }
+            Some("prepare") => prepared::prepare(cursor, declared)?,
+            Some("execute") => Ok(prepared::execute(cursor, declared)?),
+            Some("copy") => copy(cursor, bind)?,
+            Some("explain") => {
+                let (is_analyzed, is_json) = explain_options(cursor)?;
+                let column =
+                    OutputColumn::new("QUERY PLAN", if is_json { Type::JSON } else { Type::TEXT });
+                let explain = |plan| {
+                    Ok(Statement::Explain {
+                        is_analyzed,
+                        is_json,
+                        plan: if is_analyzed { reading(plan)? } else { plan },
+                    })
+                };
+                let plan = if cursor.words("execute") {
+                    Ok(prepared::execute(cursor, declared)?)
+                } else {
+                    bind(cursor.rest())?
+                };
+                plan.and_then(|plan| wrap(plan, Some(vec![column]), explain))
+            }
+            Some("table") => bind([lexer::tokenize("SELECT * FROM")?, cursor.rest()].concat())?,
+            Some("truncate") => bind(truncation(cursor)?)?.map(|mut plan| {
+                if let Statement::Modify(modify) = &mut plan.statement {
+                    modify.command = "TRUNCATE TABLE";
+                }
+                plan
+            }),
+            Some(command) => {
+                Ok(Plan::utility(Statement::Fetch(fetch(cursor, command == "move")?), declared))
+            }
+        },
+    ))
+}
+
+fn wrap(
+    inner: Plan,
+    columns: Option<Vec<OutputColumn>>,
+    outer: impl FnOnce(Arc<Plan>) -> Result<Statement>,
+) -> Result<Plan> {
+    let (parameters, layout) = (inner.parameters.clone(), inner.layout.clone());
+    Ok(Plan::new(outer(Arc::new(inner))?, parameters, columns, layout))
+}
+
+fn reading(plan: Arc<Plan>) -> Result<Arc<Plan>> {
+    match &plan.statement {
+        Statement::Select(select) if !select.acts() => Ok(plan),
+        _ => Err(Refusal::unsupported(
+            "taking, settling or writing in this statement",
+            "Give it a SELECT that only reads.",
+        )),
+    }
+}
+
+/// The cursor's name, and whether it outlives its transaction.
+fn declaration(cursor: &mut Cursor) -> Result<(String, bool)> {
+    let name = cursor.name()?;
+    while cursor.one_of(&["no scroll", "insensitive", "asensitive"]).is_some() {}
+    if let Some(kind) = cursor.one_of(&["scroll", "binary"]) {
+        return Err(Refusal::unsupported(
+            format!("a {kind} cursor"),
+            "Declare a plain cursor, and read it forwards.",
+        ));
+    }
+    cursor.words("cursor").then_some(()).ok_or_else(|| cursor.expected("CURSOR"))?;
+    let is_held = cursor.one_of(&["with hold", "without hold"]) == Some("with hold");
+    cursor.words("for").then_some((name, is_held)).ok_or_else(|| cursor.expected("FOR"))
+}
+
+fn fetch(cursor: &mut Cursor, is_move: bool) -> Result<Fetch> {
+    let backwards = || {
+        Refusal::unsupported(
+            "moving a cursor other than forwards",
+            "Use FETCH FORWARD, or declare it again.",
+        )
+    };
+    if cursor.one_of(&["prior", "first", "last", "absolute", "relative", "backward"]).is_some()
+        || cursor.token(&Token::Minus)
+    {
+        return Err(backwards());
+    }
+    cursor.one_of(&["next", "forward"]);
+    let number = |token: &Token| {
+        if let Token::Number(digits, _) = token { digits.parse().ok() } else { None }
+    };
+    let count = if cursor.words("all") { usize::MAX } else { cursor.take(number).unwrap_or(1) };
+    cursor.one_of(&["from", "in"]);
+    let name = cursor.name()?;
+    cursor.end()?;
+    if count == 0 { Err(backwards()) } else { Ok(Fetch { name, count, is_move }) }
+}
+
+/// Whether it is to run the query, and whether to answer in JSON.
+fn explain_options(cursor: &mut Cursor) -> Result<(bool, bool)> {
+    let is_query = |token: &TokenWithSpan| {
+        token.token == Token::LParen
+            || ["select", "with", "values"].iter().any(|word| is_word(token, word))
+    };
+    if cursor.ahead(1).is_some_and(is_query) || !cursor.token(&Token::LParen) {
+        let is_analyzed = cursor.one_of(&["analyze", "analyse"]).is_some();
+        cursor.words("verbose");
+        return Ok((is_analyzed, false));
+    }
+    let (mut is_analyzed, mut is_json) = (false, false);
+    while !cursor.token(&Token::RParen) {
+        let (option, value) = (cursor.name()?, cursor.name().unwrap_or("on".into()));
+        match option.as_str() {
+            "analyze" | "analyse" => {
+                is_analyzed = crate::sql::value::text::parse_bool(&value) == Some(true)
+            }
+            "format" if value == "json" => is_json = true,
+            "format" if value != "text" => {
+                return Err(Refusal::unsupported(
+                    format!("EXPLAIN in {value}"),
+                    "Use FORMAT TEXT or JSON.",
+                ));
+            }
+            _ => {}
+        }
+        cursor.token(&Token::Comma);
+    }
+    Ok((is_analyzed, is_json))
+}
+
+/// The DELETE that does the same.
+fn truncation(cursor: &mut Cursor) -> Result<Vec<TokenWithSpan>> {
+    cursor.words("table");
+    cursor.words("only");
+    let name = table_name(cursor)?;
+    if cursor.one_of(&["restart identity", "continue identity"]) == Some("restart identity") {
+        return Err(Refusal::unsupported(
+            "RESTART IDENTITY",
+            "An id is never used twice. Leave the clause out.",
+        ));
+    }
+    cursor.one_of(&["cascade", "restrict"]);
+    cursor.end()?;
+    lexer::tokenize(&format!("DELETE FROM {}", bind::table(&name)?.writable()?.name()))
+}
+
+fn table_name(cursor: &mut Cursor) -> Result<Vec<String>> {
+    let mut parts = vec![cursor.name()?];
+    while cursor.token(&Token::Period) {
+        parts.push(cursor.name()?);
+    }
+    Ok(parts)
+}
+
+fn copy(
+    cursor: &mut Cursor,
+    bind: impl Fn(Vec<TokenWithSpan>) -> Result<Result<Plan>>,
+) -> Result<Result<Plan>> {
+    let query = match cursor.bracketed() {
+        Some(query) => query,
+        None => {
+            let start = cursor.rest();
+            let name = table_name(cursor)?;
+            let name_tokens = start[..name.len() * 2 - 1].to_vec();
+            let list = cursor.bracketed();
+            if cursor.words("from") {
+                on_client(cursor)?;
+                let options = copy_options::parse(cursor)?;
+                cursor.end()?;
+                let columns = bind::table(&name)
+                    .and_then(|source| source.writable())
+                    .and_then(check_copyable)
+                    .and_then(|()| list.map(copied_columns).transpose());
+                return Ok(columns
+                    .map(|columns| Plan::utility(Statement::CopyIn { columns, options }, &[])));
+            }
+            [
+                lexer::tokenize("SELECT")?,
+                list.map_or_else(|| lexer::tokenize("*"), Ok)?,
+                lexer::tokenize("FROM")?,
+                name_tokens,
+            ]
+            .concat()
+        }
+    };
+    cursor.words("to").then_some(()).ok_or_else(|| cursor.expected("FROM or TO"))?;
+    on_client(cursor)?;
+    let options = copy_options::parse(cursor)?;
+    cursor.end()?;
+    Ok(bind(query)?.and_then(|query| {
+        wrap(query, None, |query| Ok(Statement::CopyOut { query: reading(query)?, options }))
+    }))
+}
+
+/// PostgreSQL takes either word in either direction.
+fn on_client(cursor: &mut Cursor) -> Result<()> {
+    if cursor.words("stdin") || cursor.words("stdout") {
+        return Ok(());
+    }
+    Err(match cursor.peek() {
+        None => cursor.expected("STDIN or STDOUT"),
+        Some(_) => Refusal::unsupported(
+            "COPY with a file or a program on the server",
+            "Use STDIN or STDOUT. psql's \\copy reads and writes your own files.",
+        ),
+    })
+}
+
+fn check_copyable(table: Table) -> Result<()> {
+    let refusal = || Refusal::unsupported(format!("COPY into {}", table.name()), "Use INSERT.");
+    (table == Table::Jobs).then_some(()).ok_or_else(refusal)
+}
+
+fn copied_columns(list: Vec<TokenWithSpan>) -> Result<Vec<usize>> {
+    let (mut cursor, mut columns) = (Cursor::new(list), Vec::new());
+    while columns.is_empty() || cursor.token(&Token::Comma) {
+        columns.push(bind::target_column(Table::Jobs, &cursor.name()?)?);
+    }
+    cursor.end()?;
+    bind::check_each_once(Table::Jobs, &columns).map(|()| columns)
+}

@@ -1,0 +1,84 @@
+//! The conditions on a scan that its indexes can serve.
+
+use super::Scan;
+use crate::sql::expr::{Comparison, Expr, Kind, Slots, Test};
+use crate::sql::tables::Table;
+
+pub enum Lookup<'a> {
+    /// The column equals this value, or an item of this array.
+    Equal { column: &'static str, to: &'a Expr },
+    /// The column is at least this, or at most this. It must still be checked, as it may be strict.
+    Bound { column: &'static str, is_lower: bool, value: &'a Expr },
+    /// Reads nothing of the job but whether it has finished or its status, so can be tried on each.
+    Status,
+}
+
+impl Scan {
+    pub fn column_in(&self, slot: usize) -> Option<&'static str> {
+        self.columns
+            .iter()
+            .find(|&&(_, own)| own == slot)
+            .map(|&(column, _)| self.source.columns()[column].name)
+    }
+
+    pub fn reads(&self, column: &str) -> bool {
+        self.columns.iter().any(|&(_, slot)| self.column_in(slot) == Some(column))
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.source.is(Table::Jobs) || self.source.is(Table::FailedJobs)
+    }
+
+    pub fn lookup<'a>(&self, condition: &'a Expr) -> Option<Lookup<'a>> {
+        let indexed = match self.source {
+            _ if self.has_jobs() => &["id", "queue", "type"][..],
+            source if source.is(Table::JobErrors) => &["job_id"],
+            source if source.is(Table::Queues) => &["name"],
+            source if source.is(Table::JobHistory) => &["minute"],
+            _ => return None,
+        };
+        let own: Slots = self.columns.iter().map(|&(_, slot)| slot).collect();
+        let named = |expr: &Expr| self.column_in(expr.slot()?);
+        let is_steady = !condition.is_volatile();
+        if self.has_jobs() && is_steady && self.reads_only_status(condition, &own) {
+            return Some(Lookup::Status);
+        }
+        let (comparison, sides) = match condition.kind {
+            Kind::Compare(comparison) => (comparison, 0..2),
+            Kind::Quantified { test: Test::Compare(Comparison::Equal), is_all: false } => {
+                (Comparison::Equal, 0..1)
+            }
+            _ => return None,
+        };
+        sides.filter(|_| is_steady).find_map(|side| {
+            let column = named(&condition.args[side]).filter(|column| indexed.contains(column))?;
+            let value = Some(&condition.args[1 - side]).filter(|value| !value.reads_any(&own))?;
+            match comparison {
+                Comparison::Equal if column != "minute" => {
+                    Some(Lookup::Equal { column, to: value })
+                }
+                Comparison::Equal | Comparison::NotEqual => None,
+                _ if column != "id" && column != "minute" => None,
+                _ => Some(Lookup::Bound {
+                    column,
+                    is_lower: comparison.holds(std::cmp::Ordering::Greater) == (side == 0),
+                    value,
+                }),
+            }
+        })
+    }
+
+    fn reads_only_status(&self, condition: &Expr, own: &Slots) -> bool {
+        match (&condition.kind, &condition.args[..]) {
+            (Kind::Column(slot), _) => {
+                !own.contains(slot) || self.column_in(*slot) == Some("status")
+            }
+            (Kind::IsNull, [column])
+                if column.slot().and_then(|slot| self.column_in(slot)) == Some("finished_at") =>
+            {
+                true
+            }
+            (_, args) => args.iter().all(|arg| self.reads_only_status(arg, own)),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The queue's errors in PostgreSQL's words: a SQLSTATE, a message and a hint for each.
+
+use super::refusal::{Refusal, SqlState, quoted};
+use super::tables::check::Unfit;
+use super::tables::{Table, write};
+use crate::queue::policy::{Kind, Role};
+use crate::queue::{Error, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, WriteClass};
+use std::fmt::Display;
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        refusal(error, &"this statement")
+    }
+}
+
+impl Refusal {
+    /// For `map_err`. An error about roles or a read-only transaction names `what` was tried.
+    pub fn during(what: impl Display) -> impl FnOnce(Error) -> Self {
+        move |error| refusal(error, &what)
+    }
+}
+
+fn refusal(error: Error, what: &dyn Display) -> Refusal {
+    match error {
+        Error::BadLogin => Refusal::new(
+            SqlState::INVALID_PASSWORD,
+            format!("password authentication failed for {what}"),
+            "Check the user name and the password.",
+        ),
+        Error::NoUsers => Refusal::new(
+            SqlState::INVALID_AUTHORIZATION,
+            "there are no users, and this server does not trust the network",
+            "Create a user through a node that listens on loopback.",
+        ),
+        Error::TooManyClients { limit } => Refusal::new(
+            SqlState::TOO_MANY_CONNECTIONS,
+            format!("sorry, too many clients already: the limit is {limit}"),
+            "Close idle connections, or raise --max-connections.",
+        ),
+        Error::Forbidden(role) => Refusal::forbidden(what, role.name()),
+        Error::ReadOnly => Refusal::new(
+            SqlState::READ_ONLY_TRANSACTION,
+            format!("cannot execute {what} in a read-only transaction"),
+            "Use BEGIN READ WRITE.",
+        ),
+
+        Error::Unfit { field, cause } => Unfit::from(cause).of(field),
+        Error::StatusChange { id, from, to } => write::bad_status(id, from, to.name()),
+        Error::DuplicateKey { key, .. } => {
+            write::duplicate(Table::Jobs, &[key.queue.as_str(), &key.key])
+        }
+        Error::MergedTwice => write::merged_twice(),
+        Error::Uncommitted(id) => Refusal::new(
+            SqlState::WRONG_STATE,
+            format!("job {id} cannot finish before the transaction that enqueued it commits"),
+            "COMMIT first.",
+        ),
+        Error::UserName(name) if Role::from_name(&name).is_some() => Refusal::role_exists(&name),
+        Error::UserName(name) => Refusal::new(
+            SqlState::RESERVED_NAME,
+            format!("role name {} is not allowed", quoted(&name)),
+            "Give 1 to 63 bytes, other than public, none, current_user or a name that starts with pg_.",
+        ),
+        Error::DropsOwnUser => Refusal::new(
+            SqlState::OBJECT_IN_USE,
+            "current user cannot be dropped",
+            "Log in as another admin.",
+        ),
+        Error::LastAdmin => Refusal::new(
+            SqlState::WRONG_STATE,
+            "the last admin who can log in cannot be dropped, demoted or locked out",
+            "GRANT admin to another user with a password first.",
+        ),
+
+        Error::TransactionTooLarge { bytes } => {
+            Refusal::too_large("what the transaction writes", bytes, MAX_TRANSACTION_BYTES)
+        }
+        Error::WriteMemoryFull { limit_bytes } => Refusal::new(
+            SqlState::OUT_OF_MEMORY,
+            format!(
+                "the uncommitted writes of all sessions would pass the limit of {limit_bytes} bytes"
+            ),
+            "Commit in smaller parts, try again later, or raise --write-memory.",
+        ),
+        Error::DiskFull { class, is_on_another_node } => disk_full(class, is_on_another_node),
+        Error::TooManyPolicies { kind, limit } => too_many_policies(kind, limit),
+        Error::TooManyQueues => Refusal::new(
+            SqlState::LIMIT_EXCEEDED,
+            format!("a session can listen to at most {MAX_SUBSCRIBED_QUEUES} channels"),
+            "LISTEN jobs covers every queue.",
+        ),
+
+        Error::ConcurrentUpdate => Refusal::new(
+            SqlState::SERIALIZATION_FAILURE,
+            "could not serialize access due to concurrent update",
+            "Nothing was saved. Run the transaction again.",
+        ),
+        Error::StaleReceipt(receipt) => Refusal::new(
+            SqlState::SERIALIZATION_FAILURE,
+            format!("could not serialize access due to the stale receipt {receipt}"),
+            "Nothing was saved. The job is no longer this worker's, so leave it.",
+        ),
+        Error::Deadlock => Refusal::new(
+            SqlState::DEADLOCK_DETECTED,
+            "deadlock detected",
+            "Each transaction waits for a unique key that another has written. Run it again, and \
+             write keys in one order.",
+        ),
+
+        Error::Cancelled => Refusal::new(
+            SqlState::QUERY_CANCELED,
+            "canceling statement due to user request",
+            "Nothing was changed.",
+        ),
+        Error::TimedOut => Refusal::new(
+            SqlState::QUERY_CANCELED,
+            "canceling statement due to statement timeout",
+            "Raise statement_timeout, or ask for less.",
+        ),
+        Error::ClientGone => Refusal::client_gone(),
+        Error::Stopped => Refusal::shutting_down(),
+        // This SQLSTATE has libpq try the next host.
+        Error::OutOfTouch => Refusal::new(
+            SqlState::CANNOT_CONNECT_NOW,
+            "this node is not in touch with a majority of its cluster, or is catching up",
+            "Connect to another node, and see `jobwire cluster status`.",
+        ),
+        Error::OutcomeUnknown => Refusal::new(
+            SqlState::OUTCOME_UNKNOWN,
+            "the server has stopped or lost touch with its cluster, so the statement's outcome is \
+             unknown",
+            "Connect again. A unique_key makes an enqueue safe to repeat.",
+        ),
+        Error::Internal(cause) => Refusal::internal(cause),
+    }
+}
+
+fn disk_full(class: WriteClass, is_on_another_node: bool) -> Refusal {
+    let disk = if is_on_another_node { "the disk of another node" } else { "the disk" };
+    let (refused, hint) = match class {
+        WriteClass::Enqueue => (
+            "new jobs",
+            "Let the queue drain and DELETE finished jobs, enlarge the disk, or lower --disk-reserve.",
+        ),
+        WriteClass::Growth => (
+            "long results, checkpoints and errors, or edits of jobs",
+            "Settle with a shorter text, or none. To make room, DELETE jobs or enlarge the disk.",
+        ),
+        WriteClass::Drain => (
+            "this many takes, settlements or changes",
+            "To make room, DELETE jobs or enlarge the disk.",
+        ),
+        WriteClass::Deletion => (
+            "so large a deletion",
+            "Delete fewer jobs at a time, as each deletion makes room for the next, or enlarge the disk.",
+        ),
+    };
+    Refusal::new(SqlState::DISK_FULL, format!("{disk} is too full for {refused}"), hint)
+}
+
+fn too_many_policies(kind: Kind, limit: usize) -> Refusal {
+    let what = match kind {
+        Kind::StrandRule => "strand rules",
+        Kind::Queue => "queues with settings",
+        Kind::Cron => "crons",
+        Kind::User => "users",
+    };
+    let message = format!("there can be at most {limit} {what}");
+    Refusal::new(SqlState::LIMIT_EXCEEDED, message, "Delete those that are no longer needed.")
+}

@@ -1,0 +1,294 @@
+//! Statements with their names resolved and their types known, ready to run many times.
+
+use crate::sql::copy;
+use crate::sql::expr::Expr;
+use crate::sql::parse::{AccountChange, Channel};
+use crate::sql::plan::{Layout, Query, Relation};
+use crate::sql::refusal::{Refusal, Result};
+use crate::sql::tables::Table;
+use crate::sql::value::Type;
+use itertools::Itertools;
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub statement: Statement,
+    pub parameters: Vec<Parameter>,
+    /// `None` if it returns no rows.
+    pub columns: Option<Vec<OutputColumn>>,
+    pub layout: Arc<Layout>,
+    /// What `pg_stat_activity` shows: the start of its query string.
+    pub shown: Arc<str>,
+    /// The length of the whole string, which the plan's size follows.
+    pub sql_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Parameter {
+    pub ty: Type,
+    /// An error's text is never refused: bytes that are not text are replaced instead.
+    pub is_lossy: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct OutputColumn {
+    pub name: String,
+    pub ty: Type,
+    /// The OID and column number of the table's column that it is, if it is just that.
+    pub origin: Option<(u32, i16)>,
+}
+
+#[derive(Debug)]
+pub enum Statement {
+    Empty,
+    Insert(Insert),
+    Take(Take),
+
+    Await(Await),
+    Select(Select),
+    Modify(Modify),
+    /// Holds the call of `pg_notify` that it stands for.
+    Notify(Expr),
+    Declare {
+        name: String,
+        is_held: bool,
+        query: Arc<Plan>,
+    },
+    Fetch(Fetch),
+    Explain {
+        is_analyzed: bool,
+        is_json: bool,
+        plan: Arc<Plan>,
+    },
+    Prepare {
+        name: String,
+        plan: Arc<Plan>,
+    },
+    Execute(Execute),
+    Account(AccountChange),
+    /// Without a list of columns, a header can choose them.
+    Backup,
+    CopyIn {
+        columns: Option<Vec<usize>>,
+        options: copy::Options,
+    },
+    CopyOut {
+        query: Arc<Plan>,
+        options: copy::Options,
+    },
+    Listen(Channel),
+    /// `None` is all, here and in the next three.
+    Unlisten(Option<Channel>),
+    Reset(Option<String>),
+    Deallocate(Option<String>),
+    Close(Option<String>),
+    Set(Vec<Setting>),
+    Show(String),
+    ShowAll,
+    DiscardAll,
+    /// Resets something that jobwire does not have. Holds its command tag.
+    Nothing(&'static str),
+    Control(Control),
+}
+
+#[derive(Debug)]
+pub struct Setting {
+    pub name: String,
+    /// `None` is `DEFAULT`.
+    pub value: Option<String>,
+    pub is_local: bool,
+}
+
+#[derive(Debug)]
+pub enum Control {
+    Begin { modes: TransactionModes, tag: &'static str },
+    SetModes(TransactionModes),
+    Commit,
+    Rollback,
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TransactionModes {
+    pub isolation: Option<&'static str>,
+    pub read_only: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fetch {
+    pub name: String,
+    pub count: usize,
+    /// Whether the rows are only passed over.
+    pub is_move: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Execute {
+    pub name: String,
+    pub arguments: Vec<Expr>,
+}
+
+/// What a statement shows of each row that it inserts or takes.
+#[derive(Debug)]
+pub struct Projection {
+    /// Says which columns go in which slots. It is never run.
+    pub scan: usize,
+    pub outputs: Vec<Expr>,
+}
+
+#[derive(Debug)]
+pub struct Insert {
+    pub table: Table,
+    pub columns: Vec<usize>,
+    pub source: InsertSource,
+    pub on_conflict: OnConflict,
+    pub returning: Option<Projection>,
+}
+
+#[derive(Debug)]
+pub enum OnConflict {
+    Refuse,
+    Skip,
+    Update(Arc<Merge>),
+}
+
+/// `DO UPDATE`.
+#[derive(Debug)]
+pub struct Merge {
+    /// The scans, which are never run, of the row that is there and of `excluded`.
+    pub scans: [usize; 2],
+    pub assignments: Assignments,
+    pub condition: Option<Expr>,
+}
+
+/// The columns to set, and their values, where `None` is `DEFAULT`.
+pub type Assignments = Vec<(usize, Option<Expr>)>;
+
+/// `FOR RESULT`.
+#[derive(Debug)]
+pub struct Await {
+    pub id: Expr,
+    pub wait: Option<Expr>,
+    pub projection: Projection,
+}
+
+#[derive(Clone, Debug)]
+pub enum InsertSource {
+    Values { rows: Arc<[Vec<Expr>]>, is_light: bool },
+    Query(Query),
+}
+
+#[derive(Debug)]
+pub struct Select {
+    pub query: Query,
+    pub is_light: bool,
+}
+
+#[derive(Debug)]
+pub struct Take {
+    pub pick: Pick,
+    pub limit: Expr,
+    /// An interval, as is `lease`.
+    pub wait: Option<Expr>,
+    /// `None` is `HOLD`.
+    pub lease: Option<Expr>,
+    pub projection: Projection,
+}
+
+/// How a take finds its jobs.
+#[derive(Debug)]
+pub enum Pick {
+    /// Conditions on the first scan that the engine can serve.
+    Indexed(Vec<Expr>),
+    /// Gives the ids of the ready jobs that match, most urgent first.
+    Search(Query),
+}
+
+/// An UPDATE or a DELETE. Its target is the first scan.
+#[derive(Clone, Debug)]
+pub struct Modify {
+    pub command: &'static str,
+    pub table: Table,
+    pub relation: Relation,
+    /// The target's first column, which is its key.
+    pub id: Expr,
+    /// Without any, it deletes.
+    pub assignments: Assignments,
+    pub returning: Option<Vec<Expr>>,
+}
+
+impl OutputColumn {
+    pub fn new(name: &str, ty: Type) -> Self {
+        Self { name: name.into(), ty, origin: None }
+    }
+}
+
+impl Projection {
+    /// Whether it only picks columns, each once.
+    pub fn is_plain(&self) -> bool {
+        self.outputs.iter().all(|output| output.slot().is_some())
+            && self.outputs.iter().map(Expr::slot).all_unique()
+    }
+}
+
+impl InsertSource {
+    pub fn values(rows: Vec<Vec<Expr>>) -> Self {
+        Self::Values { is_light: rows.iter().flatten().all(Expr::is_light), rows: rows.into() }
+    }
+}
+
+impl Select {
+    pub fn new(query: Query) -> Self {
+        Self { is_light: query.is_light(), query }
+    }
+
+    /// Whether it settles jobs, or changes anything else.
+    pub fn acts(&self) -> bool {
+        self.query.outputs.iter().any(|output| output.action().is_some())
+    }
+}
+
+impl Plan {
+    pub fn utility(statement: Statement, declared: &[Type]) -> Self {
+        let text = |name: &str| OutputColumn::new(name, Type::TEXT);
+        let columns = match &statement {
+            Statement::Show(name) => Some(vec![text(
+                crate::sql::settings::find(name).map_or(name, |setting| setting.name),
+            )]),
+            Statement::ShowAll => Some(["name", "setting", "description"].map(text).into()),
+            _ => None,
+        };
+        let parameters = declared.iter().map(|&ty| Parameter { ty, is_lossy: false }).collect();
+        Self::new(statement, parameters, columns, Arc::default())
+    }
+
+    pub fn new(
+        statement: Statement,
+        parameters: Vec<Parameter>,
+        columns: Option<Vec<OutputColumn>>,
+        layout: Arc<Layout>,
+    ) -> Self {
+        Self { statement, parameters, columns, layout, shown: Arc::default(), sql_bytes: 0 }
+    }
+
+    pub fn column_types(&self) -> impl Iterator<Item = Type> {
+        self.columns.iter().flatten().map(|column| column.ty)
+    }
+
+    /// Refuses to send in binary what has only a text form here.
+    pub fn check_formats(&self, is_binary: impl Fn(usize) -> bool) -> Result<()> {
+        if self
+            .column_types()
+            .enumerate()
+            .any(|(index, ty)| ty.element() == Type::ROW && is_binary(index))
+        {
+            return Err(Refusal::unsupported(
+                "ROW(...) in binary format",
+                "Select the fields, or use jsonb_build_object.",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,34 @@
+//! The columns of `strand_rules`.
+
+use super::{Cells, Means, check};
+use crate::queue::policy::{Matcher, StrandRule as Row};
+use crate::sql::refusal::Result;
+use crate::sql::tables::{Field, field};
+use crate::sql::value::Type;
+
+#[rustfmt::skip]
+pub static FIELDS: &[Field<Row>] = &[
+    field("pattern", Type::TEXT, "A regular expression that must match a job's whole strand.",
+        |row: &Row| row.pattern.clone().into(), ()),
+    field("max_in_flight", Type::INT4, "The most jobs of each matching strand that run at once. 0 pauses them.",
+        |row: &Row| row.limits.max_in_flight.into(), ()).nullable()
+        .check("max_in_flight >= 0"),
+    field("rate_limit", Type::INT4, "The most jobs of each matching strand that are handed out in any rate_period.",
+        |row: &Row| row.limits.rate_limit.into(), ()).nullable()
+        .check("rate_limit >= 0"),
+    field("rate_period", Type::INTERVAL, "See rate_limit.",
+        |row: &Row| row.limits.rate_period.into(), ()).default("'00:00:01'::interval")
+        .check("rate_period > '00:00:00'::interval"),
+    field("position", Type::INT4, "Only the first rule that matches counts, by position and then pattern.",
+        |row: &Row| row.position.into(), ()).default("0"),
+];
+
+pub fn build(cells: &Cells, means: Means) -> Result<Row> {
+    let pattern = cells.required("pattern", check::name)?;
+    Ok(Row {
+        matcher: Matcher((means.compile)(&pattern)?),
+        pattern,
+        limits: cells.limits()?,
+        position: cells.optional("position", check::integer)?.unwrap_or(0),
+    })
+}

@@ -1,0 +1,80 @@
+//! The order of values. Text goes by its bytes, as in PostgreSQL's "C" collation.
+
+use super::{Type, Value, json};
+use crate::sql::refusal::Result;
+use bigdecimal::BigDecimal;
+use std::cmp::Ordering;
+
+impl Value {
+    /// For two values of one type. NULL is equal to NULL, and above all else.
+    pub fn compare(&self, other: &Self, ty: Type) -> Result<Ordering> {
+        Ok(match (self, other) {
+            (Self::Int(a), Self::Int(b)) => a.cmp(b),
+            (Self::Time(a), Self::Time(b)) => a.cmp(b),
+            (Self::Numeric(a), Self::Numeric(b)) => a.cmp(b),
+            (Self::Text(a), Self::Text(b)) if ty.is_string() && ty != Type::BPCHAR => a.cmp(b),
+            _ => self.key(ty)?.cmp(&other.key(ty)?),
+        })
+    }
+
+    pub fn key(&self, ty: Type) -> Result<Vec<u8>> {
+        let mut key = Vec::new();
+        self.write_key(ty, &mut key).map(|()| key)
+    }
+
+    /// Appends bytes that sort as the value does, and are equal only if the values are.
+    /// No key is the start of another, so several can be joined, or inverted to sort downwards.
+    pub fn write_key(&self, ty: Type, out: &mut Vec<u8>) -> Result<()> {
+        out.push(if self.is_null() { 2 } else { 1 });
+        match self {
+            Self::Null => {}
+            Self::Bool(flag) => out.push(u8::from(*flag)),
+            Self::Int(number) => write_integer_key(*number, out),
+            Self::Named(oid, _) => write_integer_key((*oid).into(), out),
+            Self::Time(time) => write_integer_key(time.0, out),
+            Self::Interval(span) => out.extend((span.total_micros() ^ i128::MIN).to_be_bytes()),
+            Self::Float(number) => {
+                // Adding zero turns -0 into 0. Every NaN is the same, and above infinity.
+                let bits =
+                    if number.is_nan() { i64::MAX } else { (number + 0.0).to_bits().cast_signed() };
+                write_integer_key(if bits < 0 { bits ^ i64::MAX } else { bits }, out);
+            }
+            Self::Numeric(number) => write_numeric_key(number, out),
+            Self::Text(text) if ty == Type::JSONB => json::write_key(text, out)?,
+            Self::Text(text) if ty == Type::BPCHAR => {
+                write_text_key(text.trim_end_matches(' '), out)
+            }
+            Self::Text(text) => write_text_key(text, out),
+            Self::Array(items) => {
+                items.iter().try_for_each(|item| item.write_key(ty.element(), out))?;
+                out.push(0);
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn write_integer_key(number: i64, out: &mut Vec<u8>) {
+    out.extend((number ^ i64::MIN).to_be_bytes());
+}
+
+/// UTF-8 has no byte above 0xf4, so adding one leaves 0 free to mark the end.
+pub(super) fn write_text_key(text: &str, out: &mut Vec<u8>) {
+    out.extend(text.bytes().map(|byte| byte + 1));
+    out.push(0);
+}
+
+pub(super) fn write_numeric_key(number: &BigDecimal, out: &mut Vec<u8>) {
+    let sign = number.cmp(&BigDecimal::from(0));
+    out.push((sign as i8 + 1).cast_unsigned());
+    if sign.is_eq() {
+        return;
+    }
+    let (digits, scale) = number.abs().into_bigint_and_scale();
+    let (digits, start) = (digits.to_string(), out.len());
+    write_integer_key(digits.len() as i64 - scale, out);
+    write_text_key(digits.trim_end_matches('0'), out);
+    if sign.is_lt() {
+        out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+    }
+}

@@ -1,0 +1,158 @@
+//! The text forms of values, read and written as PostgreSQL does with its default styles.
+
+mod array;
+mod interval;
+mod number;
+mod timestamp;
+
+pub use array::multidimensional;
+pub use interval::parse_interval;
+pub use number::{float_digits, parse_numeric};
+
+use super::{Base, Type, Value, Zone};
+use crate::queue::job::{Interval, Timestamp};
+use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
+use itertools::Itertools;
+use std::fmt;
+
+/// Checks that a client's bytes are text that PostgreSQL would take.
+pub fn decode(bytes: &[u8]) -> Result<&str> {
+    let offset = match str::from_utf8(bytes) {
+        Ok(text) if memchr::memchr(0, bytes).is_none() => return Ok(text),
+        Ok(text) => text.find('\0').unwrap_or(0),
+        Err(error) => error.valid_up_to(),
+    };
+    Err(Refusal::new(
+        SqlState::INVALID_ENCODING,
+        format!("invalid byte sequence for encoding \"UTF8\": 0x{:02x}", bytes[offset]),
+        "Send text as UTF-8, without zero bytes. Encode binary data, as base64 for example.",
+    ))
+}
+
+/// Makes any bytes into such text, by replacing what does not fit.
+pub fn decode_lossily(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).replace('\0', "\u{FFFD}")
+}
+
+/// `now` is what the words `now` and `today` mean.
+pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value> {
+    if ty.is_array {
+        return array::parse(text, |item| parse(item, ty.element(), zone, now));
+    }
+    match ty.base {
+        Base::Text | Base::Varchar | Base::Bpchar | Base::Name | Base::Unknown | Base::Void => {
+            Ok(text.into())
+        }
+        Base::Char => Ok(text[..text.ceil_char_boundary(1)].into()),
+        Base::Time => timestamp::parse_time(text).map(Value::Int),
+        Base::Any
+        | Base::Element
+        | Base::Record
+        | Base::Row
+        | Base::Regclass
+        | Base::Regtype
+        | Base::Regproc
+        | Base::Regnamespace => {
+            Err(Refusal::unsupported(format!("input of type {ty}"), "Send text, and cast it."))
+        }
+        Base::Bytea | Base::Inet => Err(no_values(ty)),
+        Base::Int2vector | Base::Oidvector => {
+            let item = ty.vector_array().unwrap_or(ty).element();
+            let items = text.split_ascii_whitespace().map(|text| number::parse_integer(text, item));
+            items.collect::<Result<Vec<_>>>().map(Value::from)
+        }
+        Base::Json | Base::Jsonb => check_json(text).map(|()| text.into()),
+        Base::Bool => parse_bool(text).map(Value::Bool).ok_or_else(|| invalid(text, ty, "true")),
+        Base::Int2 | Base::Int4 | Base::Int8 | Base::Oid => number::parse_integer(text, ty),
+        Base::Float4 | Base::Float8 => number::parse_float(text, ty),
+        Base::Numeric => parse_numeric(text),
+        Base::Uuid => parse_uuid(text)
+            .map(uuid)
+            .ok_or_else(|| invalid(text, ty, "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'")),
+        Base::Date | Base::Timestamp | Base::Timestamptz => {
+            timestamp::parse(text, ty, zone, now).map(Value::Time)
+        }
+        Base::Interval => parse_interval(text).map(Value::Interval),
+    }
+}
+
+pub fn no_values(ty: Type) -> Refusal {
+    Refusal::unsupported(
+        format!("the type {ty}"),
+        "Use text. Encode binary data, as base64 for example.",
+    )
+}
+
+fn invalid(text: &str, ty: Type, example: &str) -> Refusal {
+    let is_time = ty.time_rank().is_some() || matches!(ty, Type::INTERVAL | Type::TIME);
+    Refusal::new(
+        if is_time { SqlState::INVALID_DATETIME } else { SqlState::INVALID_TEXT },
+        format!("invalid input syntax for type {ty}: {}", quoted(text)),
+        format!("Write a value such as {example}."),
+    )
+}
+
+/// Builds nothing, so the size of a number does not matter.
+pub fn check_json(text: &str) -> Result<()> {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).map(drop).map_err(|cause| {
+        let hint = "Give one JSON value, such as '{\"to\": \"a@example.com\"}' or '\"text\"'.";
+        Refusal::new(SqlState::INVALID_TEXT, "invalid input syntax for type json", hint)
+            .with_detail(format!("The JSON is wrong: {cause}."))
+    })?;
+    super::json::check_nesting(text)
+}
+
+pub fn parse_bool(text: &str) -> Option<bool> {
+    let word = text.trim_ascii().to_ascii_lowercase();
+    let begins = |full: &str| !word.is_empty() && full.starts_with(&word);
+    match word.as_str() {
+        "on" | "1" => Some(true),
+        "of" | "off" | "0" => Some(false),
+        _ if begins("true") || begins("yes") => Some(true),
+        _ => (begins("false") || begins("no")).then_some(false),
+    }
+}
+
+pub fn parse_uuid(text: &str) -> Option<u128> {
+    let digits = text.trim_start_matches('{').trim_end_matches('}').replace('-', "");
+    u128::from_str_radix(&digits, 16).ok().filter(|_| digits.len() == 32 && !digits.contains('+'))
+}
+
+pub fn uuid(bits: u128) -> Value {
+    let hex = format!("{bits:032x}");
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-").into()
+}
+
+/// A value with what it takes to write it.
+pub struct Shown<'a> {
+    pub value: &'a Value,
+    pub ty: Type,
+    pub zone: &'a Zone,
+}
+
+impl fmt::Display for Shown<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.value {
+            Value::Null => f.write_str("NULL"),
+            Value::Bool(flag) => f.write_str(if *flag { "t" } else { "f" }),
+            Value::Int(micros) if self.ty == Type::TIME => {
+                interval::write(Interval::from_micros(*micros), f)
+            }
+            Value::Int(number) => number.fmt(f),
+            Value::Float(number) => number::write_float(*number, self.ty, f),
+            Value::Numeric(number) => number.write_plain_string(f),
+            Value::Text(text) | Value::Named(_, text) => f.write_str(text),
+            Value::Time(time) => timestamp::write(*time, self.ty, self.zone, f),
+            Value::Interval(interval) => interval::write(*interval, f),
+            Value::Array(items) if self.ty.vector_array().is_some() => {
+                items.iter().map(|value| Shown { value, ..*self }).format(" ").fmt(f)
+            }
+            Value::Array(items) => array::write(items, self.ty.element(), self.zone, f),
+        }
+    }
+}
+
+/// Writes a decimal point and the digits that matter, or nothing for 0.
+fn write_fraction(micros: u64, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    f.write_str(format!(".{micros:06}").trim_end_matches('0').trim_end_matches('.'))
+}

@@ -1,0 +1,79 @@
+//! Integers, floating-point numbers and exact decimals as text.
+
+use super::invalid;
+use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
+use crate::sql::value::{Type, Value};
+use bigdecimal::BigDecimal;
+use std::fmt;
+use std::num::IntErrorKind;
+
+/// Decimal arithmetic takes quadratic time, so `1e999999999` must not get in.
+const MAX_NUMERIC_DIGITS: usize = 4000;
+
+fn out_of_range(text: &str, ty: Type) -> Refusal {
+    let message = format!("value {} is out of range for type {ty}", quoted(text));
+    Refusal::new(SqlState::NUMERIC_OUT_OF_RANGE, message, "Use a smaller number.")
+}
+
+pub fn parse_integer(text: &str, ty: Type) -> Result<Value> {
+    match text.trim_ascii().parse::<i64>().map_err(|error| *error.kind()) {
+        Ok(number) => ty.integer(Some(number)).map_err(|_| out_of_range(text, ty)),
+        Err(IntErrorKind::PosOverflow | IntErrorKind::NegOverflow) => Err(out_of_range(text, ty)),
+        Err(_) => Err(invalid(text, ty, "42")),
+    }
+}
+
+pub fn parse_float(text: &str, ty: Type) -> Result<Value> {
+    let number: f64 = text.trim_ascii().parse().map_err(|_| invalid(text, ty, "1.5"))?;
+    let overflowed = number.is_infinite() && text.bytes().any(|byte| byte.is_ascii_digit());
+    ty.float(number).ok().filter(|_| !overflowed).ok_or_else(|| out_of_range(text, ty))
+}
+
+pub fn parse_numeric(text: &str) -> Result<Value> {
+    let trimmed = text.trim_ascii();
+    // A float has the same grammar, and its parser takes linear time.
+    let approximate: f64 = trimmed.parse().map_err(|_| invalid(text, Type::NUMERIC, "1.5"))?;
+    if !approximate.is_finite() && !trimmed.bytes().any(|byte| byte.is_ascii_digit()) {
+        return Err(Refusal::unsupported(
+            format!("{trimmed} as a numeric"),
+            "Use double precision.",
+        ));
+    }
+    let number = (trimmed.len() <= MAX_NUMERIC_DIGITS).then(|| trimmed.parse::<BigDecimal>().ok());
+    let is_small =
+        |n: &BigDecimal| n.fractional_digit_count().unsigned_abs() <= MAX_NUMERIC_DIGITS as u64;
+    let number =
+        number.flatten().filter(is_small).ok_or_else(|| out_of_range(text, Type::NUMERIC))?;
+    Ok(number.with_scale(number.fractional_digit_count().max(0)).into())
+}
+
+/// The digits of a float that can be trusted, which are all that a cast to numeric keeps.
+pub fn float_digits(number: f64, ty: Type) -> String {
+    let scientific = format!("{number:.*e}", if ty == Type::FLOAT4 { 5 } else { 14 });
+    match scientific.split_once('e') {
+        Some((digits, exponent)) => {
+            format!("{}e{exponent}", digits.trim_end_matches('0').trim_end_matches('.'))
+        }
+        None => scientific,
+    }
+}
+
+/// The shortest digits that read back the same, with an exponent only for the very large or small.
+pub fn write_float(number: f64, ty: Type, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    if number.is_infinite() {
+        return f.write_str(if number > 0.0 { "Infinity" } else { "-Infinity" });
+    }
+    let (scientific, plain_below) = match ty {
+        Type::FLOAT4 => (format!("{:e}", number as f32), 6),
+        _ => (format!("{number:e}"), 15),
+    };
+    let parts =
+        scientific.split_once('e').and_then(|(digits, e)| Some((digits, e.parse::<i32>().ok()?)));
+    match parts {
+        Some((digits, exponent)) if !(-4..plain_below).contains(&exponent) => {
+            write!(f, "{digits}e{exponent:+03}")
+        }
+        _ if ty == Type::FLOAT4 => write!(f, "{}", number as f32),
+        _ => write!(f, "{number}"),
+    }
+}

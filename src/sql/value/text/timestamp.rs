@@ -1,0 +1,224 @@
+//! Dates and times as text. The year comes first or the month is named: `01/02/2026` has two meanings.
+
+use super::{invalid, write_fraction};
+use crate::queue::job::{Interval, Timestamp};
+use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
+use crate::sql::value::{Type, Value, Zone, cast};
+use jiff::SignedDuration;
+use jiff::civil::{Date, DateTime};
+use std::fmt;
+
+pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Timestamp> {
+    let convert = |time: Timestamp, from, to| cast(Value::Time(time), from, to, zone, now)?.time();
+    let day = |days| {
+        let today = convert(now, Type::TIMESTAMPTZ, Type::DATE)?;
+        convert(Zone::UTC.add(today, Interval { days, ..Interval::default() })?, Type::DATE, ty)
+    };
+    let word = text.trim_ascii();
+    match word[..word.floor_char_boundary(12)].to_ascii_lowercase().as_str() {
+        "infinity" | "+infinity" => return Ok(Timestamp::INFINITY),
+        "-infinity" => return Ok(Timestamp::NEGATIVE_INFINITY),
+        "epoch" => return Ok(Timestamp(0)),
+        "now" | "now()" => return convert(now, Type::TIMESTAMPTZ, ty),
+        "yesterday" => return day(-1),
+        "today" => return day(0),
+        "tomorrow" => return day(1),
+        _ => {}
+    }
+    let example = "'2026-12-25 10:30:00+01', with the year first";
+    let fields = Fields::read(word).ok_or_else(|| invalid(text, ty, example))?;
+    let wall_clock = fields.wall_clock().ok_or_else(|| {
+        let message = format!("date/time field value out of range: {}", quoted(text));
+        Refusal::new(
+            SqlState::DATETIME_OVERFLOW,
+            message,
+            format!("Write a value such as {example}."),
+        )
+    })?;
+    let given_zone = match fields.zone {
+        "" => zone.clone(),
+        name => read_zone(name).ok_or_else(|| invalid(text, ty, example))?,
+    };
+    match ty {
+        Type::TIMESTAMPTZ => given_zone.instant(wall_clock),
+        _ => convert(Zone::UTC.instant(wall_clock)?, Type::TIMESTAMP, ty),
+    }
+}
+
+/// A time of day, as microseconds since midnight.
+pub fn parse_time(text: &str) -> Result<i64> {
+    let (mut fields, mut rest) =
+        (Fields { date: [1970, 1, 1], ..Fields::default() }, text.trim_ascii());
+    let clock = fields
+        .read_clock(&mut rest)
+        .filter(|()| rest.is_empty())
+        .and_then(|()| fields.wall_clock());
+    Ok(Zone::UTC.instant(clock.ok_or_else(|| invalid(text, Type::TIME, "'10:30:00'"))?)?.0)
+}
+
+#[derive(Default)]
+struct Fields<'a> {
+    date: [i32; 3],
+    clock: [i32; 3],
+    fraction: f64,
+    is_pm: Option<bool>,
+    zone: &'a str,
+}
+
+/// Takes up to `most` digits from the front.
+fn digits<'a>(rest: &mut &'a str, most: usize) -> &'a str {
+    let (digits, after) =
+        rest.split_at(rest.bytes().take(most).take_while(u8::is_ascii_digit).count());
+    *rest = after;
+    digits
+}
+
+fn skip(rest: &mut &str, any_of: &[char]) -> bool {
+    rest.strip_prefix(any_of).map(|after| *rest = after).is_some()
+}
+
+fn read_year_first(rest: &mut &str) -> Option<[i32; 3]> {
+    let mut date = [Some(digits(rest, 4)).filter(|year| year.len() == 4)?.parse().ok()?; 3];
+    let is_compact = rest.starts_with(|c: char| c.is_ascii_digit());
+    for part in &mut date[1..] {
+        let is_separated = skip(rest, &['-', '/', '.']);
+        let number = digits(rest, 2);
+        let is_clear = if is_compact { !is_separated && number.len() == 2 } else { is_separated };
+        *part = number.parse().ok().filter(|_| is_clear)?;
+    }
+    Some(date)
+}
+
+/// `Jan 5 2026`, `January 5, 2026` or `05-Jan-2026`.
+fn read_named_month(text: &mut &str) -> Option<[i32; 3]> {
+    const MONTHS: [&str; 12] = [
+        "january",
+        "february",
+        "march",
+        "april",
+        "may",
+        "june",
+        "july",
+        "august",
+        "september",
+        "october",
+        "november",
+        "december",
+    ];
+    let mut rest = *text;
+    let mut word = || {
+        let start = rest.trim_start_matches([' ', ',', '-']);
+        let word;
+        (word, rest) = start.split_at(start.find([' ', ',', '-']).unwrap_or(start.len()));
+        word
+    };
+    let (first, second, year) = (word(), word(), word());
+    let (month, day) =
+        if first.starts_with(char::is_alphabetic) { (first, second) } else { (second, first) };
+    let (_, month) = MONTHS
+        .iter()
+        .zip(1..)
+        .find(|(name, _)| [name, &name[..3]].iter().any(|name| name.eq_ignore_ascii_case(month)))?;
+    let date = [
+        year.parse().ok().filter(|_| year.len() == 4)?,
+        month,
+        day.parse::<u8>().ok().filter(|_| day.len() <= 2)?.into(),
+    ];
+    *text = rest;
+    Some(date)
+}
+
+impl<'a> Fields<'a> {
+    fn read(mut rest: &'a str) -> Option<Self> {
+        let date = read_named_month(&mut rest).or_else(|| read_year_first(&mut rest))?;
+        let mut fields = Self { date, ..Self::default() };
+        let has_time = skip(&mut rest, &['T', 't', ' ']);
+        rest = rest.trim_ascii_start();
+        if has_time && rest.starts_with(|c: char| c.is_ascii_digit()) {
+            fields.read_clock(&mut rest)?;
+        }
+        fields.zone = rest.trim_ascii_start();
+        Some(fields)
+    }
+
+    fn read_clock(&mut self, rest: &mut &str) -> Option<()> {
+        self.clock[0] = digits(rest, 2).parse().ok()?;
+        skip(rest, &[':']).then_some(())?;
+        self.clock[1] = digits(rest, 2).parse().ok()?;
+        if skip(rest, &[':']) {
+            self.clock[2] = digits(rest, 2).parse().ok()?;
+            if skip(rest, &['.']) {
+                self.fraction = format!("0.{}", digits(rest, 30)).parse().ok()?;
+            }
+        }
+        let trimmed = rest.trim_ascii_start();
+        let (word, after) = trimmed.split_once(' ').unwrap_or((trimmed, ""));
+        self.is_pm =
+            ["am", "pm"].iter().position(|half| word.eq_ignore_ascii_case(half)).map(|i| i == 1);
+        if self.is_pm.is_some() {
+            *rest = after;
+        }
+        Some(())
+    }
+
+    fn wall_clock(&self) -> Option<DateTime> {
+        let ([year, month, day], [mut hour, minute, second]) = (self.date, self.clock);
+        if let Some(is_pm) = self.is_pm {
+            hour = (hour <= 12).then_some(hour % 12 + if is_pm { 12 } else { 0 })?;
+        }
+        let seconds = i64::from(hour * 3600 + minute * 60 + second);
+        let micros = seconds * 1_000_000 + (self.fraction * 1e6).round_ties_even() as i64;
+        // 24:00:00 and a leap second roll over.
+        (minute < 60 && second <= 60 && micros <= crate::queue::job::MICROS_PER_DAY)
+            .then_some(())?;
+        let midnight = DateTime::from(Date::new(year as i16, month as i8, day as i8).ok()?);
+        midnight.checked_add(SignedDuration::from_micros(micros)).ok()
+    }
+}
+
+/// An offset such as `+01`, `-0330` or `+05:30`, or a zone's name.
+fn read_zone(text: &str) -> Option<Zone> {
+    let mut rest = text;
+    if !skip(&mut rest, &['+', '-']) {
+        // `CET` and its kin are fixed offsets to PostgreSQL, but zones with DST in the database.
+        let is_utc = ["z", "utc", "gmt"].iter().any(|utc| text.eq_ignore_ascii_case(utc));
+        let named = || Zone::named(text).filter(|_| is_utc || text.contains('/'));
+        // People mean other places by these than PostgreSQL does.
+        let is_ambiguous =
+            ["ist", "bst", "cst", "ast"].iter().any(|name| text.eq_ignore_ascii_case(name));
+        return Zone::abbreviated(text).filter(|_| !is_ambiguous).or_else(named);
+    }
+    let hour_digits = if rest.len() == 3 { 1 } else { 2 };
+    let mut seconds = digits(&mut rest, hour_digits).parse::<i32>().ok()? * 3600;
+    for unit in [60, 1] {
+        if skip(&mut rest, &[':']) || !rest.is_empty() {
+            seconds += digits(&mut rest, 2).parse::<i32>().ok().filter(|&part| part < 60)? * unit;
+        }
+    }
+    let seconds_east = if text.starts_with('-') { -seconds } else { seconds };
+    Zone::fixed(seconds_east).filter(|_| rest.is_empty() && seconds < 16 * 3600)
+}
+
+pub fn write(time: Timestamp, ty: Type, zone: &Zone, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let zone = if ty == Type::TIMESTAMPTZ { zone } else { &Zone::UTC };
+    // The last hours of 9999 are already 10000 in the east, so they are shown in UTC.
+    let Ok((clock, offset)) = zone.wall_clock(time).or_else(|_| Zone::UTC.wall_clock(time)) else {
+        return f.write_str(if time.0 < 0 { "-infinity" } else { "infinity" });
+    };
+    write!(f, "{:04}-{:02}-{:02}", clock.year(), clock.month(), clock.day())?;
+    if ty == Type::DATE {
+        return Ok(());
+    }
+    write!(f, " {:02}:{:02}:{:02}", clock.hour(), clock.minute(), clock.second())?;
+    write_fraction(clock.subsec_nanosecond() as u64 / 1000, f)?;
+    if ty == Type::TIMESTAMP {
+        return Ok(());
+    }
+    let seconds = offset.abs();
+    write!(f, "{}{:02}", if offset < 0 { '-' } else { '+' }, seconds / 3600)?;
+    match (seconds / 60 % 60, seconds % 60) {
+        (0, 0) => Ok(()),
+        (minutes, 0) => write!(f, ":{minutes:02}"),
+        (minutes, seconds) => write!(f, ":{minutes:02}:{seconds:02}"),
+    }
+}

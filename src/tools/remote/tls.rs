@@ -1,0 +1,115 @@
+//! libpq's `sslmode`, on rustls.
+
+use super::settings::Settings;
+use crate::net::pem::{certificates, private_key, provider};
+use anyhow::{Context, Result, bail};
+use std::sync::Arc;
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_rustls::rustls::client::danger::{
+    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
+};
+use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use tokio_rustls::rustls::server::ParsedCertificate;
+use tokio_rustls::rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    client,
+};
+use x509_cert::Certificate;
+use x509_cert::der::{Decode, Encode};
+
+#[derive(Debug)]
+struct Verifier {
+    /// With none, any certificate will do.
+    trusted: Vec<CertificateDer<'static>>,
+    roots: RootCertStore,
+    checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+/// Takes its own keywords out of `settings`.
+pub fn configure(settings: &mut Settings) -> Result<(SslMode, MakeRustlsConnect)> {
+    let [mode, authority, cert, key] =
+        ["sslmode", "sslrootcert", "sslcert", "sslkey"].map(|key| settings.remove(key));
+    let mode = mode.unwrap_or(if authority.is_some() { "verify-full" } else { "prefer" }.into());
+    let demand = match (mode.as_str(), &authority) {
+        ("disable", _) => SslMode::Disable,
+        ("allow" | "prefer", _) => SslMode::Prefer,
+        ("require", _) | ("verify-ca" | "verify-full", Some(_)) => SslMode::Require,
+        ("verify-ca" | "verify-full", None) => bail!("sslmode={mode} needs --tls-ca"),
+        _ => bail!("sslmode is one of disable, prefer, require, verify-ca and verify-full"),
+    };
+    let (mut trusted, mut roots) = (Vec::new(), RootCertStore::empty());
+    if let Some(path) = authority {
+        trusted = certificates(path.as_ref())?;
+        let added = trusted.iter().try_for_each(|root| roots.add(root.clone()));
+        added.with_context(|| format!("cannot use the certificate {path}"))?;
+    }
+    let algorithms = provider().signature_verification_algorithms;
+    let verifier = Verifier { trusted, roots, checks_name: mode == "verify-full", algorithms };
+    let config = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let config = match (cert, key) {
+        (Some(cert), Some(key)) => config
+            .with_client_auth_cert(certificates(cert.as_ref())?, private_key(key.as_ref())?)
+            .with_context(|| format!("cannot use the certificate {cert} with the key {key}"))?,
+        (None, None) => config.with_no_client_auth(),
+        _ => bail!("give both --tls-cert and --tls-key, or neither"),
+    };
+    Ok((demand, MakeRustlsConnect::new(config)))
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        // A self-signed certificate is often its own authority, which rustls would refuse.
+        if !self.trusted.is_empty() && !self.trusted.iter().any(|trusted| trusted == own) {
+            let (own, all) = (ParsedCertificate::try_from(own)?, self.algorithms.all);
+            client::verify_server_cert_signed_by_trust_anchor(&own, &self.roots, chain, now, all)?;
+        }
+        if self.checks_name {
+            client::verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls12_signature(message, own, signature, &self.algorithms)
+    }
+
+    /// rustls cannot find the key in a version 1 certificate, which the server may have.
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let key = Certificate::from_der(own)
+            .and_then(|own| own.tbs_certificate().subject_public_key_info().to_der())
+            .map_err(|_| CertificateError::BadEncoding)?;
+        crypto::verify_tls13_signature_with_raw_key(
+            message,
+            &key.into(),
+            signature,
+            &self.algorithms,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,198 @@
+//! `jobwire work`: makes any program a worker.
+
+mod process;
+mod runs;
+
+use super::remote::{self, Connection, Endpoint};
+use anyhow::{Context, Error, Result};
+use postgres_protocol::escape::escape_identifier;
+use process::Ending;
+use runs::Runs;
+use std::ffi::OsString;
+use std::time::Duration;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{sleep, timeout};
+use tokio_postgres::{Client, Notification};
+
+/// The server sends a heartbeat after 3 s, but not while it applies a very large transaction.
+const SILENCE: Duration = Duration::from_secs(30);
+
+/// What to run, and for which jobs.
+pub struct Config {
+    /// Empty for all.
+    pub queues: Vec<String>,
+    pub concurrency: u16,
+    /// The time between SIGTERM and SIGKILL, for a process that is being stopped.
+    pub kill_after: Duration,
+    pub command: Vec<OsString>,
+}
+
+struct Worker {
+    runs: Runs,
+    signals: [Signal; 3],
+    /// What is reported once the running jobs have finished.
+    fatal: Option<Error>,
+}
+
+pub fn run(server: &Endpoint, config: &Config) -> Result<()> {
+    // Each process takes three.
+    rlimit::increase_nofile_limit(1024 + 3 * u64::from(config.concurrency))?;
+    remote::event_loop()?.block_on(async {
+        let command = config.command.as_slice().into();
+        let mut worker = Worker {
+            runs: Runs::new(command, config.concurrency.into(), config.kill_after),
+            signals: [
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+                signal(SignalKind::hangup())?,
+            ],
+            fatal: None,
+        };
+        worker.run(server, &subscription(config)).await;
+        if let count @ 1.. = worker.runs.ended.len() {
+            tracing::warn!("the server was not told how {count} jobs ended, so they may run again");
+        }
+        worker.fatal.map_or(Ok(()), Err)
+    })
+}
+
+fn subscription(config: &Config) -> String {
+    let named = config.queues.iter().map(|queue| format!("jobs:{queue}"));
+    let channels = named.chain(config.queues.is_empty().then(|| "jobs".into()));
+    let listens: String =
+        channels.map(|channel| format!("LISTEN {};", escape_identifier(&channel))).collect();
+    format!(
+        "SET jobwire.prefetch = {}; LISTEN revoked; LISTEN heartbeat; {listens}",
+        config.concurrency
+    )
+}
+
+/// Whether trying again will not mend it. The network may mend, and so may a full or stopping server.
+fn is_lasting(error: &Error) -> bool {
+    let Some(driver) = error.downcast_ref::<tokio_postgres::Error>() else { return false };
+    match (driver.code(), error.root_cause().downcast_ref::<std::io::Error>()) {
+        (Some(code), _) => !["08", "53", "57"].contains(&&code.code()[..2]),
+        // That is how a bad certificate shows.
+        (None, Some(cause)) => cause.kind() == std::io::ErrorKind::InvalidData,
+        (None, None) => !driver.is_closed(),
+    }
+}
+
+impl Worker {
+    async fn run(&mut self, server: &Endpoint, subscription: &str) {
+        let mut last_complaint = String::new();
+        loop {
+            let served = match self.minding(timeout(SILENCE, server.connect())).await {
+                Some(Ok(Ok(connection))) => {
+                    tracing::info!("connected to {}", server.name);
+                    last_complaint.clear();
+                    self.serve(connection, subscription).await
+                }
+                Some(Ok(Err(error))) => Err(error),
+                Some(Err(_)) => Err(anyhow::anyhow!("{} does not answer", server.name)),
+                None => return,
+            };
+            let Err(error) = served else { return };
+            self.runs.orphan();
+            let complaint = format!("{error:#}");
+            if is_lasting(&error) {
+                self.fatal.get_or_insert_with(|| {
+                    self.runs.drain();
+                    error
+                });
+            } else if complaint != last_complaint {
+                tracing::warn!("{complaint}; trying again");
+                last_complaint = complaint;
+            }
+            if self.runs.has_drained() {
+                return;
+            }
+            self.minding(sleep(Duration::from_millis(fastrand::u64(200..1000)))).await;
+        }
+    }
+
+    /// Minds the processes and the signals meanwhile. `None` if there is no more to do or to tell.
+    async fn minding<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = std::pin::pin!(work);
+        while !(self.runs.has_drained() && self.runs.ended.is_empty()) {
+            tokio::select! {
+                done = &mut work => return Some(done),
+                () = self.mind() => {}
+            }
+        }
+        None
+    }
+
+    async fn mind(&mut self) {
+        let [interrupt, terminate, hangup] = &mut self.signals;
+        tokio::select! {
+            _ = interrupt.recv() => self.runs.note_signal(),
+            _ = terminate.recv() => self.runs.note_signal(),
+            _ = hangup.recv() => self.runs.drain(),
+            reaped = self.runs.reap() => self.fatal = self.fatal.take().or(reaped.err()),
+        }
+    }
+
+    async fn serve(&mut self, mut connection: Connection, subscription: &str) -> Result<()> {
+        let client = &connection.client;
+        // A late ack counts only until the job is delivered again, so those go first.
+        self.report(client).await?;
+        let mut is_subscribed = !self.runs.is_draining();
+        execute(client, if is_subscribed { subscription } else { "LISTEN heartbeat" }).await?;
+        loop {
+            if self.runs.is_draining() && std::mem::take(&mut is_subscribed) {
+                execute(client, "SET jobwire.prefetch = 0").await?;
+            }
+            self.report(client).await?;
+            if self.runs.has_drained() {
+                return execute(client, "SELECT release_all()").await;
+            }
+            tokio::select! {
+                heard = timeout(SILENCE, connection.notifications.recv()) => {
+                    let heard = heard.context("the server has gone silent")?;
+                    self.hear(&heard.context("the connection was lost")??)?;
+                }
+                () = self.mind() => {}
+            }
+        }
+    }
+
+    fn hear(&mut self, notification: &Notification) -> Result<()> {
+        #[derive(serde::Deserialize)]
+        struct Revoked {
+            receipt: String,
+        }
+        let json = notification.payload();
+        match notification.channel() {
+            "heartbeat" => {}
+            "revoked" => self.runs.revoke(&serde_json::from_str::<Revoked>(json)?.receipt),
+            _ => self.runs.add(serde_json::from_str(json)?),
+        }
+        Ok(())
+    }
+
+    /// They are sent together, and so share a commit. Sending one twice does no harm.
+    async fn report(&mut self, client: &Client) -> Result<()> {
+        use tokio_postgres::types::Type;
+        let settle = async |(receipt, ending): &(String, Ending)| {
+            let receipt = (receipt as _, Type::TEXT);
+            match ending {
+                Ending::Succeeded => client.query_typed("SELECT ack($1)", &[receipt]).await,
+                Ending::Stopped => client.query_typed("SELECT release($1)", &[receipt]).await,
+                Ending::Failed(error) => {
+                    client.query_typed("SELECT fail($1, $2)", &[receipt, (error, Type::TEXT)]).await
+                }
+            }
+        };
+        let all = futures::future::try_join_all(self.runs.ended.iter().map(settle));
+        timeout(SILENCE, all).await.context("the server has gone silent")??;
+        self.runs.ended.clear();
+        Ok(())
+    }
+}
+
+async fn execute(client: &Client, sql: &str) -> Result<()> {
+    Ok(timeout(SILENCE, client.batch_execute(sql))
+        .await
+        .context("the server has gone silent")??)
+}
