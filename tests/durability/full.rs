@@ -56,7 +56,7 @@ fn take_every_byte(disk: &Path) {
 }
 
 #[tokio::test]
-#[ignore = "it needs user namespaces; .ci/run includes it"]
+#[ignore = "it needs user namespaces; tests/run includes it"]
 async fn a_full_disk_refuses_new_jobs_and_ticks_until_a_tenth_is_deleted() {
     if !namespace::is_inside() {
         return;
@@ -87,7 +87,7 @@ async fn a_full_disk_refuses_new_jobs_and_ticks_until_a_tenth_is_deleted() {
 }
 
 #[tokio::test]
-#[ignore = "it needs user namespaces; .ci/run includes it"]
+#[ignore = "it needs user namespaces; tests/run includes it"]
 async fn results_checkpoints_errors_and_edits_stop_short_of_a_full_disk() {
     if !namespace::is_inside() {
         return;
@@ -121,7 +121,7 @@ async fn results_checkpoints_errors_and_edits_stop_short_of_a_full_disk() {
 }
 
 #[tokio::test]
-#[ignore = "it needs user namespaces; .ci/run includes it"]
+#[ignore = "it needs user namespaces; tests/run includes it"]
 async fn a_server_starts_and_drains_on_a_disk_with_no_byte_free() {
     if !namespace::is_inside() {
         return;
@@ -147,7 +147,7 @@ async fn a_server_starts_and_drains_on_a_disk_with_no_byte_free() {
 }
 
 #[tokio::test]
-#[ignore = "it needs user namespaces; .ci/run includes it"]
+#[ignore = "it needs user namespaces; tests/run includes it"]
 async fn nothing_is_lost_when_another_program_fills_the_disk_under_load() {
     if !namespace::is_inside() {
         return;
@@ -174,7 +174,7 @@ fn mount(cluster: &Cluster, id: u64, size: &str) {
 }
 
 #[tokio::test]
-#[ignore = "it needs user namespaces; .ci/run includes it"]
+#[ignore = "it needs user namespaces; tests/run includes it"]
 async fn a_nodes_log_fits_its_disk_and_a_copy_waits_for_room() {
     if !namespace::is_inside() {
         return;
@@ -200,7 +200,7 @@ async fn a_nodes_log_fits_its_disk_and_a_copy_waits_for_room() {
 }
 
 #[tokio::test]
-#[ignore = "it needs user namespaces; .ci/run includes it"]
+#[ignore = "it needs user namespaces; tests/run includes it"]
 async fn a_follower_with_no_room_for_the_log_counts_as_stopped_until_it_has_some() {
     if !namespace::is_inside() {
         return;

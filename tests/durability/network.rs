@@ -72,7 +72,7 @@ async fn losses(client: &Client, queue: &str) -> String {
 }
 
 #[tokio::test]
-#[ignore = "it needs user namespaces; .ci/run includes it"]
+#[ignore = "it needs user namespaces; tests/run includes it"]
 async fn a_vanished_worker_loses_its_jobs_and_a_slow_one_keeps_them() {
     if !namespace::is_inside() {
         return;

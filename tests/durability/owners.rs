@@ -17,7 +17,7 @@ fn as_root(folder: &Path, script: &str) -> String {
 }
 
 #[test]
-#[ignore = "it needs root or sudo; .ci/run includes it"]
+#[ignore = "it needs root or sudo; tests/run includes it"]
 fn root_leaves_no_file_that_the_servers_user_does_not_own() {
     let root = tempfile::tempdir().unwrap();
     samples::unpack("format-1", root.path());

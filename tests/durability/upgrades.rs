@@ -175,7 +175,7 @@ async fn damage_stops_an_upgrade_with_nothing_changed_and_can_be_salvaged() {
 }
 
 #[tokio::test]
-#[ignore = "it needs user namespaces; .ci/run includes it"]
+#[ignore = "it needs user namespaces; tests/run includes it"]
 async fn an_upgrade_that_has_no_room_changes_nothing() {
     if !namespace::is_inside() {
         return;

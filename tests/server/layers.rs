@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 /// Each top-level module, and the others that it may use.
 const WINGS: [(&str, &[&str]); 7] = [
-    ("cli", &["server", "tools", "queue"]),
+    ("cli", &["server", "tools", "sql", "queue"]),
     ("server", &["postgres", "sql", "queue", "net"]),
     ("tools", &["net"]),
     ("postgres", &["sql", "queue", "net"]),

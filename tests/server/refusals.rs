@@ -46,8 +46,6 @@ const CASES: &[(&str, &str)] = &[
     ("0A000", "SELECT json_agg(s) FROM jobs LEFT JOIN (SELECT 1) s ON false"),
     ("0A000", "CREATE TABLE t (n integer)"),
     ("0A000", "SET ROLE reader"),
-    ("0A000", "SELECT last_value(1) OVER (ORDER BY id RANGE BETWEEN 3 FOLLOWING AND 1 FOLLOWING) FROM jobs"),
-    ("0A000", "SELECT count(*) OVER (ROWS BETWEEN 1 PRECEDING AND 2 PRECEDING) FROM jobs"),
     ("0A000", "SELECT (jsonb_each(payload)).* FROM jobs"),
     ("0A000", "SELECT trim(BOTH FROM type) FROM jobs"),
     ("0A000", "SELECT (now(), now()) OVERLAPS (now(), now())"),

@@ -3,12 +3,12 @@
 use crate::support::{Client, Postgres, Server};
 
 /// An operator may hold half of this, and each query below holds more.
-const SMALL_MEMORY: [&str; 2] = ["--query-memory", "4MiB"];
+const SMALL_MEMORY: [&str; 2] = ["--query-memory", "8MiB"];
 
 /// `k` is nearly unique, `few` has three values and NULL, and `word` is NULL in every 11th row.
-const ROWS: &str = "(SELECT n, n * 7919 % 50021 AS k, nullif(n % 4, 3) AS few, \
-    CASE WHEN n % 11 > 0 THEN md5((n % 45000)::text) END AS word \
-    FROM generate_series(1, 60000) n)";
+const ROWS: &str = "(SELECT n, n * 7919 % 100003 AS k, nullif(n % 4, 3) AS few, \
+    CASE WHEN n % 11 > 0 THEN md5((n % 90000)::text) END AS word \
+    FROM generate_series(1, 120000) n)";
 
 /// Runs each query on PostgreSQL and on jobwire, with memory to spare and without. Then it takes
 /// the folder for spilling away, to show that each does spill. `$rows` stands for [`ROWS`].
@@ -53,7 +53,7 @@ fn digest(columns: &str, from: &str) -> String {
 async fn sorts() {
     spill_and_agree(&[
         "SELECT n, word FROM $rows r ORDER BY word DESC NULLS LAST, n",
-        "SELECT n FROM $rows r ORDER BY few NULLS FIRST, word, -n LIMIT 5 OFFSET 55000",
+        "SELECT n FROM $rows r ORDER BY few NULLS FIRST, word, -n LIMIT 5 OFFSET 110000",
         "SELECT DISTINCT ON (word) word, n FROM $rows r ORDER BY word, n DESC",
     ])
     .await;
@@ -62,8 +62,8 @@ async fn sorts() {
 #[tokio::test]
 async fn groupings() {
     let many = "(SELECT word, count(*) c, sum(n) s, max(k) m FROM $rows r GROUP BY word) g";
-    let sets = "(SELECT k % 9000 k, few, grouping(k % 9000, few) level, avg(n) a \
-                FROM $rows r GROUP BY CUBE (k % 9000, few)) g";
+    let sets = "(SELECT k % 18000 k, few, grouping(k % 18000, few) level, avg(n) a \
+                FROM $rows r GROUP BY CUBE (k % 18000, few)) g";
     let kept = "(SELECT k % 3000 k, string_agg(n::text, ',' ORDER BY n DESC) s, \
                 array_agg(DISTINCT few) a, var_samp(n) v FROM $rows r GROUP BY 1) g";
     spill_and_agree(&[
@@ -118,7 +118,7 @@ async fn windows() {
     spill_and_agree(&[
         &window("rank() OVER (PARTITION BY few ORDER BY word)"),
         &window("cume_dist() OVER (ORDER BY k % 100)"),
-        &window("lead(word, 40000, 'none') OVER (ORDER BY n)"),
+        &window("lead(word, 80000, 'none') OVER (ORDER BY n)"),
         &window("sum(n) OVER ()"),
         &window("max(n) OVER (ORDER BY k RANGE BETWEEN 3 PRECEDING AND 1 FOLLOWING)"),
         &window("last_value(n) OVER (ORDER BY n ROWS BETWEEN 9 FOLLOWING AND UNBOUNDED FOLLOWING)"),
@@ -167,6 +167,6 @@ async fn spilling_has_a_limit_and_gives_its_room_back() {
     };
     for _ in 0..2 {
         assert_eq!(client.sqlstate(&sorted(1_000_000_000_000)).await, "53400");
-        assert_eq!(client.run(&sorted(100_000)).await, "99999");
+        assert_eq!(client.run(&sorted(200_000)).await, "199999");
     }
 }

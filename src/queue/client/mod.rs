@@ -113,6 +113,7 @@ impl Queue {
             share: Share::new(self.write_budget.clone()),
             last_id: LastId::None,
         };
+        client.introduce();
         Ok((client, mailbox))
     }
 }

@@ -104,6 +104,19 @@ impl Client {
             return Err(Error::TooManyQueues);
         }
         self.activity().name = wanted.name.as_str().into();
+        self.engine.is_subscribed.fetch_or(wants_jobs, Relaxed);
+        self.engine.ask(self.subscribe_command(wanted)).await?;
+        self.engine.is_subscribed.store(wants_jobs, Relaxed);
+        Ok(())
+    }
+
+    /// The engine keeps no list of a client's jobs until its first subscription.
+    pub(super) fn introduce(&self) {
+        let worker = format!("client {}", self.identity().number).into();
+        self.engine.tell(self.subscribe_command(Subscription { worker, ..Subscription::default() }));
+    }
+
+    fn subscribe_command(&self, wanted: Subscription) -> Command {
         let identity = self.identity();
         let description = Description {
             number: identity.number,
@@ -112,7 +125,7 @@ impl Client {
             name: wanted.name,
             topics: wanted.topics,
         };
-        let subscription = engine::Subscription {
+        Command::Subscribe(engine::Subscription {
             worker: wanted.worker,
             description: format::encode(&description).into(),
             is_listening: !description.topics.is_empty(),
@@ -122,11 +135,7 @@ impl Client {
             tenure: wanted.lease.map_or(Tenure::Held, Tenure::Leased),
             durable: wanted.is_durable,
             revocations: wanted.revocations,
-        };
-        self.engine.is_subscribed.fetch_or(wants_jobs, Relaxed);
-        self.engine.ask(Command::Subscribe(subscription)).await?;
-        self.engine.is_subscribed.store(wants_jobs, Relaxed);
-        Ok(())
+        })
     }
 }
 

@@ -109,10 +109,13 @@ impl Client {
     /// Waits for something that no reply announces.
     pub async fn eventually(&self, sql: &str, expected: &str) {
         let started = std::time::Instant::now();
-        while self.run(sql).await != expected && started.elapsed() < super::PATIENCE {
+        loop {
+            let actual = self.run(sql).await;
+            if actual == expected || started.elapsed() > super::PATIENCE {
+                return assert_eq!(actual, expected, "{sql}");
+            }
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
-        assert_eq!(self.run(sql).await, expected);
     }
 
     pub async fn notification(&mut self) -> Notification {
