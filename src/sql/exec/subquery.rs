@@ -1,4 +1,10 @@
-//! Subqueries in expressions. Each runs once for each distinct outer value, while memory allows.
+//! Subqueries in expressions: scalar ones, `EXISTS`, `ARRAY(...)` and `IN`.
+//!
+//! A subquery is correlated if it reads columns of the outer row. Answers are cached under the
+//! values of those columns, so an uncorrelated subquery need not run again for each row, and a
+//! correlated one runs once for each distinct outer value, while memory allows.
+//!
+//! The cache is not locked while a subquery runs, since that may evaluate another.
 
 use super::encoding::encode;
 use super::{Execution, Memory, Runner};
@@ -11,46 +17,56 @@ use parking_lot::{Mutex, MutexGuard};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-/// Past this, the answers of correlated subqueries are forgotten.
-const MAX_REMEMBERED_BYTES: usize = 8 << 20;
+/// Past this, the answers of correlated subqueries are all evicted.
+const MAX_CACHED_BYTES: usize = 8 << 20;
+/// Roughly what an entry of the cache takes, besides its key and its answer.
+const ENTRY_BYTES: usize = 100;
+/// The same for one value of a tuple, besides its key.
+const TUPLE_VALUE_BYTES: usize = 80;
 
 /// A key for each value of a row, or `None` for NULL.
 type Tuple = Vec<Option<Vec<u8>>>;
 
 enum Answer {
     Value(Value),
-    Set { tuples: HashSet<Tuple>, has_null: bool, memory: Memory },
+    /// The rows that an `IN` searches.
+    Set {
+        tuples: HashSet<Tuple>,
+        has_null: bool,
+        memory: Memory,
+    },
 }
 
+/// The cached answers of one statement's subqueries.
 #[derive(Default)]
-pub struct Answers(Mutex<Remembered>);
+pub struct Answers(Mutex<Cache>);
 
 #[derive(Default)]
-struct Remembered {
+struct Cache {
+    /// By the subquery's index and its encoded outer values, which are empty if it is uncorrelated.
     answers: HashMap<(usize, Vec<u8>), Arc<Answer>>,
     correlated_bytes: usize,
 }
 
 impl Answers {
-    fn lock(&self) -> MutexGuard<'_, Remembered> {
+    fn lock(&self) -> MutexGuard<'_, Cache> {
         self.0.lock()
     }
 
-    fn remember(&self, key: (usize, Vec<u8>), answer: Arc<Answer>) {
-        let mut remembered = self.lock();
-        if remembered.correlated_bytes > MAX_REMEMBERED_BYTES {
-            remembered.answers.retain(|(_, outer), _| outer.is_empty());
-            remembered.correlated_bytes = 0;
+    fn insert(&self, key: (usize, Vec<u8>), answer: Arc<Answer>) {
+        let mut cache = self.lock();
+        if cache.correlated_bytes > MAX_CACHED_BYTES {
+            cache.answers.retain(|(_, outer), _| outer.is_empty());
+            cache.correlated_bytes = 0;
         }
         if !key.1.is_empty() {
-            remembered.correlated_bytes += 100
-                + key.1.len()
-                + match &*answer {
-                    Answer::Value(value) => value.weight_bytes(),
-                    Answer::Set { memory, .. } => memory.bytes(),
-                };
+            let answer_bytes = match &*answer {
+                Answer::Value(value) => value.weight_bytes(),
+                Answer::Set { memory, .. } => memory.bytes(),
+            };
+            cache.correlated_bytes += ENTRY_BYTES + key.1.len() + answer_bytes;
         }
-        remembered.answers.insert(key, answer);
+        cache.answers.insert(key, answer);
     }
 }
 
@@ -63,17 +79,15 @@ impl Subqueries for Execution {
         context: &Context,
     ) -> Result<Value> {
         let subquery = &self.layout.subqueries[index];
-        let (tested, outer) = arguments.split_at(if subquery.purpose == Purpose::In {
-            subquery.query.outputs.len()
-        } else {
-            0
-        });
+        let tested_count =
+            if subquery.purpose == Purpose::In { subquery.query.outputs.len() } else { 0 };
+        let (tested, outer) = arguments.split_at(tested_count);
         let mut key = (index, Vec::new());
         if !outer.is_empty() {
             encode(&outer, &mut key.1)?;
         }
-        let known = self.answers.lock().answers.get(&key).cloned();
-        let answer = match known {
+        let cached = self.answers.lock().answers.get(&key).cloned();
+        let answer = match cached {
             Some(answer) => answer,
             None => {
                 let runner = Runner {
@@ -83,7 +97,7 @@ impl Subqueries for Execution {
                     part: None,
                 };
                 let answer = Arc::new(runner.answer(subquery, row)?);
-                self.answers.remember(key, answer.clone());
+                self.answers.insert(key, answer.clone());
                 answer
             }
         };
@@ -104,20 +118,23 @@ fn tuple(values: &[Value], subquery: &Subquery) -> Result<Tuple> {
         .collect()
 }
 
-/// `None` if only a NULL keeps it from being known.
+/// `IN`, in three-valued logic: `None` if only a NULL keeps the answer from being known.
+///
+/// `(1, NULL) IN ((1, 2))` is unknown, but `(1, NULL) IN ((3, 2))` is false whatever the NULL
+/// stands for. So where a NULL is involved, the tuples may have to be tried one by one.
 fn contains(tuples: &HashSet<Tuple>, has_null: bool, tested: &Tuple) -> Option<bool> {
-    let is_whole = tested.iter().all(Option::is_some);
-    if is_whole && tuples.contains(tested) {
+    let is_all_known = tested.iter().all(Option::is_some);
+    if is_all_known && tuples.contains(tested) {
         return Some(true);
     }
     let may_equal =
         |other: &Tuple| other.iter().zip(tested).all(|(a, b)| a.is_none() || b.is_none() || a == b);
-    let is_unknown = if is_whole && (!has_null || tested.len() == 1) {
+    let is_unknown = if is_all_known && (!has_null || tested.len() == 1) {
         has_null
     } else {
         tuples.iter().any(may_equal)
     };
-    (!is_unknown).then_some(false)
+    if is_unknown { None } else { Some(false) }
 }
 
 impl Runner {
@@ -143,7 +160,8 @@ impl Runner {
                 }
             },
             Purpose::Array => {
-                let (mut items, mut bytes) = (Vec::new(), 0);
+                let mut items = Vec::new();
+                let mut bytes = 0;
                 for row in rows {
                     items.extend(row?);
                     bytes += items.last().map_or(0, Value::weight_bytes);
@@ -152,10 +170,12 @@ impl Runner {
                 items.into()
             }
             Purpose::In => {
-                let (mut tuples, memory) = (HashSet::new(), self.memory());
+                let mut tuples = HashSet::new();
+                let memory = self.memory();
                 for row in rows {
                     let tuple = tuple(&row?, subquery)?;
-                    let bytes = tuple.iter().flatten().map(|key| key.len() + 80).sum();
+                    let bytes =
+                        tuple.iter().flatten().map(|key| key.len() + TUPLE_VALUE_BYTES).sum();
                     if tuples.insert(tuple) {
                         memory.grow(bytes)?;
                     }

@@ -1,4 +1,7 @@
-//! Set-returning functions. Several run side by side, and the shorter ones give NULL.
+//! Set-returning functions, such as `unnest` and `generate_series`.
+//!
+//! Each input row is repeated once for each value of its longest set. Several calls run side by
+//! side, and the shorter ones give NULL: sets of `{a, b}` and `{x}` give `(a, x)` and `(b, NULL)`.
 
 use crate::sql::exec::{Rows, Runner};
 use crate::sql::expr::functions::{Body, Function, Values};
@@ -8,6 +11,7 @@ use crate::sql::value::Value;
 use itertools::Itertools;
 
 impl Runner {
+    /// Each call comes with the slots of its columns. `ordinal` is for `WITH ORDINALITY`.
     pub(super) fn expand(
         &self,
         rows: Rows,
@@ -17,24 +21,29 @@ impl Runner {
         let context = self.context.clone();
         let expanded = rows.map(move |row| {
             let row = row?;
-            let start = |(slots, call): &(Vec<Slot>, Expr)| {
+            let start_set = |(slots, call): &(Vec<Slot>, Expr)| {
                 Ok((slots.clone(), start(call, &context, &row)?.fuse()))
             };
-            let mut sets = calls.iter().map(start).collect::<Result<Vec<_>>>()?;
+            let mut sets = calls.iter().map(start_set).collect::<Result<Vec<_>>>()?;
             let mut next = move |number: i64| {
-                let (mut row, mut has_any) = (row.clone(), false);
+                let mut row = row.clone();
+                let mut has_any = false;
                 for (slots, values) in &mut sets {
                     let Some(value) = values.next().transpose()? else { continue };
                     has_any = true;
                     match slots[..] {
                         [slot] => row[slot] = value,
-                        _ => slots
-                            .iter()
-                            .zip(value.array()?)
-                            .for_each(|(&slot, field)| row[slot] = field.clone()),
+                        // A value of several columns is an array of its fields.
+                        _ => {
+                            for (&slot, field) in slots.iter().zip(value.array()?) {
+                                row[slot] = field.clone();
+                            }
+                        }
                     }
                 }
-                ordinal.inspect(|&slot| row[slot] = number.into());
+                if let Some(slot) = ordinal {
+                    row[slot] = number.into();
+                }
                 Ok(has_any.then_some(row))
             };
             Ok::<_, Refusal>((1..).map_while(move |number| next(number).transpose()))
@@ -43,7 +52,7 @@ impl Runner {
     }
 }
 
-/// In FROM, any other function gives one row.
+/// The values of one call. In FROM, a function that returns no set gives one row.
 fn start(call: &Expr, context: &Context, row: &Row) -> Result<Values> {
     let Kind::Call(Function { body: Body::Set { code, .. }, .. }) = call.kind else {
         return Ok(Box::new(std::iter::once(call.eval(context, row))));

@@ -1,4 +1,8 @@
 //! Splits a scan of all jobs by id, so that every core can sum a part of it.
+//!
+//! The ids are cut into ranges of equal width, called parts. Each thread claims the next part from
+//! a shared counter until none is left. The results are put back in order of id, so the answer does
+//! not depend on which thread ran which part.
 
 use crate::queue::job::JobId;
 use crate::sql::exec::Runner;
@@ -11,6 +15,8 @@ const MIN_IDS: u64 = 20_000;
 /// Ids are not spread evenly, so there are more parts than threads. The number is fixed, so that
 /// a sum of floats is the same on any machine.
 const PARTS: u64 = 32;
+/// The calling thread is one of them.
+const MAX_THREADS: usize = 8;
 
 impl Runner {
     /// Runs `work` over each part of `relation`'s one scan, and gives the results in order of id.
@@ -21,7 +27,8 @@ impl Runner {
         work: impl Fn(&Self) -> Result<Option<T>> + Sync,
     ) -> Result<Option<Vec<T>>> {
         let Some((index, first, last)) = self.splittable(relation)? else { return Ok(None) };
-        let (next, size) = (AtomicU64::new(0), (last - first) / PARTS + 1);
+        let next = AtomicU64::new(0);
+        let size = (last - first) / PARTS + 1;
         let work_through = || {
             let parts = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
                 .take_while(|&part| part < PARTS);
@@ -29,6 +36,7 @@ impl Runner {
                 let ids = JobId(first + part * size)..=JobId(first + (part + 1) * size - 1);
                 let result = work(&Self { part: Some((index, ids)), ..self.clone() });
                 if !matches!(result, Ok(Some(_))) {
+                    // No result will be used now, so no thread need claim another part.
                     next.store(PARTS, Ordering::Relaxed);
                 }
                 (part, result)
@@ -36,7 +44,8 @@ impl Runner {
             parts.map(run).collect::<Vec<_>>()
         };
         let mut results = std::thread::scope(|scope| {
-            let count = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
+            let count = std::thread::available_parallelism()
+                .map_or(1, |cores| cores.get().min(MAX_THREADS));
             // A thread that cannot be started leaves more parts for the others.
             let start = |_| {
                 std::thread::Builder::new()

@@ -1,4 +1,8 @@
-//! `WITH RECURSIVE`. Each round runs only when its rows are asked for, so a LIMIT ends it.
+//! `WITH RECURSIVE`.
+//!
+//! The first round is the non-recursive term. Each later round runs the recursive term over the
+//! working table, which holds the rows of the round before, and the first round to find nothing
+//! is the last. A round runs only when its rows are asked for, so a LIMIT ends an endless query.
 
 use crate::sql::exec::encoding::group_key;
 use crate::sql::exec::{Rows, Runner, row_bytes, rows_from};
@@ -7,7 +11,11 @@ use crate::sql::plan::Relation;
 use crate::sql::refusal::Result;
 use std::collections::HashSet;
 
+/// Roughly what an entry of a hash set takes, besides its key's bytes.
+const ENTRY_BYTES: usize = 48;
+
 impl Runner {
+    /// With `is_distinct`, as for UNION without ALL, a row that was found before is dropped.
     pub(super) fn recurse(
         &self,
         relation: &Relation,
@@ -17,11 +25,15 @@ impl Runner {
         outer: &Row,
     ) -> Result<Rows> {
         let wanted = outputs.iter().filter_map(Expr::slot).collect();
-        let (mut runner, step, outer) = (self.clone(), relation.inputs[1].clone(), outer.clone());
+        let mut runner = self.clone();
+        let recursive_term = relation.inputs[1].clone();
+        let outer = outer.clone();
         let mut round = self.run(&relation.inputs[0], &outer, &wanted)?;
-        let (mut seen, seen_memory) = (HashSet::new(), self.memory());
-        // That of this round's rows, and of the last round's, which are still being read.
-        let (mut found, mut memory) = (Vec::new(), [self.memory(), self.memory()]);
+        let mut seen = HashSet::new();
+        let seen_memory = self.memory();
+        let mut found = Vec::new();
+        // That of this round's rows, and that of the working table, which is still being read.
+        let mut memory = [self.memory(), self.memory()];
         let next = move || loop {
             let Some(row) = round.next().transpose()? else {
                 if found.is_empty() {
@@ -29,12 +41,12 @@ impl Runner {
                 }
                 runner.recent.insert(id, std::mem::take(&mut found).into());
                 memory[1] = std::mem::replace(&mut memory[0], runner.memory());
-                round = runner.run(&step, &outer, &wanted)?;
+                round = runner.run(&recursive_term, &outer, &wanted)?;
                 continue;
             };
             if is_distinct {
                 let key = group_key(&outputs, &runner.context, &row)?;
-                let bytes = key.capacity() + 48;
+                let bytes = key.capacity() + ENTRY_BYTES;
                 if !seen.insert(key) {
                     continue;
                 }
@@ -48,11 +60,15 @@ impl Runner {
         Ok(rows_from(next))
     }
 
+    /// Scans the working table of the recursive query `id`.
     pub(super) fn recent(&self, id: usize, slots: Vec<Slot>, outer: &Row) -> Rows {
-        let (found, outer) = (self.recent.get(&id).cloned().unwrap_or_default(), outer.clone());
+        let found = self.recent.get(&id).cloned().unwrap_or_default();
+        let outer = outer.clone();
         Box::new((0..found.len()).map(move |index| {
             let mut row = outer.clone();
-            slots.iter().zip(&found[index]).for_each(|(&slot, value)| row[slot] = value.clone());
+            for (&slot, value) in slots.iter().zip(&found[index]) {
+                row[slot] = value.clone();
+            }
             Ok(row)
         }))
     }

@@ -1,4 +1,8 @@
 //! Turns the conditions on a scan into what its indexes take.
+//!
+//! Conditions are joined by AND, so each can only narrow the filter. One is dropped only when the
+//! filter means exactly the same: `queue = 'a'` is, but `id > 5` stays, as a range includes its
+//! bounds.
 
 use crate::queue::JobFilter;
 use crate::queue::job::{JobId, Period, QueueName, Status, Timestamp};
@@ -9,14 +13,15 @@ use crate::sql::tables::Table;
 use crate::sql::value::Value;
 use std::collections::BTreeSet;
 
-/// Also gives the conditions that must still be checked on each row.
+/// The filter for `conditions`, and those of them that must still be checked on each row.
 pub fn job_filter(
     scan: &Scan,
     conditions: &[Expr],
     context: &Context,
     outer: &[Value],
 ) -> Result<(JobFilter, Vec<Expr>)> {
-    let (mut filter, mut rest) = (JobFilter::default(), Vec::new());
+    let mut filter = JobFilter::default();
+    let mut rest = Vec::new();
     if scan.source.is(Table::FailedJobs) {
         filter.statuses = Some([Status::Retrying, Status::Dead].into());
     }
@@ -61,7 +66,7 @@ pub fn job_filter(
     Ok((filter, rest))
 }
 
-/// No earlier row of `job_history` is kept, or meets the conditions.
+/// Where a scan of `job_history` starts. No earlier row is kept, or meets the conditions.
 pub fn first_minute(
     scan: &Scan,
     conditions: &[Expr],
@@ -79,17 +84,21 @@ pub fn first_minute(
     Ok(first)
 }
 
+/// Intersects `set` with `allowed`. A set of `None` allows everything.
 fn narrow<T: Ord>(set: &mut Option<BTreeSet<T>>, allowed: impl Iterator<Item = T>) {
     *set = Some(allowed.filter(|item| set.as_ref().is_none_or(|set| set.contains(item))).collect());
 }
 
+/// Tries the condition on a made-up row for each status. Besides the status, such a condition
+/// reads only whether the job has finished, so any time will do for one that has.
 fn statuses_allowed(
     scan: &Scan,
     condition: &Expr,
     context: &Context,
     outer: &[Value],
 ) -> Result<Vec<Status>> {
-    let (mut row, mut allowed) = (outer.to_vec(), Vec::new());
+    let mut row = outer.to_vec();
+    let mut allowed = Vec::new();
     for status in Status::ALL {
         for slot in condition.slots() {
             match scan.column_in(slot) {
@@ -98,7 +107,9 @@ fn statuses_allowed(
                 None => {}
             }
         }
-        allowed.extend(condition.holds(context, &row)?.then_some(status));
+        if condition.holds(context, &row)? {
+            allowed.push(status);
+        }
     }
     Ok(allowed)
 }

@@ -1,4 +1,5 @@
-//! Reads jobs, or only counts them.
+//! Scans of `jobs` and `failed_jobs`: a row for each job, or only the queues' counts when the plan
+//! needs no more.
 
 use crate::queue::JobFilter;
 use crate::queue::job::{BlobField, JobId, JobRow, Status};
@@ -9,6 +10,7 @@ use crate::sql::refusal::{Refusal, Result};
 use crate::sql::tables::jobs;
 
 impl Runner {
+    /// A row for each job that `filter` passes. Only the blobs that the scan reads are loaded.
     pub(super) fn job_rows(&self, scan: &Scan, filter: JobFilter, outer: &Row) -> Result<Rows> {
         let fields = jobs::blob_fields(scan.columns.iter().map(|&(column, _)| column));
         let mut jobs = self.execution.data.view()?.jobs(filter, fields, scan.is_sampled)?;

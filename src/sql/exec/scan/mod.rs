@@ -1,4 +1,11 @@
 //! Reads tables as the transaction sees them: one commit's view, under its own writes.
+//!
+//! A scan is a leaf of the plan: one mention of a table, with the conditions that were pushed down
+//! to it. `filter` turns those that an index can serve into a `JobFilter`, and the rest are checked
+//! on each row. Every row starts as a copy of the outer row, and the scan fills in its own slots.
+//!
+//! `jobs` and `policies` read the tables that take more than a list of fields. `hashed` stands in
+//! for an index when a scan is repeated for each outer row.
 
 mod filter;
 mod hashed;
@@ -32,7 +39,7 @@ pub struct Data {
     pub adds_queues: bool,
     /// The catalog's tables that have been built so far.
     catalog: Mutex<HashMap<u32, Arc<[Row]>>>,
-    hashed: hashed::Hashed,
+    hash_indexes: hashed::HashIndexes,
 }
 
 impl Data {
@@ -46,18 +53,24 @@ impl Data {
 }
 
 impl Runner {
+    /// The rows of the layout's scan `index` for which all of `filters` hold.
     pub(super) fn scan(&self, index: usize, filters: &[Expr], outer: &Row) -> Result<Rows> {
-        let (scan, data) = (&self.layout().scans[index], &self.execution.data);
+        let scan = &self.layout().scans[index];
+        let data = &self.execution.data;
         let (mut filter, rest) = job_filter(scan, filters, &self.context, outer)?;
         if filter.ids.is_none()
-            && let Some(rows) = self.look_up(index, filters, outer)
+            && let Some(rows) = self.probe_hash_index(index, filters, outer)
         {
             return Ok(rows);
         }
-        if let Some(only) = data.only.as_ref().filter(|_| index == 0) {
+        if index == 0
+            && let Some(only) = &data.only
+        {
             filter.ids = Some(filter.ids.map_or_else(|| only.clone(), |ids| &ids & only));
         }
-        if let Some((_, ids)) = self.part.as_ref().filter(|(split, _)| *split == index) {
+        if let Some((split, ids)) = &self.part
+            && *split == index
+        {
             filter.id_range = ids.clone();
         }
         let rows = match scan.source {
@@ -105,6 +118,7 @@ impl Runner {
         Ok(self.filter(rows, rest))
     }
 
+    /// A row for each item of a table whose columns are declared as `fields`.
     fn fill<R, W: Sync>(
         &self,
         items: impl Iterator<Item = queue::Result<R>> + Send + 'static,
@@ -115,6 +129,7 @@ impl Runner {
         self.fill_with(items, scan, outer, |item, column| (fields[column].read)(item))
     }
 
+    /// A row for each item. `read` gives an item's value in a column.
     fn fill_with<R>(
         &self,
         items: impl Iterator<Item = queue::Result<R>> + Send + 'static,
@@ -124,7 +139,8 @@ impl Runner {
     ) -> Rows {
         let (columns, outer) = (scan.columns.clone(), outer.clone());
         self.watched(items.map(move |item| {
-            let (item, mut row) = (item?, outer.clone());
+            let item = item?;
+            let mut row = outer.clone();
             for &(column, slot) in &columns {
                 row[slot] = read(&item, column);
             }

@@ -1,4 +1,7 @@
 //! The rows of `queues`, `strand_rules` and `crons`.
+//!
+//! Each stored policy is a row. A queue needs no policy to exist, so `queues` also has a row of
+//! defaults for each one that only has counts or a listening worker.
 
 use crate::queue::job::QueueName;
 use crate::queue::policy::{Kind, Policy};
