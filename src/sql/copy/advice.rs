@@ -5,14 +5,17 @@ use super::{Header, MAX_ROW_BYTES, column_name};
 use crate::sql::refusal::{Refusal, SqlState};
 use std::borrow::Cow;
 
+/// The hint for a first line that seems to be a spreadsheet's title.
 pub const TITLE: &str = "If this line is a title, delete it: only a header, with the HEADER \
                          option, may come before the rows. Otherwise give it a value for each \
                          column, and check the column list, FORMAT and DELIMITER.";
 
+/// An error's context, for a whole row.
 pub fn line(number: u64) -> String {
     format!("COPY jobs, line {number}")
 }
 
+/// An error's context, for one field.
 pub fn cell(number: u64, column: usize) -> String {
     format!("{}, column {}", line(number), column_name(column))
 }
@@ -21,6 +24,7 @@ pub fn bad_format(message: impl Into<String>, hint: impl Into<Cow<'static, str>>
     Refusal::new(SqlState::BAD_COPY_FORMAT, message, hint)
 }
 
+/// The same refusal with another hint.
 pub fn with_hint(refusal: &Refusal, hint: impl Into<Cow<'static, str>>) -> Refusal {
     let mut changed = Refusal::new(refusal.state, refusal.message.clone(), hint);
     if let Some(detail) = &refusal.detail {
@@ -41,6 +45,7 @@ pub fn row_too_large() -> Refusal {
     )
 }
 
+/// `is_chosen` if a column list or a header has said which columns a row has.
 pub fn missing_data(column: usize, is_chosen: bool) -> Refusal {
     let hint = if is_chosen {
         "Give each row a field for every column, even an empty one. Check FORMAT and DELIMITER."
@@ -66,6 +71,7 @@ pub fn extra_data(at: usize, width: usize) -> Refusal {
     bad_format(message, hint)
 }
 
+/// For a row that makes no sense in the `given` syntax, but does in the `fitting` one.
 pub fn other_separator(given: Syntax, fitting: Syntax) -> Refusal {
     let format = if given.is_csv { "" } else { "FORMAT csv, " };
     let hint = format!(

@@ -1,4 +1,7 @@
 //! Reads COPY's binary format. A row is decoded once all of it has come.
+//!
+//! The data is a signature, flags and a header extension, and then the rows. A row is a 16-bit
+//! count of fields, and each field a 32-bit length, -1 for NULL, and that many bytes.
 
 use super::MAX_ROW_BYTES;
 use super::advice::{self, bad_format};
@@ -11,6 +14,7 @@ use crate::sql::value::{Value, read_binary};
 use bytes::Buf;
 
 pub const SIGNATURE: &[u8] = b"PGCOPY\n\xff\r\n\0";
+/// In place of a count of fields, it ends the data.
 pub const TRAILER: i16 = -1;
 
 const DRIVER_HINT: &str = "Check the program that wrote the data, and that all of it was sent.";
@@ -22,12 +26,14 @@ enum Stage {
     Ended,
 }
 
+/// Decodes binary rows into jobs.
 pub struct Tuples {
     columns: Vec<usize>,
     now: Timestamp,
     /// The start of a row. Each chunk reads its lengths again, but none of its values.
     pending: Vec<u8>,
     stage: Stage,
+    /// That of the row being read, from 1. Errors call it a line.
     number: u64,
 }
 
@@ -46,7 +52,7 @@ impl Tuples {
                 Stage::Rows => self.row(&pending[used..], out),
                 Stage::Ended => Err(bad_format("received copy data after EOF marker", DRIVER_HINT)),
             };
-            let Some(size) = step.map_err(|refusal| self.placed(refusal))? else { break };
+            let Some(size) = step.map_err(|refusal| self.with_line(refusal))? else { break };
             used += size;
         }
         if used > 0 {
@@ -61,10 +67,10 @@ impl Tuples {
         if self.stage != Stage::Header && self.pending.is_empty() {
             return Ok(());
         }
-        Err(self.placed(bad_format("unexpected EOF in COPY data", DRIVER_HINT)))
+        Err(self.with_line(bad_format("unexpected EOF in COPY data", DRIVER_HINT)))
     }
 
-    fn placed(&self, refusal: Refusal) -> Refusal {
+    fn with_line(&self, refusal: Refusal) -> Refusal {
         if refusal.context.is_some() {
             return refusal;
         }
@@ -113,11 +119,12 @@ impl Tuples {
                 fields.push(None);
                 continue;
             }
-            let placed = |refusal: Refusal| refusal.with_context(advice::cell(self.number, column));
+            let with_cell =
+                |refusal: Refusal| refusal.with_context(advice::cell(self.number, column));
             let size = usize::try_from(length)
-                .map_err(|_| placed(bad_format("invalid field size", DRIVER_HINT)))?;
+                .map_err(|_| with_cell(bad_format("invalid field size", DRIVER_HINT)))?;
             if bytes.len() - rest.len() + size > MAX_ROW_BYTES {
-                return Err(placed(advice::row_too_large()));
+                return Err(with_cell(advice::row_too_large()));
             }
             let Some((field, after)) = rest.split_at_checked(size) else { return Ok(None) };
             fields.push(Some(field));

@@ -8,14 +8,15 @@ use crate::sql::value::{Type, Value, Zone};
 use bytes::{BufMut, BytesMut};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// The bytes of each call are one CopyData message. It serves one run of one statement.
+/// Encodes the rows of one run of one statement. The bytes of each call are one CopyData message.
 pub struct Encoder {
     options: Options,
     names: Vec<String>,
     types: Vec<Type>,
+    /// For each column, whether FORCE_QUOTE names it.
     is_forced: Vec<bool>,
     zone: Zone,
-    has_signed: AtomicBool,
+    has_written_signature: AtomicBool,
 }
 
 impl Encoder {
@@ -27,8 +28,8 @@ impl Encoder {
     ) -> Result<Self> {
         options.check_output(&names)?;
         let is_forced = names.iter().map(|name| options.force_quote.contains(name)).collect();
-        let has_signed = AtomicBool::new(false);
-        Ok(Self { options: options.clone(), names, types, is_forced, zone, has_signed })
+        let has_written_signature = AtomicBool::new(false);
+        Ok(Self { options: options.clone(), names, types, is_forced, zone, has_written_signature })
     }
 
     /// The line of names, if one was asked for.
@@ -47,7 +48,7 @@ impl Encoder {
 
     pub fn row(&self, row: &[Value], out: &mut BytesMut) {
         if self.options.is_binary() {
-            self.sign(out);
+            self.write_signature(out);
             out.put_i16(self.types.len() as i16);
             for (value, &ty) in row.iter().zip(&self.types) {
                 value.write_field(ty, None, out);
@@ -70,14 +71,14 @@ impl Encoder {
 
     pub fn trailer(&self, out: &mut BytesMut) {
         if self.options.is_binary() {
-            self.sign(out);
+            self.write_signature(out);
             out.put_i16(TRAILER);
         }
     }
 
     /// Drivers expect the binary header in the same message as what follows it.
-    fn sign(&self, out: &mut BytesMut) {
-        if !self.has_signed.swap(true, Ordering::Relaxed) {
+    fn write_signature(&self, out: &mut BytesMut) {
+        if !self.has_written_signature.swap(true, Ordering::Relaxed) {
             out.put_slice(SIGNATURE);
             // No flags, and no extension.
             out.put_u64(0);

@@ -12,6 +12,7 @@ pub const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// As wide as a spreadsheet gets. It bounds the memory that a row of separators takes.
 const MAX_FIELDS: usize = 16_384;
 
+/// The characters that give a row its shape. `quote` and `escape` count only in CSV.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Syntax {
     pub is_csv: bool,
@@ -27,9 +28,11 @@ pub struct Scanner {
     is_escaped: bool,
 }
 
+/// One field of a row.
 pub struct Field<'a> {
     /// As it was written, which is what the NULL marker is compared with.
     pub raw: &'a str,
+    /// Without its quotes and escapes.
     pub text: Cow<'a, str>,
 }
 
@@ -75,14 +78,17 @@ impl Syntax {
     }
 
     /// The same with each other separator that the row holds.
-    pub fn rivals(self, row: &str) -> Vec<Self> {
-        let is_rival = |byte: &u8| *byte != self.delimiter && row.as_bytes().contains(byte);
-        let separators = SEPARATORS.into_iter().filter(is_rival);
+    pub fn alternatives(self, row: &str) -> Vec<Self> {
+        let is_other = |byte: &u8| *byte != self.delimiter && row.as_bytes().contains(byte);
+        let separators = SEPARATORS.into_iter().filter(is_other);
         separators.map(|delimiter| Self { delimiter, ..self }).collect()
     }
 
+    /// A field that is written as `null`, such as `\N`, is not unescaped.
     pub fn split<'a>(self, row: &'a str, null: &str) -> Result<Vec<Field<'a>>> {
-        let (mut scanner, mut fields, mut start) = (Scanner::new(self), Vec::new(), 0);
+        let mut scanner = Scanner::new(self);
+        let mut fields = Vec::new();
+        let mut start = 0;
         for (at, byte) in row.bytes().enumerate() {
             if scanner.is_bare(byte) && byte == self.delimiter {
                 fields.push(self.field(&row[start..at], null)?);
@@ -111,7 +117,8 @@ impl Syntax {
 }
 
 fn unquote(raw: &str, quote: char, escape: char) -> String {
-    let (mut text, mut is_quoted) = (String::with_capacity(raw.len()), false);
+    let mut text = String::with_capacity(raw.len());
+    let mut is_quoted = false;
     let mut characters = raw.chars().peekable();
     while let Some(character) = characters.next() {
         if is_quoted
@@ -128,6 +135,7 @@ fn unquote(raw: &str, quote: char, escape: char) -> String {
     text
 }
 
+/// Undoes the text format's backslashes. `\101` and `\x41` are both `A`.
 fn unescape(mut rest: &[u8]) -> Result<String> {
     let mut bytes = Vec::with_capacity(rest.len());
     while let Some(&byte) = rest.split_off_first() {

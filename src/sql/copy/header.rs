@@ -14,7 +14,10 @@ const MAX_LABEL_BYTES: usize = 64;
 
 /// The column that a name means, so that ` Run At` is `run_at`.
 fn column(field: &Field<'_>) -> Option<usize> {
-    let label = Some(field.text.trim()).filter(|label| label.len() <= MAX_LABEL_BYTES)?;
+    let label = field.text.trim();
+    if label.len() > MAX_LABEL_BYTES {
+        return None;
+    }
     let name = label.to_ascii_lowercase().replace([' ', '-'], "_");
     FIELDS.iter().position(|known| known.column.name == name)
 }
@@ -23,13 +26,16 @@ pub fn names_a_column(fields: &[Field<'_>]) -> bool {
     fields.iter().any(|field| column(field).is_some())
 }
 
+/// Whether a row that should be a job seems to be a header.
+///
 /// Every usable header names `type`, so a job of type `result` in the queue `worker` is not one.
-/// `is_overdue` means that no header has been seen, and then names that are not columns count too.
-pub fn is_lookalike(fields: &[Field<'_>], is_overdue: bool) -> bool {
+/// With `allows_any_name`, as before the first header or job, names that are not columns count too.
+pub fn looks_like_header(fields: &[Field<'_>], allows_any_name: bool) -> bool {
     let is_label = |field: &Field<'_>| {
         field.is_blank()
             || column(field).is_some()
-            || (is_overdue && field.raw.trim_matches([' ', '"']).starts_with(char::is_alphabetic))
+            || (allows_any_name
+                && field.raw.trim_matches([' ', '"']).starts_with(char::is_alphabetic))
     };
     fields.iter().any(|field| field.text.trim().eq_ignore_ascii_case("type"))
         && fields.iter().all(is_label)

@@ -9,15 +9,18 @@ use crate::sql::tables::jobs::FIELDS;
 use crate::sql::tables::write::new_job;
 use crate::sql::value::Value;
 
+/// Why a row is not a job, and the column at fault if that is known.
 pub struct Failure {
     pub refusal: Refusal,
     pub column: Option<usize>,
 }
 
+/// Each of `cells` is an index into [`FIELDS`], and that column's value or why it is unreadable.
 pub fn build(
     mut cells: impl Iterator<Item = (usize, Result<Value>)>,
     now: Timestamp,
 ) -> std::result::Result<NewJob, Failure> {
+    // `new_job` stops at the first bad value, so the last column that it asked for is at fault.
     let mut current: Option<usize> = None;
     let values = std::iter::from_fn(|| {
         let cell = cells.next();

@@ -7,6 +7,7 @@ use crate::sql::refusal::Result;
 
 const BOM: &[u8] = "\u{FEFF}".as_bytes();
 
+/// Gathers one row at a time. A line break that is quoted or escaped does not end it.
 pub struct Lines {
     scanner: Scanner,
     row: Vec<u8>,
@@ -70,6 +71,7 @@ impl Lines {
             .with_context(advice::line(self.number)))
     }
 
+    /// Refuses data that ends inside quotes.
     pub fn check_end(&self) -> Result<()> {
         if !self.scanner.is_quoted() {
             return Ok(());
@@ -80,6 +82,7 @@ impl Lines {
             .with_context(advice::line(self.number)))
     }
 
+    /// The row so far, without its line ending or the file's byte order mark.
     pub fn row(&self) -> &[u8] {
         let row = self.row.as_slice();
         if self.number == 1 { row.strip_prefix(BOM).unwrap_or(row) } else { row }
@@ -89,6 +92,7 @@ impl Lines {
         self.number
     }
 
+    /// Starts the next row.
     pub fn advance(&mut self) {
         self.row.clear();
         self.number += 1 + std::mem::take(&mut self.breaks);

@@ -1,4 +1,13 @@
 //! The data formats of COPY: bytes to new jobs, and rows to bytes. Nothing here does I/O.
+//!
+//! [`Decoder`] takes data in chunks that may be split anywhere. Text and CSV pass through three
+//! steps: `lines` finds where each row ends, `fields` cuts it up, and `rows` decides whether it is
+//! a header or a job. `binary` does all three for its format. Both end in `job`, which builds the
+//! job from its values. [`Encoder`] goes the other way.
+//!
+//! Files are often saved from a spreadsheet, so input is not read quite as PostgreSQL reads it.
+//! Blank rows are skipped, and a header can choose the columns (`header`). A file that seems to be
+//! misread, as with the wrong delimiter, is refused with the fix (`advice`).
 
 mod advice;
 mod binary;
@@ -61,10 +70,7 @@ impl Decoder {
             Reader::Binary(tuples) => tuples.feed(bytes, out),
             Reader::Text(lines, rows) => {
                 while lines.read(&mut bytes)? {
-                    out.extend(
-                        rows.read(lines.row(), lines.number())?.map(|job| (lines.number(), job)),
-                    );
-                    lines.advance();
+                    finish_row(lines, rows, out)?;
                 }
                 Ok(())
             }
@@ -77,14 +83,19 @@ impl Decoder {
             Reader::Binary(tuples) => tuples.finish(),
             Reader::Text(lines, rows) => {
                 lines.check_end()?;
-                out.extend(
-                    rows.read(lines.row(), lines.number())?.map(|job| (lines.number(), job)),
-                );
-                lines.advance();
-                Ok(())
+                finish_row(lines, rows, out)
             }
         }
     }
+}
+
+/// Adds the job in the row that `lines` holds, if it is one, and moves on to the next row.
+fn finish_row(lines: &mut Lines, rows: &mut Rows, out: &mut Vec<(u64, NewJob)>) -> Result<()> {
+    if let Some(job) = rows.read(lines.row(), lines.number())? {
+        out.push((lines.number(), job));
+    }
+    lines.advance();
+    Ok(())
 }
 
 fn column_name(column: usize) -> &'static str {

@@ -4,6 +4,7 @@ use super::column_name;
 use crate::sql::refusal::{Refusal, Result, SqlState, did_you_mean, quoted};
 use crate::sql::tables::jobs::FIELDS;
 
+/// The FORMAT option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Text,
@@ -11,6 +12,7 @@ pub enum Format {
     Binary,
 }
 
+/// The HEADER option. With `Match`, the header must name the copied columns, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Header {
     Absent,
@@ -26,7 +28,7 @@ pub enum Columns {
     Named(Vec<String>),
 }
 
-/// The delimiter, quote and escape are ASCII, so text can be cut at them.
+/// The options of one COPY. The delimiter, quote and escape are ASCII, so text can be cut at them.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub format: Format,

@@ -1,4 +1,8 @@
 //! Decides what each row of text or CSV is: empty, a header, a job, or a sign of a misread file.
+//!
+//! A wrong delimiter does not always cause an error: cut at commas, `welcome;emails` is one field,
+//! and a good name for a type. So a row that fails, or fills only one field, is cut again at the
+//! other usual separators, and is refused for its delimiter if one of them fits.
 
 use super::fields::{Field, SEPARATORS, Syntax};
 use super::header::{self, Layout};
@@ -10,6 +14,7 @@ use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use crate::sql::tables::jobs::FIELDS;
 use crate::sql::value::{Value, Zone, text};
 
+/// Turns whole rows into jobs, and remembers what the earlier ones were.
 pub struct Rows {
     options: Options,
     syntax: Syntax,
@@ -21,6 +26,7 @@ pub struct Rows {
     /// Whether a header has named columns.
     has_header: bool,
     has_jobs: bool,
+    /// Whether the end-of-copy marker, `\.`, has come.
     has_ended: bool,
 }
 
@@ -46,6 +52,7 @@ impl Rows {
         }
     }
 
+    /// `None` for a row that holds no job. `number` is its line.
     pub fn read(&mut self, bytes: &[u8], number: u64) -> Result<Option<NewJob>> {
         let row = text::decode(bytes).map_err(|refusal| {
             let hint = "Save the file as UTF-8 (\"CSV UTF-8\" in a spreadsheet), with no zero \
@@ -78,7 +85,8 @@ impl Rows {
             return Ok(None);
         }
         if std::mem::take(&mut self.awaits_header) {
-            return self.read_header(row, &fields).map(|()| None);
+            self.read_header(row, &fields)?;
+            return Ok(None);
         }
         if self.is_like_a_header(&fields) {
             let option = self.options.header;
@@ -90,25 +98,25 @@ impl Rows {
     }
 
     fn is_like_a_header(&self, fields: &[Field<'_>]) -> bool {
-        header::is_lookalike(fields, !self.has_header && !self.has_jobs)
+        header::looks_like_header(fields, !self.has_header && !self.has_jobs)
     }
 
     fn read_header(&mut self, row: &str, fields: &[Field<'_>]) -> Result<()> {
         let is_strict = self.options.header == Header::Match;
         if !header::names_a_column(fields) {
-            let rivals = self.syntax.rivals(row);
-            self.refuse_rival(row, rivals, header::names_a_column)?;
+            let alternatives = self.syntax.alternatives(row);
+            self.check_separator(row, alternatives, header::names_a_column)?;
             if !is_strict {
                 return Ok(());
             }
         }
-        self.layout = if self.is_listed || is_strict {
+        let layout = if self.is_listed || is_strict {
             let listed: Vec<usize> = self.layout.iter().flatten().copied().collect();
             header::compare(fields, &listed, is_strict)
         } else {
             header::choose(fields)
-        }
-        .map_err(|refusal| self.suspect_title(refusal, fields))?;
+        };
+        self.layout = layout.map_err(|refusal| self.with_title_hint(refusal, fields))?;
         self.has_header = true;
         Ok(())
     }
@@ -117,50 +125,52 @@ impl Rows {
         let shape = self.check_shape(fields);
         let is_misshapen = shape.is_err();
         let job = shape.and_then(|()| {
-            self.build(fields).map_err(|failure| self.blame(failure, fields, number))
+            self.build(fields).map_err(|failure| self.with_cell(failure, fields, number))
         });
-        if job.is_err() || fills_one(fields) {
-            let mut rivals = self.syntax.rivals(row);
+        if job.is_err() || fills_one_field(fields) {
+            let mut alternatives = self.syntax.alternatives(row);
             if is_misshapen && !self.syntax.is_csv {
-                rivals.extend(Syntax { is_csv: true, ..self.syntax }.rivals(row));
+                alternatives.extend(Syntax { is_csv: true, ..self.syntax }.alternatives(row));
             }
             // A comma inside JSON must not hide the real fault of a row that has the right shape.
             let is_sound = |other: &[Field<'_>]| {
                 !other.iter().any(|field| field.raw.contains('\t')) && self.build(other).is_ok()
             };
-            self.refuse_rival(row, rivals, |other| {
+            self.check_separator(row, alternatives, |other| {
                 self.is_like_a_header(other)
                     || (self.check_shape(other).is_ok() && (is_misshapen || is_sound(other)))
             })?;
         }
-        job.map_err(|refusal| self.suspect_title(refusal, fields))
+        job.map_err(|refusal| self.with_title_hint(refusal, fields))
     }
 
     /// Refuses a row that `fits` when it is cut at another separator.
-    fn refuse_rival(
+    fn check_separator(
         &self,
         row: &str,
-        rivals: Vec<Syntax>,
+        alternatives: Vec<Syntax>,
         fits: impl Fn(&[Field<'_>]) -> bool,
     ) -> Result<()> {
-        for rival in rivals {
-            if let Ok(fields) = rival.split(row, &self.options.null)
+        for alternative in alternatives {
+            if let Ok(fields) = alternative.split(row, &self.options.null)
                 && fields.len() > 1
                 && fits(&fields)
             {
-                return Err(advice::other_separator(self.syntax, rival));
+                return Err(advice::other_separator(self.syntax, alternative));
             }
         }
         Ok(())
     }
 
     /// A title is a lone first cell that comes before every job and the header.
-    fn suspect_title(&self, refusal: Refusal, fields: &[Field<'_>]) -> Refusal {
+    fn with_title_hint(&self, refusal: Refusal, fields: &[Field<'_>]) -> Refusal {
         let is_early = !self.has_header && !self.has_jobs && self.layout.len() > 1;
-        let has_lone_cell = fills_one(fields) && fields.first().is_some_and(|it| !it.is_blank());
+        let has_lone_cell =
+            fills_one_field(fields) && fields.first().is_some_and(|it| !it.is_blank());
         if is_early && has_lone_cell { advice::with_hint(&refusal, advice::TITLE) } else { refusal }
     }
 
+    /// Every column needs a field, and a field without a column must be blank.
     fn check_shape(&self, fields: &[Field<'_>]) -> Result<()> {
         if let Some(&column) = self.layout.iter().skip(fields.len()).flatten().next() {
             return Err(advice::missing_data(column, self.is_listed || self.has_header));
@@ -210,7 +220,8 @@ impl Rows {
         }
     }
 
-    fn blame(&self, failure: Failure, fields: &[Field<'_>], number: u64) -> Refusal {
+    /// Adds the field at fault to the refusal, and the option that would have let it through.
+    fn with_cell(&self, failure: Failure, fields: &[Field<'_>], number: u64) -> Refusal {
         let Failure { refusal, column } = failure;
         let at = self.layout.iter().position(|&slot| slot.is_some() && slot == column);
         let (Some(column), Some(field)) = (column, at.and_then(|at| fields.get(at))) else {
@@ -231,6 +242,6 @@ impl Rows {
     }
 }
 
-fn fills_one(fields: &[Field<'_>]) -> bool {
+fn fills_one_field(fields: &[Field<'_>]) -> bool {
     fields.iter().filter(|field| !field.is_blank()).count() == 1
 }
