@@ -17,6 +17,7 @@ pub const EPOCH_MICROS: i64 = 946_684_800 * MICROS_PER_SECOND;
 const JSONB_VERSION: u8 = 1;
 const NUMERIC_NEGATIVE: u16 = 0x4000;
 
+/// Reads a value that is not NULL, from its bytes without their length.
 pub fn read_binary(bytes: &[u8], ty: Type) -> Result<Value> {
     match read(bytes, ty) {
         Ok(value) => Ok(value),
@@ -29,6 +30,7 @@ pub fn read_binary(bytes: &[u8], ty: Type) -> Result<Value> {
     }
 }
 
+/// Lets `?` take any codec's error. [`read_binary`] words them all alike, as it knows the type.
 enum Unreadable {
     Malformed,
     Refused(Refusal),
@@ -133,7 +135,8 @@ fn read_array(bytes: &[u8], element: Type) -> Read {
         return Err(text::multidimensional().into());
     }
     // The count is only the client's claim, so nothing is reserved for it.
-    let (mut values, mut items) = (array.values(), Vec::new());
+    let mut values = array.values();
+    let mut items = Vec::new();
     while let Some(item) = values.next()? {
         items.push(item.map_or(Ok(Value::Null), |item| read_binary(item, element))?);
     }
@@ -141,6 +144,8 @@ fn read_array(bytes: &[u8], element: Type) -> Read {
 }
 
 /// Digits in base 10,000, of which the first is worth 10,000 to the power of `weight`.
+///
+/// 12345.6 has the digits 1, 2345 and 6000, a weight of 1, and a scale of 1.
 fn read_numeric(mut bytes: &[u8]) -> Read {
     let (count, weight) = (bytes.try_get_u16()?, bytes.try_get_i16()?);
     let (sign, scale) = (bytes.try_get_u16()?, bytes.try_get_u16()?);
@@ -150,8 +155,11 @@ fn read_numeric(mut bytes: &[u8]) -> Read {
         _ => return Ok(text::parse_numeric("NaN")?),
     });
     for _ in 0..count {
-        let digit = Some(bytes.try_get_u16()?).filter(|&digit| digit < 10_000);
-        let _ = write!(digits, "{:04}", digit.ok_or(Unreadable::Malformed)?);
+        let digit = bytes.try_get_u16()?;
+        if digit >= 10_000 {
+            return Err(Unreadable::Malformed);
+        }
+        let _ = write!(digits, "{digit:04}");
     }
     let _ = write!(digits, "e{}", 4 * (i32::from(weight) + 1 - i32::from(count)));
     match text::parse_numeric(&digits)? {
@@ -206,7 +214,8 @@ fn write_binary(value: &Value, ty: Type, out: &mut BytesMut) {
 
 /// A vector, such as `int2vector`, is an array that counts from 0 and always has its dimension.
 fn write_array(items: &[Value], ty: Type, out: &mut BytesMut) {
-    let (is_vector, element) = (!ty.is_array, ty.vector_array().unwrap_or(ty).element());
+    let is_vector = !ty.is_array;
+    let element = ty.vector_array().unwrap_or(ty).element();
     let dimension = ArrayDimension { len: items.len() as i32, lower_bound: i32::from(!is_vector) };
     let dimensions = (is_vector || !items.is_empty()).then_some(dimension);
     let write_item = |item: &Value, out: &mut BytesMut| {
@@ -225,17 +234,21 @@ fn write_numeric(number: &BigDecimal, out: &mut BytesMut) {
         |group: &[u8]| group.iter().fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'));
     let mut groups: Vec<u16> = digits.as_bytes().rchunks(4).rev().map(value).collect();
     let weight = groups.len() as i64 - 1 - fraction_groups;
+    // Zeros at the end are implied by the weight.
     while groups.pop_if(|group| *group == 0).is_some() {}
     out.put_u16(groups.len() as u16);
     out.put_i16(if groups.is_empty() { 0 } else { weight as i16 });
     out.put_u16(if *number < 0 { NUMERIC_NEGATIVE } else { 0 });
     out.put_u16(scale as u16);
-    groups.into_iter().for_each(|group| out.put_u16(group));
+    for group in groups {
+        out.put_u16(group);
+    }
 }
 
 impl Value {
     /// Writes a length and the value, as rows and arrays hold it: as text in a zone, or in binary.
     pub fn write_field(&self, ty: Type, as_text_in: Option<&Zone>, out: &mut BytesMut) {
+        // This is NULL's length. Any other value overwrites it, once its own is known.
         out.put_i32(-1);
         let start = out.len();
         match (self, as_text_in) {

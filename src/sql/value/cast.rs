@@ -1,4 +1,7 @@
 //! Which types convert to which, and how.
+//!
+//! The binder asks [`Coercion::between`] whether a cast is allowed, and [`cast`] then converts each
+//! value. Both are lists of rules in which the first that matches wins, so their order matters.
 
 use super::text::{self, Shown};
 use super::{Base, Type, Value, Zone};
@@ -6,7 +9,7 @@ use crate::queue::job::{Interval, MICROS_PER_DAY, Timestamp};
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
 
-/// How plainly a conversion must be asked for.
+/// How plainly a conversion must be asked for. Each level also allows those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Coercion {
     Implicit,
@@ -18,6 +21,7 @@ pub enum Coercion {
 impl Coercion {
     /// `None` if there is no such cast.
     pub fn between(from: Type, to: Type) -> Option<Self> {
+        // Widening, as from `integer` to `bigint`, is implicit. Narrowing takes an assignment.
         let ranked = |rank: fn(Type) -> Option<usize>| {
             Some(if rank(from)? < rank(to)? { Self::Implicit } else { Self::Assignment })
         };
@@ -62,7 +66,10 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
             Ok(string[..string.ceil_char_boundary(1)].into())
         }
         Value::Text(_) if to.is_string() || (from.is_json() && to.is_json()) => Ok(value),
-        Value::Text(json) if to.is_json() => text::check_json(&json).map(|()| Value::Text(json)),
+        Value::Text(json) if to.is_json() => {
+            text::check_json(&json)?;
+            Ok(Value::Text(json))
+        }
         Value::Text(json) if from == Type::JSONB => from_jsonb(json.trim_ascii(), to, zone, now),
         Value::Text(string) => text::parse(&string, to, zone, now),
         Value::Bool(flag) if to.is_string() => Ok(flag.to_string().into()),
@@ -90,23 +97,28 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
             Base::Float4 | Base::Float8 => text::parse(&number.to_string(), to, zone, now),
             _ => to.integer(number.with_scale_round(0, RoundingMode::HalfUp).to_i64()),
         },
-        Value::Time(time) => {
-            let time = match (from, to) {
-                (Type::TIMESTAMPTZ, _) => zone.move_to(&Zone::UTC, time)?,
-                (_, Type::TIMESTAMPTZ) => Zone::UTC.move_to(zone, time)?,
-                _ => time,
-            };
-            if to == Type::TIME {
-                return Ok(time.is_finite().then(|| time.0.rem_euclid(MICROS_PER_DAY)).into());
-            }
-            let is_cut = to == Type::DATE && time.is_finite();
-            Ok(if is_cut { Timestamp(time.0 - time.0.rem_euclid(MICROS_PER_DAY)) } else { time }
-                .into())
-        }
+        Value::Time(time) => from_time(time, from, to, zone),
         Value::Interval(span) => Ok(span.micros.rem_euclid(MICROS_PER_DAY).into()),
     }
 }
 
+/// Casts a `date`, `timestamp` or `timestamptz` to another of them, or to `time`.
+fn from_time(time: Timestamp, from: Type, to: Type, zone: &Zone) -> Result<Value> {
+    let time = match (from, to) {
+        (Type::TIMESTAMPTZ, _) => zone.move_to(&Zone::UTC, time)?,
+        (_, Type::TIMESTAMPTZ) => Zone::UTC.move_to(zone, time)?,
+        _ => time,
+    };
+    if to == Type::TIME {
+        return Ok(time.is_finite().then(|| time.0.rem_euclid(MICROS_PER_DAY)).into());
+    }
+    if to == Type::DATE && time.is_finite() {
+        return Ok(Timestamp(time.0 - time.0.rem_euclid(MICROS_PER_DAY)).into());
+    }
+    Ok(time.into())
+}
+
+/// Casts a `jsonb` to a number or a boolean, which it must already be.
 fn from_jsonb(json: &str, to: Type, zone: &Zone, now: Timestamp) -> Result<Value> {
     let found = match json.bytes().next() {
         Some(b'n') => return Ok(Value::Null),

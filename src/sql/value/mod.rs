@@ -1,4 +1,13 @@
 //! SQL types and values: their text and binary forms, and the casts between them.
+//!
+//! A [`Value`] does not carry its [`Type`]. The binder knows the type of every expression, and
+//! passes it to whatever needs it. So several types share a variant: all integers are `Int`, and
+//! `text`, `uuid` and `jsonb` are all `Text`.
+//!
+//! `text` and `binary` are the two forms in which a client sends and receives values. `cast`
+//! converts between types. `order` compares values, and encodes them as keys: bytes that sort as
+//! the values do, for sorting, grouping and hashing. `json` reads documents, and `zone` has time
+//! zones and the calendar.
 
 mod binary;
 mod cast;
@@ -92,6 +101,7 @@ mod plain_digits {
     }
 }
 
+/// Declares a getter for each variant. The binder has checked the types, so a mismatch is a bug.
 macro_rules! accessors {
     ($($name:ident: $variant:ident($inner:ident) -> $type:ty = $value:expr;)*) => {$(
         pub fn $name(&self) -> Result<$type> {

@@ -1,4 +1,8 @@
 //! The order of values. Text goes by its bytes, as in PostgreSQL's "C" collation.
+//!
+//! A value's key is a string of bytes that sorts as the value does. Values that SQL holds equal
+//! have the same key, such as `1.0` and `1.00`, or `1 day` and `24 hours`. The short cuts in
+//! [`Value::compare`] must agree with the keys.
 
 use super::{Type, Value, json};
 use crate::sql::refusal::Result;
@@ -17,14 +21,17 @@ impl Value {
         })
     }
 
+    /// What [`Self::write_key`] writes, on its own.
     pub fn key(&self, ty: Type) -> Result<Vec<u8>> {
         let mut key = Vec::new();
-        self.write_key(ty, &mut key).map(|()| key)
+        self.write_key(ty, &mut key)?;
+        Ok(key)
     }
 
     /// Appends bytes that sort as the value does, and are equal only if the values are.
     /// No key is the start of another, so several can be joined, or inverted to sort downwards.
     pub fn write_key(&self, ty: Type, out: &mut Vec<u8>) -> Result<()> {
+        // NULL sorts last. 0 is kept for the end of an array, so that a shorter one sorts first.
         out.push(if self.is_null() { 2 } else { 1 });
         match self {
             Self::Null => {}
@@ -37,6 +44,7 @@ impl Value {
                 // Adding zero turns -0 into 0. Every NaN is the same, and above infinity.
                 let bits =
                     if number.is_nan() { i64::MAX } else { (number + 0.0).to_bits().cast_signed() };
+                // The bits of a negative float grow as it falls, so all but the sign are inverted.
                 write_integer_key(if bits < 0 { bits ^ i64::MAX } else { bits }, out);
             }
             Self::Numeric(number) => write_numeric_key(number, out),
@@ -46,7 +54,9 @@ impl Value {
             }
             Self::Text(text) => write_text_key(text, out),
             Self::Array(items) => {
-                items.iter().try_for_each(|item| item.write_key(ty.element(), out))?;
+                for item in items.iter() {
+                    item.write_key(ty.element(), out)?;
+                }
                 out.push(0);
             }
         }
@@ -54,6 +64,7 @@ impl Value {
     }
 }
 
+/// Big-endian, with the sign bit flipped so that negative numbers come first.
 pub(super) fn write_integer_key(number: i64, out: &mut Vec<u8>) {
     out.extend((number ^ i64::MIN).to_be_bytes());
 }
@@ -64,6 +75,8 @@ pub(super) fn write_text_key(text: &str, out: &mut Vec<u8>) {
     out.push(0);
 }
 
+/// The sign, the place of the decimal point, and then the digits: 12.50 is positive, 2, and `125`.
+/// For a negative number the last two are inverted, so that a greater magnitude sorts first.
 pub(super) fn write_numeric_key(number: &BigDecimal, out: &mut Vec<u8>) {
     let sign = number.cmp(&BigDecimal::from(0));
     out.push((sign as i8 + 1).cast_unsigned());
@@ -71,10 +84,13 @@ pub(super) fn write_numeric_key(number: &BigDecimal, out: &mut Vec<u8>) {
         return;
     }
     let (digits, scale) = number.abs().into_bigint_and_scale();
-    let (digits, start) = (digits.to_string(), out.len());
+    let digits = digits.to_string();
+    let start = out.len();
     write_integer_key(digits.len() as i64 - scale, out);
     write_text_key(digits.trim_end_matches('0'), out);
     if sign.is_lt() {
-        out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+        for byte in &mut out[start..] {
+            *byte = !*byte;
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+/// A SQL type: a base type, or an array of one dimension of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub base: Base,
@@ -20,6 +21,7 @@ pub struct Entry {
 
 macro_rules! types {
     ($($base:ident $constant:ident $oid:literal $array:literal $name:literal $sql:literal $size:literal;)*) => {
+        /// A type that is not an array.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Base { $($base),* }
 
@@ -42,6 +44,8 @@ macro_rules! types {
     };
 }
 
+// Each line has the variant, the constant, and then the fields of `Entry`.
+//
 // A `Record` is a table's row, held as JSON. A `Row` is made by ROW(...), and held as its text.
 // `Bytea` and `Inet` have no values here, but Ruby's driver fails unless the catalog lists them.
 types! {

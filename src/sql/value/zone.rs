@@ -1,4 +1,8 @@
 //! Time zones, and calendar arithmetic as PostgreSQL does it.
+//!
+//! A wall clock is a date and a time of day, with no zone. An instant is a `Timestamp`. A zone maps
+//! each to the other. A `timestamp` without a zone is held as the instant at which UTC shows it, so
+//! [`Zone::move_to`], to or from UTC, converts between `timestamptz` and `timestamp`.
 
 use crate::queue::job::{Interval, MICROS_PER_SECOND, Timestamp};
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
@@ -7,9 +11,13 @@ use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use std::sync::Arc;
 
-/// The rules, and the abbreviation if they do not supply it.
+/// A time zone: one of IANA's, a POSIX rule, or a fixed offset.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Zone(TimeZone, Option<Arc<str>>);
+pub struct Zone {
+    rules: TimeZone,
+    /// Set where the rules would not give the one that PostgreSQL shows.
+    abbreviation: Option<Arc<str>>,
+}
 
 /// Minutes east. `CET`, `EET`, `MET` and `WET` hide the IANA zones, which have DST.
 #[rustfmt::skip]
@@ -50,11 +58,14 @@ impl Timestamp {
 }
 
 impl Zone {
-    pub const UTC: Self = Self(TimeZone::UTC, None);
+    pub const UTC: Self = Self { rules: TimeZone::UTC, abbreviation: None };
 
     pub fn fixed(seconds_east: i32) -> Option<Self> {
         let offset = Offset::from_seconds(seconds_east).ok()?;
-        Some(Self(TimeZone::fixed(offset), (seconds_east == 0).then(|| "+00".into())))
+        Some(Self {
+            rules: TimeZone::fixed(offset),
+            abbreviation: (seconds_east == 0).then(|| "+00".into()),
+        })
     }
 
     /// An IANA name, or a POSIX one such as `GMT+5` or `+05:30`, whose offset counts westwards.
@@ -64,12 +75,13 @@ impl Zone {
         }
         let upper = name.to_ascii_uppercase();
         if upper == "GMT" {
-            return Some(Self(TimeZone::UTC, Some(upper.into())));
+            return Some(Self { rules: TimeZone::UTC, abbreviation: Some(upper.into()) });
         }
         if let Ok(zone) = TimeZone::get(name) {
-            return (!zone.is_unknown()).then_some(Self(zone, None));
+            return (!zone.is_unknown()).then_some(Self { rules: zone, abbreviation: None });
         }
-        Self::posix_offset(&upper).or_else(|| Some(Self(TimeZone::posix(&upper).ok()?, None)))
+        Self::posix_offset(&upper)
+            .or_else(|| Some(Self { rules: TimeZone::posix(&upper).ok()?, abbreviation: None }))
     }
 
     /// A POSIX name without DST. PostgreSQL lets its abbreviation be short, or missing.
@@ -86,9 +98,10 @@ impl Zone {
         }
         let zone = Self::fixed(if offset.starts_with('-') { seconds } else { -seconds })?;
         let is_whole = parts.next().is_none() && name.len() < 256 && !name.starts_with(':');
-        is_whole.then(|| Self(zone.0, Some(abbreviation.into())))
+        is_whole.then(|| Self { rules: zone.rules, abbreviation: Some(abbreviation.into()) })
     }
 
+    /// The fixed offset that an abbreviation such as `PST` stands for.
     pub fn abbreviated(name: &str) -> Option<Self> {
         let (_, minutes_east) =
             ABBREVIATIONS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known))?;
@@ -114,17 +127,17 @@ impl Zone {
 
     /// What the zone is called at a finite `time`, such as `CEST`.
     pub fn abbreviation(&self, time: Timestamp) -> Result<String> {
-        let info = self.0.to_offset_info(nearest_instant(time));
-        Ok(self.1.as_deref().unwrap_or(info.abbreviation()).to_owned())
+        let info = self.rules.to_offset_info(nearest_instant(time));
+        Ok(self.abbreviation.as_deref().unwrap_or(info.abbreviation()).to_owned())
     }
 
     pub fn iana_name(&self) -> Option<&str> {
-        self.0.iana_name()
+        self.rules.iana_name()
     }
 
     /// The wall clock at a finite `time`, and its offset in seconds east.
     pub fn wall_clock(&self, time: Timestamp) -> Result<(DateTime, i32)> {
-        let offset = self.0.to_offset(nearest_instant(time));
+        let offset = self.rules.to_offset(nearest_instant(time));
         let clock = EPOCH
             .checked_add(SignedDuration::from_micros(time.0) + offset.duration_since(Offset::UTC));
         Ok((clock.map_err(|_| out_of_range())?, offset.seconds()))
@@ -135,7 +148,7 @@ impl Zone {
         let (AmbiguousOffset::Unambiguous { offset }
         | AmbiguousOffset::Gap { before: offset, .. }
         | AmbiguousOffset::Fold { after: offset, .. }) =
-            self.0.to_ambiguous_timestamp(wall_clock).offset();
+            self.rules.to_ambiguous_timestamp(wall_clock).offset();
         let elapsed = wall_clock.duration_since(EPOCH) - offset.duration_since(Offset::UTC);
         Timestamp::checked(elapsed.as_micros().try_into().ok())
     }

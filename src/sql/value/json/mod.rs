@@ -2,6 +2,10 @@
 //!
 //! Everything here takes valid JSON. Unlike PostgreSQL's, a jsonb may hold `\u0000` or half of a
 //! surrogate pair. Those stay escaped, and are refused only when they would become text.
+//!
+//! There are two ways to read it. `scan` steps through the text and builds nothing, which is enough
+//! to take a part out. `tree` parses it and puts its keys in jsonb's order, which printing,
+//! comparing and editing need. `string` and `number` read the scalars for both.
 
 mod convert;
 mod key;
@@ -31,15 +35,20 @@ pub fn normalize(json: &str) -> Result<String> {
 /// Keeps out a document that queries could not read.
 pub fn check_nesting(json: &str) -> Result<()> {
     let is_opening = |byte: u8| byte == b'[' || byte == b'{';
+    // Each level takes two brackets, so most documents need not be scanned.
     if json.len() <= 2 * MAX_DEPTH
         || json.bytes().filter(|&byte| is_opening(byte)).count() <= MAX_DEPTH
     {
         return Ok(());
     }
-    let (mut scanner, mut depth) = (Scanner::new(json), 0);
+    let mut scanner = Scanner::new(json);
+    let mut depth: usize = 0;
     while let Some(token) = scanner.token() {
-        depth = depth + usize::from(matches!(token, "[" | "{"))
-            - usize::from(matches!(token, "]" | "}"));
+        match token {
+            "[" | "{" => depth += 1,
+            "]" | "}" => depth -= 1,
+            _ => {}
+        }
         check_depth(depth)?;
     }
     Ok(())

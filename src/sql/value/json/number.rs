@@ -51,6 +51,7 @@ impl Decimal {
     }
 }
 
+/// Writes the number as a numeric is printed, with no exponent: `1.50e1` is `15.0`.
 pub fn write(number: &str, out: &mut String) -> Result<()> {
     let is_plain = !number.contains(['e', 'E']) && !number.starts_with("-0");
     if is_plain && number.len() as i64 <= MAX_SCALE {
@@ -72,6 +73,7 @@ pub fn write(number: &str, out: &mut String) -> Result<()> {
     Ok(())
 }
 
+/// Appends bytes that sort as the number does: its sign, its `point`, and its digits.
 pub fn write_key(number: &str, out: &mut Vec<u8>) -> Result<()> {
     let decimal = Decimal::read(number)?;
     if decimal.digits.is_empty() {
@@ -83,7 +85,9 @@ pub fn write_key(number: &str, out: &mut Vec<u8>) -> Result<()> {
     write_integer_key(decimal.point, out);
     write_text_key(&decimal.digits, out);
     if decimal.is_negative {
-        out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+        for byte in &mut out[start..] {
+            *byte = !*byte;
+        }
     }
     Ok(())
 }

@@ -129,7 +129,7 @@ fn string_end(bytes: &[u8], start: usize) -> usize {
     loop {
         while let Some(chunk) = bytes.get(at..).and_then(|rest| rest.first_chunk::<8>()) {
             let word = u64::from_le_bytes(*chunk);
-            let found = mark(word, b'"') | mark(word, b'\\');
+            let found = find_byte(word, b'"') | find_byte(word, b'\\');
             if found != 0 {
                 at += found.trailing_zeros() as usize / 8;
                 break;
@@ -147,7 +147,7 @@ fn string_end(bytes: &[u8], start: usize) -> usize {
 
 /// The lowest bit that is set, if any, lies in the first byte of `word` that equals `byte`.
 #[inline]
-fn mark(word: u64, byte: u8) -> u64 {
+fn find_byte(word: u64, byte: u8) -> u64 {
     const ONES: u64 = u64::MAX / 255;
     let difference = word ^ (ONES * u64::from(byte));
     difference.wrapping_sub(ONES) & !difference & (ONES << 7)

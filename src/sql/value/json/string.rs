@@ -36,6 +36,7 @@ fn read_escape(text: &str) -> (u32, usize) {
     (u32::from(byte), 2)
 }
 
+/// Passes the decoded bytes to `take`: the plain stretches and the escapes, by turns.
 fn decode_pieces(mut rest: &str, mut take: impl FnMut(&[u8])) {
     while let Some(at) = rest.find('\\') {
         take(&rest.as_bytes()[..at]);
@@ -49,6 +50,7 @@ fn decode_pieces(mut rest: &str, mut take: impl FnMut(&[u8])) {
     take(rest.as_bytes());
 }
 
+/// The bytes that a JSON string stands for. It is borrowed unless it has escapes.
 pub fn decode(quoted: &str) -> Cow<'_, [u8]> {
     let inner = without_quotes(quoted);
     if !inner.contains('\\') {
@@ -108,12 +110,14 @@ pub fn check_escapes(json: &str) -> Result<()> {
     Ok(())
 }
 
+/// Appends the text as a JSON string.
 pub fn write_string(text: &str, out: &mut String) {
     out.push('"');
     write_escaped(text, out);
     out.push('"');
 }
 
+/// The reverse of [`decode`]. What is not UTF-8 is half a surrogate pair, and is escaped again.
 pub(super) fn write_decoded(mut rest: &[u8], out: &mut String) {
     out.push('"');
     while let Err(error) = str::from_utf8(rest) {

@@ -9,6 +9,7 @@ use std::borrow::Cow;
 /// A decoded key, and its value.
 pub type Member<'a> = (Cow<'a, [u8]>, Node<'a>);
 
+/// A parsed JSON value, which borrows from its text where it can.
 #[derive(Debug)]
 pub enum Node<'a> {
     Null,
@@ -23,10 +24,10 @@ pub enum Node<'a> {
 
 /// Where the key is, or else where it belongs.
 pub fn find_member(members: &[Member<'_>], key: &[u8]) -> std::result::Result<usize, usize> {
-    members.binary_search_by(|(other, _)| rank(other).cmp(&rank(key)))
+    members.binary_search_by(|(other, _)| key_order(other).cmp(&key_order(key)))
 }
 
-fn rank(key: &[u8]) -> (usize, &[u8]) {
+fn key_order(key: &[u8]) -> (usize, &[u8]) {
     (key.len(), key)
 }
 
@@ -56,7 +57,9 @@ impl<'a> Node<'a> {
             Kind::Object => {
                 let mut members = Vec::new();
                 while let Some(key) = scanner.value() {
-                    members.extend(Self::read(scanner, depth + 1)?.map(|node| (decode(key), node)));
+                    if let Some(node) = Self::read(scanner, depth + 1)? {
+                        members.push((decode(key), node));
+                    }
                 }
                 Self::object(members)
             }
@@ -65,8 +68,9 @@ impl<'a> Node<'a> {
 
     /// Of members with the same key, the last one stays.
     pub fn object(mut members: Vec<Member<'a>>) -> Self {
+        // The sort is stable, and `dedup_by` keeps the first.
         members.reverse();
-        members.sort_by(|a, b| rank(&a.0).cmp(&rank(&b.0)));
+        members.sort_by(|a, b| key_order(&a.0).cmp(&key_order(&b.0)));
         members.dedup_by(|a, b| a.0 == b.0);
         Self::Object(members)
     }

@@ -40,7 +40,9 @@ pub fn parse(text: &str, parse_item: impl Fn(&str) -> Result<Value>) -> Result<V
 fn read_item(text: &str) -> Option<(String, usize)> {
     let is_quoted = text.starts_with('"');
     let mut chars = text.char_indices().skip(usize::from(is_quoted));
-    let (mut item, mut kept) = (String::new(), 0);
+    let mut item = String::new();
+    // Its length without the space at its end, which counts only if it is quoted or escaped.
+    let mut kept = 0;
     let end = loop {
         match chars.next() {
             Some((_, '\\')) => item.push(chars.next()?.1),

@@ -9,6 +9,7 @@ use std::fmt;
 const MINUTE: i64 = 60 * MICROS_PER_SECOND;
 const HOUR: i64 = 60 * MINUTE;
 
+/// An interval has three separate fields. A unit is so many of one of them.
 #[derive(Clone, Copy, PartialEq)]
 enum Unit {
     Micros(i64),
@@ -53,11 +54,11 @@ pub fn parse_interval(text: &str) -> Result<Interval> {
             Unit::Months(size) => months += (amount * size as f64).round_ties_even(),
         }
     }
-    spill(months, days, micros)
+    cascade(months, days, micros)
 }
 
 /// Builds an interval, passing a fraction of a month on to the days and of a day on to the time.
-fn spill(months: f64, days: f64, micros: f64) -> Result<Interval> {
+fn cascade(months: f64, days: f64, micros: f64) -> Result<Interval> {
     // Rounded, or 0.1 of a month would come to just under 3 days.
     let month_days = (months.fract() * 30e6).round() / 1e6;
     let day_micros = ((days.fract() + month_days.fract()) * MICROS_PER_DAY as f64).round();
@@ -90,8 +91,13 @@ fn is_numeric(c: char) -> bool {
 }
 
 impl Terms {
+    /// `None` if the unit has come before.
     fn add(&mut self, amount: f64, unit: Unit) -> Option<()> {
-        self.0.iter().all(|(_, seen)| *seen != unit).then(|| self.0.push((amount, unit)))
+        if self.0.iter().any(|(_, seen)| *seen == unit) {
+            return None;
+        }
+        self.0.push((amount, unit));
+        Some(())
     }
 
     fn read_words(&mut self, text: &str) -> Option<()> {
@@ -108,11 +114,15 @@ impl Terms {
                 is_numeric,
             );
             // `1-2` is a year and two months to PostgreSQL. It must not be read as two terms.
-            (!after.starts_with('-')).then_some(())?;
+            if after.starts_with('-') {
+                return None;
+            }
             let (word, after) = split_while(after.trim_ascii_start(), |c| c.is_ascii_alphabetic());
             rest = after;
             if number.contains(':') {
-                word.is_empty().then_some(())?;
+                if !word.is_empty() {
+                    return None;
+                }
                 self.read_clock(number, sign)?;
                 continue;
             }
@@ -144,12 +154,15 @@ impl Terms {
         Some(())
     }
 
+    /// What follows the `P`. An `M` is months before the `T`, and minutes after it.
     fn read_iso(&mut self, text: &str) -> Option<()> {
         let (date, time) = text.split_once('t').unwrap_or((text, ""));
         for (part, letters, m) in [(date, "ymwd", "mon"), (time, "hms", "min")] {
             for term in part.split_inclusive(|c: char| c.is_ascii_alphabetic()) {
                 let (number, letter) = term.split_at_checked(term.len() - 1)?;
-                letters.contains(letter).then_some(())?;
+                if !letters.contains(letter) {
+                    return None;
+                }
                 self.add(number.parse().ok()?, unit(if letter == "m" { m } else { letter })?)?;
             }
         }

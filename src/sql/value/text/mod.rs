@@ -1,4 +1,7 @@
 //! The text forms of values, read and written as PostgreSQL does with its default styles.
+//!
+//! [`parse`] reads a value of any type, and [`Shown`] writes one. Types whose grammar is more than
+//! a few lines have a file of their own.
 
 mod array;
 mod interval;
@@ -34,7 +37,7 @@ pub fn decode_lossily(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).replace('\0', "\u{FFFD}")
 }
 
-/// `now` is what the words `now` and `today` mean.
+/// Reads a value of type `ty`. `now` is what the words `now` and `today` mean.
 pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value> {
     if ty.is_array {
         return array::parse(text, |item| parse(item, ty.element(), zone, now));
@@ -61,7 +64,10 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value>
             let items = text.split_ascii_whitespace().map(|text| number::parse_integer(text, item));
             items.collect::<Result<Vec<_>>>().map(Value::from)
         }
-        Base::Json | Base::Jsonb => check_json(text).map(|()| text.into()),
+        Base::Json | Base::Jsonb => {
+            check_json(text)?;
+            Ok(text.into())
+        }
         Base::Bool => parse_bool(text).map(Value::Bool).ok_or_else(|| invalid(text, ty, "true")),
         Base::Int2 | Base::Int4 | Base::Int8 | Base::Oid => number::parse_integer(text, ty),
         Base::Float4 | Base::Float8 => number::parse_float(text, ty),
@@ -76,6 +82,7 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value>
     }
 }
 
+/// The refusal for a type that is only listed in the catalog.
 pub fn no_values(ty: Type) -> Refusal {
     Refusal::unsupported(
         format!("the type {ty}"),
@@ -92,7 +99,7 @@ fn invalid(text: &str, ty: Type, example: &str) -> Refusal {
     )
 }
 
-/// Builds nothing, so the size of a number does not matter.
+/// Refuses what is not JSON. It builds nothing, so the size of a number does not matter.
 pub fn check_json(text: &str) -> Result<()> {
     serde_json::from_str::<serde::de::IgnoredAny>(text).map(drop).map_err(|cause| {
         let hint = "Give one JSON value, such as '{\"to\": \"a@example.com\"}' or '\"text\"'.";
@@ -102,6 +109,7 @@ pub fn check_json(text: &str) -> Result<()> {
     super::json::check_nesting(text)
 }
 
+/// As in PostgreSQL, any prefix of a word will do if it has one meaning: `t` and `of`, but not `o`.
 pub fn parse_bool(text: &str) -> Option<bool> {
     let word = text.trim_ascii().to_ascii_lowercase();
     let begins = |full: &str| !word.is_empty() && full.starts_with(&word);
@@ -118,12 +126,13 @@ pub fn parse_uuid(text: &str) -> Option<u128> {
     u128::from_str_radix(&digits, 16).ok().filter(|_| digits.len() == 32 && !digits.contains('+'))
 }
 
+/// A `uuid`, which is held as its canonical text.
 pub fn uuid(bits: u128) -> Value {
     let hex = format!("{bits:032x}");
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-").into()
 }
 
-/// A value with what it takes to write it.
+/// Displays a value in its text form.
 pub struct Shown<'a> {
     pub value: &'a Value,
     pub ty: Type,

@@ -39,11 +39,16 @@ pub fn parse_numeric(text: &str) -> Result<Value> {
             "Use double precision.",
         ));
     }
-    let number = (trimmed.len() <= MAX_NUMERIC_DIGITS).then(|| trimmed.parse::<BigDecimal>().ok());
+    if trimmed.len() > MAX_NUMERIC_DIGITS {
+        return Err(out_of_range(text, Type::NUMERIC));
+    }
     let is_small =
         |n: &BigDecimal| n.fractional_digit_count().unsigned_abs() <= MAX_NUMERIC_DIGITS as u64;
-    let number =
-        number.flatten().filter(is_small).ok_or_else(|| out_of_range(text, Type::NUMERIC))?;
+    let number = trimmed
+        .parse::<BigDecimal>()
+        .ok()
+        .filter(is_small)
+        .ok_or_else(|| out_of_range(text, Type::NUMERIC))?;
     Ok(number.with_scale(number.fractional_digit_count().max(0)).into())
 }
 

@@ -1,4 +1,6 @@
-//! Dates and times as text. The year comes first or the month is named: `01/02/2026` has two meanings.
+//! Dates and times as text.
+//!
+//! The year must come first, or the month be named, since `01/02/2026` has two meanings.
 
 use super::{invalid, write_fraction};
 use crate::queue::job::{Interval, Timestamp};
@@ -8,6 +10,7 @@ use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime};
 use std::fmt;
 
+/// Reads a `date`, `timestamp` or `timestamptz`. Only the last heeds a zone in the text.
 pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Timestamp> {
     let convert = |time: Timestamp, from, to| cast(Value::Time(time), from, to, zone, now)?.time();
     let day = |days| {
@@ -47,8 +50,8 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Timest
 
 /// A time of day, as microseconds since midnight.
 pub fn parse_time(text: &str) -> Result<i64> {
-    let (mut fields, mut rest) =
-        (Fields { date: [1970, 1, 1], ..Fields::default() }, text.trim_ascii());
+    let mut fields = Fields { date: [1970, 1, 1], ..Fields::default() };
+    let mut rest = text.trim_ascii();
     let clock = fields
         .read_clock(&mut rest)
         .filter(|()| rest.is_empty())
@@ -56,9 +59,12 @@ pub fn parse_time(text: &str) -> Result<i64> {
     Ok(Zone::UTC.instant(clock.ok_or_else(|| invalid(text, Type::TIME, "'10:30:00'"))?)?.0)
 }
 
+/// The parts of a timestamp as they were written. Their ranges are not yet checked.
 #[derive(Default)]
 struct Fields<'a> {
+    /// Year, month and day.
     date: [i32; 3],
+    /// Hour, minute and second.
     clock: [i32; 3],
     fraction: f64,
     is_pm: Option<bool>,
@@ -74,11 +80,19 @@ fn digits<'a>(rest: &mut &'a str, most: usize) -> &'a str {
 }
 
 fn skip(rest: &mut &str, any_of: &[char]) -> bool {
-    rest.strip_prefix(any_of).map(|after| *rest = after).is_some()
+    let text = *rest;
+    let Some(after) = text.strip_prefix(any_of) else { return false };
+    *rest = after;
+    true
 }
 
+/// `2026-01-05`, `2026/1/5` or `20260105`.
 fn read_year_first(rest: &mut &str) -> Option<[i32; 3]> {
-    let mut date = [Some(digits(rest, 4)).filter(|year| year.len() == 4)?.parse().ok()?; 3];
+    let year = digits(rest, 4);
+    if year.len() != 4 {
+        return None;
+    }
+    let mut date: [i32; 3] = [year.parse().ok()?, 0, 0];
     let is_compact = rest.starts_with(|c: char| c.is_ascii_digit());
     for part in &mut date[1..] {
         let is_separated = skip(rest, &['-', '/', '.']);
@@ -143,7 +157,9 @@ impl<'a> Fields<'a> {
 
     fn read_clock(&mut self, rest: &mut &str) -> Option<()> {
         self.clock[0] = digits(rest, 2).parse().ok()?;
-        skip(rest, &[':']).then_some(())?;
+        if !skip(rest, &[':']) {
+            return None;
+        }
         self.clock[1] = digits(rest, 2).parse().ok()?;
         if skip(rest, &[':']) {
             self.clock[2] = digits(rest, 2).parse().ok()?;
@@ -164,13 +180,17 @@ impl<'a> Fields<'a> {
     fn wall_clock(&self) -> Option<DateTime> {
         let ([year, month, day], [mut hour, minute, second]) = (self.date, self.clock);
         if let Some(is_pm) = self.is_pm {
-            hour = (hour <= 12).then_some(hour % 12 + if is_pm { 12 } else { 0 })?;
+            if hour > 12 {
+                return None;
+            }
+            hour = hour % 12 + if is_pm { 12 } else { 0 };
         }
         let seconds = i64::from(hour * 3600 + minute * 60 + second);
         let micros = seconds * 1_000_000 + (self.fraction * 1e6).round_ties_even() as i64;
         // 24:00:00 and a leap second roll over.
-        (minute < 60 && second <= 60 && micros <= crate::queue::job::MICROS_PER_DAY)
-            .then_some(())?;
+        if minute >= 60 || second > 60 || micros > crate::queue::job::MICROS_PER_DAY {
+            return None;
+        }
         let midnight = DateTime::from(Date::new(year as i16, month as i8, day as i8).ok()?);
         midnight.checked_add(SignedDuration::from_micros(micros)).ok()
     }
