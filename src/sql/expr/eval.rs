@@ -1,15 +1,21 @@
 //! The value of an expression for one row.
+//!
+//! Arguments are evaluated from left to right. AND, OR, CASE and COALESCE stop as soon as their
+//! result is known, so an error in a later argument is never raised.
 
 use super::functions::{Body, Function};
 use super::{Context, Expr, Kind, Test};
 use crate::sql::refusal::{Refusal, Result};
 use crate::sql::value::{Type, Value, cast, json};
+use std::cmp::Ordering;
 
+/// The value of each expression, up to the first error.
 pub fn eval_all(expressions: &[Expr], context: &Context, row: &[Value]) -> Result<Vec<Value>> {
     expressions.iter().map(|expression| expression.eval(context, row)).collect()
 }
 
 impl Expr {
+    /// Leaves are read here, so that only inner nodes pay for the check of the stack in `compute`.
     pub fn eval(&self, context: &Context, row: &[Value]) -> Result<Value> {
         let at = |values: &[Value], index: usize| {
             values.get(index).cloned().ok_or_else(|| Refusal::internal("a value is out of reach"))
@@ -53,41 +59,22 @@ impl Expr {
                 Test::Compare(comparison).apply(&arg(0)?, &arg(1)?, args, context)
             }
             Kind::Quantified { test, is_all } => match (arg(0)?, arg(1)?) {
-                (value, Value::Array(items)) => decide(
+                (value, Value::Array(items)) => and_or(
                     items.iter().map(|item| test.apply(&value, item, args, context)),
                     !is_all,
                 ),
                 _ => Ok(Value::Null),
             },
-            Kind::And => decide(each(), false),
-            Kind::Or => decide(each(), true),
+            Kind::And => and_or(each(), false),
+            Kind::Or => and_or(each(), true),
             Kind::Not => Ok(arg(0)?.non_null().map(|value| *value == Value::Bool(false)).into()),
             Kind::IsNull => Ok(arg(0)?.is_null().into()),
             Kind::IsDistinct => Ok(arg(0)?.compare(&arg(1)?, args[0].ty)?.is_ne().into()),
-            Kind::Case => {
-                for branch in args.chunks(2) {
-                    match branch {
-                        [condition, _] if !condition.holds(context, row)? => {}
-                        _ => return branch[branch.len() - 1].eval(context, row),
-                    }
-                }
-                Ok(Value::Null)
-            }
+            Kind::Case => case(args, context, row),
             Kind::Coalesce => {
                 each().find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))
             }
-            Kind::Extreme(wanted) => each().try_fold(Value::Null, |best, value| {
-                let value = value?;
-                Ok(
-                    if !value.is_null()
-                        && (best.is_null() || value.compare(&best, self.ty)? == wanted)
-                    {
-                        value
-                    } else {
-                        best
-                    },
-                )
-            }),
+            Kind::Extreme(wanted) => extreme(each(), wanted, self.ty),
             Kind::Subquery(index) => match context.subqueries.clone() {
                 Some(subqueries) => {
                     subqueries.eval(index, &eval_all(args, context, row)?, row, context)
@@ -99,8 +86,36 @@ impl Expr {
     }
 }
 
-/// AND and OR, in which NULL is unknown. Stops at the first value that is `decisive`.
-fn decide(values: impl Iterator<Item = Result<Value>>, decisive: bool) -> Result<Value> {
+/// `args` are pairs of a condition and a result. One left over at the end is the ELSE.
+fn case(args: &[Expr], context: &Context, row: &[Value]) -> Result<Value> {
+    for branch in args.chunks(2) {
+        match branch {
+            [condition, _] if !condition.holds(context, row)? => {}
+            _ => return branch[branch.len() - 1].eval(context, row),
+        }
+    }
+    Ok(Value::Null)
+}
+
+/// GREATEST or LEAST, which pass over NULLs.
+fn extreme(
+    values: impl Iterator<Item = Result<Value>>,
+    wanted: Ordering,
+    ty: Type,
+) -> Result<Value> {
+    let mut best = Value::Null;
+    for value in values {
+        let value = value?;
+        if !value.is_null() && (best.is_null() || value.compare(&best, ty)? == wanted) {
+            best = value;
+        }
+    }
+    Ok(best)
+}
+
+/// AND and OR, in which NULL is unknown. Stops at the first value that is `decisive`: false for
+/// AND, and true for OR.
+fn and_or(values: impl Iterator<Item = Result<Value>>, decisive: bool) -> Result<Value> {
     let mut result = Value::Bool(!decisive);
     for value in values {
         match value? {

@@ -1,4 +1,12 @@
 //! Typed scalar expressions. One evaluator serves every statement, from an enqueue to a report.
+//!
+//! The binder turns syntax into an [`Expr`]: a tree in which every name is resolved, every node has
+//! its type, and every conversion is a node of its own. So `eval` looks up no name and checks no
+//! type. Most operators are calls, and `functions` declares them with the other functions.
+//!
+//! An expression is evaluated over a [`Row`]. A statement numbers all the columns that it reads or
+//! computes, across its tables and subqueries, and such a number is a [`Slot`]. A slot means the
+//! same throughout the plan, so an expression can be moved without being rewritten.
 
 mod eval;
 pub mod functions;
@@ -17,9 +25,12 @@ use std::sync::Arc;
 
 /// A place in a row. Each column that a statement reads or computes has its own.
 pub type Slot = usize;
+/// A set of slots, such as those that an operator must fill.
 pub type Slots = BTreeSet<Slot>;
+/// Values, indexed by slot.
 pub type Row = Vec<Value>;
 
+/// A node of an expression. It is cheap to clone, as its arguments are shared.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expr {
     pub ty: Type,
@@ -27,14 +38,16 @@ pub struct Expr {
     pub args: Arc<[Expr]>,
 }
 
+/// What a node computes. Each variant says what its `args` are, where that is not plain.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
     Constant(Value),
     /// Counts from 0.
     Parameter(usize),
     Column(Slot),
-    /// Puts its first argument in a slot, where its second reads it by `Kept`.
+    /// Evaluates its first argument once, into a slot that its second can read many times.
     Keep(Slot),
+    /// Reads the slot of an enclosing `Keep`. Unlike a `Column`, it asks nothing of the input row.
     Kept(Slot),
     Cast,
     /// Gives `jsonb` the form in which PostgreSQL prints it.
@@ -44,7 +57,7 @@ pub enum Kind {
     Subscript,
     Call(&'static Function),
     Compare(Comparison),
-    /// A value tested against each item of an array.
+    /// `ANY` or `ALL`: a value tested against each item of an array.
     Quantified {
         test: Test,
         is_all: bool,
@@ -65,6 +78,7 @@ pub enum Kind {
     Grouping,
 }
 
+/// An operator that needs only the order of two values, and so is not declared for each type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
     Equal,
@@ -75,6 +89,7 @@ pub enum Comparison {
     GreaterOrEqual,
 }
 
+/// The operator before an `ANY` or `ALL`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Test {
     Compare(Comparison),
@@ -91,12 +106,15 @@ pub struct Context {
     pub parameters: Arc<[Value]>,
     pub settings: Settings,
     pub login: Arc<Login>,
+    /// Those that the session listens on.
     pub channels: Arc<[String]>,
+    /// Set by `exec`. Without it, a subquery cannot be evaluated.
     pub subqueries: Option<Arc<dyn Subqueries>>,
 }
 
-/// Whoever runs the statement's tables.
+/// Runs a statement's subqueries. `exec` implements it, so that expressions need not know plans.
 pub trait Subqueries: Send + Sync {
+    /// The value of subquery `index` for `row`. `arguments` are those of its [`Kind::Subquery`].
     fn eval(
         self: Arc<Self>,
         index: usize,
@@ -154,10 +172,12 @@ impl Expr {
         Self::leaf(Kind::Column(slot), ty)
     }
 
+    /// Its slot, if it is a bare column.
     pub fn slot(&self) -> Option<Slot> {
         if let Kind::Column(slot) = self.kind { Some(slot) } else { None }
     }
 
+    /// What it does, if it is a call of a function such as `ack`.
     pub fn action(&self) -> Option<Action> {
         if let Kind::Call(Function { body: Body::Action(action), .. }) = self.kind {
             Some(*action)
@@ -169,9 +189,14 @@ impl Expr {
     /// Itself and everything in it.
     pub fn parts(&self) -> impl Iterator<Item = &Self> {
         let mut pending = vec![self];
-        std::iter::from_fn(move || pending.pop().inspect(|part| pending.extend(part.args.iter())))
+        std::iter::from_fn(move || {
+            let part = pending.pop()?;
+            pending.extend(part.args.iter());
+            Some(part)
+        })
     }
 
+    /// The columns that it reads, with repeats.
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         self.parts().filter_map(Self::slot)
     }
@@ -204,12 +229,13 @@ impl Expr {
 
     /// The conditions that must all hold for it to.
     pub fn conjuncts(&self) -> Vec<Self> {
-        let (mut pending, mut found) = (vec![self], Vec::new());
+        let mut pending = vec![self];
+        let mut found = Vec::new();
         while let Some(part) = pending.pop() {
             if part.kind == Kind::And {
-                pending.extend(part.args.iter().rev())
+                pending.extend(part.args.iter().rev());
             } else {
-                found.push(part.clone())
+                found.push(part.clone());
             }
         }
         found

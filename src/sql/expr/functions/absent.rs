@@ -1,4 +1,4 @@
-//! What PostgreSQL has and jobwire lacks, so that a call is refused as unsupported and not as a slip.
+//! What PostgreSQL has and jobwire lacks, so that a call is refused as unsupported, not as a typo.
 
 const PREFIXES: &[&str] = &[
     "pg_", "json", "array_", "regexp_", "regr_", "ts_", "to_ts", "txid_", "uuid", "sha", "bit_",
@@ -27,6 +27,7 @@ const FORMS: &[&str] = &[
     "array_agg(",
 ];
 
+/// Whether PostgreSQL is likely to take a call that fits no function here.
 pub fn is_only_in_postgres(name: &str, has_other_forms: bool, signature: &str) -> bool {
     if has_other_forms {
         let call = signature.trim_start_matches("function ");

@@ -1,8 +1,12 @@
 //! The functions that settle jobs or change the session.
+//!
+//! They are only declared here. Evaluating a call gives its arguments, and the session then acts on
+//! them, so an expression itself never changes a job or a setting.
 
 use super::{Body, Function, function};
 use crate::sql::value::Type;
 
+/// What a call asks the session to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Settle(Verb),

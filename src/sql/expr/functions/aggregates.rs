@@ -1,4 +1,7 @@
 //! The aggregate and window functions.
+//!
+//! This file declares them, and has the arithmetic of the simple ones. The executor forms the
+//! groups and frames, and drives each function as its [`Aggregate`] says.
 
 use super::datetime::{add_intervals, divide_interval};
 use super::math::divide_numeric;
@@ -54,11 +57,11 @@ pub enum WindowFunction {
 }
 
 const T: Type = Type::ELEMENT;
-const INT: Type = Type::INT4;
-const BIG: Type = Type::INT8;
-const EXACT: Type = Type::NUMERIC;
-const FLOAT: Type = Type::FLOAT8;
-const SPAN: Type = Type::INTERVAL;
+const INT4: Type = Type::INT4;
+const INT8: Type = Type::INT8;
+const NUMERIC: Type = Type::NUMERIC;
+const FLOAT8: Type = Type::FLOAT8;
+const INTERVAL: Type = Type::INTERVAL;
 
 const fn fold(
     name: &'static str,
@@ -106,82 +109,87 @@ const fn window(
     function(name, takes, returns, Body::Window(which))
 }
 
-macro_rules! spread {
+/// Declares a variance over one type, or with `$is_root`, a standard deviation.
+macro_rules! variance_of {
     ($name:literal, $ty:ident, $is_sample:literal, $is_root:literal) => {
-        statistic($name, &[$ty], if matches!($ty, FLOAT) { FLOAT } else { EXACT }, |rows| {
+        statistic($name, &[$ty], if matches!($ty, FLOAT8) { FLOAT8 } else { NUMERIC }, |rows| {
             variance(rows, $is_sample, $is_root)
         })
     };
 }
 
-macro_rules! with_spreads {
+/// The listed functions, and then each `name is_sample is_root` over four types of number.
+macro_rules! with_variances {
     ([$($other:expr,)*] $($name:literal $is_sample:literal $is_root:literal,)*) => {
         &[$($other,)* $(
-            spread!($name, INT, $is_sample, $is_root), spread!($name, BIG, $is_sample, $is_root),
-            spread!($name, EXACT, $is_sample, $is_root), spread!($name, FLOAT, $is_sample, $is_root),
+            variance_of!($name, INT4, $is_sample, $is_root),
+            variance_of!($name, INT8, $is_sample, $is_root),
+            variance_of!($name, NUMERIC, $is_sample, $is_root),
+            variance_of!($name, FLOAT8, $is_sample, $is_root),
         )*]
     };
 }
 
-pub static FUNCTIONS: &[Function] = with_spreads!([
-    function("count", &[], BIG, Body::Aggregate(Aggregate::Count)),
-    function("count", &[Type::ANY], BIG, Body::Aggregate(Aggregate::Count)),
-    fold("sum", &[Type::INT2], BIG, add, total),
-    fold("sum", &[INT], BIG, add, total),
-    fold("sum", &[BIG], EXACT, add, total),
-    fold("sum", &[EXACT], EXACT, add, total),
+pub static FUNCTIONS: &[Function] = with_variances!([
+    function("count", &[], INT8, Body::Aggregate(Aggregate::Count)),
+    function("count", &[Type::ANY], INT8, Body::Aggregate(Aggregate::Count)),
+    fold("sum", &[Type::INT2], INT8, add, total),
+    fold("sum", &[INT4], INT8, add, total),
+    fold("sum", &[INT8], NUMERIC, add, total),
+    fold("sum", &[NUMERIC], NUMERIC, add, total),
     fold("sum", &[Type::FLOAT4], Type::FLOAT4, add, total),
-    fold("sum", &[FLOAT], FLOAT, add, total),
-    fold("sum", &[SPAN], SPAN, add, total),
-    fold("avg", &[Type::INT2], EXACT, add, mean),
-    fold("avg", &[INT], EXACT, add, mean),
-    fold("avg", &[BIG], EXACT, add, mean),
-    fold("avg", &[EXACT], EXACT, add, mean),
-    fold("avg", &[FLOAT], FLOAT, add, mean),
-    fold("avg", &[SPAN], SPAN, add, mean),
+    fold("sum", &[FLOAT8], FLOAT8, add, total),
+    fold("sum", &[INTERVAL], INTERVAL, add, total),
+    fold("avg", &[Type::INT2], NUMERIC, add, mean),
+    fold("avg", &[INT4], NUMERIC, add, mean),
+    fold("avg", &[INT8], NUMERIC, add, mean),
+    fold("avg", &[NUMERIC], NUMERIC, add, mean),
+    fold("avg", &[FLOAT8], FLOAT8, add, mean),
+    fold("avg", &[INTERVAL], INTERVAL, add, mean),
     fold("min", &[T], T, |a, b, ty| Ok(if a.compare(&b, ty)?.is_lt() { a } else { b }), same),
     fold("max", &[T], T, |a, b, ty| Ok(if a.compare(&b, ty)?.is_gt() { a } else { b }), same),
     fold("any_value", &[T], T, |a, _, _| Ok(a), same),
     fold("bool_and", &[Type::BOOL], Type::BOOL, |a, b, _| Ok((a.bool()? && b.bool()?).into()), same),
     fold("every", &[Type::BOOL], Type::BOOL, |a, b, _| Ok((a.bool()? && b.bool()?).into()), same),
     fold("bool_or", &[Type::BOOL], Type::BOOL, |a, b, _| Ok((a.bool()? || b.bool()?).into()), same),
-    fold("bit_and", &[INT], INT, |a, b, _| Ok((a.int()? & b.int()?).into()), same),
-    fold("bit_and", &[BIG], BIG, |a, b, _| Ok((a.int()? & b.int()?).into()), same),
-    fold("bit_or", &[INT], INT, |a, b, _| Ok((a.int()? | b.int()?).into()), same),
-    fold("bit_or", &[BIG], BIG, |a, b, _| Ok((a.int()? | b.int()?).into()), same),
-    statistic("corr", &[FLOAT, FLOAT], FLOAT, correlation),
+    fold("bit_and", &[INT4], INT4, |a, b, _| Ok((a.int()? & b.int()?).into()), same),
+    fold("bit_and", &[INT8], INT8, |a, b, _| Ok((a.int()? & b.int()?).into()), same),
+    fold("bit_or", &[INT4], INT4, |a, b, _| Ok((a.int()? | b.int()?).into()), same),
+    fold("bit_or", &[INT8], INT8, |a, b, _| Ok((a.int()? | b.int()?).into()), same),
+    statistic("corr", &[FLOAT8, FLOAT8], FLOAT8, correlation),
     collect("array_agg", &[T], T.array(), array_agg),
     collect("string_agg", &[Type::TEXT, Type::TEXT], Type::TEXT, string_agg),
     collect("json_agg", &[Type::ANY], Type::JSON, json::json_agg),
     collect("jsonb_agg", &[Type::ANY], Type::JSONB, json::jsonb_agg),
     collect("json_object_agg", &[Type::ANY, Type::ANY], Type::JSON, json::json_object_agg),
     collect("jsonb_object_agg", &[Type::ANY, Type::ANY], Type::JSONB, json::jsonb_object_agg),
-    ordered("percentile_cont", &[FLOAT, FLOAT], FLOAT, percentile_cont),
-    ordered("percentile_cont", &[FLOAT, SPAN], SPAN, percentile_cont),
-    ordered("percentile_cont", &[FLOAT.array(), FLOAT], FLOAT.array(), percentile_cont),
-    ordered("percentile_cont", &[FLOAT.array(), SPAN], SPAN.array(), percentile_cont),
-    ordered("percentile_disc", &[FLOAT, T], T, percentile_disc),
-    ordered("percentile_disc", &[FLOAT.array(), T], T.array(), percentile_disc),
+    ordered("percentile_cont", &[FLOAT8, FLOAT8], FLOAT8, percentile_cont),
+    ordered("percentile_cont", &[FLOAT8, INTERVAL], INTERVAL, percentile_cont),
+    ordered("percentile_cont", &[FLOAT8.array(), FLOAT8], FLOAT8.array(), percentile_cont),
+    ordered("percentile_cont", &[FLOAT8.array(), INTERVAL], INTERVAL.array(), percentile_cont),
+    ordered("percentile_disc", &[FLOAT8, T], T, percentile_disc),
+    ordered("percentile_disc", &[FLOAT8.array(), T], T.array(), percentile_disc),
     ordered("mode", &[T], T, mode),
-    window("row_number", &[], BIG, WindowFunction::RowNumber),
-    window("rank", &[], BIG, WindowFunction::Rank),
-    window("dense_rank", &[], BIG, WindowFunction::DenseRank),
-    window("percent_rank", &[], FLOAT, WindowFunction::PercentRank),
-    window("cume_dist", &[], FLOAT, WindowFunction::CumeDist),
-    window("ntile", &[INT], INT, WindowFunction::Ntile),
+    window("row_number", &[], INT8, WindowFunction::RowNumber),
+    window("rank", &[], INT8, WindowFunction::Rank),
+    window("dense_rank", &[], INT8, WindowFunction::DenseRank),
+    window("percent_rank", &[], FLOAT8, WindowFunction::PercentRank),
+    window("cume_dist", &[], FLOAT8, WindowFunction::CumeDist),
+    window("ntile", &[INT4], INT4, WindowFunction::Ntile),
     window("lag", &[T], T, WindowFunction::Lag),
-    window("lag", &[T, INT], T, WindowFunction::Lag),
-    window("lag", &[T, INT, T], T, WindowFunction::Lag),
+    window("lag", &[T, INT4], T, WindowFunction::Lag),
+    window("lag", &[T, INT4, T], T, WindowFunction::Lag),
     window("lead", &[T], T, WindowFunction::Lead),
-    window("lead", &[T, INT], T, WindowFunction::Lead),
-    window("lead", &[T, INT, T], T, WindowFunction::Lead),
+    window("lead", &[T, INT4], T, WindowFunction::Lead),
+    window("lead", &[T, INT4, T], T, WindowFunction::Lead),
     window("first_value", &[T], T, WindowFunction::FirstValue),
     window("last_value", &[T], T, WindowFunction::LastValue),
-    window("nth_value", &[T, INT], T, WindowFunction::NthValue),
+    window("nth_value", &[T, INT4], T, WindowFunction::NthValue),
 ] "stddev" true true, "stddev_samp" true true, "stddev_pop" false true,
   "variance" true false, "var_samp" true false, "var_pop" false false,);
 
-pub(super) fn exact(value: &Value) -> Result<BigDecimal> {
+/// Takes an integer or a numeric.
+pub(super) fn to_numeric(value: &Value) -> Result<BigDecimal> {
     if let Value::Int(number) = value { Ok((*number).into()) } else { value.numeric().cloned() }
 }
 
@@ -197,7 +205,7 @@ fn add(a: Value, b: Value, ty: Type) -> Result<Value> {
         (Value::Float(a), Value::Float(b)) => ty.float(a + b),
         (Value::Interval(a), Value::Interval(b)) => add_intervals(*a, *b).map(Value::from),
         _ => {
-            let (a, b) = (exact(&a)?, exact(&b)?);
+            let (a, b) = (to_numeric(&a)?, to_numeric(&b)?);
             let scale = a.fractional_digit_count().max(b.fractional_digit_count());
             Ok((a + b).with_scale(scale).into())
         }
@@ -210,7 +218,7 @@ fn same(value: Value, _: i64, _: Type) -> Result<Value> {
 
 fn total(sum: Value, _: i64, returns: Type) -> Result<Value> {
     match (&sum, returns) {
-        (_, EXACT) => exact(&sum).map(Value::from),
+        (_, NUMERIC) => to_numeric(&sum).map(Value::from),
         (Value::Numeric(_), _) => Err(returns.out_of_range()),
         _ => Ok(sum),
     }
@@ -220,7 +228,7 @@ fn mean(sum: Value, count: i64, _: Type) -> Result<Value> {
     match sum {
         Value::Float(sum) => Ok((sum / count as f64).into()),
         Value::Interval(sum) => divide_interval(sum, count as f64).map(Value::from),
-        sum => divide_numeric(&exact(&sum)?, &count.into()).map(Value::from),
+        sum => divide_numeric(&to_numeric(&sum)?, &count.into()).map(Value::from),
     }
 }
 

@@ -120,7 +120,8 @@ fn position(a: &[Value], ty: Type) -> Result<Value> {
         let (message, hint) = ("initial position must not be null", "Leave it out to start at 1.");
         return Err(Refusal::new(SqlState::NULL_NOT_ALLOWED, message, hint));
     }
-    let (ty, start) = (comparable_element(ty)?, a.get(2).map_or(Ok(1), Value::int)?);
+    let ty = comparable_element(ty)?;
+    let start = a.get(2).map_or(Ok(1), Value::int)?;
     let sought = a[1].key(ty)?;
     for (position, item) in (1_i64..).zip(array) {
         if position >= start && item.key(ty)? == sought {
@@ -136,9 +137,14 @@ fn replace(a: &[Value], ty: Type) -> Result<Value> {
         return Ok(a[0].clone());
     }
     let ty = comparable_element(ty)?;
-    let (sought, mut kept) = (a[1].key(ty)?, Vec::new());
+    let sought = a[1].key(ty)?;
+    let mut kept = Vec::new();
     for item in items(&a[0]) {
-        kept.extend(if item.key(ty)? == sought { a.get(2) } else { Some(item) });
+        if item.key(ty)? != sought {
+            kept.push(item);
+        } else if let Some(replacement) = a.get(2) {
+            kept.push(replacement);
+        }
     }
     collect_array(kept.into_iter().cloned())
 }
@@ -167,7 +173,8 @@ fn unnest(a: &[Value]) -> Result<Values> {
 }
 
 fn subscripts(a: &[Value]) -> Result<Values> {
-    let (last, is_reversed) = (length(a)?.unwrap_or(0), a.get(2).map_or(Ok(false), Value::bool)?);
+    let last = length(a)?.unwrap_or(0);
+    let is_reversed = a.get(2).map_or(Ok(false), Value::bool)?;
     Ok(Box::new(
         (1..=last).map(move |n| Ok(Value::Int(if is_reversed { last + 1 - n } else { n }))),
     ))

@@ -1,4 +1,16 @@
 //! The functions and operators, each declared once with its types and its code.
+//!
+//! Each file or folder has a table of declarations, `FUNCTIONS`, and [`all`] joins them. Overloads
+//! are separate entries under one name, and `resolve` picks among them when a statement is bound.
+//! An entry reads as name, argument types, result type and code:
+//!
+//! ```text
+//! strict("to_hex", &[Type::INT8], TEXT, |a, _| Ok(format!("{:x}", a[0].int()?).into()))
+//! ```
+//!
+//! Throughout, `a` is the arguments and `cx` the [`Context`]. The binder has cast the arguments to
+//! the declared types, so the code may index them and take them as those types. Code whose result
+//! can far outgrow its input calls [`check_size`].
 
 mod absent;
 mod actions;
@@ -24,6 +36,8 @@ use super::Context;
 use crate::sql::refusal::Result;
 use crate::sql::value::{Type, Value};
 
+/// One overload of a function or an operator.
+///
 /// In `takes` and `returns`, [`Type::ELEMENT`] and its array stand for one type that the call's
 /// arguments have in common. [`Type::ANY`] takes an argument of any type, as it is.
 #[derive(Debug)]
@@ -50,11 +64,16 @@ impl PartialEq for Function {
     }
 }
 
+/// The code of a [`Body::Strict`].
 pub type Code = fn(&[Value], &Context) -> Result<Value>;
+/// The code of a [`Body::Typed`].
 pub type TypedCode = fn(&[Value], &[Type], &Context) -> Result<Value>;
+/// The rows of a set-returning function.
 pub type Values = Box<dyn Iterator<Item = Result<Value>> + Send>;
+/// The code of a [`Body::Set`].
 pub type SetCode = fn(&[Value], &Context) -> Result<Values>;
 
+/// How a function is called, and its code.
 #[derive(Clone, Copy, Debug)]
 pub enum Body {
     /// Gives NULL, without being called, if any argument is NULL.
@@ -73,6 +92,7 @@ pub enum Body {
     Action(Action),
 }
 
+/// Declares a function with any body. Those below are short for the usual ones.
 pub const fn function(
     name: &'static str,
     takes: &'static [Type],
@@ -155,6 +175,7 @@ impl Function {
     }
 }
 
+/// Every function declared here. The catalog declares its own apart.
 pub fn all() -> impl Iterator<Item = &'static Function> {
     let lists = [
         actions::FUNCTIONS,

@@ -1,4 +1,11 @@
 //! How a call picks among the functions of one name, and values agree on a type, as in PostgreSQL.
+//!
+//! The candidates are the overloads to which every argument can be converted. A list of rules then
+//! narrows them: each keeps those for which it holds at the most arguments. A quoted literal has
+//! the type `unknown` until then, and converts to anything.
+//!
+//! For example, `round(1)` fits both `numeric` and `double precision`. It takes the second, which
+//! is the preferred type of number.
 
 use super::{Body, Function};
 use crate::sql::value::{Base, Coercion, Type};
@@ -28,14 +35,16 @@ impl Function {
         if matches!(self.body, Body::Action(_)) { Coercion::Assignment } else { Coercion::Implicit }
     }
 
+    /// The types that the call would have, if this function can take the `given` ones.
     fn fit(&'static self, given: &[Type]) -> Option<Resolved> {
         let fewest = match self.argument_names {
             _ if self.is_variadic => self.takes.len().saturating_sub(1),
             [] => self.takes.len(),
             _ => usize::from(matches!(self.body, Body::Action(_))),
         };
-        (given.len() >= fewest && (self.is_variadic || given.len() <= self.takes.len()))
-            .then_some(())?;
+        if given.len() < fewest || (!self.is_variadic && given.len() > self.takes.len()) {
+            return None;
+        }
         let declared = self.takes.iter().chain(self.takes.last().into_iter().cycle());
         let pairs: Vec<(Type, Type)> = given.iter().copied().zip(declared.copied()).collect();
 
@@ -44,7 +53,9 @@ impl Function {
         // An array stands for the element only where no array of it is called for.
         let has_arrays =
             self.takes.iter().chain([&self.returns]).any(|ty| *ty == Type::ELEMENT.array());
-        generic().all(|(from, to)| !has_arrays || from.is_array == to.is_array).then_some(())?;
+        if has_arrays && generic().any(|(from, to)| from.is_array != to.is_array) {
+            return None;
+        }
         let element = common_type(
             generic().map(|&(from, to)| if to.is_array { from.element() } else { from }),
         )
@@ -84,10 +95,14 @@ pub fn resolve(
     {
         return vec![fits.swap_remove(exact)];
     }
+    // Each takes an argument's type, the type that it would be cast to, and the declared one.
     let rules: [fn(Type, Type, Type) -> bool; 6] = [
+        // An exact match, and then one that is exact once a polymorphic type is filled in.
         |from, _, declared| from == declared,
         |from, to, _| from == to,
+        // Where a cast is needed, one to a preferred type.
         |from, to, _| from != Type::UNKNOWN && (from == to || to.is_preferred()),
+        // An untyped literal is a string if it can be, or else of a preferred type.
         |from, _, declared| from == Type::UNKNOWN && declared.is_string(),
         |from, _, declared| from == Type::UNKNOWN && declared.is_preferred(),
         // PostgreSQL has operators on mixed integers. Here the narrowest that holds both stands in.

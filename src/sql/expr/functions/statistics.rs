@@ -1,6 +1,6 @@
 //! Variances, correlations, percentiles and modes. Each reads its rows once, and holds only a few.
 
-use super::aggregates::{Arguments, Ordered, exact};
+use super::aggregates::{Arguments, Ordered, to_numeric};
 use super::datetime::{add_intervals, multiply_interval, subtract_intervals};
 use super::math::{divide_numeric, sqrt_numeric};
 use crate::sql::refusal::{Refusal, Result, SqlState};
@@ -10,6 +10,9 @@ use itertools::Itertools;
 use std::collections::BTreeMap;
 
 /// With `is_root`, the standard deviation.
+///
+/// Integers and numerics are summed exactly, so the textbook formula loses nothing:
+/// `(n * sum(x * x) - sum(x) * sum(x)) / (n * degrees of freedom)`.
 pub fn variance(rows: Arguments<'_>, is_sample: bool, is_root: bool) -> Result<Value> {
     let mut values = rows.flatten_ok().filter_ok(|value| !value.is_null()).peekable();
     if matches!(values.peek(), Some(Ok(Value::Float(_)))) {
@@ -19,7 +22,7 @@ pub fn variance(rows: Arguments<'_>, is_sample: bool, is_root: bool) -> Result<V
     let (mut count, mut scale) = (0_i64, 0);
     let (mut sum, mut squares) = (BigDecimal::from(0), BigDecimal::from(0));
     for value in values {
-        let value = exact(&value?)?;
+        let value = to_numeric(&value?)?;
         count += 1;
         scale = scale.max(2 * value.fractional_digit_count());
         squares += &value * &value;
@@ -59,6 +62,7 @@ fn float_variance(values: Ordered<'_>, is_sample: bool) -> Result<Option<f64>> {
     Ok((freedom >= 1.0).then(|| squares / freedom))
 }
 
+/// Pearson's coefficient, summed as in [`float_variance`]. NULL if either side never varies.
 pub fn correlation(rows: Arguments<'_>) -> Result<Value> {
     let (mut seen, mut sum_x, mut sum_y) = (0.0, 0.0, 0.0);
     let (mut xx, mut yy, mut xy) = (0.0, 0.0, 0.0_f64);
@@ -98,7 +102,11 @@ pub fn percentile_disc(
     percentiles(wanted, count, values, |fraction| (fraction * count as f64).ceil().max(1.0) - 1.0)
 }
 
-/// `wanted` is a fraction or an array of them. `position` says where one lies, from 0 to `count - 1`.
+/// `wanted` is a fraction or an array of them. `position` says where one lies, from 0 to
+/// `count - 1`.
+///
+/// The values can be read only once, so the ranks on either side of each position are gathered in
+/// one pass. The median of four values lies at 1.5, and needs ranks 1 and 2.
 fn percentiles(
     wanted: &Value,
     count: usize,
@@ -119,7 +127,8 @@ fn percentiles(
         .try_collect()?;
     let ranks = positions.iter().flatten().flat_map(|at| [at.floor() as usize, at.ceil() as usize]);
 
-    let (mut found, mut read) = (BTreeMap::new(), 0);
+    let mut found = BTreeMap::new();
+    let mut read = 0;
     for rank in ranks.sorted().dedup() {
         for skipped in (&mut *values).take(rank - read) {
             skipped?;
@@ -129,7 +138,7 @@ fn percentiles(
     }
     let mut results = positions.iter().map(|position| match position {
         Some(at) => {
-            between(&found[&(at.floor() as usize)], &found[&(at.ceil() as usize)], at.fract())
+            interpolate(&found[&(at.floor() as usize)], &found[&(at.ceil() as usize)], at.fract())
         }
         None => Ok(Value::Null),
     });
@@ -149,7 +158,7 @@ fn check_fraction(fraction: &Value) -> Result<Option<f64>> {
     Ok(Some(fraction))
 }
 
-fn between(low: &Value, high: &Value, share: f64) -> Result<Value> {
+fn interpolate(low: &Value, high: &Value, share: f64) -> Result<Value> {
     if share == 0.0 {
         return Ok(low.clone());
     }

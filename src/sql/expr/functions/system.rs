@@ -1,4 +1,5 @@
-//! What drivers ask about the server and the session.
+//! What drivers ask about the server and the session, and the internal functions that the binder
+//! calls in place of some syntax.
 
 use super::{Function, json, strict, typed};
 use crate::queue::job::{Interval, Timestamp};
@@ -50,10 +51,11 @@ pub static FUNCTIONS: &[Function] = &[
 ];
 
 fn signal(arguments: &[Value], context: &Context, ends_it: bool) -> Result<Value> {
-    let is_sent = context.login.signal(arguments[0].int()? as i32, ends_it);
-    Ok(is_sent
-        .map_err(Refusal::during("stopping another user's or another node's session"))?
-        .into())
+    let is_sent = context
+        .login
+        .signal(arguments[0].int()? as i32, ends_it)
+        .map_err(Refusal::during("stopping another user's or another node's session"))?;
+    Ok(is_sent.into())
 }
 
 fn round_seconds(arguments: &[Value], _: &Context) -> Result<Value> {
@@ -70,6 +72,7 @@ fn round_seconds(arguments: &[Value], _: &Context) -> Result<Value> {
     })
 }
 
+/// A row as PostgreSQL prints it, such as `(1,"a b",)`, whose last field is NULL.
 fn row_of(fields: &[Value], types: &[Type], context: &Context) -> Result<Value> {
     crate::sql::value::check_size(2 * fields.iter().map(Value::weight_bytes).sum::<usize>())?;
     let field = |(value, &ty): (&Value, &Type)| {

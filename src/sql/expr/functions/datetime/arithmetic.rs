@@ -29,9 +29,9 @@ pub static FUNCTIONS: &[Function] = &[
     strict("-", &[DATE, DATE], INT4, |a, _| Ok(difference(a)?.days.into())),
     strict("+", &[DATE, TIME], TIMESTAMP, |a, _| advance(&a[0], a[1].int()?, 1)),
     strict("+", &[TIME, DATE], TIMESTAMP, |a, _| advance(&a[1], a[0].int()?, 1)),
-    strict("+", &[TIME, INTERVAL], TIME, |a, _| turn_clock(&a[0], &a[1], 1)),
-    strict("+", &[INTERVAL, TIME], TIME, |a, _| turn_clock(&a[1], &a[0], 1)),
-    strict("-", &[TIME, INTERVAL], TIME, |a, _| turn_clock(&a[0], &a[1], -1)),
+    strict("+", &[TIME, INTERVAL], TIME, |a, _| add_to_time(&a[0], &a[1], 1)),
+    strict("+", &[INTERVAL, TIME], TIME, |a, _| add_to_time(&a[1], &a[0], 1)),
+    strict("-", &[TIME, INTERVAL], TIME, |a, _| add_to_time(&a[0], &a[1], -1)),
     strict("-", &[TIME, TIME], INTERVAL, |a, _| {
         Ok(Interval::from_micros(a[0].int()? - a[1].int()?).into())
     }),
@@ -73,7 +73,8 @@ fn advance(date: &Value, count: i64, unit_micros: i64) -> Result<Value> {
     Timestamp::checked(moved).map(Value::Time)
 }
 
-fn turn_clock(time: &Value, by: &Value, sign: i64) -> Result<Value> {
+/// A `time` wraps around at midnight, so the interval's days and months do not count.
+fn add_to_time(time: &Value, by: &Value, sign: i64) -> Result<Value> {
     let micros = by.interval()?.micros % MICROS_PER_DAY;
     Ok((time.int()? + sign * micros).rem_euclid(MICROS_PER_DAY).into())
 }

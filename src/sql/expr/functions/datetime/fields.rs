@@ -30,6 +30,7 @@ pub static FUNCTIONS: &[Function] = &[
     strict("isfinite", &[INTERVAL], Type::BOOL, |_, _| Ok(true.into())),
 ];
 
+/// A field's value, in a form from which either function can give its own type.
 enum Field {
     Null,
     Whole(i64),
@@ -39,6 +40,7 @@ enum Field {
         scale: i64,
         float: f64,
     },
+    /// A value that only `date_part` gives.
     FloatOnly(f64),
 }
 
@@ -75,8 +77,8 @@ fn field(arguments: &[Value], ty: Type, context: &Context) -> Result<Field> {
         DATE if unit.micros().is_some() || unit.is_of_zone() => None,
         _ if !value.time()?.is_finite() => Some(of_infinity(unit, value.time()?)),
         TIMESTAMP if unit.is_of_zone() => None,
-        TIMESTAMPTZ => of_point(unit, value.time()?, ty, &context.settings.zone)?,
-        _ => of_point(unit, value.time()?, ty, &Zone::UTC)?,
+        TIMESTAMPTZ => of_timestamp(unit, value.time()?, ty, &context.settings.zone)?,
+        _ => of_timestamp(unit, value.time()?, ty, &Zone::UTC)?,
     };
     field.ok_or_else(|| not_for_type(word, ty))
 }
@@ -131,7 +133,7 @@ fn of_infinity(unit: Unit, time: Timestamp) -> Field {
     if grows { Field::FloatOnly(f64::INFINITY.copysign(time.0 as f64)) } else { Field::Null }
 }
 
-fn of_point(unit: Unit, time: Timestamp, ty: Type, zone: &Zone) -> Result<Option<Field>> {
+fn of_timestamp(unit: Unit, time: Timestamp, ty: Type, zone: &Zone) -> Result<Option<Field>> {
     let clock = WallClock::at(time, zone)?;
     let (date, year) = (clock.date, i64::from(clock.date.year()));
     let number: i64 = match unit {

@@ -1,4 +1,7 @@
 //! Arithmetic on intervals alone.
+//!
+//! Months, days and microseconds are kept apart, since a month has no fixed number of days, nor a
+//! day of hours. Where one must become another, a month is 30 days and a day is 24 hours.
 
 use super::{FLOAT8, INTERVAL, overflow};
 use crate::queue::job::{Interval, MICROS_PER_DAY};
@@ -50,6 +53,7 @@ fn parts(interval: Interval) -> [i128; 3] {
     [interval.months.into(), interval.days.into(), interval.micros.into()]
 }
 
+/// Refuses a part that is too large for its field.
 pub fn from_parts([months, days, micros]: [i128; 3]) -> Result<Interval> {
     match (i32::try_from(months), i32::try_from(days), i64::try_from(micros)) {
         (Ok(months), Ok(days), Ok(micros)) => Ok(Interval { months, days, micros }),
@@ -88,7 +92,8 @@ pub fn divide_interval(a: Interval, by: f64) -> Result<Interval> {
     scale(a, |part| part / by)
 }
 
-/// Fractions pass down from months to days to time. Where each is rounded decides the last digit.
+/// Fractions pass down from months to days to time: half of `1 mon 1 day` is `15 days 12:00:00`.
+/// Where each is rounded decides the last digit.
 fn scale(interval: Interval, apply: impl Fn(f64) -> f64) -> Result<Interval> {
     let six_places = |number: f64| (number * 1e6).round_ties_even() / 1e6;
     let [months, days, micros] = parts(interval).map(|part| apply(part as f64));

@@ -1,4 +1,8 @@
 //! Functions and operators on dates, times and intervals.
+//!
+//! A `date` and a `timestamp` are held as if they were in UTC. So one piece of code serves them and
+//! `timestamptz`: it is given UTC for the first two, and the session's zone for the last.
+//! [`WallClock`] splits a time into its fields, once infinities have been dealt with.
 
 mod arithmetic;
 mod construction;

@@ -30,7 +30,8 @@ fn truncate(arguments: &[Value], ty: Type, zone: &Zone) -> Result<Value> {
     if !time.is_finite() {
         return Ok(time.into());
     }
-    let (unit, clock) = (Unit::of_length(word, ty)?, WallClock::at(time, zone)?);
+    let unit = Unit::of_length(word, ty)?;
+    let clock = WallClock::at(time, zone)?;
     // Below a day the offset is kept, so the two hours that DST repeats stay apart.
     if let Some(size) = unit.micros() {
         return Timestamp::checked(Some(time.0 - clock.micros % size)).map(Value::Time);

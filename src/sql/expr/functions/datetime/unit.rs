@@ -3,6 +3,7 @@
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use crate::sql::value::Type;
 
+/// A length of time, or from `Zone` on, a field that can only be extracted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Microsecond,

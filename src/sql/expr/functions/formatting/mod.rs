@@ -1,4 +1,8 @@
 //! `to_char`, `to_timestamp` and `to_date`, which write and read by a template.
+//!
+//! A template for times, such as `YYYY-MM-DD`, is a row of patterns with plain text between them.
+//! `template` splits it, and `write_time` and `read_time` walk the pieces. A template for numbers
+//! has another grammar, which is in `number`. What is not supported is refused, never guessed at.
 
 mod number;
 mod read_time;
@@ -12,10 +16,10 @@ const TEXT: Type = Type::TEXT;
 
 pub static FUNCTIONS: &[Function] = &[
     strict("to_char", &[Type::TIMESTAMPTZ, TEXT], TEXT, |a, cx| {
-        write_time::point(a[0].time()?, Some(&cx.settings.zone), a[1].text()?)
+        write_time::timestamp(a[0].time()?, Some(&cx.settings.zone), a[1].text()?)
     }),
     strict("to_char", &[Type::TIMESTAMP, TEXT], TEXT, |a, _| {
-        write_time::point(a[0].time()?, None, a[1].text()?)
+        write_time::timestamp(a[0].time()?, None, a[1].text()?)
     }),
     strict("to_char", &[Type::INTERVAL, TEXT], TEXT, |a, _| {
         write_time::interval(a[0].interval()?, a[1].text()?)

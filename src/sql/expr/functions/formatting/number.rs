@@ -18,6 +18,7 @@ enum Sign {
     MinusLast,
 }
 
+/// A template such as `FM9,990.00`, in its parts. A `9` is a digit or a blank, and a `0` a digit.
 struct Template {
     is_unpadded: bool,
     prefix: String,
@@ -29,9 +30,12 @@ struct Template {
     suffix: String,
 }
 
+/// Takes one of the words from the front, and says whether it did.
 fn take(rest: &mut &str, any_of: &[&str]) -> bool {
     let text = *rest;
-    any_of.iter().find_map(|word| text.strip_prefix(*word)).map(|after| *rest = after).is_some()
+    let Some(after) = any_of.iter().find_map(|word| text.strip_prefix(*word)) else { return false };
+    *rest = after;
+    true
 }
 
 fn take_run(rest: &mut &str, belongs: impl Fn(char) -> bool) -> String {
@@ -57,7 +61,9 @@ fn take_text(rest: &mut &str) -> String {
 
 impl Template {
     fn parse(mut text: &str) -> Option<Self> {
-        (text.len() <= MAX_TEMPLATE_BYTES).then_some(())?;
+        if text.len() > MAX_TEMPLATE_BYTES {
+            return None;
+        }
         let rest = &mut text;
         let mut is_unpadded = take(rest, &["FM", "fm"]);
         let prefix = take_text(rest);
@@ -71,7 +77,8 @@ impl Template {
         let has_point = take(rest, &[".", "D", "d"]);
         let fraction = take_run(rest, |c| "90".contains(c));
         let sign = leading.or_else(|| take_sign(rest, Sign::After, Sign::MinusLast));
-        let (sign, suffix) = (sign.unwrap_or(Sign::Plain), take_text(rest));
+        let sign = sign.unwrap_or(Sign::Plain);
+        let suffix = take_text(rest);
         is_unpadded |= take(rest, &["FM", "fm"]);
         // PostgreSQL's answers for the other shapes follow no rule worth having.
         let is_regular = rest.is_empty()
@@ -97,7 +104,10 @@ impl Template {
         let whole = if whole == "0" && !shown.is_empty() { "" } else { whole.as_str() };
 
         let blank = if self.is_unpadded { "" } else { " " };
-        let (mut padding, mut digits, mut left) = (String::new(), String::new(), places);
+        let mut padding = String::new();
+        let mut digits = String::new();
+        // How many of the template's places lie to the right of `mark`.
+        let mut left = places;
         for mark in self.whole.chars() {
             let is_digit = mark.is_ascii_digit();
             left -= usize::from(is_digit);

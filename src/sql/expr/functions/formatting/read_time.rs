@@ -73,6 +73,7 @@ fn read(text: &str, template: &str) -> Result<(Timestamp, Option<i64>)> {
     reader.finish()
 }
 
+/// Whether the piece is read as digits, so that a number just before it must keep to its width.
 fn is_digits(piece: &Piece) -> bool {
     match piece {
         Piece::Pattern(pattern) => !matches!(

@@ -30,6 +30,7 @@ const KEYS: &[&str] = &[
     "SS", "TZH", "TZM", "TZ", "US", "WW", "W", "Y,YYY", "YYYY", "YYY", "YY", "Y",
 ];
 
+/// How a pattern is spelled, which its output follows: `MON` gives `JAN`, and `Mon` gives `Jan`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Case {
     Upper,
@@ -48,6 +49,7 @@ impl Case {
     }
 }
 
+/// A field of a template, such as `DD`, with its modifiers.
 #[derive(Clone, Copy)]
 pub struct Pattern {
     /// In upper case.
@@ -59,6 +61,7 @@ pub struct Pattern {
     pub ordinal: Option<Case>,
 }
 
+/// A pattern, or one character of plain text.
 #[derive(Clone, Copy)]
 pub enum Piece {
     Pattern(Pattern),
@@ -125,10 +128,12 @@ pub fn parse(mut rest: &str) -> Result<Vec<Piece>> {
                 }
             }
             Some('\\') if rest.starts_with('"') => {
-                pieces.extend(next(&mut rest).map(Piece::Separator))
+                rest = &rest[1..];
+                pieces.push(Piece::Separator('"'));
             }
             Some(c) if is_separator(c) => pieces.push(Piece::Separator(c)),
-            other => pieces.extend(other.map(Piece::Literal)),
+            Some(c) => pieces.push(Piece::Literal(c)),
+            None => {}
         }
     }
     Ok(pieces)

@@ -18,8 +18,8 @@ struct Fields {
     micros: i64,
 }
 
-/// A `timestamp` has no zone.
-pub fn point(time: Timestamp, zone: Option<&Zone>, template: &str) -> Result<Value> {
+/// `zone` is `None` for a `timestamp` without one.
+pub fn timestamp(time: Timestamp, zone: Option<&Zone>, template: &str) -> Result<Value> {
     if !time.is_finite() {
         return Ok(Value::Null);
     }
@@ -96,6 +96,7 @@ fn with_ordinal(pattern: Pattern, digits: String, number: i64) -> String {
     digits + case.apply(ending).as_str()
 }
 
+/// Writes a pattern that intervals have too. `None` for any other.
 fn common(pattern: Pattern, fields: &Fields) -> Option<String> {
     let &Fields { year, month, day, day_of_year, micros } = fields;
     let (hour, minute) = (micros / MICROS_PER_HOUR, micros / MICROS_PER_MINUTE % 60);

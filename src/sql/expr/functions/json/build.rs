@@ -1,4 +1,7 @@
-//! Makes JSON from SQL values. Each json function spaces its text in its own way, as PostgreSQL's does.
+//! Makes JSON from SQL values.
+//!
+//! Each json function spaces its text in its own way, as PostgreSQL's does. Its jsonb twin builds
+//! the same text, and normalizes it.
 
 use super::{JSON, JSONB, invalid};
 use crate::sql::expr::Context;
@@ -138,7 +141,9 @@ fn row_to_lines(a: &[Value], _: &Context) -> Result<Value> {
         return Ok(a[0].clone());
     }
     let row: &str = a[0].text()?;
-    let (mut scanner, mut copied, mut out) = (Scanner::inside(row), 0, String::new());
+    let mut scanner = Scanner::inside(row);
+    let mut copied = 0;
+    let mut out = String::new();
     while scanner.value().is_some() {
         if let Some(rest) = scanner.rest().strip_prefix(',') {
             let end = row.len() - rest.len();

@@ -88,7 +88,8 @@ enum Edit<'a> {
 }
 
 fn set(a: &[Value], _: &Context) -> Result<Value> {
-    let (value, creates) = (tree(&a[2])?, a.get(3).map_or(Ok(true), Value::bool)?);
+    let value = tree(&a[2])?;
+    let creates = a.get(3).map_or(Ok(true), Value::bool)?;
     edit(a, if creates { Edit::Set(value) } else { Edit::Replace(value) })
 }
 
@@ -115,6 +116,7 @@ fn edit<'a>(a: &'a [Value], change: Edit<'a>) -> Result<Value> {
     printed(&root, None)
 }
 
+/// Follows the path from `depth` on, and makes the change at its end. A dead end changes nothing.
 fn descend<'a>(
     node: &mut Node<'a>,
     path: &'a [Value],
@@ -128,7 +130,8 @@ fn descend<'a>(
         let hint = "Give a key or an index for every step of the path.";
         return Err(Refusal::new(SqlState::NULL_NOT_ALLOWED, message, hint));
     }
-    let (step, is_last): (&'a str, bool) = (&**step.text()?, number == path.len());
+    let step: &'a str = step.text()?;
+    let is_last = number == path.len();
     let child = match node {
         Node::Object(members) => {
             if is_last {
@@ -149,7 +152,8 @@ fn descend<'a>(
         }
         _ => None,
     };
-    child.map_or(Ok(()), |child| descend(child, path, number, change))
+    let Some(child) = child else { return Ok(()) };
+    descend(child, path, number, change)
 }
 
 fn not_an_index(step: &str, number: usize) -> Refusal {
@@ -160,7 +164,9 @@ fn not_an_index(step: &str, number: usize) -> Refusal {
 
 fn edit_object<'a>(members: &mut Vec<Member<'a>>, key: &'a str, change: Edit<'a>) -> Result<()> {
     match (find_member(members, key.as_bytes()), change) {
-        (Ok(at), Edit::Delete) => drop(members.remove(at)),
+        (Ok(at), Edit::Delete) => {
+            members.remove(at);
+        }
         (Ok(at), Edit::Replace(value) | Edit::Set(value)) => members[at].1 = value,
         (Ok(_), Edit::Insert { .. }) => {
             return Err(invalid("cannot replace existing key", "Use jsonb_set to replace it."));
@@ -177,7 +183,9 @@ fn edit_object<'a>(members: &mut Vec<Member<'a>>, key: &'a str, change: Edit<'a>
 fn edit_array<'a>(items: &mut Vec<Node<'a>>, at: Option<usize>, change: Edit<'a>) {
     let length = items.len();
     match (at.filter(|&at| at < length), change) {
-        (Some(at), Edit::Delete) => drop(items.remove(at)),
+        (Some(at), Edit::Delete) => {
+            items.remove(at);
+        }
         (Some(at), Edit::Replace(value) | Edit::Set(value)) => items[at] = value,
         (Some(at), Edit::Insert { value, is_after }) => {
             items.insert(at + usize::from(is_after), value)
@@ -191,10 +199,16 @@ fn edit_array<'a>(items: &mut Vec<Node<'a>>, at: Option<usize>, change: Edit<'a>
 
 fn strip_tree(node: &mut Node<'_>) {
     match node {
-        Node::Array(items) => items.iter_mut().for_each(strip_tree),
+        Node::Array(items) => {
+            for item in items {
+                strip_tree(item);
+            }
+        }
         Node::Object(members) => {
             members.retain(|(_, value)| !matches!(value, Node::Null));
-            members.iter_mut().for_each(|(_, value)| strip_tree(value));
+            for (_, value) in members {
+                strip_tree(value);
+            }
         }
         _ => {}
     }
@@ -202,7 +216,8 @@ fn strip_tree(node: &mut Node<'_>) {
 
 /// Keeps the keys' order and the numbers' spelling, but not the space or the choice of escapes.
 fn strip_text(a: &[Value], _: &Context) -> Result<Value> {
-    let (mut scanner, mut out) = (Scanner::new(a[0].text()?), String::new());
+    let mut scanner = Scanner::new(a[0].text()?);
+    let mut out = String::new();
     while let Some(token) = scanner.token() {
         let text = if token.starts_with('"') { Some(unquote(token)?) } else { None };
         let after_colon = scanner.rest().strip_prefix(':');

@@ -35,8 +35,10 @@ fn length(a: &[Value], _: &Context) -> Result<Value> {
     }
 }
 
+/// Gathers the values at once, since a set cannot borrow from its arguments.
 fn rows(values: impl Iterator<Item = Result<Value>>) -> Result<Values> {
-    let (mut rows, mut bytes) = (Vec::<Result<Value>>::new(), 0);
+    let mut rows: Vec<Result<Value>> = Vec::new();
+    let mut bytes = 0;
     for value in values {
         let value = value?;
         // Only the texts count, so that a long array of small numbers passes.

@@ -33,7 +33,7 @@ fn document<const IS_JSONB: bool>(value: &Value) -> Result<&str> {
     Ok(json.trim_ascii())
 }
 
-/// A part of a document, as a result.
+/// A part of a document, as a result. `AS_TEXT` is the difference between `->>` and `->`.
 fn part<const IS_JSONB: bool, const AS_TEXT: bool>(json: &str) -> Result<Value> {
     Ok(match Kind::of(json) {
         Kind::Null if AS_TEXT => Value::Null,

@@ -26,6 +26,7 @@ fn digits(a: &BigDecimal, scale: i64) -> BigInt {
     a.with_scale(scale).into_bigint_and_scale().0
 }
 
+/// The digits of both at one scale, and that scale: 1.5 and 0.25 give 150, 25 and 2.
 fn aligned(a: &BigDecimal, b: &BigDecimal) -> (BigInt, BigInt, i64) {
     let scale = scale_of(a).max(scale_of(b));
     (digits(a, scale), digits(b, scale), scale)
@@ -74,7 +75,8 @@ pub fn quotient(a: &BigDecimal, b: &BigDecimal, scale: i64) -> Result<BigDecimal
     bounded(BigDecimal::new(whole, scale))
 }
 
-/// Divides as the operator `/` does.
+/// Divides as the operator `/` does. The scale comes from an estimate of the quotient's size, in
+/// groups of four digits: 10 / 3 gets 16 places, and 1 / 3 gets 20.
 pub fn divide_numeric(a: &BigDecimal, b: &BigDecimal) -> Result<BigDecimal> {
     let ((a_place, a_first), (b_place, b_first)) = (leading_group(a), leading_group(b));
     let place = a_place - b_place - i64::from(a_first <= b_first);

@@ -66,6 +66,7 @@ fn apply(a: &[Value], operation: fn(f64) -> f64) -> Result<Value> {
     Ok(Value::Float(operation(a[0].float()?)))
 }
 
+/// Refuses an infinity or a zero, unless the arguments account for it.
 fn checked(result: f64, ty: Type, may_be_infinite: bool, may_be_zero: bool) -> Result<Value> {
     let result = if ty == REAL { f64::from(result as f32) } else { result };
     let problem = if result.is_infinite() && !may_be_infinite {

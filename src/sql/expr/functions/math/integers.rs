@@ -45,7 +45,10 @@ pub static FUNCTIONS: &[Function] = &[
 ];
 
 fn divisor(a: &[Value]) -> Result<i64> {
-    Some(a[1].int()?).filter(|&divisor| divisor != 0).ok_or_else(division_by_zero)
+    match a[1].int()? {
+        0 => Err(division_by_zero()),
+        divisor => Ok(divisor),
+    }
 }
 
 fn remainder(a: &[Value]) -> Result<Value> {

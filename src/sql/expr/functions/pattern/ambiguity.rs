@@ -4,15 +4,16 @@
 //! longest match, and the crate the first that it tries: `a|ab` finds `ab` in one and `a` in the
 //! other. They are sure to agree for two kinds of pattern, which cover most that people write.
 
-use super::class::Outline;
+use super::class::CharMask;
 use super::syntax::{Node, Tree};
 
+/// Whether the two are sure to agree. `false` may only mean that it could not be shown.
 pub fn matches_alike(tree: &Tree) -> bool {
-    let end = Next { characters: Outline::default(), can_end: true };
+    let end = FirstSet { characters: CharMask::default(), can_end: true };
     if tree.has_lazy {
         return !tree.has_greedy && is_flat(&tree.root);
     }
-    is_flat(&tree.root) || is_trim(&tree.root) || is_predictable(&tree.root, end)
+    is_flat(&tree.root) || is_trim(&tree.root) || is_deterministic(&tree.root, end)
 }
 
 /// A row of repeated single characters, such as `(.*)@(.*)`. Of any two ways to match it, taking
@@ -37,15 +38,15 @@ fn is_trim(node: &Node) -> bool {
     )
 }
 
-/// What can come first in a part of a pattern.
+/// What can come first in a part of a pattern, as in an LL(1) grammar.
 #[derive(Clone, Copy)]
-struct Next {
-    characters: Outline,
+struct FirstSet {
+    characters: CharMask,
     /// Whether the part can match without taking a character.
     can_end: bool,
 }
 
-impl Next {
+impl FirstSet {
     fn or(self, other: Self) -> Self {
         Self {
             characters: self.characters.union(other.characters),
@@ -58,13 +59,13 @@ impl Next {
     }
 }
 
-fn first(node: &Node) -> Next {
-    let empty = Next { characters: Outline::default(), can_end: true };
+fn first(node: &Node) -> FirstSet {
+    let empty = FirstSet { characters: CharMask::default(), can_end: true };
     match node {
-        Node::Class(class) => Next { characters: class.outline, can_end: false },
+        Node::Class(class) => FirstSet { characters: class.mask, can_end: false },
         Node::Assertion(_) => empty,
-        Node::Sequence(parts) => parts.iter().map(first).fold(empty, Next::then),
-        Node::Choice(branches) => branches.iter().map(first).reduce(Next::or).unwrap_or(empty),
+        Node::Sequence(parts) => parts.iter().map(first).fold(empty, FirstSet::then),
+        Node::Choice(branches) => branches.iter().map(first).reduce(FirstSet::or).unwrap_or(empty),
         Node::Capture(body) => first(body),
         Node::Repeat { body, min: 0, .. } => first(body).or(empty),
         Node::Repeat { body, .. } => first(body),
@@ -72,18 +73,21 @@ fn first(node: &Node) -> Next {
 }
 
 /// Whether the text settles every choice, and going on is always tried before ending.
-fn is_predictable(node: &Node, mut after: Next) -> bool {
+///
+/// `after` is what can follow the node. In `(ab)*c`, an `a` means another round and a `c` means
+/// the end of the loop. In `(ab)*a`, an `a` could mean either.
+fn is_deterministic(node: &Node, mut after: FirstSet) -> bool {
     match node {
         Node::Class(_) | Node::Assertion(_) => true,
-        Node::Capture(body) => is_predictable(body, after),
+        Node::Capture(body) => is_deterministic(body, after),
         Node::Sequence(parts) => parts.iter().rev().all(|part| {
             let follows = after;
             after = first(part).then(follows);
-            is_predictable(part, follows)
+            is_deterministic(part, follows)
         }),
         Node::Choice(branches) => {
             are_exclusive(branches, after)
-                && branches.iter().all(|branch| is_predictable(branch, after))
+                && branches.iter().all(|branch| is_deterministic(branch, after))
         }
         Node::Repeat { body, min, max } => {
             let (again, is_loop) = (first(body), *max != Some(1));
@@ -91,13 +95,14 @@ fn is_predictable(node: &Node, mut after: Next) -> bool {
             // The two differ on a group that is left out of the last round, or of every round.
             !(again.can_end || *max == Some(0) || (is_loop && has_capture(inside)))
                 && (*max == Some(*min) || !again.characters.overlaps(after.characters))
-                && is_predictable(body, if is_loop { again.or(after) } else { after })
+                && is_deterministic(body, if is_loop { again.or(after) } else { after })
         }
     }
 }
 
-fn are_exclusive(branches: &[Node], after: Next) -> bool {
-    let starts: Vec<(Next, Vec<Outline>)> =
+/// Whether no two branches can match at the same place.
+fn are_exclusive(branches: &[Node], after: FirstSet) -> bool {
+    let starts: Vec<(FirstSet, Vec<CharMask>)> =
         branches.iter().map(|branch| (first(branch), fixed_start(branch))).collect();
     starts.iter().enumerate().all(|(index, (a, a_fixed))| {
         starts[index + 1..].iter().all(|(b, b_fixed)| {
@@ -110,11 +115,10 @@ fn are_exclusive(branches: &[Node], after: Next) -> bool {
 }
 
 /// The characters that every match of a branch begins with.
-fn fixed_start(branch: &Node) -> Vec<Outline> {
+fn fixed_start(branch: &Node) -> Vec<CharMask> {
     let Node::Sequence(parts) = branch else { return Vec::new() };
-    let outline =
-        |part: &Node| if let Node::Class(class) = part { Some(class.outline) } else { None };
-    parts.iter().filter(|part| !matches!(part, Node::Assertion(_))).map_while(outline).collect()
+    let mask = |part: &Node| if let Node::Class(class) = part { Some(class.mask) } else { None };
+    parts.iter().filter(|part| !matches!(part, Node::Assertion(_))).map_while(mask).collect()
 }
 
 fn has_capture(node: &Node) -> bool {

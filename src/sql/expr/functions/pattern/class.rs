@@ -7,14 +7,15 @@ use crate::sql::refusal::Result;
 /// Each character of a range is looked up to find its other case.
 const MAX_FOLDED_RANGE: u32 = 2000;
 
-/// A set of characters that is exact for ASCII, and may be too large beyond it.
+/// A summary of a set of characters, for asking whether two sets overlap. It is exact for ASCII,
+/// and may be too large beyond it.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Outline {
+pub struct CharMask {
     ascii: u128,
     has_others: bool,
 }
 
-impl Outline {
+impl CharMask {
     pub fn union(self, other: Self) -> Self {
         Self { ascii: self.ascii | other.ascii, has_others: self.has_others || other.has_others }
     }
@@ -24,11 +25,12 @@ impl Outline {
     }
 }
 
+/// A set of characters, such as `[a-z]`, `\d` or a single letter.
 #[derive(Clone, Default, PartialEq)]
 pub struct Class {
     /// What goes between the brackets, in the regex crate's syntax.
     pub members: String,
-    pub outline: Outline,
+    pub mask: CharMask,
 }
 
 impl Class {
@@ -43,11 +45,16 @@ impl Class {
                 return Err(unsupported("ignoring case in so wide a range"));
             }
             let others = (first..=last).flat_map(|c| [lower(c), upper(c)]);
-            others.filter(|c| !(first..=last).contains(c)).for_each(|c| class.add_range(c, c));
+            for other in others {
+                if !(first..=last).contains(&other) {
+                    class.add_range(other, other);
+                }
+            }
         }
         Ok(class)
     }
 
+    /// A POSIX class, such as the `alpha` of `[[:alpha:]]`.
     pub fn named(name: &str, ignores_case: bool) -> Result<Self> {
         let name = if ignores_case && matches!(name, "lower" | "upper") { "alpha" } else { name };
         let (members, has_others, has_ascii): (&str, bool, fn(&u8) -> bool) = match name {
@@ -77,23 +84,25 @@ impl Class {
         };
         let ascii =
             (0..128_u8).filter(has_ascii).fold(0_u128, |bits, byte| bits | (1_u128 << byte));
-        Ok(Self { members: members.to_owned(), outline: Outline { ascii, has_others } })
+        Ok(Self { members: members.to_owned(), mask: CharMask { ascii, has_others } })
     }
 
     pub fn add_range(&mut self, first: char, last: char) {
         let (first, last) = (u32::from(first), u32::from(last));
         self.members.push_str(&format!(r"\x{{{first:x}}}-\x{{{last:x}}}"));
-        (first..=last.min(127)).for_each(|code| self.outline.ascii |= 1_u128 << code);
-        self.outline.has_others |= last > 127;
+        for code in first..=last.min(127) {
+            self.mask.ascii |= 1_u128 << code;
+        }
+        self.mask.has_others |= last > 127;
     }
 
     pub fn add(&mut self, other: &Self) {
         self.members.push_str(&other.members);
-        self.outline = self.outline.union(other.outline);
+        self.mask = self.mask.union(other.mask);
     }
 
     pub fn negated(&self) -> Self {
-        let outline = Outline { ascii: !self.outline.ascii, has_others: true };
-        Self { members: format!("[^{}]", self.members), outline }
+        let mask = CharMask { ascii: !self.mask.ascii, has_others: true };
+        Self { members: format!("[^{}]", self.members), mask }
     }
 }

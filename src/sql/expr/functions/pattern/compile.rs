@@ -16,6 +16,7 @@ thread_local! {
     static CACHE: RefCell<Vec<Arc<Pattern>>> = const { RefCell::new(Vec::new()) };
 }
 
+/// The flags of a regular expression, such as the `gi` of `regexp_replace`.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Options {
     pub is_global: bool,
@@ -62,6 +63,7 @@ impl Options {
     }
 }
 
+/// A compiled pattern, with what is known of where it may differ from PostgreSQL's.
 pub struct Pattern {
     source: String,
     options: Options,
@@ -71,7 +73,7 @@ pub struct Pattern {
 }
 
 /// For asking only whether `text` matches.
-pub fn for_testing(text: &str, source: &str, options: Options) -> Result<Arc<Pattern>> {
+pub fn for_matching(text: &str, source: &str, options: Options) -> Result<Arc<Pattern>> {
     // The crate's word boundaries count these as part of a word, and PostgreSQL's do not.
     static DISPUTED: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"[\w--[\p{Alphabetic}\d_]]").ok());
@@ -90,8 +92,8 @@ pub fn for_testing(text: &str, source: &str, options: Options) -> Result<Arc<Pat
 }
 
 /// For asking which parts of `text` match.
-pub fn for_finding(text: &str, source: &str, options: Options) -> Result<Arc<Pattern>> {
-    let pattern = for_testing(text, source, options)?;
+pub fn for_extracting(text: &str, source: &str, options: Options) -> Result<Arc<Pattern>> {
+    let pattern = for_matching(text, source, options)?;
     if !pattern.matches_alike {
         return Err(Refusal::unsupported(
             "extracting with a regular expression that can match in several ways",
@@ -146,6 +148,7 @@ fn compile(source: &str, options: Options) -> Result<Pattern> {
     })
 }
 
+/// Writes the tree in the regex crate's syntax.
 fn write(node: &Node, out: &mut String) {
     match node {
         Node::Class(class) => out.extend(["[", class.members.as_str(), "]"]),

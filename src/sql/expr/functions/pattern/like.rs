@@ -21,6 +21,8 @@ pub fn ilike(a: &[Value]) -> Result<bool> {
     is_like(&folded(&a[0])?, &folded(&a[1])?)
 }
 
+/// Walks the text and the pattern together. On a mismatch it goes back to the last `%`, and lets
+/// that take one more character.
 fn is_like(text: &str, pattern: &str) -> Result<bool> {
     let (mut text, mut pattern) = (text.chars(), pattern.chars());
     // Only the latest `%` ever needs to take more, since it can take all that earlier ones could.
@@ -76,7 +78,9 @@ fn escape_character(a: &[Value]) -> Result<Option<char>> {
 
 /// Rewrites a LIKE pattern so that its escape character is the backslash.
 pub fn with_backslashes(a: &[Value]) -> Result<Value> {
-    let (escape, mut out, mut is_escaped) = (escape_character(a)?, String::new(), false);
+    let escape = escape_character(a)?;
+    let mut out = String::new();
+    let mut is_escaped = false;
     for c in a[0].text()?.chars() {
         let is_escape = !is_escaped && Some(c) == escape;
         match c {
@@ -90,11 +94,16 @@ pub fn with_backslashes(a: &[Value]) -> Result<Value> {
     Ok(out.into())
 }
 
+/// Rewrites a SIMILAR TO pattern as a regular expression: `a%(b|c)` is `^(?:a.*(?:b|c))$`.
 pub fn similar_as_regex(a: &[Value]) -> Result<Value> {
-    let (escape, mut characters) = (escape_character(a)?, a[0].text()?.chars());
+    let escape = escape_character(a)?;
+    let mut characters = a[0].text()?.chars();
+    // Two escaped double quotes mark the part that `substring` returns, which becomes a group.
     let mut separators = ["){1,1}?(", "){1,1}(?:"].into_iter();
     // A `]` closes a bracket only after its first member.
-    let (mut depth, mut has_member, mut is_negated) = (0_usize, false, false);
+    let mut depth = 0_usize;
+    let mut has_member = false;
+    let mut is_past_first = false;
     let mut out = String::from("^(?:");
     while let Some(c) = characters.next() {
         match c {
@@ -109,15 +118,17 @@ pub fn similar_as_regex(a: &[Value]) -> Result<Value> {
                 None => {}
             },
             _ if depth > 0 => {
-                out.extend((c == '\\').then_some(c));
+                if c == '\\' {
+                    out.push('\\');
+                }
                 out.push(c);
                 depth = depth + usize::from(c == '[') - usize::from(c == ']' && has_member);
-                has_member |= c != '^' || is_negated;
-                is_negated = true;
+                has_member |= c != '^' || is_past_first;
+                is_past_first = true;
             }
             '[' => {
                 out.push(c);
-                (depth, has_member, is_negated) = (1, false, false);
+                (depth, has_member, is_past_first) = (1, false, false);
             }
             '%' => out.push_str(".*"),
             '_' => out.push('.'),

@@ -1,4 +1,12 @@
 //! Pattern matching: LIKE, SIMILAR TO and regular expressions.
+//!
+//! `like` matches LIKE itself, and rewrites SIMILAR TO as a regular expression.
+//!
+//! Regular expressions run on the regex crate, which never backtracks without bound, but whose
+//! syntax and choice of match are not PostgreSQL's. So `syntax` parses a pattern into a tree, with
+//! `class` for its sets of characters, and `compile` writes the tree in the crate's syntax.
+//! `ambiguity` decides whether the two engines would pick the same match. If they might not, the
+//! pattern can test a text, but extracting with it is refused. `regexp` has the SQL functions.
 
 mod ambiguity;
 mod class;

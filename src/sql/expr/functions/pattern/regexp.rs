@@ -1,6 +1,6 @@
 //! The functions of regular expressions. Each takes the text first, and then the pattern.
 
-use super::compile::{Options, Pattern, for_finding, for_testing};
+use super::compile::{Options, Pattern, for_extracting, for_matching};
 use crate::sql::expr::functions::Values;
 use crate::sql::expr::functions::text::{append, byte_offset, collect_array};
 use crate::sql::refusal::{Refusal, Result, SqlState};
@@ -22,7 +22,7 @@ impl Matches {
     /// `start` counts characters from 1.
     fn new(a: &[Value], options: Options, start: i64) -> Result<Self> {
         let text = Arc::clone(a[0].text()?);
-        let pattern = for_finding(&text, a[1].text()?, options)?;
+        let pattern = for_extracting(&text, a[1].text()?, options)?;
         let is_past_end = start > 1 && start - 1 > text.chars().count() as i64;
         let at = if is_past_end { usize::MAX } else { byte_offset(&text, start - 1) };
         Ok(Self { pattern, text, at })
@@ -79,7 +79,7 @@ fn number(argument: Option<&Value>, name: &str, least: i64) -> Result<Option<i64
 
 fn test(a: &[Value], options: Options) -> Result<bool> {
     let text: &str = a[0].text()?;
-    Ok(for_testing(text, a[1].text()?, options)?.regex.is_match(text))
+    Ok(for_matching(text, a[1].text()?, options)?.regex.is_match(text))
 }
 
 pub fn is_match(a: &[Value], flags: &str) -> Result<bool> {
@@ -97,7 +97,8 @@ fn groups(text: &str, spans: Spans) -> impl Iterator<Item = Value> {
 }
 
 pub fn substring(a: &[Value]) -> Result<Value> {
-    let (text, found) = (a[0].text()?, Matches::new(a, Options::default(), 1)?.next());
+    let text = a[0].text()?;
+    let found = Matches::new(a, Options::default(), 1)?.next();
     Ok(found.and_then(|(_, spans)| groups(text, spans).next()).unwrap_or_default())
 }
 
@@ -109,7 +110,8 @@ pub fn first_match(a: &[Value]) -> Result<Value> {
 }
 
 pub fn matches(a: &[Value]) -> Result<Values> {
-    let (text, options) = (Arc::clone(a[0].text()?), options(&a[2..])?);
+    let text = Arc::clone(a[0].text()?);
+    let options = options(&a[2..])?;
     let found = Matches::new(a, options, 1)?.take(if options.is_global { usize::MAX } else { 1 });
     Ok(Box::new(found.map(move |(_, spans)| collect_array(groups(&text, spans)))))
 }
@@ -121,13 +123,15 @@ pub fn count(a: &[Value]) -> Result<Value> {
 
 pub fn replace(a: &[Value]) -> Result<Value> {
     let (text, replacement): (&str, &str) = (a[0].text()?, a[2].text()?);
-    let (start, nth) = (number(a.get(3), "start", 1)?.unwrap_or(1), number(a.get(4), "n", 0)?);
+    let start = number(a.get(3), "start", 1)?.unwrap_or(1);
+    let nth = number(a.get(4), "n", 0)?;
     let options = options(&a[3..])?;
     let (skipped, taken) = match nth.unwrap_or(i64::from(!options.is_global)) {
         0 => (0, usize::MAX),
         nth => (nth as usize - 1, 1),
     };
-    let (mut out, mut copied) = (String::new(), 0);
+    let mut out = String::new();
+    let mut copied = 0;
     for (whole, spans) in Matches::new(a, options, start)?.skip(skipped).take(taken) {
         append(&mut out, &text[copied..whole.start])?;
         expand(replacement, text, &spans, &mut out)?;
@@ -137,6 +141,7 @@ pub fn replace(a: &[Value]) -> Result<Value> {
     Ok(out.into())
 }
 
+/// Appends the replacement, in which `\1` to `\9` are the groups and `\&` is the whole match.
 fn expand(mut replacement: &str, text: &str, spans: &Spans, out: &mut String) -> Result<()> {
     let group =
         |index: u8| spans.get(usize::from(index)).cloned().flatten().map_or("", |span| &text[span]);
@@ -153,9 +158,12 @@ fn expand(mut replacement: &str, text: &str, spans: &Spans, out: &mut String) ->
     append(out, replacement)
 }
 
+/// The text between the matches.
 fn pieces(a: &[Value]) -> Result<impl Iterator<Item = Value> + Send + use<>> {
     let text = Arc::clone(a[0].text()?);
-    let (end, mut last_end, mut from) = (text.len(), 0, 0);
+    let end = text.len();
+    let mut last_end = 0;
+    let mut from = 0;
     let found = Matches::new(a, options_without_global(&a[2..])?, 1)?.map(|(whole, _)| whole);
     // An empty match splits nothing at either end of the text, or right after another match.
     let separators = found.filter(move |whole| {

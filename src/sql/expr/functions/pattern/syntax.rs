@@ -9,6 +9,7 @@ const MAX_DEPTH: usize = 30;
 /// PostgreSQL's limit for the numbers in `{m,n}`.
 const MAX_REPEATS: u32 = 255;
 
+/// A part of a pattern. A literal character is a class of one.
 #[derive(PartialEq)]
 pub enum Node {
     Class(Class),
@@ -24,6 +25,7 @@ pub enum Node {
     },
 }
 
+/// A parsed pattern, with the features that decide whether it can be matched exactly.
 pub struct Tree {
     pub root: Node,
     /// Whether any part prefers the longest match.
@@ -33,6 +35,7 @@ pub struct Tree {
     pub has_word_boundary: bool,
 }
 
+/// What an escape, or an item between brackets, stands for. Only `One` can bound a range.
 enum Member {
     One(char),
     Many(Class),
@@ -170,6 +173,7 @@ impl Parser<'_> {
         Some(assertion)
     }
 
+    /// The least and the most repeats, if a quantifier comes next.
     fn quantifier(&mut self) -> Result<Option<(u32, Option<u32>)>> {
         let mut has_preference = true;
         let (min, max) = if self.take("*") {
@@ -260,8 +264,10 @@ impl Parser<'_> {
     }
 
     fn bracket(&mut self) -> Result<Class> {
-        let (is_negated, mut class) = (self.take("^"), Class::default());
+        let is_negated = self.take("^");
+        let mut class = Class::default();
         let is_in_range = |parser: &Self| parser.is_before("-", |c| c != ']');
+        // A `]` that comes first is a member.
         while class.members.is_empty() || !self.take("]") {
             if !class.members.is_empty() && is_in_range(self) {
                 return Err(invalid("invalid character range"));

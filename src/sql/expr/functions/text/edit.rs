@@ -59,8 +59,8 @@ fn pad(a: &[Value], join: fn(&str, &str) -> String) -> Result<Value> {
         return Ok(text[..byte_offset(text, width)].into());
     }
     let fill_length = fill.chars().count();
-    let (times, tail) =
-        (missing / fill_length, &fill[..byte_offset(fill, (missing % fill_length) as i64)]);
+    let times = missing / fill_length;
+    let tail = &fill[..byte_offset(fill, (missing % fill_length) as i64)];
     check_size(fill.len().saturating_mul(times).saturating_add(text.len() + tail.len()))?;
     Ok(join(text, &(fill.repeat(times) + tail)).into())
 }
@@ -76,7 +76,9 @@ fn replace(a: &[Value]) -> Result<Value> {
 }
 
 fn translate(a: &[Value]) -> Result<Value> {
-    let (mut table, mut replacements) = (HashMap::new(), a[2].text()?.chars());
+    // A character with no replacement is deleted. Of one that is listed twice, the first counts.
+    let mut table = HashMap::new();
+    let mut replacements = a[2].text()?.chars();
     for from in a[1].text()?.chars() {
         table.entry(from).or_insert(replacements.next());
     }

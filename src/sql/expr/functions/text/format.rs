@@ -89,9 +89,10 @@ fn take_number(rest: &mut &str) -> Result<Option<i64>> {
 /// Reads nothing unless the digits are followed by `$`.
 fn take_position(rest: &mut &str) -> Result<Option<usize>> {
     let mut after = *rest;
-    let Some(position) = take_number(&mut after)?.filter(|_| take(&mut after, '$')) else {
+    let Some(position) = take_number(&mut after)? else { return Ok(None) };
+    if !take(&mut after, '$') {
         return Ok(None);
-    };
+    }
     if position == 0 {
         return Err(invalid("format specifies argument 0, but arguments are numbered from 1"));
     }
@@ -129,7 +130,8 @@ fn format(a: &[Value], types: &[Type], cx: &Context) -> Result<Value> {
         append_shown(&mut text, value, ty, cx)?;
         Ok(Some(text))
     };
-    let (mut out, mut rest): (String, &str) = (String::new(), template);
+    let mut out = String::new();
+    let mut rest: &str = template;
     while let Some((before, after)) = rest.split_once('%') {
         append(&mut out, before)?;
         rest = after;

@@ -51,6 +51,7 @@ pub fn quote_ident(name: &str) -> String {
     if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 
+/// The text as a SQL string. One with a backslash takes the `E'...'` form.
 pub fn quote_literal(text: &str) -> String {
     let prefix = if text.contains('\\') { "E" } else { "" };
     format!("{prefix}'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
@@ -78,7 +79,8 @@ fn parse_ident(text: &str, is_strict: bool) -> Result<Value> {
         let hint = "Separate names with dots, and put unusual ones in double quotes.";
         Refusal::new(SqlState::INVALID_PARAMETER, message, hint)
     };
-    let (mut names, mut rest) = (Vec::new(), text);
+    let mut names = Vec::new();
+    let mut rest = text;
     loop {
         let (name, after) = first_name(rest.trim_ascii_start()).ok_or_else(invalid)?;
         names.push(Value::from(name));
@@ -91,6 +93,7 @@ fn parse_ident(text: &str, is_strict: bool) -> Result<Value> {
     }
 }
 
+/// The name at the front, unquoted or else folded to lower case, and what follows it.
 fn first_name(text: &str) -> Option<(String, &str)> {
     let Some(inner) = text.strip_prefix('"') else {
         let can_start = |c: char| c.is_ascii_alphabetic() || c == '_' || !c.is_ascii();

@@ -61,7 +61,8 @@ pub fn byte_offset(text: &str, characters: i64) -> usize {
 
 /// Builds an array, and stops as soon as it is too large.
 pub fn collect_array(items: impl Iterator<Item = Value>) -> Result<Value> {
-    let (mut array, mut bytes) = (Vec::new(), 0);
+    let mut array = Vec::new();
+    let mut bytes = 0;
     for item in items {
         bytes += item.weight_bytes();
         check_size(bytes)?;
