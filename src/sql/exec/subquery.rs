@@ -2,7 +2,8 @@
 //!
 //! A subquery is correlated if it reads columns of the outer row. Answers are cached under the
 //! values of those columns, so an uncorrelated subquery need not run again for each row, and a
-//! correlated one runs once for each distinct outer value, while memory allows.
+//! correlated one runs once for each distinct outer value, while memory allows. If it is also
+//! volatile, the binder adds `random()` to those values, so that it runs for each row.
 //!
 //! The cache is not locked while a subquery runs, since that may evaluate another.
 
