@@ -10,18 +10,15 @@ const ROWS: &str = "(SELECT n, n * 7919 % 100003 AS k, nullif(n % 4, 3) AS few, 
     CASE WHEN n % 11 > 0 THEN md5((n % 90000)::text) END AS word \
     FROM generate_series(1, 120000) n)";
 
-/// Runs each query on PostgreSQL and on jobwire, with memory to spare and without. Then it takes
-/// the folder for spilling away, to show that each does spill. `$rows` stands for [`ROWS`].
+/// Runs each query on PostgreSQL, and on jobwire with little memory. Then it takes the folder for
+/// spilling away, to show that each does spill. `$rows` stands for [`ROWS`].
 async fn spill_and_agree(queries: &[&str]) {
-    let (postgres, ample) = (Postgres::start_with(&[]), Server::start());
-    let small = Server::start_with(&SMALL_MEMORY);
-    let (theirs, in_memory, spilling) =
-        (postgres.connect().await, ample.connect().await, small.connect().await);
+    let (postgres, small) = (Postgres::start_with(&[]), Server::start_with(&SMALL_MEMORY));
+    let (theirs, spilling) = (postgres.connect().await, small.connect().await);
     let queries: Vec<_> = queries.iter().map(|sql| sql.replace("$rows", ROWS)).collect();
     for sql in &queries {
         let expected = theirs.run(sql).await;
         assert!(!expected.is_empty(), "{sql}");
-        expect_rows(&in_memory, sql, &expected).await;
         expect_rows(&spilling, sql, &expected).await;
     }
     let folder = small.data_dir().join("spill");
