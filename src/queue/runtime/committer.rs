@@ -15,18 +15,33 @@ const QUICK: Duration = Duration::from_millis(1);
 /// After a slow commit, this many must be quick before one runs on the event loop again.
 const PROBATION_COMMITS: u32 = 4;
 
+/// Owns the store's writer, and runs one commit at a time.
 pub struct Committer {
     /// Away while a commit is running.
     writer: Option<Writer>,
     running: Option<JoinHandle<(Writer, Result<Duration>)>>,
-    /// How many more quick commits are needed, without a sync and with one.
-    probation: [u32; 2],
+    probation: Probation,
+    /// Whether the commit that was started last asked for a sync.
     running_sync: bool,
+}
+
+/// How many more quick commits are needed before one runs on the event loop.
+struct Probation {
+    without_sync: u32,
+    with_sync: u32,
+}
+
+impl Probation {
+    fn of(&mut self, sync: bool) -> &mut u32 {
+        if sync { &mut self.with_sync } else { &mut self.without_sync }
+    }
 }
 
 impl Committer {
     pub fn new(writer: Writer) -> Self {
-        Self { writer: Some(writer), running: None, probation: [0, 1], running_sync: false }
+        // Nothing is known yet of how long this disk takes to sync.
+        let probation = Probation { without_sync: 0, with_sync: 1 };
+        Self { writer: Some(writer), running: None, probation, running_sync: false }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -40,7 +55,7 @@ impl Committer {
         let max_writes = if batch.sync { MAX_INLINE_SYNCED_WRITES } else { MAX_INLINE_WRITES };
         // A sync with nothing to write is of what earlier commits left, which may be a lot.
         let is_small = (1..=max_writes).contains(&batch.writes());
-        if is_small && self.probation[usize::from(batch.sync)] == 0 && !writer.must_make_room() {
+        if is_small && *self.probation.of(batch.sync) == 0 && !writer.must_make_room() {
             let took = writer.commit(&batch)?;
             self.note_finished(writer, took);
             return Ok(true);
@@ -64,7 +79,7 @@ impl Committer {
 
     fn note_finished(&mut self, writer: Writer, took: Duration) {
         self.writer = Some(writer);
-        let probation = &mut self.probation[usize::from(self.running_sync)];
+        let probation = self.probation.of(self.running_sync);
         *probation = if took > QUICK { PROBATION_COMMITS } else { probation.saturating_sub(1) };
     }
 

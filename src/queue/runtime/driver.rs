@@ -16,11 +16,13 @@ pub(super) const MAX_REQUESTS_PER_TURN: usize = 1024;
 /// Freeing a batch of more jobs than this would hold up the event loop.
 const MAX_FREED_INLINE: usize = 5000;
 
+/// A single server's loop, which gives its rounds a clock and a disk.
 pub struct Driver {
     rounds: Rounds<Reader>,
     committer: Committer,
     reader: Reader,
     space: Arc<Space>,
+    /// The batch that is committing, if it is to be freed on another thread.
     large_batch: Option<Arc<Batch>>,
 }
 
@@ -34,6 +36,7 @@ impl Driver {
         Self { rounds, committer, reader, space, large_batch: None }
     }
 
+    /// After a stop, it commits what has been handled, and dismisses what is left in the inbox.
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Request>) -> Result<()> {
         let mut requests = Vec::new();
         let mut alarm = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
@@ -65,10 +68,13 @@ impl Driver {
             }
         }
         inbox.close();
-        std::iter::from_fn(|| inbox.try_recv().ok()).for_each(Request::dismiss);
+        while let Ok(request) = inbox.try_recv() {
+            request.dismiss();
+        }
         self.committer.close()
     }
 
+    /// Seals the open round, and starts its commit. No other may be running.
     fn commit(&mut self) -> Result<()> {
         let batch = self.rounds.seal();
         let is_empty = !batch.sync && batch.writes() == 0;

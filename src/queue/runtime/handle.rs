@@ -1,4 +1,7 @@
 //! How the rest of the server talks to the engine: through its inbox, from any thread.
+//!
+//! A command ends in one of three ways. It is answered. Or it is *dismissed*, and has had no effect.
+//! Or its reply channel is dropped, and its outcome is unknown.
 
 use super::{Meters, NodeStatus, Request, Space};
 use crate::queue::engine::{Command, CommittedView, Event, Reply};
@@ -24,6 +27,7 @@ pub type Events = mpsc::UnboundedReceiver<Vec<Event>>;
 pub struct Handle {
     /// Bounded by its senders: each connection limits what it has under way.
     pub(super) inbox: mpsc::UnboundedSender<Request>,
+    /// Whether a single server has indexed its jobs, or a node is in a node session.
     pub(super) is_restored: watch::Receiver<bool>,
     /// As of the last commit that changed a user. Only the users in it are up to date.
     pub users: watch::Receiver<Policies>,
@@ -73,7 +77,8 @@ impl Handle {
     pub async fn restored(&self) -> Result<()> {
         self.check_open()?;
         let mut is_restored = self.is_restored.clone();
-        is_restored.wait_for(|&done| done).await.map(drop).map_err(|_| Error::Stopped)
+        is_restored.wait_for(|&done| done).await.map_err(|_| Error::Stopped)?;
+        Ok(())
     }
 
     /// The queue as of a commit that includes everything asked before now.
@@ -89,6 +94,7 @@ impl Handle {
         meters.await.map_err(|_| Error::Stopped)
     }
 
+    /// Dismisses the request if the engine has stopped.
     pub fn post(&self, request: Request) {
         if let Err(SendError(request)) = self.inbox.send(request) {
             request.dismiss();

@@ -10,24 +10,29 @@ pub const MAX_NAMED_QUEUES: usize = 500;
 /// A queue that has been quiet for this long gives up its name.
 const MAX_QUIET_MICROS: i64 = 3600 * MICROS_PER_SECOND;
 
+/// Running totals of what jobs have done, and of how long they waited and ran.
 #[derive(Clone, Default)]
 pub struct Meters {
     /// With the last minute in which each was busy.
     pub by_queue: FxHashMap<QueueName, (Activity, Timestamp)>,
     /// Of the queues beyond the limit.
     pub others: Option<Activity>,
+    /// The last minute in which quiet queues were looked for.
     swept_minute: Option<Timestamp>,
     pub wait: Histogram,
     pub run: Histogram,
 }
 
 impl Meters {
+    /// A copy, with the histograms that the engine keeps.
     pub fn reading<R>(&self, engine: &Engine<R>) -> Self {
         Self { wait: engine.wait_times, run: engine.run_times, ..self.clone() }
     }
 
     pub fn count_batch(&mut self, batch: &Batch) {
-        batch.history().for_each(|(period, &more)| self.count(period, more));
+        for (period, &more) in batch.history() {
+            self.count(period, more);
+        }
     }
 
     fn count(&mut self, Period { minute, queue, .. }: &Period, more: Activity) {

@@ -1,4 +1,14 @@
-//! Drives the engine: its inbox, the clock, and group commit.
+//! Drives the engine, which has no clock, thread or disk of its own.
+//!
+//! One task owns the engine. All else reaches it through a [`Handle`], by putting a [`Request`] in
+//! its *inbox*. A *turn* of that task gives the engine the time, and the requests that have arrived.
+//!
+//! A *round* is one group commit: the writes of one or more turns, as one batch, with the replies
+//! and events that wait for it. One round commits while the next gathers, and no client hears of a
+//! round before it is committed. `rounds` holds that rule, `driver` gives it a clock and a disk, and
+//! `committer` chooses the thread that commits.
+//!
+//! A cluster's node has its own loop in place of `driver` and `rounds`, and shares the rest.
 
 mod clock;
 mod committer;
@@ -39,7 +49,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 /// How long a commit that nobody asked to sync may go without one. The promise is 100 ms.
 const LAZY_SYNC_PERIOD: Duration = Duration::from_millis(50);
 
-/// The future runs the engine, until [`Handle::stop`] or a fault.
+/// Starts a single server. The future runs the engine, until [`Handle::stop`] or a fault.
 pub fn start(
     store: Opened,
     keep_completed: Duration,
@@ -47,7 +57,8 @@ pub fn start(
 ) -> (Handle, impl Future<Output = Result<()>> + Send) {
     let (handle, Ends { requests, is_restored, users }) = open_inbox(&store, false);
     let Opened { writer, reader, recovery, directory, epoch, next_id, flow } = store;
-    let (now, seed) = (now(), fastrand::u64(..));
+    let now = now();
+    let seed = fastrand::u64(..);
     let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes };
     let rounds = Rounds::new(Engine::new(reader.clone(), start), is_restored, users);
     let restorer = handle.inbox.clone();
@@ -63,30 +74,41 @@ pub struct Ends {
     pub users: watch::Sender<Policies>,
 }
 
-/// Also starts the thread that syncs the store, which reports the store's faults to the inbox.
+/// Makes the inbox, and starts the thread that syncs the store and reports its faults there.
 pub fn open_inbox(store: &Opened, is_clustered: bool) -> (Handle, Ends) {
-    let (publisher, users) = watch::channel(store.flow.policies.clone());
+    let (users_sender, users) = watch::channel(store.flow.policies.clone());
     let (inbox, requests) = mpsc::unbounded_channel();
-    let (restored, is_restored) = watch::channel(false);
+    let (restored_sender, is_restored) = watch::channel(false);
 
-    let (syncer, alarm) = (Arc::downgrade(&store.writer.syncer), inbox.clone());
+    let syncer = Arc::downgrade(&store.writer.syncer);
+    let faults = inbox.clone();
     std::thread::spawn(move || {
-        sync_lazily(&syncer).map_err(|fault| alarm.send(Request::Fail(fault)).is_ok())
+        if let Err(fault) = sync_lazily(&syncer) {
+            let _ = faults.send(Request::Fail(fault));
+        }
     });
 
-    let epoch = if is_clustered { Epoch::CLUSTER } else { store.epoch };
-    let ends = Ends { requests, is_restored: restored, users: publisher };
-    let space = Arc::new(Space::new(store.directory.clone(), is_clustered));
-    let (nodes, version) = (Arc::default(), Arc::new(CLUSTER_VERSION.into()));
-    (Handle { inbox, is_restored, users, epoch, space, nodes, version }, ends)
+    let handle = Handle {
+        inbox,
+        is_restored,
+        users,
+        epoch: if is_clustered { Epoch::CLUSTER } else { store.epoch },
+        space: Arc::new(Space::new(store.directory.clone(), is_clustered)),
+        nodes: Arc::default(),
+        version: Arc::new(CLUSTER_VERSION.into()),
+    };
+    (handle, Ends { requests, is_restored: restored_sender, users: users_sender })
 }
 
 /// Runs for as long as the store has a writer.
 fn sync_lazily(syncer: &Weak<Syncer>) -> Result<()> {
     loop {
         let started = Instant::now();
-        let Some(synced) = syncer.upgrade().map(|syncer| syncer.catch_up()) else { return Ok(()) };
-        synced?;
+        // The syncer is let go before the sleep, or it would keep a closed store open.
+        match syncer.upgrade() {
+            Some(syncer) => syncer.catch_up()?,
+            None => return Ok(()),
+        }
         std::thread::sleep(LAZY_SYNC_PERIOD.saturating_sub(started.elapsed()));
     }
 }
@@ -99,7 +121,10 @@ fn restore(mut recovery: Recovery, inbox: &mpsc::UnboundedSender<Request>) {
             Ok(Some(jobs)) => {
                 let (done, next) = oneshot::channel();
                 let _ = inbox.send(Request::Restore(jobs, done));
-                if indexed.replace(next).is_some_and(|last| last.blocking_recv().is_err()) {
+                if let Some(previous) = indexed.replace(next)
+                    && previous.blocking_recv().is_err()
+                {
+                    // The engine has stopped.
                     return;
                 }
             }

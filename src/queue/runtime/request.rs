@@ -12,6 +12,7 @@ pub struct Signal {
     pub client_number: i32,
     /// The client's own. An admin needs none.
     pub secret: Option<i32>,
+    /// Whether the client is ended, and not just its request.
     pub ends_it: bool,
 }
 
@@ -19,12 +20,15 @@ pub struct Signal {
 pub enum Request {
     /// Says where a new client's events go.
     Attach(ClientId, mpsc::UnboundedSender<Vec<Event>>),
+    /// With where its reply goes, if one is wanted.
     Command(ClientId, Command, Option<oneshot::Sender<Reply>>),
+    /// Asks for the queue as of a commit that includes every earlier request.
     View(oneshot::Sender<CommittedView>),
     Meters(oneshot::Sender<Meters>),
     Signal(Signal),
     /// Unfinished jobs that a starting server has read from disk, and where to say that they are in.
     Restore(Vec<Job>, oneshot::Sender<()>),
+    /// The last of those jobs has been sent.
     Restored,
     /// Another thread has met a fault.
     Fail(Fault),

@@ -1,5 +1,14 @@
 //! Group commit, without its clock or its disk: requests gather in one round while the last round
 //! commits, and nothing is said of a round until it is committed.
+//!
+//! The engine runs ahead of the store, so even a reply that changes nothing waits for its round: it
+//! may rest on a write that is not yet committed.
+//!
+//! | Step | After a crash |
+//! |---|---|
+//! | `turn` runs requests on the engine, and adds to the *open* round. | They have had no effect. |
+//! | `seal` closes the round, and the caller commits its batch. | All of the batch is there or none, and no client has heard which. |
+//! | `release` sends the round's replies, events and views. | The batch survives a kill. It survives a power cut once it is synced, which it is already if a request asked for that. |
 
 use super::{Meters, Outbox, Request, Router};
 use crate::queue::engine::{Command, CommittedView, Engine, IndexState, Reply};
@@ -14,6 +23,7 @@ use tokio::sync::{oneshot, watch};
 struct Round {
     outbox: Outbox,
     views: Vec<oneshot::Sender<CommittedView>>,
+    /// The engine's index as of the seal, if a view is wanted.
     memory: Option<Arc<IndexState>>,
     /// Set if the batch changes a user.
     users: Option<Policies>,
@@ -28,6 +38,7 @@ pub struct Rounds<R> {
     open: Round,
     sealed: Round,
     meters: Meters,
+    /// Set by a stop. From then on the engine stands still, and every request is dismissed.
     pub stopping: bool,
 }
 
@@ -37,8 +48,16 @@ impl<R: Records> Rounds<R> {
         restored: watch::Sender<bool>,
         users: watch::Sender<Policies>,
     ) -> Self {
-        let (router, open, sealed, meters, stopping) = Default::default();
-        Self { engine, restored, users, router, open, sealed, meters, stopping }
+        Self {
+            engine,
+            restored,
+            users,
+            router: Router::default(),
+            open: Round::default(),
+            sealed: Round::default(),
+            meters: Meters::default(),
+            stopping: false,
+        }
     }
 
     pub fn next_tick(&self) -> Option<Timestamp> {

@@ -1,4 +1,8 @@
 //! Admits writes by the room that is left on the disk, or in a cluster on the nodes' disks.
+//!
+//! Each class of write has a *floor* of free space that it must leave, and its *headroom* is what is
+//! free above that. New jobs have the highest floor and deletions the lowest, so a disk that fills
+//! refuses new work while the old can still be finished and removed.
 
 use crate::queue::engine::{Edit, Settlement, Write};
 use crate::queue::policy::Kind;
@@ -52,6 +56,7 @@ fn classify(write: &Write) -> (WriteClass, Option<usize>) {
         }
         Write::SetPolicy(key, Some(policy)) => {
             let bytes = policy.weight_bytes();
+            // A queue's settings can pause it or shorten its retention, which a full disk needs.
             let is_brake = key.kind == Kind::Queue;
             let class =
                 if is_brake { WriteClass::Deletion } else { by_length(bytes, MAX_SHORT_BYTES) };
@@ -71,6 +76,7 @@ impl Space {
         self.directory.disk.headroom()
     }
 
+    /// The lesser of this node's and the cluster's.
     pub fn headroom(&self) -> Headroom {
         let own = self.own_headroom();
         self.cluster.as_ref().map_or(own, |cluster| own.min(*cluster.lock()))
@@ -92,7 +98,8 @@ impl Space {
     pub fn admit(&self, writes: &[Write], deleted_errors: u64) -> Result<Admission> {
         // The log and the shards each get a copy, and so for a moment does a node's manifest.
         let copies = if self.cluster.is_some() { 3 } else { 2 };
-        let (mut strictest, mut bytes) = (WriteClass::Deletion, deleted_errors * DELETION_BYTES);
+        let mut strictest = WriteClass::Deletion;
+        let mut bytes = deleted_errors * DELETION_BYTES;
         for (class, stored_bytes) in writes.iter().map(classify) {
             strictest = strictest.min(class);
             bytes += stored_bytes.map_or(DELETION_BYTES, |it| copies * (RECORD_BYTES + it) as u64);

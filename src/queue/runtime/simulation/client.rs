@@ -39,6 +39,7 @@ pub trait Service {
     }
 }
 
+/// One connection, with at most one command that it waits for.
 pub struct Client {
     id: ClientId,
     session: Session,
@@ -142,7 +143,9 @@ impl Client {
             (Asked::Commit(number, _), Reply::Dismissed) => return history.dismiss(number),
             (_, Reply::Dismissed) => return,
             (Asked::Take, Reply::Taken(jobs)) => {
-                jobs.iter().for_each(|job| self.receive(history, asked, job))
+                for job in jobs.iter() {
+                    self.receive(history, asked, job);
+                }
             }
             (Asked::Read(name), Reply::Rows(rows)) => {
                 history.read(asked, name, sight(rows.first()))
@@ -187,7 +190,7 @@ impl Client {
         let classes: Vec<_> = (0..random.u8(1..4)).map(|_| history::class(random.u8(..))).collect();
         match random.u8(..22) {
             0..4 => self.commit(server, history, &classes, None, durable),
-            // A session holds back all but enqueues until then.
+            // A real client holds back all but enqueues until then.
             _ if !server.is_restored() => {}
             4 => {
                 let wish = Subscription {

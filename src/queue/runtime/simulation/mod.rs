@@ -76,18 +76,16 @@ impl World {
                 break;
             }
             // Time passes only while nobody works, so that no job times out for ever.
-            server.now.0 += if matches!(quiet_turns, 4 | 6) {
-                100 * crate::queue::job::MICROS_PER_DAY
-            } else {
-                0
-            };
+            if matches!(quiet_turns, 4 | 6) {
+                server.now.0 += 100 * crate::queue::job::MICROS_PER_DAY;
+            }
             server.restore_some();
             server.turn(true);
             server.finish_commit();
-            let is_busy = clients
-                .iter_mut()
-                .map(|client| client.wind_down(server, history))
-                .fold(false, |a, b| a | b);
+            let mut is_busy = false;
+            for client in clients.iter_mut() {
+                is_busy |= client.wind_down(server, history);
+            }
             quiet_turns = if is_busy || !server.is_restored() { 0 } else { quiet_turns + 1 };
         }
     }
@@ -95,7 +93,9 @@ impl World {
 
 fn run(seed: u64) -> Result<usize, String> {
     let mut world = World::new(seed);
-    (0..STEPS).for_each(|_| world.step());
+    for _ in 0..STEPS {
+        world.step();
+    }
     world.drain();
     world.history.check(&world.server.rows()).map(|()| world.history.promised_jobs())
 }
@@ -117,7 +117,9 @@ fn every_promise_holds_in_simulation() {
 fn a_seed_always_gives_the_same_history() {
     let rows = || {
         let mut world = World::new(7);
-        (0..STEPS).for_each(|_| world.step());
+        for _ in 0..STEPS {
+            world.step();
+        }
         format!("{} {:?}", world.history.tick(), world.server.rows())
     };
     assert_eq!(rows(), rows());

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{oneshot, watch};
 
+/// A single server whose every step is taken by the test.
 pub struct Server {
     pub now: Timestamp,
     epoch: Epoch,
@@ -74,18 +75,17 @@ impl Server {
             watch::Sender::default(),
             watch::Sender::default(),
         );
-        let (inbox, clients, committing, unsynced) = Default::default();
         Self {
             now,
             epoch,
             rounds,
-            inbox,
-            clients,
+            inbox: Vec::new(),
+            clients: 0,
             unrestored,
-            committing,
+            committing: None,
             written,
             synced,
-            unsynced,
+            unsynced: Vec::new(),
         }
     }
 
@@ -100,7 +100,9 @@ impl Server {
     }
 
     fn sync(&mut self) {
-        self.unsynced.drain(..).for_each(|batch| self.synced.commit(&batch));
+        for batch in self.unsynced.drain(..) {
+            self.synced.commit(&batch);
+        }
     }
 
     pub fn restore_some(&mut self) {
@@ -109,8 +111,10 @@ impl Server {
             jobs.split_off(jobs.len().saturating_sub(50)),
             oneshot::channel().0,
         ));
-        self.inbox
-            .extend(self.unrestored.take_if(|jobs| jobs.is_empty()).map(|_| Request::Restored));
+        if jobs.is_empty() {
+            self.unrestored = None;
+            self.inbox.push(Request::Restored);
+        }
     }
 
     pub fn turn(&mut self, is_sync_due: bool) {
