@@ -1,4 +1,4 @@
-//! One connection between nodes.
+//! One connection between nodes: its frames, and the side that calls.
 
 use super::tls::Stream;
 use super::{Call, Envelope, Security};
@@ -36,9 +36,10 @@ pub struct Frames {
 
 impl Frames {
     pub async fn greet(stream: Box<dyn Stream>) -> Result<Self> {
-        let (mut stream, mut line) = (BufReader::new(stream), Vec::new());
+        let mut stream = BufReader::new(stream);
         stream.write_all(format!("{TITLE}{PROTOCOL}\n").as_bytes()).await?;
         stream.flush().await?;
+        let mut line = Vec::new();
         (&mut stream).take(64).read_until(b'\n', &mut line).await?;
         let protocol: Option<u32> = str::from_utf8(&line)
             .ok()
@@ -59,7 +60,8 @@ impl Frames {
 
     /// It does without the codec, which would copy the frame.
     pub async fn send(&mut self, frame: &[u8]) -> Result<()> {
-        let (stream, length) = (self.stream.get_mut(), u32::try_from(frame.len())?.to_be_bytes());
+        let length = u32::try_from(frame.len())?.to_be_bytes();
+        let stream = self.stream.get_mut();
         stream.write_all_buf(&mut bytes::Buf::chain(&length[..], frame)).await?;
         Ok(stream.flush().await?)
     }
@@ -85,6 +87,7 @@ impl Frames {
     }
 }
 
+/// A refusal becomes an error with its text.
 pub fn decode_answer<T: Stored>(frame: &[u8]) -> Result<T> {
     format::decode::<Result<T, String>>(frame)?.map_err(|refusal| anyhow!(refusal))
 }
@@ -92,7 +95,7 @@ pub fn decode_answer<T: Stored>(frame: &[u8]) -> Result<T> {
 /// A call on its way, which gives back the connection with the answer.
 struct Exchange {
     began: Instant,
-    /// The lock is only to make a line `Sync`.
+    /// The lock is only to make a [`PeerConnection`] `Sync`.
     future: Mutex<BoxFuture<'static, Result<Answered>>>,
 }
 
@@ -133,14 +136,16 @@ impl PeerConnection {
     }
 
     async fn exchange(&mut self, call: &Call) -> Result<BytesMut> {
+        // The answer to a call that was given up must not pass for this one's.
         if let Some(Exchange { began, future }) = &mut self.exchange {
             let ended = timeout_at(*began + MAX_SILENCE, future.get_mut()).await;
             self.frames = ended.ok().and_then(Result::ok).map(|(frames, _)| frames);
         }
         let mut request = format::encode(&self.envelope);
         format::encode_onto(&mut request, call);
-        let (open, security, address) =
-            (self.frames.take(), self.security.clone(), self.address.clone());
+        let open = self.frames.take();
+        let security = self.security.clone();
+        let address = self.address.clone();
         let future: BoxFuture<_> = Box::pin(async move {
             let mut frames = match open {
                 Some(frames) => frames,

@@ -3,6 +3,9 @@
 //! The leader offers it, with its size, and the node accepts if it has room. Chunks follow, and
 //! then an empty frame, so that a part never passes for the whole. The node writes them into new
 //! shards beside its own, which stay as they are until Raft has the copy installed.
+//!
+//! So if either side crashes before that, the node still has its old store, and a leader begins a
+//! new copy. `replica::apply` has the installation, which is one step.
 
 use super::connection::Frames;
 use super::{Call, PeerConnection};
@@ -18,6 +21,7 @@ use tokio::time::timeout;
 /// For one chunk to be read, cross the network and reach a disk.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Offers the copy, sends it, and waits until the node has installed it.
 pub async fn send(
     mut connection: PeerConnection,
     vote: Vote,

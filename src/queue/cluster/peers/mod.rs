@@ -1,4 +1,11 @@
-//! How nodes talk: a line that names the protocol, and then calls and answers in frames.
+//! How nodes talk to each other, and how the operator's tool talks to them.
+//!
+//! A connection opens with a *greeting* from each side: a line of text that names the protocol. Then
+//! come *frames*, each a length and that many bytes. The caller sends a [`Call`] behind an
+//! [`Envelope`], and waits for its answer, or the reason for its refusal, before it sends another.
+//!
+//! `connection` has the frames and the calling side, and `server` the answering side. `network`
+//! makes openraft's calls, `copy` sends a whole store, and `tls` says who may connect.
 
 mod connection;
 mod copy;
@@ -28,11 +35,13 @@ use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 /// What goes in front of each call: whom the caller takes the other node for.
 #[derive(Clone, Copy)]
 pub struct Envelope {
+    /// A node with another disk refuses all calls but the operator's two, `Hello` and `ChangeMembers`.
     pub disk: Option<u64>,
     /// The last committed entry that the node is known to have had.
     pub acknowledged: Option<LogId>,
 }
 
+/// What one node can ask of another.
 pub enum Call {
     /// Gives a `Report`.
     Hello,
@@ -52,13 +61,12 @@ pub enum Call {
     },
 }
 
+/// The answer to a heartbeat.
 pub enum Heartbeat {
     /// From a leader that a majority follows.
-    Leading {
-        nodes: Vec<NodeStatus>,
-        headroom: Headroom,
-        acknowledged: Acknowledged,
-    },
+    Leading { nodes: Vec<NodeStatus>, headroom: Headroom, acknowledged: Acknowledged },
+    /// From any other node, or from a leader whose entries do not reach the caller.
     NotLeading,
+    /// The caller is no longer a member.
     Removed,
 }

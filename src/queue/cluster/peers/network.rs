@@ -19,10 +19,11 @@ use std::time::Duration;
 /// For a few MiB to cross the network and reach a disk.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// openraft keeps a node's client when its address changes, so they are looked up by disk.
+/// What all calls to other nodes share.
 #[derive(Clone)]
 pub struct Network {
     pub security: Security,
+    /// By disk. openraft keeps a [`Peer`] when its address changes, so each call looks it up.
     pub addresses: Arc<Mutex<BTreeMap<u64, String>>>,
     pub acknowledged: Arc<Mutex<Acknowledged>>,
     /// Why each node that does not answer last failed to, and why each has refused a copy.
@@ -38,6 +39,7 @@ enum Topic {
     Data,
 }
 
+/// openraft's connection to one other node.
 pub struct Peer {
     id: NodeId,
     connection: PeerConnection,
@@ -55,6 +57,7 @@ impl Network {
         }
     }
 
+    /// Whether a copy of the store is on its way to any node.
     pub fn is_copying(&self) -> bool {
         Arc::strong_count(&self.copies.lock()) > 1
     }
@@ -95,8 +98,8 @@ fn unreachable(cause: anyhow::Error) -> Unreachable<Types> {
 }
 
 impl Peer {
-    /// Brings the line up to date with where the node is, and with what it has acknowledged.
-    fn address(&mut self) {
+    /// Brings the connection up to date with where the node is, and with what it has acknowledged.
+    fn refresh(&mut self) {
         let envelope = &mut self.connection.envelope;
         envelope.acknowledged = self.network.acknowledged.lock().of(self.id);
         if let Some(disk) = envelope.disk
@@ -108,7 +111,7 @@ impl Peer {
 
     async fn rpc<T: Stored>(&mut self, call: Call) -> Result<T, RPCError<Types>> {
         let has_data = matches!(&call, Call::Append(request) if !request.entries.is_empty());
-        self.address();
+        self.refresh();
         let answer = self.connection.call(&call, TIMEOUT).await;
         self.network.note(self.id, if has_data { Topic::Data } else { Topic::Calls }, &answer);
         Ok(answer.map_err(unreachable)?)
@@ -158,7 +161,7 @@ impl RaftNetworkV2<Types> for Peer {
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let _copying = self.network.copies.lock().clone();
-        self.address();
+        self.refresh();
         // A copy that is given up half-way leaves its connection of no use, so it has its own.
         let mut connection =
             PeerConnection::new(&self.network.security, &self.connection.address, None);

@@ -1,4 +1,7 @@
 //! Answers other nodes.
+//!
+//! Raft sees a call only if it is meant for this disk, and only once the node has been checked for a
+//! rollback. Votes, entries and copies then each pass a check of their own, from `rollback`.
 
 use super::connection::{BUSY_PERIOD, CONNECT_TIMEOUT, Frames, MIXED_FORMATS};
 use super::socket::{TcpListener, TcpStream};
@@ -6,7 +9,7 @@ use super::{Call, Envelope, Heartbeat, copy};
 use crate::queue::cluster::liveness::Health;
 use crate::queue::cluster::raft::{Snapshot, SnapshotMeta, StoreCopy, Types, Vote};
 use crate::queue::cluster::replica::Instruction;
-use crate::queue::cluster::{Node, NodeId};
+use crate::queue::cluster::{Node, NodeId, Report};
 use crate::queue::format::{self, Stored};
 use crate::queue::store::WriteClass;
 use anyhow::{Result, bail, ensure};
@@ -22,6 +25,7 @@ const MAX_CONNECTIONS: usize = 200;
 /// A caller connects again when it has to.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Accepts connections, and answers each on a task of its own.
 pub async fn serve(listener: TcpListener, node: Arc<Node>) {
     let mut connections = JoinSet::new();
     loop {
@@ -29,7 +33,9 @@ pub async fn serve(listener: TcpListener, node: Arc<Node>) {
             connections.join_next().await;
         }
         match listener.accept().await {
-            Ok((socket, _)) => drop(connections.spawn(converse(socket, node.clone()))),
+            Ok((socket, _)) => {
+                connections.spawn(converse(socket, node.clone()));
+            }
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
@@ -46,7 +52,7 @@ async fn converse(socket: TcpStream, node: Arc<Node>) -> Result<()> {
         let frame = timeout(IDLE_TIMEOUT, frames.receive()).await??;
         match read_call(&node, &frame).await {
             Ok(Call::Snapshot { vote, meta, bytes }) => {
-                return accept_copy(&node, &mut frames, (vote, meta), bytes).await;
+                return accept_copy(&node, &mut frames, vote, meta, bytes).await;
             }
             Ok(call) => reply(&mut frames, answer(&node, call, frame.len() as u64)).await?,
             Err(refusal) => reply(&mut frames, async { Err(refusal) }).await?,
@@ -77,7 +83,9 @@ async fn reply(frames: &mut Frames, answer: impl Future<Output = Result<Vec<u8>>
         match timeout(BUSY_PERIOD, &mut answer).await {
             Ok(answer) => break answer,
             // A call is carried out whole, even if its caller has gone.
-            Err(_) => drop(frames.send(&[]).await),
+            Err(_) => {
+                let _ = frames.send(&[]).await;
+            }
         }
     };
     let refusal = |cause| format::encode(&Err::<(), _>(format!("{cause:#}")));
@@ -95,10 +103,8 @@ async fn answer(node: &Node, call: Call, call_bytes: u64) -> Result<Vec<u8>> {
         Call::ChangeMembers(change) => pack(node.change_members(change).await?),
         Call::Heartbeat(from, health) => pack(heartbeat(node, from, health)),
         Call::RequestBatch(batch) => {
-            ensure!(
-                node.machine.ask(|to| Instruction::RequestBatch(batch, to)).await?,
-                "it does not lead"
-            );
+            let is_taken = node.machine.ask(|to| Instruction::RequestBatch(batch, to)).await?;
+            ensure!(is_taken, "it does not lead");
             pack(())
         }
         Call::Append(request) => pack(append(node, request, call_bytes).await?),
@@ -131,8 +137,7 @@ fn heartbeat(node: &Node, from: NodeId, health: Health) -> Heartbeat {
     if !node.leads_majority() {
         return Heartbeat::NotLeading;
     }
-    let report = node.report();
-    let (nodes, acknowledged) = (report.nodes, report.acknowledged);
+    let Report { nodes, acknowledged, .. } = node.report();
     Heartbeat::Leading { nodes, headroom: node.cluster_headroom(), acknowledged }
 }
 
@@ -154,7 +159,8 @@ async fn append(
         note_room(node, has_room, "more of the log");
         ensure!(has_room, "its disk has no room for more of the log");
     }
-    let (leader, committed) = (request.vote, request.leader_commit);
+    let leader = request.vote;
+    let committed = request.leader_commit;
     let appended = node.raft.append_entries(request).await?;
     if let Ok(matched) = appended {
         node.note_matched(leader, matched, committed)?;
@@ -172,10 +178,12 @@ fn note_room(node: &Node, has_room: bool, what: &str) {
     }
 }
 
+/// Answers twice: whether there is room for the copy, and then how its installation went.
 async fn accept_copy(
     node: &Node,
     frames: &mut Frames,
-    (vote, meta): (Vote, SnapshotMeta),
+    vote: Vote,
+    meta: SnapshotMeta,
     bytes: u64,
 ) -> Result<()> {
     let store = &node.machine.store;

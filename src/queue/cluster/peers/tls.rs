@@ -12,6 +12,7 @@ use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
+/// The PEM files of a node's certificate, of its key, and of the cluster's authority.
 #[derive(Clone)]
 pub struct PeerFiles {
     pub cert: PathBuf,
@@ -19,23 +20,40 @@ pub struct PeerFiles {
     pub ca: PathBuf,
 }
 
+/// A connection, with TLS or without.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 
-/// Its clones share one certificate. `None` is no TLS.
+/// How a node secures its connections. Its clones share one certificate. `None` is no TLS.
 #[derive(Clone)]
-pub struct Security(Option<Arc<(PeerFiles, RwLock<Ends>)>>);
+pub struct Security(Option<Arc<Tls>>);
+
+struct Tls {
+    files: PeerFiles,
+    ends: RwLock<Ends>,
+}
 
 type Ends = (TlsAcceptor, TlsConnector);
+
+impl Tls {
+    fn reload(&self) -> Result<()> {
+        let ends = self.files.load()?;
+        *self.ends.write() = ends;
+        Ok(())
+    }
+}
 
 impl PeerFiles {
     fn load(&self) -> Result<Ends> {
         let Self { cert, key, ca } = self;
-        let (chain, private, authorities) =
-            (certificates(cert)?, private_key(key)?, certificates(ca)?);
+        let chain = certificates(cert)?;
+        let private = private_key(key)?;
+        let authorities = certificates(ca)?;
         let configure = || {
             let mut roots = RootCertStore::empty();
-            authorities.into_iter().try_for_each(|root| roots.add(root))?;
+            for root in authorities {
+                roots.add(root)?;
+            }
             let roots = Arc::new(roots);
             let clients = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider());
             let server = ServerConfig::builder_with_provider(provider())
@@ -55,19 +73,20 @@ impl PeerFiles {
 impl Security {
     pub fn new(files: Option<&PeerFiles>) -> Result<Self> {
         let Some(files) = files else { return Ok(Self(None)) };
-        Ok(Self(Some(Arc::new((files.clone(), files.load()?.into())))))
+        let tls = Tls { files: files.clone(), ends: RwLock::new(files.load()?) };
+        Ok(Self(Some(Arc::new(tls))))
     }
 
     /// Reads the files again, for the connections that are made from now on. `None` without TLS.
     pub fn reload(&self) -> Option<Result<()>> {
-        let (files, ends) = &**self.0.as_ref()?;
-        Some(files.load().map(|new| *ends.write() = new))
+        Some(self.0.as_ref()?.reload())
     }
 
     fn ends(&self) -> Option<Ends> {
-        self.0.as_ref().map(|shared| shared.1.read().clone())
+        self.0.as_ref().map(|tls| tls.ends.read().clone())
     }
 
+    /// Without TLS, refuses any address but loopback.
     pub fn check(&self, address: SocketAddr) -> Result<()> {
         ensure!(
             self.0.is_some() || is_private(address),

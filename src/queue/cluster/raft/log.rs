@@ -1,4 +1,8 @@
 //! The store's log, as openraft wants it. Its calls run on the Raft threads, and may block.
+//!
+//! An append returns at once, and openraft is told when it is on disk. One sync runs at a time, and
+//! covers all that was appended before it began. A vote, a truncation and a purge first wait for
+//! those syncs, so a crash never keeps one of them and loses an earlier append.
 
 use super::{Entry, LogId, Types, Vote};
 use crate::queue::cluster::round::{NodeId, Proposal};
@@ -15,9 +19,11 @@ use std::sync::Arc;
 use std::time::Instant;
 use tokio::sync::oneshot;
 
-/// The names of notes.
+/// The note that holds the node's [`Identity`].
 pub const IDENTITY: &str = "NODE";
+/// The note that holds its last vote.
 pub const VOTE: &str = "VOTE";
+/// The note that names the last entry to have been purged.
 pub const PURGED: &str = "PURGED";
 /// Small in tests, so that they fill several.
 const MAX_SEGMENT_BYTES: u64 = if cfg!(test) { 16 << 10 } else { 32 << 20 };
@@ -33,6 +39,7 @@ pub struct Identity {
     pub disk: u64,
 }
 
+/// A node's Raft log. Its clones share one state.
 #[derive(Clone)]
 pub struct RaftLog {
     state: Arc<Mutex<State>>,
@@ -61,7 +68,8 @@ struct State {
 
 impl State {
     fn set_last(&mut self, last: Option<LogId>) {
-        (self.last, self.highest) = (last, self.highest.max(last));
+        self.last = last;
+        self.highest = self.highest.max(last);
     }
 }
 
@@ -74,7 +82,8 @@ pub fn segment_bytes(directory: &Directory) -> u64 {
 
 impl RaftLog {
     pub fn new(log: Log, store: Reader, directory: Arc<Directory>) -> store::Result<Self> {
-        let (vote, purged) = (log.note(VOTE)?, log.note(PURGED)?);
+        let vote = log.note(VOTE)?;
+        let purged = log.note(PURGED)?;
         let state = State {
             log,
             vote,
@@ -91,7 +100,8 @@ impl RaftLog {
 
     fn after_sync(&self, state: &mut State, waiter: Waiter) {
         state.waiters.push(waiter);
-        if !std::mem::replace(&mut state.is_syncing, true) {
+        if !state.is_syncing {
+            state.is_syncing = true;
             let log = self.clone();
             tokio::task::spawn_blocking(move || log.sync());
         }
@@ -106,7 +116,8 @@ impl RaftLog {
                 state.is_syncing = false;
                 return;
             }
-            let (unsynced, mut failure) = (state.log.unsynced(), state.failure.clone());
+            let unsynced = state.log.unsynced();
+            let mut failure = state.failure.clone();
             drop(state);
             if let (Some(unsynced), None) = (unsynced, &failure) {
                 let started = Instant::now();
@@ -148,15 +159,18 @@ impl RaftLog {
         self.state.lock().last.map_or((0, 0), |last| (last.leader_id.term, last.index))
     }
 
+    /// The last entry that can be purged, if at least this much is to be kept.
     pub fn surplus(&self, kept_bytes: u64) -> Option<u64> {
         self.state.lock().log.surplus(kept_bytes)
     }
 
+    /// The entries in `start..end` that it still has, up to the first that reaches `max_bytes`.
     fn read(&self, start: u64, end: u64, max_bytes: usize) -> io::Result<Vec<Entry>> {
         let state = self.state.lock();
         let (first, next) = state.log.span().unwrap_or_default();
         let start = start.max(first).max(state.purged.map_or(0, |purged| purged.index + 1));
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut bytes = 0;
         for number in start..end.min(next) {
             let entry = match state.recent.iter().rfind(|it| it.log_id.index == number) {
                 Some(entry) => entry.clone(),
@@ -241,7 +255,8 @@ impl RaftLogStorage<Types> for RaftLog {
     where
         I: IntoIterator<Item = Entry, IntoIter: Send> + Send,
     {
-        let (mut state, segment_bytes) = (self.state.lock(), segment_bytes(&self.directory));
+        let mut state = self.state.lock();
+        let segment_bytes = segment_bytes(&self.directory);
         for entry in entries {
             if state.log.segment_bytes() >= segment_bytes {
                 state.log.roll().map_err(io::Error::other)?;

@@ -17,15 +17,15 @@ use tokio::task::spawn_blocking;
 /// How soon a checkpoint that had no room is tried again.
 const FULL_DISK_DELAY: Duration = Duration::from_millis(200);
 
+/// The data of a snapshot, on either side of its transfer.
 pub enum StoreCopy {
     /// This node's own keys, and about the room that they need.
-    Unsent {
-        chunks: Chunks,
-        bytes: u64,
-    },
+    Unsent { chunks: Chunks, bytes: u64 },
+    /// Another node's keys, written beside this one's and not yet installed.
     Received(Staged),
 }
 
+/// The Raft threads' way to the replica.
 #[derive(Clone)]
 pub struct Machine {
     pub instructions: mpsc::UnboundedSender<Instruction>,
@@ -41,6 +41,7 @@ impl Machine {
         Ok(Snapshot { meta, snapshot })
     }
 
+    /// Sends an instruction, and waits until the replica has carried it out.
     pub async fn ask<T>(
         &self,
         instruction: impl FnOnce(oneshot::Sender<T>) -> Instruction,
@@ -81,7 +82,9 @@ impl RaftStateMachine<Types> for Machine {
     {
         while let Some((entry, responder)) = entries.try_next().await? {
             self.ask(|done| Instruction::Apply(entry, done)).await?;
-            responder.into_iter().for_each(|responder| responder.send(()));
+            if let Some(responder) = responder {
+                responder.send(());
+            }
         }
         Ok(())
     }

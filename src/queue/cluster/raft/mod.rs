@@ -1,4 +1,8 @@
 //! What openraft is given: its types, its log and its state machine.
+//!
+//! openraft elects the leader and replicates entries, and knows nothing of jobs. Its log is the
+//! store's own, with a few small files beside the entries, called *notes*. Its state machine is the
+//! replica, and its snapshot is the store itself.
 
 mod log;
 mod machine;
@@ -15,15 +19,24 @@ use std::collections::BTreeSet;
 
 openraft::declare_raft_types!(pub Types: D = Proposal, R = (), Node = Member);
 
+/// A running Raft node.
 pub type Raft = openraft::Raft<Types, Machine>;
+/// An entry of the log: a proposal, a set of members, or a new leader's blank.
 pub type Entry = alias::EntryOf<Types>;
+/// Names an entry by its leader and its index, and orders entries in that way.
 pub type LogId = alias::LogIdOf<Types>;
+/// A term, and whom the node has chosen in it.
 pub type Vote = alias::VoteOf<Types>;
+/// The voters and the learners.
 pub type Membership = alias::MembershipOf<Types>;
+/// A [`Membership`], with the entry that set it.
 pub type Members = alias::StoredMembershipOf<Types>;
+/// The last entry that a copy of the store has, and the members as of it.
 pub type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+/// A copy of the store, with its [`SnapshotMeta`].
 pub type Snapshot = alias::SnapshotOf<Types, StoreCopy>;
 
+/// Where a member is, and which data directory it must have.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Member {
     pub address: String,
