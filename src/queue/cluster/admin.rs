@@ -23,9 +23,9 @@ pub async fn administer(
         let connection = connection.as_mut().context("the cluster has no leader; try again")?;
         connection.call::<()>(&Call::ChangeMembers(change), TIMEOUT).await?;
     }
-    let leaders = match &mut connection {
+    let leaders_report = match &mut connection {
         Some(connection) => connection.call(&Call::Hello, Duration::from_secs(5)).await.ok(),
         None => None,
     };
-    Ok(leaders.unwrap_or(own))
+    Ok(leaders_report.unwrap_or(own))
 }

@@ -1,32 +1,34 @@
 //! Takes a store out of a cluster that has lost its majority.
+//!
+//! The store must end up with every confirmed write that its log holds. A write can be confirmed
+//! before this node hears that it is, so the whole log is applied, committed or not. A detach that
+//! is cut short at any step can be run again:
+//!
+//! | Step | After a crash |
+//! |---|---|
+//! | Apply the rest of the log, and checkpoint. | The log is still there, and the next run goes on from what the store has. |
+//! | Remove the note of the node's identity. | It can start neither as a node nor as a single server. The next run skips the log. |
+//! | Give the store a log of its own. | It is a single server's once this is done, and until then as above. |
 
 use super::raft::{IDENTITY, RaftLog};
 use super::replica::{Instruction, ReplicaConfig};
 use super::rollback::RollbackGuard;
 use super::start::Parts;
-use crate::queue::store::{Log, Opened, files};
+use crate::queue::store::{self, Log, Opened, files};
 use anyhow::{Context, Result, ensure};
 use openraft::storage::RaftLogReader;
 use std::time::Duration;
 
-/// Applies the whole log first, as a write can be confirmed before this node hears that it is.
-/// It can be run again if it is cut short.
+/// Makes a stopped node's store a single server's.
 pub async fn detach(mut store: Opened) -> Result<()> {
-    let (folder, identity) = (store.directory.log(), store.directory.log().join(IDENTITY));
+    let folder = store.directory.log();
+    let identity = store.directory.log().join(IDENTITY);
     if !identity.try_exists()? {
         store.writer.become_single()?;
         return Ok(store.writer.close()?);
     }
-    let log = Log::open(&store.directory).and_then(|log| {
-        if RollbackGuard::load(&log)
-            .is_ok_and(|(rollback_guard, _)| rollback_guard.owed().is_some())
-        {
-            tracing::warn!("this is an older copy of the node, and lacks confirmed writes");
-        }
-        RaftLog::new(log, store.reader.clone(), store.directory.clone())
-    });
-    let mut log =
-        log.with_context(|| format!("to do without the log, delete {}", identity.display()))?;
+    let mut log = open_log(&store)
+        .with_context(|| format!("to do without the log, delete {}", identity.display()))?;
     let (parts, replica) = Parts::new(0, Duration::ZERO, store, ReplicaConfig::idle())?;
     let machine = parts.machine.clone();
     let mut next = machine.applied.borrow().last.map_or(0, |last| last.index + 1);
@@ -39,9 +41,10 @@ pub async fn detach(mut store: Opened) -> Result<()> {
                 machine.ask(|done| Instruction::Apply(entry, done)).await?;
             }
         }
-        // From here on it can do without the log, and can never be a member again.
+        // A capture puts all that has been applied in the store.
         drop(machine.ask(Instruction::Capture).await?);
         ensure!(machine.store.checkpoint()?, "the disk has no room for a checkpoint");
+        // From here on it can do without the log, and can never be a member again.
         std::fs::remove_file(&identity)?;
         files::sync_folder(&folder)?;
         let _ = machine.instructions.send(Instruction::Detach);
@@ -52,4 +55,12 @@ pub async fn detach(mut store: Opened) -> Result<()> {
         stopped = replica => Ok(stopped.map(drop)?),
         failed = apply => failed,
     }
+}
+
+fn open_log(store: &Opened) -> store::Result<RaftLog> {
+    let log = Log::open(&store.directory)?;
+    if RollbackGuard::load(&log).is_ok_and(|(guard, _)| guard.owed().is_some()) {
+        tracing::warn!("this is an older copy of the node, and lacks confirmed writes");
+    }
+    RaftLog::new(log, store.reader.clone(), store.directory.clone())
 }

@@ -1,20 +1,26 @@
 //! The leader's side: runs every node's requests on the engine, and gathers them into rounds.
+//!
+//! It handles a request only if it is meant for this leadership, and has the next number of its node
+//! session. The new count goes in the same round as the request's changes and its reply, so a crash
+//! keeps or loses all three together. `forwarder` has the other half of exactly-once replies.
 
 use super::output::Output;
 use super::round::{
-    Forwarded, NodeSession, RequestBatch, Round, RoundOutput, SessionState, SessionTable,
+    Forwarded, NodeId, NodeSession, RequestBatch, Round, RoundOutput, SessionState, SessionTable,
 };
 use crate::queue::engine::{Command, Engine, Write};
 use crate::queue::job::{ClientId, Timestamp};
 use crate::queue::runtime::Signal;
 use crate::queue::store::{Reader, Result};
 
+/// What a leader has beside its engine: the session table, and the round that is gathering.
 pub struct Leadership {
     /// It runs ahead of the log, as the engine does.
     pub table: SessionTable,
     outputs: Vec<(ClientId, Output)>,
     signals: Vec<Signal>,
-    has_output: bool,
+    /// Whether a node session has begun, ended or had a request handled since the last round.
+    is_table_changed: bool,
 }
 
 /// A job that was due when its node made it is due now, even if that node's clock is ahead.
@@ -31,7 +37,7 @@ fn make_due(command: &mut Command, now: Timestamp) {
 
 impl Leadership {
     pub fn new(table: SessionTable) -> Self {
-        Self { table, outputs: Vec::new(), signals: Vec::new(), has_output: false }
+        Self { table, outputs: Vec::new(), signals: Vec::new(), is_table_changed: false }
     }
 
     /// Returns false if it was meant for another leadership.
@@ -42,16 +48,7 @@ impl Leadership {
         batch: RequestBatch,
     ) -> Result<bool> {
         match batch {
-            RequestBatch::Join { nonce, .. }
-                if self.table.sessions.values().any(|it| it.nonce == nonce) => {}
-            RequestBatch::Join { node, nonce } => {
-                self.end_sessions(engine, now, |_, earlier| earlier.node == node)?;
-                self.table.last_session = self.table.last_session.next();
-                self.table
-                    .sessions
-                    .insert(self.table.last_session, SessionState { node, nonce, handled: 0 });
-                self.has_output = true;
-            }
+            RequestBatch::Join { node, nonce } => self.join(engine, now, node, nonce)?,
             RequestBatch::Requests { leadership, .. } if leadership != self.table.leadership => {
                 return Ok(false);
             }
@@ -60,8 +57,9 @@ impl Leadership {
                     if let Some(sender) = self.table.sessions.get_mut(&session)
                         && number == sender.handled + 1
                     {
-                        (sender.handled, self.has_output) = (number, true);
-                        self.handle(engine, now, (session, number), request)?;
+                        sender.handled = number;
+                        self.is_table_changed = true;
+                        self.handle(engine, now, session, number, request)?;
                     }
                 }
             }
@@ -69,11 +67,31 @@ impl Leadership {
         Ok(true)
     }
 
+    /// Begins a node session in place of any that the node had. A repeated join changes nothing.
+    fn join(
+        &mut self,
+        engine: &mut Engine<Reader>,
+        now: Timestamp,
+        node: NodeId,
+        nonce: u64,
+    ) -> Result<()> {
+        if self.table.sessions.values().any(|it| it.nonce == nonce) {
+            return Ok(());
+        }
+        self.end_sessions(engine, now, |_, earlier| earlier.node == node)?;
+        let session = self.table.last_session.next();
+        self.table.last_session = session;
+        self.table.sessions.insert(session, SessionState { node, nonce, handled: 0 });
+        self.is_table_changed = true;
+        Ok(())
+    }
+
     fn handle(
         &mut self,
         engine: &mut Engine<Reader>,
         now: Timestamp,
-        (session, number): (NodeSession, u64),
+        session: NodeSession,
+        number: u64,
         request: Forwarded,
     ) -> Result<()> {
         match request {
@@ -85,12 +103,15 @@ impl Leadership {
                 let client = session.client(client);
                 let reply = engine.handle(now, client, command)?;
                 self.collect_events(engine);
-                self.outputs.extend(wants_reply.then_some((client, Output::Reply(number, reply))));
+                if wants_reply {
+                    self.outputs.push((client, Output::Reply(number, reply)));
+                }
             }
         }
         Ok(())
     }
 
+    /// Ends the chosen node sessions, and disconnects their clients.
     pub fn end_sessions(
         &mut self,
         engine: &mut Engine<Reader>,
@@ -99,7 +120,7 @@ impl Leadership {
     ) -> Result<()> {
         let gone = self.table.sessions.extract_if(.., |&session, who| is_gone(session, who));
         for session in gone.map(|(session, _)| session).collect::<Vec<_>>() {
-            self.has_output = true;
+            self.is_table_changed = true;
             engine.disconnect_all(now, |client| NodeSession::of(client).0 == session)?;
         }
         Ok(())
@@ -110,8 +131,9 @@ impl Leadership {
         self.outputs.extend(events);
     }
 
+    /// Whether there is anything to make a round of.
     pub fn has_output(&self, engine: &Engine<Reader>) -> bool {
-        self.has_output || !self.outputs.is_empty() || engine.has_changes()
+        self.is_table_changed || !self.outputs.is_empty() || engine.has_changes()
     }
 
     /// To be called right after the engine's seal. Gives the round for the log, and its output in full.
@@ -121,9 +143,10 @@ impl Leadership {
         now: Timestamp,
     ) -> (Round, RoundOutput) {
         self.collect_events(engine);
-        (self.table.rounds, self.has_output) = (self.table.rounds + 1, false);
-        let (outputs, signals) =
-            (std::mem::take(&mut self.outputs), std::mem::take(&mut self.signals));
+        self.table.rounds += 1;
+        self.is_table_changed = false;
+        let outputs = std::mem::take(&mut self.outputs);
+        let signals = std::mem::take(&mut self.signals);
         let output = RoundOutput {
             table: self.table.clone(),
             outputs: outputs.iter().map(|(client, output)| (*client, output.logged())).collect(),
@@ -142,7 +165,7 @@ mod tests {
     use std::time::Duration;
 
     #[test]
-    fn a_request_is_handled_once_in_its_turn_and_only_by_its_reign() {
+    fn a_request_is_handled_once_in_its_turn_and_only_by_its_leadership() {
         let (directory, now) = (tempfile::tempdir().unwrap(), Timestamp(1));
         let opened = store::open(directory.path(), now, store::Options::TOOL).unwrap();
         let store::Opened { reader, epoch, next_id, flow, .. } = opened;

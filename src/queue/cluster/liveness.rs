@@ -30,29 +30,45 @@ impl Health {
     }
 }
 
+/// The flags and times by which a node judges itself and the others. Both of its halves share it.
 pub struct Liveness {
+    /// How long a node may be out of touch before it ends its clients.
     pub timeout: Duration,
+    /// Whether Raft has this node as its leader, which comes before its leadership begins.
     is_leading: AtomicBool,
     is_loading: AtomicBool,
+    /// When it last knew of a leader that a majority follows.
     majority: Mutex<Instant>,
     /// When the replica last began a turn, or this node began to lead.
     turn: Mutex<Instant>,
-    /// When the leadership began, and each node's last heartbeat.
-    heartbeats: Mutex<(Instant, BTreeMap<NodeId, Instant>)>,
+    heartbeats: Mutex<Heartbeats>,
+    /// What each node said in its last heartbeat to this one.
     pub healths: Mutex<BTreeMap<NodeId, Health>>,
+}
+
+/// When a leader last heard from each node.
+struct Heartbeats {
+    /// When the leadership began, which counts for a node that has sent none since.
+    began: Instant,
+    last: BTreeMap<NodeId, Instant>,
+}
+
+impl Heartbeats {
+    fn new() -> Self {
+        Self { began: Instant::now(), last: BTreeMap::new() }
+    }
 }
 
 impl Liveness {
     pub fn new(timeout: Duration) -> Self {
-        let heartbeats = (Instant::now(), BTreeMap::new()).into();
-        let [majority, turn] = [Instant::now(); 2].map(Mutex::new);
+        let now = Instant::now();
         Self {
             timeout,
             is_leading: false.into(),
             is_loading: false.into(),
-            majority,
-            turn,
-            heartbeats,
+            majority: Mutex::new(now),
+            turn: Mutex::new(now),
+            heartbeats: Mutex::new(Heartbeats::new()),
             healths: Mutex::default(),
         }
     }
@@ -81,6 +97,7 @@ impl Liveness {
         self.is_loading.store(is_loading, Ordering::Relaxed);
     }
 
+    /// Whether the replica has gone too long without a turn, as it would on a hung disk.
     pub fn is_stuck(&self) -> bool {
         self.turn.lock().elapsed() > MAX_TURN
     }
@@ -95,16 +112,17 @@ impl Liveness {
     }
 
     pub fn note_heartbeat(&self, node: NodeId) {
-        self.heartbeats.lock().1.insert(node, Instant::now());
+        self.heartbeats.lock().last.insert(node, Instant::now());
     }
 
     pub fn reset_heartbeats(&self) {
-        *self.heartbeats.lock() = (Instant::now(), BTreeMap::new());
+        *self.heartbeats.lock() = Heartbeats::new();
     }
 
-    /// It waits longer than the node does, so that its workers have been cut off by then.
+    /// Whether the leader should end the node's session. It waits longer than the node does, so
+    /// that the node's workers have been cut off by then.
     pub fn has_lost(&self, node: NodeId) -> bool {
-        let (began, heartbeats) = &*self.heartbeats.lock();
-        heartbeats.get(&node).unwrap_or(began).elapsed() > self.timeout + self.timeout / 4
+        let Heartbeats { began, last } = &*self.heartbeats.lock();
+        last.get(&node).unwrap_or(began).elapsed() > self.timeout + self.timeout / 4
     }
 }

@@ -1,4 +1,9 @@
 //! Founding a cluster, and changing who is in it.
+//!
+//! A member is an id together with a *disk*: the random number that names its data directory. A node
+//! that comes back with another directory has forgotten its votes, so it is never taken for the
+//! member, and no id is used twice. A node is added as a *learner*, which gets the log but has no
+//! vote, and is promoted once it has caught up.
 
 use super::Node;
 use super::peers::{Call, PeerConnection};
@@ -18,6 +23,7 @@ const MEMBER_CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A learner that is more entries behind than this has not caught up.
 const MAX_PROMOTED_LAG: u64 = 100;
 
+/// What an operator can ask of the leader. Each text is a node's peer address.
 #[derive(Clone)]
 pub enum MemberChange {
     Add(NodeId, String),
@@ -39,6 +45,22 @@ pub struct Report {
     pub log_end: (u64, u64),
     pub nodes: Vec<NodeStatus>,
     pub acknowledged: Acknowledged,
+}
+
+impl Report {
+    fn member(&self, id: NodeId) -> Result<&NodeStatus> {
+        self.nodes.iter().find(|it| it.id == id).with_context(|| format!("there is no node {id}"))
+    }
+
+    fn check_majority_without(&self, id: NodeId) -> Result<()> {
+        let left = self.nodes.iter().filter(|it| it.id != id && it.role != "learner");
+        let answering = left.clone().filter(|it| matches!(it.progress, Some((_, true))));
+        ensure!(
+            answering.count() * 2 > left.count(),
+            "without node {id}, no majority would answer"
+        );
+        Ok(())
+    }
 }
 
 impl Node {
@@ -86,6 +108,7 @@ impl Node {
         }
     }
 
+    /// Asks for the report of the node at `address`, which must be node `id`.
     async fn greet(&self, id: NodeId, address: &str) -> Result<Report> {
         let report: Report = PeerConnection::new(&self.network.security, address, None)
             .call(&Call::Hello, TIMEOUT)
@@ -94,7 +117,8 @@ impl Node {
         Ok(report)
     }
 
-    fn stranger(&self) -> String {
+    /// The end of a message about a cluster in which this node had another disk, or none.
+    fn unknown_directory(&self) -> String {
         format!(
             "does not know this directory as node {}; empty it, give a new --node-id and no --peers, \
              and run `jobwire cluster add`",
@@ -118,7 +142,8 @@ impl Node {
         }
         let mut last_complaint = String::new();
         while !self.raft.is_initialized().await? {
-            let (mut members, mut complaint) = (BTreeMap::new(), None);
+            let mut members = BTreeMap::new();
+            let mut complaint = None;
             for (&id, address) in peers {
                 match self.greet(id, address).await {
                     Ok(report) if report.nodes.is_empty() => {
@@ -131,7 +156,7 @@ impl Node {
                     Ok(report) => ensure!(
                         report.nodes.iter().any(|it| (it.id, it.disk) == (self.id, self.disk)),
                         "node {id} is in a cluster that {}",
-                        self.stranger()
+                        self.unknown_directory()
                     ),
                     Err(cause) => complaint = Some(format!("waiting for node {id}: {cause:#}")),
                 }
@@ -144,7 +169,7 @@ impl Node {
                 ensure!(
                     !self.is_mistaken.load(Ordering::Relaxed),
                     "a cluster calls this address, and {}",
-                    self.stranger()
+                    self.unknown_directory()
                 );
                 self.raft.initialize(members).await?;
             }
@@ -153,68 +178,31 @@ impl Node {
         Ok(())
     }
 
+    /// Checks that the change is safe, and makes it. Only a leader that a majority follows can.
     pub async fn change_members(&self, change: MemberChange) -> Result<()> {
         let _one_at_a_time =
             self.changing_members.try_lock().ok().context("another change is under way")?;
         let report = self.report();
         ensure!(self.leads_majority(), "node {} does not lead a majority; try again", self.id);
-        let find = |id| {
-            report
-                .nodes
-                .iter()
-                .find(|it| it.id == id)
-                .with_context(|| format!("there is no node {id}"))
-        };
         let change = match change {
             MemberChange::Add(id, address) => {
-                let is_used = self.machine.applied.borrow().known.contains(&id);
-                ensure!(!is_used, "the id {id} has been used; give the node a new one");
-                let Report { disk, version, is_blank, nodes, .. } =
-                    self.greet(id, &address).await?;
-                let active = self.machine.applied.borrow().version();
-                ensure!(
-                    version >= active,
-                    "the cluster writes version {active} of the formats, which node {id} cannot read; upgrade it"
-                );
-                // A leader that was deposed as it added the node may have given it a copy.
-                let is_ours =
-                    nodes.iter().any(|it| report.nodes.iter().any(|own| own.disk == it.disk));
-                ensure!(is_blank || is_ours, "node {id} has data; start it on an empty directory");
-                // The founder may have had data before the log began, which only a snapshot brings.
-                if self.metrics().purged.is_none() {
-                    self.purge_to(0).await?;
-                    self.raft
-                        .wait(Some(TIMEOUT))
-                        .metrics(|it| it.purged.is_some(), "a purge")
-                        .await?;
-                }
+                let disk = self.check_newcomer(id, &address, &report).await?;
+                self.purge_first_entry().await?;
                 ChangeMembers::AddNodes([(id, Member { address, disk })].into())
             }
             MemberChange::Promote(id) => {
-                let has_copy = self
-                    .metrics()
-                    .replication
-                    .is_some_and(|all| matches!(all.get(&id), Some(Some(_))));
-                match find(id)?.progress {
-                    Some((..=MAX_PROMOTED_LAG, true)) if has_copy => {}
-                    _ => bail!("node {id} has not caught up; see `jobwire cluster status`"),
-                }
+                self.check_caught_up(id, &report)?;
                 ChangeMembers::AddVoterIds([id].into())
             }
-            MemberChange::Remove(id) if find(id)?.role == "learner" => {
+            MemberChange::Remove(id) if report.member(id)?.role == "learner" => {
                 ChangeMembers::RemoveNodes([id].into())
             }
             MemberChange::Remove(id) => {
-                let left = report.nodes.iter().filter(|it| it.id != id && it.role != "learner");
-                let answering = left.clone().filter(|it| matches!(it.progress, Some((_, true))));
-                ensure!(
-                    answering.count() * 2 > left.count(),
-                    "without node {id}, no majority would answer"
-                );
+                report.check_majority_without(id)?;
                 ChangeMembers::RemoveVoters([id].into())
             }
             MemberChange::SetAddress(id, address) => {
-                let disk = find(id)?.disk;
+                let disk = report.member(id)?.disk;
                 ensure!(
                     self.greet(id, &address).await?.disk == disk,
                     "{address} has another disk than node {id}"
@@ -223,6 +211,41 @@ impl Node {
             }
         };
         self.propose_members(change).await
+    }
+
+    /// Gives the disk of a node that may be added. `report` is this node's own.
+    async fn check_newcomer(&self, id: NodeId, address: &str, report: &Report) -> Result<u64> {
+        let is_used = self.machine.applied.borrow().known.contains(&id);
+        ensure!(!is_used, "the id {id} has been used; give the node a new one");
+        let Report { disk, version, is_blank, nodes, .. } = self.greet(id, address).await?;
+        let active = self.machine.applied.borrow().version();
+        ensure!(
+            version >= active,
+            "the cluster writes version {active} of the formats, which node {id} cannot read; upgrade it"
+        );
+        // A leader that was deposed as it added the node may have given it a copy.
+        let is_ours = nodes.iter().any(|it| report.nodes.iter().any(|own| own.disk == it.disk));
+        ensure!(is_blank || is_ours, "node {id} has data; start it on an empty directory");
+        Ok(disk)
+    }
+
+    /// Makes sure that a new node gets a copy of the store, and not just the log. The founder may
+    /// have had data before the log began.
+    async fn purge_first_entry(&self) -> Result<()> {
+        if self.metrics().purged.is_none() {
+            self.purge_to(0).await?;
+            self.raft.wait(Some(TIMEOUT)).metrics(|it| it.purged.is_some(), "a purge").await?;
+        }
+        Ok(())
+    }
+
+    fn check_caught_up(&self, id: NodeId, report: &Report) -> Result<()> {
+        let has_copy =
+            self.metrics().replication.is_some_and(|all| matches!(all.get(&id), Some(Some(_))));
+        match report.member(id)?.progress {
+            Some((..=MAX_PROMOTED_LAG, true)) if has_copy => Ok(()),
+            _ => bail!("node {id} has not caught up; see `jobwire cluster status`"),
+        }
     }
 
     /// A change of voters takes two steps, and the leader that took the first may have died.
@@ -261,6 +284,7 @@ impl Node {
         );
         let changed =
             timeout(MEMBER_CHANGE_TIMEOUT, self.raft.change_membership(change, false)).await;
-        Ok(changed.context("it is not known whether the change was made")?.map(drop)?)
+        changed.context("it is not known whether the change was made")??;
+        Ok(())
     }
 }

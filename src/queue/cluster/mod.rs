@@ -1,4 +1,26 @@
-//! Several nodes that look like one server. `docs/cluster.md` says how.
+//! Several nodes that look like one server. `docs/cluster.md` is the operator's view.
+//!
+//! Every node has an engine and a store, but only the leader's engine decides. Each of its group
+//! commits is a *round*: the engine's changes, with every reply and event that follows from them.
+//! Rounds go through a Raft log. Each node applies their changes, and gives its own clients their
+//! part. So a request has taken effect if and only if its outcome is in the log.
+//!
+//! A node that Raft elects first logs a *claim*. Its *leadership* runs from that entry to the next
+//! claim, and rounds of any other are void. A node serves clients within a *node session*, which
+//! begins when the leader logs its join, and ends when the node stops or loses touch. The *session
+//! table* names the leadership and the node sessions, and every round carries it.
+//!
+//! A node has two halves, so that a busy engine delays no heartbeat. The *replica* is one task on
+//! the event loop, and owns the engine and the store's writer. The *Raft threads* run openraft and
+//! the network, and share a `Node`. The two trade messages, which `replica::setup` lists.
+//!
+//! | Part | Modules |
+//! |---|---|
+//! | What is agreed, and its bytes | `round`, `output`, `format` |
+//! | On the event loop | `replica`, with a `forwarder` for its own clients, and a `leadership` while it leads |
+//! | On the Raft threads | `node`, `raft`, `peers`, `transport`, `maintenance`, `members`, `retention`, `rollback` |
+//! | Shared by both | `liveness` |
+//! | Entry points | `start`, `admin`, `detach` |
 
 mod admin;
 mod detach;

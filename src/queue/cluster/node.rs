@@ -1,4 +1,6 @@
-//! What a node's Raft threads share.
+//! What a node's Raft threads share, and what they can tell of the other nodes.
+//!
+//! `members` and `rollback` add the methods of their own protocols.
 
 use super::liveness::{Health, Liveness};
 use super::peers::{Network, PeerConnection};
@@ -19,12 +21,15 @@ use std::time::Duration;
 const SILENCE: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The half of a node that runs on the Raft threads. It reaches the replica through `machine`.
 pub struct Node {
     pub id: NodeId,
+    /// The random number that names its data directory.
     pub(super) disk: u64,
     /// The newest version of the formats that it can read.
     pub(super) version: u32,
     pub(super) rollback_guard: RollbackGuard,
+    /// Whether its store was empty when the process started.
     pub(super) began_blank: bool,
     pub(super) raft: Raft,
     pub(super) log: RaftLog,
@@ -39,6 +44,7 @@ pub struct Node {
     pub(super) is_refusing: AtomicBool,
     /// What it last warned of its callers, who try again and again.
     pub(super) last_warning: parking_lot::Mutex<String>,
+    /// Allows one change of members, or of the active version, at a time.
     pub(super) changing_members: tokio::sync::Mutex<()>,
     /// Keeps a change of members from coming between the pieces of a round, which would void it.
     pub(super) proposing: tokio::sync::Mutex<()>,
@@ -49,6 +55,7 @@ impl Node {
         self.raft.metrics().borrow_watched().clone()
     }
 
+    /// Whether it leads, and a majority has lately answered it.
     pub(super) fn leads_majority(&self) -> bool {
         let Ok(leader) = self.raft.as_leader() else { return false };
         // A lone voter is its own majority, and hears from nobody.
@@ -76,6 +83,7 @@ impl Node {
         }
     }
 
+    /// Logs the warning, unless it is the same as the last.
     pub(super) fn warn_once(&self, warning: String) {
         let mut last = self.last_warning.lock();
         if *last != warning {
@@ -89,7 +97,7 @@ impl Node {
         id == self.id || (self.has_heard(id) && self.health(id).is_none_or(|it| !it.is_refusing))
     }
 
-    /// Only the leader can tell.
+    /// Whether it has lately answered Raft's heartbeat. Only the leader can tell.
     pub(super) fn has_heard(&self, id: NodeId) -> bool {
         let metrics = self.raft.metrics();
         let heard = metrics.borrow_watched().heartbeat.as_ref().and_then(|all| *all.get(&id)?);
@@ -114,7 +122,7 @@ impl Node {
         Headroom(WriteClass::ALL.map(room)).min(self.space.own_headroom())
     }
 
-    /// Reuses `connection` if it still leads there.
+    /// Reuses `connection` if it still goes to that member. `None` if there is no such member.
     pub(super) fn connection_to<'a>(
         &self,
         id: NodeId,
@@ -122,15 +130,17 @@ impl Node {
     ) -> Option<&'a mut PeerConnection> {
         let members = self.raft.metrics().borrow_watched().membership_config.clone();
         let member = members.get_node(&id)?;
-        connection.take_if(|connection| {
-            connection.address != member.address || connection.envelope.disk != Some(member.disk)
-        });
+        if connection.as_ref().is_some_and(|open| {
+            open.address != member.address || open.envelope.disk != Some(member.disk)
+        }) {
+            *connection = None;
+        }
         Some(connection.get_or_insert_with(|| {
             PeerConnection::new(&self.network.security, &member.address, Some(member.disk))
         }))
     }
 
-    /// It stops short at what has been applied and checkpointed.
+    /// Drops the log up to `last`, but stops short at what has been applied and checkpointed.
     pub(super) async fn purge_to(&self, last: u64) -> Result<()> {
         let covers =
             |it: &RaftMetrics<Types>| it.snapshot.is_some_and(|synced| synced.index >= last);
@@ -141,7 +151,8 @@ impl Node {
         Ok(self.raft.trigger().purge_log(last).await?)
     }
 
-    /// Spares the others an election's wait.
+    /// Passes the lead to the fit follower that lags least, which spares the others an election's
+    /// wait. It does nothing if there is none, or if this node does not lead.
     pub(super) async fn hand_over(&self) {
         let report = self.report();
         // Nodes that are all full would pass the lead around, before each had heard from the others.
@@ -152,9 +163,11 @@ impl Node {
             })
         };
         let followers = report.nodes.iter().filter(|it| it.role == "follower" && is_fit(it.id));
-        let successor =
-            followers.filter_map(|it| Some((it.progress.filter(|it| it.1)?.0, it.id))).min();
-        if let Some((_, successor)) = successor
+        let lags = followers.filter_map(|it| match it.progress {
+            Some((lag, true)) => Some((lag, it.id)),
+            _ => None,
+        });
+        if let Some((_, successor)) = lags.min()
             && self.raft.trigger().transfer_leader(successor).await.is_ok()
         {
             let has_gone =

@@ -1,8 +1,12 @@
 //! What a round has to tell clients, and its shorter form in the log.
+//!
+//! A round's changes already say which jobs are delivered, so the log does not repeat those jobs in
+//! its outputs. The leader shortens each output, and the client's node fills it in again.
 
 use crate::queue::engine::{Event, Reply};
 use crate::queue::job::Job;
 
+/// One thing that a round tells one client.
 #[derive(Clone)]
 pub enum Output {
     /// To the request with this number. `None` means that an event will bring it.
@@ -10,7 +14,7 @@ pub enum Output {
     Event(Event),
 }
 
-/// A delivered job is named by its stamp's counter. Its client's node has the rest.
+/// An [`Output`] as the log holds it, with each delivered job named by its stamp's counter.
 pub enum Logged {
     Whole(Output),
     Pushed(u64),
@@ -18,6 +22,7 @@ pub enum Logged {
     Taken(Option<u64>, Vec<u64>),
 }
 
+/// Tells a delivered job from every other of the same leadership.
 pub fn counter(job: &Job) -> u64 {
     job.delivery().map_or(0, |delivery| delivery.stamp.counter)
 }
@@ -36,7 +41,7 @@ impl Output {
 }
 
 impl Logged {
-    /// `None` if a job is not to be had.
+    /// `delivered` gives the job with a counter. `None` if it lacks one.
     pub fn filled(self, mut delivered: impl FnMut(u64) -> Option<Job>) -> Option<Output> {
         Some(match self {
             Self::Whole(output) => output,

@@ -13,9 +13,10 @@ const MAX_LOG_BYTES: u64 = 8 << 30;
 /// Bounds what a start has to apply again.
 const MAX_UNCHECKPOINTED_BYTES: u64 = 64 << 20;
 
+/// Asks for a checkpoint if one is due, and drops the part of the log that need not be kept.
 pub async fn purge(node: &Node) -> Result<()> {
-    let (metrics, spare_bytes) =
-        (node.metrics(), node.space.own_headroom().of(WriteClass::Enqueue));
+    let metrics = node.metrics();
+    let spare_bytes = node.space.own_headroom().of(WriteClass::Enqueue);
     if node.log.surplus(MAX_UNCHECKPOINTED_BYTES) > metrics.snapshot.map(|last| last.index) {
         node.raft.trigger().snapshot().await?;
     }
@@ -29,6 +30,7 @@ pub async fn purge(node: &Node) -> Result<()> {
     // A node that is installing a snapshot answers nothing, and will need all that follows it.
     let needed = if node.network.is_copying() { Some(0) } else { needed };
     let most_bytes = (kept_bytes + least_bytes + spare_bytes).min(MAX_LOG_BYTES);
+    // It keeps what a node that answers still needs, but never more than `most_bytes`.
     let last =
         surplus.min(needed.unwrap_or(surplus)).max(node.log.surplus(most_bytes).unwrap_or(0));
     if last > metrics.purged.map_or(0, |purged| purged.index) {

@@ -7,6 +7,12 @@
 //!
 //! A node asks the others as it starts, and each Raft call repeats what its caller knows. One that
 //! has rolled back neither votes nor stands, until it again holds all that is committed.
+//!
+//! | Step | After a crash |
+//! |---|---|
+//! | Each node saves what all have acknowledged, every few seconds and as it stops. | It knows less. That can hide a rollback, but never feigns one. |
+//! | A node finds that its log is short, and notes on disk the entry that it *owes*, before it acts on the call. | It has no vote if the note was written. If not, its log is as short as before, and is found out in the same way. |
+//! | It catches up, and clears the debt in the note. | If the debt is still there, the leader's next call clears it. |
 
 use super::peers::{Call, PeerConnection};
 use super::raft::{LogId, Vote};
@@ -48,7 +54,7 @@ pub struct Rollback {
     pub owed: Option<LogId>,
 }
 
-/// What a node knows of its own past.
+/// Whether this node has rolled back, and so whether it may vote.
 pub struct RollbackGuard {
     rollback: Mutex<Option<Rollback>>,
     /// Whether it has asked the others. It acts on no Raft call before that.
@@ -58,6 +64,7 @@ pub struct RollbackGuard {
 }
 
 impl RollbackGuard {
+    /// Also gives what this node last saved of all nodes' acknowledgements.
     pub fn load(log: &crate::queue::store::Log) -> Result<(Self, Acknowledged)> {
         let rollback_guard = Self {
             rollback: log.note(ROLLBACK)?.into(),
@@ -79,6 +86,7 @@ impl RollbackGuard {
         *self.is_vetted.borrow() && self.owed().is_none()
     }
 
+    /// Returns once the node has asked the others.
     pub async fn vetted(&self) {
         let _ = self.is_vetted.subscribe().wait_for(|&is_vetted| is_vetted).await;
     }
@@ -106,7 +114,7 @@ impl Node {
         Ok(())
     }
 
-    /// `acknowledged` is an entry that another node knows this one to have had.
+    /// Notes a rollback if the log lacks `acknowledged`, which another node knows it to have had.
     pub(super) fn compare_log_with(&self, acknowledged: Option<LogId>) -> Result<()> {
         let held = self.log.highest().max(self.machine.applied.borrow().last);
         let mut rollback = self.rollback_guard.rollback.lock();
@@ -148,7 +156,8 @@ impl Node {
         Ok(())
     }
 
-    /// Its log now matches that of `leader` up to `matched`, and that has committed `committed`.
+    /// Gives back the vote once the node has caught up. Its log now matches that of `leader` up to
+    /// `matched`, and `leader` has committed `committed`.
     pub(super) fn note_matched(
         &self,
         leader: Vote,
@@ -187,7 +196,7 @@ impl Node {
         Ok(())
     }
 
-    /// Only the leader learns anything new.
+    /// Notes the last committed entry that each node holds. Only the leader learns anything new.
     pub(super) fn note_acknowledgements(&self) {
         let metrics = self.metrics();
         let mut acknowledged = self.network.acknowledged.lock();

@@ -1,4 +1,4 @@
-//! What the nodes agree on.
+//! What the nodes agree on through the log, and the requests that they send to the leader.
 //!
 //! A round is one group commit: the leader's changes, and also all that it has to tell clients.
 //! So a request has happened if and only if its outcome is in the log, and a node that finds none
@@ -12,10 +12,12 @@ use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::fmt;
 
+/// A node's number. No cluster uses one twice.
 pub type NodeId = u64;
 
 /// The low bits of a client's id are its node's own number for it.
 const CLIENT_BITS: u32 = 40;
+/// A batch with this many requests is given no more.
 pub const REQUESTS_PER_BATCH: usize = 256;
 const LARGE_REQUEST_BYTES: usize = 1 << 20;
 
@@ -28,10 +30,12 @@ impl NodeSession {
         Self((self.0 + 1) % (1 << (u64::BITS - CLIENT_BITS)))
     }
 
+    /// The leader's name for a client, which no client of another node session has.
     pub fn client(self, local: ClientId) -> ClientId {
         ClientId(self.0 << CLIENT_BITS | local.0)
     }
 
+    /// The inverse of [`Self::client`].
     pub fn of(client: ClientId) -> (Self, ClientId) {
         (Self(client.0 >> CLIENT_BITS), ClientId(client.0 % (1 << CLIENT_BITS)))
     }
@@ -40,26 +44,31 @@ impl NodeSession {
 /// Who decides, and who serves.
 #[derive(Clone, Debug, Default)]
 pub struct SessionTable {
-    /// The place in the log of the leader's claim.
+    /// The index in the log of the leader's claim, which names its leadership.
     pub leadership: u64,
     pub leader: NodeId,
+    /// The epoch in the stamps of this leadership's deliveries. It is later than any before.
     pub stamps: Epoch,
     /// How many rounds the leadership has had.
     pub rounds: u64,
+    /// The one that began last, whether or not it has ended.
     pub last_session: NodeSession,
     pub sessions: BTreeMap<NodeSession, SessionState>,
 }
 
+/// A node session's row in the [`SessionTable`].
 #[derive(Clone, Debug)]
 pub struct SessionState {
     pub node: NodeId,
-    /// The node's own name for the node session.
+    /// Drawn by the node as it asked to join, so that it knows the node session for its own.
     pub nonce: u64,
     /// How many of its requests have been handled.
     pub handled: u64,
 }
 
+/// One group commit of the leader's engine, as the log holds it.
 pub struct Round {
+    /// The leader's clock as it closed the round.
     pub now: Timestamp,
     pub changes: Vec<Change>,
     pub output: RoundOutput<Logged>,
@@ -67,7 +76,7 @@ pub struct Round {
 
 /// All of a round but its changes.
 pub struct RoundOutput<O = Output> {
-    /// As it is afterwards.
+    /// As it is after the round.
     pub table: SessionTable,
     pub outputs: Vec<(ClientId, O)>,
     pub signals: Vec<Signal>,
@@ -97,19 +106,13 @@ impl fmt::Display for Proposal {
 /// What a node sends to the leader's engine.
 #[derive(Clone)]
 pub enum RequestBatch {
-    Join {
-        node: NodeId,
-        nonce: u64,
-    },
+    /// Asks for a node session, and ends any earlier one of the same node.
+    Join { node: NodeId, nonce: u64 },
     /// `first` numbers the first of them, so that one that arrives twice is handled once.
-    Requests {
-        leadership: u64,
-        session: NodeSession,
-        first: u64,
-        requests: Vec<Forwarded>,
-    },
+    Requests { leadership: u64, session: NodeSession, first: u64, requests: Vec<Forwarded> },
 }
 
+/// One request of a node session.
 #[derive(Clone)]
 pub enum Forwarded {
     Command {
@@ -120,6 +123,7 @@ pub enum Forwarded {
     /// Does nothing. Once it is handled, the node has all that was confirmed before it.
     Barrier,
     Signal(Signal),
+    /// Ends the node session, as its node is stopping.
     Leave,
 }
 
@@ -136,6 +140,7 @@ impl Forwarded {
 }
 
 impl RequestBatch {
+    /// Whether `next` may be sent as part of this batch. A join always goes alone.
     pub fn has_room_for(&self, next: &Self) -> bool {
         let (Self::Requests { requests, .. }, Self::Requests { .. }) = (self, next) else {
             return false;

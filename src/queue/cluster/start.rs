@@ -1,4 +1,4 @@
-//! Puts a node together.
+//! Puts a node together: its log, its replica, Raft, and the tasks that run beside them.
 
 use super::liveness::Liveness;
 use super::peers::{self, Security, TcpListener};
@@ -13,12 +13,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
 
+/// Which node this is, and how it meets the others.
 pub struct Config {
     pub node: NodeId,
+    /// The address at which other nodes call it.
     pub listen: String,
     /// The founders. A node without them waits to be added.
     pub peers: BTreeMap<NodeId, String>,
+    /// How long it may be out of touch before its node session ends.
     pub timeout: Duration,
     pub security: Security,
 }
@@ -33,6 +37,7 @@ pub struct Parts {
 }
 
 impl Parts {
+    /// Also gives the future that runs the replica.
     pub fn new(
         node: NodeId,
         timeout: Duration,
@@ -42,8 +47,9 @@ impl Parts {
         let (handle, ends) = runtime::open_inbox(&store, true);
         let Opened { writer, reader, directory, epoch, .. } = store;
         let (publisher, applied) = watch::channel(reader.snapshot().applied()?.unwrap_or_default());
-        let ((instructions, received), (proposer, proposals), (sender, outgoing)) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (instructions, received) = mpsc::unbounded_channel();
+        let (proposer, proposals) = mpsc::unbounded_channel();
+        let (sender, outgoing) = mpsc::unbounded_channel();
         let liveness = Arc::new(Liveness::new(timeout));
         let machine = Machine { instructions, applied, store: reader.clone() };
         let setup = Setup {
@@ -106,7 +112,18 @@ fn claim_disk(log: &Log, id: NodeId, store: &Opened) -> Result<u64> {
         "this node has lost its log; empty its directory, and add it under a new id"
     );
     let disk = getrandom::u64().map_err(|cause| anyhow::anyhow!("{cause}"))?;
-    Ok(log.set_note(IDENTITY, &Identity { node: id, disk }).map(|()| disk)?)
+    log.set_note(IDENTITY, &Identity { node: id, disk })?;
+    Ok(disk)
+}
+
+/// The listener belongs to `threads`, so that a busy event loop holds up no caller.
+async fn listen(config: &Config, threads: &tokio::runtime::Handle) -> Result<TcpListener> {
+    let listener = threads.spawn(TcpListener::bind(config.listen.clone())).await?;
+    let listener =
+        listener.with_context(|| format!("cannot listen for peers on {}", config.listen))?;
+    config.security.check(listener.local_addr()?)?;
+    tracing::info!("node {} listens for peers on {}", config.node, listener.local_addr()?);
+    Ok(listener)
 }
 
 /// The future runs the node, until it is stopped or removed, or meets a fault. It belongs on the
@@ -117,26 +134,27 @@ pub async fn start(
     replica_config: ReplicaConfig,
     threads: tokio::runtime::Handle,
 ) -> Result<(Handle, impl Future<Output = Result<()>> + Send + use<>)> {
-    let (id, founders) = (config.node, config.peers.clone());
+    let id = config.node;
+    let founders = config.peers.clone();
     ensure!(founders.is_empty() || founders.contains_key(&id), "--peers must list node {id} too");
     let security = config.security.clone();
-    let listener = threads.spawn(TcpListener::bind(config.listen.clone())).await?;
-    let listener =
-        listener.with_context(|| format!("cannot listen for peers on {}", config.listen))?;
-    security.check(listener.local_addr()?)?;
-    tracing::info!("node {id} listens for peers on {}", listener.local_addr()?);
-    let (directory, began_blank) = (store.directory.clone(), store.reader.snapshot().is_blank()?);
+    let listener = listen(config, &threads).await?;
+
+    let directory = store.directory.clone();
+    let began_blank = store.reader.snapshot().is_blank()?;
     let log = store.writer.become_node()?;
-    let (disk, (rollback_guard, acknowledged)) =
-        (claim_disk(&log, id, &store)?, RollbackGuard::load(&log)?);
-    let (log, version) =
-        (RaftLog::new(log, store.reader.clone(), directory.clone())?, replica_config.version);
+    let disk = claim_disk(&log, id, &store)?;
+    let (rollback_guard, acknowledged) = RollbackGuard::load(&log)?;
+    let log = RaftLog::new(log, store.reader.clone(), directory.clone())?;
+    let version = replica_config.version;
     let (Parts { handle, machine, liveness, proposals, outgoing }, replica) =
         Parts::new(id, config.timeout, store, replica_config)?;
-    let (space, shown) = (handle.space.clone(), handle.nodes.clone());
+    let space = handle.space.clone();
+    let shown = handle.nodes.clone();
+
     let run = async move {
-        let (mut replica, network) =
-            (tokio::spawn(replica), peers::Network::new(security, acknowledged));
+        let mut replica = tokio::spawn(replica);
+        let network = peers::Network::new(security, acknowledged);
         // It waits for the replica to read its jobs, while clients are told to try another node.
         let raft =
             Raft::new(id, raft_config()?.into(), network.clone(), log.clone(), machine.clone());
@@ -145,8 +163,6 @@ pub async fn start(
             stopped = &mut replica => return Ok(stopped?.map(drop)?),
             raft = threads.spawn(raft) => raft??,
         };
-        let (changing_members, proposing, is_mistaken, is_refusing, last_warning) =
-            Default::default();
         let node = Arc::new(Node {
             id,
             disk,
@@ -160,11 +176,11 @@ pub async fn start(
             network,
             directory,
             space,
-            changing_members,
-            proposing,
-            is_mistaken,
-            is_refusing,
-            last_warning,
+            changing_members: Default::default(),
+            proposing: Default::default(),
+            is_mistaken: Default::default(),
+            is_refusing: Default::default(),
+            last_warning: Default::default(),
         });
         threads.spawn(peers::serve(listener, node.clone()));
         threads.spawn(transport::propose(node.clone(), proposals));
@@ -172,21 +188,31 @@ pub async fn start(
         let kept = node.clone();
         let maintenance =
             threads.spawn(async move { maintenance::run(&kept, &founders, &shown).await });
-        tokio::select! {
-            biased;
-            stopped = &mut replica => {
-                let _remains = stopped??;
-                node.hand_over().await;
-                node.save_acknowledgements(&mut Default::default())?;
-            }
-            ended = maintenance => {
-                ended??;
-                tracing::info!("this node has been removed from its cluster");
-                let _ = node.machine.instructions.send(Instruction::Quit);
-                replica.await??;
-            }
-        }
-        Ok(())
+        await_end(&node, replica, maintenance).await
     };
     Ok((handle, run))
+}
+
+/// Waits until the replica stops or the node is removed, and then winds up the other half.
+async fn await_end<T>(
+    node: &Node,
+    mut replica: JoinHandle<store::Result<T>>,
+    maintenance: JoinHandle<Result<()>>,
+) -> Result<()> {
+    tokio::select! {
+        biased;
+        stopped = &mut replica => {
+            // It is kept until the hand-over is done. `Replica::run` says why.
+            let _remains = stopped??;
+            node.hand_over().await;
+            node.save_acknowledgements(&mut Default::default())?;
+        }
+        ended = maintenance => {
+            ended??;
+            tracing::info!("this node has been removed from its cluster");
+            let _ = node.machine.instructions.send(Instruction::Quit);
+            replica.await??;
+        }
+    }
+    Ok(())
 }

@@ -194,7 +194,8 @@ impl Forwarder {
         let unsent = self.unhandled.range(self.sent..).take(REQUESTS_PER_BATCH);
         let requests =
             unsent.map(|it| it.request.clone()).take_while_inclusive(|it| !it.is_large());
-        let (requests, first) = (requests.collect_vec(), self.handled + self.sent as u64 + 1);
+        let requests = requests.collect_vec();
+        let first = self.handled + self.sent as u64 + 1;
         self.sent += requests.len();
         (!requests.is_empty()).then_some(RequestBatch::Requests {
             leadership: table.leadership,
@@ -207,7 +208,8 @@ impl Forwarder {
     /// A new leader's claim is in the log, so nothing that the last one left unhandled can happen now.
     /// That frees the numbers, and what the new one must first be told goes in front.
     fn start_again(&mut self) {
-        (self.sent, self.join_sent_at) = (0, None);
+        self.sent = 0;
+        self.join_sent_at = None;
         let mut again = Vec::new();
         for (&client, state) in &mut self.clients {
             if let Some(subscription) = &state.subscription {
@@ -261,7 +263,8 @@ impl Forwarder {
         outputs: impl Iterator<Item = (ClientId, Output)>,
         view: Option<CommittedView>,
     ) {
-        let (mut done, mut outbox) = (self.take_handled(handled), Outbox::default());
+        let mut done = self.take_handled(handled);
+        let mut outbox = Outbox::default();
         let disconnected = self.note_effects(done.values());
         for (client, output) in outputs {
             self.route(client, output, &mut done, &mut outbox);
@@ -304,7 +307,8 @@ impl Forwarder {
 
     /// Removes the requests up to the number `last`, and gives them by number.
     fn take_handled(&mut self, last: u64) -> BTreeMap<u64, Pending> {
-        let (numbers, count) = (self.handled + 1..=last, (last - self.handled) as usize);
+        let numbers = self.handled + 1..=last;
+        let count = (last - self.handled) as usize;
         self.handled = last;
         self.sent -= count;
         numbers.zip(self.unhandled.drain(..count)).collect()

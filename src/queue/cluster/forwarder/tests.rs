@@ -1,4 +1,4 @@
-//! Plays the log to a forwarder by hand, for each row of its table.
+//! Plays the log to a forwarder, for each row of its table.
 
 use super::*;
 use crate::queue::cluster::round::SessionState;
@@ -129,7 +129,7 @@ fn a_transaction_whose_keys_went_with_the_leader_fails() {
 }
 
 #[test]
-fn the_end_of_a_session_answers_dismisses_or_leaves_unknown() {
+fn the_end_of_a_node_session_answers_dismisses_or_leaves_unknown() {
     let mut node = Node::new();
     let [mut handled, mut take, mut unhandled] = [(); 3].map(|()| node.ask(Command::Holdings));
     node.sent();

@@ -1,4 +1,16 @@
 //! The task that owns a node's engine and store. It applies the log, and decides while it leads.
+//!
+//! The store holds only rounds that Raft has committed, and no client hears of a round before that.
+//! The leader's engine alone runs ahead of the log. A round goes this way:
+//!
+//! | Step | If the leader crashes |
+//! |---|---|
+//! | Each node forwards requests, and the leader runs them on its engine. | They have had no effect, and the other nodes send theirs to the next leader. |
+//! | `propose` seals the engine's batch, holds it back, and sends the round to the log in pieces. | The round counts if the next leader's log has its last piece. If not, it is void, as above. |
+//! | Raft commits the last piece. Each node applies the round (`apply`), and answers its own clients. | The other nodes' clients hear all the same, as their replies are in the log. |
+//! | Each node writes the round to its store (`save`): the leader before it answers, a follower often later. | A node that restarts applies the log again from its last checkpoint. |
+//!
+//! One round is in the log at a time, and the next gathers behind it.
 
 mod apply;
 mod save;
@@ -15,7 +27,7 @@ use crate::queue::job::Epoch;
 use crate::queue::runtime::{Committer, Meters, Request, Signal};
 use crate::queue::store::{Reader, Result};
 use save::{Sealed, Unsaved};
-use setup::load;
+use setup::{Generation, load};
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -24,19 +36,24 @@ use tokio::time::Instant;
 const MAX_SLEEP: Duration = Duration::from_millis(100);
 const MAX_REQUESTS_PER_TURN: usize = 1024;
 
+/// The half of a node that runs on the event loop.
 pub struct Replica {
     setup: Setup,
     engine: Engine<Reader>,
     committer: Committer,
     forwarder: Forwarder,
     applied: Applied,
+    /// Those of the next round that have been committed so far.
     pieces: Vec<bytes::Bytes>,
     /// The nonce of this node's claim, from when it is proposed until its leadership ends.
     claim: Option<u64>,
+    /// Set from when that claim is applied.
     leadership: Option<Leadership>,
+    /// The round that this leader has sent to the log, and has yet to see committed.
     proposed: Option<(RoundOutput, Sealed)>,
     unsaved: Option<Unsaved>,
     meters: Meters,
+    /// Once it is stopping, how long it may wait for the log to end its node session.
     stop_by: Option<Instant>,
     is_detaching: bool,
 }
@@ -49,27 +66,27 @@ impl Replica {
     ) -> Result<Self> {
         let applied = setup.applied.borrow().clone();
         setup.activate(applied.version())?;
-        let (engine, forwarder) = (load(&setup).await?, Forwarder::new(setup.node, is_serving));
-        let (pieces, claim, leadership, proposed, unsaved, meters, stop_by) = Default::default();
+        let engine = load(&setup).await?;
+        let forwarder = Forwarder::new(setup.node, is_serving);
         Ok(Self {
             setup,
             engine,
             committer,
             forwarder,
             applied,
-            pieces,
-            claim,
-            leadership,
-            proposed,
-            unsaved,
-            meters,
-            stop_by,
+            pieces: Vec::new(),
+            claim: None,
+            leadership: None,
+            proposed: None,
+            unsaved: None,
+            meters: Meters::default(),
+            stop_by: None,
             is_detaching: false,
         })
     }
 
     /// Gives what should outlive a hand-over: the jobs are slow to free, and Raft stops if its
-    /// orders are dropped.
+    /// instructions are dropped.
     pub async fn run(
         mut self,
         mut inbox: mpsc::UnboundedReceiver<Request>,
@@ -87,21 +104,17 @@ impl Replica {
                 1.. = inbox.recv_many(&mut requests, MAX_REQUESTS_PER_TURN) => {}
                 () = tokio::time::sleep(until_tick.min(MAX_SLEEP)) => {}
             }
-            if self.leadership.is_some() {
-                self.engine.set_headroom(self.setup.now(), self.setup.space.headroom())?;
+            self.tick()?;
+            for request in requests.drain(..) {
+                self.serve(request)?;
             }
-            self.engine.tick(self.setup.now())?;
-            if let Some(leadership) = &mut self.leadership {
-                leadership.collect_events(&mut self.engine);
-            }
-            requests.drain(..).try_for_each(|request| self.serve(request))?;
-            if self
-                .stop_by
-                .is_some_and(|limit| !self.forwarder.has_joined() || Instant::now() >= limit)
-            {
+            if self.may_stop() {
                 break;
             }
-            self.check_peers()?;
+            self.setup.liveness.note_turn();
+            self.check_majority();
+            self.end_lost_sessions()?;
+            self.claim_if_elected();
             self.forward()?;
             self.propose();
             if self.unsaved.as_ref().is_some_and(Unsaved::is_due) {
@@ -109,7 +122,9 @@ impl Replica {
             }
         }
         inbox.close();
-        std::iter::from_fn(|| inbox.try_recv().ok()).try_for_each(|request| self.serve(request))?;
+        while let Ok(request) = inbox.try_recv() {
+            self.serve(request)?;
+        }
         self.forwarder.close();
         self.save_followed().await?;
         if self.is_detaching {
@@ -117,7 +132,24 @@ impl Replica {
         } else if self.applied.last.is_some() {
             self.committer.writer().note_applied(&self.applied);
         }
-        self.committer.close().map(|()| (self.engine, instructions))
+        self.committer.close()?;
+        Ok((self.engine, instructions))
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        if self.leadership.is_some() {
+            self.engine.set_headroom(self.setup.now(), self.setup.space.headroom())?;
+        }
+        self.engine.tick(self.setup.now())?;
+        if let Some(leadership) = &mut self.leadership {
+            leadership.collect_events(&mut self.engine);
+        }
+        Ok(())
+    }
+
+    /// A stop waits for the round that ends the node session, which tells each client its outcome.
+    fn may_stop(&self) -> bool {
+        self.stop_by.is_some_and(|limit| !self.forwarder.has_joined() || Instant::now() >= limit)
     }
 
     fn serve(&mut self, request: Request) -> Result<()> {
@@ -130,7 +162,9 @@ impl Replica {
             Request::Signal(Signal { secret: Some(_), .. }) if self.forwarder.is_crowded() => {}
             Request::Signal(signal) => self.forwarder.tell(Forwarded::Signal(signal)),
             Request::View(to) => self.forwarder.view(to),
-            Request::Meters(to) => drop(to.send(self.meters.reading(&self.engine))),
+            Request::Meters(to) => {
+                let _ = to.send(self.meters.reading(&self.engine));
+            }
             Request::Stop => {
                 self.stop_by = Some(Instant::now() + self.setup.liveness.timeout);
                 self.forwarder.tell(Forwarded::Leave);
@@ -140,54 +174,64 @@ impl Replica {
         Ok(())
     }
 
-    fn check_peers(&mut self) -> Result<()> {
-        let liveness = &self.setup.liveness;
-        liveness.note_turn();
-        if self.forwarder.has_joined() && !liveness.has_majority() {
+    /// A node that is out of touch ends its clients, as the leader is about to give their jobs away.
+    fn check_majority(&mut self) {
+        if self.forwarder.has_joined() && !self.setup.liveness.has_majority() {
             tracing::warn!("this node cannot reach a majority, so it has ended its sessions");
             self.forwarder.close();
         }
-        if let Some(leadership) = &mut self.leadership {
-            // A node session that ended in the round that began it would leave its node waiting to join.
-            let (own, applied) = (self.setup.node, &self.applied);
-            leadership.end_sessions(&mut self.engine, self.setup.now(), |session, it| {
-                let is_gone = liveness.has_lost(it.node) || applied.has_removed(it.node);
-                applied.table.sessions.contains_key(&session) && it.node != own && is_gone
-            })?;
-        }
-        if self.claim.is_none() && liveness.is_leading() {
-            let (node, nonce) = (self.setup.node, *self.claim.insert(fastrand::u64(..)));
-            let stamps = self.setup.epoch.max(Epoch::at(self.setup.now()));
-            let claim = Proposal::Claim { node, nonce, stamps };
-            let _ = self.setup.proposals.send((nonce, ToPropose::Claim(claim)));
-        }
-        Ok(())
     }
 
+    /// A leader ends the node sessions of other nodes that have gone silent, or been removed.
+    fn end_lost_sessions(&mut self) -> Result<()> {
+        let Some(leadership) = &mut self.leadership else { return Ok(()) };
+        let own = self.setup.node;
+        let liveness = &self.setup.liveness;
+        let applied = &self.applied;
+        leadership.end_sessions(&mut self.engine, self.setup.now(), |session, it| {
+            let is_gone = liveness.has_lost(it.node) || applied.has_removed(it.node);
+            // One that ended in the round that began it would leave its node waiting to join.
+            applied.table.sessions.contains_key(&session) && it.node != own && is_gone
+        })
+    }
+
+    /// To be elected is not yet to lead. That begins when the claim is applied.
+    fn claim_if_elected(&mut self) {
+        if self.claim.is_none() && self.setup.liveness.is_leading() {
+            let nonce = fastrand::u64(..);
+            self.claim = Some(nonce);
+            let stamps = self.setup.epoch.max(Epoch::at(self.setup.now()));
+            let claim = Proposal::Claim { node: self.setup.node, nonce, stamps };
+            let _ = self.setup.proposals.send((nonce, ToPropose::Claim(claim)));
+        }
+    }
+
+    /// Passes the requests of this node's clients to the leader, which may be this node.
     fn forward(&mut self) -> Result<()> {
         let table = &self.applied.table;
         while let Some(batch) = self.forwarder.next_batch(table) {
             if let Some(leadership) = &mut self.leadership {
                 leadership.receive(&mut self.engine, self.setup.now(), batch)?;
             } else {
-                let belongs_to = (table.leadership, self.forwarder.nonce);
-                let _ = self.setup.outgoing.send((batch, table.leader, belongs_to));
+                let generation =
+                    Generation { leadership: table.leadership, nonce: self.forwarder.nonce };
+                let _ =
+                    self.setup.outgoing.send(Outgoing { batch, leader: table.leader, generation });
             }
         }
         Ok(())
     }
 
-    /// One round is in the log at a time, and the next gathers behind it.
+    /// Sends the round that has gathered to the log, unless the last is still on its way.
     fn propose(&mut self) {
-        if let (Some(leadership), Some(nonce), None) =
-            (&self.leadership, self.claim, &self.proposed)
-            && leadership.has_output(&self.engine)
-            && let sealed = self.seal()
-            && let Some(leadership) = &mut self.leadership
-        {
-            let (round, output) = leadership.close_round(&mut self.engine, self.setup.now());
-            let _ = self.setup.proposals.send((nonce, ToPropose::Round(round)));
-            self.proposed = Some((output, sealed));
+        let (Some(leadership), Some(nonce)) = (&self.leadership, self.claim) else { return };
+        if self.proposed.is_some() || !leadership.has_output(&self.engine) {
+            return;
         }
+        let sealed = self.seal();
+        let Some(leadership) = &mut self.leadership else { return };
+        let (round, output) = leadership.close_round(&mut self.engine, self.setup.now());
+        let _ = self.setup.proposals.send((nonce, ToPropose::Round(round)));
+        self.proposed = Some((output, sealed));
     }
 }

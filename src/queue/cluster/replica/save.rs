@@ -2,6 +2,9 @@
 //!
 //! The log already has them on disk, so a follower gathers several into a commit. Most jobs of a
 //! queue that keeps up then come and go without a write.
+//!
+//! Each commit also stores how far the log has been applied. So whatever a crash leaves of the store
+//! is as of some entry, and the log is applied again from the next.
 
 use super::Replica;
 use crate::queue::engine::{CommittedView, IndexState};
@@ -39,6 +42,7 @@ impl Unsaved {
 }
 
 impl Replica {
+    /// Takes all that the engine has changed since the last seal.
     pub(super) fn seal(&mut self) -> Sealed {
         self.unsaved = None;
         let batch = self.engine.seal(true);
@@ -47,6 +51,7 @@ impl Replica {
         Sealed { batch, memory, users }
     }
 
+    /// Gives a view as of the batch, if a client wanted one when it was sealed.
     pub(super) async fn save(
         &mut self,
         Sealed { batch, memory, users }: Sealed,
@@ -56,13 +61,16 @@ impl Replica {
             self.commit(batch.clone()).await?;
         }
         self.meters.count_batch(&batch);
-        users.map(|users| self.setup.users.send_replace(users));
+        if let Some(users) = users {
+            self.setup.users.send_replace(users);
+        }
         Ok(memory.map(|memory| CommittedView {
             memory: memory.into(),
             snapshot: self.setup.reader.snapshot(),
         }))
     }
 
+    /// Saves the rounds that only the engine has, if there are any.
     pub(super) async fn save_followed(&mut self) -> Result<()> {
         if self.unsaved.is_some() {
             let sealed = self.seal();

@@ -15,12 +15,15 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::spawn_blocking;
 
-/// What the Raft threads ask of it.
+/// What the Raft threads ask of the replica.
 pub enum Instruction {
+    /// The next committed entry of the log.
     Apply(Entry, oneshot::Sender<()>),
+    /// Another node's requests. The answer is false unless this node has their leadership.
     RequestBatch(RequestBatch, oneshot::Sender<bool>),
     /// Gives all that has been applied, once that is in the store.
     Capture(oneshot::Sender<(Applied, Chunks)>),
+    /// Puts a copy of the leader's store in place of this node's.
     Install(Staged, oneshot::Sender<()>),
     /// Raft has refused what was proposed under this nonce.
     Refused(u64),
@@ -30,15 +33,28 @@ pub enum Instruction {
     Detach,
 }
 
-/// What it asks of them.
+/// What the replica asks them to put in the log.
 pub enum ToPropose {
     Claim(Proposal),
     Round(Round),
 }
 
-/// A batch, the node that it is for, and the leadership and nonce that it belongs to.
-pub type Outgoing = (RequestBatch, NodeId, (u64, u64));
+/// A batch on its way to a leader that is another node.
+pub struct Outgoing {
+    pub batch: RequestBatch,
+    pub leader: NodeId,
+    pub generation: Generation,
+}
 
+/// What a batch was made for. A batch of a later generation makes all earlier ones void.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Generation {
+    pub leadership: u64,
+    /// The forwarder's, which is new for each node session.
+    pub nonce: u64,
+}
+
+/// What the owner of a node chooses for its replica.
 pub struct ReplicaConfig {
     pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     /// Is given every signal, whichever node it is for.
@@ -65,6 +81,7 @@ impl ReplicaConfig {
     }
 }
 
+/// The parts of a replica that outlast a reload of its engine.
 pub struct Setup {
     pub node: NodeId,
     pub config: ReplicaConfig,
@@ -73,9 +90,10 @@ pub struct Setup {
     pub epoch: Epoch,
     pub directory: Arc<Directory>,
     pub space: Arc<Space>,
-    /// Shows sessions the active version.
+    /// Shows clients the active version.
     pub version: Arc<AtomicU32>,
     pub liveness: Arc<Liveness>,
+    /// Each goes with the nonce of the claim that it is made under.
     pub proposals: mpsc::UnboundedSender<(u64, ToPropose)>,
     pub outgoing: mpsc::UnboundedSender<Outgoing>,
     pub users: watch::Sender<Policies>,
@@ -101,10 +119,18 @@ impl Setup {
         Ok(())
     }
 
+    /// A follower's engine that has no jobs yet.
     pub(super) fn engine(&self, flow: Flow, next_id: JobId) -> Engine<Reader> {
         let ReplicaConfig { keep_completed, cache_bytes, .. } = self.config;
-        let (epoch, now, seed) = (Epoch::CLUSTER, self.now(), fastrand::u64(..));
-        let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes };
+        let start = Start {
+            epoch: Epoch::CLUSTER,
+            next_id,
+            now: self.now(),
+            flow,
+            seed: fastrand::u64(..),
+            keep_completed,
+            cache_bytes,
+        };
         Engine::new(self.reader.clone(), start).with_role(ReplicaRole::Follower)
     }
 }
@@ -113,12 +139,14 @@ impl Setup {
 pub async fn load(setup: &Setup) -> Result<Engine<Reader>> {
     let (flow, next_id, mut recovery) = store::contents(&setup.reader, &setup.directory)?;
     setup.users.send_replace(flow.policies.clone());
-    let (mut engine, clock) = (setup.engine(flow, next_id), setup.config.clock.clone());
-    let restore = move || {
+    let mut engine = setup.engine(flow, next_id);
+    let clock = setup.config.clock.clone();
+    let restore = move || -> Result<Engine<Reader>> {
         while let Some(jobs) = recovery.next_jobs()? {
             engine.restore(clock(), jobs);
         }
-        engine.finish_restoring(clock()).map(|()| engine)
+        engine.finish_restoring(clock())?;
+        Ok(engine)
     };
     spawn_blocking(restore).await.map_err(|cause| Fault::Store(cause.to_string()))?
 }

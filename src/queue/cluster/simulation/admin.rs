@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
+/// The voters that are wanted, and how far the operator has got.
 #[derive(Default)]
 pub struct Plan {
     pub voters: BTreeSet<NodeId>,

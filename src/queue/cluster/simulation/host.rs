@@ -16,6 +16,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use turmoil::Sim;
 
+/// A machine, whose disk and clock outlast the node's process.
 pub struct Host {
     pub name: String,
     pub clock: Arc<AtomicI64>,
@@ -108,7 +109,7 @@ impl Host {
         self.process.borrow_mut().upgrades = upgrades;
     }
 
-    /// The cluster's active version, as its sessions see it.
+    /// The cluster's active version, as its clients see it.
     pub fn version(&self) -> Option<u32> {
         self.process.borrow().handle.as_ref().map(|it| it.version.load(Ordering::Relaxed))
     }

@@ -70,8 +70,16 @@ impl World<'_> {
         }));
         let shared = plan.clone();
         sim.host("admin", move || admin::run(shared.clone()));
-        let (retired, clients, history, tally) = Default::default();
-        let mut world = Self { sim, random, hosts, retired, plan, clients, history, tally };
+        let mut world = Self {
+            sim,
+            random,
+            hosts,
+            retired: Vec::new(),
+            plan,
+            clients: Vec::new(),
+            history: History::default(),
+            tally: Tally::new(),
+        };
         world.until("the founding", |world| world.hosts.values().all(Host::is_restored));
         let writes = vec![Write::SetPolicy(strand_rule().key(), Some(strand_rule()))];
         let command = Command::Commit(Commit { writes, ..Commit::default() });
@@ -103,7 +111,9 @@ impl World<'_> {
     }
 
     fn advance_clocks(&self, micros: i64) {
-        self.hosts.values().for_each(|host| _ = host.clock.fetch_add(micros, Ordering::Relaxed));
+        for host in self.hosts.values() {
+            host.clock.fetch_add(micros, Ordering::Relaxed);
+        }
     }
 
     fn until(&mut self, what: &str, mut is_done: impl FnMut(&mut Self) -> bool) {
@@ -144,7 +154,9 @@ impl World<'_> {
         self.until("a change of members", |world| {
             ticks += 1;
             // A node that was asked to stop takes a while.
-            (ticks % 500 == 0).then(|| world.heal());
+            if ticks % 500 == 0 {
+                world.heal();
+            }
             !world.plan.borrow().is_pending
         });
         let (began, voters) = (self.sim.elapsed(), self.plan.borrow().voters.clone());
@@ -225,11 +237,11 @@ fn run(seed: u64) -> Tally {
 /// A failure is printed with what its nodes logged.
 fn run_logged(seed: u64) -> Option<Tally> {
     let mut log = Arc::new(tempfile::tempfile().unwrap());
-    let connections =
+    let lines =
         tracing_subscriber::fmt::layer().with_writer(log.clone()).with_ansi(false).without_time();
     let targets = Targets::new()
         .with_targets([("jobwire", LevelFilter::INFO), ("turmoil::sim", LevelFilter::INFO)]);
-    let _logging = tracing_subscriber::registry().with(connections).with(targets).set_default();
+    let _logging = tracing_subscriber::registry().with(lines).with(targets).set_default();
     let tally = std::panic::catch_unwind(|| run(seed)).ok();
     if tally.is_none() {
         log.rewind().unwrap();
