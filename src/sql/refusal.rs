@@ -191,7 +191,9 @@ impl Refusal {
 
     /// Points at a place in the statement, unless a more exact one is known.
     pub fn at(mut self, position: u64) -> Self {
-        self.0.position = self.0.position.or((position > 0).then_some(position));
+        if self.0.position.is_none() && position > 0 {
+            self.0.position = Some(position);
+        }
         self
     }
 }

@@ -43,7 +43,6 @@ pub enum Statement {
     Empty,
     Insert(Insert),
     Take(Take),
-
     Await(Await),
     Select(Select),
     Modify(Modify),
@@ -279,11 +278,8 @@ impl Plan {
 
     /// Refuses to send in binary what has only a text form here.
     pub fn check_formats(&self, is_binary: impl Fn(usize) -> bool) -> Result<()> {
-        if self
-            .column_types()
-            .enumerate()
-            .any(|(index, ty)| ty.element() == Type::ROW && is_binary(index))
-        {
+        let mut columns = self.column_types().enumerate();
+        if columns.any(|(index, ty)| ty.element() == Type::ROW && is_binary(index)) {
             return Err(Refusal::unsupported(
                 "ROW(...) in binary format",
                 "Select the fields, or use jsonb_build_object.",

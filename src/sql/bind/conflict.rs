@@ -22,16 +22,19 @@ impl Binder {
             Some(ast::OnInsert::OnConflict(clause)) => (&clause.conflict_target, &clause.action),
             Some(_) => return Err(Refusal::unsupported("ON DUPLICATE KEY", "Use ON CONFLICT.")),
         };
-        target.as_ref().map(|target| check_target(table, target)).transpose()?;
+        if let Some(target) = target {
+            check_target(table, target)?;
+        }
         let OnConflictAction::DoUpdate(update) = action else { return Ok(OnConflict::Skip) };
         if target.is_none() {
             let message =
                 "ON CONFLICT DO UPDATE requires inference specification or constraint name";
             return Err(Refusal::new(SqlState::SYNTAX_ERROR, message, hint(table)));
         }
-        let ((existing, own), (excluded, new)) =
-            (self.scan(Source::Queue(table)), self.scan(Source::Queue(table)));
-        let scope = Scope::of(alias.into(), own).beside(Scope::of("excluded".into(), new))?;
+        let (existing, existing_columns) = self.scan(Source::Queue(table));
+        let (excluded, excluded_columns) = self.scan(Source::Queue(table));
+        let scope = Scope::of(alias.into(), existing_columns)
+            .beside(Scope::of("excluded".into(), excluded_columns))?;
         let subqueries = self.layout.subqueries.len();
         let assignments = self.assignments(table, &update.assignments, &scope)?;
         let condition = update.selection.as_ref().map(|condition| {
@@ -56,12 +59,16 @@ fn check_target(table: Table, target: &ConflictTarget) -> Result<()> {
         ConflictTarget::OnConstraint(name) => names::unqualified(name) == table.unique_constraint(),
         ConflictTarget::Columns(columns) => {
             let named = columns.iter().map(names::fold).sorted().collect_vec();
-            named.iter().try_for_each(|name| names::target_column(table, name).map(drop))?;
+            for name in &named {
+                names::target_column(table, name)?;
+            }
             named == table.unique_columns() || named == ["unique_key"] && table == Table::Jobs
         }
     };
+    if fits {
+        return Ok(());
+    }
     let message =
         "there is no unique or exclusion constraint matching the ON CONFLICT specification";
-    fits.then_some(())
-        .ok_or_else(|| Refusal::new(SqlState::INVALID_COLUMN_REFERENCE, message, hint(table)))
+    Err(Refusal::new(SqlState::INVALID_COLUMN_REFERENCE, message, hint(table)))
 }

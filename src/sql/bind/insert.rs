@@ -44,11 +44,8 @@ impl Binder {
                 fetch: None,
                 ..
             }) if let ast::SetExpr::Values(values) = &**body => {
-                let columns = columns_for(
-                    &declared,
-                    &named,
-                    values.rows.first().map_or(0, |row| row.content.len()),
-                )?;
+                let width = values.rows.first().map_or(0, |row| row.content.len());
+                let columns = columns_for(&declared, &named, width)?;
                 let rows = values
                     .rows
                     .iter()
@@ -127,11 +124,9 @@ impl Binder {
 }
 
 pub fn check_each_once(table: Table, columns: &[usize]) -> Result<()> {
-    columns.iter().duplicates().next().map_or(Ok(()), |&twice| {
-        let message =
-            format!("column \"{}\" specified more than once", table.columns()[twice].name);
-        Err(Refusal::new(SqlState::DUPLICATE_COLUMN, message, "Name each column once."))
-    })
+    let Some(&twice) = columns.iter().duplicates().next() else { return Ok(()) };
+    let message = format!("column \"{}\" specified more than once", table.columns()[twice].name);
+    Err(Refusal::new(SqlState::DUPLICATE_COLUMN, message, "Name each column once."))
 }
 
 /// Without names, the values go to the table's first columns.

@@ -115,7 +115,9 @@ impl Binder {
             _ => false,
         };
         if bound.relation.operations().any(adds_nulls) {
-            self.columns.iter_mut().flatten().for_each(|column| column.origin = None);
+            for column in self.columns.iter_mut().flatten() {
+                column.origin = None;
+            }
         }
         Ok(Select::new(crate::sql::plan::Query { relation: bound.relation, outputs }))
     }
@@ -126,6 +128,14 @@ impl Binder {
             Err(too_complex(MAX_SLOTS, "columns"))
         } else {
             Ok(self.layout.width - 1)
+        }
+    }
+
+    /// The slot that `value` is, if it is a plain column, and otherwise a new one.
+    fn slot_for(&mut self, value: &Expr) -> Result<Slot> {
+        match value.slot() {
+            Some(slot) => Ok(slot),
+            None => self.slot(),
         }
     }
 
@@ -178,6 +188,8 @@ impl Binder {
 
 /// Refuses the first clause that is present, so that none is ever ignored.
 fn refuse_clauses(clauses: &[(bool, &str)], hint: &'static str) -> Result<()> {
-    let present = clauses.iter().find(|(is_present, _)| *is_present);
-    present.map_or(Ok(()), |(_, name)| Err(Refusal::unsupported(name, hint)))
+    match clauses.iter().find(|(is_present, _)| *is_present) {
+        Some((_, name)) => Err(Refusal::unsupported(name, hint)),
+        None => Ok(()),
+    }
 }

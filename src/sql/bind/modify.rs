@@ -15,13 +15,9 @@ const HINT: &str =
 
 impl Binder {
     pub(super) fn update(&mut self, update: &ast::Update) -> Result<Modify> {
-        refuse_clauses(
-            &[(
-                update.limit.is_some() || !update.order_by.is_empty() || update.or.is_some(),
-                "this form of UPDATE",
-            )],
-            HINT,
-        )?;
+        let is_other_dialect =
+            update.limit.is_some() || !update.order_by.is_empty() || update.or.is_some();
+        refuse_clauses(&[(is_other_dialect, "this form of UPDATE")], HINT)?;
         let from = match &update.from {
             Some(
                 ast::UpdateTableFromKind::AfterSet(from)
@@ -46,7 +42,8 @@ impl Binder {
         list: &[ast::Assignment],
         scope: &Scope,
     ) -> Result<Assignments> {
-        let (declared, mut assignments) = (table.columns(), Assignments::new());
+        let declared = table.columns();
+        let mut assignments = Assignments::new();
         for assignment in list {
             let pairs = match (&assignment.target, &assignment.value) {
                 (ast::AssignmentTarget::ColumnName(name), value) => vec![(name, value)],
@@ -64,12 +61,9 @@ impl Binder {
             };
             for (name, value) in pairs {
                 let column = names::target(table, name)?;
-                assignments.push((
-                    column,
-                    self.within(scope, "UPDATE", |binder| {
-                        binder.new_value(value, declared[column])
-                    })?,
-                ));
+                let value = self
+                    .within(scope, "UPDATE", |binder| binder.new_value(value, declared[column]))?;
+                assignments.push((column, value));
             }
         }
         if let Some(twice) = assignments.iter().map(|&(column, _)| column).duplicates().next() {
@@ -89,25 +83,16 @@ impl Binder {
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Modify> {
-        refuse_clauses(
-            &[(
-                delete.limit.is_some() || !delete.order_by.is_empty() || !delete.tables.is_empty(),
-                "this form of DELETE",
-            )],
-            HINT,
-        )?;
+        let is_other_dialect =
+            delete.limit.is_some() || !delete.order_by.is_empty() || !delete.tables.is_empty();
+        refuse_clauses(&[(is_other_dialect, "this form of DELETE")], HINT)?;
         let (ast::FromTable::WithFromKeyword(target) | ast::FromTable::WithoutKeyword(target)) =
             &delete.from;
         let using = delete.using.as_deref().unwrap_or_default();
-        Ok(self
-            .modify(
-                "DELETE",
-                target,
-                using,
-                delete.selection.as_ref(),
-                delete.returning.as_deref(),
-            )?
-            .0)
+        let condition = delete.selection.as_ref();
+        let (modify, _) =
+            self.modify("DELETE", target, using, condition, delete.returning.as_deref())?;
+        Ok(modify)
     }
 
     /// The target is the statement's first scan.
@@ -130,6 +115,7 @@ impl Binder {
         };
         refuse_clauses(&[(!joins.is_empty(), "a join as the target")], HINT)?;
         let table = names::source(name)?.writable()?;
+        // The target is a table, even if a WITH query has its name.
         let ctes = std::mem::take(&mut self.ctes);
         let target = self.table_factor(factor, &Scope::default())?;
         self.ctes = ctes;

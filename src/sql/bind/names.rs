@@ -44,21 +44,18 @@ pub fn table(parts: &[String]) -> Result<Source> {
         [given, last] | [_, given, last] => given == schema && last == name,
         _ => false,
     };
-    let own =
-        Table::ALL.into_iter().find(|table| is_named("public", table.name())).map(Source::Queue);
-    own.or_else(|| {
-        catalog::tables().find(|table| is_named(table.schema, table.name)).map(Source::Catalog)
-    })
-    .ok_or_else(|| {
-        let (wanted, names) = (parts.join("."), || Table::ALL.into_iter().map(Table::name));
-        let hint = did_you_mean(&wanted, names())
-            .unwrap_or_else(|| format!("The tables are {}.", names().join(", ")));
-        Refusal::new(
-            SqlState::UNDEFINED_TABLE,
-            format!("relation {} does not exist", quoted(&wanted)),
-            hint,
-        )
-    })
+    if let Some(table) = Table::ALL.into_iter().find(|table| is_named("public", table.name())) {
+        return Ok(Source::Queue(table));
+    }
+    if let Some(table) = catalog::tables().find(|table| is_named(table.schema, table.name)) {
+        return Ok(Source::Catalog(table));
+    }
+    let wanted = parts.join(".");
+    let names = || Table::ALL.into_iter().map(Table::name);
+    let hint = did_you_mean(&wanted, names())
+        .unwrap_or_else(|| format!("The tables are {}.", names().join(", ")));
+    let message = format!("relation {} does not exist", quoted(&wanted));
+    Err(Refusal::new(SqlState::UNDEFINED_TABLE, message, hint))
 }
 
 pub fn source(name: &ObjectName) -> Result<Source> {

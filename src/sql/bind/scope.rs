@@ -90,15 +90,14 @@ impl Scope {
 
 /// The one column of this name, if there is any.
 pub fn find(columns: &[Named], name: &str) -> Result<Option<Named>> {
-    columns
-        .iter()
-        .filter(|column| column.name == name)
-        .at_most_one()
-        .map(Option::<&Named>::cloned)
-        .map_err(|_| {
-            let message = format!("column reference {} is ambiguous", quoted(name));
-            Refusal::new(SqlState::AMBIGUOUS_COLUMN, message, "Put its table's name before it.")
-        })
+    let mut matching = columns.iter().filter(|column| column.name == name);
+    let first = matching.next();
+    if first.is_some() && matching.next().is_some() {
+        let message = format!("column reference {} is ambiguous", quoted(name));
+        let hint = "Put its table's name before it.";
+        return Err(Refusal::new(SqlState::AMBIGUOUS_COLUMN, message, hint));
+    }
+    Ok(first.cloned())
 }
 
 impl Binder {

@@ -55,7 +55,8 @@ pub struct TakeClause {
 
 pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
     respell(&mut tokens);
-    let (mut take, result) = (None, find(&tokens, "for", "result"));
+    let mut take = None;
+    let result = find(&tokens, "for", "result");
     if let Some(at) = result.or_else(|| find(&tokens, "for", "take")) {
         let mut clause = tokens.split_off(at).split_off(2);
         // PostgreSQL takes LIMIT on either side of FOR UPDATE.

@@ -2,7 +2,7 @@
 
 use super::expression::boolean;
 use super::query::order_of;
-use super::scope::Scope;
+use super::scope::{Origin, Scope};
 use super::syntax::TakeClause;
 use super::{Binder, refuse_clauses};
 use crate::queue::job::{Interval, MICROS_PER_SECOND};
@@ -43,19 +43,10 @@ impl Binder {
 
         let (relation, scope) = self.sources(&body.from, None)?;
         let is_jobs = matches!(body.from[0].relation, ast::TableFactor::Table { .. })
-            && scope
-                .columns
-                .iter()
-                .all(|column| matches!(column.origin, super::scope::Origin::Table { .. }));
-        refuse_clauses(
-            &[(
-                !is_jobs
-                    || relation.as_scan() != Some(0)
-                    || !self.layout.scans[0].source.is(Table::Jobs),
-                "FOR TAKE on anything but jobs",
-            )],
-            HINT,
-        )?;
+            && scope.columns.iter().all(|column| matches!(column.origin, Origin::Table { .. }))
+            && relation.as_scan() == Some(0)
+            && self.layout.scans[0].source.is(Table::Jobs);
+        refuse_clauses(&[(!is_jobs, "FOR TAKE on anything but jobs")], HINT)?;
         let pick = self.within(&scope, "FOR TAKE", |binder| {
             binder.pick(relation, body.selection.as_ref(), query, &scope)
         })?;
@@ -92,11 +83,10 @@ impl Binder {
             "Jobs are taken in order of priority, run_at and id.",
         )?;
 
-        let conditions = condition
-            .map(|condition| self.condition(condition, "WHERE"))
-            .transpose()?
-            .map(|all| all.conjuncts())
-            .unwrap_or_default();
+        let conditions = match condition {
+            Some(condition) => self.condition(condition, "WHERE")?.conjuncts(),
+            None => Vec::new(),
+        };
         let is_indexed = |condition: &Expr| {
             let lookup = self.layout.scans[0].lookup(condition);
             condition.is_light()

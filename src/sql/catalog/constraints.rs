@@ -52,8 +52,9 @@ impl Key {
     /// The pretty form leaves out the schema.
     pub fn index_sql(self, is_pretty: bool) -> String {
         let schema = if is_pretty { "" } else { "public." };
-        let (index, table, column) =
-            (&self.index.name, &self.attribute.relation.name, self.attribute.column.name);
+        let index = &self.index.name;
+        let table = &self.attribute.relation.name;
+        let column = self.attribute.column.name;
         format!("CREATE UNIQUE INDEX {index} ON {schema}{table} USING btree ({column})")
     }
 

@@ -6,6 +6,8 @@ use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use itertools::Itertools;
 use sqlparser::tokenizer::Token;
 
+const OPTIONS_HINT: &str = "Write CREATE USER name PASSWORD 'secret' [IN ROLE worker], or ALTER USER name PASSWORD 'secret'.";
+
 /// What `createuser` sends for a plain user, and is always so here.
 const GIVEN_OPTIONS: &[&str] =
     &["inherit", "nocreatedb", "nocreaterole", "noreplication", "nobypassrls"];
@@ -76,10 +78,7 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
             let is_given = command == "grant";
             let roles = roles(cursor, is_given)?;
             let (word, tag) = if is_given { ("to", "GRANT ROLE") } else { ("from", "REVOKE ROLE") };
-            cursor
-                .words(word)
-                .then_some(())
-                .ok_or_else(|| cursor.expected(&word.to_uppercase()))?;
+            cursor.expect_word(word)?;
             let users = list(cursor, user)?;
             if let Some(clause) = cursor.one_of(&["with", "granted by"]) {
                 return Err(Refusal::unsupported(
@@ -88,7 +87,9 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
                 ));
             }
             // Nothing depends on a grant, so both mean the same.
-            cursor.one_of(if is_given { &[] } else { &["cascade", "restrict"] });
+            if !is_given {
+                cursor.one_of(&["cascade", "restrict"]);
+            }
             AccountChange { roles, ..new(tag, AccountVerb::Alter, users) }
         }
         "drop user" | "drop role" => {
@@ -107,7 +108,8 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
             options(change, cursor, command == "create user")?
         }
     };
-    cursor.end().map(|()| Some(change))
+    cursor.end()?;
+    Ok(Some(change))
 }
 
 fn list<T>(cursor: &mut Cursor, item: impl Fn(&mut Cursor) -> Result<T>) -> Result<Vec<T>> {
@@ -152,9 +154,9 @@ fn options(
     cursor: &mut Cursor,
     mut can_log_in: bool,
 ) -> Result<AccountChange> {
-    let hint = "Write CREATE USER name PASSWORD 'secret' [IN ROLE worker], or ALTER USER name PASSWORD 'secret'.";
     cursor.words("with");
-    let (mut given, is_new) = (Vec::new(), change.verb == AccountVerb::Create);
+    let is_new = change.verb == AccountVerb::Create;
+    let mut given = Vec::new();
     while cursor.peek().is_some() {
         if cursor.one_of(GIVEN_OPTIONS).is_some() {
             continue;
@@ -183,13 +185,8 @@ fn options(
             }
             Some("password" | "encrypted password") => {
                 // The usual syntax error would quote what came, which may be the password.
-                let unquoted = || {
-                    Refusal::new(
-                        SqlState::SYNTAX_ERROR,
-                        "a password must be in single quotes",
-                        hint,
-                    )
-                };
+                let message = "a password must be in single quotes";
+                let unquoted = || Refusal::new(SqlState::SYNTAX_ERROR, message, OPTIONS_HINT);
                 change.password = Some(Some(Password(cursor.string().ok_or_else(unquoted)?)));
             }
             Some("connection limit")
@@ -205,15 +202,22 @@ fn options(
             Some(word) => {
                 return Err(Refusal::unsupported(
                     format!("{} for a user", word.to_uppercase()),
-                    hint,
+                    OPTIONS_HINT,
                 ));
             }
-            None => return Err(Refusal::unsupported("this option for a user", hint)),
+            None => return Err(Refusal::unsupported("this option for a user", OPTIONS_HINT)),
         }
-        given.extend(
-            option.map(|word| word.trim_start_matches("no").trim_start_matches("encrypted ")),
-        );
+        if let Some(word) = option {
+            // An option and its opposite count as one.
+            given.push(word.trim_start_matches("no").trim_start_matches("encrypted "));
+        }
     }
+    check_options(&change, &given, can_log_in)?;
+    Ok(change)
+}
+
+/// Refuses options that are each valid, and do not go together.
+fn check_options(change: &AccountChange, given: &[&str], can_log_in: bool) -> Result<()> {
     if !given.iter().all_unique() {
         return Err(Refusal::new(
             SqlState::SYNTAX_ERROR,
@@ -226,12 +230,11 @@ fn options(
     {
         return Err(Refusal::unsupported(
             "CREATEDB or CREATEROLE for a user who is no admin",
-            hint,
+            OPTIONS_HINT,
         ));
     }
-    if can_log_in {
-        Ok(change)
-    } else {
-        Err(Refusal::unsupported("a role that cannot log in", hint))
+    if !can_log_in {
+        return Err(Refusal::unsupported("a role that cannot log in", OPTIONS_HINT));
     }
+    Ok(())
 }

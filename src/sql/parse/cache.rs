@@ -45,7 +45,10 @@ impl PlanCache {
     /// error. An error is better found in the statement as it was written.
     pub fn plan_lifted(&self, sql: &str) -> Option<(Arc<Plan>, Vec<String>)> {
         let Template { sql, values } = template::lift(sql)?;
-        let script = (sql.len() <= MAX_SQL_BYTES).then(|| self.plan(&sql, &[]))?.ok()?;
+        if sql.len() > MAX_SQL_BYTES {
+            return None;
+        }
+        let script = self.plan(&sql, &[]).ok()?;
         let [Ok(plan)] = &*script else { return None };
         (plan.parameters.len() == values.len()).then(|| (plan.clone(), values))
     }

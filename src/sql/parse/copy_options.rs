@@ -185,8 +185,10 @@ fn apply(options: &mut Options, name: &str, argument: &Argument) -> Result<()> {
 
 /// Refuses options under which data could be read in two ways.
 fn check(options: &Options) -> Result<()> {
-    let (is_csv, null) = (options.format == Format::Csv, options.null.as_bytes());
-    let (delimiter, other) = (options.delimiter, "Choose another character.");
+    let is_csv = options.format == Format::Csv;
+    let null = options.null.as_bytes();
+    let delimiter = options.delimiter;
+    let other = "Choose another character.";
     let is_break = |byte: &u8| matches!(*byte, b'\n' | b'\r');
     Err(if options.is_binary() && options.header != Header::Absent {
         impossible("cannot specify HEADER in BINARY mode", "Leave the option out.")

@@ -75,6 +75,11 @@ impl Cursor {
         true
     }
 
+    /// Passes this keyword, which must come next.
+    pub fn expect_word(&mut self, word: &str) -> Result<()> {
+        if self.words(word) { Ok(()) } else { Err(self.expected(&word.to_uppercase())) }
+    }
+
     /// Passes the first of `choices` that comes next.
     pub fn one_of(&mut self, choices: &[&'static str]) -> Option<&'static str> {
         choices.iter().copied().find(|words| self.words(words))
@@ -108,7 +113,10 @@ impl Cursor {
     }
 
     pub fn end(&self) -> Result<()> {
-        self.peek().map_or(Ok(()), |_| Err(self.expected("the end of the statement")))
+        if self.peek().is_some() {
+            return Err(self.expected("the end of the statement"));
+        }
+        Ok(())
     }
 
     pub fn expected(&self, what: &str) -> Refusal {

@@ -13,7 +13,9 @@ const MAX_TOKENS: usize = 1_000_000;
 
 /// Leaves out white space and comments. A token's column is its position in the whole text.
 pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
-    let (mut lexer, mut tokens, mut position) = (Lexer(sql), Vec::new(), 1);
+    let mut lexer = Lexer(sql);
+    let mut tokens = Vec::new();
+    let mut position = 1;
     while !lexer.0.is_empty() {
         let before = lexer.0;
         if let Some(token) = lexer.next().map_err(|refusal| refusal.at(position))? {
@@ -66,7 +68,9 @@ impl<'a> Lexer<'a> {
     }
 
     fn skip(&mut self, prefix: &str) -> bool {
-        self.0.strip_prefix(prefix).map(|rest| self.0 = rest).is_some()
+        let Some(rest) = self.0.strip_prefix(prefix) else { return false };
+        self.0 = rest;
+        true
     }
 
     fn next(&mut self) -> Result<Option<Token>> {
@@ -75,7 +79,10 @@ impl<'a> Lexer<'a> {
                 self.take_while(|byte| byte != b'\n' && byte != b'\r');
                 return Ok(None);
             }
-            [b'/', b'*', ..] => return self.comment().map(|()| None),
+            [b'/', b'*', ..] => {
+                self.comment()?;
+                return Ok(None);
+            }
             [space, ..] if space.is_ascii_whitespace() => {
                 self.take_while(|byte| byte.is_ascii_whitespace());
                 return Ok(None);
@@ -109,13 +116,9 @@ impl<'a> Lexer<'a> {
             } else if self.skip("*/") {
                 depth -= 1;
             } else {
-                self.take(
-                    self.0
-                        .chars()
-                        .next()
-                        .ok_or_else(|| malformed("unterminated /* comment"))?
-                        .len_utf8(),
-                );
+                let next =
+                    self.0.chars().next().ok_or_else(|| malformed("unterminated /* comment"))?;
+                self.take(next.len_utf8());
             }
             if depth == 0 {
                 return Ok(());
@@ -128,9 +131,8 @@ impl<'a> Lexer<'a> {
         self.skip(quote);
         loop {
             let end = if has_escapes { self.0.find(['\'', '\\']) } else { self.0.find(quote) };
-            bytes.extend(
-                self.take(end.ok_or_else(|| malformed("unterminated quoted string"))?).as_bytes(),
-            );
+            let end = end.ok_or_else(|| malformed("unterminated quoted string"))?;
+            bytes.extend(self.take(end).as_bytes());
             if self.take(1) == "\\" {
                 self.escape(&mut bytes)?;
             } else if self.skip(quote) {
@@ -146,7 +148,9 @@ impl<'a> Lexer<'a> {
         let mut ahead = Lexer(self.0);
         let continues =
             ahead.take_while(|byte| byte.is_ascii_whitespace()).contains('\n') && ahead.skip("'");
-        self.0 = if continues { ahead.0 } else { self.0 };
+        if continues {
+            self.0 = ahead.0;
+        }
         continues
     }
 
@@ -187,7 +191,11 @@ impl<'a> Lexer<'a> {
         let before = self.0.len();
         let first = self.digits(16, length).filter(|_| before - self.0.len() == length)?;
         char::from_u32(first).or_else(|| {
-            let second = self.skip("\\u").then(|| self.digits(16, 4))??;
+            // Half of a surrogate pair, whose other half must follow.
+            if !self.skip("\\u") {
+                return None;
+            }
+            let second = self.digits(16, 4)?;
             char::decode_utf16([u16::try_from(first).ok()?, second as u16]).next()?.ok()
         })
     }
@@ -195,14 +203,17 @@ impl<'a> Lexer<'a> {
     fn dollar_quoted(&mut self) -> Result<&'a str> {
         let unterminated = || malformed("unterminated dollar-quoted string");
         let tag = format!("{}{}$", self.take(1), self.take_while(is_word));
-        self.skip("$").then_some(()).ok_or_else(unterminated)?;
+        if !self.skip("$") {
+            return Err(unterminated());
+        }
         let (string, rest) = self.0.split_once(&tag).ok_or_else(unterminated)?;
         self.0 = rest;
         Ok(string)
     }
 
     fn number(&mut self) -> Result<String> {
-        let (start, is_digit) = (self.0, |byte: u8| byte.is_ascii_digit() || byte == b'_');
+        let start = self.0;
+        let is_digit = |byte: u8| byte.is_ascii_digit() || byte == b'_';
         self.take_while(is_digit);
         if self.skip(".") {
             self.take_while(is_digit);
@@ -232,11 +243,9 @@ impl<'a> Lexer<'a> {
             .take(MAX_OPERATOR_BYTES)
             .take_while(|byte| b"+-*/<>=~!@#%^&|`?".contains(byte))
             .count();
-        let mut operator = &self.0[..["--", "/*"]
-            .iter()
-            .filter_map(|comment| self.0[..run].find(comment))
-            .min()
-            .unwrap_or(run)];
+        let comment_start =
+            ["--", "/*"].iter().filter_map(|comment| self.0[..run].find(comment)).min();
+        let mut operator = &self.0[..comment_start.unwrap_or(run)];
         // In `a=-1`, the sign belongs to the number.
         if !operator.contains(|c| "~!@#%^&|`?".contains(c)) {
             operator = operator.trim_end_matches(['+', '-']);

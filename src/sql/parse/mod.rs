@@ -21,7 +21,7 @@ use crate::sql::refusal::Result;
 use crate::sql::statement::Plan;
 use crate::sql::value::Type;
 use cursor::Cursor;
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 use std::sync::Arc;
 
 /// The statements of one query string. As in PostgreSQL, a syntax error fails them all, and any
@@ -35,13 +35,7 @@ const MAX_SHOWN_BYTES: usize = 1024;
 /// Also tells whether the text may hold a password, and so must not be kept.
 pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
     let statements = tokens::split_statements(sql)?;
-    let is_secret = statements.iter().any(|tokens| {
-        ["create", "alter", "do"].iter().any(|word| cursor::is_word(&tokens[0], word))
-            || tokens.windows(2).any(|pair| {
-                cursor::is_word(&pair[0], "password")
-                    && matches!(pair[1].token, Token::SingleQuotedString(_))
-            })
-    });
+    let is_secret = statements.iter().any(|tokens| may_hold_password(tokens));
     let shown: Arc<str> = if is_secret {
         "<may hold a password>"
     } else {
@@ -53,6 +47,15 @@ pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
         Ok(plan.map(|plan| Arc::new(Plan { shown: shown.clone(), sql_bytes: sql.len(), ..plan })))
     });
     Ok((plans.collect::<Result<_>>()?, is_secret))
+}
+
+/// It errs towards yes, as a mistyped `CREATE USER` can have its password anywhere.
+fn may_hold_password(tokens: &[TokenWithSpan]) -> bool {
+    ["create", "alter", "do"].iter().any(|word| cursor::is_word(&tokens[0], word))
+        || tokens.windows(2).any(|pair| {
+            cursor::is_word(&pair[0], "password")
+                && matches!(pair[1].token, Token::SingleQuotedString(_))
+        })
 }
 
 /// The outer error is one of syntax.

@@ -20,7 +20,7 @@ pub fn prepare(cursor: &mut Cursor, declared: &[Type]) -> Result<Result<Plan>> {
     }
     let name = cursor.name()?;
     let types = cursor.bracketed().map(types).transpose()?.unwrap_or_default();
-    cursor.words("as").then_some(()).ok_or_else(|| cursor.expected("AS"))?;
+    cursor.expect_word("as")?;
     let tokens = cursor.rest();
     let sql_bytes = tokens.iter().map(|token| token.token.to_string().len() + 1).sum();
     let plan = bind::statement(bind::parse(tokens)?, &types);
@@ -42,12 +42,15 @@ pub fn execute(cursor: &mut Cursor, declared: &[Type]) -> Result<Plan> {
 /// Reads a list of types as the casts `NULL::a, NULL::b`.
 fn types(list: Vec<TokenWithSpan>) -> Result<Vec<Type>> {
     let cast = lexer::tokenize("NULL::")?;
-    let (mut casts, mut depth) = (cast.clone(), 0);
+    let mut casts = cast.clone();
+    let mut depth = 0;
     for token in list {
         depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
         let is_between = depth == 0 && token.token == Token::Comma;
         casts.push(token);
-        casts.extend_from_slice(if is_between { &cast } else { &[] });
+        if is_between {
+            casts.extend_from_slice(&cast);
+        }
     }
     Ok(values(casts)?.iter().map(|value| value.ty).collect())
 }

@@ -32,7 +32,9 @@ pub fn lift(sql: &str) -> Option<Template> {
         _ => return None,
     };
     let mut template = Template { sql: String::with_capacity(200), values: Vec::new() };
-    let (mut depth, mut is_in_list) = (0, false);
+    let mut depth = 0;
+    // Whether the last word outside brackets was one of the openers.
+    let mut is_in_list = false;
     while let Some(first) = lexer.0.bytes().next() {
         let before = lexer.0;
         match *before.as_bytes() {
@@ -50,7 +52,9 @@ pub fn lift(sql: &str) -> Option<Template> {
                     continue;
                 }
             }
-            [b'"', ..] => drop(lexer.quoted("\"", false).ok()?),
+            [b'"', ..] => {
+                lexer.quoted("\"", false).ok()?;
+            }
             [b'$' | b';' | b'&' | b'*', ..] | [b'-', b'-', ..] | [b'/', b'*', ..] => return None,
             _ if first.is_ascii_alphanumeric() || first == b'_' || first >= 0x80 => {
                 let word = lexer.word();

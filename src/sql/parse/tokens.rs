@@ -17,7 +17,9 @@ pub fn split_statements(sql: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
         }
     }
     statements.retain(|statement| !statement.is_empty());
-    statements.iter().try_for_each(|statement| check_depth(statement))?;
+    for statement in &statements {
+        check_depth(statement)?;
+    }
     Ok(statements)
 }
 
@@ -33,7 +35,8 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
         deepest_inside: usize,
         depth: usize,
     }
-    let (mut group, mut outer) = (Group::default(), Vec::new());
+    let mut group = Group::default();
+    let mut outer = Vec::new();
     for token in tokens {
         match &token.token {
             Token::LParen | Token::LBracket => outer.push(std::mem::take(&mut group)),

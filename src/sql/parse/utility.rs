@@ -39,10 +39,9 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<Result<Statement>>> {
             .transpose()
             .map_or(Statement::Nothing("UNLISTEN"), Statement::Unlisten))
     } else if cursor.words("backup") {
-        cursor
-            .words("to stdout")
-            .then_some(())
-            .ok_or_else(|| cursor.error("Write BACKUP TO STDOUT, or run `jobwire backup`."))?;
+        if !cursor.words("to stdout") {
+            return Err(cursor.error("Write BACKUP TO STDOUT, or run `jobwire backup`."));
+        }
         Ok(Statement::Backup)
     } else if let Some(control) = control(cursor)? {
         match cursor.one_of(&["and chain", "and no chain"]) {
@@ -231,8 +230,10 @@ fn setting_value(cursor: &mut Cursor) -> Result<String> {
             Token::Number(digits, _) => Some(format!("{sign}{digits}")),
             _ => None,
         });
-        let item = number
-            .or_else(|| sign.is_empty().then(|| cursor.string().or_else(|| cursor.name().ok()))?);
+        let item = match number {
+            None if sign.is_empty() => cursor.string().or_else(|| cursor.name().ok()),
+            number => number,
+        };
         items.push(item.ok_or_else(|| {
             cursor.error(
                 "SET takes a constant. For a parameter, use SELECT set_config(name, $1, false).",

@@ -12,54 +12,37 @@ use std::sync::Arc;
 
 /// `None` if the statement is none of these. The outer error is one of syntax.
 pub fn parse(cursor: &mut Cursor, declared: &[Type]) -> Result<Option<Result<Plan>>> {
-    let bind = |tokens| bind::parse(tokens).map(|parsed| bind::statement(parsed, declared));
-    Ok(Some(
-        match cursor.one_of(&[
-            "declare", "fetch", "move", "copy", "explain", "table", "truncate", "prepare",
-            "execute",
-        ]) {
-            None => return Ok(None),
-            Some("declare") => {
-                let (name, is_held) = declaration(cursor)?;
-                bind(cursor.rest())?.and_then(|query| {
-                    wrap(query, None, |query| {
-                        Ok(Statement::Declare { name, is_held, query: reading(query)? })
-                    })
+    let commands =
+        ["declare", "fetch", "move", "copy", "explain", "table", "truncate", "prepare", "execute"];
+    let Some(command) = cursor.one_of(&commands) else { return Ok(None) };
+    let bind = |tokens| bind_tokens(tokens, declared);
+    Ok(Some(match command {
+        "declare" => {
+            let (name, is_held) = declaration(cursor)?;
+            bind(cursor.rest())?.and_then(|query| {
+                wrap(query, None, |query| {
+                    Ok(Statement::Declare { name, is_held, query: reading(query)? })
                 })
+            })
+        }
+        "prepare" => prepared::prepare(cursor, declared)?,
+        "execute" => Ok(prepared::execute(cursor, declared)?),
+        "copy" => copy(cursor, declared)?,
+        "explain" => explain(cursor, declared)?,
+        "table" => bind([lexer::tokenize("SELECT * FROM")?, cursor.rest()].concat())?,
+        "truncate" => {
+            let mut bound = bind(truncation(cursor)?)?;
+            if let Ok(Plan { statement: Statement::Modify(modify), .. }) = &mut bound {
+                modify.command = "TRUNCATE TABLE";
             }
-            Some("prepare") => prepared::prepare(cursor, declared)?,
-            Some("execute") => Ok(prepared::execute(cursor, declared)?),
-            Some("copy") => copy(cursor, bind)?,
-            Some("explain") => {
-                let (is_analyzed, is_json) = explain_options(cursor)?;
-                let column =
-                    OutputColumn::new("QUERY PLAN", if is_json { Type::JSON } else { Type::TEXT });
-                let explain = |plan| {
-                    Ok(Statement::Explain {
-                        is_analyzed,
-                        is_json,
-                        plan: if is_analyzed { reading(plan)? } else { plan },
-                    })
-                };
-                let plan = if cursor.words("execute") {
-                    Ok(prepared::execute(cursor, declared)?)
-                } else {
-                    bind(cursor.rest())?
-                };
-                plan.and_then(|plan| wrap(plan, Some(vec![column]), explain))
-            }
-            Some("table") => bind([lexer::tokenize("SELECT * FROM")?, cursor.rest()].concat())?,
-            Some("truncate") => bind(truncation(cursor)?)?.map(|mut plan| {
-                if let Statement::Modify(modify) = &mut plan.statement {
-                    modify.command = "TRUNCATE TABLE";
-                }
-                plan
-            }),
-            Some(command) => {
-                Ok(Plan::utility(Statement::Fetch(fetch(cursor, command == "move")?), declared))
-            }
-        },
-    ))
+            bound
+        }
+        _ => Ok(Plan::utility(Statement::Fetch(fetch(cursor, command == "move")?), declared)),
+    }))
+}
+
+fn bind_tokens(tokens: Vec<TokenWithSpan>, declared: &[Type]) -> Result<Result<Plan>> {
+    Ok(bind::statement(bind::parse(tokens)?, declared))
 }
 
 fn wrap(
@@ -91,9 +74,10 @@ fn declaration(cursor: &mut Cursor) -> Result<(String, bool)> {
             "Declare a plain cursor, and read it forwards.",
         ));
     }
-    cursor.words("cursor").then_some(()).ok_or_else(|| cursor.expected("CURSOR"))?;
+    cursor.expect_word("cursor")?;
     let is_held = cursor.one_of(&["with hold", "without hold"]) == Some("with hold");
-    cursor.words("for").then_some((name, is_held)).ok_or_else(|| cursor.expected("FOR"))
+    cursor.expect_word("for")?;
+    Ok((name, is_held))
 }
 
 fn fetch(cursor: &mut Cursor, is_move: bool) -> Result<Fetch> {
@@ -117,6 +101,23 @@ fn fetch(cursor: &mut Cursor, is_move: bool) -> Result<Fetch> {
     let name = cursor.name()?;
     cursor.end()?;
     if count == 0 { Err(backwards()) } else { Ok(Fetch { name, count, is_move }) }
+}
+
+fn explain(cursor: &mut Cursor, declared: &[Type]) -> Result<Result<Plan>> {
+    let (is_analyzed, is_json) = explain_options(cursor)?;
+    let column = OutputColumn::new("QUERY PLAN", if is_json { Type::JSON } else { Type::TEXT });
+    let inner = if cursor.words("execute") {
+        Ok(prepared::execute(cursor, declared)?)
+    } else {
+        bind_tokens(cursor.rest(), declared)?
+    };
+    Ok(inner.and_then(|inner| {
+        wrap(inner, Some(vec![column]), |plan| {
+            // ANALYZE runs the statement.
+            let plan = if is_analyzed { reading(plan)? } else { plan };
+            Ok(Statement::Explain { is_analyzed, is_json, plan })
+        })
+    }))
 }
 
 /// Whether it is to run the query, and whether to answer in JSON.
@@ -175,10 +176,7 @@ fn table_name(cursor: &mut Cursor) -> Result<Vec<String>> {
     Ok(parts)
 }
 
-fn copy(
-    cursor: &mut Cursor,
-    bind: impl Fn(Vec<TokenWithSpan>) -> Result<Result<Plan>>,
-) -> Result<Result<Plan>> {
+fn copy(cursor: &mut Cursor, declared: &[Type]) -> Result<Result<Plan>> {
     let query = match cursor.bracketed() {
         Some(query) => query,
         None => {
@@ -199,18 +197,23 @@ fn copy(
             }
             [
                 lexer::tokenize("SELECT")?,
-                list.map_or_else(|| lexer::tokenize("*"), Ok)?,
+                match list {
+                    Some(list) => list,
+                    None => lexer::tokenize("*")?,
+                },
                 lexer::tokenize("FROM")?,
                 name_tokens,
             ]
             .concat()
         }
     };
-    cursor.words("to").then_some(()).ok_or_else(|| cursor.expected("FROM or TO"))?;
+    if !cursor.words("to") {
+        return Err(cursor.expected("FROM or TO"));
+    }
     on_client(cursor)?;
     let options = copy_options::parse(cursor)?;
     cursor.end()?;
-    Ok(bind(query)?.and_then(|query| {
+    Ok(bind_tokens(query, declared)?.and_then(|query| {
         wrap(query, None, |query| Ok(Statement::CopyOut { query: reading(query)?, options }))
     }))
 }
@@ -230,15 +233,19 @@ fn on_client(cursor: &mut Cursor) -> Result<()> {
 }
 
 fn check_copyable(table: Table) -> Result<()> {
-    let refusal = || Refusal::unsupported(format!("COPY into {}", table.name()), "Use INSERT.");
-    (table == Table::Jobs).then_some(()).ok_or_else(refusal)
+    if table != Table::Jobs {
+        return Err(Refusal::unsupported(format!("COPY into {}", table.name()), "Use INSERT."));
+    }
+    Ok(())
 }
 
 fn copied_columns(list: Vec<TokenWithSpan>) -> Result<Vec<usize>> {
-    let (mut cursor, mut columns) = (Cursor::new(list), Vec::new());
+    let mut cursor = Cursor::new(list);
+    let mut columns = Vec::new();
     while columns.is_empty() || cursor.token(&Token::Comma) {
         columns.push(bind::target_column(Table::Jobs, &cursor.name()?)?);
     }
     cursor.end()?;
-    bind::check_each_once(Table::Jobs, &columns).map(|()| columns)
+    bind::check_each_once(Table::Jobs, &columns)?;
+    Ok(columns)
 }

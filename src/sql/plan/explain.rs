@@ -14,9 +14,12 @@ pub struct Step {
 
 impl Step {
     pub fn lines(&self, depth: usize, lines: &mut Vec<String>) {
-        let (arrow, indent) = (if depth > 0 { "->  " } else { "" }, (depth * 6).saturating_sub(4));
+        let arrow = if depth > 0 { "->  " } else { "" };
+        let indent = (depth * 6).saturating_sub(4);
         lines.push(format!("{:indent$}{arrow}{}", "", self.title));
-        self.inputs.iter().for_each(|input| input.lines(depth + 1, lines));
+        for input in &self.inputs {
+            input.lines(depth + 1, lines);
+        }
     }
 }
 
@@ -73,8 +76,12 @@ impl Relation {
                 }
             }
             Operation::Join { keeps_left, keeps_right, .. } => {
-                let side = [["", " Right"], [" Left", " Full"]][usize::from(*keeps_left)]
-                    [usize::from(*keeps_right)];
+                let side = match (*keeps_left, *keeps_right) {
+                    (false, false) => "",
+                    (false, true) => " Right",
+                    (true, false) => " Left",
+                    (true, true) => " Full",
+                };
                 let is_hashed = !self.is_lateral(layout) && !self.join_keys(layout).0.is_empty();
                 format!("{}{side} Join", if is_hashed { "Hash" } else { "Nested Loop" })
             }

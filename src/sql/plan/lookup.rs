@@ -39,20 +39,26 @@ impl Scan {
         };
         let own: Slots = self.columns.iter().map(|&(_, slot)| slot).collect();
         let named = |expr: &Expr| self.column_in(expr.slot()?);
-        let is_steady = !condition.is_volatile();
-        if self.has_jobs() && is_steady && self.reads_only_status(condition, &own) {
+        if condition.is_volatile() {
+            return None;
+        }
+        if self.has_jobs() && self.reads_only_status(condition, &own) {
             return Some(Lookup::Status);
         }
-        let (comparison, sides) = match condition.kind {
+        // The column can be on either side of a comparison, and only on the left of `= ANY`.
+        let (comparison, mut sides) = match condition.kind {
             Kind::Compare(comparison) => (comparison, 0..2),
             Kind::Quantified { test: Test::Compare(Comparison::Equal), is_all: false } => {
                 (Comparison::Equal, 0..1)
             }
             _ => return None,
         };
-        sides.filter(|_| is_steady).find_map(|side| {
+        sides.find_map(|side| {
             let column = named(&condition.args[side]).filter(|column| indexed.contains(column))?;
-            let value = Some(&condition.args[1 - side]).filter(|value| !value.reads_any(&own))?;
+            let value = &condition.args[1 - side];
+            if value.reads_any(&own) {
+                return None;
+            }
             match comparison {
                 Comparison::Equal if column != "minute" => {
                     Some(Lookup::Equal { column, to: value })

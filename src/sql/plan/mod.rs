@@ -277,8 +277,11 @@ impl Relation {
     /// Its own operation and all those under it.
     pub fn operations(&self) -> impl Iterator<Item = &Operation> {
         let mut pending = vec![self];
-        std::iter::from_fn(move || pending.pop().inspect(|next| pending.extend(&next.inputs)))
-            .map(|next| &next.operation)
+        std::iter::from_fn(move || {
+            let next = pending.pop()?;
+            pending.extend(&next.inputs);
+            Some(&next.operation)
+        })
     }
 
     pub fn writes(&self, layout: &Layout) -> Slots {

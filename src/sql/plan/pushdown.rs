@@ -7,7 +7,9 @@ impl Relation {
     pub fn filtered(mut self, condition: &Expr, layout: &Layout) -> Self {
         let conjuncts = condition.conjuncts();
         self = self.connected_first(&conjuncts, layout);
-        conjuncts.into_iter().for_each(|conjunct| self.push_down(conjunct, layout));
+        for conjunct in conjuncts {
+            self.push_down(conjunct, layout);
+        }
         self
     }
 
@@ -93,9 +95,6 @@ impl Relation {
             }
         }
     }
-}
-
-impl Relation {
     /// Splits a join's conditions into pairs of a left and a right value that must be equal, and the rest.
     pub fn join_keys(&self, layout: &Layout) -> (Vec<[Expr; 2]>, Vec<Expr>) {
         let sides = [&self.inputs[0], &self.inputs[1]].map(|input| input.writes(layout));

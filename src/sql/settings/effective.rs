@@ -143,10 +143,10 @@ pub fn date_style(_: &mut Effective, value: &str) -> Shown {
 }
 
 pub fn interval_style(_: &mut Effective, value: &str) -> Shown {
-    value
-        .eq_ignore_ascii_case("postgres")
-        .then(|| "postgres".into())
-        .ok_or(BadValue::Unsupported("Use postgres."))
+    if !value.eq_ignore_ascii_case("postgres") {
+        return Err(BadValue::Unsupported("Use postgres."));
+    }
+    Ok("postgres".into())
 }
 
 pub fn client_encoding(_: &mut Effective, value: &str) -> Shown {
@@ -160,20 +160,21 @@ pub fn client_encoding(_: &mut Effective, value: &str) -> Shown {
 
 pub fn always_zero(_: &mut Effective, value: &str) -> Shown {
     let (limit, shown) = duration(value, "ms")?;
-    limit.map_or(Ok(shown), |_| {
-        Err(BadValue::Unsupported("Leave it at 0. A transaction holds no locks."))
-    })
+    if limit.is_some() {
+        return Err(BadValue::Unsupported("Leave it at 0. A transaction holds no locks."));
+    }
+    Ok(shown)
 }
 
 pub fn always_on(_: &mut Effective, value: &str) -> Shown {
-    boolean(value)?.then(|| on_off(true)).ok_or(BadValue::Unsupported("Leave it on."))
+    if boolean(value)? { Ok(on_off(true)) } else { Err(BadValue::Unsupported("Leave it on.")) }
 }
 
 pub fn always_scram(_: &mut Effective, value: &str) -> Shown {
-    let is_scram = value.eq_ignore_ascii_case("scram-sha-256");
-    is_scram
-        .then(|| value.to_ascii_lowercase())
-        .ok_or(BadValue::Unsupported("Leave it at scram-sha-256."))
+    if !value.eq_ignore_ascii_case("scram-sha-256") {
+        return Err(BadValue::Unsupported("Leave it at scram-sha-256."));
+    }
+    Ok(value.to_ascii_lowercase())
 }
 
 pub fn client_min_messages(effective: &mut Effective, value: &str) -> Shown {

@@ -25,7 +25,9 @@ pub fn new_job(
     values: impl Iterator<Item = Result<(usize, Value)>>,
     now: Timestamp,
 ) -> Result<NewJob> {
-    let (mut spec, mut run_at, mut has_type) = (Spec::new(now), now, false);
+    let mut spec = Spec::new(now);
+    let mut run_at = now;
+    let mut has_type = false;
     let mut assigned = Vec::new();
     for pair in values {
         let (column, value) = pair?;
@@ -44,6 +46,7 @@ pub fn new_job(
         return Err(missing(Table::Jobs, "type"));
     }
     let job = NewJob { id: None, spec: Arc::new(spec), run_at };
+    // A column that the server assigns may be given only the value that it would get anyway.
     for (field, value) in assigned {
         if field.column.name == "id" || value != (field.read)(&preview(&job, now)) {
             return Err(assigned_by_server(field.column.name));
@@ -68,7 +71,8 @@ pub fn default_value(column: usize, now: Timestamp) -> Value {
 pub fn edit(row: &JobRow, values: Vec<(usize, Value)>, now: Timestamp) -> Result<Edit> {
     let mut edit = Edit::default();
     for (column, value) in values {
-        let (field, name) = (&FIELDS[column], FIELDS[column].column.name);
+        let field = &FIELDS[column];
+        let name = field.column.name;
         let spec = || Arc::new(Spec { payload: Blob::Apart, ..Spec::clone(&row.job.spec) });
         match field.write {
             Access::Optional(write) => {

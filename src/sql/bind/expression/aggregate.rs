@@ -1,6 +1,7 @@
 //! Calls of aggregate and window functions. Each is moved out of its expression into a slot.
 
 use super::window::bad_window;
+use crate::sql::bind::scope::Origin;
 use crate::sql::bind::{Binder, refuse_clauses};
 use crate::sql::expr::functions::aggregates::Aggregate;
 use crate::sql::expr::functions::{Body, Function};
@@ -16,10 +17,9 @@ fn misuse(message: String) -> Refusal {
 
 impl Binder {
     pub(super) fn check_aggregate_allowed(&mut self) -> Result<()> {
-        self.level().plain_clause.map_or(Ok(()), |clause| {
-            let message = format!("aggregate functions are not allowed in {clause}");
-            Err(Refusal::new(SqlState::GROUPING_ERROR, message, "Use HAVING, or a subquery."))
-        })
+        let Some(clause) = self.level().plain_clause else { return Ok(()) };
+        let message = format!("aggregate functions are not allowed in {clause}");
+        Err(Refusal::new(SqlState::GROUPING_ERROR, message, "Use HAVING, or a subquery."))
     }
 
     pub(super) fn aggregate(
@@ -29,8 +29,9 @@ impl Binder {
         given: &[ast::FunctionArg],
     ) -> Result<Expr> {
         let level = self.level();
-        let (clause, allows_sets, windows) =
-            (level.plain_clause, std::mem::take(&mut level.allows_sets), level.windows.len());
+        let clause = level.plain_clause;
+        let allows_sets = std::mem::take(&mut level.allows_sets);
+        let windows_before = level.windows.len();
         match (&call.over, clause) {
             (Some(_), Some(clause)) => {
                 return Err(bad_window(format!("window functions are not allowed in {clause}")));
@@ -39,13 +40,15 @@ impl Binder {
             (None, _) => self.level().plain_clause = Some("the arguments of an aggregate"),
         }
         let bound = self.aggregate_call(name, call, given)?;
-        let (ty, slot) = (bound.returns, self.slot()?);
+        let ty = bound.returns;
+        let slot = self.slot()?;
         let window =
             call.over.as_ref().map(|over| self.window(slot, bound.clone(), over)).transpose()?;
         let own = self.own_slots();
         let level = self.level();
-        (level.plain_clause, level.allows_sets) = (clause, allows_sets);
-        if level.windows.len() > windows {
+        level.plain_clause = clause;
+        level.allows_sets = allows_sets;
+        if level.windows.len() > windows_before {
             return Err(bad_window("window function calls cannot be nested"));
         }
         if let Some(window) = window {
@@ -54,7 +57,9 @@ impl Binder {
                 .iter()
                 .find(|known| **known == Window { slot: known.slot, ..window.clone() })
                 .map(|known| known.slot);
-            level.windows.extend(same.is_none().then_some(window));
+            if same.is_none() {
+                level.windows.push(window);
+            }
             return Ok(Expr::column(same.unwrap_or(slot), ty));
         }
         if bound.exprs().any(|expr| expr.slots().next().is_some())
@@ -73,23 +78,25 @@ impl Binder {
             .iter()
             .find(|(_, known)| is_fixed && *known == bound)
             .map(|&(slot, _)| slot);
-        level.aggregates.extend(same.is_none().then_some((slot, bound)));
+        if same.is_none() {
+            level.aggregates.push((slot, bound));
+        }
         Ok(Expr::column(same.unwrap_or(slot), ty))
     }
 
     /// The slots of the innermost query's FROM that have been named so far.
     pub(in crate::sql::bind) fn own_slots(&mut self) -> Slots {
-        use crate::sql::bind::scope::Origin;
         let ranges = self.level().scope.ranges.clone();
-        let slots = ranges.iter().flat_map(|range| &range.columns).flat_map(|column| match &column
-            .origin
-        {
-            Origin::Table { scan, .. } => {
-                self.layout.scans[*scan].columns.iter().map(|&(_, slot)| slot).collect::<Vec<_>>()
+        let mut slots = Slots::new();
+        for column in ranges.iter().flat_map(|range| &range.columns) {
+            match &column.origin {
+                Origin::Table { scan, .. } => {
+                    slots.extend(self.layout.scans[*scan].columns.iter().map(|&(_, slot)| slot));
+                }
+                Origin::Value(expr) => slots.extend(expr.slots()),
             }
-            Origin::Value(expr) => expr.slots().collect(),
-        });
-        slots.collect()
+        }
+        slots
     }
 
     fn aggregate_call(
@@ -98,25 +105,9 @@ impl Binder {
         call: &ast::Function,
         given: &[ast::FunctionArg],
     ) -> Result<Call> {
-        let (is_distinct, order) = match &call.args {
-            FunctionArguments::List(list) => (
-                list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct),
-                match &list.clauses[..] {
-                    [] => &call.within_group[..],
-                    [FunctionArgumentClause::OrderBy(order)] if call.within_group.is_empty() => {
-                        order
-                    }
-                    _ => {
-                        return Err(Refusal::unsupported(
-                            "this clause in a call",
-                            "Use ORDER BY, FILTER or WITHIN GROUP.",
-                        ));
-                    }
-                },
-            ),
-            _ => (false, &[][..]),
-        };
-        // A row is never NULL, so `count(DISTINCT (a, b))` counts a constant that its fields tell apart.
+        let (is_distinct, order) = distinct_and_order(call)?;
+        // A row is never NULL, so `count(DISTINCT (a, b))` counts a constant that its fields tell
+        // apart.
         let fields =
             match given {
                 [
@@ -134,59 +125,20 @@ impl Binder {
             .map(|field| self.expr(field).and_then(|field| self.key(field)))
             .collect::<Result<Vec<_>>>()?;
         let order = self.sort_keys(order)?;
-        arguments.extend(
-            order.iter().filter(|_| !call.within_group.is_empty()).map(|key| key.expr.clone()),
-        );
-        let Expr { kind: Kind::Call(function @ Function { body, .. }), ty, args } =
-            self.bare_call(name, arguments)?
-        else {
+        if !call.within_group.is_empty() {
+            arguments.extend(order.iter().map(|key| key.expr.clone()));
+        }
+        let Expr { kind: Kind::Call(function), ty, args } = self.bare_call(name, arguments)? else {
             return Err(Refusal::internal("a call was bound as something else"));
         };
-        if matches!(body, Body::Aggregate(Aggregate::OrderedSet(_))) == call.within_group.is_empty()
-        {
-            return Err(misuse(format!("WITHIN GROUP does not fit {name}")));
-        }
-        if is_distinct && !call.within_group.is_empty() {
-            let message = "cannot use DISTINCT with WITHIN GROUP";
-            return Err(Refusal::new(
-                SqlState::SYNTAX_ERROR,
-                message,
-                "Use DISTINCT in a subquery.",
-            ));
-        }
-        if matches!(body, Body::Window(_)) && call.over.is_none() {
-            return Err(misuse(format!("window function {name} requires an OVER clause")));
-        }
-        let is_argument = |key: &SortKey| {
-            args.iter().any(|arg| {
-                *arg == key.expr || (arg.kind == Kind::Normalize && arg.args[0] == key.expr)
-            })
-        };
-        if is_distinct && !order.iter().all(is_argument) {
-            let message =
-                "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
-            return Err(Refusal::new(
-                SqlState::INVALID_COLUMN_REFERENCE,
-                message,
-                "Order by the argument itself.",
-            ));
-        }
-        if is_distinct || ["min", "max"].contains(&name) {
-            super::comparison_type(args.first().map(|arg| arg.ty), "<")?;
-        }
-        let is_windowed = call.over.is_some();
-        let clauses = [
-            (call.null_treatment.is_some(), "IGNORE NULLS"),
-            (
-                is_windowed && (is_distinct || !order.is_empty()),
-                "DISTINCT or ORDER BY in a window function",
-            ),
-        ];
-        refuse_clauses(&clauses, "Use a subquery.")?;
+        check_call_clauses(name, call, function, &args, is_distinct, &order)?;
         let filter =
             call.filter.as_ref().map(|filter| self.condition(filter, "FILTER")).transpose()?;
         refuse_clauses(
-            &[(matches!(body, Body::Window(_)) && filter.is_some(), "FILTER on a window function")],
+            &[(
+                matches!(function.body, Body::Window(_)) && filter.is_some(),
+                "FILTER on a window function",
+            )],
             "Use it on an aggregate.",
         )?;
         Ok(Call {
@@ -228,4 +180,68 @@ impl Binder {
         super::comparison_type([expr.ty], "=")?;
         self.typed(expr)
     }
+}
+
+/// Whether the call says DISTINCT, and the keys of its ORDER BY or WITHIN GROUP.
+fn distinct_and_order(call: &ast::Function) -> Result<(bool, &[ast::OrderByExpr])> {
+    let FunctionArguments::List(list) = &call.args else { return Ok((false, &[][..])) };
+    let order = match &list.clauses[..] {
+        [] => &call.within_group[..],
+        [FunctionArgumentClause::OrderBy(order)] if call.within_group.is_empty() => &order[..],
+        _ => {
+            return Err(Refusal::unsupported(
+                "this clause in a call",
+                "Use ORDER BY, FILTER or WITHIN GROUP.",
+            ));
+        }
+    };
+    Ok((list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct), order))
+}
+
+/// Refuses a WITHIN GROUP, DISTINCT, ORDER BY or OVER that does not fit the function or the others.
+fn check_call_clauses(
+    name: &str,
+    call: &ast::Function,
+    function: &Function,
+    args: &[Expr],
+    is_distinct: bool,
+    order: &[SortKey],
+) -> Result<()> {
+    let has_within_group = !call.within_group.is_empty();
+    let is_ordered_set = matches!(function.body, Body::Aggregate(Aggregate::OrderedSet(_)));
+    if is_ordered_set != has_within_group {
+        return Err(misuse(format!("WITHIN GROUP does not fit {name}")));
+    }
+    if is_distinct && has_within_group {
+        let message = "cannot use DISTINCT with WITHIN GROUP";
+        return Err(Refusal::new(SqlState::SYNTAX_ERROR, message, "Use DISTINCT in a subquery."));
+    }
+    if matches!(function.body, Body::Window(_)) && call.over.is_none() {
+        return Err(misuse(format!("window function {name} requires an OVER clause")));
+    }
+    let is_argument = |key: &SortKey| {
+        args.iter()
+            .any(|arg| *arg == key.expr || (arg.kind == Kind::Normalize && arg.args[0] == key.expr))
+    };
+    if is_distinct && !order.iter().all(is_argument) {
+        let message =
+            "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
+        return Err(Refusal::new(
+            SqlState::INVALID_COLUMN_REFERENCE,
+            message,
+            "Order by the argument itself.",
+        ));
+    }
+    if is_distinct || ["min", "max"].contains(&name) {
+        super::comparison_type(args.first().map(|arg| arg.ty), "<")?;
+    }
+    let is_windowed = call.over.is_some();
+    let clauses = [
+        (call.null_treatment.is_some(), "IGNORE NULLS"),
+        (
+            is_windowed && (is_distinct || !order.is_empty()),
+            "DISTINCT or ORDER BY in a window function",
+        ),
+    ];
+    refuse_clauses(&clauses, "Use a subquery.")
 }

@@ -3,10 +3,10 @@
 use super::boolean;
 use super::call::{named, positional};
 use crate::sql::bind::Binder;
-use crate::sql::expr::{Expr, Kind};
+use crate::sql::expr::{Comparison, Expr, Kind};
 use crate::sql::refusal::{Refusal, Result, SqlState};
-use crate::sql::value::{Type, Value};
-use sqlparser::ast::{self};
+use crate::sql::value::{Coercion, Type, Value};
+use sqlparser::ast;
 use std::cmp::Ordering;
 
 impl Binder {
@@ -35,9 +35,7 @@ impl Binder {
             _ => match (Type::from_name(name), &positional(call).unwrap_or_default()[..]) {
                 (Some(ty), [value]) if named(name).next().is_none() => {
                     let value = self.expr(value)?;
-                    return self
-                        .convert(value, ty, crate::sql::value::Coercion::Explicit)
-                        .map(Some);
+                    return self.convert(value, ty, Coercion::Explicit).map(Some);
                 }
                 _ => return Ok(None),
             },
@@ -58,9 +56,10 @@ impl Binder {
                     "Check the call.",
                 ));
             }
-            (Kind::Grouping, _) => self
-                .check_aggregate_allowed()
-                .map(|()| Expr::new(Kind::Grouping, Type::INT4, arguments))?,
+            (Kind::Grouping, _) => {
+                self.check_aggregate_allowed()?;
+                Expr::new(Kind::Grouping, Type::INT4, arguments)
+            }
             (kind, _) => {
                 let arguments = self.unify(arguments, &name.to_uppercase())?;
                 Expr::new(kind, arguments[0].ty, arguments)
@@ -75,7 +74,7 @@ impl Binder {
             || value.ty.time_rank().is_some()
             || value.ty == Type::NAME;
         let value = self.copy(if is_mixed { value } else { &test[0] })?;
-        let equal = boolean(Kind::Compare(crate::sql::expr::Comparison::Equal), test);
+        let equal = boolean(Kind::Compare(Comparison::Equal), test);
         Ok(Expr::new(Kind::Case, value.ty, [equal, Expr::constant(Value::Null, value.ty), value]))
     }
 }

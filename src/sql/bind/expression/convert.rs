@@ -19,13 +19,9 @@ impl Binder {
     ) -> Result<Expr> {
         if let Kind::Parameter(index) = expr.kind {
             let inferred = &mut self.parameters[index].ty;
-            *inferred = if *inferred != Type::UNKNOWN {
-                *inferred
-            } else if to.is_named_oid() {
-                Type::TEXT
-            } else {
-                to
-            };
+            if *inferred == Type::UNKNOWN {
+                *inferred = if to.is_named_oid() { Type::TEXT } else { to };
+            }
             expr.ty = *inferred;
         }
         let from = expr.ty;
@@ -206,12 +202,19 @@ pub fn type_name(data_type: &DataType) -> Result<Type> {
         DataType::Interval { fields: None, .. } => return Ok(Type::INTERVAL),
         other => other.to_string().to_lowercase(),
     };
-    Type::from_name(&name).filter(|ty| ![Type::ANY, Type::ELEMENT, Type::RECORD, Type::BYTEA, Type::INET].contains(ty)).ok_or_else(|| {
-        let hint = "The types of jobs are text, integer, bigint, float8, jsonb, timestamptz and interval.";
-        let is_in_postgres = ["inet", "cidr", "money", "xml", "jsonpath", "timetz", "point"].contains(&name.as_str());
-        match data_type {
-            DataType::Custom(..) if !is_in_postgres => Refusal::new(SqlState::UNDEFINED_OBJECT, format!("type {} does not exist", quoted(&name)), hint),
-            _ => Refusal::unsupported(format!("the type {name}"), hint),
-        }
-    })
+    let not_for_casts = [Type::ANY, Type::ELEMENT, Type::RECORD, Type::BYTEA, Type::INET];
+    if let Some(ty) = Type::from_name(&name)
+        && !not_for_casts.contains(&ty)
+    {
+        return Ok(ty);
+    }
+    let hint =
+        "The types of jobs are text, integer, bigint, float8, jsonb, timestamptz and interval.";
+    let is_in_postgres =
+        ["inet", "cidr", "money", "xml", "jsonpath", "timetz", "point"].contains(&name.as_str());
+    if matches!(data_type, DataType::Custom(..)) && !is_in_postgres {
+        let message = format!("type {} does not exist", quoted(&name));
+        return Err(Refusal::new(SqlState::UNDEFINED_OBJECT, message, hint));
+    }
+    Err(Refusal::unsupported(format!("the type {name}"), hint))
 }

@@ -7,7 +7,7 @@ use crate::sql::expr::functions::common_type;
 use crate::sql::expr::{Comparison, Expr, Kind, Test};
 use crate::sql::plan::Purpose;
 use crate::sql::refusal::{Refusal, Result, SqlState};
-use crate::sql::value::{Coercion, Type};
+use crate::sql::value::{Coercion, Type, Value};
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
 pub fn symbol(op: &BinaryOperator) -> String {
@@ -35,17 +35,14 @@ pub fn comparison_type(types: impl IntoIterator<Item = Type>, symbol: &str) -> R
         Type::VARCHAR | Type::NAME => Type::TEXT,
         _ => ty,
     };
-    let common = common_type(types.into_iter().map(plain));
-    common.and_then(|ty| if ty.is_comparable() { Ok(ty) } else { Err((ty, ty)) }).map_err(
-        |(a, b)| {
-            let message = format!("operator does not exist: {a} {symbol} {b}");
-            Refusal::new(
-                SqlState::UNDEFINED_FUNCTION,
-                message,
-                "Cast one side, so that both have a type that can be compared.",
-            )
-        },
-    )
+    let (a, b) = match common_type(types.into_iter().map(plain)) {
+        Ok(ty) if ty.is_comparable() => return Ok(ty),
+        Ok(ty) => (ty, ty),
+        Err(mismatch) => mismatch,
+    };
+    let message = format!("operator does not exist: {a} {symbol} {b}");
+    let hint = "Cast one side, so that both have a type that can be compared.";
+    Err(Refusal::new(SqlState::UNDEFINED_FUNCTION, message, hint))
 }
 
 impl Binder {
@@ -216,8 +213,8 @@ impl Binder {
             ));
         }
         // The operator is chosen for one item, and then applied to each.
-        let (left, item) =
-            (self.expr(left)?, Expr::constant(crate::sql::value::Value::Null, array.ty.element()));
+        let left = self.expr(left)?;
+        let item = Expr::constant(Value::Null, array.ty.element());
         let sample = self.operate(left, symbol, item)?;
         let test = match sample.kind {
             Kind::Compare(comparison) if !sample.args[1].ty.is_array => Test::Compare(comparison),

@@ -18,7 +18,12 @@ impl Binder {
             return Ok(row);
         }
         // Only a column that is never NULL tells a missing row from one of NULLs.
-        let is_required = |named: &&Named| matches!(named.origin, Origin::Table { scan, column, .. } if !self.layout.scans[scan].source.columns()[column].is_nullable);
+        let is_required = |named: &&Named| match named.origin {
+            Origin::Table { scan, column, .. } => {
+                !self.layout.scans[scan].source.columns()[column].is_nullable
+            }
+            Origin::Value(_) => false,
+        };
         let witness = range.columns.iter().find(is_required).ok_or_else(|| {
             Refusal::unsupported("the whole row of this side of an outer join", "Name its columns.")
         })?;

@@ -20,7 +20,8 @@ fn wrong_width(count: usize) -> Refusal {
 impl Binder {
     /// One that is written twice is the same expression, as GROUP BY and DISTINCT need it to be.
     pub(super) fn subquery(&mut self, query: &ast::Query, purpose: Purpose) -> Result<Expr> {
-        let (key, volatile_calls) = ((query.to_string(), purpose), self.volatile_calls);
+        let key = (query.to_string(), purpose);
+        let volatile_calls = self.volatile_calls;
         if let Some((_, known)) = self.level().subqueries.iter().find(|(known, _)| *known == key) {
             return Ok(known.clone());
         }
@@ -91,13 +92,9 @@ impl Binder {
         self.check_runs_once(reads, &bound.relation, &outputs)?;
         let is_fresh = self.volatile_calls > calls
             && !bound.relation.outer_columns(&outputs, &self.layout).is_empty();
-        Ok((
-            bound,
-            is_fresh
-                .then(|| self.bare_call("random", Vec::new()))
-                .into_iter()
-                .collect::<Result<_>>()?,
-        ))
+        let volatile =
+            if is_fresh { vec![self.bare_call("random", Vec::new())?] } else { Vec::new() };
+        Ok((bound, volatile))
     }
 
     fn add_subquery(
@@ -119,7 +116,8 @@ impl Binder {
         } else {
             self.convert(array, Type::TEXT.array(), Coercion::Explicit)?
         };
-        let (slot, is_null) = (self.slot()?, super::boolean(Kind::IsNull, [self.copy(&array)?]));
+        let slot = self.slot()?;
+        let is_null = super::boolean(Kind::IsNull, [self.copy(&array)?]);
         let outputs = vec![self.convert(
             Expr::column(slot, array.ty.element()),
             to.element(),

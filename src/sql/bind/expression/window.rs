@@ -41,13 +41,8 @@ impl Binder {
                     ast::WindowFrameUnits::Groups => FrameUnits::Groups,
                 };
                 let end = frame.end_bound.as_ref().unwrap_or(&WindowFrameBound::CurrentRow);
-                (
-                    units,
-                    [
-                        self.frame_bound(&frame.start_bound, units, &order)?,
-                        self.frame_bound(end, units, &order)?,
-                    ],
-                )
+                let start = self.frame_bound(&frame.start_bound, units, &order)?;
+                (units, [start, self.frame_bound(end, units, &order)?])
             }
         };
         use FrameBound::{CurrentRow, Following, Preceding};

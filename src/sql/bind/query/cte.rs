@@ -31,17 +31,15 @@ enum Meaning {
 
 impl Binder {
     pub(in crate::sql::bind) fn with(&mut self, with: Option<&ast::With>) -> Result<()> {
-        let definitions = with.iter().flat_map(|with| &with.cte_tables);
+        let Some(with) = with else { return Ok(()) };
+        let definitions = with.cte_tables.iter();
         if let Some(name) =
             definitions.map(|definition| names::fold(&definition.alias.name)).duplicates().next()
         {
             let message = format!("WITH query name {} specified more than once", quoted(&name));
             return Err(Refusal::new(SqlState::DUPLICATE_ALIAS, message, "Rename one of them."));
         }
-        for (definition, is_recursive) in with
-            .iter()
-            .flat_map(|with| with.cte_tables.iter().map(|definition| (definition, with.recursive)))
-        {
+        for definition in &with.cte_tables {
             // One that is never read would not run, and its change would be lost in silence.
             let is_change = matches!(
                 *definition.query.body,
@@ -53,7 +51,7 @@ impl Binder {
             )?;
             let meaning = Meaning::Query {
                 definition: Rc::new(definition.clone()),
-                is_recursive,
+                is_recursive: with.recursive,
                 depth: self.levels.len(),
             };
             self.ctes.push(Cte {
@@ -84,10 +82,9 @@ impl Binder {
             }
             Meaning::Query { definition, is_recursive, depth } => {
                 let volatile_calls = self.volatile_calls;
-                let hidden = (
-                    self.ctes.split_off(index),
-                    self.levels.split_off(depth.min(self.levels.len())),
-                );
+                // The query sees only the names that were visible where it was defined.
+                let hidden_ctes = self.ctes.split_off(index);
+                let hidden_levels = self.levels.split_off(depth.min(self.levels.len()));
                 let bound = if is_recursive {
                     self.recursive(&definition)
                 } else {
@@ -95,8 +92,8 @@ impl Binder {
                 };
                 self.ctes.truncate(index);
                 self.levels.truncate(depth);
-                self.ctes.extend(hidden.0);
-                self.levels.extend(hidden.1);
+                self.ctes.extend(hidden_ctes);
+                self.levels.extend(hidden_levels);
                 let (relation, columns) = self.materialize(bound?)?;
                 let is_volatile = self.volatile_calls > volatile_calls;
                 self.volatile_reads += usize::from(is_volatile);
@@ -147,8 +144,10 @@ impl Binder {
             .map(|named| Ok(Output { expr: self.read(&named)?, name: named.name }));
         let first = Bound { relation: start, outputs: columns.collect::<Result<_>>()? };
 
-        let (id, mentions, name) =
-            (self.slot()?, Rc::<Cell<usize>>::default(), names::fold(&definition.alias.name));
+        // A slot's number serves as an id that is unique in the statement.
+        let id = self.slot()?;
+        let mentions = Rc::<Cell<usize>>::default();
+        let name = names::fold(&definition.alias.name);
         let columns =
             first.outputs.iter().map(|output| (output.name.clone(), output.expr.ty)).collect();
         self.ctes.push(Cte {

@@ -2,7 +2,7 @@
 
 use crate::sql::bind::expression::{boolean, fields_of};
 use crate::sql::bind::scope::{self, Named, Origin, Scope};
-use crate::sql::bind::{Binder, names};
+use crate::sql::bind::{Binder, names, refuse_clauses};
 use crate::sql::expr::functions::{Body, Function};
 use crate::sql::expr::{Expr, Kind};
 use crate::sql::plan::{Operation, Relation};
@@ -41,20 +41,7 @@ impl Binder {
     fn joins(&mut self, item: &ast::TableWithJoins, before: &Scope) -> Result<Source> {
         let (mut left, mut scope) = self.table_factor(&item.relation, before)?;
         for join in &item.joins {
-            let (keeps, constraint) = match &join.join_operator {
-                JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
-                    ([false, false], on)
-                }
-                JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => ([true, false], on),
-                JoinOperator::Right(on) | JoinOperator::RightOuter(on) => ([false, true], on),
-                JoinOperator::FullOuter(on) => ([true, true], on),
-                _ => {
-                    return Err(Refusal::unsupported(
-                        "this kind of join",
-                        "Use INNER, LEFT, RIGHT, FULL or CROSS.",
-                    ));
-                }
-            };
+            let (keeps, constraint) = join_kind(&join.join_operator)?;
             let visible =
                 before.clone().beside(if keeps[1] { Scope::default() } else { scope.clone() })?;
             let (right, right_scope) = self.table_factor(&join.relation, &visible)?;
@@ -122,7 +109,9 @@ impl Binder {
             merged.push(Named { name: name.clone(), origin: Origin::Value(value) });
         }
         for (side, is_optional) in [(&mut left, keeps[1]), (&mut right, keeps[0])] {
-            side.ranges.iter_mut().for_each(|range| range.is_optional |= is_optional);
+            for range in &mut side.ranges {
+                range.is_optional |= is_optional;
+            }
         }
         let mut scope = left.beside(right)?;
         scope.columns.splice(..0, merged);
@@ -149,7 +138,11 @@ impl Binder {
                 check_untyped(alias.as_ref())?;
                 let last =
                     names::idents(name).last().map(|last| names::fold(last)).unwrap_or_default();
-                (last, self.cte(name)?.map_or_else(|| self.stored_table(name), Ok)?, alias)
+                let table = match self.cte(name)? {
+                    Some(cte) => cte,
+                    None => self.stored_table(name)?,
+                };
+                (last, table, alias)
             }
             TableFactor::Table {
                 name,
@@ -171,17 +164,9 @@ impl Binder {
                     .iter()
                     .map(|array| FunctionArg::Unnamed(FunctionArgExpr::Expr(array.clone())))
                     .collect_vec();
-                (
-                    "unnest".into(),
-                    function(
-                        self,
-                        "unnest".into(),
-                        args.chunks(1).collect(),
-                        alias,
-                        *with_ordinality,
-                    )?,
-                    alias,
-                )
+                let calls = args.chunks(1).collect();
+                let table = function(self, "unnest".into(), calls, alias, *with_ordinality)?;
+                ("unnest".into(), table, alias)
             }
             TableFactor::Derived { lateral, subquery, alias, sample: None } => {
                 check_untyped(alias.as_ref())?;
@@ -272,6 +257,22 @@ impl Binder {
     }
 }
 
+/// Whether the left and the right side keep their unmatched rows, and what the join is on.
+fn join_kind(operator: &JoinOperator) -> Result<([bool; 2], &JoinConstraint)> {
+    match operator {
+        JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
+            Ok(([false, false], on))
+        }
+        JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => Ok(([true, false], on)),
+        JoinOperator::Right(on) | JoinOperator::RightOuter(on) => Ok(([false, true], on)),
+        JoinOperator::FullOuter(on) => Ok(([true, true], on)),
+        _ => {
+            Err(Refusal::unsupported("this kind of join", "Use INNER, LEFT, RIGHT, FULL or CROSS."))
+        }
+    }
+}
+
+/// Gives the first columns the names that the alias lists, as in `t(a, b)`.
 pub fn renamed(mut columns: Vec<Named>, alias: &ast::TableAlias) -> Result<Vec<Named>> {
     if alias.columns.len() > columns.len() {
         let message = format!(
@@ -282,18 +283,14 @@ pub fn renamed(mut columns: Vec<Named>, alias: &ast::TableAlias) -> Result<Vec<N
         );
         return Err(Refusal::new(SqlState::INVALID_COLUMN_REFERENCE, message, "Give fewer names."));
     }
-    columns
-        .iter_mut()
-        .zip(&alias.columns)
-        .for_each(|(column, new)| column.name = names::fold(&new.name));
+    for (column, new) in columns.iter_mut().zip(&alias.columns) {
+        column.name = names::fold(&new.name);
+    }
     Ok(columns)
 }
 
 fn check_untyped(alias: Option<&ast::TableAlias>) -> Result<()> {
     let is_typed =
         alias.iter().flat_map(|alias| &alias.columns).any(|column| column.data_type.is_some());
-    crate::sql::bind::refuse_clauses(
-        &[(is_typed, "a list of column definitions here")],
-        "Use jsonb_to_recordset.",
-    )
+    refuse_clauses(&[(is_typed, "a list of column definitions here")], "Use jsonb_to_recordset.")
 }

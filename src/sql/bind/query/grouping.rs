@@ -24,10 +24,22 @@ fn aggregate_as_key() -> Refusal {
     )
 }
 
+/// A constant is read from its key's slot only where it is a whole output.
+fn read_constant_keys(outputs: &mut [Output], grouping: &Grouping) {
+    for output in outputs {
+        if matches!(output.expr.kind, Kind::Constant(_))
+            && let Some((slot, key)) =
+                grouping.keys.iter().find(|(_, key)| key.kind == output.expr.kind)
+        {
+            output.expr = Expr::column(*slot, key.ty);
+        }
+    }
+}
+
 impl Binder {
     pub(super) fn group(
         &mut self,
-        mut input: Relation,
+        input: Relation,
         select: &ast::Select,
         late: &mut Late,
     ) -> Result<Relation> {
@@ -53,8 +65,29 @@ impl Binder {
             return Ok(input);
         }
         self.level().plain_clause = Some("GROUP BY");
+        self.add_grouping_sets(items, &late.outputs, &mut grouping)?;
+        read_constant_keys(&mut late.outputs, &grouping);
+        let input = self.expand_keys(input, &grouping)?;
+        let rows = input.writes(&self.layout);
+        self.regroup_clauses(late, &mut grouping, &rows)?;
+        self.use_counters(&input, &grouping)?;
+
+        let grouped = input.then(Operation::Group(Arc::new(grouping)));
+        Ok(match late.having.take() {
+            Some(having) => grouped.then(Operation::Filter(having.conjuncts())),
+            None => grouped,
+        })
+    }
+
+    /// Each item stands for a list of sets, and the whole clause for their cross product.
+    fn add_grouping_sets(
+        &mut self,
+        items: &[ast::Expr],
+        outputs: &[Output],
+        grouping: &mut Grouping,
+    ) -> Result<()> {
         for item in items {
-            let sets = self.grouping_item(item, &late.outputs, &mut grouping)?;
+            let sets = self.grouping_item(item, outputs, grouping)?;
             if sets.len() * grouping.sets.len() > MAX_SETS {
                 return Err(Refusal::new(
                     SqlState::STATEMENT_TOO_COMPLEX,
@@ -70,30 +103,34 @@ impl Binder {
                 .collect();
         }
 
-        // A constant is a key only where it is a whole output.
-        for output in
-            late.outputs.iter_mut().filter(|output| matches!(output.expr.kind, Kind::Constant(_)))
-        {
-            if let Some((slot, key)) =
-                grouping.keys.iter().find(|(_, key)| key.kind == output.expr.kind)
-            {
-                output.expr = Expr::column(*slot, key.ty);
-            }
-        }
-        // A set-returning function that is a key runs before the grouping.
+        Ok(())
+    }
+
+    /// A set-returning function that is a key runs before the grouping.
+    fn expand_keys(&mut self, mut input: Relation, grouping: &Grouping) -> Result<Relation> {
         let read: Slots = grouping.keys.iter().flat_map(|(_, key)| key.slots()).collect();
         let is_key =
             |(slots, _): &mut (Vec<usize>, Expr)| slots.iter().any(|slot| read.contains(slot));
         let calls = self.level().sets.extract_if(.., is_key).collect_vec();
-        let aggregated = grouping.calls.iter().map(|&(slot, _)| slot).collect();
+        let aggregated: Slots = grouping.calls.iter().map(|&(slot, _)| slot).collect();
         if calls.iter().any(|(_, call)| call.reads_any(&aggregated)) {
             return Err(aggregate_as_key());
-        } else if !calls.is_empty() {
+        }
+        if !calls.is_empty() {
             input = input.then(Operation::Expand { calls, ordinal: None });
         }
-        let rows = input.writes(&self.layout);
-        let (mut windows, mut sets) =
-            (std::mem::take(&mut self.level().windows), std::mem::take(&mut self.level().sets));
+        Ok(input)
+    }
+
+    /// Applies `regroup` to every expression that is evaluated after the grouping.
+    fn regroup_clauses(
+        &mut self,
+        late: &mut Late,
+        grouping: &mut Grouping,
+        rows: &Slots,
+    ) -> Result<()> {
+        let mut windows = std::mem::take(&mut self.level().windows);
+        let mut set_functions = std::mem::take(&mut self.level().sets);
         let in_windows = windows.iter_mut().flat_map(|window| {
             let keys = window.order.iter_mut().map(|key| &mut key.expr);
             window
@@ -113,18 +150,13 @@ impl Binder {
         for expr in exprs
             .chain(late.order.iter_mut().map(|key| &mut key.expr))
             .chain(in_windows)
-            .chain(sets.iter_mut().map(|(_, call)| call))
+            .chain(set_functions.iter_mut().map(|(_, call)| call))
         {
-            *expr = self.regroup(expr, &mut grouping, &rows)?;
+            *expr = self.regroup(expr, grouping, rows)?;
         }
-        (self.level().windows, self.level().sets) = (windows, sets);
-        self.use_counters(&input, &grouping)?;
-        let grouped = input.then(Operation::Group(Arc::new(grouping)));
-        Ok(late
-            .having
-            .take()
-            .into_iter()
-            .fold(grouped, |grouped, having| grouped.then(Operation::Filter(having.conjuncts()))))
+        self.level().windows = windows;
+        self.level().sets = set_functions;
+        Ok(())
     }
 
     fn grouping_item(
@@ -141,9 +173,10 @@ impl Binder {
         };
         Ok(match item {
             ast::Expr::GroupingSets(lists) => places(lists)?,
-            ast::Expr::Rollup(lists) => places(lists).map(|units| {
+            ast::Expr::Rollup(lists) => {
+                let units = places(lists)?;
                 (0..=units.len()).rev().map(|count| units[..count].concat()).collect()
-            })?,
+            }
             ast::Expr::Cube(lists) => places(lists)?
                 .into_iter()
                 .powerset()
@@ -171,14 +204,9 @@ impl Binder {
             }
             _ => self.output_or_expr(key, outputs, "GROUP BY")?,
         };
-        if key.reads_any(
-            &grouping
-                .calls
-                .iter()
-                .map(|&(slot, _)| slot)
-                .chain(self.level().windows.iter().map(|window| window.slot))
-                .collect(),
-        ) {
+        let mut computed_later: Slots = grouping.calls.iter().map(|&(slot, _)| slot).collect();
+        computed_later.extend(self.level().windows.iter().map(|window| window.slot));
+        if key.reads_any(&computed_later) {
             return Err(aggregate_as_key());
         }
         let key = self.key(key)?;
@@ -186,7 +214,7 @@ impl Binder {
             return Ok(place);
         }
         // A plain column keeps its slot, where a subquery can still find it.
-        grouping.keys.push((key.slot().map_or_else(|| self.slot(), Ok)?, key));
+        grouping.keys.push((self.slot_for(&key)?, key));
         Ok(grouping.keys.len() - 1)
     }
 
@@ -203,7 +231,8 @@ impl Binder {
         match expr.kind {
             Kind::Grouping => self.grouping_bits(expr, grouping),
             Kind::Column(slot) if rows.contains(&slot) => {
-                self.add_dependent_key(expr, slot, grouping).map(|()| expr.clone())
+                self.add_dependent_key(expr, slot, grouping)?;
+                Ok(expr.clone())
             }
             _ => Ok(Expr {
                 args: expr
@@ -238,7 +267,9 @@ impl Binder {
                 "Add it to GROUP BY, or wrap it in min or max.",
             ));
         }
-        grouping.sets.iter_mut().for_each(|set| set.push(grouping.keys.len()));
+        for set in &mut grouping.sets {
+            set.push(grouping.keys.len());
+        }
         grouping.keys.push((slot, column.clone()));
         Ok(())
     }
@@ -264,7 +295,10 @@ impl Binder {
         };
         let table =
             Expr::constant(grouping.sets.iter().map(bits).collect_vec(), Type::INT4.array());
-        let slot = grouping.set_slot.map_or_else(|| self.slot(), Ok)?;
+        let slot = match grouping.set_slot {
+            Some(slot) => slot,
+            None => self.slot()?,
+        };
         grouping.set_slot = Some(slot);
         Ok(Expr::new(Kind::Subscript, Type::INT4, [table, Expr::column(slot, Type::INT4)]))
     }

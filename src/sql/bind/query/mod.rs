@@ -59,12 +59,14 @@ impl Binder {
                     "Add one.",
                 ));
             }
-            if let Some(scan) =
-                bound.relation.as_scan().filter(|_| order.is_empty() && offset.is_none())
+            if order.is_empty()
+                && offset.is_none()
+                && let Some(scan) = bound.relation.as_scan()
             {
                 self.layout.scans[scan].is_sampled = true;
             }
-            let ties = order.into_iter().filter(|_| has_ties).map(|key| key.expr).collect();
+            let ties =
+                if has_ties { order.into_iter().map(|key| key.expr).collect() } else { Vec::new() };
             bound.relation = bound.relation.then(Operation::Limit { count, offset, ties });
         }
         self.ctes.truncate(outer_ctes);
@@ -149,14 +151,10 @@ impl Binder {
             }
         };
         self.within(&Scope::default(), "LIMIT", |binder| {
-            let mut count = |given: Option<&ast::Expr>| {
-                given
-                    .map(|given| {
-                        binder.expr(given).and_then(|count| {
-                            binder.convert(count, Type::INT8, Coercion::Assignment)
-                        })
-                    })
-                    .transpose()
+            let mut count = |given: Option<&ast::Expr>| -> Result<Option<Expr>> {
+                let Some(given) = given else { return Ok(None) };
+                let value = binder.expr(given)?;
+                binder.convert(value, Type::INT8, Coercion::Assignment).map(Some)
             };
             Ok((count(limit)?, count(offset)?))
         })
@@ -171,8 +169,10 @@ impl Binder {
                 "Give each row the same columns.",
             ));
         }
-        let (mut rows, mut slots, mut outputs) =
-            (vec![Vec::new(); values.rows.len()], Vec::new(), Vec::new());
+        let mut rows = vec![Vec::new(); values.rows.len()];
+        let mut slots = Vec::new();
+        let mut outputs = Vec::new();
+        // Column by column, as the values of each take one type.
         for place in 0..width {
             let column = self.within(&Scope::default(), "VALUES", |binder| {
                 binder.exprs(values.rows.iter().map(|row| &row.content[place]))
@@ -183,7 +183,9 @@ impl Binder {
                 name: format!("column{}", place + 1),
                 expr: Expr::column(slots[place], column[0].ty),
             });
-            rows.iter_mut().zip(column).for_each(|(row, value)| row.push(value));
+            for (row, value) in rows.iter_mut().zip(column) {
+                row.push(value);
+            }
         }
         Ok(Bound {
             relation: Relation::leaf(Operation::Values { slots, rows: rows.into() }),
@@ -193,27 +195,30 @@ impl Binder {
 
     /// Puts each output in a slot of the relation's own, which an outer join can leave NULL.
     fn materialize(&mut self, bound: Bound) -> Result<(Relation, Vec<Named>)> {
-        let (mut own, mut computed, mut columns) =
-            (bound.relation.writes(&self.layout), Vec::new(), Vec::new());
+        let mut relation = bound.relation;
+        let mut unclaimed = relation.writes(&self.layout);
+        let mut computed = Vec::new();
+        let mut columns = Vec::new();
         for Output { name, expr } in bound.outputs {
             let mut expr = self.typed(expr)?;
-            if expr.slot().is_none_or(|slot| !own.remove(&slot)) {
-                let column = Expr::column(self.slot()?, expr.ty);
+            // The first output that is just one of the relation's slots needs no copy.
+            let has_own_slot = expr.slot().is_some_and(|slot| unclaimed.remove(&slot));
+            if !has_own_slot {
+                let slot = self.slot()?;
+                let column = Expr::column(slot, expr.ty);
                 let record = self.records.iter().find(|(record, _)| *record == expr);
-                self.records.extend(record.map(|(_, fields)| (column.clone(), fields.clone())));
-                computed.extend(
-                    column.slot().map(|slot| (slot, std::mem::replace(&mut expr, column.clone()))),
-                );
+                if let Some((_, fields)) = record {
+                    let fields = fields.clone();
+                    self.records.push((column.clone(), fields));
+                }
+                computed.push((slot, expr));
+                expr = column;
             }
             columns.push(Named { name, origin: Origin::Value(expr) });
         }
-        Ok((
-            if computed.is_empty() {
-                bound.relation
-            } else {
-                bound.relation.then(Operation::Compute(computed))
-            },
-            columns,
-        ))
+        if !computed.is_empty() {
+            relation = relation.then(Operation::Compute(computed));
+        }
+        Ok((relation, columns))
     }
 }

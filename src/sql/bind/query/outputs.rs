@@ -25,19 +25,16 @@ impl Binder {
     ) -> Result<Vec<Output>> {
         let mut outputs = Vec::new();
         for item in list {
-            let mut bind = |expr: &ast::Expr, name| {
-                let expr = if let ast::Expr::Function(call) = expr {
-                    self.function(call, may_act)
-                } else {
-                    self.expr(expr)
-                };
-                expr.map(|expr| outputs.push(Output { name, expr })).map(|()| Vec::new())
-            };
             let expanded = match item {
                 SelectItem::UnnamedExpr(expr) => {
-                    bind(expr, column_name(expr).map_or("?column?".into(), |(name, _)| name))?
+                    let name = column_name(expr).map_or("?column?".into(), |(name, _)| name);
+                    outputs.push(self.output(expr, name, may_act)?);
+                    Vec::new()
                 }
-                SelectItem::ExprWithAlias { expr, alias } => bind(expr, names::fold(alias))?,
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    outputs.push(self.output(expr, names::fold(alias), may_act)?);
+                    Vec::new()
+                }
                 SelectItem::Wildcard(_) if self.level().scope.ranges.is_empty() => {
                     return Err(Refusal::new(
                         SqlState::SYNTAX_ERROR,
@@ -67,7 +64,8 @@ impl Binder {
                 ));
             }
         }
-        // Two calls of `random()` look alike, and must not be taken for one value.
+        // Two calls of `random()` look alike, and must not be taken for one value. So each volatile
+        // output after the first is wrapped in a COALESCE of a different length.
         let volatile = outputs
             .iter_mut()
             .filter(|output| output.expr.is_volatile() && output.expr.action().is_none());
@@ -80,6 +78,14 @@ impl Binder {
             );
         }
         Ok(outputs)
+    }
+
+    fn output(&mut self, expr: &ast::Expr, name: String, may_act: bool) -> Result<Output> {
+        let expr = match expr {
+            ast::Expr::Function(call) => self.function(call, may_act)?,
+            _ => self.expr(expr)?,
+        };
+        Ok(Output { name, expr })
     }
 
     fn origin(&self, expr: &Expr) -> Option<(u32, i16)> {

@@ -37,12 +37,13 @@ impl Binder {
             );
             call.args = [object, call.args[1].clone()].into();
         }
-        let (slot, mut values, mut columns) = (self.slot()?, Vec::new(), Vec::new());
-        for column in
-            &alias.as_ref().filter(|alias| !alias.columns.is_empty()).ok_or_else(untyped)?.columns
-        {
-            let (name, data_type) =
-                (names::fold(&column.name), column.data_type.as_ref().ok_or_else(untyped)?);
+        let slot = self.slot()?;
+        let alias = alias.as_ref().filter(|alias| !alias.columns.is_empty()).ok_or_else(untyped)?;
+        let mut values = Vec::new();
+        let mut columns = Vec::new();
+        for column in &alias.columns {
+            let name = names::fold(&column.name);
+            let data_type = column.data_type.as_ref().ok_or_else(untyped)?;
             let ty = expression::type_name(data_type)?;
             if ty.is_array || data_type.to_string().contains('(') {
                 return Err(Refusal::unsupported(

@@ -63,8 +63,9 @@ impl Binder {
                 other.partition == window.partition && other.order == window.order
             })
         };
-        relation = (level.windows.iter().sorted_by_cached_key(first_alike).cloned())
-            .fold(relation, |relation, window| relation.then(Operation::Window(Arc::new(window))));
+        for window in level.windows.iter().sorted_by_cached_key(first_alike) {
+            relation = relation.then(Operation::Window(Arc::new(window.clone())));
+        }
         if !level.sets.is_empty() {
             refuse_clauses(
                 &[(!late.distinct_on.is_empty(), "DISTINCT ON beside a set-returning function")],
@@ -197,14 +198,13 @@ impl Binder {
                     "Use a subquery.",
                 )?;
                 let value = self.key(output.expr.clone())?;
-                let slot = value.slot().map_or_else(|| self.slot(), Ok)?;
+                let slot = self.slot_for(&value)?;
                 output.expr = Expr::column(slot, value.ty);
-                order
-                    .iter_mut()
-                    .map(|key| &mut key.expr)
-                    .chain(&mut distinct_on)
-                    .filter(|key| **key == value)
-                    .for_each(|key| *key = output.expr.clone());
+                for key in order.iter_mut().map(|key| &mut key.expr).chain(&mut distinct_on) {
+                    if *key == value {
+                        *key = output.expr.clone();
+                    }
+                }
                 computed.push((slot, value));
             }
         }
@@ -223,28 +223,30 @@ impl Binder {
         } else if !computed.is_empty() {
             relation = relation.then(Operation::Compute(computed));
         }
-        let mut keys = order.clone();
-        if !distinct_on.is_empty() {
-            let leading = order.iter().take_while(|key| distinct_on.contains(&key.expr)).count();
-            let unsorted = distinct_on
-                .iter()
-                .filter(|on| order[..leading].iter().all(|key| key.expr != **on))
-                .collect_vec();
-            if leading < order.len() && !unsorted.is_empty() {
-                return Err(bad_reference(
-                    "SELECT DISTINCT ON expressions must match initial ORDER BY expressions",
-                ));
-            }
-            keys.extend(unsorted.into_iter().map(|on| SortKey {
-                expr: on.clone(),
-                is_descending: false,
-                nulls_first: false,
-            }));
-        }
-        relation = self.sorted(relation, keys);
+        relation = self.sorted(relation, sort_keys_for_distinct_on(&order, &distinct_on)?);
         if !distinct_on.is_empty() {
             relation = relation.then(Operation::Unique(distinct_on));
         }
         Ok((Bound { relation, outputs }, order))
     }
+}
+
+/// The keys of ORDER BY, and then any of DISTINCT ON that it lacks. Rows that agree on
+/// `distinct_on` must be neighbours, so no other key may come before one of those.
+fn sort_keys_for_distinct_on(order: &[SortKey], distinct_on: &[Expr]) -> Result<Vec<SortKey>> {
+    let leading = order.iter().take_while(|key| distinct_on.contains(&key.expr)).count();
+    let unsorted = distinct_on
+        .iter()
+        .filter(|on| order[..leading].iter().all(|key| key.expr != **on))
+        .collect_vec();
+    if leading < order.len() && !unsorted.is_empty() {
+        return Err(bad_reference(
+            "SELECT DISTINCT ON expressions must match initial ORDER BY expressions",
+        ));
+    }
+    let mut keys = order.to_vec();
+    for on in unsorted {
+        keys.push(SortKey { expr: on.clone(), is_descending: false, nulls_first: false });
+    }
+    Ok(keys)
 }

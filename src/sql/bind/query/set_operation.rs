@@ -82,8 +82,8 @@ impl Binder {
             let count = Expr::column(slot, Type::INT8);
             Ok(if is_distinct { least(count, Expr::constant(1, Type::INT8)) } else { count })
         };
-        let (on_left, on_right) =
-            (count(is_left.clone())?, count(Expr::new(Kind::Not, Type::BOOL, [is_left]))?);
+        let on_left = count(is_left.clone())?;
+        let on_right = count(Expr::new(Kind::Not, Type::BOOL, [is_left]))?;
         let copies = if op == SetOperator::Intersect {
             least(on_left, on_right)
         } else {
@@ -111,7 +111,8 @@ impl Binder {
                 "Select NULL for a column that one side lacks.",
             ));
         }
-        let (mut computed, mut outputs) = (vec![Vec::new(); sides.len()], Vec::new());
+        let mut computed = vec![Vec::new(); sides.len()];
+        let mut outputs = Vec::new();
         for (place, first) in sides[0].outputs.iter().enumerate() {
             let values = self.unify(
                 sides.iter().map(|side| side.outputs[place].expr.clone()).collect(),
@@ -120,7 +121,9 @@ impl Binder {
             let slot = self.slot()?;
             outputs
                 .push(Output { name: first.name.clone(), expr: Expr::column(slot, values[0].ty) });
-            computed.iter_mut().zip(values).for_each(|(side, value)| side.push((slot, value)));
+            for (side, value) in computed.iter_mut().zip(values) {
+                side.push((slot, value));
+            }
         }
         let inputs = sides
             .into_iter()

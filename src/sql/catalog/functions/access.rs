@@ -47,11 +47,12 @@ fn roles_of(user: Option<&Value>, context: &Context) -> Result<Roles> {
 }
 
 fn has_role(arguments: &[Value], context: &Context) -> Result<Value> {
-    let (user, role) =
-        (from_end(arguments, 2), principal(&arguments[arguments.len() - 2], context)?);
-    let name = user.map_or(Ok(context.login.user.as_str().into()), |user| {
-        Ok::<_, Refusal>(principal(user, context)?.name)
-    })?;
+    let user = from_end(arguments, 2);
+    let role = principal(&arguments[arguments.len() - 2], context)?;
+    let name = match user {
+        Some(user) => principal(user, context)?.name,
+        None => context.login.user.as_str().into(),
+    };
     let needed = Role::from_name(&role.name).unwrap_or(Role::Admin);
     Ok((name == role.name || roles_of(user, context)?.allows(needed)).into())
 }

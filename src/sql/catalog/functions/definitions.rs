@@ -56,7 +56,8 @@ fn index(a: &[Value], _: &Context) -> Result<Value> {
 }
 
 fn constraint(a: &[Value], _: &Context) -> Result<Value> {
-    let (wanted, is_pretty) = (oid(&a[0])?, a.get(1) == Some(&Value::Bool(true)));
+    let wanted = oid(&a[0])?;
+    let is_pretty = a.get(1) == Some(&Value::Bool(true));
     Ok(constraints::all()
         .find(|found| found.oid == wanted)
         .map(|found| found.sql(is_pretty))

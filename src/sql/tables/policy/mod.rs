@@ -74,7 +74,9 @@ pub fn build(
     means: Means,
 ) -> Result<Policy> {
     let mut values = old.map_or_else(|| vec![Value::Null; table.columns().len()], row);
-    changes.into_iter().for_each(|(column, value)| values[column] = value);
+    for (column, value) in changes {
+        values[column] = value;
+    }
     let cells = Cells { table, values: &values };
     Ok(match (table, old) {
         (Table::Queues, _) => Policy::Queue(queues::build(&cells)?.into()),
