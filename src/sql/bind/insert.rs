@@ -21,12 +21,12 @@ impl Binder {
         };
         let table = names::source(name)?.writable()?;
         let declared = table.columns();
-        let is_foreign = insert.or.is_some()
+        let is_other_dialect = insert.or.is_some()
             || insert.ignore
             || insert.overwrite
             || insert.replace_into
             || insert.partitioned.is_some();
-        refuse_clauses(&[(is_foreign, "this form of INSERT")], HINT)?;
+        refuse_clauses(&[(is_other_dialect, "this form of INSERT")], HINT)?;
         let named = insert
             .columns
             .iter()
@@ -119,7 +119,7 @@ impl Binder {
             )],
             "Run it as a statement of its own.",
         )?;
-        Ok(Projection { scan, outputs: self.show(outputs)? })
+        Ok(Projection { scan, outputs: self.set_result(outputs)? })
     }
 }
 

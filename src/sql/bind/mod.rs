@@ -24,7 +24,7 @@ use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::statement::{OutputColumn, Parameter, Plan, Select, Statement};
 use crate::sql::value::Type;
 use query::Cte;
-use scope::{Level, Named};
+use scope::{Level, ScopeColumn};
 use sqlparser::ast;
 use std::sync::Arc;
 use syntax::Parsed;
@@ -44,7 +44,7 @@ struct Binder {
     ctes: Vec<Cte>,
     columns: Option<Vec<OutputColumn>>,
     /// The rows that functions in a select list give, each with its fields.
-    records: Vec<(Expr, Vec<Named>)>,
+    records: Vec<(Expr, Vec<ScopeColumn>)>,
     relations: usize,
     /// The columns that each `*` has stood for.
     expanded: usize,
@@ -107,7 +107,7 @@ impl Binder {
 
     fn select_statement(&mut self, query: &ast::Query) -> Result<Select> {
         let bound = self.query(query, true)?;
-        let outputs = self.show(bound.outputs)?;
+        let outputs = self.set_result(bound.outputs)?;
         // Drivers take a column's NOT NULL from its table, and these can make it NULL.
         let adds_nulls = |operation: &Operation| match operation {
             Operation::Join { keeps_left, keeps_right, .. } => *keeps_left || *keeps_right,
@@ -154,7 +154,7 @@ impl Binder {
     }
 
     /// Binds something that uses `value` many times, and must see one value even if it is volatile.
-    fn keeping(
+    fn evaluate_once(
         &mut self,
         value: Expr,
         bind: impl FnOnce(&mut Self, Expr) -> Result<Expr>,
@@ -168,10 +168,10 @@ impl Binder {
     }
 
     /// For what may not be evaluated at all, where a set would multiply rows regardless.
-    fn without_sets<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let allowed = std::mem::take(&mut self.level().allows_sets);
+    fn without_set_functions<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let allowed = std::mem::take(&mut self.level().allows_set_functions);
         let bound = bind(self);
-        self.level().allows_sets = allowed;
+        self.level().allows_set_functions = allowed;
         bound
     }
 

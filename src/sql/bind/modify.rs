@@ -129,7 +129,7 @@ impl Binder {
         let returning = returning
             .map(|list| self.within(&scope, "RETURNING", |binder| binder.outputs(list, false)))
             .transpose()?;
-        let returning = returning.map(|outputs| self.show(outputs)).transpose()?;
+        let returning = returning.map(|outputs| self.set_result(outputs)).transpose()?;
         Ok((Modify { command, table, relation, id, assignments: Vec::new(), returning }, scope))
     }
 }

@@ -12,7 +12,7 @@ use sqlparser::ast::{self, Ident};
 pub struct Scope {
     pub ranges: Vec<Range>,
     /// What `*` and a bare name see. A column that USING joins on is here once.
-    pub columns: Vec<Named>,
+    pub columns: Vec<ScopeColumn>,
 }
 
 /// A table in FROM, under its alias.
@@ -23,11 +23,11 @@ pub struct Range {
     pub is_value: bool,
     /// Whether an outer join can leave it out.
     pub is_optional: bool,
-    pub columns: Vec<Named>,
+    pub columns: Vec<ScopeColumn>,
 }
 
 #[derive(Clone)]
-pub struct Named {
+pub struct ScopeColumn {
     pub name: String,
     pub origin: Origin,
 }
@@ -48,18 +48,18 @@ pub enum Origin {
 pub struct Level {
     pub scope: Scope,
     /// The clause being bound, if it cannot hold aggregates or windows.
-    pub plain_clause: Option<&'static str>,
-    pub allows_sets: bool,
+    pub no_aggregates_in: Option<&'static str>,
+    pub allows_set_functions: bool,
     pub aggregates: Vec<(Slot, Call)>,
     pub windows: Vec<Window>,
-    pub sets: Vec<(Vec<Slot>, Expr)>,
+    pub set_functions: Vec<(Vec<Slot>, Expr)>,
     /// Each under its text.
     pub subqueries: Vec<((String, Purpose), Expr)>,
     pub named_windows: Vec<(String, ast::WindowSpec)>,
 }
 
 impl Scope {
-    pub fn of(alias: String, columns: Vec<Named>) -> Self {
+    pub fn of(alias: String, columns: Vec<ScopeColumn>) -> Self {
         Self {
             ranges: vec![Range {
                 alias,
@@ -89,7 +89,7 @@ impl Scope {
 }
 
 /// The one column of this name, if there is any.
-pub fn find(columns: &[Named], name: &str) -> Result<Option<Named>> {
+pub fn find(columns: &[ScopeColumn], name: &str) -> Result<Option<ScopeColumn>> {
     let mut matching = columns.iter().filter(|column| column.name == name);
     let first = matching.next();
     if first.is_some() && matching.next().is_some() {
@@ -110,7 +110,7 @@ impl Binder {
     ) -> Result<T> {
         self.levels.push(Level {
             scope: scope.clone(),
-            plain_clause: Some(clause),
+            no_aggregates_in: Some(clause),
             ..Level::default()
         });
         let bound = bind(self);
@@ -120,14 +120,14 @@ impl Binder {
 
     pub(super) fn level(&mut self) -> &mut Level {
         if self.levels.is_empty() {
-            self.levels.push(Level { plain_clause: Some("VALUES"), ..Level::default() });
+            self.levels.push(Level { no_aggregates_in: Some("VALUES"), ..Level::default() });
         }
         let innermost = self.levels.len() - 1;
         &mut self.levels[innermost]
     }
 
     /// Starts a new reading of a table. Gives its number and its columns.
-    pub(super) fn scan(&mut self, source: Source) -> (usize, Vec<Named>) {
+    pub(super) fn scan(&mut self, source: Source) -> (usize, Vec<ScopeColumn>) {
         let scan = self.layout.scans.len();
         self.layout.scans.push(Scan {
             source,
@@ -135,14 +135,14 @@ impl Binder {
             count_slot: None,
             is_sampled: false,
         });
-        let named = |(column, declared): (usize, &crate::sql::tables::Column)| Named {
+        let named = |(column, declared): (usize, &crate::sql::tables::Column)| ScopeColumn {
             name: declared.name.into(),
             origin: Origin::Table { scan, column, ty: declared.ty },
         };
         (scan, source.columns().into_iter().enumerate().map(named).collect())
     }
 
-    pub(super) fn read(&mut self, named: &Named) -> Result<Expr> {
+    pub(super) fn read(&mut self, named: &ScopeColumn) -> Result<Expr> {
         match named.origin {
             Origin::Value(ref expr) => self.copy(expr),
             Origin::Table { scan, column, ty } => {

@@ -117,12 +117,12 @@ fn take_clause(mut tokens: Vec<TokenWithSpan>) -> Result<TakeClause> {
         let duration = tokens.split_off(start + 1);
         let option = tokens.pop();
         let is = |word| option.as_ref().is_some_and(|option| is_word(option, word));
-        let has_tenure = clause.hold || clause.lease.is_some();
+        let has_lease_or_hold = clause.hold || clause.lease.is_some();
         if is("wait") && clause.wait.is_none() {
             clause.wait = Some(run(duration, |parser| parser.parse_expr())?);
-        } else if is("lease") && !has_tenure {
+        } else if is("lease") && !has_lease_or_hold {
             clause.lease = Some(run(duration, |parser| parser.parse_expr())?);
-        } else if is("hold") && !has_tenure && duration.is_empty() {
+        } else if is("hold") && !has_lease_or_hold && duration.is_empty() {
             clause.hold = true;
         } else {
             return Err(misplaced(option.as_ref()));

@@ -70,7 +70,7 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
         "grant",
         "revoke",
     ];
-    let Some(command) = cursor.one_of(&commands) else { return Ok(None) };
+    let Some(command) = cursor.eat_one_of(&commands) else { return Ok(None) };
     let new =
         |tag, verb, users| AccountChange { tag, verb, users, password: None, roles: Vec::new() };
     let change = match command {
@@ -80,7 +80,7 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
             let (word, tag) = if is_given { ("to", "GRANT ROLE") } else { ("from", "REVOKE ROLE") };
             cursor.expect_word(word)?;
             let users = list(cursor, user)?;
-            if let Some(clause) = cursor.one_of(&["with", "granted by"]) {
+            if let Some(clause) = cursor.eat_one_of(&["with", "granted by"]) {
                 return Err(Refusal::unsupported(
                     format!("{} here", clause.to_uppercase()),
                     "Only admins grant roles.",
@@ -88,12 +88,12 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
             }
             // Nothing depends on a grant, so both mean the same.
             if !is_given {
-                cursor.one_of(&["cascade", "restrict"]);
+                cursor.eat_one_of(&["cascade", "restrict"]);
             }
             AccountChange { roles, ..new(tag, AccountVerb::Alter, users) }
         }
         "drop user" | "drop role" => {
-            let verb = if cursor.words("if exists") {
+            let verb = if cursor.eat_words("if exists") {
                 AccountVerb::DropIfExists
             } else {
                 AccountVerb::Drop
@@ -114,14 +114,14 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
 
 fn list<T>(cursor: &mut Cursor, item: impl Fn(&mut Cursor) -> Result<T>) -> Result<Vec<T>> {
     let mut items = vec![item(cursor)?];
-    while cursor.token(&Token::Comma) {
+    while cursor.eat_token(&Token::Comma) {
         items.push(item(cursor)?);
     }
     Ok(items)
 }
 
 fn user(cursor: &mut Cursor) -> Result<Option<String>> {
-    match cursor.one_of(&["current_user", "session_user", "current_role"]) {
+    match cursor.eat_one_of(&["current_user", "session_user", "current_role"]) {
         Some(_) => Ok(None),
         None => cursor.name().map(Some),
     }
@@ -133,7 +133,7 @@ fn roles(cursor: &mut Cursor, is_given: bool) -> Result<Vec<(Role, bool)>> {
         "all", "select", "insert", "update", "delete", "truncate", "usage", "connect", "execute",
         "create",
     ];
-    if cursor.one_of(&privileges).is_some() {
+    if cursor.eat_one_of(&privileges).is_some() {
         return Err(Refusal::unsupported("a privilege on one object", hint));
     }
     list(cursor, |cursor| {
@@ -154,11 +154,11 @@ fn options(
     cursor: &mut Cursor,
     mut can_log_in: bool,
 ) -> Result<AccountChange> {
-    cursor.words("with");
+    cursor.eat_words("with");
     let is_new = change.verb == AccountVerb::Create;
     let mut given = Vec::new();
     while cursor.peek().is_some() {
-        if cursor.one_of(GIVEN_OPTIONS).is_some() {
+        if cursor.eat_one_of(GIVEN_OPTIONS).is_some() {
             continue;
         }
         let known = [
@@ -171,16 +171,16 @@ fn options(
             "createrole",
         ];
         let option = cursor
-            .one_of(&known)
-            .or_else(|| cursor.one_of(if is_new { &["in role"] } else { &[] }));
-        match option.or_else(|| cursor.one_of(OTHER_OPTIONS)) {
+            .eat_one_of(&known)
+            .or_else(|| cursor.eat_one_of(if is_new { &["in role"] } else { &[] }));
+        match option.or_else(|| cursor.eat_one_of(OTHER_OPTIONS)) {
             Some("in role") => change.roles.extend(roles(cursor, true)?),
             Some("login") => can_log_in = true,
             Some("createdb" | "createrole") => {}
             Some(word @ ("superuser" | "nosuperuser")) => {
                 change.roles.insert(0, (Role::Admin, word == "superuser"))
             }
-            Some("password" | "encrypted password") if cursor.words("null") => {
+            Some("password" | "encrypted password") if cursor.eat_words("null") => {
                 change.password = Some(None)
             }
             Some("password" | "encrypted password") => {
@@ -190,8 +190,8 @@ fn options(
                 change.password = Some(Some(Password(cursor.string().ok_or_else(unquoted)?)));
             }
             Some("connection limit")
-                if cursor.token(&Token::Minus)
-                    && cursor.token(&Token::Number("1".into(), false)) => {}
+                if cursor.eat_token(&Token::Minus)
+                    && cursor.eat_token(&Token::Number("1".into(), false)) => {}
             Some("valid until") if cursor.string().is_some_and(|time| time == "infinity") => {}
             Some("nologin") => {
                 return Err(Refusal::unsupported(

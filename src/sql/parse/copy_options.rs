@@ -22,16 +22,16 @@ type Given = Vec<(String, Argument)>;
 /// Reads from just after STDIN or STDOUT to the end of the statement.
 pub fn parse(cursor: &mut Cursor) -> Result<Options> {
     let mut given = Given::new();
-    if cursor.one_of(&["using delimiters", "delimiters"]).is_some() {
+    if cursor.eat_one_of(&["using delimiters", "delimiters"]).is_some() {
         given.push(("delimiter".into(), string(cursor)?));
     }
-    cursor.words("with");
-    if cursor.token(&Token::LParen) {
+    cursor.eat_words("with");
+    if cursor.eat_token(&Token::LParen) {
         parenthesised(cursor, &mut given)?;
     } else {
         old(cursor, &mut given)?;
     }
-    if cursor.words("where") {
+    if cursor.eat_words("where") {
         return Err(Refusal::unsupported("COPY with WHERE", "Send only the rows that are wanted."));
     }
     cursor.end()?;
@@ -43,9 +43,9 @@ fn parenthesised(cursor: &mut Cursor, given: &mut Given) -> Result<()> {
         let name = cursor.name()?;
         let argument = if matches!(cursor.peek(), Some(Token::Comma | Token::RParen)) {
             Argument::Absent
-        } else if cursor.token(&Token::Mul) {
+        } else if cursor.eat_token(&Token::Mul) {
             Argument::Columns(Columns::All)
-        } else if cursor.token(&Token::LParen) {
+        } else if cursor.eat_token(&Token::LParen) {
             let names = names(cursor)?;
             close(cursor)?;
             names
@@ -58,14 +58,14 @@ fn parenthesised(cursor: &mut Cursor, given: &mut Given) -> Result<()> {
             Argument::Text(value.ok_or_else(|| cursor.expected("a value, as in DELIMITER ';'"))?)
         };
         given.push((name, argument));
-        if !cursor.token(&Token::Comma) {
+        if !cursor.eat_token(&Token::Comma) {
             return close(cursor);
         }
     }
 }
 
 fn close(cursor: &mut Cursor) -> Result<()> {
-    if cursor.token(&Token::RParen) { Ok(()) } else { Err(cursor.expected("a comma or )")) }
+    if cursor.eat_token(&Token::RParen) { Ok(()) } else { Err(cursor.expected("a comma or )")) }
 }
 
 fn old(cursor: &mut Cursor, given: &mut Given) -> Result<()> {
@@ -74,12 +74,12 @@ fn old(cursor: &mut Cursor, given: &mut Given) -> Result<()> {
         "binary", "csv", "header", "freeze", "delimiter", "null", "quote", "escape", "encoding",
         "force quote", "force not null", "force null",
     ];
-    while let Some(word) = cursor.one_of(WORDS) {
+    while let Some(word) = cursor.eat_one_of(WORDS) {
         let (name, argument) = match word {
             "binary" | "csv" => ("format", Argument::Text(word.into())),
             "header" | "freeze" => (word, Argument::Absent),
             _ if !word.starts_with("force") => (word, string(cursor)?),
-            _ if cursor.token(&Token::Mul) => (word, Argument::Columns(Columns::All)),
+            _ if cursor.eat_token(&Token::Mul) => (word, Argument::Columns(Columns::All)),
             _ => (word, names(cursor)?),
         };
         given.push((name.replace(' ', "_"), argument));
@@ -88,13 +88,13 @@ fn old(cursor: &mut Cursor, given: &mut Given) -> Result<()> {
 }
 
 fn string(cursor: &mut Cursor) -> Result<Argument> {
-    cursor.words("as");
+    cursor.eat_words("as");
     cursor.string().map(Argument::Text).ok_or_else(|| cursor.expected("a quoted string"))
 }
 
 fn names(cursor: &mut Cursor) -> Result<Argument> {
     let mut names: Vec<String> = Vec::new();
-    while names.is_empty() || cursor.token(&Token::Comma) {
+    while names.is_empty() || cursor.eat_token(&Token::Comma) {
         names.push(match cursor.string() {
             Some(name) => name,
             None => cursor.name()?,

@@ -63,7 +63,7 @@ impl Cursor {
     }
 
     /// Passes these words, given with spaces between, if they all come next.
-    pub fn words(&mut self, words: &str) -> bool {
+    pub fn eat_words(&mut self, words: &str) -> bool {
         let mut at = self.at;
         for word in words.split(' ') {
             if !self.tokens.get(at).is_some_and(|token| is_word(token, word)) {
@@ -77,15 +77,15 @@ impl Cursor {
 
     /// Passes this keyword, which must come next.
     pub fn expect_word(&mut self, word: &str) -> Result<()> {
-        if self.words(word) { Ok(()) } else { Err(self.expected(&word.to_uppercase())) }
+        if self.eat_words(word) { Ok(()) } else { Err(self.expected(&word.to_uppercase())) }
     }
 
     /// Passes the first of `choices` that comes next.
-    pub fn one_of(&mut self, choices: &[&'static str]) -> Option<&'static str> {
-        choices.iter().copied().find(|words| self.words(words))
+    pub fn eat_one_of(&mut self, choices: &[&'static str]) -> Option<&'static str> {
+        choices.iter().copied().find(|words| self.eat_words(words))
     }
 
-    pub fn token(&mut self, expected: &Token) -> bool {
+    pub fn eat_token(&mut self, expected: &Token) -> bool {
         self.take(|token| (token == expected).then_some(())).is_some()
     }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 /// The outer error is one of syntax.
 pub fn prepare(cursor: &mut Cursor, declared: &[Type]) -> Result<Result<Plan>> {
-    if cursor.words("transaction") {
+    if cursor.eat_words("transaction") {
         return Ok(Err(Refusal::unsupported(
             "two-phase commit",
             "Use an outbox table, relayed with unique_key.",

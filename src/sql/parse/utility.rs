@@ -18,33 +18,33 @@ const OTHER_COMMANDS: &[&str] = &[
 /// `None` for a statement on tables. The outer error is one of syntax.
 pub fn parse(cursor: &mut Cursor) -> Result<Option<Result<Statement>>> {
     if cursor.peek() == Some(&Token::LParen)
-        || cursor.one_of(&["insert", "select", "update", "delete", "with", "values"]).is_some()
+        || cursor.eat_one_of(&["insert", "select", "update", "delete", "with", "values"]).is_some()
     {
         return Ok(None);
     }
     if let Some(change) = super::accounts::parse(cursor)? {
         return Ok(Some(Ok(Statement::Account(change))));
     }
-    if let Some(command) = cursor.one_of(OTHER_COMMANDS) {
+    if let Some(command) = cursor.eat_one_of(OTHER_COMMANDS) {
         let hint = "jobwire has a fixed schema. Jobs are enqueued with INSERT INTO jobs, and taken with SELECT ... FOR TAKE.";
         return Ok(Some(Err(Refusal::unsupported(command, hint))));
     }
-    let statement = if cursor.words("listen") {
+    let statement = if cursor.eat_words("listen") {
         Channel::parse(&channel_name(cursor)?).map(Statement::Listen)
-    } else if cursor.words("unlisten") {
-        let name = if cursor.token(&Token::Mul) { None } else { Some(channel_name(cursor)?) };
+    } else if cursor.eat_words("unlisten") {
+        let name = if cursor.eat_token(&Token::Mul) { None } else { Some(channel_name(cursor)?) };
         // PostgreSQL lets a client stop listening to anything.
         Ok(name
             .map(|name| Channel::parse(&name))
             .transpose()
             .map_or(Statement::Nothing("UNLISTEN"), Statement::Unlisten))
-    } else if cursor.words("backup") {
-        if !cursor.words("to stdout") {
+    } else if cursor.eat_words("backup") {
+        if !cursor.eat_words("to stdout") {
             return Err(cursor.error("Write BACKUP TO STDOUT, or run `jobwire backup`."));
         }
         Ok(Statement::Backup)
     } else if let Some(control) = control(cursor)? {
-        match cursor.one_of(&["and chain", "and no chain"]) {
+        match cursor.eat_one_of(&["and chain", "and no chain"]) {
             Some("and chain") => Err(Refusal::unsupported("AND CHAIN", "Send BEGIN after it.")),
             _ => Ok(Statement::Control(control)),
         }
@@ -57,27 +57,28 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<Result<Statement>>> {
 
 fn session_statement(cursor: &mut Cursor) -> Result<Statement> {
     let all_or = |cursor: &mut Cursor, name: fn(&mut Cursor) -> Result<String>| {
-        if cursor.words("all") { Ok(None) } else { name(cursor).map(Some) }
+        if cursor.eat_words("all") { Ok(None) } else { name(cursor).map(Some) }
     };
     let commands =
         ["notify", "set", "reset", "show", "deallocate prepare", "deallocate", "close", "discard"];
-    Ok(match cursor.one_of(&commands) {
+    Ok(match cursor.eat_one_of(&commands) {
         Some("notify") => notify(cursor)?,
         Some("set") => set(cursor)?,
-        Some("reset") if cursor.one_of(&["session authorization", "role"]).is_some() => {
+        Some("reset") if cursor.eat_one_of(&["session authorization", "role"]).is_some() => {
             Statement::Nothing("RESET")
         }
         Some("reset") => Statement::Reset(all_or(cursor, setting_name)?),
         Some("show") => all_or(cursor, setting_name)?.map_or(Statement::ShowAll, Statement::Show),
         Some("close") => Statement::Close(all_or(cursor, Cursor::name)?),
-        Some("discard") => match cursor.one_of(&["all", "plans", "sequences", "temp", "temporary"])
-        {
-            Some("all") => Statement::DiscardAll,
-            Some("plans") => Statement::Nothing("DISCARD PLANS"),
-            Some("sequences") => Statement::Nothing("DISCARD SEQUENCES"),
-            Some(_) => Statement::Nothing("DISCARD TEMP"),
-            None => return Err(cursor.expected("ALL")),
-        },
+        Some("discard") => {
+            match cursor.eat_one_of(&["all", "plans", "sequences", "temp", "temporary"]) {
+                Some("all") => Statement::DiscardAll,
+                Some("plans") => Statement::Nothing("DISCARD PLANS"),
+                Some("sequences") => Statement::Nothing("DISCARD SEQUENCES"),
+                Some(_) => Statement::Nothing("DISCARD TEMP"),
+                None => return Err(cursor.expected("ALL")),
+            }
+        }
         Some(_) => Statement::Deallocate(all_or(cursor, Cursor::name)?),
         None => {
             return Err(cursor.expected("a statement, such as INSERT, SELECT, LISTEN or NOTIFY"));
@@ -95,7 +96,8 @@ fn channel_name(cursor: &mut Cursor) -> Result<String> {
 
 fn notify(cursor: &mut Cursor) -> Result<Statement> {
     let channel = channel_name(cursor)?;
-    let payload = if cursor.token(&Token::Comma) { cursor.string() } else { Some(String::new()) };
+    let payload =
+        if cursor.eat_token(&Token::Comma) { cursor.string() } else { Some(String::new()) };
     let hint = "NOTIFY takes a quoted string. For a parameter, use SELECT pg_notify('ack', $1).";
     let arguments = [channel, payload.ok_or_else(|| cursor.error(hint))?]
         .map(|text| Expr::constant(text, Type::TEXT));
@@ -115,13 +117,13 @@ fn control(cursor: &mut Cursor) -> Result<Option<Control>> {
         "savepoint",
         "release",
     ];
-    let Some(command) = cursor.one_of(&commands) else { return Ok(None) };
+    let Some(command) = cursor.eat_one_of(&commands) else { return Ok(None) };
     let savepoint = |cursor: &mut Cursor| {
-        cursor.words("savepoint");
+        cursor.eat_words("savepoint");
         cursor.name()
     };
     if !matches!(command, "savepoint" | "release") {
-        cursor.one_of(&["work", "transaction"]);
+        cursor.eat_one_of(&["work", "transaction"]);
     }
     Ok(Some(match command {
         "begin" => Control::Begin { modes: modes(cursor)?, tag: "BEGIN" },
@@ -129,14 +131,14 @@ fn control(cursor: &mut Cursor) -> Result<Option<Control>> {
         "commit" | "end" => Control::Commit,
         "savepoint" => Control::Savepoint(cursor.name()?),
         "release" => Control::Release(savepoint(cursor)?),
-        _ if cursor.words("to") => Control::RollbackTo(savepoint(cursor)?),
+        _ if cursor.eat_words("to") => Control::RollbackTo(savepoint(cursor)?),
         _ => Control::Rollback,
     }))
 }
 
 fn modes(cursor: &mut Cursor) -> Result<TransactionModes> {
     let mut modes = TransactionModes::default();
-    while let Some(mode) = cursor.one_of(&[
+    while let Some(mode) = cursor.eat_one_of(&[
         "isolation level",
         "read only",
         "read write",
@@ -145,7 +147,7 @@ fn modes(cursor: &mut Cursor) -> Result<TransactionModes> {
     ]) {
         match mode {
             "isolation level" => {
-                let level = cursor.one_of(&[
+                let level = cursor.eat_one_of(&[
                     "read committed",
                     "read uncommitted",
                     "repeatable read",
@@ -156,13 +158,13 @@ fn modes(cursor: &mut Cursor) -> Result<TransactionModes> {
             "read only" | "read write" => modes.read_only = Some(mode == "read only"),
             _ => {}
         }
-        cursor.token(&Token::Comma);
+        cursor.eat_token(&Token::Comma);
     }
     Ok(modes)
 }
 
 fn set(cursor: &mut Cursor) -> Result<Statement> {
-    if cursor.words("session characteristics as transaction") {
+    if cursor.eat_words("session characteristics as transaction") {
         let TransactionModes { isolation, read_only } = modes(cursor)?;
         let values = [
             ("isolation", isolation.map(String::from)),
@@ -176,46 +178,49 @@ fn set(cursor: &mut Cursor) -> Result<Statement> {
         };
         return Ok(Statement::Set(given.map(setting).collect()));
     }
-    if cursor.one_of(&["session authorization default", "role none"]).is_some() {
+    if cursor.eat_one_of(&["session authorization default", "role none"]).is_some() {
         return Ok(Statement::Nothing("SET"));
     }
-    let is_local = cursor.one_of(&["local", "session"]) == Some("local");
-    if cursor.one_of(&["role", "authorization", "session authorization"]).is_some() {
+    let is_local = cursor.eat_one_of(&["local", "session"]) == Some("local");
+    if cursor.eat_one_of(&["role", "authorization", "session authorization"]).is_some() {
         return Err(Refusal::unsupported(
             "changing a session's user or role",
             "Log in as that user.",
         ));
     }
-    if cursor.words("transaction") {
+    if cursor.eat_words("transaction") {
         return Ok(Statement::Control(Control::SetModes(modes(cursor)?)));
     }
-    let name = match cursor.one_of(&["time zone", "names", "schema"]) {
+    let name = match cursor.eat_one_of(&["time zone", "names", "schema"]) {
         Some("time zone") => "timezone".into(),
         Some("names") => "client_encoding".into(),
         Some(_) => "search_path".into(),
         None => {
             let name = setting_name(cursor)?;
-            if !cursor.words("to") && !cursor.token(&Token::Eq) {
+            if !cursor.eat_words("to") && !cursor.eat_token(&Token::Eq) {
                 return Err(cursor.expected("= or TO"));
             }
             name
         }
     };
-    let is_default = cursor.words("default") || (name == "timezone" && cursor.words("local"));
+    let is_default =
+        cursor.eat_words("default") || (name == "timezone" && cursor.eat_words("local"));
     let value = if is_default { None } else { Some(setting_value(cursor)?) };
     Ok(Statement::Set(vec![Setting { name, value, is_local }]))
 }
 
 fn setting_name(cursor: &mut Cursor) -> Result<String> {
-    let mut name =
-        match cursor.one_of(&["time zone", "transaction isolation level", "session authorization"])
-        {
-            Some("time zone") => "timezone".into(),
-            Some("session authorization") => "session_authorization".into(),
-            Some(_) => "transaction_isolation".into(),
-            None => cursor.name()?,
-        };
-    while cursor.token(&Token::Period) {
+    let mut name = match cursor.eat_one_of(&[
+        "time zone",
+        "transaction isolation level",
+        "session authorization",
+    ]) {
+        Some("time zone") => "timezone".into(),
+        Some("session authorization") => "session_authorization".into(),
+        Some(_) => "transaction_isolation".into(),
+        None => cursor.name()?,
+    };
+    while cursor.eat_token(&Token::Period) {
         name = name + "." + &cursor.name()?;
     }
     Ok(name)
@@ -223,9 +228,9 @@ fn setting_name(cursor: &mut Cursor) -> Result<String> {
 
 fn setting_value(cursor: &mut Cursor) -> Result<String> {
     let mut items = Vec::new();
-    while items.is_empty() || cursor.token(&Token::Comma) {
-        let sign = if cursor.token(&Token::Minus) { "-" } else { "" };
-        cursor.token(&Token::Plus);
+    while items.is_empty() || cursor.eat_token(&Token::Comma) {
+        let sign = if cursor.eat_token(&Token::Minus) { "-" } else { "" };
+        cursor.eat_token(&Token::Plus);
         let number = cursor.take(|token| match token {
             Token::Number(digits, _) => Some(format!("{sign}{digits}")),
             _ => None,

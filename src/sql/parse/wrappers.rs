@@ -14,14 +14,14 @@ use std::sync::Arc;
 pub fn parse(cursor: &mut Cursor, declared: &[Type]) -> Result<Option<Result<Plan>>> {
     let commands =
         ["declare", "fetch", "move", "copy", "explain", "table", "truncate", "prepare", "execute"];
-    let Some(command) = cursor.one_of(&commands) else { return Ok(None) };
+    let Some(command) = cursor.eat_one_of(&commands) else { return Ok(None) };
     let bind = |tokens| bind_tokens(tokens, declared);
     Ok(Some(match command {
         "declare" => {
             let (name, is_held) = declaration(cursor)?;
             bind(cursor.rest())?.and_then(|query| {
                 wrap(query, None, |query| {
-                    Ok(Statement::Declare { name, is_held, query: reading(query)? })
+                    Ok(Statement::Declare { name, is_held, query: require_read_only(query)? })
                 })
             })
         }
@@ -54,7 +54,7 @@ fn wrap(
     Ok(Plan::new(outer(Arc::new(inner))?, parameters, columns, layout))
 }
 
-fn reading(plan: Arc<Plan>) -> Result<Arc<Plan>> {
+fn require_read_only(plan: Arc<Plan>) -> Result<Arc<Plan>> {
     match &plan.statement {
         Statement::Select(select) if !select.acts() => Ok(plan),
         _ => Err(Refusal::unsupported(
@@ -67,15 +67,15 @@ fn reading(plan: Arc<Plan>) -> Result<Arc<Plan>> {
 /// The cursor's name, and whether it outlives its transaction.
 fn declaration(cursor: &mut Cursor) -> Result<(String, bool)> {
     let name = cursor.name()?;
-    while cursor.one_of(&["no scroll", "insensitive", "asensitive"]).is_some() {}
-    if let Some(kind) = cursor.one_of(&["scroll", "binary"]) {
+    while cursor.eat_one_of(&["no scroll", "insensitive", "asensitive"]).is_some() {}
+    if let Some(kind) = cursor.eat_one_of(&["scroll", "binary"]) {
         return Err(Refusal::unsupported(
             format!("a {kind} cursor"),
             "Declare a plain cursor, and read it forwards.",
         ));
     }
     cursor.expect_word("cursor")?;
-    let is_held = cursor.one_of(&["with hold", "without hold"]) == Some("with hold");
+    let is_held = cursor.eat_one_of(&["with hold", "without hold"]) == Some("with hold");
     cursor.expect_word("for")?;
     Ok((name, is_held))
 }
@@ -87,17 +87,17 @@ fn fetch(cursor: &mut Cursor, is_move: bool) -> Result<Fetch> {
             "Use FETCH FORWARD, or declare it again.",
         )
     };
-    if cursor.one_of(&["prior", "first", "last", "absolute", "relative", "backward"]).is_some()
-        || cursor.token(&Token::Minus)
+    if cursor.eat_one_of(&["prior", "first", "last", "absolute", "relative", "backward"]).is_some()
+        || cursor.eat_token(&Token::Minus)
     {
         return Err(backwards());
     }
-    cursor.one_of(&["next", "forward"]);
+    cursor.eat_one_of(&["next", "forward"]);
     let number = |token: &Token| {
         if let Token::Number(digits, _) = token { digits.parse().ok() } else { None }
     };
-    let count = if cursor.words("all") { usize::MAX } else { cursor.take(number).unwrap_or(1) };
-    cursor.one_of(&["from", "in"]);
+    let count = if cursor.eat_words("all") { usize::MAX } else { cursor.take(number).unwrap_or(1) };
+    cursor.eat_one_of(&["from", "in"]);
     let name = cursor.name()?;
     cursor.end()?;
     if count == 0 { Err(backwards()) } else { Ok(Fetch { name, count, is_move }) }
@@ -106,7 +106,7 @@ fn fetch(cursor: &mut Cursor, is_move: bool) -> Result<Fetch> {
 fn explain(cursor: &mut Cursor, declared: &[Type]) -> Result<Result<Plan>> {
     let (is_analyzed, is_json) = explain_options(cursor)?;
     let column = OutputColumn::new("QUERY PLAN", if is_json { Type::JSON } else { Type::TEXT });
-    let inner = if cursor.words("execute") {
+    let inner = if cursor.eat_words("execute") {
         Ok(prepared::execute(cursor, declared)?)
     } else {
         bind_tokens(cursor.rest(), declared)?
@@ -114,7 +114,7 @@ fn explain(cursor: &mut Cursor, declared: &[Type]) -> Result<Result<Plan>> {
     Ok(inner.and_then(|inner| {
         wrap(inner, Some(vec![column]), |plan| {
             // ANALYZE runs the statement.
-            let plan = if is_analyzed { reading(plan)? } else { plan };
+            let plan = if is_analyzed { require_read_only(plan)? } else { plan };
             Ok(Statement::Explain { is_analyzed, is_json, plan })
         })
     }))
@@ -126,13 +126,13 @@ fn explain_options(cursor: &mut Cursor) -> Result<(bool, bool)> {
         token.token == Token::LParen
             || ["select", "with", "values"].iter().any(|word| is_word(token, word))
     };
-    if cursor.ahead(1).is_some_and(is_query) || !cursor.token(&Token::LParen) {
-        let is_analyzed = cursor.one_of(&["analyze", "analyse"]).is_some();
-        cursor.words("verbose");
+    if cursor.ahead(1).is_some_and(is_query) || !cursor.eat_token(&Token::LParen) {
+        let is_analyzed = cursor.eat_one_of(&["analyze", "analyse"]).is_some();
+        cursor.eat_words("verbose");
         return Ok((is_analyzed, false));
     }
     let (mut is_analyzed, mut is_json) = (false, false);
-    while !cursor.token(&Token::RParen) {
+    while !cursor.eat_token(&Token::RParen) {
         let (option, value) = (cursor.name()?, cursor.name().unwrap_or("on".into()));
         match option.as_str() {
             "analyze" | "analyse" => {
@@ -147,30 +147,30 @@ fn explain_options(cursor: &mut Cursor) -> Result<(bool, bool)> {
             }
             _ => {}
         }
-        cursor.token(&Token::Comma);
+        cursor.eat_token(&Token::Comma);
     }
     Ok((is_analyzed, is_json))
 }
 
 /// The DELETE that does the same.
 fn truncation(cursor: &mut Cursor) -> Result<Vec<TokenWithSpan>> {
-    cursor.words("table");
-    cursor.words("only");
+    cursor.eat_words("table");
+    cursor.eat_words("only");
     let name = table_name(cursor)?;
-    if cursor.one_of(&["restart identity", "continue identity"]) == Some("restart identity") {
+    if cursor.eat_one_of(&["restart identity", "continue identity"]) == Some("restart identity") {
         return Err(Refusal::unsupported(
             "RESTART IDENTITY",
             "An id is never used twice. Leave the clause out.",
         ));
     }
-    cursor.one_of(&["cascade", "restrict"]);
+    cursor.eat_one_of(&["cascade", "restrict"]);
     cursor.end()?;
     lexer::tokenize(&format!("DELETE FROM {}", bind::table(&name)?.writable()?.name()))
 }
 
 fn table_name(cursor: &mut Cursor) -> Result<Vec<String>> {
     let mut parts = vec![cursor.name()?];
-    while cursor.token(&Token::Period) {
+    while cursor.eat_token(&Token::Period) {
         parts.push(cursor.name()?);
     }
     Ok(parts)
@@ -184,8 +184,8 @@ fn copy(cursor: &mut Cursor, declared: &[Type]) -> Result<Result<Plan>> {
             let name = table_name(cursor)?;
             let name_tokens = start[..name.len() * 2 - 1].to_vec();
             let list = cursor.bracketed();
-            if cursor.words("from") {
-                on_client(cursor)?;
+            if cursor.eat_words("from") {
+                expect_stdio(cursor)?;
                 let options = copy_options::parse(cursor)?;
                 cursor.end()?;
                 let columns = bind::table(&name)
@@ -207,20 +207,22 @@ fn copy(cursor: &mut Cursor, declared: &[Type]) -> Result<Result<Plan>> {
             .concat()
         }
     };
-    if !cursor.words("to") {
+    if !cursor.eat_words("to") {
         return Err(cursor.expected("FROM or TO"));
     }
-    on_client(cursor)?;
+    expect_stdio(cursor)?;
     let options = copy_options::parse(cursor)?;
     cursor.end()?;
     Ok(bind_tokens(query, declared)?.and_then(|query| {
-        wrap(query, None, |query| Ok(Statement::CopyOut { query: reading(query)?, options }))
+        wrap(query, None, |query| {
+            Ok(Statement::CopyOut { query: require_read_only(query)?, options })
+        })
     }))
 }
 
 /// PostgreSQL takes either word in either direction.
-fn on_client(cursor: &mut Cursor) -> Result<()> {
-    if cursor.words("stdin") || cursor.words("stdout") {
+fn expect_stdio(cursor: &mut Cursor) -> Result<()> {
+    if cursor.eat_words("stdin") || cursor.eat_words("stdout") {
         return Ok(());
     }
     Err(match cursor.peek() {
@@ -242,7 +244,7 @@ fn check_copyable(table: Table) -> Result<()> {
 fn copied_columns(list: Vec<TokenWithSpan>) -> Result<Vec<usize>> {
     let mut cursor = Cursor::new(list);
     let mut columns = Vec::new();
-    while columns.is_empty() || cursor.token(&Token::Comma) {
+    while columns.is_empty() || cursor.eat_token(&Token::Comma) {
         columns.push(bind::target_column(Table::Jobs, &cursor.name()?)?);
     }
     cursor.end()?;

@@ -38,7 +38,7 @@ pub fn find(name: &str) -> Option<&'static Setting> {
     KNOWN.iter().find(|setting| setting.name.eq_ignore_ascii_case(name))
 }
 
-fn is_made_up(name: &str) -> bool {
+fn is_custom(name: &str) -> bool {
     name.split_once('.').is_some_and(|(owner, _)| !owner.eq_ignore_ascii_case("jobwire"))
 }
 
@@ -79,7 +79,7 @@ impl Settings {
                 parse(&mut effective, value.trim()).map_err(|bad| bad.refusal(name, value))?
             }
             Some(_) => value.to_owned(),
-            None if !is_made_up(name) => return Err(unknown(name)),
+            None if !is_custom(name) => return Err(unknown(name)),
             None if self.0.shown.len() >= MAX_SETTINGS && self.get(name).is_err() => {
                 let message = format!("a session can have at most {MAX_SETTINGS} settings");
                 return Err(Refusal::new(SqlState::LIMIT_EXCEEDED, message, "Run RESET ALL."));

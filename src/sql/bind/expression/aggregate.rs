@@ -17,7 +17,7 @@ fn misuse(message: String) -> Refusal {
 
 impl Binder {
     pub(super) fn check_aggregate_allowed(&mut self) -> Result<()> {
-        let Some(clause) = self.level().plain_clause else { return Ok(()) };
+        let Some(clause) = self.level().no_aggregates_in else { return Ok(()) };
         let message = format!("aggregate functions are not allowed in {clause}");
         Err(Refusal::new(SqlState::GROUPING_ERROR, message, "Use HAVING, or a subquery."))
     }
@@ -29,15 +29,15 @@ impl Binder {
         given: &[ast::FunctionArg],
     ) -> Result<Expr> {
         let level = self.level();
-        let clause = level.plain_clause;
-        let allows_sets = std::mem::take(&mut level.allows_sets);
+        let clause = level.no_aggregates_in;
+        let allows_set_functions = std::mem::take(&mut level.allows_set_functions);
         let windows_before = level.windows.len();
         match (&call.over, clause) {
             (Some(_), Some(clause)) => {
                 return Err(bad_window(format!("window functions are not allowed in {clause}")));
             }
             (Some(_), None) => {}
-            (None, _) => self.level().plain_clause = Some("the arguments of an aggregate"),
+            (None, _) => self.level().no_aggregates_in = Some("the arguments of an aggregate"),
         }
         let bound = self.aggregate_call(name, call, given)?;
         let ty = bound.returns;
@@ -46,8 +46,8 @@ impl Binder {
             call.over.as_ref().map(|over| self.window(slot, bound.clone(), over)).transpose()?;
         let own = self.own_slots();
         let level = self.level();
-        level.plain_clause = clause;
-        level.allows_sets = allows_sets;
+        level.no_aggregates_in = clause;
+        level.allows_set_functions = allows_set_functions;
         if level.windows.len() > windows_before {
             return Err(bad_window("window function calls cannot be nested"));
         }
@@ -128,7 +128,8 @@ impl Binder {
         if !call.within_group.is_empty() {
             arguments.extend(order.iter().map(|key| key.expr.clone()));
         }
-        let Expr { kind: Kind::Call(function), ty, args } = self.bare_call(name, arguments)? else {
+        let Expr { kind: Kind::Call(function), ty, args } = self.resolve_call(name, arguments)?
+        else {
             return Err(Refusal::internal("a call was bound as something else"));
         };
         check_call_clauses(name, call, function, &args, is_distinct, &order)?;

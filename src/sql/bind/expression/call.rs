@@ -1,6 +1,6 @@
 //! Calls of functions and operators.
 
-use crate::sql::bind::scope::{Named, Origin};
+use crate::sql::bind::scope::{Origin, ScopeColumn};
 use crate::sql::bind::{Binder, names};
 use crate::sql::catalog;
 use crate::sql::expr::functions::{self, Action, Body, Function};
@@ -29,7 +29,7 @@ const IGNORING_BOUNDS: &[&str] = &[
     "&&",
 ];
 
-pub fn named(name: &str) -> impl Iterator<Item = &'static Function> + use<> {
+pub fn overloads(name: &str) -> impl Iterator<Item = &'static Function> + use<> {
     BY_NAME.get(name).into_iter().flatten().copied()
 }
 
@@ -42,7 +42,7 @@ pub fn fields_of(call: &Expr) -> Vec<(&'static str, Type)> {
     columns.iter().map(|&(name, ty)| (name, concrete(ty))).collect()
 }
 
-fn listed(call: &ast::Function) -> &[FunctionArg] {
+fn argument_list(call: &ast::Function) -> &[FunctionArg] {
     if let FunctionArguments::List(list) = &call.args { &list.args } else { &[] }
 }
 
@@ -53,7 +53,7 @@ pub fn positional(call: &ast::Function) -> Result<Vec<&ast::Expr>> {
             Err(Refusal::unsupported(format!("the argument {argument} here"), "Give plain values."))
         }
     };
-    listed(call).iter().map(each).collect()
+    argument_list(call).iter().map(each).collect()
 }
 
 impl Binder {
@@ -68,7 +68,7 @@ impl Binder {
 
     fn any_call(&mut self, call: &ast::Function, may_act: bool) -> Result<Expr> {
         let name = names::unqualified(&call.name);
-        let body = named(&name).next().map(|function| function.body);
+        let body = overloads(&name).next().map(|function| function.body);
         let is_plain = call.over.is_none()
             && call.filter.is_none()
             && call.within_group.is_empty()
@@ -76,14 +76,14 @@ impl Binder {
         // It is held only as text, so nothing but array_agg may compute with it.
         let is_row = |call: &ast::Function| names::unqualified(&call.name) == "row";
         let gathers_rows = name == "array_agg"
-            && matches!(listed(call), [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Function(inner)))] if is_row(inner));
+            && matches!(argument_list(call), [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Function(inner)))] if is_row(inner));
         self.allows_row |= may_act && (is_row(call) || gathers_rows);
         match (body, &call.args) {
             (_, FunctionArguments::Subquery(query)) if name == "array" => {
                 self.subquery(query, Purpose::Array)
             }
             (Some(Body::Aggregate(_) | Body::Window(_)), _) => {
-                self.aggregate(&name, call, listed(call))
+                self.aggregate(&name, call, argument_list(call))
             }
             (Some(_), _) if !is_plain => Err(Refusal::new(
                 SqlState::WRONG_OBJECT_TYPE,
@@ -96,7 +96,7 @@ impl Binder {
             )),
             _ if let Some(expr) = self.conditional(&name, call)? => Ok(expr),
             _ => {
-                let arguments = self.arguments(&name, listed(call))?;
+                let arguments = self.arguments(&name, argument_list(call))?;
                 self.call(&name, arguments)
             }
         }
@@ -108,7 +108,7 @@ impl Binder {
         function: &str,
         given: &[FunctionArg],
     ) -> Result<Vec<Expr>> {
-        let declared = named(function).next();
+        let declared = overloads(function).next();
         let known = declared.map_or(&[][..], |function| function.argument_names);
         let mut arguments = Vec::new();
         for argument in given {
@@ -146,13 +146,15 @@ impl Binder {
 
     /// A set-returning function is moved out of the expression, which reads its result from slots.
     pub(in crate::sql::bind) fn call(&mut self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
-        let call = self.bare_call(name, arguments)?;
+        let call = self.resolve_call(name, arguments)?;
         let Kind::Call(Function { body: Body::Set { .. }, .. }) = call.kind else {
             return Ok(call);
         };
         let level = self.level();
-        if !level.allows_sets
-            || call.slots().any(|read| level.sets.iter().any(|(slots, _)| slots.contains(&read)))
+        if !level.allows_set_functions
+            || call
+                .slots()
+                .any(|read| level.set_functions.iter().any(|(slots, _)| slots.contains(&read)))
         {
             return Err(Refusal::unsupported(
                 format!("the set-returning function {name} in this place"),
@@ -160,19 +162,19 @@ impl Binder {
             ));
         }
         let (ty, fields) = (call.ty, fields_of(&call));
-        let slots = match level.sets.iter().find(|(_, known)| *known == call) {
+        let slots = match level.set_functions.iter().find(|(_, known)| *known == call) {
             Some((slots, _)) => slots.clone(),
             None => {
                 let slots =
                     (0..fields.len().max(1)).map(|_| self.slot()).collect::<Result<Vec<_>>>()?;
-                self.level().sets.push((slots.clone(), call));
+                self.level().set_functions.push((slots.clone(), call));
                 slots
             }
         };
         if ty != Type::RECORD {
             return Ok(Expr::column(slots[0], ty));
         }
-        let named = |((name, ty), slot): ((&str, Type), Slot)| Named {
+        let named = |((name, ty), slot): ((&str, Type), Slot)| ScopeColumn {
             name: name.into(),
             origin: Origin::Value(Expr::column(slot, ty)),
         };
@@ -182,7 +184,7 @@ impl Binder {
         Ok(record)
     }
 
-    pub(in crate::sql::bind) fn bare_call(
+    pub(in crate::sql::bind) fn resolve_call(
         &mut self,
         name: &str,
         arguments: Vec<Expr>,
@@ -199,8 +201,10 @@ impl Binder {
             }
             _ => format!("function {name}({})", types.iter().join(", ")),
         };
-        let resolved =
-            functions::resolve(named(name), &types).into_iter().at_most_one().map_err(|_| {
+        let resolved = functions::resolve(overloads(name), &types)
+            .into_iter()
+            .at_most_one()
+            .map_err(|_| {
                 Refusal::new(
                     SqlState::AMBIGUOUS_FUNCTION,
                     format!("{} is not unique", signature()),
@@ -239,7 +243,7 @@ impl Binder {
 }
 
 fn no_such(name: &str, signature: &str) -> Refusal {
-    if functions::is_only_in_postgres(name, named(name).next().is_some(), signature) {
+    if functions::is_only_in_postgres(name, overloads(name).next().is_some(), signature) {
         return Refusal::unsupported(
             format!("the {signature}"),
             "docs/queries.md lists the functions.",
@@ -253,7 +257,7 @@ fn no_such(name: &str, signature: &str) -> Refusal {
             function.takes.iter().enumerate().map(|(place, ty)| format!("{}{ty}", name(place)));
         format!("{}({})", function.name, arguments.join(", "))
     };
-    let hint = match named(name).take(6).map(describe).join(", ") {
+    let hint = match overloads(name).take(6).map(describe).join(", ") {
         forms if forms.is_empty() => did_you_mean(name, BY_NAME.keys().copied().sorted())
             .unwrap_or_else(|| "docs/queries.md lists the functions.".into()),
         forms => format!("Cast the arguments to fit a form such as {forms}."),

@@ -1,7 +1,7 @@
 //! COALESCE, NULLIF and the other forms that only look like calls.
 
 use super::boolean;
-use super::call::{named, positional};
+use super::call::{overloads, positional};
 use crate::sql::bind::Binder;
 use crate::sql::expr::{Comparison, Expr, Kind};
 use crate::sql::refusal::{Refusal, Result, SqlState};
@@ -33,7 +33,7 @@ impl Binder {
                 ));
             }
             _ => match (Type::from_name(name), &positional(call).unwrap_or_default()[..]) {
-                (Some(ty), [value]) if named(name).next().is_none() => {
+                (Some(ty), [value]) if overloads(name).next().is_none() => {
                     let value = self.expr(value)?;
                     return self.convert(value, ty, Coercion::Explicit).map(Some);
                 }
@@ -42,12 +42,12 @@ impl Binder {
         };
         let arguments = positional(call)?;
         let arguments = match kind {
-            Kind::Coalesce => self.without_sets(|binder| binder.exprs(arguments))?,
+            Kind::Coalesce => self.without_set_functions(|binder| binder.exprs(arguments))?,
             _ => self.exprs(arguments)?,
         };
         Ok(Some(match (kind, &arguments[..]) {
             (Kind::Case, [value, other]) => {
-                self.keeping(value.clone(), |binder, value| binder.null_if(&value, other))?
+                self.evaluate_once(value.clone(), |binder, value| binder.null_if(&value, other))?
             }
             (Kind::Case, _) | (_, []) => {
                 return Err(Refusal::new(

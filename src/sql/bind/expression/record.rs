@@ -2,7 +2,7 @@
 
 use super::boolean;
 use crate::sql::bind::Binder;
-use crate::sql::bind::scope::{Named, Origin, Range};
+use crate::sql::bind::scope::{Origin, Range, ScopeColumn};
 use crate::sql::expr::{Expr, Kind};
 use crate::sql::refusal::{Refusal, Result};
 use crate::sql::value::{Type, Value};
@@ -18,7 +18,7 @@ impl Binder {
             return Ok(row);
         }
         // Only a column that is never NULL tells a missing row from one of NULLs.
-        let is_required = |named: &&Named| match named.origin {
+        let is_required = |named: &&ScopeColumn| match named.origin {
             Origin::Table { scan, column, .. } => {
                 !self.layout.scans[scan].source.columns()[column].is_nullable
             }
@@ -35,7 +35,7 @@ impl Binder {
         ))
     }
 
-    pub(super) fn record_of(&mut self, columns: &[Named]) -> Result<Expr> {
+    pub(super) fn record_of(&mut self, columns: &[ScopeColumn]) -> Result<Expr> {
         let mut fields = Vec::new();
         for column in columns {
             fields.extend([Expr::constant(column.name.as_str(), Type::TEXT), self.read(column)?]);

@@ -85,12 +85,12 @@ impl Binder {
                 let case = |binder: &mut Self, operand| {
                     binder.case(operand, conditions, else_result.as_deref())
                 };
-                self.without_sets(|binder| match operand {
+                self.without_set_functions(|binder| match operand {
                     None => case(binder, None),
                     Some(operand) => {
                         let operand =
                             binder.expr(operand).and_then(|operand| binder.typed(operand))?;
-                        binder.keeping(operand, |binder, operand| case(binder, Some(operand)))
+                        binder.evaluate_once(operand, |binder, operand| case(binder, Some(operand)))
                     }
                 })?
             }

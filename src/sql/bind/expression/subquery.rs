@@ -2,7 +2,7 @@
 
 use super::comparison_type;
 use crate::sql::bind::Binder;
-use crate::sql::bind::query::Bound;
+use crate::sql::bind::query::BoundQuery;
 use crate::sql::expr::{Expr, Kind};
 use crate::sql::plan::{Operation, Purpose, Query, Relation, Subquery};
 use crate::sql::refusal::{Refusal, Result, SqlState};
@@ -85,7 +85,7 @@ impl Binder {
     }
 
     /// If it must run afresh for each row, also gives a value that keeps its answer from being reused.
-    fn inner_query(&mut self, query: &ast::Query) -> Result<(Bound, Vec<Expr>)> {
+    fn inner_query(&mut self, query: &ast::Query) -> Result<(BoundQuery, Vec<Expr>)> {
         let (calls, reads) = (self.volatile_calls, self.volatile_reads);
         let bound = self.query(query, false)?;
         let outputs: Vec<_> = bound.outputs.iter().map(|output| output.expr.clone()).collect();
@@ -93,7 +93,7 @@ impl Binder {
         let is_fresh = self.volatile_calls > calls
             && !bound.relation.outer_columns(&outputs, &self.layout).is_empty();
         let volatile =
-            if is_fresh { vec![self.bare_call("random", Vec::new())?] } else { Vec::new() };
+            if is_fresh { vec![self.resolve_call("random", Vec::new())?] } else { Vec::new() };
         Ok((bound, volatile))
     }
 
@@ -124,7 +124,7 @@ impl Binder {
             Coercion::Explicit,
         )?];
         let relation = Relation::one_row().then(Operation::Expand {
-            calls: vec![(vec![slot], self.bare_call("unnest", vec![array])?)],
+            calls: vec![(vec![slot], self.resolve_call("unnest", vec![array])?)],
             ordinal: None,
         });
         let converted =

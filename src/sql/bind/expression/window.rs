@@ -23,7 +23,7 @@ impl Binder {
         over: &ast::WindowType,
     ) -> Result<Window> {
         let spec = match over {
-            ast::WindowType::WindowSpec(spec) => self.whole_window(spec.clone())?,
+            ast::WindowType::WindowSpec(spec) => self.resolve_window(spec.clone())?,
             ast::WindowType::NamedWindow(name) => self.named_window(name)?,
         };
         let partition = spec
@@ -125,7 +125,7 @@ impl Binder {
     }
 
     /// With what it takes from the window that it names.
-    pub(in crate::sql::bind) fn whole_window(
+    pub(in crate::sql::bind) fn resolve_window(
         &mut self,
         spec: ast::WindowSpec,
     ) -> Result<ast::WindowSpec> {

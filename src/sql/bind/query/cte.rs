@@ -1,8 +1,8 @@
 //! WITH. A query that it names is bound afresh at each mention, over the same snapshot.
 
 use super::from::renamed;
-use super::{Bound, Output};
-use crate::sql::bind::scope::{Named, Origin};
+use super::{BoundQuery, Output};
+use crate::sql::bind::scope::{Origin, ScopeColumn};
 use crate::sql::bind::{Binder, names, refuse_clauses};
 use crate::sql::expr::Expr;
 use crate::sql::plan::{Operation, Relation};
@@ -16,13 +16,13 @@ use std::rc::Rc;
 #[derive(Clone)]
 pub struct Cte {
     name: String,
-    meaning: Meaning,
+    source: CteSource,
     /// How often it has been read.
     mentions: Rc<Cell<usize>>,
 }
 
 #[derive(Clone)]
-enum Meaning {
+enum CteSource {
     /// `depth` is how many queries were around its definition.
     Query { definition: Rc<ast::Cte>, is_recursive: bool, depth: usize },
     /// Within its own recursive step, it is the rows last found.
@@ -49,38 +49,41 @@ impl Binder {
                 &[(is_change, "a change inside WITH")],
                 "Run the statements one after the other, in a transaction.",
             )?;
-            let meaning = Meaning::Query {
+            let source = CteSource::Query {
                 definition: Rc::new(definition.clone()),
                 is_recursive: with.recursive,
                 depth: self.levels.len(),
             };
             self.ctes.push(Cte {
                 name: names::fold(&definition.alias.name),
-                meaning,
+                source,
                 mentions: Rc::default(),
             });
         }
         Ok(())
     }
 
-    pub(super) fn cte(&mut self, name: &ast::ObjectName) -> Result<Option<(Relation, Vec<Named>)>> {
+    pub(super) fn cte(
+        &mut self,
+        name: &ast::ObjectName,
+    ) -> Result<Option<(Relation, Vec<ScopeColumn>)>> {
         let [name] = names::idents(name)[..] else { return Ok(None) };
         let Some(index) = self.ctes.iter().rposition(|cte| cte.name == names::fold(name)) else {
             return Ok(None);
         };
-        let Cte { meaning, mentions, .. } = self.ctes[index].clone();
+        let Cte { source, mentions, .. } = self.ctes[index].clone();
         mentions.set(mentions.get() + 1);
-        match meaning {
-            Meaning::Recent { id, columns } => {
+        match source {
+            CteSource::Recent { id, columns } => {
                 let slots = columns.iter().map(|_| self.slot()).collect::<Result<Vec<_>>>()?;
-                let named = |((name, ty), &slot)| Named {
+                let named = |((name, ty), &slot)| ScopeColumn {
                     name,
                     origin: Origin::Value(Expr::column(slot, ty)),
                 };
                 let columns = columns.into_iter().zip(&slots).map(named).collect();
                 Ok(Some((Relation::leaf(Operation::Recent { id, slots }), columns)))
             }
-            Meaning::Query { definition, is_recursive, depth } => {
+            CteSource::Query { definition, is_recursive, depth } => {
                 let volatile_calls = self.volatile_calls;
                 // The query sees only the names that were visible where it was defined.
                 let hidden_ctes = self.ctes.split_off(index);
@@ -125,7 +128,7 @@ impl Binder {
         )
     }
 
-    fn recursive(&mut self, definition: &ast::Cte) -> Result<Bound> {
+    fn recursive(&mut self, definition: &ast::Cte) -> Result<BoundQuery> {
         let query = &definition.query;
         let (
             SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right },
@@ -142,7 +145,7 @@ impl Binder {
         let columns = renamed(columns, &definition.alias)?
             .into_iter()
             .map(|named| Ok(Output { expr: self.read(&named)?, name: named.name }));
-        let first = Bound { relation: start, outputs: columns.collect::<Result<_>>()? };
+        let first = BoundQuery { relation: start, outputs: columns.collect::<Result<_>>()? };
 
         // A slot's number serves as an id that is unique in the statement.
         let id = self.slot()?;
@@ -152,7 +155,7 @@ impl Binder {
             first.outputs.iter().map(|output| (output.name.clone(), output.expr.ty)).collect();
         self.ctes.push(Cte {
             name: name.clone(),
-            meaning: Meaning::Recent { id, columns },
+            source: CteSource::Recent { id, columns },
             mentions: mentions.clone(),
         });
         let mut step = self.body(right)?;
@@ -178,9 +181,9 @@ impl Binder {
         for (output, model) in step.outputs.iter_mut().zip(&first.outputs) {
             output.expr = self.convert(output.expr.clone(), model.expr.ty, Coercion::Implicit)?;
         }
-        let Bound { relation, outputs } = self.append(vec![first, step], "UNION")?;
+        let BoundQuery { relation, outputs } = self.append(vec![first, step], "UNION")?;
         let values = outputs.iter().map(|output| output.expr.clone()).collect();
-        Ok(Bound {
+        Ok(BoundQuery {
             relation: Relation {
                 operation: Operation::Recurse { id, outputs: values, is_distinct },
                 ..relation

@@ -1,7 +1,7 @@
 //! FROM: tables, subqueries, functions and the joins between them.
 
 use crate::sql::bind::expression::{boolean, fields_of};
-use crate::sql::bind::scope::{self, Named, Origin, Scope};
+use crate::sql::bind::scope::{self, Origin, Scope, ScopeColumn};
 use crate::sql::bind::{Binder, names, refuse_clauses};
 use crate::sql::expr::functions::{Body, Function};
 use crate::sql::expr::{Expr, Kind};
@@ -13,15 +13,15 @@ use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, JoinConstraint, JoinOperator, TableFactor,
 };
 
-pub type Source = (Relation, Scope);
+pub type FromItem = (Relation, Scope);
 
 impl Binder {
     /// `first` is the target of an UPDATE or DELETE.
     pub(in crate::sql::bind) fn sources(
         &mut self,
         list: &[ast::TableWithJoins],
-        first: Option<Source>,
-    ) -> Result<Source> {
+        first: Option<FromItem>,
+    ) -> Result<FromItem> {
         let mut joined = first;
         for item in list {
             let before = joined.as_ref().map(|(_, scope)| scope.clone()).unwrap_or_default();
@@ -38,7 +38,7 @@ impl Binder {
     }
 
     /// `before` is what a lateral item can see, besides those to its left here.
-    fn joins(&mut self, item: &ast::TableWithJoins, before: &Scope) -> Result<Source> {
+    fn joins(&mut self, item: &ast::TableWithJoins, before: &Scope) -> Result<FromItem> {
         let (mut left, mut scope) = self.table_factor(&item.relation, before)?;
         for join in &item.joins {
             let (keeps, constraint) = join_kind(&join.join_operator)?;
@@ -67,7 +67,7 @@ impl Binder {
                 _ => Vec::new(),
             };
             let mut on;
-            (scope, on) = self.merge(scope, right_scope, &shared, keeps)?;
+            (scope, on) = self.merge_scopes(scope, right_scope, &shared, keeps)?;
             if let JoinConstraint::On(condition) = constraint {
                 on = self.within(&scope, "JOIN conditions", |binder| {
                     binder.condition(condition, "JOIN/ON")
@@ -79,7 +79,7 @@ impl Binder {
     }
 
     /// The scope of a join on the `shared` columns, and its condition.
-    fn merge(
+    fn merge_scopes(
         &mut self,
         mut left: Scope,
         mut right: Scope,
@@ -106,7 +106,7 @@ impl Binder {
             } else {
                 sides.remove(usize::from(keeps[1]))
             };
-            merged.push(Named { name: name.clone(), origin: Origin::Value(value) });
+            merged.push(ScopeColumn { name: name.clone(), origin: Origin::Value(value) });
         }
         for (side, is_optional) in [(&mut left, keeps[1]), (&mut right, keeps[0])] {
             for range in &mut side.ranges {
@@ -122,7 +122,7 @@ impl Binder {
         &mut self,
         factor: &TableFactor,
         before: &Scope,
-    ) -> Result<Source> {
+    ) -> Result<FromItem> {
         self.count_relation()?;
         let volatile_reads = self.volatile_reads;
         let function =
@@ -203,7 +203,7 @@ impl Binder {
         Ok((relation, scope))
     }
 
-    fn stored_table(&mut self, name: &ast::ObjectName) -> Result<(Relation, Vec<Named>)> {
+    fn stored_table(&mut self, name: &ast::ObjectName) -> Result<(Relation, Vec<ScopeColumn>)> {
         let (index, columns) = self.scan(names::source(name)?);
         Ok((Relation::leaf(Operation::Scan { index, filters: Vec::new() }), columns))
     }
@@ -214,9 +214,9 @@ impl Binder {
         given: &[&[FunctionArg]],
         alias: &Option<ast::TableAlias>,
         is_numbered: bool,
-    ) -> Result<(Relation, Vec<Named>)> {
+    ) -> Result<(Relation, Vec<ScopeColumn>)> {
         if let ([arguments], false) = (given, is_numbered)
-            && let Some(records) = self.records(name, arguments, alias)?
+            && let Some(records) = self.json_to_record(name, arguments, alias)?
         {
             return Ok(records);
         }
@@ -224,13 +224,15 @@ impl Binder {
         let (mut calls, mut columns) = (Vec::new(), Vec::new());
         let mut add = |binder: &mut Self, name: &str, ty| {
             let slot = binder.slot()?;
-            columns
-                .push(Named { name: name.into(), origin: Origin::Value(Expr::column(slot, ty)) });
+            columns.push(ScopeColumn {
+                name: name.into(),
+                origin: Origin::Value(Expr::column(slot, ty)),
+            });
             Ok(slot)
         };
         for arguments in given {
             let arguments = self.arguments(name, arguments)?;
-            let call = self.bare_call(name, arguments)?;
+            let call = self.resolve_call(name, arguments)?;
             let own_name = alias
                 .as_ref()
                 .filter(|_| given.len() == 1)
@@ -273,7 +275,7 @@ fn join_kind(operator: &JoinOperator) -> Result<([bool; 2], &JoinConstraint)> {
 }
 
 /// Gives the first columns the names that the alias lists, as in `t(a, b)`.
-pub fn renamed(mut columns: Vec<Named>, alias: &ast::TableAlias) -> Result<Vec<Named>> {
+pub fn renamed(mut columns: Vec<ScopeColumn>, alias: &ast::TableAlias) -> Result<Vec<ScopeColumn>> {
     if alias.columns.len() > columns.len() {
         let message = format!(
             "table {} has {} columns available but {} columns specified",

@@ -1,7 +1,7 @@
 //! GROUP BY: its keys and sets, and the check that later clauses read only what a group has.
 
 use super::Output;
-use super::select::Late;
+use super::select::OutputClauses;
 use crate::sql::bind::{Binder, names, refuse_clauses, scope};
 use crate::sql::expr::{Expr, Kind, Slots};
 use crate::sql::plan::{Grouping, Operation, Relation, Source};
@@ -12,9 +12,9 @@ use sqlparser::ast;
 use std::sync::Arc;
 
 /// PostgreSQL's own limit.
-const MAX_SETS: usize = 4096;
+const MAX_GROUPING_SETS: usize = 4096;
 
-type Sets = Vec<Vec<usize>>;
+type GroupingSets = Vec<Vec<usize>>;
 
 fn aggregate_as_key() -> Refusal {
     Refusal::new(
@@ -41,7 +41,7 @@ impl Binder {
         &mut self,
         input: Relation,
         select: &ast::Select,
-        late: &mut Late,
+        clauses: &mut OutputClauses,
     ) -> Result<Relation> {
         let ast::GroupByExpr::Expressions(items, modifiers) = &select.group_by else {
             return Err(Refusal::unsupported("GROUP BY ALL", "Name the columns."));
@@ -55,25 +55,28 @@ impl Binder {
             sets: vec![Vec::new()],
             ..Grouping::default()
         };
-        let asks_grouping = late
+        let asks_grouping = clauses
             .outputs
             .iter()
             .flat_map(|output| output.expr.parts())
             .any(|part| part.kind == Kind::Grouping);
-        if items.is_empty() && grouping.calls.is_empty() && late.having.is_none() && !asks_grouping
+        if items.is_empty()
+            && grouping.calls.is_empty()
+            && clauses.having.is_none()
+            && !asks_grouping
         {
             return Ok(input);
         }
-        self.level().plain_clause = Some("GROUP BY");
-        self.add_grouping_sets(items, &late.outputs, &mut grouping)?;
-        read_constant_keys(&mut late.outputs, &grouping);
+        self.level().no_aggregates_in = Some("GROUP BY");
+        self.add_grouping_sets(items, &clauses.outputs, &mut grouping)?;
+        read_constant_keys(&mut clauses.outputs, &grouping);
         let input = self.expand_keys(input, &grouping)?;
         let rows = input.writes(&self.layout);
-        self.regroup_clauses(late, &mut grouping, &rows)?;
+        self.regroup_clauses(clauses, &mut grouping, &rows)?;
         self.use_counters(&input, &grouping)?;
 
         let grouped = input.then(Operation::Group(Arc::new(grouping)));
-        Ok(match late.having.take() {
+        Ok(match clauses.having.take() {
             Some(having) => grouped.then(Operation::Filter(having.conjuncts())),
             None => grouped,
         })
@@ -88,7 +91,7 @@ impl Binder {
     ) -> Result<()> {
         for item in items {
             let sets = self.grouping_item(item, outputs, grouping)?;
-            if sets.len() * grouping.sets.len() > MAX_SETS {
+            if sets.len() * grouping.sets.len() > MAX_GROUPING_SETS {
                 return Err(Refusal::new(
                     SqlState::STATEMENT_TOO_COMPLEX,
                     "too many grouping sets present",
@@ -111,7 +114,7 @@ impl Binder {
         let read: Slots = grouping.keys.iter().flat_map(|(_, key)| key.slots()).collect();
         let is_key =
             |(slots, _): &mut (Vec<usize>, Expr)| slots.iter().any(|slot| read.contains(slot));
-        let calls = self.level().sets.extract_if(.., is_key).collect_vec();
+        let calls = self.level().set_functions.extract_if(.., is_key).collect_vec();
         let aggregated: Slots = grouping.calls.iter().map(|&(slot, _)| slot).collect();
         if calls.iter().any(|(_, call)| call.reads_any(&aggregated)) {
             return Err(aggregate_as_key());
@@ -125,12 +128,12 @@ impl Binder {
     /// Applies `regroup` to every expression that is evaluated after the grouping.
     fn regroup_clauses(
         &mut self,
-        late: &mut Late,
+        clauses: &mut OutputClauses,
         grouping: &mut Grouping,
         rows: &Slots,
     ) -> Result<()> {
         let mut windows = std::mem::take(&mut self.level().windows);
-        let mut set_functions = std::mem::take(&mut self.level().sets);
+        let mut set_functions = std::mem::take(&mut self.level().set_functions);
         let in_windows = windows.iter_mut().flat_map(|window| {
             let keys = window.order.iter_mut().map(|key| &mut key.expr);
             window
@@ -141,21 +144,21 @@ impl Binder {
                 .chain(&mut window.partition)
                 .chain(keys)
         });
-        let exprs = late
+        let exprs = clauses
             .outputs
             .iter_mut()
             .map(|output| &mut output.expr)
-            .chain(&mut late.having)
-            .chain(&mut late.distinct_on);
+            .chain(&mut clauses.having)
+            .chain(&mut clauses.distinct_on);
         for expr in exprs
-            .chain(late.order.iter_mut().map(|key| &mut key.expr))
+            .chain(clauses.order.iter_mut().map(|key| &mut key.expr))
             .chain(in_windows)
             .chain(set_functions.iter_mut().map(|(_, call)| call))
         {
             *expr = self.regroup(expr, grouping, rows)?;
         }
         self.level().windows = windows;
-        self.level().sets = set_functions;
+        self.level().set_functions = set_functions;
         Ok(())
     }
 
@@ -164,8 +167,8 @@ impl Binder {
         item: &ast::Expr,
         outputs: &[Output],
         grouping: &mut Grouping,
-    ) -> Result<Sets> {
-        let mut places = |lists: &[Vec<ast::Expr>]| -> Result<Sets> {
+    ) -> Result<GroupingSets> {
+        let mut places = |lists: &[Vec<ast::Expr>]| -> Result<GroupingSets> {
             lists
                 .iter()
                 .map(|list| list.iter().map(|key| self.group_key(key, outputs, grouping)).collect())
@@ -180,7 +183,7 @@ impl Binder {
             ast::Expr::Cube(lists) => places(lists)?
                 .into_iter()
                 .powerset()
-                .take(MAX_SETS + 1)
+                .take(MAX_GROUPING_SETS + 1)
                 .map(|units| units.concat())
                 .collect(),
             ast::Expr::Tuple(keys) => places(std::slice::from_ref(keys))?,

@@ -11,7 +11,7 @@ mod set_operation;
 pub use cte::Cte;
 pub use outputs::Output;
 
-use super::scope::{Named, Origin, Scope};
+use super::scope::{Origin, Scope, ScopeColumn};
 use super::{Binder, refuse_clauses};
 use crate::sql::expr::Expr;
 use crate::sql::plan::{Operation, Relation, SortKey};
@@ -21,7 +21,7 @@ use crate::sql::value::{Coercion, Type};
 use sqlparser::ast::{self, LimitClause, SetExpr};
 
 /// A query whose outputs are still expressions, so that whoever uses it can type its literals.
-pub struct Bound {
+pub struct BoundQuery {
     pub relation: Relation,
     pub outputs: Vec<Output>,
 }
@@ -36,7 +36,7 @@ pub fn order_of(query: &ast::Query) -> Result<&[ast::OrderByExpr]> {
 
 impl Binder {
     #[recursive::recursive]
-    pub(super) fn query(&mut self, query: &ast::Query, may_act: bool) -> Result<Bound> {
+    pub(super) fn query(&mut self, query: &ast::Query, may_act: bool) -> Result<BoundQuery> {
         let hint = "Rows are never locked. To claim jobs, use FOR TAKE.";
         refuse_clauses(
             &[(!query.locks.is_empty() || query.for_clause.is_some(), "FOR UPDATE or FOR SHARE")],
@@ -74,7 +74,7 @@ impl Binder {
     }
 
     #[recursive::recursive]
-    fn body(&mut self, body: &SetExpr) -> Result<Bound> {
+    fn body(&mut self, body: &SetExpr) -> Result<BoundQuery> {
         match body {
             SetExpr::Select(select) => Ok(self.select(select, &[], false)?.0),
             SetExpr::Query(query) => self.query(query, false),
@@ -93,7 +93,7 @@ impl Binder {
         &mut self,
         body: &SetExpr,
         order: &[ast::OrderByExpr],
-    ) -> Result<(Bound, Vec<SortKey>)> {
+    ) -> Result<(BoundQuery, Vec<SortKey>)> {
         let bound = self.body(body)?;
         let (relation, columns) = self.materialize(bound)?;
         let outputs = columns
@@ -103,7 +103,7 @@ impl Binder {
         let keys = self.within(&Scope::of(String::new(), columns), "ORDER BY", |binder| {
             binder.order(order, &outputs)
         })?;
-        Ok((Bound { relation: self.sorted(relation, keys.clone()), outputs }, keys))
+        Ok((BoundQuery { relation: self.sorted(relation, keys.clone()), outputs }, keys))
     }
 
     /// Jobs are stored in order of id, so that order needs no sort.
@@ -160,7 +160,7 @@ impl Binder {
         })
     }
 
-    fn values(&mut self, values: &ast::Values) -> Result<Bound> {
+    fn values(&mut self, values: &ast::Values) -> Result<BoundQuery> {
         let width = values.rows.first().map_or(0, |row| row.content.len());
         if values.rows.iter().any(|row| row.content.len() != width) {
             return Err(Refusal::new(
@@ -187,14 +187,14 @@ impl Binder {
                 row.push(value);
             }
         }
-        Ok(Bound {
+        Ok(BoundQuery {
             relation: Relation::leaf(Operation::Values { slots, rows: rows.into() }),
             outputs,
         })
     }
 
     /// Puts each output in a slot of the relation's own, which an outer join can leave NULL.
-    fn materialize(&mut self, bound: Bound) -> Result<(Relation, Vec<Named>)> {
+    fn materialize(&mut self, bound: BoundQuery) -> Result<(Relation, Vec<ScopeColumn>)> {
         let mut relation = bound.relation;
         let mut unclaimed = relation.writes(&self.layout);
         let mut computed = Vec::new();
@@ -214,7 +214,7 @@ impl Binder {
                 computed.push((slot, expr));
                 expr = column;
             }
-            columns.push(Named { name, origin: Origin::Value(expr) });
+            columns.push(ScopeColumn { name, origin: Origin::Value(expr) });
         }
         if !computed.is_empty() {
             relation = relation.then(Operation::Compute(computed));

@@ -97,7 +97,7 @@ impl Binder {
     }
 
     /// Makes these the statement's result, and gives the values to send.
-    pub(in crate::sql::bind) fn show(&mut self, outputs: Vec<Output>) -> Result<Vec<Expr>> {
+    pub(in crate::sql::bind) fn set_result(&mut self, outputs: Vec<Output>) -> Result<Vec<Expr>> {
         let (mut columns, mut values) = (Vec::new(), Vec::new());
         for Output { name, expr } in outputs {
             if expr.ty.element() == Type::RECORD {

@@ -1,6 +1,6 @@
 //! `jsonb_to_recordset(...) AS t(a int, b text)` and its kin.
 
-use crate::sql::bind::scope::{Named, Origin};
+use crate::sql::bind::scope::{Origin, ScopeColumn};
 use crate::sql::bind::{Binder, expression, names};
 use crate::sql::expr::{Expr, Kind};
 use crate::sql::plan::{Operation, Relation};
@@ -10,12 +10,12 @@ use sqlparser::ast;
 
 impl Binder {
     /// `None` for any other function.
-    pub(super) fn records(
+    pub(super) fn json_to_record(
         &mut self,
         name: &str,
         given: &[ast::FunctionArg],
         alias: &Option<ast::TableAlias>,
-    ) -> Result<Option<(Relation, Vec<Named>)>> {
+    ) -> Result<Option<(Relation, Vec<ScopeColumn>)>> {
         let Some((kind @ ("json" | "jsonb"), shape @ ("record" | "recordset"))) =
             name.split_once("_to_")
         else {
@@ -27,7 +27,7 @@ impl Binder {
         };
         let mut arguments = self.arguments(name, given)?;
         arguments.push(Expr::constant(shape == "recordset", Type::BOOL));
-        let mut call = self.bare_call(&format!("{kind}_objects"), arguments)?;
+        let mut call = self.resolve_call(&format!("{kind}_objects"), arguments)?;
         if shape == "record" {
             // NULL still gives a row.
             let object = Expr::new(
@@ -63,7 +63,7 @@ impl Binder {
             };
             let own = self.slot()?;
             values.push((own, self.convert(field, ty, Coercion::Explicit)?));
-            columns.push(Named { name, origin: Origin::Value(Expr::column(own, ty)) });
+            columns.push(ScopeColumn { name, origin: Origin::Value(Expr::column(own, ty)) });
         }
         let objects = Relation::one_row()
             .then(Operation::Expand { calls: vec![(vec![slot], call)], ordinal: None });

@@ -1,6 +1,6 @@
 //! One SELECT, with its clauses in the order in which they act.
 
-use super::{Bound, Output};
+use super::{BoundQuery, Output};
 use crate::sql::bind::scope::Level;
 use crate::sql::bind::{Binder, names, refuse_clauses};
 use crate::sql::expr::{Expr, Kind};
@@ -11,7 +11,7 @@ use sqlparser::ast::{self, Distinct};
 use std::sync::Arc;
 
 /// The expressions of a SELECT that see groups, if it has any, and not rows.
-pub struct Late {
+pub struct OutputClauses {
     pub outputs: Vec<Output>,
     pub having: Option<Expr>,
     pub order: Vec<SortKey>,
@@ -33,8 +33,8 @@ impl Binder {
         select: &ast::Select,
         order: &[ast::OrderByExpr],
         may_act: bool,
-    ) -> Result<(Bound, Vec<SortKey>)> {
-        let is_foreign = select.top.is_some()
+    ) -> Result<(BoundQuery, Vec<SortKey>)> {
+        let is_other_dialect = select.top.is_some()
             || select.qualify.is_some()
             || select.prewhere.is_some()
             || !select.lateral_views.is_empty()
@@ -43,7 +43,7 @@ impl Binder {
             || !select.distribute_by.is_empty()
             || !select.connect_by.is_empty();
         refuse_clauses(
-            &[(select.into.is_some(), "SELECT INTO"), (is_foreign, "this clause")],
+            &[(select.into.is_some(), "SELECT INTO"), (is_other_dialect, "this clause")],
             "jobwire has a fixed schema, and PostgreSQL's syntax.",
         )?;
         let (mut relation, scope) = self.sources(&select.from, None)?;
@@ -53,8 +53,8 @@ impl Binder {
             relation = relation.filtered(&condition, &self.layout);
         }
         self.levels.push(Level { scope, ..Level::default() });
-        let mut late = self.late_clauses(select, order, may_act)?;
-        relation = self.group(relation, select, &mut late)?;
+        let mut clauses = self.output_clauses(select, order, may_act)?;
+        relation = self.group(relation, select, &mut clauses)?;
         let level = self.levels.pop().unwrap_or_default();
 
         // Those of one order run side by side, so that they agree on the order of ties.
@@ -66,27 +66,28 @@ impl Binder {
         for window in level.windows.iter().sorted_by_cached_key(first_alike) {
             relation = relation.then(Operation::Window(Arc::new(window.clone())));
         }
-        if !level.sets.is_empty() {
+        if !level.set_functions.is_empty() {
             refuse_clauses(
-                &[(!late.distinct_on.is_empty(), "DISTINCT ON beside a set-returning function")],
+                &[(!clauses.distinct_on.is_empty(), "DISTINCT ON beside a set-returning function")],
                 "Move one of them into a subquery.",
             )?;
-            relation = relation.then(Operation::Expand { calls: level.sets, ordinal: None });
+            relation =
+                relation.then(Operation::Expand { calls: level.set_functions, ordinal: None });
         }
-        self.distinct_and_sort(relation, late, select.distinct == Some(Distinct::Distinct))
+        self.distinct_and_sort(relation, clauses, select.distinct == Some(Distinct::Distinct))
     }
 
-    fn late_clauses(
+    fn output_clauses(
         &mut self,
         select: &ast::Select,
         order: &[ast::OrderByExpr],
         may_act: bool,
-    ) -> Result<Late> {
+    ) -> Result<OutputClauses> {
         for ast::NamedWindowDefinition(name, definition) in &select.named_window {
             let ast::NamedWindowExpr::WindowSpec(spec) = definition else {
                 return Err(Refusal::unsupported("this WINDOW clause", "Put it in brackets."));
             };
-            let spec = self.whole_window(spec.clone())?;
+            let spec = self.resolve_window(spec.clone())?;
             self.level().named_windows.push((names::fold(name), spec));
         }
         let having = select
@@ -101,7 +102,7 @@ impl Binder {
                 "Use a subquery.",
             ));
         }
-        self.level().allows_sets = true;
+        self.level().allows_set_functions = true;
         let outputs = self.outputs(&select.projection, may_act)?;
         let order = self.order(order, &outputs)?;
         let on = if let Some(Distinct::On(on)) = &select.distinct { &on[..] } else { &[] };
@@ -111,7 +112,7 @@ impl Binder {
                 self.output_or_expr(expr, &outputs, "DISTINCT ON").and_then(|expr| self.key(expr))
             })
             .collect::<Result<_>>()?;
-        Ok(Late { outputs, having, order, distinct_on })
+        Ok(OutputClauses { outputs, having, order, distinct_on })
     }
 
     pub(super) fn order(
@@ -183,10 +184,10 @@ impl Binder {
     fn distinct_and_sort(
         &mut self,
         mut relation: Relation,
-        late: Late,
+        clauses: OutputClauses,
         is_distinct: bool,
-    ) -> Result<(Bound, Vec<SortKey>)> {
-        let Late { mut outputs, mut order, mut distinct_on, .. } = late;
+    ) -> Result<(BoundQuery, Vec<SortKey>)> {
+        let OutputClauses { mut outputs, mut order, mut distinct_on, .. } = clauses;
         // An output that is also a key is computed once, so that the key is the value that is shown.
         let mut computed = Vec::new();
         for output in &mut outputs {
@@ -227,7 +228,7 @@ impl Binder {
         if !distinct_on.is_empty() {
             relation = relation.then(Operation::Unique(distinct_on));
         }
-        Ok((Bound { relation, outputs }, order))
+        Ok((BoundQuery { relation, outputs }, order))
     }
 }
 

@@ -1,6 +1,6 @@
 //! UNION, INTERSECT and EXCEPT: the rows of both sides, grouped and counted where need be.
 
-use super::{Bound, Output};
+use super::{BoundQuery, Output};
 use crate::sql::bind::{Binder, refuse_clauses};
 use crate::sql::expr::{Expr, Kind};
 use crate::sql::plan::{Call, Grouping, Operation, Relation};
@@ -17,7 +17,7 @@ impl Binder {
         op: SetOperator,
         quantifier: SetQuantifier,
         right: &SetExpr,
-    ) -> Result<Bound> {
+    ) -> Result<BoundQuery> {
         let is_standard = op != SetOperator::Minus
             && matches!(
                 quantifier,
@@ -31,11 +31,11 @@ impl Binder {
 
     pub(super) fn combine(
         &mut self,
-        left: Bound,
+        left: BoundQuery,
         op: SetOperator,
         is_distinct: bool,
-        right: Bound,
-    ) -> Result<Bound> {
+        right: BoundQuery,
+    ) -> Result<BoundQuery> {
         let mut sides = vec![left, right];
         if op != SetOperator::Union {
             for (side, is_left) in sides.iter_mut().zip([true, false]) {
@@ -45,9 +45,9 @@ impl Binder {
                 });
             }
         }
-        let Bound { relation, mut outputs } = self.append(sides, &op.to_string())?;
+        let BoundQuery { relation, mut outputs } = self.append(sides, &op.to_string())?;
         if op == SetOperator::Union && !is_distinct {
-            return Ok(Bound { relation, outputs });
+            return Ok(BoundQuery { relation, outputs });
         }
         let is_left = outputs.pop_if(|_| op != SetOperator::Union).map(|output| output.expr);
         let keys = outputs
@@ -59,14 +59,14 @@ impl Binder {
         let mut grouping =
             Grouping { keys, sets: vec![(0..outputs.len()).collect()], ..Grouping::default() };
         let Some(is_left) = is_left else {
-            return Ok(Bound {
+            return Ok(BoundQuery {
                 relation: relation.then(Operation::Group(Arc::new(grouping))),
                 outputs,
             });
         };
 
         let mut count = |filter| {
-            let Kind::Call(function) = self.bare_call("count", Vec::new())?.kind else {
+            let Kind::Call(function) = self.resolve_call("count", Vec::new())?.kind else {
                 return Err(Refusal::internal("count is missing"));
             };
             let call = Call {
@@ -91,9 +91,9 @@ impl Binder {
         };
         let calls = vec![(
             vec![self.slot()?],
-            self.bare_call("generate_series", vec![Expr::constant(1, Type::INT8), copies])?,
+            self.resolve_call("generate_series", vec![Expr::constant(1, Type::INT8), copies])?,
         )];
-        Ok(Bound {
+        Ok(BoundQuery {
             relation: relation
                 .then(Operation::Group(Arc::new(grouping)))
                 .then(Operation::Expand { calls, ordinal: None }),
@@ -102,7 +102,7 @@ impl Binder {
     }
 
     /// The rows of each side in turn, in one set of slots.
-    pub(super) fn append(&mut self, sides: Vec<Bound>, construct: &str) -> Result<Bound> {
+    pub(super) fn append(&mut self, sides: Vec<BoundQuery>, construct: &str) -> Result<BoundQuery> {
         if sides.iter().any(|side| side.outputs.len() != sides[0].outputs.len()) {
             let message = format!("each {construct} query must have the same number of columns");
             return Err(Refusal::new(
@@ -130,7 +130,7 @@ impl Binder {
             .zip(computed)
             .map(|(side, values)| side.relation.then(Operation::Compute(values)))
             .collect();
-        Ok(Bound { relation: Relation { operation: Operation::Append, inputs }, outputs })
+        Ok(BoundQuery { relation: Relation { operation: Operation::Append, inputs }, outputs })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The columns of `crons`.
 
-use super::{Cells, check};
+use super::{RowValues, check};
 use crate::queue::job::{QueueName, Spec, Timestamp};
 use crate::queue::policy::{Cron as Row, Schedule, ScheduleError};
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
@@ -41,15 +41,15 @@ pub static FIELDS: &[Field<Row>] = &[
         |row: &Row| row.last_run_at.into(), ()).nullable(),
 ];
 
-pub fn build(cells: &Cells, old: Option<&Row>, now: Timestamp) -> Result<Row> {
-    let time = |name| cells.optional(name, |value| Ok(value.time()?));
+pub fn build(input: &RowValues, old: Option<&Row>, now: Timestamp) -> Result<Row> {
+    let time = |name| input.optional(name, |value| Ok(value.time()?));
     let (next_run_at, last_run_at) = (time("next_run_at")?, time("last_run_at")?);
     if last_run_at.is_some() && last_run_at != old.and_then(|old| old.last_run_at) {
         return Err(crate::sql::tables::write::assigned_by_server("last_run_at"));
     }
     let schedule = Schedule {
-        fields: cells.required("schedule", check::name)?,
-        time_zone: cells.optional("time_zone", check::name)?.unwrap_or_else(|| "UTC".into()),
+        fields: input.required("schedule", check::name)?,
+        time_zone: input.optional("time_zone", check::name)?.unwrap_or_else(|| "UTC".into()),
     };
     // Counting from the last run too keeps a clock that was set back from repeating a tick.
     let first = schedule
@@ -60,19 +60,19 @@ pub fn build(cells: &Cells, old: Option<&Row>, now: Timestamp) -> Result<Row> {
     let next_run_at = next_run_at.filter(|_| !is_outdated).unwrap_or(first);
     let defaults = Spec::new(now);
     Ok(Row {
-        name: cells.required("name", check::name)?,
+        name: input.required("name", check::name)?,
         schedule,
-        queue: cells.optional("queue", check::name)?.map_or(defaults.queue, QueueName),
-        kind: cells.required("type", check::name)?,
-        payload: cells.optional("payload", check::document)?.unwrap_or_else(|| "{}".into()),
-        priority: cells.optional("priority", check::integer)?.unwrap_or(defaults.priority),
-        strand: cells.optional("strand", check::name)?,
-        unique_key: cells.optional("unique_key", check::name)?,
-        timeout: cells.optional("timeout", check::timeout)?,
-        max_attempts: cells
+        queue: input.optional("queue", check::name)?.map_or(defaults.queue, QueueName),
+        kind: input.required("type", check::name)?,
+        payload: input.optional("payload", check::document)?.unwrap_or_else(|| "{}".into()),
+        priority: input.optional("priority", check::integer)?.unwrap_or(defaults.priority),
+        strand: input.optional("strand", check::name)?,
+        unique_key: input.optional("unique_key", check::name)?,
+        timeout: input.optional("timeout", check::timeout)?,
+        max_attempts: input
             .optional("max_attempts", check::at_least_one)?
             .unwrap_or(defaults.max_attempts),
-        next_run_at: (!cells.flag("paused")?).then_some(next_run_at),
+        next_run_at: (!input.flag("paused")?).then_some(next_run_at),
         last_run_at,
     })
 }

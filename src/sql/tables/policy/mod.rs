@@ -24,7 +24,7 @@ pub struct Means {
 }
 
 /// A row that is being written, in which NULL means the default.
-struct Cells<'a> {
+struct RowValues<'a> {
     table: Table,
     values: &'a [Value],
 }
@@ -77,18 +77,18 @@ pub fn build(
     for (column, value) in changes {
         values[column] = value;
     }
-    let cells = Cells { table, values: &values };
+    let input = RowValues { table, values: &values };
     Ok(match (table, old) {
-        (Table::Queues, _) => Policy::Queue(queues::build(&cells)?.into()),
-        (Table::StrandRules, _) => Policy::StrandRule(strand_rules::build(&cells, means)?.into()),
+        (Table::Queues, _) => Policy::Queue(queues::build(&input)?.into()),
+        (Table::StrandRules, _) => Policy::StrandRule(strand_rules::build(&input, means)?.into()),
         (_, Some(Policy::Cron(old))) => {
-            Policy::Cron(crons::build(&cells, Some(old), means.now)?.into())
+            Policy::Cron(crons::build(&input, Some(old), means.now)?.into())
         }
-        _ => Policy::Cron(crons::build(&cells, None, means.now)?.into()),
+        _ => Policy::Cron(crons::build(&input, None, means.now)?.into()),
     })
 }
 
-impl Cells<'_> {
+impl RowValues<'_> {
     fn optional<T>(
         &self,
         name: &str,

@@ -1,6 +1,6 @@
 //! The columns of `queues`.
 
-use super::{Cells, check};
+use super::{RowValues, check};
 use crate::queue::job::QueueName;
 use crate::queue::policy::QueueSettings as Row;
 use crate::sql::refusal::Result;
@@ -34,14 +34,14 @@ pub static FIELDS: &[Field<Row>] = &[
         .check("keep_dead >= '00:00:00'::interval"),
 ];
 
-pub fn build(cells: &Cells) -> Result<Row> {
+pub fn build(input: &RowValues) -> Result<Row> {
     Ok(Row {
-        name: QueueName(cells.required("name", check::name)?),
-        is_paused: cells.flag("paused")?,
-        paused_until: cells.optional("paused_until", |value| Ok(value.time()?))?,
-        limits: cells.limits()?,
-        is_fair: cells.flag("fair")?,
-        keep_completed: cells.optional("keep_completed", check::span)?,
-        keep_dead: cells.optional("keep_dead", check::span)?,
+        name: QueueName(input.required("name", check::name)?),
+        is_paused: input.flag("paused")?,
+        paused_until: input.optional("paused_until", |value| Ok(value.time()?))?,
+        limits: input.limits()?,
+        is_fair: input.flag("fair")?,
+        keep_completed: input.optional("keep_completed", check::span)?,
+        keep_dead: input.optional("keep_dead", check::span)?,
     })
 }

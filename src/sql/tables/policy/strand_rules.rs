@@ -1,6 +1,6 @@
 //! The columns of `strand_rules`.
 
-use super::{Cells, Means, check};
+use super::{Means, RowValues, check};
 use crate::queue::policy::{Matcher, StrandRule as Row};
 use crate::sql::refusal::Result;
 use crate::sql::tables::{Field, field};
@@ -23,12 +23,12 @@ pub static FIELDS: &[Field<Row>] = &[
         |row: &Row| row.position.into(), ()).default("0"),
 ];
 
-pub fn build(cells: &Cells, means: Means) -> Result<Row> {
-    let pattern = cells.required("pattern", check::name)?;
+pub fn build(input: &RowValues, means: Means) -> Result<Row> {
+    let pattern = input.required("pattern", check::name)?;
     Ok(Row {
         matcher: Matcher((means.compile)(&pattern)?),
         pattern,
-        limits: cells.limits()?,
-        position: cells.optional("position", check::integer)?.unwrap_or(0),
+        limits: input.limits()?,
+        position: input.optional("position", check::integer)?.unwrap_or(0),
     })
 }
