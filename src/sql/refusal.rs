@@ -1,4 +1,7 @@
 //! A request that the server turns down. The client is told why, and the server carries on.
+//!
+//! A refusal has a code for programs, a message that says what was wrong, and a hint that says what
+//! to do. Where PostgreSQL has the same error, the code and the message follow it.
 
 use std::borrow::Cow;
 use std::fmt;

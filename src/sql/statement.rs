@@ -1,4 +1,11 @@
 //! Statements with their names resolved and their types known, ready to run many times.
+//!
+//! A plan depends only on its text and on the declared types of its parameters, so sessions share
+//! it. Tables' columns are given by their index, and scans by their index in the `Layout`.
+//!
+//! Two terms recur. An *action* is a function with an effect, such as `ack` or `set_config`. It
+//! can only be a whole item of the outermost select list, so that it runs once for each row.
+//! Work is *light* if it is cheap enough for the event loop, and need not go to another thread.
 
 use crate::sql::copy;
 use crate::sql::expr::Expr;
@@ -10,6 +17,7 @@ use crate::sql::value::Type;
 use itertools::Itertools;
 use std::sync::Arc;
 
+/// One statement, with what a client is told of its parameters and its result.
 #[derive(Debug)]
 pub struct Plan {
     pub statement: Statement,
@@ -23,6 +31,7 @@ pub struct Plan {
     pub sql_bytes: usize,
 }
 
+/// One of `$1`, `$2` and so on, with the type that was declared or inferred for it.
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter {
     pub ty: Type,
@@ -30,6 +39,7 @@ pub struct Parameter {
     pub is_lossy: bool,
 }
 
+/// A column of a statement's result.
 #[derive(Clone, Debug)]
 pub struct OutputColumn {
     pub name: String,
@@ -38,6 +48,7 @@ pub struct OutputColumn {
     pub origin: Option<(u32, i16)>,
 }
 
+/// What a plan does.
 #[derive(Debug)]
 pub enum Statement {
     Empty,
@@ -65,8 +76,8 @@ pub enum Statement {
     },
     Execute(Execute),
     Account(AccountChange),
-    /// Without a list of columns, a header can choose them.
     Backup,
+    /// Without a list of columns, a header can choose them.
     CopyIn {
         columns: Option<Vec<usize>>,
         options: copy::Options,
@@ -90,6 +101,7 @@ pub enum Statement {
     Control(Control),
 }
 
+/// One assignment of a `SET`.
 #[derive(Debug)]
 pub struct Setting {
     pub name: String,
@@ -98,6 +110,7 @@ pub struct Setting {
     pub is_local: bool,
 }
 
+/// A statement that begins, ends or shapes a transaction.
 #[derive(Debug)]
 pub enum Control {
     Begin { modes: TransactionModes, tag: &'static str },
@@ -109,12 +122,14 @@ pub enum Control {
     RollbackTo(String),
 }
 
+/// The modes that `BEGIN` or `SET TRANSACTION` names. `None` leaves one as it is.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TransactionModes {
     pub isolation: Option<&'static str>,
     pub read_only: Option<bool>,
 }
 
+/// `FETCH` or `MOVE`, which only go forwards.
 #[derive(Clone, Debug)]
 pub struct Fetch {
     pub name: String,
@@ -123,6 +138,7 @@ pub struct Fetch {
     pub is_move: bool,
 }
 
+/// `EXECUTE`. Its arguments read no table and no parameter.
 #[derive(Clone, Debug)]
 pub struct Execute {
     pub name: String,
@@ -137,6 +153,7 @@ pub struct Projection {
     pub outputs: Vec<Expr>,
 }
 
+/// An `INSERT`. Each row of `source` has a value for each of `columns`.
 #[derive(Debug)]
 pub struct Insert {
     pub table: Table,
@@ -146,6 +163,7 @@ pub struct Insert {
     pub returning: Option<Projection>,
 }
 
+/// What an `INSERT` does with a row whose key is taken.
 #[derive(Debug)]
 pub enum OnConflict {
     Refuse,
@@ -173,18 +191,21 @@ pub struct Await {
     pub projection: Projection,
 }
 
+/// The rows of an `INSERT`. A plain `VALUES` list is kept apart, as it needs no query.
 #[derive(Clone, Debug)]
 pub enum InsertSource {
     Values { rows: Arc<[Vec<Expr>]>, is_light: bool },
     Query(Query),
 }
 
+/// A `SELECT` that takes no jobs. Its outputs may be actions.
 #[derive(Debug)]
 pub struct Select {
     pub query: Query,
     pub is_light: bool,
 }
 
+/// `SELECT ... FOR TAKE`.
 #[derive(Debug)]
 pub struct Take {
     pub pick: Pick,
@@ -250,6 +271,7 @@ impl Select {
 }
 
 impl Plan {
+    /// The plan of a statement that has no query of its own.
     pub fn utility(statement: Statement, declared: &[Type]) -> Self {
         let text = |name: &str| OutputColumn::new(name, Type::TEXT);
         let columns = match &statement {

@@ -1,4 +1,5 @@
-//! Binds ON CONFLICT.
+//! Binds ON CONFLICT. A table has one key that a write can collide on, so the target is only
+//! checked.
 
 use super::scope::Scope;
 use super::{Binder, names, refuse_clauses};

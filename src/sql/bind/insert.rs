@@ -1,4 +1,5 @@
-//! Binds INSERT.
+//! Binds INSERT. Each value is converted to its column's type, and `DEFAULT` becomes NULL, which
+//! means the default when the row is written.
 
 use super::expression::is_default;
 use super::scope::Scope;

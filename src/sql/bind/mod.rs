@@ -1,6 +1,19 @@
-//! Statements on tables: parsed by sqlparser, then bound to columns, functions and types.
+//! Binding: from the syntax of a SELECT, INSERT, UPDATE or DELETE to its `Plan`.
 //!
-//! Only what is bound here can run, so a form that is not known is refused and never misread.
+//! One `Binder` walks sqlparser's tree once. It resolves names, infers types, and builds the plan's
+//! relations as it goes. Only what is bound here can run, so a form that is not known is refused
+//! and never misread.
+//!
+//! A *range* is one item of FROM under its alias, like PostgreSQL's range table entry. A *scope* is
+//! the ranges and columns that an expression can name. A *level* is one query with its scope:
+//! subqueries make a stack of levels, and a name is sought from the innermost outwards.
+//!
+//! A *slot* is a place in a row. A table's column gets one when it is first named, so a scan reads
+//! only what is used. Calls of aggregate, window and set-returning functions are moved out of their
+//! expressions into the level, and leave behind a read of the slot that they will fill.
+//!
+//! An *action* is a function with an effect, such as `ack`. `may_act` is true only for the
+//! outermost select list, where each item runs exactly once for each row.
 
 mod conflict;
 mod expression;
@@ -56,6 +69,8 @@ struct Binder {
     volatile_reads: usize,
 }
 
+/// Binds one statement. `declared` holds the types that the client gave its parameters, and any
+/// that is unknown must follow from its use.
 pub fn statement(parsed: Parsed, declared: &[Type]) -> Result<Plan> {
     let parameters = declared.iter().map(|&ty| Parameter { ty, is_lossy: false }).collect();
     let mut binder = Binder { parameters, ..Binder::default() };
@@ -122,6 +137,7 @@ impl Binder {
         Ok(Select::new(crate::sql::plan::Query { relation: bound.relation, outputs }))
     }
 
+    /// Adds a slot to the statement's rows.
     fn slot(&mut self) -> Result<Slot> {
         self.layout.width += 1;
         if self.layout.width > MAX_SLOTS {
@@ -167,7 +183,8 @@ impl Binder {
         Ok(Expr::new(Kind::Keep(slot), body.ty, [value, body]))
     }
 
-    /// For what may not be evaluated at all, where a set would multiply rows regardless.
+    /// Binds something that may not be evaluated at all, such as a branch of CASE. A set-returning
+    /// function there would multiply rows regardless, so it is refused.
     fn without_set_functions<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let allowed = std::mem::take(&mut self.level().allows_set_functions);
         let bound = bind(self);

@@ -1,4 +1,4 @@
-//! Binds UPDATE and DELETE.
+//! Binds UPDATE and DELETE, as a query for the rows to change. The target is always the first scan.
 
 use super::expression::is_default;
 use super::scope::Scope;

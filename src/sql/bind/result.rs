@@ -1,4 +1,4 @@
-//! Binds `SELECT ... FOR RESULT`.
+//! Binds `SELECT ... FOR RESULT`, which waits for one job, named by its id, to finish.
 
 use super::syntax::TakeClause;
 use super::{Binder, refuse_clauses};

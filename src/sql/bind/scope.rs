@@ -8,6 +8,7 @@ use crate::sql::value::Type;
 use itertools::Itertools;
 use sqlparser::ast::{self, Ident};
 
+/// What the FROM clause of one query lets its expressions name.
 #[derive(Clone, Default)]
 pub struct Scope {
     pub ranges: Vec<Range>,
@@ -26,12 +27,14 @@ pub struct Range {
     pub columns: Vec<ScopeColumn>,
 }
 
+/// A column under the name by which a query sees it.
 #[derive(Clone)]
 pub struct ScopeColumn {
     pub name: String,
     pub origin: Origin,
 }
 
+/// Where a column's value comes from.
 #[derive(Clone)]
 pub enum Origin {
     /// It gets a slot, and is read at all, only if it is named.
@@ -52,6 +55,7 @@ pub struct Level {
     pub allows_set_functions: bool,
     pub aggregates: Vec<(Slot, Call)>,
     pub windows: Vec<Window>,
+    /// The calls of set-returning functions, each with the slots of its columns.
     pub set_functions: Vec<(Vec<Slot>, Expr)>,
     /// Each under its text.
     pub subqueries: Vec<((String, Purpose), Expr)>,
@@ -71,6 +75,7 @@ impl Scope {
         }
     }
 
+    /// The scope of both together. No alias may be in both.
     pub fn beside(mut self, other: Self) -> Result<Self> {
         if let Some(twice) = other.ranges.iter().find(|new| {
             !new.alias.is_empty() && self.ranges.iter().any(|old| old.alias == new.alias)
@@ -118,6 +123,8 @@ impl Binder {
         bound
     }
 
+    /// The innermost level. An expression outside any query, as in `INSERT ... VALUES`, gets an
+    /// empty one.
     pub(super) fn level(&mut self) -> &mut Level {
         if self.levels.is_empty() {
             self.levels.push(Level { no_aggregates_in: Some("VALUES"), ..Level::default() });
@@ -142,6 +149,7 @@ impl Binder {
         (scan, source.columns().into_iter().enumerate().map(named).collect())
     }
 
+    /// The column's value. A table's column is added to its scan the first time.
     pub(super) fn read(&mut self, named: &ScopeColumn) -> Result<Expr> {
         match named.origin {
             Origin::Value(ref expr) => self.copy(expr),
@@ -171,6 +179,7 @@ impl Binder {
         })
     }
 
+    /// Resolves `name` or `table.name`. A bare name that is no column may be a table's whole row.
     pub(super) fn column(&mut self, parts: &[Ident]) -> Result<Expr> {
         let (qualifier, ident) = match parts {
             [.., qualifier, ident] => (Some(self.range(qualifier)?), ident),

@@ -37,11 +37,13 @@ const UNKNOWN_TO_THE_PARSER: &[[&str; 2]] = &[
     ["first", "("],
 ];
 
+/// A statement's syntax tree, and the clause that was cut off it.
 pub struct Parsed {
     pub statement: ast::Statement,
     pub take: Option<TakeClause>,
 }
 
+/// A `FOR TAKE` or `FOR RESULT` clause, with its options.
 #[derive(Default)]
 pub struct TakeClause {
     pub wait: Option<ast::Expr>,
@@ -162,7 +164,8 @@ fn explain(parser: &Parser, text: &str) -> Refusal {
     let comes = |[first, second]: &&[&str; 2]| {
         let is =
             |token: &TokenWithSpan, text: &str| token.token.to_string().eq_ignore_ascii_case(text);
-        // One that ends in a sign is common in valid SQL too, so it counts only where parsing stopped.
+        // One that ends in a sign is common in valid SQL too, so it counts only where parsing
+        // stopped.
         let is_words = [first, second].iter().all(|part| part.starts_with(char::is_alphabetic));
         let near = parser.index().saturating_sub(4)..words.len().min(parser.index() + 3);
         let tokens = if is_words { &words[..] } else { words.get(near).unwrap_or_default() };

@@ -1,4 +1,8 @@
 //! Binds `SELECT ... FOR TAKE`.
+//!
+//! If every condition is light, and tests only the queue, the id or the status, the engine picks
+//! the jobs from its indexes. Any other condition needs a query for their ids, and such a take
+//! cannot `WAIT`.
 
 use super::expression::boolean;
 use super::query::order_of;
@@ -122,6 +126,7 @@ impl Binder {
     }
 }
 
+/// The query's body, if it is one SELECT from one table with no grouping.
 pub(super) fn plain_select(query: &ast::Query) -> Result<&ast::Select> {
     let body = query
         .body

@@ -7,6 +7,7 @@ use super::schemas::{PG_NAMESPACE, Schema};
 use crate::sql::tables::Table;
 use std::sync::LazyLock;
 
+/// A row of `pg_description`.
 pub struct Comment {
     /// The OID of the catalog table that lists the object.
     pub class: u32,

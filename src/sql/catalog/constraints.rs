@@ -14,12 +14,14 @@ const OPERATORS: [(Type, u32, &str, u32, &str); 2] = [
     (Type::TEXT, 3126, "text_ops", 1994, "text_ops"),
 ];
 
+/// A primary key: its one column, and its index.
 #[derive(Clone, Copy)]
 pub struct Key {
     pub attribute: Attribute,
     pub index: &'static Relation,
 }
 
+/// A row of `pg_constraint`: a primary key, or a check on one column.
 pub struct Constraint {
     pub oid: u32,
     pub name: String,

@@ -1,7 +1,11 @@
 //! `pg_catalog` and `information_schema`: how jobwire describes itself to psql and to drivers.
 //!
-//! Rows are computed from the declarations of the tables, types, functions and settings. Columns
-//! are those of PostgreSQL 18, followed by any that only older clients ask for.
+//! Nothing here is stored. Rows are computed from the declarations of the tables, types, functions
+//! and settings, and from the session's login. Columns are those of PostgreSQL 18, followed by any
+//! that only older clients ask for.
+//!
+//! Each file declares its tables with `catalog_table!`. `functions` has what clients call beside
+//! them, such as `format_type` and the casts to `regclass`.
 
 #[macro_use]
 mod declare;

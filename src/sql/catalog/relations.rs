@@ -14,6 +14,7 @@ pub const BTREE: u32 = 403;
 const FIRST_CATALOG_VIEW: u32 = 12_000;
 const FIRST_DEFAULT: u32 = 17_000;
 
+/// A relation's `relkind`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Table,
@@ -21,6 +22,7 @@ pub enum Kind {
     Index,
 }
 
+/// A row of `pg_class`. A primary key's index has the OID after its table's.
 pub struct Relation {
     pub oid: u32,
     pub schema: Schema,

@@ -6,6 +6,7 @@ use crate::queue::Login;
 use crate::queue::policy::{Role, Roles};
 use std::sync::Arc;
 
+/// A role or a user. PostgreSQL lists both as roles.
 pub struct Principal {
     pub oid: u32,
     pub name: Arc<str>,

@@ -14,6 +14,7 @@ const INTERNAL_LANGUAGE: u32 = 12;
 const FIRST_BUILT_IN: u32 = 7000;
 const FIRST_OWN: u32 = 18_000;
 
+/// A row of `pg_proc`. A function with a comment is jobwire's own, and is listed in `public`.
 pub struct Routine {
     pub oid: u32,
     pub schema: Schema,

@@ -4,7 +4,7 @@ use super::{CatalogTable, OWNER};
 
 pub const PG_NAMESPACE: u32 = 2615;
 
-/// Their numbers are their OIDs.
+/// A row of `pg_namespace`. Their numbers are their OIDs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Schema {
     Catalog = 11,

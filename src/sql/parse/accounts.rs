@@ -29,6 +29,7 @@ const OTHER_OPTIONS: &[&str] = &[
     "sysid",
 ];
 
+/// What one statement does to one or more users.
 #[derive(Clone, Debug)]
 pub struct AccountChange {
     pub tag: &'static str,
@@ -41,6 +42,7 @@ pub struct AccountChange {
     pub roles: Vec<(Role, bool)>,
 }
 
+/// Whether the users are made, changed or removed. GRANT and REVOKE are `Alter`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AccountVerb {
     Create,
@@ -49,6 +51,7 @@ pub enum AccountVerb {
     DropIfExists,
 }
 
+/// A password as the client gave it. `Debug` hides it, so that a printed plan cannot leak it.
 #[derive(Clone)]
 pub struct Password(pub String);
 

@@ -1,4 +1,6 @@
 //! Plans by their text. Parsing an INSERT costs more than storing its job.
+//!
+//! The least recently used is dropped first. A text that may hold a password is never kept.
 
 use super::Script;
 use super::template::{self, Template};
@@ -41,8 +43,8 @@ impl PlanCache {
         Ok(script)
     }
 
-    /// The plan of a lone statement without its strings, and those, if that is sound and has no
-    /// error. An error is better found in the statement as it was written.
+    /// The plan of a single statement with its string literals lifted out, and those strings.
+    /// `None` if that is unsound or fails: an error is better found in the text as it was written.
     pub fn plan_lifted(&self, sql: &str) -> Option<(Arc<Plan>, Vec<String>)> {
         let Template { sql, values } = template::lift(sql)?;
         if sql.len() > MAX_SQL_BYTES {

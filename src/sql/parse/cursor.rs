@@ -1,8 +1,11 @@
 //! Reads a statement's tokens one by one, for the statements that need no expression parser.
+//!
+//! An `eat_` method passes what it is given if that comes next, and otherwise does not move.
 
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+/// A statement's tokens, and how far they have been read.
 pub struct Cursor {
     tokens: Vec<TokenWithSpan>,
     at: usize,

@@ -1,4 +1,19 @@
-//! SQL text to typed statements.
+//! From a query string to its plans.
+//!
+//! `lexer` makes tokens, and `tokens` splits them into statements. Each then goes one of three
+//! ways:
+//!
+//! - A *utility* statement, such as `SET`, `BEGIN` or `GRANT`, has no expressions. It is read here,
+//!   a token at a time, with a `Cursor`.
+//! - A *wrapper*, such as `EXPLAIN` or `COPY`, is read here up to the query inside it.
+//! - SELECT, INSERT, UPDATE and DELETE go to `bind`.
+//!
+//! A `Result<Result<_>>` keeps two kinds of error apart. The outer one, such as bad syntax, fails
+//! the whole string before anything runs. The inner one fails only its statement, when its turn
+//! comes.
+//!
+//! `PlanCache` keeps plans by their text. Some drivers write values into the text, which then never
+//! repeats. So `template` *lifts* such string literals out, and leaves parameters in their place.
 
 mod accounts;
 mod cache;

@@ -7,6 +7,7 @@ use std::fmt::Write;
 /// The calls that a worker makes for every job.
 const VERBS: [&str; 7] = ["ack", "fail", "bury", "release", "touch", "yield", "pg_notify"];
 
+/// A statement with parameters in place of its string literals, and their values.
 #[derive(Debug, PartialEq)]
 pub struct Template {
     /// With `$1` and so on for the strings.

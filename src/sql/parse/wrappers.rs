@@ -45,6 +45,7 @@ fn bind_tokens(tokens: Vec<TokenWithSpan>, declared: &[Type]) -> Result<Result<P
     Ok(bind::statement(bind::parse(tokens)?, declared))
 }
 
+/// The plan of a statement around `inner`, which shares its parameters and its layout.
 fn wrap(
     inner: Plan,
     columns: Option<Vec<OutputColumn>>,

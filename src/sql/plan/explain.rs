@@ -1,4 +1,4 @@
-//! The steps of `EXPLAIN`.
+//! The steps of `EXPLAIN`, named as PostgreSQL names its nodes wherever it has the like.
 
 use super::{Layout, Lookup, Operation, Query, Relation};
 use itertools::Itertools;

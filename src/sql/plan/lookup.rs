@@ -4,6 +4,7 @@ use super::Scan;
 use crate::sql::expr::{Comparison, Expr, Kind, Slots, Test};
 use crate::sql::tables::Table;
 
+/// How an index can serve one condition.
 pub enum Lookup<'a> {
     /// The column equals this value, or an item of this array.
     Equal { column: &'static str, to: &'a Expr },
@@ -29,6 +30,8 @@ impl Scan {
         self.source.is(Table::Jobs) || self.source.is(Table::FailedJobs)
     }
 
+    /// `None` if no index helps. A value to look up must be the same for every row of the scan, so
+    /// it cannot be volatile or read the scan's own columns.
     pub fn lookup<'a>(&self, condition: &'a Expr) -> Option<Lookup<'a>> {
         let indexed = match self.source {
             _ if self.has_jobs() => &["id", "queue", "type"][..],

@@ -1,7 +1,15 @@
-//! Queries as trees of operations on rows. The dialect builds them, and `query` runs them.
+//! Queries as trees of operations on rows. `bind` builds them, and `exec` runs them.
 //!
-//! A row is as wide as its whole statement. Each operation fills its own slots and passes the
-//! rest along, so a subquery sees its outer row by starting from a copy of it.
+//! A *relation* is an operation and the relations that it reads. Most leaves are *scans*, one for
+//! each mention of a table, so a self-join has two.
+//!
+//! A *slot* is a place in a row. Each column that the statement reads or computes has its own, so a
+//! row is as wide as its whole statement. Each operation fills its own slots and passes the rest
+//! along. So an expression means the same wherever it is moved, and a subquery sees its outer row
+//! by starting from a copy of it.
+//!
+//! Plans are improved by rule as they are built: `pushdown` moves conditions towards the scans, and
+//! `lookup` says which of them an index can serve.
 
 mod explain;
 mod lookup;
@@ -37,24 +45,28 @@ pub struct Scan {
     pub is_sampled: bool,
 }
 
+/// The table that a scan reads.
 #[derive(Clone, Copy, Debug)]
 pub enum Source {
     Queue(Table),
     Catalog(&'static CatalogTable),
 }
 
+/// A relation, and the values to compute from each of its rows.
 #[derive(Clone, Debug)]
 pub struct Query {
     pub relation: Relation,
     pub outputs: Vec<Expr>,
 }
 
+/// A query inside an expression, which refers to it by its index in the [`Layout`].
 #[derive(Debug)]
 pub struct Subquery {
     pub query: Query,
     pub purpose: Purpose,
 }
 
+/// What an expression makes of a subquery's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Scalar,
@@ -63,12 +75,14 @@ pub enum Purpose {
     In,
 }
 
+/// A node of the tree: an operation, and the relations whose rows it reads.
 #[derive(Clone, Debug)]
 pub struct Relation {
     pub operation: Operation,
     pub inputs: Vec<Relation>,
 }
 
+/// What a relation does. A list of conditions holds if all of them do.
 #[derive(Clone, Debug)]
 pub enum Operation {
     Values {
@@ -86,6 +100,7 @@ pub enum Operation {
         calls: Vec<(Vec<Slot>, Expr)>,
         ordinal: Option<Slot>,
     },
+    /// A side that it *keeps* has its unmatched rows returned too, as in an outer join.
     /// The right input may read the left one's slots, unless `keeps_right`.
     Join {
         keeps_left: bool,
@@ -103,6 +118,7 @@ pub enum Operation {
         offset: Option<Expr>,
         ties: Vec<Expr>,
     },
+    /// The rows of each input in turn. All the inputs fill the same slots.
     Append,
     /// Runs its second input over the rows last found, until there are no new ones.
     Recurse {
@@ -117,6 +133,7 @@ pub enum Operation {
     },
 }
 
+/// One key of an `ORDER BY`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SortKey {
     pub expr: Expr,
@@ -124,6 +141,7 @@ pub struct SortKey {
     pub nulls_first: bool,
 }
 
+/// A `GROUP BY`: its keys and its aggregates, each with the slot that it goes in.
 #[derive(Clone, Debug, Default)]
 pub struct Grouping {
     pub keys: Vec<(Slot, Expr)>,
@@ -145,6 +163,7 @@ pub struct Call {
     pub filter: Option<Expr>,
 }
 
+/// A call with its `OVER` clause, and the slot that its value goes in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Window {
     pub slot: Slot,
@@ -155,6 +174,7 @@ pub struct Window {
     pub bounds: [FrameBound; 2],
 }
 
+/// What the offsets of a window's frame count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FrameUnits {
     Rows,
@@ -162,7 +182,7 @@ pub enum FrameUnits {
     Groups,
 }
 
-/// `None` is unbounded.
+/// One end of a window's frame. `None` is unbounded.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FrameBound {
     Preceding(Option<Expr>),

@@ -1,9 +1,14 @@
-//! Moves each condition as near to its table as it can go without changing the answer.
+//! Predicate pushdown: moves each condition as near to its scan as it can go without changing the
+//! answer.
+//!
+//! A condition stops above an operation that computes what it reads, or that limits, groups or
+//! numbers rows. A volatile one never enters a join, where it would run for other rows.
 
 use super::{Layout, Operation, Relation};
 use crate::sql::expr::{Comparison, Expr, Kind};
 
 impl Relation {
+    /// Applies a WHERE clause.
     pub fn filtered(mut self, condition: &Expr, layout: &Layout) -> Self {
         let conjuncts = condition.conjuncts();
         self = self.connected_first(&conjuncts, layout);
@@ -13,7 +18,8 @@ impl Relation {
         self
     }
 
-    /// Orders the tables of `FROM a, b, c` so that each has a condition in common with earlier ones.
+    /// Orders the tables of `FROM a, b, c` so that each has a condition in common with earlier
+    /// ones.
     fn connected_first(mut self, conditions: &[Expr], layout: &Layout) -> Self {
         let mut rest = Vec::new();
         while matches!(&self.operation, Operation::Join { keeps_left: false, keeps_right: false, on } if on.is_empty())
@@ -36,6 +42,8 @@ impl Relation {
         self
     }
 
+    /// Joins two relations. A part of `on` that reads only one side moves into that side, unless
+    /// the join keeps that side's unmatched rows.
     pub fn joined(
         mut self,
         mut right: Self,
@@ -95,7 +103,8 @@ impl Relation {
             }
         }
     }
-    /// Splits a join's conditions into pairs of a left and a right value that must be equal, and the rest.
+    /// Splits a join's conditions into pairs of a left and a right value that must be equal, and
+    /// the rest.
     pub fn join_keys(&self, layout: &Layout) -> (Vec<[Expr; 2]>, Vec<Expr>) {
         let sides = [&self.inputs[0], &self.inputs[1]].map(|input| input.writes(layout));
         let reads = |expr: &Expr| [&sides[0], &sides[1]].map(|slots| expr.reads_any(slots));

@@ -36,7 +36,7 @@ impl Default for Effective {
     }
 }
 
-/// Each holds its hint.
+/// Why a setting cannot take a value. Each holds its hint.
 pub enum BadValue {
     Invalid(&'static str),
     Unsupported(&'static str),
@@ -55,6 +55,7 @@ impl BadValue {
     }
 }
 
+/// A value as `SHOW` will give it, once it has been checked and put into effect.
 type Shown = Result<String, BadValue>;
 
 fn boolean(value: &str) -> Result<bool, BadValue> {

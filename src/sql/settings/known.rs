@@ -6,17 +6,21 @@ use super::effective::{self, BadValue};
 /// The PostgreSQL release whose behaviour jobwire follows.
 pub const SERVER_VERSION: &str = "18.0";
 
+/// The declaration of one setting.
 pub struct Setting {
     pub name: &'static str,
     pub default: &'static str,
     pub description: &'static str,
+    /// Whether the client is told its value at the start, and whenever it changes.
     pub is_reported: bool,
     pub behaviour: Behaviour,
 }
 
 type Parser = fn(&mut Effective, &str) -> Result<String, BadValue>;
 
+/// What `SET` does with a value.
 pub enum Behaviour {
+    /// It is refused.
     Fixed,
     /// Any text is kept.
     Free,

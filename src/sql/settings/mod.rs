@@ -1,4 +1,10 @@
 //! A session's settings: what `SET` changes and `SHOW` reads.
+//!
+//! `known` declares each one. A value is held as the text that `SHOW` gives and, if the server acts
+//! on it, also as a typed field of `Effective`. A `SET` changes both or neither.
+//!
+//! A *custom* setting, such as `app.tenant`, is one that an application makes up. It has a dot in
+//! its name, and is only kept.
 
 mod effective;
 mod known;
@@ -15,7 +21,7 @@ use std::sync::Arc;
 const MAX_SETTINGS: usize = 1000;
 const MAX_SETTING_BYTES: usize = 8192;
 
-/// Cheap to clone, so that a transaction can keep the settings that it started with.
+/// One session's values. Cheap to clone, so that a transaction can keep those that it started with.
 #[derive(Clone, Debug, Default)]
 pub struct Settings(Arc<Inner>);
 

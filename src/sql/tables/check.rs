@@ -18,6 +18,7 @@ pub enum Unfit {
     Refused(Refusal),
 }
 
+/// A value in the form that the queue keeps, or why it does not fit.
 pub type Checked<T> = std::result::Result<T, Unfit>;
 
 impl From<Refusal> for Unfit {

@@ -1,4 +1,4 @@
-//! The columns of `jobs`.
+//! The columns of `jobs`, which the view `failed_jobs` shares.
 
 use super::check;
 use super::write::{Access, Access::*};

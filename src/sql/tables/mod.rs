@@ -1,4 +1,12 @@
-//! The queue's tables. Each column is declared once, with its comment and how it is read and written.
+//! The queue's tables. Each column is declared once, with its comment and how it is read and
+//! written.
+//!
+//! No table is stored as rows. A row is one of the queue's own values, such as a job, and a *field*
+//! is a column together with the function that reads it from that value. The binder, the scans and
+//! the catalog all work from these declarations, so they cannot disagree.
+//!
+//! Only `jobs` and the `policy` tables can be written. `write` turns SQL values into a new job or
+//! an edit, `policy` turns them into a policy, and both put each value through `check`.
 
 pub mod check;
 pub mod cluster_nodes;
@@ -27,6 +35,7 @@ pub enum Table {
     ClusterNodes = 16_490,
 }
 
+/// What the binder and the catalog know of a column.
 #[derive(Debug)]
 pub struct Column {
     pub name: &'static str,

@@ -1,4 +1,5 @@
-//! Turns the values of an INSERT or UPDATE into a new job or an edit, refusing those that do not fit.
+//! Turns the values of an INSERT or UPDATE into a new job or an edit, refusing those that do not
+//! fit.
 
 use super::Table;
 use super::check::{Checked, Unfit};
@@ -11,12 +12,15 @@ use std::sync::Arc;
 
 /// How a column of `jobs` is written.
 pub enum Access {
+    /// Part of the job's `Spec`, and never NULL.
     Required(fn(&mut Spec, &Value) -> Checked<()>),
+    /// Part of the job's `Spec`, which NULL clears.
     Optional(fn(&mut Spec, Option<&Value>) -> Checked<()>),
     RunAt,
     Status,
     /// The server keeps it, and a user can only put it back.
     Counted(Reset),
+    /// Only the server sets it.
     Assigned,
 }
 
@@ -68,6 +72,7 @@ pub fn default_value(column: usize, now: Timestamp) -> Value {
     }
 }
 
+/// The edit that sets these `(column, value)` pairs on a job.
 pub fn edit(row: &JobRow, values: Vec<(usize, Value)>, now: Timestamp) -> Result<Edit> {
     let mut edit = Edit::default();
     for (column, value) in values {

@@ -1,4 +1,4 @@
-//! Calls of functions and operators.
+//! Calls of functions and operators. An operator is a function whose name is its symbol.
 
 use crate::sql::bind::scope::{Origin, ScopeColumn};
 use crate::sql::bind::{Binder, names};
@@ -29,6 +29,7 @@ const IGNORING_BOUNDS: &[&str] = &[
     "&&",
 ];
 
+/// All the functions of this name.
 pub fn overloads(name: &str) -> impl Iterator<Item = &'static Function> + use<> {
     BY_NAME.get(name).into_iter().flatten().copied()
 }
@@ -184,6 +185,8 @@ impl Binder {
         Ok(record)
     }
 
+    /// Chooses the overload, and converts the arguments for it. The call is left in place, whatever
+    /// its kind.
     pub(in crate::sql::bind) fn resolve_call(
         &mut self,
         name: &str,
@@ -225,6 +228,7 @@ impl Binder {
         Ok(Expr::new(Kind::Call(function), resolved.returns, converted))
     }
 
+    /// Marks the parameters that carry a failure's text, so that bad bytes cannot lose the report.
     fn mark_error_texts(&mut self, function: &Function, arguments: &[Expr]) {
         let reports_failure = matches!(function.body, Body::Action(Action::Notify))
             && matches!(&arguments[0].kind, Kind::Constant(Value::Text(channel)) if ["fail", "bury"].contains(&&**channel));

@@ -11,6 +11,8 @@ use crate::sql::value::{Coercion, Type, Zone, cast};
 use sqlparser::ast::{self, DataType};
 
 impl Binder {
+    /// Converts `expr` to the type `to`, if `how` allows it. A parameter of unknown type is
+    /// inferred here, and a constant is converted at once if the result cannot vary.
     pub(in crate::sql::bind) fn convert(
         &mut self,
         mut expr: Expr,

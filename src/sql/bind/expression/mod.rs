@@ -1,4 +1,10 @@
 //! Gives each expression its type, inferring those of literals and parameters from their use.
+//!
+//! A quoted string, a NULL and an undeclared parameter start with the type `unknown`. The first
+//! conversion settles it: in `id = $1`, `$1` becomes a bigint. What nothing converts becomes text.
+//!
+//! Every implied conversion is made explicit here, and each call is resolved to one overload, so
+//! the evaluator never has to choose by type.
 
 mod aggregate;
 mod call;

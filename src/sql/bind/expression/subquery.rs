@@ -84,7 +84,8 @@ impl Binder {
         ))
     }
 
-    /// If it must run afresh for each row, also gives a value that keeps its answer from being reused.
+    /// If it must run afresh for each row, also gives a value that keeps its answer from being
+    /// reused.
     fn inner_query(&mut self, query: &ast::Query) -> Result<(BoundQuery, Vec<Expr>)> {
         let (calls, reads) = (self.volatile_calls, self.volatile_reads);
         let bound = self.query(query, false)?;

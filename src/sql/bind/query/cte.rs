@@ -13,6 +13,7 @@ use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 use std::cell::Cell;
 use std::rc::Rc;
 
+/// A common table expression: a name that WITH has defined.
 #[derive(Clone)]
 pub struct Cte {
     name: String,
@@ -63,6 +64,7 @@ impl Binder {
         Ok(())
     }
 
+    /// Binds one mention of a WITH query. `None` if the name is not one.
     pub(super) fn cte(
         &mut self,
         name: &ast::ObjectName,
@@ -128,6 +130,8 @@ impl Binder {
         )
     }
 
+    /// Binds `start UNION step`, in which `step` reads the rows last found. One that never mentions
+    /// itself is a plain query.
     fn recursive(&mut self, definition: &ast::Cte) -> Result<BoundQuery> {
         let query = &definition.query;
         let (

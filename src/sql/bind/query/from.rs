@@ -13,10 +13,11 @@ use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, JoinConstraint, JoinOperator, TableFactor,
 };
 
+/// The rows of a part of FROM, and the names by which they are read.
 pub type FromItem = (Relation, Scope);
 
 impl Binder {
-    /// `first` is the target of an UPDATE or DELETE.
+    /// Binds a FROM list, as a cross join. `first` is the target of an UPDATE or DELETE.
     pub(in crate::sql::bind) fn sources(
         &mut self,
         list: &[ast::TableWithJoins],

@@ -1,4 +1,8 @@
 //! GROUP BY: its keys and sets, and the check that later clauses read only what a group has.
+//!
+//! The select list, HAVING and ORDER BY are first bound as if there were no groups. `regroup` then
+//! replaces each part that equals a key with that key's slot. A column of the input that is left
+//! over is an error, unless its table's primary key is in every grouping set.
 
 use super::Output;
 use super::select::OutputClauses;
@@ -14,6 +18,7 @@ use std::sync::Arc;
 /// PostgreSQL's own limit.
 const MAX_GROUPING_SETS: usize = 4096;
 
+/// Each set lists its keys by their places in `Grouping::keys`.
 type GroupingSets = Vec<Vec<usize>>;
 
 fn aggregate_as_key() -> Refusal {
@@ -37,6 +42,7 @@ fn read_constant_keys(outputs: &mut [Output], grouping: &Grouping) {
 }
 
 impl Binder {
+    /// Puts the grouping and HAVING on top of `input`, if the query has groups at all.
     pub(super) fn group(
         &mut self,
         input: Relation,

@@ -1,4 +1,9 @@
 //! Binds a query: its WITH, its body, and the ORDER BY and LIMIT after it.
+//!
+//! The relation is built from the bottom up. `from` makes the scans and joins, and `select` stacks
+//! the other clauses on them. A query's *outputs*, its select list, stay expressions over that
+//! relation's slots. They are *materialized*, or given slots of their own, only when another query
+//! reads them as columns.
 
 mod cte;
 mod from;

@@ -11,6 +11,7 @@ use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
 /// PostgreSQL's own limit.
 const MAX_COLUMNS: usize = 1664;
 
+/// One column of a select list.
 #[derive(Clone)]
 pub struct Output {
     pub name: String,

@@ -1,4 +1,5 @@
-//! One SELECT, with its clauses in the order in which they act.
+//! One SELECT, with its clauses in the order in which they act: FROM, WHERE, GROUP BY, HAVING,
+//! windows, set-returning functions, DISTINCT and ORDER BY.
 
 use super::{BoundQuery, Output};
 use crate::sql::bind::scope::Level;
@@ -188,7 +189,8 @@ impl Binder {
         is_distinct: bool,
     ) -> Result<(BoundQuery, Vec<SortKey>)> {
         let OutputClauses { mut outputs, mut order, mut distinct_on, .. } = clauses;
-        // An output that is also a key is computed once, so that the key is the value that is shown.
+        // An output that is also a key is computed once, so that the key is the value that is
+        // shown.
         let mut computed = Vec::new();
         for output in &mut outputs {
             let is_key = is_distinct

@@ -1,4 +1,4 @@
-//! The functions that read the catalog.
+//! The functions that read the catalog. In their bodies, `a` is the arguments and `cx` the context.
 
 mod access;
 mod definitions;

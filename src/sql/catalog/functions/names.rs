@@ -11,7 +11,7 @@ use crate::sql::value::{Type, Value};
 const TRIGGER: u32 = 2279;
 const TRIGGER_NAME: &str = "trigger";
 
-/// A sort of object that has a `reg` type.
+/// A kind of object that has a `reg` type, and how to go between its names and its OIDs.
 pub struct Registry {
     noun: &'static str,
     missing: SqlState,

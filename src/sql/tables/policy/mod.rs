@@ -1,4 +1,7 @@
 //! The tables whose rows are policies: `queues`, `strand_rules` and `crons`.
+//!
+//! A policy is always built whole. An UPDATE reads the old one as a row, sets its columns, and
+//! checks the result just as an INSERT would.
 
 mod crons;
 mod queues;
