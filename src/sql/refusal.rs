@@ -1,4 +1,7 @@
 //! A request that the server turns down. The client is told why, and the server carries on.
+//!
+//! A refusal has a code for programs, a message that says what was wrong, and a hint that says what
+//! to do. Where PostgreSQL has the same error, the code and the message follow it.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -191,7 +194,9 @@ impl Refusal {
 
     /// Points at a place in the statement, unless a more exact one is known.
     pub fn at(mut self, position: u64) -> Self {
-        self.0.position = self.0.position.or((position > 0).then_some(position));
+        if self.0.position.is_none() && position > 0 {
+            self.0.position = Some(position);
+        }
         self
     }
 }

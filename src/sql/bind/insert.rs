@@ -1,4 +1,5 @@
-//! Binds INSERT.
+//! Binds INSERT. Each value is converted to its column's type, and `DEFAULT` becomes NULL, which
+//! means the default when the row is written.
 
 use super::expression::is_default;
 use super::scope::Scope;
@@ -21,12 +22,12 @@ impl Binder {
         };
         let table = names::source(name)?.writable()?;
         let declared = table.columns();
-        let is_foreign = insert.or.is_some()
+        let is_other_dialect = insert.or.is_some()
             || insert.ignore
             || insert.overwrite
             || insert.replace_into
             || insert.partitioned.is_some();
-        refuse_clauses(&[(is_foreign, "this form of INSERT")], HINT)?;
+        refuse_clauses(&[(is_other_dialect, "this form of INSERT")], HINT)?;
         let named = insert
             .columns
             .iter()
@@ -44,11 +45,8 @@ impl Binder {
                 fetch: None,
                 ..
             }) if let ast::SetExpr::Values(values) = &**body => {
-                let columns = columns_for(
-                    &declared,
-                    &named,
-                    values.rows.first().map_or(0, |row| row.content.len()),
-                )?;
+                let width = values.rows.first().map_or(0, |row| row.content.len());
+                let columns = columns_for(&declared, &named, width)?;
                 let rows = values
                     .rows
                     .iter()
@@ -122,16 +120,14 @@ impl Binder {
             )],
             "Run it as a statement of its own.",
         )?;
-        Ok(Projection { scan, outputs: self.show(outputs)? })
+        Ok(Projection { scan, outputs: self.set_result(outputs)? })
     }
 }
 
 pub fn check_each_once(table: Table, columns: &[usize]) -> Result<()> {
-    columns.iter().duplicates().next().map_or(Ok(()), |&twice| {
-        let message =
-            format!("column \"{}\" specified more than once", table.columns()[twice].name);
-        Err(Refusal::new(SqlState::DUPLICATE_COLUMN, message, "Name each column once."))
-    })
+    let Some(&twice) = columns.iter().duplicates().next() else { return Ok(()) };
+    let message = format!("column \"{}\" specified more than once", table.columns()[twice].name);
+    Err(Refusal::new(SqlState::DUPLICATE_COLUMN, message, "Name each column once."))
 }
 
 /// Without names, the values go to the table's first columns.

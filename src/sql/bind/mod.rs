@@ -1,6 +1,19 @@
-//! Statements on tables: parsed by sqlparser, then bound to columns, functions and types.
+//! Binding: from the syntax of a SELECT, INSERT, UPDATE or DELETE to its `Plan`.
 //!
-//! Only what is bound here can run, so a form that is not known is refused and never misread.
+//! One `Binder` walks sqlparser's tree once. It resolves names, infers types, and builds the plan's
+//! relations as it goes. Only what is bound here can run, so a form that is not known is refused
+//! and never misread.
+//!
+//! A *range* is one item of FROM under its alias, like PostgreSQL's range table entry. A *scope* is
+//! the ranges and columns that an expression can name. A *level* is one query with its scope:
+//! subqueries make a stack of levels, and a name is sought from the innermost outwards.
+//!
+//! A *slot* is a place in a row. A table's column gets one when it is first named, so a scan reads
+//! only what is used. Calls of aggregate, window and set-returning functions are moved out of their
+//! expressions into the level, and leave behind a read of the slot that they will fill.
+//!
+//! An *action* is a function with an effect, such as `ack`. `may_act` is true only for the
+//! outermost select list, where each item runs exactly once for each row.
 
 mod conflict;
 mod expression;
@@ -24,7 +37,7 @@ use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::statement::{OutputColumn, Parameter, Plan, Select, Statement};
 use crate::sql::value::Type;
 use query::Cte;
-use scope::{Level, Named};
+use scope::{Level, ScopeColumn};
 use sqlparser::ast;
 use std::sync::Arc;
 use syntax::Parsed;
@@ -44,7 +57,7 @@ struct Binder {
     ctes: Vec<Cte>,
     columns: Option<Vec<OutputColumn>>,
     /// The rows that functions in a select list give, each with its fields.
-    records: Vec<(Expr, Vec<Named>)>,
+    records: Vec<(Expr, Vec<ScopeColumn>)>,
     relations: usize,
     /// The columns that each `*` has stood for.
     expanded: usize,
@@ -56,6 +69,8 @@ struct Binder {
     volatile_reads: usize,
 }
 
+/// Binds one statement. `declared` holds the types that the client gave its parameters, and any
+/// that is unknown must follow from its use.
 pub fn statement(parsed: Parsed, declared: &[Type]) -> Result<Plan> {
     let parameters = declared.iter().map(|&ty| Parameter { ty, is_lossy: false }).collect();
     let mut binder = Binder { parameters, ..Binder::default() };
@@ -107,7 +122,7 @@ impl Binder {
 
     fn select_statement(&mut self, query: &ast::Query) -> Result<Select> {
         let bound = self.query(query, true)?;
-        let outputs = self.show(bound.outputs)?;
+        let outputs = self.set_result(bound.outputs)?;
         // Drivers take a column's NOT NULL from its table, and these can make it NULL.
         let adds_nulls = |operation: &Operation| match operation {
             Operation::Join { keeps_left, keeps_right, .. } => *keeps_left || *keeps_right,
@@ -115,17 +130,28 @@ impl Binder {
             _ => false,
         };
         if bound.relation.operations().any(adds_nulls) {
-            self.columns.iter_mut().flatten().for_each(|column| column.origin = None);
+            for column in self.columns.iter_mut().flatten() {
+                column.origin = None;
+            }
         }
         Ok(Select::new(crate::sql::plan::Query { relation: bound.relation, outputs }))
     }
 
+    /// Adds a slot to the statement's rows.
     fn slot(&mut self) -> Result<Slot> {
         self.layout.width += 1;
         if self.layout.width > MAX_SLOTS {
             Err(too_complex(MAX_SLOTS, "columns"))
         } else {
             Ok(self.layout.width - 1)
+        }
+    }
+
+    /// The slot that `value` is, if it is a plain column, and otherwise a new one.
+    fn slot_for(&mut self, value: &Expr) -> Result<Slot> {
+        match value.slot() {
+            Some(slot) => Ok(slot),
+            None => self.slot(),
         }
     }
 
@@ -144,7 +170,7 @@ impl Binder {
     }
 
     /// Binds something that uses `value` many times, and must see one value even if it is volatile.
-    fn keeping(
+    fn evaluate_once(
         &mut self,
         value: Expr,
         bind: impl FnOnce(&mut Self, Expr) -> Result<Expr>,
@@ -157,11 +183,12 @@ impl Binder {
         Ok(Expr::new(Kind::Keep(slot), body.ty, [value, body]))
     }
 
-    /// For what may not be evaluated at all, where a set would multiply rows regardless.
-    fn without_sets<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let allowed = std::mem::take(&mut self.level().allows_sets);
+    /// Binds something that may not be evaluated at all, such as a branch of CASE. A set-returning
+    /// function there would multiply rows regardless, so it is refused.
+    fn without_set_functions<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let allowed = std::mem::take(&mut self.level().allows_set_functions);
         let bound = bind(self);
-        self.level().allows_sets = allowed;
+        self.level().allows_set_functions = allowed;
         bound
     }
 
@@ -178,6 +205,8 @@ impl Binder {
 
 /// Refuses the first clause that is present, so that none is ever ignored.
 fn refuse_clauses(clauses: &[(bool, &str)], hint: &'static str) -> Result<()> {
-    let present = clauses.iter().find(|(is_present, _)| *is_present);
-    present.map_or(Ok(()), |(_, name)| Err(Refusal::unsupported(name, hint)))
+    match clauses.iter().find(|(is_present, _)| *is_present) {
+        Some((_, name)) => Err(Refusal::unsupported(name, hint)),
+        None => Ok(()),
+    }
 }

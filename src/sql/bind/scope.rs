@@ -8,11 +8,12 @@ use crate::sql::value::Type;
 use itertools::Itertools;
 use sqlparser::ast::{self, Ident};
 
+/// What the FROM clause of one query lets its expressions name.
 #[derive(Clone, Default)]
 pub struct Scope {
     pub ranges: Vec<Range>,
     /// What `*` and a bare name see. A column that USING joins on is here once.
-    pub columns: Vec<Named>,
+    pub columns: Vec<ScopeColumn>,
 }
 
 /// A table in FROM, under its alias.
@@ -23,15 +24,17 @@ pub struct Range {
     pub is_value: bool,
     /// Whether an outer join can leave it out.
     pub is_optional: bool,
-    pub columns: Vec<Named>,
+    pub columns: Vec<ScopeColumn>,
 }
 
+/// A column under the name by which a query sees it.
 #[derive(Clone)]
-pub struct Named {
+pub struct ScopeColumn {
     pub name: String,
     pub origin: Origin,
 }
 
+/// Where a column's value comes from.
 #[derive(Clone)]
 pub enum Origin {
     /// It gets a slot, and is read at all, only if it is named.
@@ -48,18 +51,19 @@ pub enum Origin {
 pub struct Level {
     pub scope: Scope,
     /// The clause being bound, if it cannot hold aggregates or windows.
-    pub plain_clause: Option<&'static str>,
-    pub allows_sets: bool,
+    pub no_aggregates_in: Option<&'static str>,
+    pub allows_set_functions: bool,
     pub aggregates: Vec<(Slot, Call)>,
     pub windows: Vec<Window>,
-    pub sets: Vec<(Vec<Slot>, Expr)>,
+    /// The calls of set-returning functions, each with the slots of its columns.
+    pub set_functions: Vec<(Vec<Slot>, Expr)>,
     /// Each under its text.
     pub subqueries: Vec<((String, Purpose), Expr)>,
     pub named_windows: Vec<(String, ast::WindowSpec)>,
 }
 
 impl Scope {
-    pub fn of(alias: String, columns: Vec<Named>) -> Self {
+    pub fn of(alias: String, columns: Vec<ScopeColumn>) -> Self {
         Self {
             ranges: vec![Range {
                 alias,
@@ -71,6 +75,7 @@ impl Scope {
         }
     }
 
+    /// The scope of both together. No alias may be in both.
     pub fn beside(mut self, other: Self) -> Result<Self> {
         if let Some(twice) = other.ranges.iter().find(|new| {
             !new.alias.is_empty() && self.ranges.iter().any(|old| old.alias == new.alias)
@@ -89,16 +94,15 @@ impl Scope {
 }
 
 /// The one column of this name, if there is any.
-pub fn find(columns: &[Named], name: &str) -> Result<Option<Named>> {
-    columns
-        .iter()
-        .filter(|column| column.name == name)
-        .at_most_one()
-        .map(Option::<&Named>::cloned)
-        .map_err(|_| {
-            let message = format!("column reference {} is ambiguous", quoted(name));
-            Refusal::new(SqlState::AMBIGUOUS_COLUMN, message, "Put its table's name before it.")
-        })
+pub fn find(columns: &[ScopeColumn], name: &str) -> Result<Option<ScopeColumn>> {
+    let mut matching = columns.iter().filter(|column| column.name == name);
+    let first = matching.next();
+    if first.is_some() && matching.next().is_some() {
+        let message = format!("column reference {} is ambiguous", quoted(name));
+        let hint = "Put its table's name before it.";
+        return Err(Refusal::new(SqlState::AMBIGUOUS_COLUMN, message, hint));
+    }
+    Ok(first.cloned())
 }
 
 impl Binder {
@@ -111,7 +115,7 @@ impl Binder {
     ) -> Result<T> {
         self.levels.push(Level {
             scope: scope.clone(),
-            plain_clause: Some(clause),
+            no_aggregates_in: Some(clause),
             ..Level::default()
         });
         let bound = bind(self);
@@ -119,16 +123,18 @@ impl Binder {
         bound
     }
 
+    /// The innermost level. An expression outside any query, as in `INSERT ... VALUES`, gets an
+    /// empty one.
     pub(super) fn level(&mut self) -> &mut Level {
         if self.levels.is_empty() {
-            self.levels.push(Level { plain_clause: Some("VALUES"), ..Level::default() });
+            self.levels.push(Level { no_aggregates_in: Some("VALUES"), ..Level::default() });
         }
         let innermost = self.levels.len() - 1;
         &mut self.levels[innermost]
     }
 
     /// Starts a new reading of a table. Gives its number and its columns.
-    pub(super) fn scan(&mut self, source: Source) -> (usize, Vec<Named>) {
+    pub(super) fn scan(&mut self, source: Source) -> (usize, Vec<ScopeColumn>) {
         let scan = self.layout.scans.len();
         self.layout.scans.push(Scan {
             source,
@@ -136,14 +142,15 @@ impl Binder {
             count_slot: None,
             is_sampled: false,
         });
-        let named = |(column, declared): (usize, &crate::sql::tables::Column)| Named {
+        let named = |(column, declared): (usize, &crate::sql::tables::Column)| ScopeColumn {
             name: declared.name.into(),
             origin: Origin::Table { scan, column, ty: declared.ty },
         };
         (scan, source.columns().into_iter().enumerate().map(named).collect())
     }
 
-    pub(super) fn read(&mut self, named: &Named) -> Result<Expr> {
+    /// The column's value. A table's column is added to its scan the first time.
+    pub(super) fn read(&mut self, named: &ScopeColumn) -> Result<Expr> {
         match named.origin {
             Origin::Value(ref expr) => self.copy(expr),
             Origin::Table { scan, column, ty } => {
@@ -172,6 +179,7 @@ impl Binder {
         })
     }
 
+    /// Resolves `name` or `table.name`. A bare name that is no column may be a table's whole row.
     pub(super) fn column(&mut self, parts: &[Ident]) -> Result<Expr> {
         let (qualifier, ident) = match parts {
             [.., qualifier, ident] => (Some(self.range(qualifier)?), ident),

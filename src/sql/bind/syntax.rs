@@ -37,11 +37,13 @@ const UNKNOWN_TO_THE_PARSER: &[[&str; 2]] = &[
     ["first", "("],
 ];
 
+/// A statement's syntax tree, and the clause that was cut off it.
 pub struct Parsed {
     pub statement: ast::Statement,
     pub take: Option<TakeClause>,
 }
 
+/// A `FOR TAKE` or `FOR RESULT` clause, with its options.
 #[derive(Default)]
 pub struct TakeClause {
     pub wait: Option<ast::Expr>,
@@ -55,7 +57,8 @@ pub struct TakeClause {
 
 pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
     respell(&mut tokens);
-    let (mut take, result) = (None, find(&tokens, "for", "result"));
+    let mut take = None;
+    let result = find(&tokens, "for", "result");
     if let Some(at) = result.or_else(|| find(&tokens, "for", "take")) {
         let mut clause = tokens.split_off(at).split_off(2);
         // PostgreSQL takes LIMIT on either side of FOR UPDATE.
@@ -116,12 +119,12 @@ fn take_clause(mut tokens: Vec<TokenWithSpan>) -> Result<TakeClause> {
         let duration = tokens.split_off(start + 1);
         let option = tokens.pop();
         let is = |word| option.as_ref().is_some_and(|option| is_word(option, word));
-        let has_tenure = clause.hold || clause.lease.is_some();
+        let has_lease_or_hold = clause.hold || clause.lease.is_some();
         if is("wait") && clause.wait.is_none() {
             clause.wait = Some(run(duration, |parser| parser.parse_expr())?);
-        } else if is("lease") && !has_tenure {
+        } else if is("lease") && !has_lease_or_hold {
             clause.lease = Some(run(duration, |parser| parser.parse_expr())?);
-        } else if is("hold") && !has_tenure && duration.is_empty() {
+        } else if is("hold") && !has_lease_or_hold && duration.is_empty() {
             clause.hold = true;
         } else {
             return Err(misplaced(option.as_ref()));
@@ -161,7 +164,8 @@ fn explain(parser: &Parser, text: &str) -> Refusal {
     let comes = |[first, second]: &&[&str; 2]| {
         let is =
             |token: &TokenWithSpan, text: &str| token.token.to_string().eq_ignore_ascii_case(text);
-        // One that ends in a sign is common in valid SQL too, so it counts only where parsing stopped.
+        // One that ends in a sign is common in valid SQL too, so it counts only where parsing
+        // stopped.
         let is_words = [first, second].iter().all(|part| part.starts_with(char::is_alphabetic));
         let near = parser.index().saturating_sub(4)..words.len().min(parser.index() + 3);
         let tokens = if is_words { &words[..] } else { words.get(near).unwrap_or_default() };

@@ -14,12 +14,14 @@ const OPERATORS: [(Type, u32, &str, u32, &str); 2] = [
     (Type::TEXT, 3126, "text_ops", 1994, "text_ops"),
 ];
 
+/// A primary key: its one column, and its index.
 #[derive(Clone, Copy)]
 pub struct Key {
     pub attribute: Attribute,
     pub index: &'static Relation,
 }
 
+/// A row of `pg_constraint`: a primary key, or a check on one column.
 pub struct Constraint {
     pub oid: u32,
     pub name: String,
@@ -52,8 +54,9 @@ impl Key {
     /// The pretty form leaves out the schema.
     pub fn index_sql(self, is_pretty: bool) -> String {
         let schema = if is_pretty { "" } else { "public." };
-        let (index, table, column) =
-            (&self.index.name, &self.attribute.relation.name, self.attribute.column.name);
+        let index = &self.index.name;
+        let table = &self.attribute.relation.name;
+        let column = self.attribute.column.name;
         format!("CREATE UNIQUE INDEX {index} ON {schema}{table} USING btree ({column})")
     }
 

@@ -6,6 +6,8 @@ use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use itertools::Itertools;
 use sqlparser::tokenizer::Token;
 
+const OPTIONS_HINT: &str = "Write CREATE USER name PASSWORD 'secret' [IN ROLE worker], or ALTER USER name PASSWORD 'secret'.";
+
 /// What `createuser` sends for a plain user, and is always so here.
 const GIVEN_OPTIONS: &[&str] =
     &["inherit", "nocreatedb", "nocreaterole", "noreplication", "nobypassrls"];
@@ -27,6 +29,7 @@ const OTHER_OPTIONS: &[&str] = &[
     "sysid",
 ];
 
+/// What one statement does to one or more users.
 #[derive(Clone, Debug)]
 pub struct AccountChange {
     pub tag: &'static str,
@@ -39,6 +42,7 @@ pub struct AccountChange {
     pub roles: Vec<(Role, bool)>,
 }
 
+/// Whether the users are made, changed or removed. GRANT and REVOKE are `Alter`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AccountVerb {
     Create,
@@ -47,6 +51,7 @@ pub enum AccountVerb {
     DropIfExists,
 }
 
+/// A password as the client gave it. `Debug` hides it, so that a printed plan cannot leak it.
 #[derive(Clone)]
 pub struct Password(pub String);
 
@@ -68,7 +73,7 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
         "grant",
         "revoke",
     ];
-    let Some(command) = cursor.one_of(&commands) else { return Ok(None) };
+    let Some(command) = cursor.eat_one_of(&commands) else { return Ok(None) };
     let new =
         |tag, verb, users| AccountChange { tag, verb, users, password: None, roles: Vec::new() };
     let change = match command {
@@ -76,23 +81,22 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
             let is_given = command == "grant";
             let roles = roles(cursor, is_given)?;
             let (word, tag) = if is_given { ("to", "GRANT ROLE") } else { ("from", "REVOKE ROLE") };
-            cursor
-                .words(word)
-                .then_some(())
-                .ok_or_else(|| cursor.expected(&word.to_uppercase()))?;
+            cursor.expect_word(word)?;
             let users = list(cursor, user)?;
-            if let Some(clause) = cursor.one_of(&["with", "granted by"]) {
+            if let Some(clause) = cursor.eat_one_of(&["with", "granted by"]) {
                 return Err(Refusal::unsupported(
                     format!("{} here", clause.to_uppercase()),
                     "Only admins grant roles.",
                 ));
             }
             // Nothing depends on a grant, so both mean the same.
-            cursor.one_of(if is_given { &[] } else { &["cascade", "restrict"] });
+            if !is_given {
+                cursor.eat_one_of(&["cascade", "restrict"]);
+            }
             AccountChange { roles, ..new(tag, AccountVerb::Alter, users) }
         }
         "drop user" | "drop role" => {
-            let verb = if cursor.words("if exists") {
+            let verb = if cursor.eat_words("if exists") {
                 AccountVerb::DropIfExists
             } else {
                 AccountVerb::Drop
@@ -107,19 +111,20 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
             options(change, cursor, command == "create user")?
         }
     };
-    cursor.end().map(|()| Some(change))
+    cursor.end()?;
+    Ok(Some(change))
 }
 
 fn list<T>(cursor: &mut Cursor, item: impl Fn(&mut Cursor) -> Result<T>) -> Result<Vec<T>> {
     let mut items = vec![item(cursor)?];
-    while cursor.token(&Token::Comma) {
+    while cursor.eat_token(&Token::Comma) {
         items.push(item(cursor)?);
     }
     Ok(items)
 }
 
 fn user(cursor: &mut Cursor) -> Result<Option<String>> {
-    match cursor.one_of(&["current_user", "session_user", "current_role"]) {
+    match cursor.eat_one_of(&["current_user", "session_user", "current_role"]) {
         Some(_) => Ok(None),
         None => cursor.name().map(Some),
     }
@@ -131,7 +136,7 @@ fn roles(cursor: &mut Cursor, is_given: bool) -> Result<Vec<(Role, bool)>> {
         "all", "select", "insert", "update", "delete", "truncate", "usage", "connect", "execute",
         "create",
     ];
-    if cursor.one_of(&privileges).is_some() {
+    if cursor.eat_one_of(&privileges).is_some() {
         return Err(Refusal::unsupported("a privilege on one object", hint));
     }
     list(cursor, |cursor| {
@@ -152,11 +157,11 @@ fn options(
     cursor: &mut Cursor,
     mut can_log_in: bool,
 ) -> Result<AccountChange> {
-    let hint = "Write CREATE USER name PASSWORD 'secret' [IN ROLE worker], or ALTER USER name PASSWORD 'secret'.";
-    cursor.words("with");
-    let (mut given, is_new) = (Vec::new(), change.verb == AccountVerb::Create);
+    cursor.eat_words("with");
+    let is_new = change.verb == AccountVerb::Create;
+    let mut given = Vec::new();
     while cursor.peek().is_some() {
-        if cursor.one_of(GIVEN_OPTIONS).is_some() {
+        if cursor.eat_one_of(GIVEN_OPTIONS).is_some() {
             continue;
         }
         let known = [
@@ -169,32 +174,27 @@ fn options(
             "createrole",
         ];
         let option = cursor
-            .one_of(&known)
-            .or_else(|| cursor.one_of(if is_new { &["in role"] } else { &[] }));
-        match option.or_else(|| cursor.one_of(OTHER_OPTIONS)) {
+            .eat_one_of(&known)
+            .or_else(|| cursor.eat_one_of(if is_new { &["in role"] } else { &[] }));
+        match option.or_else(|| cursor.eat_one_of(OTHER_OPTIONS)) {
             Some("in role") => change.roles.extend(roles(cursor, true)?),
             Some("login") => can_log_in = true,
             Some("createdb" | "createrole") => {}
             Some(word @ ("superuser" | "nosuperuser")) => {
                 change.roles.insert(0, (Role::Admin, word == "superuser"))
             }
-            Some("password" | "encrypted password") if cursor.words("null") => {
+            Some("password" | "encrypted password") if cursor.eat_words("null") => {
                 change.password = Some(None)
             }
             Some("password" | "encrypted password") => {
                 // The usual syntax error would quote what came, which may be the password.
-                let unquoted = || {
-                    Refusal::new(
-                        SqlState::SYNTAX_ERROR,
-                        "a password must be in single quotes",
-                        hint,
-                    )
-                };
+                let message = "a password must be in single quotes";
+                let unquoted = || Refusal::new(SqlState::SYNTAX_ERROR, message, OPTIONS_HINT);
                 change.password = Some(Some(Password(cursor.string().ok_or_else(unquoted)?)));
             }
             Some("connection limit")
-                if cursor.token(&Token::Minus)
-                    && cursor.token(&Token::Number("1".into(), false)) => {}
+                if cursor.eat_token(&Token::Minus)
+                    && cursor.eat_token(&Token::Number("1".into(), false)) => {}
             Some("valid until") if cursor.string().is_some_and(|time| time == "infinity") => {}
             Some("nologin") => {
                 return Err(Refusal::unsupported(
@@ -205,15 +205,22 @@ fn options(
             Some(word) => {
                 return Err(Refusal::unsupported(
                     format!("{} for a user", word.to_uppercase()),
-                    hint,
+                    OPTIONS_HINT,
                 ));
             }
-            None => return Err(Refusal::unsupported("this option for a user", hint)),
+            None => return Err(Refusal::unsupported("this option for a user", OPTIONS_HINT)),
         }
-        given.extend(
-            option.map(|word| word.trim_start_matches("no").trim_start_matches("encrypted ")),
-        );
+        if let Some(word) = option {
+            // An option and its opposite count as one.
+            given.push(word.trim_start_matches("no").trim_start_matches("encrypted "));
+        }
     }
+    check_options(&change, &given, can_log_in)?;
+    Ok(change)
+}
+
+/// Refuses options that are each valid, and do not go together.
+fn check_options(change: &AccountChange, given: &[&str], can_log_in: bool) -> Result<()> {
     if !given.iter().all_unique() {
         return Err(Refusal::new(
             SqlState::SYNTAX_ERROR,
@@ -226,12 +233,11 @@ fn options(
     {
         return Err(Refusal::unsupported(
             "CREATEDB or CREATEROLE for a user who is no admin",
-            hint,
+            OPTIONS_HINT,
         ));
     }
-    if can_log_in {
-        Ok(change)
-    } else {
-        Err(Refusal::unsupported("a role that cannot log in", hint))
+    if !can_log_in {
+        return Err(Refusal::unsupported("a role that cannot log in", OPTIONS_HINT));
     }
+    Ok(())
 }

@@ -1,8 +1,11 @@
 //! Reads a statement's tokens one by one, for the statements that need no expression parser.
+//!
+//! An `eat_` method passes what it is given if that comes next, and otherwise does not move.
 
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+/// A statement's tokens, and how far they have been read.
 pub struct Cursor {
     tokens: Vec<TokenWithSpan>,
     at: usize,
@@ -63,7 +66,7 @@ impl Cursor {
     }
 
     /// Passes these words, given with spaces between, if they all come next.
-    pub fn words(&mut self, words: &str) -> bool {
+    pub fn eat_words(&mut self, words: &str) -> bool {
         let mut at = self.at;
         for word in words.split(' ') {
             if !self.tokens.get(at).is_some_and(|token| is_word(token, word)) {
@@ -75,12 +78,17 @@ impl Cursor {
         true
     }
 
-    /// Passes the first of `choices` that comes next.
-    pub fn one_of(&mut self, choices: &[&'static str]) -> Option<&'static str> {
-        choices.iter().copied().find(|words| self.words(words))
+    /// Passes this keyword, which must come next.
+    pub fn expect_word(&mut self, word: &str) -> Result<()> {
+        if self.eat_words(word) { Ok(()) } else { Err(self.expected(&word.to_uppercase())) }
     }
 
-    pub fn token(&mut self, expected: &Token) -> bool {
+    /// Passes the first of `choices` that comes next.
+    pub fn eat_one_of(&mut self, choices: &[&'static str]) -> Option<&'static str> {
+        choices.iter().copied().find(|words| self.eat_words(words))
+    }
+
+    pub fn eat_token(&mut self, expected: &Token) -> bool {
         self.take(|token| (token == expected).then_some(())).is_some()
     }
 
@@ -108,7 +116,10 @@ impl Cursor {
     }
 
     pub fn end(&self) -> Result<()> {
-        self.peek().map_or(Ok(()), |_| Err(self.expected("the end of the statement")))
+        if self.peek().is_some() {
+            return Err(self.expected("the end of the statement"));
+        }
+        Ok(())
     }
 
     pub fn expected(&self, what: &str) -> Refusal {

@@ -1,4 +1,19 @@
-//! SQL text to typed statements.
+//! From a query string to its plans.
+//!
+//! `lexer` makes tokens, and `tokens` splits them into statements. Each then goes one of three
+//! ways:
+//!
+//! - A *utility* statement, such as `SET`, `BEGIN` or `GRANT`, has no expressions. It is read here,
+//!   a token at a time, with a `Cursor`.
+//! - A *wrapper*, such as `EXPLAIN` or `COPY`, is read here up to the query inside it.
+//! - SELECT, INSERT, UPDATE and DELETE go to `bind`.
+//!
+//! A `Result<Result<_>>` keeps two kinds of error apart. The outer one, such as bad syntax, fails
+//! the whole string before anything runs. The inner one fails only its statement, when its turn
+//! comes.
+//!
+//! `PlanCache` keeps plans by their text. Some drivers write values into the text, which then never
+//! repeats. So `template` *lifts* such string literals out, and leaves parameters in their place.
 
 mod accounts;
 mod cache;
@@ -21,7 +36,7 @@ use crate::sql::refusal::Result;
 use crate::sql::statement::Plan;
 use crate::sql::value::Type;
 use cursor::Cursor;
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 use std::sync::Arc;
 
 /// The statements of one query string. As in PostgreSQL, a syntax error fails them all, and any
@@ -35,13 +50,7 @@ const MAX_SHOWN_BYTES: usize = 1024;
 /// Also tells whether the text may hold a password, and so must not be kept.
 pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
     let statements = tokens::split_statements(sql)?;
-    let is_secret = statements.iter().any(|tokens| {
-        ["create", "alter", "do"].iter().any(|word| cursor::is_word(&tokens[0], word))
-            || tokens.windows(2).any(|pair| {
-                cursor::is_word(&pair[0], "password")
-                    && matches!(pair[1].token, Token::SingleQuotedString(_))
-            })
-    });
+    let is_secret = statements.iter().any(|tokens| may_hold_password(tokens));
     let shown: Arc<str> = if is_secret {
         "<may hold a password>"
     } else {
@@ -53,6 +62,15 @@ pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
         Ok(plan.map(|plan| Arc::new(Plan { shown: shown.clone(), sql_bytes: sql.len(), ..plan })))
     });
     Ok((plans.collect::<Result<_>>()?, is_secret))
+}
+
+/// It errs towards yes, as a mistyped `CREATE USER` can have its password anywhere.
+fn may_hold_password(tokens: &[TokenWithSpan]) -> bool {
+    ["create", "alter", "do"].iter().any(|word| cursor::is_word(&tokens[0], word))
+        || tokens.windows(2).any(|pair| {
+            cursor::is_word(&pair[0], "password")
+                && matches!(pair[1].token, Token::SingleQuotedString(_))
+        })
 }
 
 /// The outer error is one of syntax.

@@ -7,6 +7,7 @@ use std::fmt::Write;
 /// The calls that a worker makes for every job.
 const VERBS: [&str; 7] = ["ack", "fail", "bury", "release", "touch", "yield", "pg_notify"];
 
+/// A statement with parameters in place of its string literals, and their values.
 #[derive(Debug, PartialEq)]
 pub struct Template {
     /// With `$1` and so on for the strings.
@@ -32,7 +33,9 @@ pub fn lift(sql: &str) -> Option<Template> {
         _ => return None,
     };
     let mut template = Template { sql: String::with_capacity(200), values: Vec::new() };
-    let (mut depth, mut is_in_list) = (0, false);
+    let mut depth = 0;
+    // Whether the last word outside brackets was one of the openers.
+    let mut is_in_list = false;
     while let Some(first) = lexer.0.bytes().next() {
         let before = lexer.0;
         match *before.as_bytes() {
@@ -50,7 +53,9 @@ pub fn lift(sql: &str) -> Option<Template> {
                     continue;
                 }
             }
-            [b'"', ..] => drop(lexer.quoted("\"", false).ok()?),
+            [b'"', ..] => {
+                lexer.quoted("\"", false).ok()?;
+            }
             [b'$' | b';' | b'&' | b'*', ..] | [b'-', b'-', ..] | [b'/', b'*', ..] => return None,
             _ if first.is_ascii_alphanumeric() || first == b'_' || first >= 0x80 => {
                 let word = lexer.word();

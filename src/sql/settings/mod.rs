@@ -1,4 +1,10 @@
 //! A session's settings: what `SET` changes and `SHOW` reads.
+//!
+//! `known` declares each one. A value is held as the text that `SHOW` gives and, if the server acts
+//! on it, also as a typed field of `Effective`. A `SET` changes both or neither.
+//!
+//! A *custom* setting, such as `app.tenant`, is one that an application makes up. It has a dot in
+//! its name, and is only kept.
 
 mod effective;
 mod known;
@@ -15,7 +21,7 @@ use std::sync::Arc;
 const MAX_SETTINGS: usize = 1000;
 const MAX_SETTING_BYTES: usize = 8192;
 
-/// Cheap to clone, so that a transaction can keep the settings that it started with.
+/// One session's values. Cheap to clone, so that a transaction can keep those that it started with.
 #[derive(Clone, Debug, Default)]
 pub struct Settings(Arc<Inner>);
 
@@ -38,7 +44,7 @@ pub fn find(name: &str) -> Option<&'static Setting> {
     KNOWN.iter().find(|setting| setting.name.eq_ignore_ascii_case(name))
 }
 
-fn is_made_up(name: &str) -> bool {
+fn is_custom(name: &str) -> bool {
     name.split_once('.').is_some_and(|(owner, _)| !owner.eq_ignore_ascii_case("jobwire"))
 }
 
@@ -79,7 +85,7 @@ impl Settings {
                 parse(&mut effective, value.trim()).map_err(|bad| bad.refusal(name, value))?
             }
             Some(_) => value.to_owned(),
-            None if !is_made_up(name) => return Err(unknown(name)),
+            None if !is_custom(name) => return Err(unknown(name)),
             None if self.0.shown.len() >= MAX_SETTINGS && self.get(name).is_err() => {
                 let message = format!("a session can have at most {MAX_SETTINGS} settings");
                 return Err(Refusal::new(SqlState::LIMIT_EXCEEDED, message, "Run RESET ALL."));

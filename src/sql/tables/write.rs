@@ -1,4 +1,5 @@
-//! Turns the values of an INSERT or UPDATE into a new job or an edit, refusing those that do not fit.
+//! Turns the values of an INSERT or UPDATE into a new job or an edit, refusing those that do not
+//! fit.
 
 use super::Table;
 use super::check::{Checked, Unfit};
@@ -11,12 +12,15 @@ use std::sync::Arc;
 
 /// How a column of `jobs` is written.
 pub enum Access {
+    /// Part of the job's `Spec`, and never NULL.
     Required(fn(&mut Spec, &Value) -> Checked<()>),
+    /// Part of the job's `Spec`, which NULL clears.
     Optional(fn(&mut Spec, Option<&Value>) -> Checked<()>),
     RunAt,
     Status,
     /// The server keeps it, and a user can only put it back.
     Counted(Reset),
+    /// Only the server sets it.
     Assigned,
 }
 
@@ -25,7 +29,9 @@ pub fn new_job(
     values: impl Iterator<Item = Result<(usize, Value)>>,
     now: Timestamp,
 ) -> Result<NewJob> {
-    let (mut spec, mut run_at, mut has_type) = (Spec::new(now), now, false);
+    let mut spec = Spec::new(now);
+    let mut run_at = now;
+    let mut has_type = false;
     let mut assigned = Vec::new();
     for pair in values {
         let (column, value) = pair?;
@@ -44,6 +50,7 @@ pub fn new_job(
         return Err(missing(Table::Jobs, "type"));
     }
     let job = NewJob { id: None, spec: Arc::new(spec), run_at };
+    // A column that the server assigns may be given only the value that it would get anyway.
     for (field, value) in assigned {
         if field.column.name == "id" || value != (field.read)(&preview(&job, now)) {
             return Err(assigned_by_server(field.column.name));
@@ -65,10 +72,12 @@ pub fn default_value(column: usize, now: Timestamp) -> Value {
     }
 }
 
+/// The edit that sets these `(column, value)` pairs on a job.
 pub fn edit(row: &JobRow, values: Vec<(usize, Value)>, now: Timestamp) -> Result<Edit> {
     let mut edit = Edit::default();
     for (column, value) in values {
-        let (field, name) = (&FIELDS[column], FIELDS[column].column.name);
+        let field = &FIELDS[column];
+        let name = field.column.name;
         let spec = || Arc::new(Spec { payload: Blob::Apart, ..Spec::clone(&row.job.spec) });
         match field.write {
             Access::Optional(write) => {

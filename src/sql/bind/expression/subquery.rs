@@ -2,7 +2,7 @@
 
 use super::comparison_type;
 use crate::sql::bind::Binder;
-use crate::sql::bind::query::Bound;
+use crate::sql::bind::query::BoundQuery;
 use crate::sql::expr::{Expr, Kind};
 use crate::sql::plan::{Operation, Purpose, Query, Relation, Subquery};
 use crate::sql::refusal::{Refusal, Result, SqlState};
@@ -20,7 +20,8 @@ fn wrong_width(count: usize) -> Refusal {
 impl Binder {
     /// One that is written twice is the same expression, as GROUP BY and DISTINCT need it to be.
     pub(super) fn subquery(&mut self, query: &ast::Query, purpose: Purpose) -> Result<Expr> {
-        let (key, volatile_calls) = ((query.to_string(), purpose), self.volatile_calls);
+        let key = (query.to_string(), purpose);
+        let volatile_calls = self.volatile_calls;
         if let Some((_, known)) = self.level().subqueries.iter().find(|(known, _)| *known == key) {
             return Ok(known.clone());
         }
@@ -83,21 +84,18 @@ impl Binder {
         ))
     }
 
-    /// If it must run afresh for each row, also gives a value that keeps its answer from being reused.
-    fn inner_query(&mut self, query: &ast::Query) -> Result<(Bound, Vec<Expr>)> {
+    /// If it must run afresh for each row, also gives a value that keeps its answer from being
+    /// reused.
+    fn inner_query(&mut self, query: &ast::Query) -> Result<(BoundQuery, Vec<Expr>)> {
         let (calls, reads) = (self.volatile_calls, self.volatile_reads);
         let bound = self.query(query, false)?;
         let outputs: Vec<_> = bound.outputs.iter().map(|output| output.expr.clone()).collect();
         self.check_runs_once(reads, &bound.relation, &outputs)?;
         let is_fresh = self.volatile_calls > calls
             && !bound.relation.outer_columns(&outputs, &self.layout).is_empty();
-        Ok((
-            bound,
-            is_fresh
-                .then(|| self.bare_call("random", Vec::new()))
-                .into_iter()
-                .collect::<Result<_>>()?,
-        ))
+        let volatile =
+            if is_fresh { vec![self.resolve_call("random", Vec::new())?] } else { Vec::new() };
+        Ok((bound, volatile))
     }
 
     fn add_subquery(
@@ -119,14 +117,15 @@ impl Binder {
         } else {
             self.convert(array, Type::TEXT.array(), Coercion::Explicit)?
         };
-        let (slot, is_null) = (self.slot()?, super::boolean(Kind::IsNull, [self.copy(&array)?]));
+        let slot = self.slot()?;
+        let is_null = super::boolean(Kind::IsNull, [self.copy(&array)?]);
         let outputs = vec![self.convert(
             Expr::column(slot, array.ty.element()),
             to.element(),
             Coercion::Explicit,
         )?];
         let relation = Relation::one_row().then(Operation::Expand {
-            calls: vec![(vec![slot], self.bare_call("unnest", vec![array])?)],
+            calls: vec![(vec![slot], self.resolve_call("unnest", vec![array])?)],
             ordinal: None,
         });
         let converted =

@@ -1,8 +1,8 @@
 //! WITH. A query that it names is bound afresh at each mention, over the same snapshot.
 
 use super::from::renamed;
-use super::{Bound, Output};
-use crate::sql::bind::scope::{Named, Origin};
+use super::{BoundQuery, Output};
+use crate::sql::bind::scope::{Origin, ScopeColumn};
 use crate::sql::bind::{Binder, names, refuse_clauses};
 use crate::sql::expr::Expr;
 use crate::sql::plan::{Operation, Relation};
@@ -13,16 +13,17 @@ use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 use std::cell::Cell;
 use std::rc::Rc;
 
+/// A common table expression: a name that WITH has defined.
 #[derive(Clone)]
 pub struct Cte {
     name: String,
-    meaning: Meaning,
+    source: CteSource,
     /// How often it has been read.
     mentions: Rc<Cell<usize>>,
 }
 
 #[derive(Clone)]
-enum Meaning {
+enum CteSource {
     /// `depth` is how many queries were around its definition.
     Query { definition: Rc<ast::Cte>, is_recursive: bool, depth: usize },
     /// Within its own recursive step, it is the rows last found.
@@ -31,17 +32,15 @@ enum Meaning {
 
 impl Binder {
     pub(in crate::sql::bind) fn with(&mut self, with: Option<&ast::With>) -> Result<()> {
-        let definitions = with.iter().flat_map(|with| &with.cte_tables);
+        let Some(with) = with else { return Ok(()) };
+        let definitions = with.cte_tables.iter();
         if let Some(name) =
             definitions.map(|definition| names::fold(&definition.alias.name)).duplicates().next()
         {
             let message = format!("WITH query name {} specified more than once", quoted(&name));
             return Err(Refusal::new(SqlState::DUPLICATE_ALIAS, message, "Rename one of them."));
         }
-        for (definition, is_recursive) in with
-            .iter()
-            .flat_map(|with| with.cte_tables.iter().map(|definition| (definition, with.recursive)))
-        {
+        for definition in &with.cte_tables {
             // One that is never read would not run, and its change would be lost in silence.
             let is_change = matches!(
                 *definition.query.body,
@@ -51,43 +50,46 @@ impl Binder {
                 &[(is_change, "a change inside WITH")],
                 "Run the statements one after the other, in a transaction.",
             )?;
-            let meaning = Meaning::Query {
+            let source = CteSource::Query {
                 definition: Rc::new(definition.clone()),
-                is_recursive,
+                is_recursive: with.recursive,
                 depth: self.levels.len(),
             };
             self.ctes.push(Cte {
                 name: names::fold(&definition.alias.name),
-                meaning,
+                source,
                 mentions: Rc::default(),
             });
         }
         Ok(())
     }
 
-    pub(super) fn cte(&mut self, name: &ast::ObjectName) -> Result<Option<(Relation, Vec<Named>)>> {
+    /// Binds one mention of a WITH query. `None` if the name is not one.
+    pub(super) fn cte(
+        &mut self,
+        name: &ast::ObjectName,
+    ) -> Result<Option<(Relation, Vec<ScopeColumn>)>> {
         let [name] = names::idents(name)[..] else { return Ok(None) };
         let Some(index) = self.ctes.iter().rposition(|cte| cte.name == names::fold(name)) else {
             return Ok(None);
         };
-        let Cte { meaning, mentions, .. } = self.ctes[index].clone();
+        let Cte { source, mentions, .. } = self.ctes[index].clone();
         mentions.set(mentions.get() + 1);
-        match meaning {
-            Meaning::Recent { id, columns } => {
+        match source {
+            CteSource::Recent { id, columns } => {
                 let slots = columns.iter().map(|_| self.slot()).collect::<Result<Vec<_>>>()?;
-                let named = |((name, ty), &slot)| Named {
+                let named = |((name, ty), &slot)| ScopeColumn {
                     name,
                     origin: Origin::Value(Expr::column(slot, ty)),
                 };
                 let columns = columns.into_iter().zip(&slots).map(named).collect();
                 Ok(Some((Relation::leaf(Operation::Recent { id, slots }), columns)))
             }
-            Meaning::Query { definition, is_recursive, depth } => {
+            CteSource::Query { definition, is_recursive, depth } => {
                 let volatile_calls = self.volatile_calls;
-                let hidden = (
-                    self.ctes.split_off(index),
-                    self.levels.split_off(depth.min(self.levels.len())),
-                );
+                // The query sees only the names that were visible where it was defined.
+                let hidden_ctes = self.ctes.split_off(index);
+                let hidden_levels = self.levels.split_off(depth.min(self.levels.len()));
                 let bound = if is_recursive {
                     self.recursive(&definition)
                 } else {
@@ -95,8 +97,8 @@ impl Binder {
                 };
                 self.ctes.truncate(index);
                 self.levels.truncate(depth);
-                self.ctes.extend(hidden.0);
-                self.levels.extend(hidden.1);
+                self.ctes.extend(hidden_ctes);
+                self.levels.extend(hidden_levels);
                 let (relation, columns) = self.materialize(bound?)?;
                 let is_volatile = self.volatile_calls > volatile_calls;
                 self.volatile_reads += usize::from(is_volatile);
@@ -128,7 +130,9 @@ impl Binder {
         )
     }
 
-    fn recursive(&mut self, definition: &ast::Cte) -> Result<Bound> {
+    /// Binds `start UNION step`, in which `step` reads the rows last found. One that never mentions
+    /// itself is a plain query.
+    fn recursive(&mut self, definition: &ast::Cte) -> Result<BoundQuery> {
         let query = &definition.query;
         let (
             SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right },
@@ -145,15 +149,17 @@ impl Binder {
         let columns = renamed(columns, &definition.alias)?
             .into_iter()
             .map(|named| Ok(Output { expr: self.read(&named)?, name: named.name }));
-        let first = Bound { relation: start, outputs: columns.collect::<Result<_>>()? };
+        let first = BoundQuery { relation: start, outputs: columns.collect::<Result<_>>()? };
 
-        let (id, mentions, name) =
-            (self.slot()?, Rc::<Cell<usize>>::default(), names::fold(&definition.alias.name));
+        // A slot's number serves as an id that is unique in the statement.
+        let id = self.slot()?;
+        let mentions = Rc::<Cell<usize>>::default();
+        let name = names::fold(&definition.alias.name);
         let columns =
             first.outputs.iter().map(|output| (output.name.clone(), output.expr.ty)).collect();
         self.ctes.push(Cte {
             name: name.clone(),
-            meaning: Meaning::Recent { id, columns },
+            source: CteSource::Recent { id, columns },
             mentions: mentions.clone(),
         });
         let mut step = self.body(right)?;
@@ -179,9 +185,9 @@ impl Binder {
         for (output, model) in step.outputs.iter_mut().zip(&first.outputs) {
             output.expr = self.convert(output.expr.clone(), model.expr.ty, Coercion::Implicit)?;
         }
-        let Bound { relation, outputs } = self.append(vec![first, step], "UNION")?;
+        let BoundQuery { relation, outputs } = self.append(vec![first, step], "UNION")?;
         let values = outputs.iter().map(|output| output.expr.clone()).collect();
-        Ok(Bound {
+        Ok(BoundQuery {
             relation: Relation {
                 operation: Operation::Recurse { id, outputs: values, is_distinct },
                 ..relation

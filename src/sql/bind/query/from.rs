@@ -1,8 +1,8 @@
 //! FROM: tables, subqueries, functions and the joins between them.
 
 use crate::sql::bind::expression::{boolean, fields_of};
-use crate::sql::bind::scope::{self, Named, Origin, Scope};
-use crate::sql::bind::{Binder, names};
+use crate::sql::bind::scope::{self, Origin, Scope, ScopeColumn};
+use crate::sql::bind::{Binder, names, refuse_clauses};
 use crate::sql::expr::functions::{Body, Function};
 use crate::sql::expr::{Expr, Kind};
 use crate::sql::plan::{Operation, Relation};
@@ -13,15 +13,16 @@ use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, JoinConstraint, JoinOperator, TableFactor,
 };
 
-pub type Source = (Relation, Scope);
+/// The rows of a part of FROM, and the names by which they are read.
+pub type FromItem = (Relation, Scope);
 
 impl Binder {
-    /// `first` is the target of an UPDATE or DELETE.
+    /// Binds a FROM list, as a cross join. `first` is the target of an UPDATE or DELETE.
     pub(in crate::sql::bind) fn sources(
         &mut self,
         list: &[ast::TableWithJoins],
-        first: Option<Source>,
-    ) -> Result<Source> {
+        first: Option<FromItem>,
+    ) -> Result<FromItem> {
         let mut joined = first;
         for item in list {
             let before = joined.as_ref().map(|(_, scope)| scope.clone()).unwrap_or_default();
@@ -38,23 +39,10 @@ impl Binder {
     }
 
     /// `before` is what a lateral item can see, besides those to its left here.
-    fn joins(&mut self, item: &ast::TableWithJoins, before: &Scope) -> Result<Source> {
+    fn joins(&mut self, item: &ast::TableWithJoins, before: &Scope) -> Result<FromItem> {
         let (mut left, mut scope) = self.table_factor(&item.relation, before)?;
         for join in &item.joins {
-            let (keeps, constraint) = match &join.join_operator {
-                JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
-                    ([false, false], on)
-                }
-                JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => ([true, false], on),
-                JoinOperator::Right(on) | JoinOperator::RightOuter(on) => ([false, true], on),
-                JoinOperator::FullOuter(on) => ([true, true], on),
-                _ => {
-                    return Err(Refusal::unsupported(
-                        "this kind of join",
-                        "Use INNER, LEFT, RIGHT, FULL or CROSS.",
-                    ));
-                }
-            };
+            let (keeps, constraint) = join_kind(&join.join_operator)?;
             let visible =
                 before.clone().beside(if keeps[1] { Scope::default() } else { scope.clone() })?;
             let (right, right_scope) = self.table_factor(&join.relation, &visible)?;
@@ -80,7 +68,7 @@ impl Binder {
                 _ => Vec::new(),
             };
             let mut on;
-            (scope, on) = self.merge(scope, right_scope, &shared, keeps)?;
+            (scope, on) = self.merge_scopes(scope, right_scope, &shared, keeps)?;
             if let JoinConstraint::On(condition) = constraint {
                 on = self.within(&scope, "JOIN conditions", |binder| {
                     binder.condition(condition, "JOIN/ON")
@@ -92,7 +80,7 @@ impl Binder {
     }
 
     /// The scope of a join on the `shared` columns, and its condition.
-    fn merge(
+    fn merge_scopes(
         &mut self,
         mut left: Scope,
         mut right: Scope,
@@ -119,10 +107,12 @@ impl Binder {
             } else {
                 sides.remove(usize::from(keeps[1]))
             };
-            merged.push(Named { name: name.clone(), origin: Origin::Value(value) });
+            merged.push(ScopeColumn { name: name.clone(), origin: Origin::Value(value) });
         }
         for (side, is_optional) in [(&mut left, keeps[1]), (&mut right, keeps[0])] {
-            side.ranges.iter_mut().for_each(|range| range.is_optional |= is_optional);
+            for range in &mut side.ranges {
+                range.is_optional |= is_optional;
+            }
         }
         let mut scope = left.beside(right)?;
         scope.columns.splice(..0, merged);
@@ -133,7 +123,7 @@ impl Binder {
         &mut self,
         factor: &TableFactor,
         before: &Scope,
-    ) -> Result<Source> {
+    ) -> Result<FromItem> {
         self.count_relation()?;
         let volatile_reads = self.volatile_reads;
         let function =
@@ -149,7 +139,11 @@ impl Binder {
                 check_untyped(alias.as_ref())?;
                 let last =
                     names::idents(name).last().map(|last| names::fold(last)).unwrap_or_default();
-                (last, self.cte(name)?.map_or_else(|| self.stored_table(name), Ok)?, alias)
+                let table = match self.cte(name)? {
+                    Some(cte) => cte,
+                    None => self.stored_table(name)?,
+                };
+                (last, table, alias)
             }
             TableFactor::Table {
                 name,
@@ -171,17 +165,9 @@ impl Binder {
                     .iter()
                     .map(|array| FunctionArg::Unnamed(FunctionArgExpr::Expr(array.clone())))
                     .collect_vec();
-                (
-                    "unnest".into(),
-                    function(
-                        self,
-                        "unnest".into(),
-                        args.chunks(1).collect(),
-                        alias,
-                        *with_ordinality,
-                    )?,
-                    alias,
-                )
+                let calls = args.chunks(1).collect();
+                let table = function(self, "unnest".into(), calls, alias, *with_ordinality)?;
+                ("unnest".into(), table, alias)
             }
             TableFactor::Derived { lateral, subquery, alias, sample: None } => {
                 check_untyped(alias.as_ref())?;
@@ -218,7 +204,7 @@ impl Binder {
         Ok((relation, scope))
     }
 
-    fn stored_table(&mut self, name: &ast::ObjectName) -> Result<(Relation, Vec<Named>)> {
+    fn stored_table(&mut self, name: &ast::ObjectName) -> Result<(Relation, Vec<ScopeColumn>)> {
         let (index, columns) = self.scan(names::source(name)?);
         Ok((Relation::leaf(Operation::Scan { index, filters: Vec::new() }), columns))
     }
@@ -229,9 +215,9 @@ impl Binder {
         given: &[&[FunctionArg]],
         alias: &Option<ast::TableAlias>,
         is_numbered: bool,
-    ) -> Result<(Relation, Vec<Named>)> {
+    ) -> Result<(Relation, Vec<ScopeColumn>)> {
         if let ([arguments], false) = (given, is_numbered)
-            && let Some(records) = self.records(name, arguments, alias)?
+            && let Some(records) = self.json_to_record(name, arguments, alias)?
         {
             return Ok(records);
         }
@@ -239,13 +225,15 @@ impl Binder {
         let (mut calls, mut columns) = (Vec::new(), Vec::new());
         let mut add = |binder: &mut Self, name: &str, ty| {
             let slot = binder.slot()?;
-            columns
-                .push(Named { name: name.into(), origin: Origin::Value(Expr::column(slot, ty)) });
+            columns.push(ScopeColumn {
+                name: name.into(),
+                origin: Origin::Value(Expr::column(slot, ty)),
+            });
             Ok(slot)
         };
         for arguments in given {
             let arguments = self.arguments(name, arguments)?;
-            let call = self.bare_call(name, arguments)?;
+            let call = self.resolve_call(name, arguments)?;
             let own_name = alias
                 .as_ref()
                 .filter(|_| given.len() == 1)
@@ -272,7 +260,23 @@ impl Binder {
     }
 }
 
-pub fn renamed(mut columns: Vec<Named>, alias: &ast::TableAlias) -> Result<Vec<Named>> {
+/// Whether the left and the right side keep their unmatched rows, and what the join is on.
+fn join_kind(operator: &JoinOperator) -> Result<([bool; 2], &JoinConstraint)> {
+    match operator {
+        JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
+            Ok(([false, false], on))
+        }
+        JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => Ok(([true, false], on)),
+        JoinOperator::Right(on) | JoinOperator::RightOuter(on) => Ok(([false, true], on)),
+        JoinOperator::FullOuter(on) => Ok(([true, true], on)),
+        _ => {
+            Err(Refusal::unsupported("this kind of join", "Use INNER, LEFT, RIGHT, FULL or CROSS."))
+        }
+    }
+}
+
+/// Gives the first columns the names that the alias lists, as in `t(a, b)`.
+pub fn renamed(mut columns: Vec<ScopeColumn>, alias: &ast::TableAlias) -> Result<Vec<ScopeColumn>> {
     if alias.columns.len() > columns.len() {
         let message = format!(
             "table {} has {} columns available but {} columns specified",
@@ -282,18 +286,14 @@ pub fn renamed(mut columns: Vec<Named>, alias: &ast::TableAlias) -> Result<Vec<N
         );
         return Err(Refusal::new(SqlState::INVALID_COLUMN_REFERENCE, message, "Give fewer names."));
     }
-    columns
-        .iter_mut()
-        .zip(&alias.columns)
-        .for_each(|(column, new)| column.name = names::fold(&new.name));
+    for (column, new) in columns.iter_mut().zip(&alias.columns) {
+        column.name = names::fold(&new.name);
+    }
     Ok(columns)
 }
 
 fn check_untyped(alias: Option<&ast::TableAlias>) -> Result<()> {
     let is_typed =
         alias.iter().flat_map(|alias| &alias.columns).any(|column| column.data_type.is_some());
-    crate::sql::bind::refuse_clauses(
-        &[(is_typed, "a list of column definitions here")],
-        "Use jsonb_to_recordset.",
-    )
+    refuse_clauses(&[(is_typed, "a list of column definitions here")], "Use jsonb_to_recordset.")
 }

@@ -1,4 +1,9 @@
 //! Binds a query: its WITH, its body, and the ORDER BY and LIMIT after it.
+//!
+//! The relation is built from the bottom up. `from` makes the scans and joins, and `select` stacks
+//! the other clauses on them. A query's *outputs*, its select list, stay expressions over that
+//! relation's slots. They are *materialized*, or given slots of their own, only when another query
+//! reads them as columns.
 
 mod cte;
 mod from;
@@ -11,7 +16,7 @@ mod set_operation;
 pub use cte::Cte;
 pub use outputs::Output;
 
-use super::scope::{Named, Origin, Scope};
+use super::scope::{Origin, Scope, ScopeColumn};
 use super::{Binder, refuse_clauses};
 use crate::sql::expr::Expr;
 use crate::sql::plan::{Operation, Relation, SortKey};
@@ -21,7 +26,7 @@ use crate::sql::value::{Coercion, Type};
 use sqlparser::ast::{self, LimitClause, SetExpr};
 
 /// A query whose outputs are still expressions, so that whoever uses it can type its literals.
-pub struct Bound {
+pub struct BoundQuery {
     pub relation: Relation,
     pub outputs: Vec<Output>,
 }
@@ -36,7 +41,7 @@ pub fn order_of(query: &ast::Query) -> Result<&[ast::OrderByExpr]> {
 
 impl Binder {
     #[recursive::recursive]
-    pub(super) fn query(&mut self, query: &ast::Query, may_act: bool) -> Result<Bound> {
+    pub(super) fn query(&mut self, query: &ast::Query, may_act: bool) -> Result<BoundQuery> {
         let hint = "Rows are never locked. To claim jobs, use FOR TAKE.";
         refuse_clauses(
             &[(!query.locks.is_empty() || query.for_clause.is_some(), "FOR UPDATE or FOR SHARE")],
@@ -59,12 +64,14 @@ impl Binder {
                     "Add one.",
                 ));
             }
-            if let Some(scan) =
-                bound.relation.as_scan().filter(|_| order.is_empty() && offset.is_none())
+            if order.is_empty()
+                && offset.is_none()
+                && let Some(scan) = bound.relation.as_scan()
             {
                 self.layout.scans[scan].is_sampled = true;
             }
-            let ties = order.into_iter().filter(|_| has_ties).map(|key| key.expr).collect();
+            let ties =
+                if has_ties { order.into_iter().map(|key| key.expr).collect() } else { Vec::new() };
             bound.relation = bound.relation.then(Operation::Limit { count, offset, ties });
         }
         self.ctes.truncate(outer_ctes);
@@ -72,7 +79,7 @@ impl Binder {
     }
 
     #[recursive::recursive]
-    fn body(&mut self, body: &SetExpr) -> Result<Bound> {
+    fn body(&mut self, body: &SetExpr) -> Result<BoundQuery> {
         match body {
             SetExpr::Select(select) => Ok(self.select(select, &[], false)?.0),
             SetExpr::Query(query) => self.query(query, false),
@@ -91,7 +98,7 @@ impl Binder {
         &mut self,
         body: &SetExpr,
         order: &[ast::OrderByExpr],
-    ) -> Result<(Bound, Vec<SortKey>)> {
+    ) -> Result<(BoundQuery, Vec<SortKey>)> {
         let bound = self.body(body)?;
         let (relation, columns) = self.materialize(bound)?;
         let outputs = columns
@@ -101,7 +108,7 @@ impl Binder {
         let keys = self.within(&Scope::of(String::new(), columns), "ORDER BY", |binder| {
             binder.order(order, &outputs)
         })?;
-        Ok((Bound { relation: self.sorted(relation, keys.clone()), outputs }, keys))
+        Ok((BoundQuery { relation: self.sorted(relation, keys.clone()), outputs }, keys))
     }
 
     /// Jobs are stored in order of id, so that order needs no sort.
@@ -149,20 +156,16 @@ impl Binder {
             }
         };
         self.within(&Scope::default(), "LIMIT", |binder| {
-            let mut count = |given: Option<&ast::Expr>| {
-                given
-                    .map(|given| {
-                        binder.expr(given).and_then(|count| {
-                            binder.convert(count, Type::INT8, Coercion::Assignment)
-                        })
-                    })
-                    .transpose()
+            let mut count = |given: Option<&ast::Expr>| -> Result<Option<Expr>> {
+                let Some(given) = given else { return Ok(None) };
+                let value = binder.expr(given)?;
+                binder.convert(value, Type::INT8, Coercion::Assignment).map(Some)
             };
             Ok((count(limit)?, count(offset)?))
         })
     }
 
-    fn values(&mut self, values: &ast::Values) -> Result<Bound> {
+    fn values(&mut self, values: &ast::Values) -> Result<BoundQuery> {
         let width = values.rows.first().map_or(0, |row| row.content.len());
         if values.rows.iter().any(|row| row.content.len() != width) {
             return Err(Refusal::new(
@@ -171,8 +174,10 @@ impl Binder {
                 "Give each row the same columns.",
             ));
         }
-        let (mut rows, mut slots, mut outputs) =
-            (vec![Vec::new(); values.rows.len()], Vec::new(), Vec::new());
+        let mut rows = vec![Vec::new(); values.rows.len()];
+        let mut slots = Vec::new();
+        let mut outputs = Vec::new();
+        // Column by column, as the values of each take one type.
         for place in 0..width {
             let column = self.within(&Scope::default(), "VALUES", |binder| {
                 binder.exprs(values.rows.iter().map(|row| &row.content[place]))
@@ -183,37 +188,42 @@ impl Binder {
                 name: format!("column{}", place + 1),
                 expr: Expr::column(slots[place], column[0].ty),
             });
-            rows.iter_mut().zip(column).for_each(|(row, value)| row.push(value));
+            for (row, value) in rows.iter_mut().zip(column) {
+                row.push(value);
+            }
         }
-        Ok(Bound {
+        Ok(BoundQuery {
             relation: Relation::leaf(Operation::Values { slots, rows: rows.into() }),
             outputs,
         })
     }
 
     /// Puts each output in a slot of the relation's own, which an outer join can leave NULL.
-    fn materialize(&mut self, bound: Bound) -> Result<(Relation, Vec<Named>)> {
-        let (mut own, mut computed, mut columns) =
-            (bound.relation.writes(&self.layout), Vec::new(), Vec::new());
+    fn materialize(&mut self, bound: BoundQuery) -> Result<(Relation, Vec<ScopeColumn>)> {
+        let mut relation = bound.relation;
+        let mut unclaimed = relation.writes(&self.layout);
+        let mut computed = Vec::new();
+        let mut columns = Vec::new();
         for Output { name, expr } in bound.outputs {
             let mut expr = self.typed(expr)?;
-            if expr.slot().is_none_or(|slot| !own.remove(&slot)) {
-                let column = Expr::column(self.slot()?, expr.ty);
+            // The first output that is just one of the relation's slots needs no copy.
+            let has_own_slot = expr.slot().is_some_and(|slot| unclaimed.remove(&slot));
+            if !has_own_slot {
+                let slot = self.slot()?;
+                let column = Expr::column(slot, expr.ty);
                 let record = self.records.iter().find(|(record, _)| *record == expr);
-                self.records.extend(record.map(|(_, fields)| (column.clone(), fields.clone())));
-                computed.extend(
-                    column.slot().map(|slot| (slot, std::mem::replace(&mut expr, column.clone()))),
-                );
+                if let Some((_, fields)) = record {
+                    let fields = fields.clone();
+                    self.records.push((column.clone(), fields));
+                }
+                computed.push((slot, expr));
+                expr = column;
             }
-            columns.push(Named { name, origin: Origin::Value(expr) });
+            columns.push(ScopeColumn { name, origin: Origin::Value(expr) });
         }
-        Ok((
-            if computed.is_empty() {
-                bound.relation
-            } else {
-                bound.relation.then(Operation::Compute(computed))
-            },
-            columns,
-        ))
+        if !computed.is_empty() {
+            relation = relation.then(Operation::Compute(computed));
+        }
+        Ok((relation, columns))
     }
 }

@@ -11,6 +11,7 @@ use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
 /// PostgreSQL's own limit.
 const MAX_COLUMNS: usize = 1664;
 
+/// One column of a select list.
 #[derive(Clone)]
 pub struct Output {
     pub name: String,
@@ -25,19 +26,16 @@ impl Binder {
     ) -> Result<Vec<Output>> {
         let mut outputs = Vec::new();
         for item in list {
-            let mut bind = |expr: &ast::Expr, name| {
-                let expr = if let ast::Expr::Function(call) = expr {
-                    self.function(call, may_act)
-                } else {
-                    self.expr(expr)
-                };
-                expr.map(|expr| outputs.push(Output { name, expr })).map(|()| Vec::new())
-            };
             let expanded = match item {
                 SelectItem::UnnamedExpr(expr) => {
-                    bind(expr, column_name(expr).map_or("?column?".into(), |(name, _)| name))?
+                    let name = column_name(expr).map_or("?column?".into(), |(name, _)| name);
+                    outputs.push(self.output(expr, name, may_act)?);
+                    Vec::new()
                 }
-                SelectItem::ExprWithAlias { expr, alias } => bind(expr, names::fold(alias))?,
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    outputs.push(self.output(expr, names::fold(alias), may_act)?);
+                    Vec::new()
+                }
                 SelectItem::Wildcard(_) if self.level().scope.ranges.is_empty() => {
                     return Err(Refusal::new(
                         SqlState::SYNTAX_ERROR,
@@ -67,7 +65,8 @@ impl Binder {
                 ));
             }
         }
-        // Two calls of `random()` look alike, and must not be taken for one value.
+        // Two calls of `random()` look alike, and must not be taken for one value. So each volatile
+        // output after the first is wrapped in a COALESCE of a different length.
         let volatile = outputs
             .iter_mut()
             .filter(|output| output.expr.is_volatile() && output.expr.action().is_none());
@@ -82,6 +81,14 @@ impl Binder {
         Ok(outputs)
     }
 
+    fn output(&mut self, expr: &ast::Expr, name: String, may_act: bool) -> Result<Output> {
+        let expr = match expr {
+            ast::Expr::Function(call) => self.function(call, may_act)?,
+            _ => self.expr(expr)?,
+        };
+        Ok(Output { name, expr })
+    }
+
     fn origin(&self, expr: &Expr) -> Option<(u32, i16)> {
         let slot = expr.slot()?;
         self.layout.scans.iter().find_map(|scan| {
@@ -91,7 +98,7 @@ impl Binder {
     }
 
     /// Makes these the statement's result, and gives the values to send.
-    pub(in crate::sql::bind) fn show(&mut self, outputs: Vec<Output>) -> Result<Vec<Expr>> {
+    pub(in crate::sql::bind) fn set_result(&mut self, outputs: Vec<Output>) -> Result<Vec<Expr>> {
         let (mut columns, mut values) = (Vec::new(), Vec::new());
         for Output { name, expr } in outputs {
             if expr.ty.element() == Type::RECORD {

@@ -1,6 +1,7 @@
-//! One SELECT, with its clauses in the order in which they act.
+//! One SELECT, with its clauses in the order in which they act: FROM, WHERE, GROUP BY, HAVING,
+//! windows, set-returning functions, DISTINCT and ORDER BY.
 
-use super::{Bound, Output};
+use super::{BoundQuery, Output};
 use crate::sql::bind::scope::Level;
 use crate::sql::bind::{Binder, names, refuse_clauses};
 use crate::sql::expr::{Expr, Kind};
@@ -11,7 +12,7 @@ use sqlparser::ast::{self, Distinct};
 use std::sync::Arc;
 
 /// The expressions of a SELECT that see groups, if it has any, and not rows.
-pub struct Late {
+pub struct OutputClauses {
     pub outputs: Vec<Output>,
     pub having: Option<Expr>,
     pub order: Vec<SortKey>,
@@ -33,8 +34,8 @@ impl Binder {
         select: &ast::Select,
         order: &[ast::OrderByExpr],
         may_act: bool,
-    ) -> Result<(Bound, Vec<SortKey>)> {
-        let is_foreign = select.top.is_some()
+    ) -> Result<(BoundQuery, Vec<SortKey>)> {
+        let is_other_dialect = select.top.is_some()
             || select.qualify.is_some()
             || select.prewhere.is_some()
             || !select.lateral_views.is_empty()
@@ -43,7 +44,7 @@ impl Binder {
             || !select.distribute_by.is_empty()
             || !select.connect_by.is_empty();
         refuse_clauses(
-            &[(select.into.is_some(), "SELECT INTO"), (is_foreign, "this clause")],
+            &[(select.into.is_some(), "SELECT INTO"), (is_other_dialect, "this clause")],
             "jobwire has a fixed schema, and PostgreSQL's syntax.",
         )?;
         let (mut relation, scope) = self.sources(&select.from, None)?;
@@ -53,8 +54,8 @@ impl Binder {
             relation = relation.filtered(&condition, &self.layout);
         }
         self.levels.push(Level { scope, ..Level::default() });
-        let mut late = self.late_clauses(select, order, may_act)?;
-        relation = self.group(relation, select, &mut late)?;
+        let mut clauses = self.output_clauses(select, order, may_act)?;
+        relation = self.group(relation, select, &mut clauses)?;
         let level = self.levels.pop().unwrap_or_default();
 
         // Those of one order run side by side, so that they agree on the order of ties.
@@ -63,29 +64,31 @@ impl Binder {
                 other.partition == window.partition && other.order == window.order
             })
         };
-        relation = (level.windows.iter().sorted_by_cached_key(first_alike).cloned())
-            .fold(relation, |relation, window| relation.then(Operation::Window(Arc::new(window))));
-        if !level.sets.is_empty() {
+        for window in level.windows.iter().sorted_by_cached_key(first_alike) {
+            relation = relation.then(Operation::Window(Arc::new(window.clone())));
+        }
+        if !level.set_functions.is_empty() {
             refuse_clauses(
-                &[(!late.distinct_on.is_empty(), "DISTINCT ON beside a set-returning function")],
+                &[(!clauses.distinct_on.is_empty(), "DISTINCT ON beside a set-returning function")],
                 "Move one of them into a subquery.",
             )?;
-            relation = relation.then(Operation::Expand { calls: level.sets, ordinal: None });
+            relation =
+                relation.then(Operation::Expand { calls: level.set_functions, ordinal: None });
         }
-        self.distinct_and_sort(relation, late, select.distinct == Some(Distinct::Distinct))
+        self.distinct_and_sort(relation, clauses, select.distinct == Some(Distinct::Distinct))
     }
 
-    fn late_clauses(
+    fn output_clauses(
         &mut self,
         select: &ast::Select,
         order: &[ast::OrderByExpr],
         may_act: bool,
-    ) -> Result<Late> {
+    ) -> Result<OutputClauses> {
         for ast::NamedWindowDefinition(name, definition) in &select.named_window {
             let ast::NamedWindowExpr::WindowSpec(spec) = definition else {
                 return Err(Refusal::unsupported("this WINDOW clause", "Put it in brackets."));
             };
-            let spec = self.whole_window(spec.clone())?;
+            let spec = self.resolve_window(spec.clone())?;
             self.level().named_windows.push((names::fold(name), spec));
         }
         let having = select
@@ -100,7 +103,7 @@ impl Binder {
                 "Use a subquery.",
             ));
         }
-        self.level().allows_sets = true;
+        self.level().allows_set_functions = true;
         let outputs = self.outputs(&select.projection, may_act)?;
         let order = self.order(order, &outputs)?;
         let on = if let Some(Distinct::On(on)) = &select.distinct { &on[..] } else { &[] };
@@ -110,7 +113,7 @@ impl Binder {
                 self.output_or_expr(expr, &outputs, "DISTINCT ON").and_then(|expr| self.key(expr))
             })
             .collect::<Result<_>>()?;
-        Ok(Late { outputs, having, order, distinct_on })
+        Ok(OutputClauses { outputs, having, order, distinct_on })
     }
 
     pub(super) fn order(
@@ -182,11 +185,12 @@ impl Binder {
     fn distinct_and_sort(
         &mut self,
         mut relation: Relation,
-        late: Late,
+        clauses: OutputClauses,
         is_distinct: bool,
-    ) -> Result<(Bound, Vec<SortKey>)> {
-        let Late { mut outputs, mut order, mut distinct_on, .. } = late;
-        // An output that is also a key is computed once, so that the key is the value that is shown.
+    ) -> Result<(BoundQuery, Vec<SortKey>)> {
+        let OutputClauses { mut outputs, mut order, mut distinct_on, .. } = clauses;
+        // An output that is also a key is computed once, so that the key is the value that is
+        // shown.
         let mut computed = Vec::new();
         for output in &mut outputs {
             let is_key = is_distinct
@@ -197,14 +201,13 @@ impl Binder {
                     "Use a subquery.",
                 )?;
                 let value = self.key(output.expr.clone())?;
-                let slot = value.slot().map_or_else(|| self.slot(), Ok)?;
+                let slot = self.slot_for(&value)?;
                 output.expr = Expr::column(slot, value.ty);
-                order
-                    .iter_mut()
-                    .map(|key| &mut key.expr)
-                    .chain(&mut distinct_on)
-                    .filter(|key| **key == value)
-                    .for_each(|key| *key = output.expr.clone());
+                for key in order.iter_mut().map(|key| &mut key.expr).chain(&mut distinct_on) {
+                    if *key == value {
+                        *key = output.expr.clone();
+                    }
+                }
                 computed.push((slot, value));
             }
         }
@@ -223,28 +226,30 @@ impl Binder {
         } else if !computed.is_empty() {
             relation = relation.then(Operation::Compute(computed));
         }
-        let mut keys = order.clone();
-        if !distinct_on.is_empty() {
-            let leading = order.iter().take_while(|key| distinct_on.contains(&key.expr)).count();
-            let unsorted = distinct_on
-                .iter()
-                .filter(|on| order[..leading].iter().all(|key| key.expr != **on))
-                .collect_vec();
-            if leading < order.len() && !unsorted.is_empty() {
-                return Err(bad_reference(
-                    "SELECT DISTINCT ON expressions must match initial ORDER BY expressions",
-                ));
-            }
-            keys.extend(unsorted.into_iter().map(|on| SortKey {
-                expr: on.clone(),
-                is_descending: false,
-                nulls_first: false,
-            }));
-        }
-        relation = self.sorted(relation, keys);
+        relation = self.sorted(relation, sort_keys_for_distinct_on(&order, &distinct_on)?);
         if !distinct_on.is_empty() {
             relation = relation.then(Operation::Unique(distinct_on));
         }
-        Ok((Bound { relation, outputs }, order))
+        Ok((BoundQuery { relation, outputs }, order))
     }
+}
+
+/// The keys of ORDER BY, and then any of DISTINCT ON that it lacks. Rows that agree on
+/// `distinct_on` must be neighbours, so no other key may come before one of those.
+fn sort_keys_for_distinct_on(order: &[SortKey], distinct_on: &[Expr]) -> Result<Vec<SortKey>> {
+    let leading = order.iter().take_while(|key| distinct_on.contains(&key.expr)).count();
+    let unsorted = distinct_on
+        .iter()
+        .filter(|on| order[..leading].iter().all(|key| key.expr != **on))
+        .collect_vec();
+    if leading < order.len() && !unsorted.is_empty() {
+        return Err(bad_reference(
+            "SELECT DISTINCT ON expressions must match initial ORDER BY expressions",
+        ));
+    }
+    let mut keys = order.to_vec();
+    for on in unsorted {
+        keys.push(SortKey { expr: on.clone(), is_descending: false, nulls_first: false });
+    }
+    Ok(keys)
 }

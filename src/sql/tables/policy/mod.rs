@@ -1,4 +1,7 @@
 //! The tables whose rows are policies: `queues`, `strand_rules` and `crons`.
+//!
+//! A policy is always built whole. An UPDATE reads the old one as a row, sets its columns, and
+//! checks the result just as an INSERT would.
 
 mod crons;
 mod queues;
@@ -24,7 +27,7 @@ pub struct Means {
 }
 
 /// A row that is being written, in which NULL means the default.
-struct Cells<'a> {
+struct RowValues<'a> {
     table: Table,
     values: &'a [Value],
 }
@@ -74,19 +77,21 @@ pub fn build(
     means: Means,
 ) -> Result<Policy> {
     let mut values = old.map_or_else(|| vec![Value::Null; table.columns().len()], row);
-    changes.into_iter().for_each(|(column, value)| values[column] = value);
-    let cells = Cells { table, values: &values };
+    for (column, value) in changes {
+        values[column] = value;
+    }
+    let input = RowValues { table, values: &values };
     Ok(match (table, old) {
-        (Table::Queues, _) => Policy::Queue(queues::build(&cells)?.into()),
-        (Table::StrandRules, _) => Policy::StrandRule(strand_rules::build(&cells, means)?.into()),
+        (Table::Queues, _) => Policy::Queue(queues::build(&input)?.into()),
+        (Table::StrandRules, _) => Policy::StrandRule(strand_rules::build(&input, means)?.into()),
         (_, Some(Policy::Cron(old))) => {
-            Policy::Cron(crons::build(&cells, Some(old), means.now)?.into())
+            Policy::Cron(crons::build(&input, Some(old), means.now)?.into())
         }
-        _ => Policy::Cron(crons::build(&cells, None, means.now)?.into()),
+        _ => Policy::Cron(crons::build(&input, None, means.now)?.into()),
     })
 }
 
-impl Cells<'_> {
+impl RowValues<'_> {
     fn optional<T>(
         &self,
         name: &str,
