@@ -117,13 +117,34 @@ fn queries(jobs: usize) -> Vec<(&'static str, String, String)> {
             "A report over every payload",
             "SELECT type, count(*), sum((payload->>'n')::int) FROM jobs GROUP BY type",
         ),
-        same("The last 10 by a payload key", "SELECT id FROM jobs ORDER BY (payload->>'user')::int DESC LIMIT 10"),
-        same("A sort of every job", "SELECT sum(id) FROM (SELECT id FROM jobs ORDER BY type, id DESC OFFSET 900) s"),
-        same("A group for each job", "SELECT max(c) FROM (SELECT count(*) c FROM jobs GROUP BY payload->>'user') g"),
-        same("Distinct counts", "SELECT queue, count(DISTINCT type), count(DISTINCT id / 3) FROM jobs GROUP BY 1"),
-        same("A percentile by queue", "SELECT queue, percentile_disc(0.99) WITHIN GROUP (ORDER BY id % 9973) FROM jobs GROUP BY 1"),
-        same("A join of every job with the next", "SELECT count(*) FROM jobs a JOIN jobs b ON b.id = a.id + 1 AND a.type < b.type"),
-        same("A rank within each queue", "SELECT sum(r) FROM (SELECT rank() OVER (PARTITION BY queue ORDER BY type) r FROM jobs) w"),
+        same(
+            "The last 10 by a payload key",
+            "SELECT id FROM jobs ORDER BY (payload->>'user')::int DESC LIMIT 10",
+        ),
+        same(
+            "A sort of every job",
+            "SELECT sum(id) FROM (SELECT id FROM jobs ORDER BY type, id DESC OFFSET 900) s",
+        ),
+        same(
+            "A group for each job",
+            "SELECT max(c) FROM (SELECT count(*) c FROM jobs GROUP BY payload->>'user') g",
+        ),
+        same(
+            "Distinct counts",
+            "SELECT queue, count(DISTINCT type), count(DISTINCT id / 3) FROM jobs GROUP BY 1",
+        ),
+        same(
+            "A percentile by queue",
+            "SELECT queue, percentile_disc(0.99) WITHIN GROUP (ORDER BY id % 9973) FROM jobs GROUP BY 1",
+        ),
+        same(
+            "A join of every job with the next",
+            "SELECT count(*) FROM jobs a JOIN jobs b ON b.id = a.id + 1 AND a.type < b.type",
+        ),
+        same(
+            "A rank within each queue",
+            "SELECT sum(r) FROM (SELECT rank() OVER (PARTITION BY queue ORDER BY type) r FROM jobs) w",
+        ),
     ]
 }
 

@@ -113,7 +113,8 @@ impl Client {
     /// The engine keeps no list of a client's jobs until its first subscription.
     pub(super) fn introduce(&self) {
         let worker = format!("client {}", self.identity().number).into();
-        self.engine.tell(self.subscribe_command(Subscription { worker, ..Subscription::default() }));
+        self.engine
+            .tell(self.subscribe_command(Subscription { worker, ..Subscription::default() }));
     }
 
     fn subscribe_command(&self, wanted: Subscription) -> Command {

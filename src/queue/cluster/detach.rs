@@ -6,11 +6,12 @@
 //!
 //! | Step | After a crash |
 //! |---|---|
+//! | Note that it is detaching. | It cannot start as a node, whose store must hold only what the cluster has committed. |
 //! | Apply the rest of the log, and checkpoint. | The log is still there, and the next run goes on from what the store has. |
 //! | Remove the note of the node's identity. | It can start neither as a node nor as a single server. The next run skips the log. |
 //! | Give the store a log of its own. | It is a single server's once this is done, and until then as above. |
 
-use super::raft::{IDENTITY, RaftLog};
+use super::raft::{IDENTITY, Identity, RaftLog};
 use super::replica::{Instruction, ReplicaConfig};
 use super::rollback::RollbackGuard;
 use super::start::Parts;
@@ -18,6 +19,9 @@ use crate::queue::store::{self, Log, Opened, files};
 use anyhow::{Context, Result, ensure};
 use openraft::storage::RaftLogReader;
 use std::time::Duration;
+
+/// The name of the note that a detach has begun. It goes with the node's log.
+pub const DETACHING: &str = "DETACHING";
 
 /// Makes a stopped node's store a single server's.
 pub async fn detach(mut store: Opened) -> Result<()> {
@@ -44,7 +48,7 @@ pub async fn detach(mut store: Opened) -> Result<()> {
         // A capture puts all that has been applied in the store.
         drop(machine.ask(Instruction::Capture).await?);
         ensure!(machine.store.checkpoint()?, "the disk has no room for a checkpoint");
-        // From here on it can do without the log, and can never be a member again.
+        // From here on it can do without the log.
         std::fs::remove_file(&identity)?;
         files::sync_folder(&folder)?;
         let _ = machine.instructions.send(Instruction::Detach);
@@ -61,6 +65,9 @@ fn open_log(store: &Opened) -> store::Result<RaftLog> {
     let log = Log::open(&store.directory)?;
     if RollbackGuard::load(&log).is_ok_and(|(guard, _)| guard.owed().is_some()) {
         tracing::warn!("this is an older copy of the node, and lacks confirmed writes");
+    }
+    if let Some(identity) = log.note::<Identity>(IDENTITY)? {
+        log.set_note(DETACHING, &identity)?;
     }
     RaftLog::new(log, store.reader.clone(), store.directory.clone())
 }

@@ -1,5 +1,6 @@
 //! Puts a node together: its log, its replica, Raft, and the tasks that run beside them.
 
+use super::detach::DETACHING;
 use super::liveness::Liveness;
 use super::peers::{self, Security, TcpListener};
 use super::raft::{self, IDENTITY, Identity, Machine, Raft, RaftLog, VOTE};
@@ -100,6 +101,10 @@ fn raft_config() -> Result<openraft::Config> {
 
 /// Gives the directory's number, which it draws the first time.
 fn claim_disk(log: &Log, id: NodeId, store: &Opened) -> Result<u64> {
+    ensure!(
+        log.note::<Identity>(DETACHING)?.is_none(),
+        "`jobwire cluster detach` was cut short here, so this can be no node; run it again"
+    );
     if let Some(Identity { node, disk }) = log.note(IDENTITY)? {
         ensure!(node == id, "the data directory belongs to node {node}");
         return Ok(disk);

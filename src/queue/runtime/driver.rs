@@ -68,9 +68,9 @@ impl Driver {
             }
         }
         inbox.close();
-        while let Ok(request) = inbox.try_recv() {
-            request.dismiss();
-        }
+        // These are dismissed, but a fault among them is still reported.
+        requests.extend(std::iter::from_fn(|| inbox.try_recv().ok()));
+        self.rounds.turn(now(), &mut requests)?;
         self.committer.close()
     }
 

@@ -76,6 +76,7 @@ impl<R: Records> Rounds<R> {
         }
         for request in requests.drain(..) {
             match request {
+                Request::Fail(fault) => return Err(fault),
                 _ if self.stopping => request.dismiss(),
                 Request::Attach(client, mailbox) => self.router.attach(client, mailbox),
                 Request::Command(client, command, to) => self.run(now, client, command, to)?,
@@ -94,7 +95,6 @@ impl<R: Records> Rounds<R> {
                     self.collect_events();
                     self.restored.send_replace(true);
                 }
-                Request::Fail(fault) => return Err(fault),
                 Request::Stop => {
                     self.stopping = true;
                     self.router.dismiss_waiting(&mut self.open.outbox);

@@ -57,3 +57,17 @@ async fn an_engine_that_ends_without_a_stop_promises_nothing() {
     drop(driver);
     assert_eq!(under_way.await, Some(Error::OutcomeUnknown));
 }
+
+#[tokio::test]
+async fn a_fault_that_is_met_during_a_stop_is_reported() {
+    for requests_between in [0, 2 * MAX_REQUESTS_PER_TURN] {
+        let directory = tempfile::tempdir().unwrap();
+        let (handle, driver) = engine(directory.path());
+        handle.stop();
+        for _ in 0..requests_between {
+            drop(ask(&handle, 1, Command::Holdings));
+        }
+        handle.fail(store::Fault::Damaged("a block".into()));
+        assert!(matches!(driver.await, Err(store::Fault::Damaged(_))));
+    }
+}

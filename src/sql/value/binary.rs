@@ -65,7 +65,15 @@ fn read(bytes: &[u8], ty: Type) -> Read {
         Base::Int2 => Value::Int(codec::int2_from_sql(bytes)?.into()),
         Base::Int4 => codec::int4_from_sql(bytes)?.into(),
         Base::Int8 => codec::int8_from_sql(bytes)?.into(),
-        Base::Time => codec::time_from_sql(bytes)?.into(),
+        Base::Time => match codec::time_from_sql(bytes)? {
+            micros @ 0..=MICROS_PER_DAY => micros.into(),
+            _ => {
+                let hint = "A time of day is from 00:00:00 to 24:00:00.";
+                return Err(
+                    Refusal::new(SqlState::DATETIME_OVERFLOW, "time out of range", hint).into()
+                );
+            }
+        },
         Base::Oid => codec::oid_from_sql(bytes)?.into(),
         Base::Float4 => f64::from(codec::float4_from_sql(bytes)?).into(),
         Base::Float8 => codec::float8_from_sql(bytes)?.into(),

@@ -123,3 +123,11 @@ fn binary_that_is_cut_short_or_too_long_is_refused() {
         assert_eq!(read_binary(bytes, ty).unwrap_err().state.0, "22P03", "{ty}");
     }
 }
+
+#[test]
+fn a_binary_time_is_within_one_day() {
+    let read =
+        |micros: i64| read_binary(&micros.to_be_bytes(), Type::TIME).map_err(|it| it.state.0);
+    assert_eq!(read(86_400_000_000), Ok(Value::Int(86_400_000_000)));
+    assert_eq!([read(-1), read(86_400_000_001)], [Err("22008"), Err("22008")]);
+}

@@ -54,6 +54,21 @@ fn detach(cluster: &Cluster, id: u64) {
 }
 
 #[tokio::test]
+async fn a_detach_that_was_cut_short_must_be_run_again() {
+    let mut cluster = Cluster::empty(&[]);
+    cluster.start(1, &[1]).unwrap();
+    cluster.connect(1).await.enqueue(1).await;
+    cluster.node(1).stop("TERM");
+    // As its first step leaves it.
+    let log = cluster.directory(1).join("wal");
+    std::fs::copy(log.join("NODE"), log.join("DETACHING")).unwrap();
+    assert!(cluster.start(1, &[1]).unwrap_err().contains("detach` was cut short"));
+    detach(&cluster, 1);
+    cluster.start(1, &[1]).unwrap();
+    assert_eq!(cluster.connect(1).await.run("SELECT count(*) FROM jobs").await, "1");
+}
+
+#[tokio::test]
 async fn a_lone_voter_keeps_its_sessions() {
     let mut cluster = Cluster::empty(&[]);
     cluster.start(1, &[1]).unwrap();
