@@ -1,4 +1,8 @@
 //! The only place where jobs change. It follows a change and makes no decision.
+//!
+//! A leader and its followers run this same code on the same changes, which is what keeps them
+//! alike. Each write of a job moves it in the index and in its holder's holdings too, so those
+//! never disagree with the records.
 
 use super::{Change, Engine, ReplicaRole};
 use crate::queue::job::{Delivery, Job, JobId, Timestamp};
@@ -7,12 +11,15 @@ use std::sync::Arc;
 
 impl<R: Records> Engine<R> {
     pub(super) fn apply(&mut self, now: Timestamp, change: Change) -> Result<()> {
+        // `apply_take` notes its own change, as it is also called directly.
         if !matches!(change, Change::Take(..)) {
             self.note_change(|| change.clone());
         }
         match change {
             Change::Insert(job) => self.replace(now, job.id, None, Some(job))?,
-            Change::Take(id, delivery) => drop(self.apply_take(now, id, delivery)?),
+            Change::Take(id, delivery) => {
+                self.apply_take(now, id, delivery)?;
+            }
             Change::Advance(id, progress) => {
                 let before = self.stored(id)?;
                 let after = Job { id, spec: before.spec.clone(), progress };
@@ -54,7 +61,8 @@ impl<R: Records> Engine<R> {
     ) -> Result<Job> {
         self.note_change(|| Change::Take(id, delivery.clone()));
         let before = self.stored(id)?;
-        let (mut after, is_leased) = (Job::clone(&before), delivery.is_leased());
+        let is_leased = delivery.is_leased();
+        let mut after = Job::clone(&before);
         after.progress.deliver(delivery);
         if is_leased || !matches!(self.role, ReplicaRole::Single) {
             self.replace(now, id, Some(before), Some(after))?;
@@ -65,6 +73,7 @@ impl<R: Records> Engine<R> {
         Ok(after)
     }
 
+    /// The record of a job that must have one. It may lack a delivery that was never written.
     pub(super) fn stored(&mut self, id: JobId) -> Result<Arc<Job>> {
         self.records.get(id)?.ok_or_else(|| Fault::Damaged(format!("job {id} has lost its record")))
     }

@@ -1,4 +1,8 @@
-//! The connected clients: what each holds, and whether it is in line for more.
+//! The connected clients: what each holds, and whether it waits for more.
+//!
+//! A client's *holdings* are the jobs that were pushed to it, or that end with its connection. A
+//! listener is on the wait lists only while it has room for a push. One that gains room is noted as
+//! *freed*, and the next dispatch puts it back on them.
 
 use super::take::Terms;
 use super::wait_lists::{Taker, Turn, WaitLists};
@@ -11,6 +15,7 @@ use std::sync::Arc;
 /// Pushes pause while this much has not left for a client, so a slow reader costs little memory.
 const MAX_UNSENT_BYTES: usize = 1 << 20;
 
+/// Every client that the engine knows, with the wait lists of the idle ones.
 #[derive(Default)]
 pub struct Clients {
     clients: FxHashMap<ClientId, Client>,
@@ -25,9 +30,12 @@ struct Client {
     /// The subscription's queues, or `None` if it has none.
     scope: Option<Scope>,
     holdings: FxHashSet<JobId>,
+    /// How many of its holdings count against its prefetch.
     pushed: u32,
     unsent_bytes: usize,
+    /// Its turn for a push, while it has room for one.
     listening: Option<Turn>,
+    /// Its take that found no job, and waits for one.
     waiting: Option<(Turn, Take)>,
 }
 
@@ -72,6 +80,7 @@ impl Clients {
         }
     }
 
+    /// The name that the client's deliveries carry.
     pub fn worker(&self, id: ClientId) -> Arc<str> {
         self.clients.get(&id).map(|client| client.subscription.worker.clone()).unwrap_or_default()
     }
@@ -85,9 +94,11 @@ impl Clients {
             let is_working = in_flight > 0 || waiting.is_some() || subscription.is_listening;
             // The last leader's clients have no description until they subscribe again.
             if is_working && !subscription.description.is_empty() {
-                let (description, prefetch) =
-                    (subscription.description.clone(), subscription.prefetch);
-                workers.push(Worker { description, prefetch, in_flight });
+                workers.push(Worker {
+                    description: subscription.description.clone(),
+                    prefetch: subscription.prefetch,
+                    in_flight,
+                });
             }
         }
         workers
@@ -150,11 +161,11 @@ impl Clients {
         }
     }
 
-    /// Sends the listener to the back of the line.
+    /// Sends the listener to the back of its wait lists, or off them if it is now full.
     pub fn note_pushed(&mut self, id: ClientId, job: &Job) {
         let Some(client) = self.clients.get_mut(&id) else { return };
         client.unsent_bytes += job.weight_bytes();
-        // Joining first spares a line of one from being dropped and made anew.
+        // Joining first spares a wait list of one from being dropped and made anew.
         let old_turn = client.listening.take();
         client.join_wait_lists_if_free(id, &mut self.wait_lists);
         if let (Some(turn), Some(scope)) = (old_turn, &client.scope) {
@@ -162,7 +173,7 @@ impl Clients {
         }
     }
 
-    /// Puts the listeners that have gained room in line, and returns them.
+    /// Puts the listeners that have gained room on the wait lists, and returns them.
     pub fn enlist_freed(&mut self) -> VecDeque<ClientId> {
         for &id in &self.freed {
             if let Some(client) = self.clients.get_mut(&id) {
@@ -172,7 +183,7 @@ impl Clients {
         std::mem::take(&mut self.freed)
     }
 
-    /// What a listener would take and how, if it is in line.
+    /// What a listener would take and how, if it is on the wait lists.
     pub fn demand(&self, id: ClientId) -> Option<(&Scope, Terms)> {
         let client = self.clients.get(&id).filter(|client| client.listening.is_some())?;
         let Subscription { tenure, durable, .. } = client.subscription;

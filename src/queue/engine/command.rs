@@ -1,4 +1,7 @@
 //! What clients ask of the engine, and what it tells them.
+//!
+//! Each [`Command`] gets one [`Reply`]: at once, or as an [`Event`] if it has to wait. All of these
+//! are plain data, as a cluster sends them between nodes.
 
 use super::{Edit, Settlement};
 use crate::queue::job::{
@@ -10,6 +13,7 @@ use bytes::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+/// One request of one client.
 #[derive(Clone, Debug)]
 pub enum Command {
     Commit(Commit),
@@ -59,6 +63,7 @@ impl Command {
     }
 }
 
+/// The unique keys that a transaction is about to write.
 #[derive(Clone, Debug)]
 pub struct Reservation {
     pub keys: Vec<UniqueKey>,
@@ -93,6 +98,7 @@ impl Commit {
     }
 }
 
+/// One part of a [`Commit`].
 #[derive(Clone, Debug)]
 pub enum Write {
     Insert(NewJob),
@@ -131,6 +137,7 @@ impl Write {
     }
 }
 
+/// A job to enqueue.
 #[derive(Clone, Debug)]
 pub struct NewJob {
     /// From [`Command::ReserveIds`]. The commit gives one to a job without.
@@ -145,6 +152,7 @@ impl NewJob {
     }
 }
 
+/// A request for up to `limit` ready jobs, the most urgent first.
 #[derive(Clone, Debug)]
 pub struct Take {
     pub scope: Scope,
@@ -152,7 +160,7 @@ pub struct Take {
     pub expected: BTreeMap<JobId, Version>,
     pub limit: usize,
     pub tenure: Tenure,
-    /// Whether to stay in line when no job is ready.
+    /// Whether to join the wait lists when no job is ready.
     pub wait: bool,
     pub durable: bool,
 }
@@ -204,6 +212,7 @@ impl Default for Subscription {
     }
 }
 
+/// The answer to a [`Command`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
     Done,
@@ -227,13 +236,16 @@ pub enum Reply {
     Receipts(Vec<Receipt>),
     Workers(Vec<Worker>),
     OldestReady(BTreeMap<QueueName, Timestamp>),
-    /// The session has been ended, and the command has had no effect.
+    /// The client has been disconnected, and the command has had no effect.
     Dismissed,
 }
 
+/// Why a commit or a reservation was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Conflict {
+    /// These jobs are no longer at the versions that were expected.
     Changed(Vec<JobId>),
+    /// The delivery has ended, and the commit has other writes that depend on settling it.
     Stale(Receipt),
     PolicyChanged,
     /// A unique key that was not reserved is held, or is reserved by another.
@@ -242,6 +254,7 @@ pub enum Conflict {
     Deadlock,
 }
 
+/// What a client is told other than straight after its command.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     /// The reply to a take that waited.
@@ -253,6 +266,7 @@ pub enum Event {
 }
 
 impl Event {
+    /// Gives the event back if it answers no command.
     pub fn into_reply(self) -> Result<Reply, Self> {
         match self {
             Self::Taken(jobs) => Ok(Reply::Taken(jobs)),

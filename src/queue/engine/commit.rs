@@ -1,4 +1,8 @@
-//! Transactions: check everything first, then write everything.
+//! Commits: check everything first, then write everything.
+//!
+//! Concurrency control is optimistic. A client reads without locks, and its commit lists the
+//! versions that it saw. Nothing can be undone once it is applied, so every reason to refuse a
+//! commit is found before its first write.
 
 use super::{Change, Commit, Conflict, Edit, Engine, NewJob, Reply, Write};
 use crate::queue::job::{Activity, ClientId, JobId, Timestamp};
@@ -14,7 +18,7 @@ impl<R: Records> Engine<R> {
         client: ClientId,
         mut commit: Commit,
     ) -> Result<Reply> {
-        self.pass_over_ticks(&mut commit);
+        self.rebase_over_cron_ticks(&mut commit);
         if let Some(conflict) = self.find_conflict(&commit)? {
             return Ok(Reply::Conflict(conflict));
         }
@@ -48,13 +52,18 @@ impl<R: Records> Engine<R> {
     }
 
     pub(super) fn pin(&mut self, client: ClientId, ids: Vec<JobId>) -> Result<()> {
-        ids.iter().try_for_each(|&id| self.records.pin(id))?;
+        for &id in &ids {
+            self.records.pin(id)?;
+        }
         self.pins.entry(client).or_default().extend(ids);
         Ok(())
     }
 
     pub(super) fn unpin(&mut self, client: ClientId) {
-        self.pins.remove(&client).into_iter().flatten().for_each(|id| self.records.unpin(id));
+        let Some(ids) = self.pins.remove(&client) else { return };
+        for id in ids {
+            self.records.unpin(id);
+        }
     }
 
     fn find_conflict(&mut self, commit: &Commit) -> Result<Option<Conflict>> {
@@ -67,10 +76,11 @@ impl<R: Records> Engine<R> {
         if !changed.is_empty() {
             return Ok(Some(Conflict::Changed(changed)));
         }
-        let policies = &self.index.memory().policies;
+        let policies = &self.index.state().policies;
         if commit.expected_policies.iter().any(|(key, seen)| policies.get(key) != seen.as_ref()) {
             return Ok(Some(Conflict::PolicyChanged));
         }
+        // Settlements alone stand or fall one by one, and the reply says which were stale.
         if !commit.changes_rows() {
             return Ok(None);
         }

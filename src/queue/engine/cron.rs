@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// Clients are served between groups of this many, when many crons are due together.
 const TICKS_AT_ONCE: usize = 50;
 /// How soon a tick looks again at a key that an open transaction has reserved.
 const RESERVED_KEY_DELAY: Duration = Duration::from_millis(100);
@@ -22,7 +23,7 @@ impl<R: Records> Engine<R> {
                 break;
             };
             let Some(Policy::Cron(cron)) =
-                self.index.memory().policies.get(&Kind::Cron.key(name.clone()))
+                self.index.state().policies.get(&Kind::Cron.key(name.clone()))
             else {
                 unreachable!("the timetable lists a cron that does not exist")
             };
@@ -31,8 +32,9 @@ impl<R: Records> Engine<R> {
         Ok(())
     }
 
-    /// Brings a commit up to date with the ticks since it read its crons, as those are no rival's edit.
-    pub(super) fn pass_over_ticks(&self, commit: &mut Commit) {
+    /// Brings a commit up to date with the ticks since it read its crons. A tick moves only a
+    /// cron's times, and would otherwise conflict with every slow edit of a cron that ticks often.
+    pub(super) fn rebase_over_cron_ticks(&self, commit: &mut Commit) {
         // A cron that is renamed takes its times along, and must not repeat a tick.
         if commit
             .expected_policies
@@ -52,7 +54,10 @@ impl<R: Records> Engine<R> {
                 ticked.insert(&*key, (std::mem::replace(seen, live.clone()), live));
             }
         }
-        for write in commit.writes.iter_mut().filter(|_| !ticked.is_empty()) {
+        if ticked.is_empty() {
+            return;
+        }
+        for write in &mut commit.writes {
             if let Write::SetPolicy(key, Some(Policy::Cron(new))) = write
                 && let Some((seen, live)) = ticked.get(key)
             {

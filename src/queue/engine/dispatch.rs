@@ -1,6 +1,8 @@
-//! Matching ready jobs with idle workers. Afterwards, nobody in line could take a ready job.
+//! Matching ready jobs with idle workers. Afterwards, nobody on a wait list could take a ready job.
 //!
-//! Only what changed is looked at: queues that were empty, and listeners that were full.
+//! It runs after every command, so it looks only at what has changed since the last time: jobs that
+//! became ready, limits that let go, queues that had nothing to hand out, and listeners that were
+//! full. It hands out nothing while jobs are being restored, or while the disk is full.
 
 use super::index::Place;
 use super::wait_lists::Taker;
@@ -18,6 +20,7 @@ impl<R: Records> Engine<R> {
         if self.restoring {
             return Ok(());
         }
+        // Takes that name their jobs go first, as no other job will do for them.
         for id in readied {
             for taker in self.clients.wait_lists().waiting_for(id) {
                 self.serve(now, taker)?;
@@ -32,6 +35,7 @@ impl<R: Records> Engine<R> {
         for queue in self.index.queues.drain_opened() {
             self.serve_wait_list(now, &queue)?;
         }
+        // A freed listener gets no job ahead of those who have waited longer for the same queue.
         for client in freed {
             while let Some((scope, _)) = self.clients.demand(client)
                 && let Some((_, queue)) = self.most_urgent(scope)

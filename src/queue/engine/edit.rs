@@ -1,8 +1,10 @@
-//! What `UPDATE` does to a job.
+//! What a user's edit does to a job. It is a pure function, so a client can show its own edits
+//! before they commit.
 
 use crate::queue::job::{Blob, Job, Outcome, Phase, Spec, Status, Timestamp};
 use std::sync::Arc;
 
+/// The changes to one job. A field that is `None` is left as it is.
 #[derive(Clone, Debug, Default)]
 pub struct Edit {
     /// A payload that is [`Blob::Apart`] stands for the one that the job has.
@@ -25,6 +27,7 @@ pub enum Reset {
 }
 
 impl Edit {
+    /// Whether a user may move a job between these statuses. Only a worker completes or takes one.
     pub fn allows(from: Status, to: Status) -> bool {
         from == to
             || match to {
@@ -34,19 +37,24 @@ impl Edit {
             }
     }
 
+    /// The job as this edit leaves it.
     pub fn applied_to(&self, job: &Job, now: Timestamp) -> Job {
         let mut job = job.clone();
         let progress = &mut job.progress;
         match (self.status.map(Status::outcome), &mut progress.phase) {
+            // Run now: the wait is cut short.
             (Some(None), Phase::Waiting { retrying }) if self.status == Some(Status::Ready) => {
                 *retrying = false;
                 progress.run_at = progress.run_at.min(now);
             }
+            // Revive: the job starts again, with all its attempts.
             (Some(None), Phase::Finished { .. }) => {
                 progress.phase = Phase::WAITING;
                 progress.run_at = now;
-                (progress.attempts, progress.losses) = (0, 0);
+                progress.attempts = 0;
+                progress.losses = 0;
             }
+            // Kill or cancel.
             (Some(Some(outcome)), Phase::Waiting { .. } | Phase::InFlight(_)) => {
                 debug_assert_ne!(outcome, Outcome::Completed);
                 progress.finish(outcome, now);

@@ -1,4 +1,8 @@
 //! Failures, losses and timeouts: what is counted, when the job runs again, and when it is dead.
+//!
+//! A *loss* is a delivery that ends with no word from its worker. A job's first loss costs it
+//! nothing. Any later one is a failure, as a timeout is: it uses up an attempt, and adds a row to
+//! `job_errors`.
 
 use super::Settlement;
 use crate::queue::job::{
@@ -12,10 +16,13 @@ pub struct FailedRun<'a> {
     pub delivery: &'a Delivery,
     pub now: Timestamp,
     pub epoch: Epoch,
+    /// A random number from 0 to 1, for the backoff's jitter.
     pub chance: f64,
 }
 
 impl FailedRun<'_> {
+    /// Moves `progress` on to a retry or to death. Gives the error to log, which a first loss
+    /// lacks.
     pub fn record(&self, how: &Settlement, progress: &mut Progress) -> Option<JobError> {
         // A worker that fell silent may yet finish, and its ack saves a second run.
         progress.lapsed = (!how.is_from_worker()).then_some((self.delivery.stamp, self.epoch));

@@ -1,4 +1,8 @@
 //! What each step in a job's life adds to `job_history`.
+//!
+//! Steps of the same minute, queue and type are summed in `latest_sums`, so a run of 1,000 like
+//! jobs makes one [`Change::Count`]. The sums are applied when another period comes, or at the
+//! seal.
 
 use super::{Change, Engine};
 use crate::queue::job::{Activity, Job, Outcome, Period, Phase, Progress, Spec, Timestamp};
@@ -37,14 +41,17 @@ impl<R: Records> Engine<R> {
                 matches!(phase, Some(Phase::Finished { outcome, .. }) if *outcome == wanted);
             u64::from(is_now && before.finished().is_none_or(|(outcome, _)| outcome != wanted))
         };
-        let ended = before.delivery().filter(|_| !matches!(phase, Some(Phase::InFlight(_))));
+        let stays_in_flight = matches!(phase, Some(Phase::InFlight(_)));
+        let run_seconds = match before.delivery() {
+            Some(delivery) if !stays_in_flight => self.run_times.add(now.since(delivery.taken_at)),
+            _ => 0.0,
+        };
         let activity = Activity {
             completed: became(Outcome::Completed),
             failed: u64::from(after.is_some_and(|after| after.errors > before.progress.errors)),
             dead: became(Outcome::Dead),
             cancelled: became(Outcome::Cancelled),
-            run_seconds: ended
-                .map_or(0.0, |delivery| self.run_times.add(now.since(delivery.taken_at))),
+            run_seconds,
             ..Activity::default()
         };
         if activity == Activity::default() {

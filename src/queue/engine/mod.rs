@@ -3,6 +3,25 @@
 //! [`Engine::handle`] and [`Engine::tick`] decide on changes, and `apply` alone makes them. The
 //! engine runs ahead of the disk: whoever drives it commits the batch from [`Engine::seal`]
 //! before passing on any reply or event that came before the seal.
+//!
+//! A worker gets jobs in two ways. A *take* asks for some, and may wait for them. A *listener* has
+//! subscribed to queues, and is *pushed* jobs while it has fewer than its prefetch. Either way the
+//! job goes in flight under a *delivery*, whose *tenure* says what keeps it with the worker: the
+//! connection, or a lease. The worker names the delivery by its *receipt* when it *settles* the
+//! job, with an ack or a failure, say. A worker with room and nothing to run is on a *wait list*.
+//!
+//! A ready job can be kept from workers for two reasons. It is *blocked* while its queue is paused
+//! or a limit is reached, and `jobs` shows why. It is *withheld* for the short time that a client
+//! needs to edit it, and no reader can tell.
+//!
+//! Every command goes the same way:
+//!
+//! 1. The file of its verb (`commit`, `take`, `settle`, `unique`, `results`) decides on [`Change`]s.
+//!    For what time alone brings about, `schedule` does, with `cron` and `retention`.
+//! 2. `apply` writes each change to the records, and moves the job in the in-memory `index`.
+//! 3. `dispatch` hands any job that can now be taken to the worker that has waited longest.
+//!
+//! Queries never enter the engine. They read a [`CommittedView`].
 
 mod apply;
 mod change;
@@ -41,7 +60,8 @@ pub use take::MAX_TAKE_BYTES;
 pub use view::{CommittedView, JobFilter, QueueCounts};
 
 use crate::queue::job::{
-    Activity, BlobField, ClientId, Epoch, Histogram, IdSet, Job, JobId, JobRow, Period, Timestamp,
+    Activity, BlobField, ClientId, Epoch, Histogram, IdSet, Job, JobId, JobRow, Period, Phase,
+    Receipt, Timestamp,
 };
 use crate::queue::policy::Policies;
 use crate::queue::store::{Batch, Flow, Headroom, Overlay, Records, Result, WriteClass};
@@ -64,35 +84,43 @@ pub struct Start {
     pub cache_bytes: usize,
 }
 
+/// The state of every job and client, over the committed records `R`.
 pub struct Engine<R> {
     records: Overlay<R>,
     index: Index,
     clients: Clients,
+    /// This start of the server. A holder from another has no connection here.
     epoch: Epoch,
     role: ReplicaRole,
     /// What receipts are stamped with. Each of a cluster's leaders has its own.
     stamps: Epoch,
+    /// How many receipts have been stamped with `stamps`.
     deliveries: u64,
     /// An earlier time than this means that the clock has been set back.
     latest_time: Timestamp,
     next_id: u64,
+    /// Ids below this are reserved in the store, so a restart will not hand them out again.
     id_ceiling: u64,
+    /// The jobs that stay cached until each client's next commit.
     pins: FxHashMap<ClientId, Vec<JobId>>,
     random: fastrand::Rng,
     /// Until the unfinished jobs are back in the index, only enqueueing is sound.
     restoring: bool,
     /// The room on the disk, for the writes that no client asks for: pushes, and crons' jobs.
     headroom: Headroom,
-    /// Those whose take waits only because its jobs are withheld.
+    /// Clients whose take did not ask to wait, and waits only because its jobs are withheld.
     waiting_out_edits: BTreeSet<ClientId>,
-    /// Those whose take named a job that a limit was holding back.
+    /// Clients whose take named a blocked job. They try again when any limit lets go.
     blocked_by_limits: BTreeSet<ClientId>,
     reservations: unique::Reservations,
     watchers: results::Watchers,
     /// Sums of history that are not applied yet. Most jobs are of the same period as the last.
     latest_sums: Option<(Period, Activity)>,
+    /// The work that retention has put in the open batch.
     unsealed_expiries: usize,
+    /// From falling due to delivery.
     pub wait_times: Histogram,
+    /// From delivery to its end.
     pub run_times: Histogram,
     events: Vec<(ClientId, Event)>,
 }
@@ -116,8 +144,8 @@ impl<R: Records> Engine<R> {
             headroom: Headroom::UNLIMITED,
             waiting_out_edits: BTreeSet::new(),
             blocked_by_limits: BTreeSet::new(),
-            reservations: Default::default(),
-            watchers: Default::default(),
+            reservations: unique::Reservations::default(),
+            watchers: results::Watchers::default(),
             latest_sums: None,
             unsealed_expiries: 0,
             wait_times: Histogram::default(),
@@ -135,7 +163,7 @@ impl<R: Records> Engine<R> {
     pub fn restore(&mut self, now: Timestamp, jobs: Vec<Job>) {
         for mut job in jobs {
             if job.delivery().is_some_and(|it| !it.is_leased() && it.holder.boot != self.epoch) {
-                job.progress.phase = crate::queue::job::Phase::WAITING;
+                job.progress.phase = Phase::WAITING;
             }
             self.index.update(now, None, Some(&job));
         }
@@ -143,11 +171,13 @@ impl<R: Records> Engine<R> {
         self.index.drain_readied_jobs();
     }
 
+    /// To be called after the last [`Self::restore`]. Deliveries begin here.
     pub fn finish_restoring(&mut self, now: Timestamp) -> Result<()> {
         self.restoring = false;
         self.dispatch(now)
     }
 
+    /// Notes the room on the disk, and resumes deliveries if they had stopped for want of it.
     pub fn set_headroom(&mut self, now: Timestamp, headroom: Headroom) -> Result<()> {
         let had_room = self.has_room_to_deliver();
         self.headroom = headroom;
@@ -188,10 +218,7 @@ impl<R: Records> Engine<R> {
                 self.release_keys(client, kept)?;
                 Some(Reply::Done)
             }
-            Command::Holdings => {
-                let held = self.clients.holdings(client).into_iter();
-                Some(Reply::Receipts(held.filter_map(|id| self.index.receipt(id)).collect()))
-            }
+            Command::Holdings => Some(Reply::Receipts(self.receipts_held_by(client))),
             Command::Workers => Some(Reply::Workers(
                 self.clients.workers(self.index.positions().holders(self.epoch)),
             )),
@@ -217,18 +244,28 @@ impl<R: Records> Engine<R> {
                 Some(Reply::Done)
             }
             Command::Disconnect => {
-                self.lose_held(now, client, Loss::Disconnect)?;
-                self.clients.remove(client);
-                self.blocked_by_limits.remove(&client);
-                self.unpin(client);
-                self.stop_waiting(client);
-                self.release_keys(client, 0)?;
-                self.withhold(now, client, IdSet::default())?;
+                self.disconnect(now, client)?;
                 Some(Reply::Done)
             }
         };
         self.dispatch(now)?;
         Ok(reply)
+    }
+
+    fn receipts_held_by(&self, client: ClientId) -> Vec<Receipt> {
+        let held = self.clients.holdings(client);
+        held.into_iter().filter_map(|id| self.index.receipt(id)).collect()
+    }
+
+    /// Frees all that the client had: its jobs, pins, waits, unique keys and withheld jobs.
+    fn disconnect(&mut self, now: Timestamp, client: ClientId) -> Result<()> {
+        self.lose_held(now, client, Loss::Disconnect)?;
+        self.clients.remove(client);
+        self.blocked_by_limits.remove(&client);
+        self.unpin(client);
+        self.stop_waiting(client);
+        self.release_keys(client, 0)?;
+        self.withhold(now, client, IdSet::default())
     }
 
     /// What clients are to be told unasked, in order.
@@ -267,21 +304,22 @@ impl<R: Records> Engine<R> {
     /// The half of a [`CommittedView`] that is not on disk, as of now.
     pub fn memory(&mut self) -> IndexState {
         self.index.update_unfinished();
-        self.index.memory().clone()
+        self.index.state().clone()
     }
 
     pub fn policies(&self) -> &Policies {
-        &self.index.memory().policies
+        &self.index.state().policies
     }
 
+    /// The job as clients see it: its record, with the status and delivery that the index has.
     fn row(&mut self, id: JobId) -> Result<Option<JobRow>> {
-        Ok(self.records.get(id)?.map(|stored| self.index.memory().row(Job::clone(&stored))))
+        Ok(self.records.get(id)?.map(|stored| self.index.state().row(Job::clone(&stored))))
     }
 
     /// A job that the index lists, and so must have a record.
     fn indexed_job(&mut self, id: JobId) -> Result<Job> {
         let stored = self.stored(id)?;
-        Ok(self.index.memory().row(Job::clone(&stored)).job)
+        Ok(self.index.state().row(Job::clone(&stored)).job)
     }
 
     fn read(&mut self, ids: &[JobId], fields: &[BlobField]) -> Result<Vec<JobRow>> {

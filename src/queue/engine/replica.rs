@@ -1,21 +1,25 @@
-//! The engine as one of several. The leader's decides, and notes each change that it applies. The
-//! others apply the same changes, and so are ready to take over.
+//! The engine as one replica of several. The leader's engine decides, and notes each change that it
+//! applies. The followers apply the same changes in the same order, and so are ready to take over.
 
 use super::{Change, Command, Engine, Settlement};
 use crate::queue::job::{BlobField, ClientId, Epoch, Job, Receipt, Timestamp};
 use crate::queue::store::{Records, Result};
 
+/// The engine's part in a cluster.
 #[derive(Default)]
 pub enum ReplicaRole {
+    /// A server that is in no cluster.
     #[default]
     Single,
+    /// It applies the leader's changes, and decides none.
     Follower,
     /// With the changes that the followers have not been given.
     Leader(Vec<Change>),
 }
 
 impl<R: Records> Engine<R> {
-    /// Gives the jobs that these changes deliver to any of this node's clients, as they went out.
+    /// Applies the leader's changes. Gives the jobs that they deliver to this node's own clients,
+    /// as they went out.
     pub fn follow(
         &mut self,
         now: Timestamp,
@@ -36,12 +40,16 @@ impl<R: Records> Engine<R> {
                 change => self.apply(now, change)?,
             }
         }
-        self.dispatch(now).map(|()| delivered)
+        self.dispatch(now)?;
+        Ok(delivered)
     }
 
     /// `stamps` must be later than any leader's before. Clients have to subscribe again.
     pub fn lead(&mut self, stamps: Epoch) {
-        (self.role, self.stamps, self.deliveries) = (ReplicaRole::Leader(Vec::new()), stamps, 0);
+        self.role = ReplicaRole::Leader(Vec::new());
+        self.stamps = stamps;
+        self.deliveries = 0;
+        // The last leader may have handed out any id below the ceiling.
         self.next_id = self.id_ceiling;
         for (id, delivery) in self.index.positions().deliveries() {
             if delivery.holder.boot == self.epoch {
@@ -50,6 +58,7 @@ impl<R: Records> Engine<R> {
         }
     }
 
+    /// Keeps a change for the followers. Only a leader pays for building it.
     pub(super) fn note_change(&mut self, change: impl FnOnce() -> Change) {
         if let ReplicaRole::Leader(changes) = &mut self.role {
             changes.push(change());
@@ -75,14 +84,14 @@ impl<R: Records> Engine<R> {
         is_gone: impl Fn(ClientId) -> bool,
     ) -> Result<()> {
         let gone: Vec<_> = self.clients.ids().into_iter().filter(|&id| is_gone(id)).collect();
-        // All leave the line first, or one would be given the jobs of another.
+        // All leave the wait lists first, or one would be given the jobs of another.
         for &client in &gone {
             self.clients.subscribe(client, Default::default());
             self.stop_waiting(client);
         }
         for client in gone {
             for id in self.clients.holdings(client) {
-                if let Some(held) = self.index.positions().flight(id).filter(|d| !d.is_leased()) {
+                if let Some(held) = self.index.positions().delivery(id).filter(|d| !d.is_leased()) {
                     self.settle(now, Receipt { id, stamp: held.stamp }, &Settlement::Unsent)?;
                 }
             }

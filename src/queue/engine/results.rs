@@ -6,6 +6,7 @@ use crate::queue::store::{Records, Result};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
+/// Who waits for which job's result. A client waits for one at a time.
 #[derive(Default)]
 pub struct Watchers {
     by_job: FxHashMap<JobId, BTreeSet<ClientId>>,
@@ -20,10 +21,9 @@ impl Watchers {
     /// Returns whether the client was waiting.
     pub fn stop_waiting(&mut self, client: ClientId) -> bool {
         let Some(id) = self.by_client.remove(&client) else { return false };
-        if self
-            .by_job
-            .get_mut(&id)
-            .is_some_and(|clients| clients.remove(&client) && clients.is_empty())
+        if let Some(clients) = self.by_job.get_mut(&id)
+            && clients.remove(&client)
+            && clients.is_empty()
         {
             self.by_job.remove(&id);
         }

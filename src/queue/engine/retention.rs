@@ -1,9 +1,14 @@
 //! Deleting finished jobs once they have been kept long enough.
+//!
+//! For each queue and outcome, the index knows only a time that no kept job finished before. A
+//! *sweep* reads the store's list of finished jobs from there, deletes those that have expired, and
+//! moves that time up to the first job that stays.
 
 use super::{Change, Engine};
 use crate::queue::job::{Outcome, Phase, Progress, QueueName, Timestamp};
 use crate::queue::store::{Fault, Records, Result};
 
+/// Clients are served between ticks, so this bounds how long they wait behind a sweep.
 const DELETES_PER_TICK: usize = 500;
 /// Deletions that ran far ahead of the disk would make the next commit, and so every reply, slow.
 const DELETES_PER_BATCH: usize = 4000;

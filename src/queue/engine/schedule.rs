@@ -1,4 +1,8 @@
 //! What happens as time passes: jobs fall due, limits let go, and silent workers run out of time.
+//!
+//! The engine has no timer. Its driver asks [`Engine::next_tick`] when to call [`Engine::tick`],
+//! which does a bounded amount of each kind of work. A follower does only what changes no record,
+//! and gets the rest from its leader.
 
 use super::{Change, Engine, Loss, ReplicaRole, Revocation, Settlement};
 use crate::queue::job::{Lapse, Timestamp};
@@ -19,7 +23,9 @@ impl<R: Records> Engine<R> {
     }
 
     pub fn tick(&mut self, now: Timestamp) -> Result<()> {
-        if std::mem::replace(&mut self.latest_time, now) > now {
+        let was_clock_set_back = now < self.latest_time;
+        self.latest_time = now;
+        if was_clock_set_back {
             self.index.rewind_windows(now);
         }
         if self.next_tick().is_none_or(|due| due > now) {
@@ -37,6 +43,7 @@ impl<R: Records> Engine<R> {
         self.dispatch(now)
     }
 
+    /// Drops the buckets that no longer count against a rate limit.
     fn forget_old_takes(&mut self, now: Timestamp) -> Result<()> {
         for _ in 0..PROMOTIONS_PER_TICK {
             let Some((subject, at)) = self.index.windows.first_expired(now) else { break };

@@ -1,4 +1,9 @@
 //! The ways in which a delivery ends or goes on.
+//!
+//! A settlement names its delivery by a receipt. Once that delivery has ended the receipt is
+//! *stale*, and changes nothing, so a slow worker cannot settle a job that has gone to another. The
+//! one exception is a late ack of a delivery that lapsed, while the job has not been delivered
+//! again.
 
 use super::{Change, Engine, Event, Revocation, fail};
 use crate::queue::job::{
@@ -9,38 +14,33 @@ use crate::queue::store::{Records, Result};
 use std::sync::Arc;
 use std::time::Duration;
 
+/// What becomes of a delivery. A worker chooses among the first six, and the queue among the rest.
 #[derive(Clone, Debug)]
 pub enum Settlement {
-    Ack {
-        result: Option<Arc<str>>,
-    },
-    Fail {
-        error: Option<Arc<str>>,
-        backtrace: Option<Arc<str>>,
-        retry_at: Option<Timestamp>,
-    },
-    Bury {
-        error: Option<Arc<str>>,
-    },
-    Release {
-        delay: Duration,
-    },
-    Touch {
-        checkpoint: Option<Arc<str>>,
-    },
-    Yield {
-        checkpoint: Option<Arc<str>>,
-        delay: Duration,
-    },
-    /// The transaction that took the job commits, so its lease stands alone.
+    /// The job is completed.
+    Ack { result: Option<Arc<str>> },
+    /// The job uses up an attempt, and if it has more, runs again at `retry_at` or after its
+    /// backoff.
+    Fail { error: Option<Arc<str>>, backtrace: Option<Arc<str>>, retry_at: Option<Timestamp> },
+    /// The job is dead, whatever attempts it has left.
+    Bury { error: Option<Arc<str>> },
+    /// The job waits again, and no attempt is counted.
+    Release { delay: Duration },
+    /// The delivery goes on, and its timeout and lease start again.
+    Touch { checkpoint: Option<Arc<str>> },
+    /// A release that also moves the job to its next stage.
+    Yield { checkpoint: Option<Arc<str>>, delay: Duration },
+    /// The transaction that took the job commits, so its lease no longer needs the connection.
     Confirm,
     /// The worker never saw the job. It goes back to its place, and nothing is counted.
     Unsent,
     /// The delivery ended without a word from the worker, for this reason.
     Lose(Loss),
+    /// The job has run for longer than its timeout.
     TimeOut,
 }
 
+/// Why a delivery ended without a word from its worker.
 #[derive(Clone, Copy, Debug)]
 pub enum Loss {
     Lease,
@@ -163,9 +163,10 @@ impl<R: Records> Engine<R> {
         Ok(true)
     }
 
+    /// Counts a loss for each job that the client holds without a lease.
     pub(super) fn lose_held(&mut self, now: Timestamp, client: ClientId, why: Loss) -> Result<()> {
         for id in self.clients.holdings(client) {
-            if let Some(delivery) = self.index.positions().flight(id).filter(|d| !d.is_leased()) {
+            if let Some(delivery) = self.index.positions().delivery(id).filter(|d| !d.is_leased()) {
                 let receipt = Receipt { id, stamp: delivery.stamp };
                 self.settle(now, receipt, &Settlement::Lose(why))?;
             }

@@ -1,5 +1,10 @@
 //! Handing the most urgent ready jobs to a worker.
+//!
+//! A take's scope is any queue, some queues, or some jobs by id. One that finds nothing may join
+//! the wait lists, and `dispatch` then answers it. Takes and pushes both end in
+//! [`Engine::deliver`].
 
+use super::index::Place;
 use super::{Change, Engine, Event, Reply, Scope, Take};
 use crate::queue::job::{
     BlobField, ClientId, Delivery, Holder, IdSet, Job, JobId, QueueName, Stamp, Status, Tenure,
@@ -36,25 +41,30 @@ impl<R: Records> Engine<R> {
         take: Take,
     ) -> Result<Option<Vec<Job>>> {
         let jobs = self.take_ready(now, client, &take)?;
-        // No rows would tell the worker that the queue is empty, so it waits out an edit instead.
+        // An empty reply would tell the worker that the queue is empty, so it waits out an edit
+        // instead.
         if jobs.is_empty()
             && take.limit > 0
             && (take.wait || self.index.withholds_from(&take.scope))
         {
-            self.waiting_out_edits.extend((!take.wait).then_some(client));
+            if !take.wait {
+                self.waiting_out_edits.insert(client);
+            }
             self.clients.start_waiting(client, take);
             return Ok(None);
         }
         Ok(Some(jobs))
     }
 
+    /// Replaces what the client withholds, and answers the takes that no longer have an edit to
+    /// wait out.
     pub(super) fn withhold(&mut self, now: Timestamp, client: ClientId, ids: IdSet) -> Result<()> {
         self.index.withhold(client, ids);
         self.dispatch(now)?;
         for client in std::mem::take(&mut self.waiting_out_edits) {
             match self.clients.waiting_take(client).filter(|take| !take.wait) {
                 Some(take) if self.index.withholds_from(&take.scope) => {
-                    self.waiting_out_edits.extend([client])
+                    self.waiting_out_edits.insert(client);
                 }
                 Some(_) => self.stop_waiting(client),
                 None => {}
@@ -63,6 +73,7 @@ impl<R: Records> Engine<R> {
         Ok(())
     }
 
+    /// Gives an empty answer to whatever the client waits for: jobs, a result or unique keys.
     pub(super) fn stop_waiting(&mut self, client: ClientId) {
         if self.clients.stop_waiting(client).is_some() {
             self.events.push((client, Event::Taken(Vec::new())));
@@ -72,6 +83,7 @@ impl<R: Records> Engine<R> {
         }
     }
 
+    /// Delivers what the take can have now, which may be nothing.
     pub(super) fn take_ready(
         &mut self,
         now: Timestamp,
@@ -97,6 +109,7 @@ impl<R: Records> Engine<R> {
         Ok(gathered.jobs)
     }
 
+    /// Merges the queues by urgency, with a heap of their heads.
     fn take_from_queues(
         &mut self,
         now: Timestamp,
@@ -113,7 +126,9 @@ impl<R: Records> Engine<R> {
             if self.index.queues.head(queue) == Some(place) {
                 self.gather(now, gathered, place.id)?;
             }
-            heads.extend(head(self, queue));
+            if let Some(next) = head(self, queue) {
+                heads.push(next);
+            }
         }
         Ok(())
     }
@@ -133,12 +148,12 @@ impl<R: Records> Engine<R> {
                 && gathered.take.expected.get(&id).is_none_or(|seen| *seen == row.version())
                 && queues.is_none_or(|queues| queues.contains(&row.job.spec.queue))
             {
-                ready.push((super::index::Place::of(&row.job), row.job.spec));
+                ready.push((Place::of(&row.job), row.job.spec));
             }
         }
         ready.sort_unstable_by_key(|(place, _)| *place);
         for (place, spec) in ready {
-            if self.index.memory().blocker(&spec).is_some() {
+            if self.index.state().blocker(&spec).is_some() {
                 self.blocked_by_limits.insert(gathered.client);
             } else if gathered.has_room() {
                 self.gather(now, gathered, place.id)?;

@@ -1,13 +1,18 @@
-//! Unique keys: who holds one, and which transaction has reserved it.
+//! Unique keys: which job holds one, and which transaction has reserved it.
 //!
-//! A transaction reserves a key before it writes it, and then knows that no rival can. A commit
-//! of keys that were not reserved is checked as it is made, which saves a lone INSERT a round trip.
+//! A reservation is a lock on a key. A transaction reserves a key before it writes it, and then
+//! knows that no other can. A client waits for one owner at a time, so the waits form chains, and a
+//! wait that would close a chain into a cycle is refused as a deadlock.
+//!
+//! A commit of keys that were not reserved is checked as it is made, which saves a round trip for
+//! an enqueue outside a transaction.
 
 use super::{Conflict, Engine, Event, Reply, Reservation, Write};
 use crate::queue::job::{ClientId, JobRow, UniqueKey, UniqueWhile};
 use crate::queue::store::{Records, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// The lock table of unique keys.
 #[derive(Default)]
 pub struct Reservations {
     owners: FxHashMap<UniqueKey, ClientId>,
@@ -16,7 +21,7 @@ pub struct Reservations {
     /// What each waiting client wants, and whom it waits for.
     waits: FxHashMap<ClientId, (Reservation, ClientId)>,
     /// Who waits for each owner, longest first.
-    rivals: FxHashMap<ClientId, Vec<ClientId>>,
+    waiters: FxHashMap<ClientId, Vec<ClientId>>,
 }
 
 impl Reservations {
@@ -33,7 +38,9 @@ impl Reservations {
     /// Returns whether the client was waiting.
     pub fn stop_waiting(&mut self, client: ClientId) -> bool {
         let Some((_, owner)) = self.waits.remove(&client) else { return false };
-        self.rivals.entry(owner).and_modify(|rivals| rivals.retain(|&rival| rival != client));
+        if let Some(waiters) = self.waiters.get_mut(&owner) {
+            waiters.retain(|&waiter| waiter != client);
+        }
         true
     }
 }
@@ -46,14 +53,14 @@ impl<R: Records> Engine<R> {
         client: ClientId,
         wanted: Reservation,
     ) -> Result<Option<Reply>> {
-        let Reservations { owners, waits, rivals, .. } = &mut self.reservations;
+        let Reservations { owners, waits, waiters, .. } = &mut self.reservations;
         let owned = wanted.keys.iter().filter_map(|key| Some((key, *owners.get(key)?)));
         if let Some((first, owner)) = owned.filter(|&(_, owner)| owner != client).min() {
             let mut chain = std::iter::successors(Some(owner), |waiter| Some(waits.get(waiter)?.1));
             if chain.any(|waiter| waiter == client) {
                 return Ok(Some(Reply::Conflict(Conflict::Deadlock)));
             }
-            rivals.entry(owner).or_default().push(client);
+            waiters.entry(owner).or_default().push(client);
             for key in wanted.keys.iter().filter(|&key| key < first) {
                 self.reservations.reserve(client, key.clone());
             }
@@ -74,7 +81,7 @@ impl<R: Records> Engine<R> {
 
     /// Frees all but the first `kept` of the client's keys.
     pub(super) fn release_keys(&mut self, client: ClientId, kept: usize) -> Result<()> {
-        let Reservations { owners, keys, rivals, .. } = &mut self.reservations;
+        let Reservations { owners, keys, waiters, .. } = &mut self.reservations;
         let Some(own) = keys.get_mut(&client) else { return Ok(()) };
         for key in own.drain(kept.min(own.len())..) {
             owners.remove(&key);
@@ -82,19 +89,20 @@ impl<R: Records> Engine<R> {
         if own.is_empty() {
             keys.remove(&client);
         }
-        // All leave the line first, or one that has yet to try again would seem part of a cycle.
-        let waiting = rivals.remove(&client).unwrap_or_default().into_iter();
+        // All stop waiting first, or one that has yet to try again would seem part of a cycle.
+        let waiting = waiters.remove(&client).unwrap_or_default().into_iter();
         let waiting: Vec<_> = waiting
-            .filter_map(|rival| Some((rival, self.reservations.waits.remove(&rival)?.0)))
+            .filter_map(|waiter| Some((waiter, self.reservations.waits.remove(&waiter)?.0)))
             .collect();
-        for (rival, wanted) in waiting {
-            let reply = self.reserve_keys(rival, wanted)?;
-            self.events.extend(reply.map(|reply| (rival, Event::Answered(reply))));
+        for (waiter, wanted) in waiting {
+            if let Some(reply) = self.reserve_keys(waiter, wanted)? {
+                self.events.push((waiter, Event::Answered(reply)));
+            }
         }
         Ok(())
     }
 
-    /// In order of id. Retries and releases can leave more than one.
+    /// The jobs that hold the key, in order of id. Retries and releases can leave more than one.
     pub(super) fn holders(&mut self, key: &UniqueKey) -> Result<Vec<JobRow>> {
         let mut holders = Vec::new();
         for id in self.records.claimants_of(key)? {
@@ -102,8 +110,10 @@ impl<R: Records> Engine<R> {
             // A starting server may not have indexed the lease yet.
             let has_left = stored.spec.unique_while == UniqueWhile::Queued
                 && stored.delivery().is_some_and(|delivery| delivery.is_leased());
-            let row = self.index.memory().row(std::sync::Arc::unwrap_or_clone(stored));
-            holders.extend((!has_left && row.job.held_key().is_some()).then_some(row));
+            let row = self.index.state().row(std::sync::Arc::unwrap_or_clone(stored));
+            if !has_left && row.job.held_key().is_some() {
+                holders.push(row);
+            }
         }
         Ok(holders)
     }
@@ -112,10 +122,8 @@ impl<R: Records> Engine<R> {
     pub(super) fn has_taken_key(&mut self, client: ClientId, writes: &[Write]) -> Result<bool> {
         let mut seen = FxHashSet::default();
         for write in writes {
-            let Some(key) = (if let Write::Insert(job) = write { job.spec.key() } else { None })
-            else {
-                continue;
-            };
+            let Write::Insert(job) = write else { continue };
+            let Some(key) = job.spec.key() else { continue };
             let is_taken = match self.reservations.owners.get(&key) {
                 Some(&owner) => owner != client,
                 None => !self.holders(&key)?.is_empty() || !seen.insert(key),

@@ -1,4 +1,7 @@
 //! The whole queue as of one commit, for queries to read away from the engine.
+//!
+//! A view never changes, and holding one does not hold the engine up. Unfinished jobs are found
+//! through the id sets in memory, and finished ones through the store's lists by queue and outcome.
 
 use super::IndexState;
 use crate::queue::job::{Job, JobId, JobRow, Outcome, QueueName, Status, Timestamp};
@@ -9,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+/// The index and the store, both as of the same commit.
 #[derive(Clone)]
 pub struct CommittedView {
     pub memory: Arc<IndexState>,
@@ -175,13 +179,13 @@ impl CommittedView {
         };
         let not_ready = self.memory.positions.not_ready();
         for (queue, ids) in named(&self.memory.by_queue, queues) {
-            let others =
-                not_ready.iter().map(|(status, set)| (*status, ids.bits().intersection_len(set)));
-            let others: u64 = others
-                .inspect(|&(status, count)| add(queue, status, count))
-                .map(|(_, count)| count)
-                .sum();
-            add(queue, Status::Ready, ids.bits().len() - others);
+            let mut ready = ids.bits().len();
+            for (status, set) in &not_ready {
+                let count = ids.bits().intersection_len(set);
+                add(queue, *status, count);
+                ready -= count;
+            }
+            add(queue, Status::Ready, ready);
         }
         for ((queue, tally), outcome) in
             named(&self.memory.tallies, queues).cartesian_product(Outcome::ALL)

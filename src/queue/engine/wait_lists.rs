@@ -1,4 +1,8 @@
-//! Idle workers, in the order of their turns, under each thing that they would take.
+//! Idle workers, first come first served.
+//!
+//! There is a *wait list* for each queue and each job that a worker has named, and one for those
+//! who take from any queue. A worker joins all of its lists with the same *turn*, a number that
+//! only rises, so the fronts of two lists can be compared.
 
 use super::Scope;
 use crate::queue::job::{ClientId, JobId, QueueName};
@@ -6,19 +10,20 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-/// A client can be in line twice: for pushes, and for a waiting take.
+/// An entry in a wait list. A client can have two: one for pushes, and one for a waiting take.
 #[derive(Clone, Copy, Debug)]
 pub enum Taker {
     Listener(ClientId),
     Waiter(ClientId),
 }
 
-/// Lower goes first.
+/// When a worker joined its wait lists. Lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Turn(u64);
 
 type WaitList = BTreeMap<Turn, Taker>;
 
+/// All the wait lists. That of a queue or a job exists only while someone is on it.
 #[derive(Default)]
 pub struct WaitLists {
     any_queue: WaitList,
@@ -36,16 +41,21 @@ impl WaitLists {
             Scope { queues: Some(queues), .. } => {
                 join_each(&mut self.by_queue, queues, turn, taker)
             }
-            Scope { .. } => drop(self.any_queue.insert(turn, taker)),
+            Scope { .. } => {
+                self.any_queue.insert(turn, taker);
+            }
         }
         turn
     }
 
+    /// `scope` must be the one that it joined with.
     pub fn leave(&mut self, turn: Turn, scope: &Scope) {
         match scope {
             Scope { ids: Some(ids), .. } => leave_each(&mut self.by_job, ids, turn),
             Scope { queues: Some(queues), .. } => leave_each(&mut self.by_queue, queues, turn),
-            Scope { .. } => drop(self.any_queue.remove(&turn)),
+            Scope { .. } => {
+                self.any_queue.remove(&turn);
+            }
         }
     }
 
@@ -71,6 +81,7 @@ fn join_each<'a, K: Clone + Eq + Hash + 'a>(
     taker: Taker,
 ) {
     for key in keys {
+        // Looking first spares cloning the key of a list that exists.
         match wait_lists.get_mut(key) {
             Some(wait_list) => wait_list.insert(turn, taker),
             None => wait_lists.entry(key.clone()).or_default().insert(turn, taker),
@@ -84,9 +95,9 @@ fn leave_each<'a, K: Eq + Hash + 'a>(
     turn: Turn,
 ) {
     for key in keys {
-        if wait_lists
-            .get_mut(key)
-            .is_some_and(|wait_list| wait_list.remove(&turn).is_some() && wait_list.is_empty())
+        if let Some(wait_list) = wait_lists.get_mut(key)
+            && wait_list.remove(&turn).is_some()
+            && wait_list.is_empty()
         {
             wait_lists.remove(key);
         }

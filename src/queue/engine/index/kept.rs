@@ -1,4 +1,8 @@
 //! Finished jobs cost no memory each: a queue has only their count and the age of the oldest.
+//!
+//! Those are its *tally*. Each outcome that has kept jobs and a retention has one entry in
+//! `expiries`, which is found again by computing it. So it must be removed before the retention
+//! changes.
 
 use super::Index;
 use crate::queue::job::{Interval, Job, Outcome, QueueName, Timestamp};
@@ -20,7 +24,7 @@ impl Index {
     }
 
     pub fn tally(&self, queue: &QueueName) -> Tally {
-        self.memory.tallies.get(queue).copied().unwrap_or_default()
+        self.state.tallies.get(queue).copied().unwrap_or_default()
     }
 
     /// A queue and outcome with jobs to delete, and a time that none of them finished before.
@@ -53,6 +57,7 @@ impl Index {
         }
     }
 
+    /// The only way to change a tally, which keeps its next sweep true.
     pub(super) fn change_kept(
         &mut self,
         queue: &QueueName,
@@ -64,9 +69,9 @@ impl Index {
         change(&mut tally[outcome]);
         let after = tally[outcome].oldest;
         if tally.is_empty() {
-            self.memory.tallies.remove(queue);
+            self.state.tallies.remove(queue);
         } else {
-            self.memory.tallies.insert(queue.clone(), tally);
+            self.state.tallies.insert(queue.clone(), tally);
         }
         self.changed_tallies.insert(queue.clone());
         if before != after {
@@ -94,9 +99,9 @@ impl Index {
         let wait = keep.saturating_add((keep / 8).min(Duration::from_secs(1)));
         let entry = (oldest.after(wait), queue.clone(), outcome);
         if is_added {
-            self.expiries.insert(entry)
+            self.expiries.insert(entry);
         } else {
-            self.expiries.remove(&entry)
-        };
+            self.expiries.remove(&entry);
+        }
     }
 }

@@ -1,4 +1,8 @@
 //! Puts queue settings, strand rules and rate limits into force.
+//!
+//! Whether a queue or a strand is blocked is worked out when one of its inputs changes: a policy,
+//! its count in flight, its window of recent takes, or the end of a pause. A take only reads the
+//! result.
 
 use super::Index;
 use super::queues::Gate;
@@ -9,7 +13,7 @@ use std::sync::Arc;
 /// What has to be looked at again before the next take. It waits for the end of a commit, which
 /// may write many rules.
 #[derive(Default)]
-pub struct Review {
+pub struct PendingReview {
     rules: bool,
     fairness: bool,
 }
@@ -26,7 +30,7 @@ impl Index {
             (Kind::Cron, _) => self.timetable.set(&key.name, None),
             (Kind::User, _) => {}
         }
-        self.memory.policies.set(key, policy);
+        self.state.policies.set(key, policy);
     }
 
     fn set_queue(
@@ -43,9 +47,11 @@ impl Index {
         }
         if let Some(settings) = settings {
             self.update_unfinished();
-            let in_flight = old.map_or_else(|| self.memory.in_flight(name), |gate| gate.in_flight);
+            let in_flight = old.map_or_else(|| self.state.in_flight(name), |gate| gate.in_flight);
             let resumes_at = settings.paused_until.filter(|&until| until > now);
-            self.pauses.extend(resumes_at.map(|at| (at, name.clone())));
+            if let Some(at) = resumes_at {
+                self.pauses.insert((at, name.clone()));
+            }
             self.queues
                 .gates
                 .insert(name.clone(), Gate { settings, in_flight, resumes_at, blocker: None });
@@ -53,43 +59,46 @@ impl Index {
         self.schedule_sweeps(name, true);
         self.review.fairness |= was_fair != self.queues.is_fair(name);
         self.check_gate(name);
-        self.reconsider(&Subject::Queue(name.clone()));
+        self.recheck_limits(&Subject::Queue(name.clone()));
     }
 
+    /// Matches strands with their rules again, if policies have changed since the last call.
     pub fn review(&mut self) {
-        let Review { rules, fairness } = std::mem::take(&mut self.review);
+        let PendingReview { rules, fairness } = std::mem::take(&mut self.review);
         if rules || fairness {
             self.review_strands(fairness);
         }
         if rules {
-            self.windows.subjects().iter().for_each(|subject| self.reconsider(subject));
+            for subject in self.windows.subjects() {
+                self.recheck_limits(&subject);
+            }
         }
         self.park_withheld();
     }
 
+    /// Opens or closes the queue's gate, and works out its head again.
     pub(super) fn check_gate(&mut self, name: &QueueName) {
-        let blocker = self.queues.gates.get_mut(name).and_then(|gate| {
+        let mut blocker = None;
+        if let Some(gate) = self.queues.gates.get_mut(name) {
             let limits = &gate.settings.limits;
-            gate.blocker = if gate.settings.is_paused || gate.resumes_at.is_some() {
-                Some(Blocker::Paused)
+            if gate.settings.is_paused || gate.resumes_at.is_some() {
+                blocker = Some(Blocker::Paused);
             } else if limits.is_full(gate.in_flight) {
-                Some(Blocker::QueueLimit)
-            } else {
-                self.windows
-                    .is_spent(limits, || Subject::Queue(name.clone()))
-                    .then_some(Blocker::RateLimit)
-            };
-            gate.blocker
-        });
-        if self.memory.blocked_queues.get(name) != blocker {
-            self.memory.blocked_queues.set(name, blocker);
+                blocker = Some(Blocker::QueueLimit);
+            } else if self.windows.is_spent(limits, || Subject::Queue(name.clone())) {
+                blocker = Some(Blocker::RateLimit);
+            }
+            gate.blocker = blocker;
+        }
+        if self.state.blocked_queues.get(name) != blocker {
+            self.state.blocked_queues.set(name, blocker);
             self.has_unblocked |= blocker.is_none();
         }
         self.queues.change(name, |_| {});
     }
 
     /// Counts a job into flight, or out of it.
-    pub(super) fn count_flight(&mut self, spec: &Spec, change: i32) {
+    pub(super) fn count_in_flight(&mut self, spec: &Spec, change: i32) {
         if let Some(gate) = self.queues.gates.get_mut(&spec.queue) {
             gate.in_flight = gate.in_flight.saturating_add_signed(change);
             if gate.settings.limits.max_in_flight.is_some() {
@@ -107,7 +116,9 @@ impl Index {
         while self.pauses.first().is_some_and(|(at, _)| *at <= now)
             && let Some((_, name)) = self.pauses.pop_first()
         {
-            self.queues.gates.entry(name.clone()).and_modify(|gate| gate.resumes_at = None);
+            if let Some(gate) = self.queues.gates.get_mut(&name) {
+                gate.resumes_at = None;
+            }
             self.check_gate(&name);
         }
     }
@@ -130,14 +141,14 @@ impl Index {
         [queue, spec.strand.clone().map(Subject::Strand)].map(|subject| {
             let subject = subject?;
             let (at, takes) =
-                self.windows.next_lot(&subject, now, self.limits(&subject)?.period()?);
+                self.windows.next_bucket(&subject, now, self.limits(&subject)?.period()?);
             Some((subject, at, takes))
         })
     }
 
     pub fn set_recent_takes(&mut self, subject: &Subject, at: Timestamp, takes: u32) {
-        self.windows.set_lot(subject, at, takes);
-        self.reconsider(subject);
+        self.windows.set_bucket(subject, at, takes);
+        self.recheck_limits(subject);
         self.park_withheld();
     }
 
@@ -147,12 +158,16 @@ impl Index {
         self.windows.schedule(subject, self.limits(subject).and_then(|limits| limits.period()));
     }
 
+    /// To be called when the clock has been set back, or takes would count for too long.
     pub fn rewind_windows(&mut self, now: Timestamp) {
         self.windows.rewind(now);
-        self.windows.subjects().iter().for_each(|subject| self.reconsider(subject));
+        for subject in self.windows.subjects() {
+            self.recheck_limits(&subject);
+        }
     }
 
-    fn reconsider(&mut self, subject: &Subject) {
+    /// To be called when the window or the limits of a queue or a strand have changed.
+    fn recheck_limits(&mut self, subject: &Subject) {
         self.windows.schedule(subject, self.limits(subject).and_then(|limits| limits.period()));
         match subject {
             Subject::Queue(name) => self.check_gate(name),

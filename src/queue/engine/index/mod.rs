@@ -1,22 +1,45 @@
 //! What the engine keeps in memory about jobs: keys and ids, never their records.
+//!
+//! The index answers two questions without a read: which job runs next, and when the engine must
+//! next wake. A start rebuilds it from the store. Each unfinished job is in exactly one of these
+//! places:
+//!
+//! | The job is | It is in |
+//! |---|---|
+//! | Scheduled, or retrying | `not_due`, by the time at which it falls due |
+//! | Ready, without a strand | Its `queue`, by [`Place`] |
+//! | Ready, with a strand | Its strand's lane, in `strands` |
+//! | Ready, withheld, and would be next | `withheld` |
+//! | In flight | `deliveries`, and also `deadlines` if it can run out of time |
+//!
+//! A *strand* is a label on jobs that share a resource, such as `account:7`, and a rule may limit
+//! how many of them run. A *lane* is one strand's ready jobs in one queue. While its strand is
+//! under its limits, a lane *offers* its first job to the queue. So if `account:7` is full and has
+//! a million jobs ready, the queue sees none of them, and a take has none to skip.
+//!
+//! A queue's *head* is the job that a worker would get: the best of its offers and of its jobs
+//! without a strand. A queue with settings has a *gate*, which closes while the queue is paused or
+//! at a limit. Behind a closed gate the queue has no head.
+//!
+//! [`Index::update`] follows every change to a job. [`IndexState`] is the part that queries read.
 
-mod flights;
+mod deliveries;
 mod kept;
 mod limits;
-mod memory;
 mod not_due;
 mod positions;
 mod queue;
 mod queues;
+mod state;
 mod strands;
 mod timetable;
 mod unfinished;
 mod windows;
 mod withheld;
 
-pub use memory::IndexState;
 pub use positions::Positions;
 pub use queue::Place;
+pub use state::IndexState;
 
 use crate::queue::job::{
     Delivery, Job, JobId, Lapse, Outcome, Phase, QueueName, Receipt, Timestamp,
@@ -30,6 +53,7 @@ use std::time::Duration;
 /// A job's queue and strand.
 type Labels = (QueueName, Option<Arc<str>>);
 
+/// All the in-memory indexes, which change together.
 #[derive(Default)]
 pub struct Index {
     pub queues: queues::Queues,
@@ -38,29 +62,32 @@ pub struct Index {
     pub timetable: timetable::Timetable,
     /// When each queue that is paused for a time resumes.
     pauses: BTreeSet<(Timestamp, QueueName)>,
-    review: limits::Review,
+    review: limits::PendingReview,
     not_due: not_due::NotDue,
     /// Deliveries that can run out of time.
     deadlines: SkipMap<(Timestamp, JobId), Lapse>,
-    memory: IndexState,
+    state: IndexState,
     queue_flips: unfinished::Flips<QueueName>,
     type_flips: unfinished::Flips<Arc<str>>,
     withheld: withheld::Withheld,
+    /// The server's retention, for a queue that sets none.
     keep_completed: Duration,
     /// When each queue next has kept jobs to delete.
     expiries: BTreeSet<(Timestamp, QueueName, Outcome)>,
+    /// The queues whose counts of kept jobs the next seal has to write.
     changed_tallies: BTreeSet<QueueName>,
-    /// Since the last dispatch: the jobs that became ready, and whether any limit has let go.
+    /// The jobs that have become ready since the last dispatch.
     readied_jobs: Vec<JobId>,
+    /// Whether any limit has let go since the last dispatch.
     pub has_unblocked: bool,
 }
 
 impl Index {
     pub fn new(now: Timestamp, keep_completed: Duration, flow: Flow) -> Self {
         let mut index = Self { keep_completed, ..Self::default() };
-        flow.policies
-            .into_iter()
-            .for_each(|(key, policy)| index.set_policy(now, key, Some(policy)));
+        for (key, policy) in flow.policies {
+            index.set_policy(now, key, Some(policy));
+        }
         index.review();
         for ((subject, at), takes) in flow.recent_takes {
             index.set_recent_takes(&subject, at, takes);
@@ -83,34 +110,48 @@ impl Index {
         before: Option<&Job>,
         after: Option<&Job>,
     ) -> Option<Arc<Delivery>> {
-        let [was_unfinished, is_unfinished] =
-            [before, after].map(|job| job.filter(|job| job.finished().is_none()));
+        let was_unfinished = before.filter(|job| job.finished().is_none());
+        let is_unfinished = after.filter(|job| job.finished().is_none());
         // Counted first, so that its strand is not dropped and made anew in between.
-        let taken = after
-            .filter(|job| job.delivery().is_some())
-            .inspect(|job| self.count_flight(&job.spec, 1));
-        let ended = was_unfinished.and_then(|job| self.unplace(job, taken.is_some()));
-
-        let labels = |job: Option<&Job>| job.map(|job| Arc::as_ptr(&job.spec));
-        if labels(was_unfinished) != labels(is_unfinished) {
-            was_unfinished.iter().chain(&is_unfinished).for_each(|job| self.flip_unfinished(job));
+        let taken = after.filter(|job| job.delivery().is_some());
+        if let Some(job) = taken {
+            self.count_in_flight(&job.spec, 1);
         }
-        before.inspect(|job| self.remove_kept(job));
-        after.inspect(|job| self.add_kept(job));
+        let ended = match was_unfinished {
+            Some(job) => self.unplace(job, taken.is_some()),
+            None => None,
+        };
 
-        is_unfinished.inspect(|job| self.place(now, job));
+        // With the same spec it has the same queue and type, so the id sets stay as they are.
+        let spec_of = |job: Option<&Job>| job.map(|job| Arc::as_ptr(&job.spec));
+        if spec_of(was_unfinished) != spec_of(is_unfinished) {
+            for job in was_unfinished.into_iter().chain(is_unfinished) {
+                self.flip_unfinished(job);
+            }
+        }
+        if let Some(job) = before {
+            self.remove_kept(job);
+        }
+        if let Some(job) = after {
+            self.add_kept(job);
+        }
+
+        if let Some(job) = is_unfinished {
+            self.place(now, job);
+        }
         self.park_withheld();
         ended
     }
 
     fn flip_unfinished(&mut self, job: &Job) {
-        self.queue_flips.flip(&mut self.memory.by_queue, &job.spec.queue, job.id);
-        self.type_flips.flip(&mut self.memory.by_type, &job.spec.kind, job.id);
+        self.queue_flips.flip(&mut self.state.by_queue, &job.spec.queue, job.id);
+        self.type_flips.flip(&mut self.state.by_type, &job.spec.kind, job.id);
     }
 
+    /// Brings the id sets by queue and by type up to date, before they are read.
     pub fn update_unfinished(&mut self) {
-        self.queue_flips.apply(&mut self.memory.by_queue);
-        self.type_flips.apply(&mut self.memory.by_type);
+        self.queue_flips.apply(&mut self.state.by_queue);
+        self.type_flips.apply(&mut self.state.by_type);
     }
 
     fn place(&mut self, now: Timestamp, job: &Job) {
@@ -120,25 +161,26 @@ impl Index {
                 if let Some((at, lapse)) = delivery.deadline(job.spec.timeout) {
                     self.deadlines.insert((at, job.id), lapse);
                 }
-                self.memory.positions.flights.insert(job.id, delivery.clone());
+                self.state.positions.deliveries.insert(job.id, delivery.clone());
             }
             Phase::Waiting { retrying } if run_at > now => {
                 self.not_due.add(job);
-                self.memory.positions.add_not_due(job.id, *retrying);
+                self.state.positions.add_not_due(job.id, *retrying);
             }
             _ => self.add_ready(&job.spec.queue, job.spec.strand.as_ref(), Place::of(job)),
         }
     }
 
+    /// Takes the job out of whichever place it is in, and returns its delivery if it had one.
     fn unplace(&mut self, job: &Job, is_taken: bool) -> Option<Arc<Delivery>> {
-        if let Some(delivery) = self.memory.positions.flights.remove(job.id) {
+        if let Some(delivery) = self.state.positions.deliveries.remove(job.id) {
             if let Some((at, _)) = delivery.deadline(job.spec.timeout) {
                 self.deadlines.remove(&(at, job.id));
             }
-            self.count_flight(&job.spec, -1);
+            self.count_in_flight(&job.spec, -1);
             return Some(delivery);
         }
-        if self.memory.positions.remove_not_due(job.id) {
+        if self.state.positions.remove_not_due(job.id) {
             self.not_due.remove(job.progress.run_at, job.id);
         } else if self.withheld.parked.remove(&Place::of(job)).is_none() {
             self.remove_ready(&job.spec.queue, job.spec.strand.as_ref(), Place::of(job), is_taken);
@@ -149,13 +191,17 @@ impl Index {
     fn add_ready(&mut self, name: &QueueName, strand: Option<&Arc<str>>, place: Place) {
         let turn = self.queues.next_turn();
         self.queues.change(name, |queue| match strand {
-            Some(_) => queue.add_stranded(place.run_at),
+            Some(_) => queue.add_strand_job(place.run_at),
             None => {
-                queue.plain_turn = if queue.has_plain() { queue.plain_turn } else { turn };
+                if !queue.has_plain() {
+                    queue.plain_turn = turn;
+                }
                 queue.add_plain(place);
             }
         });
-        strand.inspect(|strand| self.change_strand(strand, |strand| strand.add(name, place, turn)));
+        if let Some(strand) = strand {
+            self.change_strand(strand, |strand| strand.add(name, place, turn));
+        }
         self.readied_jobs.push(place.id);
     }
 
@@ -168,11 +214,11 @@ impl Index {
         is_taken: bool,
     ) {
         let turn = is_taken.then(|| self.queues.next_turn());
-        strand.inspect(|strand| {
-            self.change_strand(strand, |strand| strand.remove(name, place, turn))
-        });
+        if let Some(strand) = strand {
+            self.change_strand(strand, |strand| strand.remove(name, place, turn));
+        }
         self.queues.change(name, |queue| match strand {
-            Some(_) => queue.remove_stranded(place.run_at),
+            Some(_) => queue.remove_strand_job(place.run_at),
             None => {
                 queue.plain_turn = turn.unwrap_or(queue.plain_turn);
                 queue.remove_plain(place);
@@ -187,11 +233,12 @@ impl Index {
             let Some((place, labels)) = due.and_then(|(at, id)| self.not_due.remove(at, id)) else {
                 break;
             };
-            self.memory.positions.remove_not_due(place.id);
+            self.state.positions.remove_not_due(place.id);
             self.add_ready(&labels.0, labels.1.as_ref(), place);
         }
     }
 
+    /// The delivery that ran out of time first, if any has.
     pub fn first_overdue(&self, now: Timestamp) -> Option<(Receipt, Lapse)> {
         let entry = self.deadlines.front().filter(|entry| entry.key().0 <= now)?;
         Some((self.receipt(entry.key().1)?, *entry.value()))
@@ -203,29 +250,31 @@ impl Index {
         due.into_iter().chain(self.pauses.first().map(|(at, _)| *at)).min()
     }
 
+    /// The earliest of an opening, a delivery's deadline, a cron's tick and a bucket's expiry.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let overdue = self.deadlines.front().map(|entry| entry.key().0);
         let tick = self.timetable.first().map(|(at, _)| *at);
         [self.next_opening(), overdue, tick, self.windows.next_expiry()].into_iter().flatten().min()
     }
 
+    /// When retention next has jobs to delete.
     pub fn next_expiry(&self) -> Option<Timestamp> {
         self.expiries.first().map(|(at, ..)| *at)
     }
 
     pub fn positions(&self) -> &Positions {
-        &self.memory.positions
+        &self.state.positions
     }
 
     pub fn receipt(&self, id: JobId) -> Option<Receipt> {
-        self.memory.positions.flight(id).map(|delivery| Receipt { id, stamp: delivery.stamp })
+        self.state.positions.delivery(id).map(|delivery| Receipt { id, stamp: delivery.stamp })
     }
 
     pub fn drain_readied_jobs(&mut self) -> Vec<JobId> {
         std::mem::take(&mut self.readied_jobs)
     }
 
-    pub fn memory(&self) -> &IndexState {
-        &self.memory
+    pub fn state(&self) -> &IndexState {
+        &self.state
     }
 }

@@ -1,4 +1,7 @@
 //! Scheduled and retrying jobs, with what making them ready needs.
+//!
+//! Each entry has the job's priority, queue and strand, so a job falls due without its record being
+//! read.
 
 use super::{Labels, Place};
 use crate::queue::job::{Job, JobId, QueueName, Timestamp};
@@ -6,6 +9,7 @@ use crossbeam_skiplist::SkipMap;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
+/// The waiting jobs that have not been made ready, soonest first.
 #[derive(Default)]
 pub struct NotDue {
     /// The number is the job's priority.
@@ -20,9 +24,10 @@ impl NotDue {
         let labels = if job.spec.strand.is_some() {
             new()
         } else {
-            let shared = self.shared.entry(job.spec.queue.clone()).or_insert_with(|| (new(), 0));
-            shared.1 += 1;
-            shared.0.clone()
+            let (labels, count) =
+                self.shared.entry(job.spec.queue.clone()).or_insert_with(|| (new(), 0));
+            *count += 1;
+            Arc::clone(labels)
         };
         self.by_time.insert((job.progress.run_at, job.id), (job.spec.priority, labels));
     }

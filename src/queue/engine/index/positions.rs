@@ -1,26 +1,30 @@
 //! What a stored record cannot say about an unfinished job: whether it is due, and who has it.
 
-use super::flights::Flights;
+use super::deliveries::Deliveries;
 use crate::queue::job::{ClientId, Delivery, Epoch, IdSet, Job, JobId, Phase, Status};
 use roaring::RoaringTreemap;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// An unfinished job that is in none of these is ready. Cloning is cheap.
+/// The unfinished jobs that are not ready. One that is in none of these is. Cloning is cheap.
 #[derive(Clone, Default)]
 pub struct Positions {
-    pub(super) flights: Flights,
+    pub(super) deliveries: Deliveries,
     scheduled: IdSet,
     retrying: IdSet,
 }
 
 impl Positions {
-    pub fn flight(&self, id: JobId) -> Option<&Arc<Delivery>> {
-        self.flights.get(id)
+    pub fn delivery(&self, id: JobId) -> Option<&Arc<Delivery>> {
+        self.deliveries.get(id)
     }
 
     pub(super) fn add_not_due(&mut self, id: JobId, retrying: bool) {
-        if retrying { &mut self.retrying } else { &mut self.scheduled }.insert(id);
+        if retrying {
+            self.retrying.insert(id);
+        } else {
+            self.scheduled.insert(id);
+        }
     }
 
     /// Returns whether the job was scheduled or retrying.
@@ -33,7 +37,7 @@ impl Positions {
         if let Some((outcome, _)) = job.finished() {
             return outcome.status();
         }
-        if let Some(delivery) = self.flight(job.id) {
+        if let Some(delivery) = self.delivery(job.id) {
             job.progress.deliver(delivery.clone());
             return Status::InFlight;
         }
@@ -50,18 +54,17 @@ impl Positions {
 
     /// In no order.
     pub fn deliveries(&self) -> impl Iterator<Item = (JobId, &Delivery)> {
-        self.flights.iter()
+        self.deliveries.iter()
     }
 
     /// How many deliveries each connection of this start has.
     pub fn holders(&self, boot: Epoch) -> FxHashMap<ClientId, i64> {
         let mut counts = FxHashMap::default();
-        let holders = self
-            .flights
-            .iter()
-            .map(|(_, delivery)| delivery.holder)
-            .filter(|holder| holder.boot == boot);
-        holders.for_each(|holder| *counts.entry(holder.client).or_default() += 1);
+        for (_, delivery) in self.deliveries.iter() {
+            if delivery.holder.boot == boot {
+                *counts.entry(delivery.holder.client).or_default() += 1;
+            }
+        }
         counts
     }
 
@@ -70,7 +73,7 @@ impl Positions {
         [
             (Status::Scheduled, self.scheduled.bits().clone()),
             (Status::Retrying, self.retrying.bits().clone()),
-            (Status::InFlight, self.flights.iter().map(|(id, _)| id.0).collect()),
+            (Status::InFlight, self.deliveries.iter().map(|(id, _)| id.0).collect()),
         ]
     }
 }

@@ -1,11 +1,15 @@
 //! One queue's ready jobs, in the order in which they run.
+//!
+//! It holds the *plain* jobs, which are those without a strand. Of the rest it has only each
+//! strand's offer. In a fair queue, strands of equal priority go by *turn*: one that is taken from
+//! gets a new, higher number, and so goes to the back.
 
 use crate::queue::job::{Job, JobId, Timestamp};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-/// A job's place in line. The least is the most urgent.
+/// A ready job's sort key. The least is the most urgent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub priority: i32,
@@ -24,9 +28,10 @@ impl Place {
     }
 }
 
-/// Orders the first jobs of a queue's strands.
+/// Orders a queue's offers: by priority, then by turn, then by place.
 pub type Rank = (i32, u64, Place);
 
+/// A queue that has ready jobs.
 #[derive(Default)]
 pub struct Queue {
     /// The first job without a strand is kept out of the set, so that an idle queue allocates none.
@@ -37,14 +42,14 @@ pub struct Queue {
     /// The first job of each strand that may run one. Those behind it are with their strand.
     pub offers: BTreeMap<Rank, Arc<str>>,
     /// How many jobs with a strand are ready, blocked or not, for each `run_at`.
-    stranded: BTreeMap<Timestamp, u32>,
+    strand_jobs: BTreeMap<Timestamp, u32>,
     /// What a worker would get, as the map of all queues' heads has it.
     pub head: Option<Place>,
 }
 
 impl Queue {
     pub fn is_empty(&self) -> bool {
-        self.first_plain.is_none() && self.stranded.is_empty() && self.offers.is_empty()
+        self.first_plain.is_none() && self.strand_jobs.is_empty() && self.offers.is_empty()
     }
 
     pub fn has_plain(&self) -> bool {
@@ -71,14 +76,17 @@ impl Queue {
         };
         let plain =
             std::iter::successors(self.first_plain, next_priority).map(|place| place.run_at);
-        plain.chain(self.stranded.keys().next().copied()).min()
+        plain.chain(self.strand_jobs.keys().next().copied()).min()
     }
 
     pub fn add_plain(&mut self, place: Place) {
-        if let Some(first) = self.first_plain {
-            self.other_plain.insert(first.max(place));
+        match self.first_plain {
+            Some(first) => {
+                self.other_plain.insert(first.max(place));
+                self.first_plain = Some(first.min(place));
+            }
+            None => self.first_plain = Some(place),
         }
-        self.first_plain = Some(self.first_plain.map_or(place, |first| first.min(place)));
     }
 
     pub fn remove_plain(&mut self, place: Place) {
@@ -89,14 +97,16 @@ impl Queue {
         }
     }
 
-    pub fn add_stranded(&mut self, run_at: Timestamp) {
-        *self.stranded.entry(run_at).or_default() += 1;
+    pub fn add_strand_job(&mut self, run_at: Timestamp) {
+        *self.strand_jobs.entry(run_at).or_default() += 1;
     }
 
-    pub fn remove_stranded(&mut self, run_at: Timestamp) {
-        match self.stranded.entry(run_at) {
+    pub fn remove_strand_job(&mut self, run_at: Timestamp) {
+        match self.strand_jobs.entry(run_at) {
             Entry::Occupied(mut count) if *count.get() > 1 => *count.get_mut() -= 1,
-            Entry::Occupied(count) => drop(count.remove()),
+            Entry::Occupied(count) => {
+                count.remove();
+            }
             Entry::Vacant(_) => unreachable!("a ready job was not counted in its queue"),
         }
     }

@@ -1,4 +1,7 @@
 //! All queues' ready jobs, and the settings that decide whether a queue hands any out.
+//!
+//! `heads` has one entry for each queue that has a head, so a take from any queue is one look-up,
+//! however many queues are empty or blocked.
 
 use super::queue::{Place, Queue};
 use crate::queue::job::{Blocker, QueueName, Timestamp};
@@ -7,6 +10,7 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+/// The ready jobs and the gates, by queue.
 #[derive(Default)]
 pub struct Queues {
     /// Every queue that has a ready job.
@@ -22,16 +26,18 @@ pub struct Queues {
     turns: u64,
 }
 
+/// A queue's settings, with what it takes to enforce them.
 pub struct Gate {
     pub settings: Arc<QueueSettings>,
     pub in_flight: u32,
     /// The end of a pause that has not ended yet.
     pub resumes_at: Option<Timestamp>,
+    /// Why the gate is closed, if it is.
     pub blocker: Option<Blocker>,
 }
 
 impl Queues {
-    /// The back of the line, in a fair queue.
+    /// A turn that comes after all the others, in a fair queue.
     pub fn next_turn(&mut self) -> u64 {
         self.turns += 1;
         self.turns
@@ -55,11 +61,16 @@ impl Queues {
         let head = head.map(|(place, _)| place);
         let old = std::mem::replace(&mut queue.head, head);
         if old != head {
-            let shared = old.and_then(|old| self.heads.remove(&old));
+            // The name of the old entry is used again, which spares a clone.
+            let old_name = old.and_then(|old| self.heads.remove(&old));
             if let Some(head) = head {
-                self.opened.extend(shared.is_none().then(|| name.clone()));
-                self.unchecked.iter_mut().for_each(|names| names.push(name.clone()));
-                self.heads.insert(head, shared.unwrap_or_else(|| name.clone()));
+                if old_name.is_none() {
+                    self.opened.push(name.clone());
+                }
+                if let Some(unchecked) = &mut self.unchecked {
+                    unchecked.push(name.clone());
+                }
+                self.heads.insert(head, old_name.unwrap_or_else(|| name.clone()));
             }
         }
         if queue.is_empty() {

@@ -1,5 +1,8 @@
 //! The ready jobs that have a strand. A queue sees only the first of each strand that may run one,
 //! so the jobs behind a full strand cost a take nothing.
+//!
+//! A strand's limits span all queues, so it blocks and unblocks all of its lanes together. A strand
+//! exists only while it has a job ready or in flight, and a lane only while it has one ready.
 
 use super::Index;
 use super::queue::{Place, Rank};
@@ -10,6 +13,7 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+/// The strands in use, and the rules that they are matched against.
 #[derive(Default)]
 pub struct Strands {
     /// Every strand that has a job ready or in flight, with a rule or not, as one may come.
@@ -18,6 +22,7 @@ pub struct Strands {
     rules: Vec<Arc<StrandRule>>,
 }
 
+/// One strand: the first rule that matches it, and its jobs in all queues.
 pub struct Strand {
     pub in_flight: u32,
     rule: Option<Arc<StrandRule>>,
@@ -31,6 +36,7 @@ struct Lane {
     /// Kept out of the set, so that a strand with one job allocates none.
     first: Option<Place>,
     others: BTreeSet<Place>,
+    /// Its place in the rotation, if the queue is fair.
     turn: u64,
     /// What the queue has been told.
     offer: Option<Rank>,
@@ -57,17 +63,20 @@ impl Strand {
     /// `turn` is for a strand that had no job in this queue.
     pub fn add(&mut self, queue: &QueueName, place: Place, turn: u64) {
         let Some(lane) = self.lane(queue) else {
+            // Most strands are in one queue, and a `Vec` would make room for four.
             self.lanes.reserve_exact(1);
-            let (first, others) = (Some(place), BTreeSet::new());
-            return self.lanes.push(Lane {
+            self.lanes.push(Lane {
                 queue: queue.clone(),
-                first,
-                others,
+                first: Some(place),
+                others: BTreeSet::new(),
                 turn,
                 offer: None,
             });
+            return;
         };
-        lane.others.extend(lane.first.max(Some(place)));
+        if let Some(later) = lane.first.max(Some(place)) {
+            lane.others.insert(later);
+        }
         lane.first = lane.first.min(Some(place));
     }
 
@@ -100,24 +109,32 @@ impl Index {
         };
         change(strand);
         let has_ready = strand.lanes.iter().any(|lane| lane.first.is_some());
-        let blocker = strand.rule.as_ref().filter(|_| has_ready).and_then(|rule| {
-            let is_spent = || self.windows.is_spent(&rule.limits, || Subject::Strand(name.clone()));
-            let full = rule.limits.is_full(strand.in_flight).then_some(Blocker::StrandLimit);
-            full.or_else(|| is_spent().then_some(Blocker::RateLimit))
-        });
+        let mut blocker = None;
+        if has_ready && let Some(rule) = &strand.rule {
+            if rule.limits.is_full(strand.in_flight) {
+                blocker = Some(Blocker::StrandLimit);
+            } else if self.windows.is_spent(&rule.limits, || Subject::Strand(name.clone())) {
+                blocker = Some(Blocker::RateLimit);
+            }
+        }
         let before = std::mem::replace(&mut strand.blocker, blocker);
         if before != blocker {
-            self.memory.blocked_strands.set(name, blocker);
+            self.state.blocked_strands.set(name, blocker);
             self.has_unblocked |= blocker.is_none();
         }
+        // Each lane renews its offer, and one that has emptied goes once its offer is withdrawn.
         strand.lanes.retain_mut(|lane| {
             let turn = if self.queues.is_fair(&lane.queue) { lane.turn } else { 0 };
             let offer = lane.first.filter(|_| blocker.is_none()).map(|place| place.rank(turn));
             let old = std::mem::replace(&mut lane.offer, offer);
             if old != offer {
                 self.queues.change(&lane.queue, |queue| {
-                    old.map(|old| queue.offers.remove(&old));
-                    queue.offers.extend(offer.map(|offer| (offer, name.clone())));
+                    if let Some(old) = old {
+                        queue.offers.remove(&old);
+                    }
+                    if let Some(offer) = offer {
+                        queue.offers.insert(offer, name.clone());
+                    }
                 });
             }
             lane.first.is_some()
@@ -130,7 +147,7 @@ impl Index {
     /// Gives each strand its rule and its rank anew. This takes time for every strand.
     pub(super) fn review_strands(&mut self, has_fairness_changed: bool) {
         let rules =
-            self.memory.policies.of_kind(Kind::StrandRule).filter_map(|policy| match policy {
+            self.state.policies.of_kind(Kind::StrandRule).filter_map(|policy| match policy {
                 Policy::StrandRule(rule) => Some(rule.clone()),
                 _ => None,
             });
@@ -141,14 +158,15 @@ impl Index {
         // If only limits have changed, no strand needs matching again.
         let patterns =
             |rules: &[Arc<StrandRule>]| rules.iter().map(|rule| rule.pattern.clone()).collect_vec();
-        let heirs: Option<FxHashMap<_, _>> = (patterns(&old) == patterns(&self.strands.rules))
+        let has_same_patterns = patterns(&old) == patterns(&self.strands.rules);
+        let replacements: Option<FxHashMap<_, _>> = has_same_patterns
             .then(|| old.iter().map(Arc::as_ptr).zip(&self.strands.rules).collect());
         let changed = self.strands.by_name.iter().filter_map(|(name, strand)| {
-            let rule = match &heirs {
-                Some(heirs) => strand
+            let rule = match &replacements {
+                Some(replacements) => strand
                     .rule
                     .as_ref()
-                    .and_then(|old| heirs.get(&Arc::as_ptr(old)).copied().cloned()),
+                    .and_then(|old| replacements.get(&Arc::as_ptr(old)).copied().cloned()),
                 None => self.strands.rule_for(name),
             };
             let is_same = rule.as_ref().map(Arc::as_ptr) == strand.rule.as_ref().map(Arc::as_ptr);

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+/// The crons that are not paused, soonest first. A tick that is put off moves only its entry here.
 #[derive(Default)]
 pub struct Timetable {
     by_time: BTreeSet<(Timestamp, Arc<str>)>,
@@ -12,12 +13,15 @@ pub struct Timetable {
 }
 
 impl Timetable {
+    /// `None` takes the cron off the timetable.
     pub fn set(&mut self, name: &Arc<str>, due: Option<Timestamp>) {
         if let Some(old) = self.by_name.remove(name) {
             self.by_time.remove(&(old, name.clone()));
         }
-        self.by_name.extend(due.map(|due| (name.clone(), due)));
-        self.by_time.extend(due.map(|due| (due, name.clone())));
+        if let Some(due) = due {
+            self.by_name.insert(name.clone(), due);
+            self.by_time.insert((due, name.clone()));
+        }
     }
 
     pub fn first(&self) -> Option<&(Timestamp, Arc<str>)> {

@@ -1,4 +1,8 @@
-//! The ids of the unfinished jobs, under a name that they have in common.
+//! The ids of the unfinished jobs, by queue and by type.
+//!
+//! Only queries read these sets, so changes to them are buffered. A job *flips* its id when it
+//! joins a set and again when it leaves. Two flips cancel, so a job that finishes before the buffer
+//! is applied never touches the set.
 
 use crate::queue::job::{IdSet, JobId};
 use imbl::OrdMap;
@@ -8,9 +12,10 @@ use std::hash::Hash;
 /// About a tenth of a millisecond's work for one name, and a few for as many names.
 const MAX_FLIPS: usize = 4096;
 
+/// A set of ids for each name that has any.
 pub type Unfinished<K> = OrdMap<K, IdSet>;
 
-/// Ids that have joined or left, which are applied together: only queries read the sets.
+/// The ids that have joined or left since the sets were last brought up to date.
 pub struct Flips<K> {
     by_name: FxHashMap<K, Vec<JobId>>,
     count: usize,
@@ -27,7 +32,9 @@ impl<K: Clone + Ord + Hash> Flips<K> {
     pub fn flip(&mut self, sets: &mut Unfinished<K>, name: &K, id: JobId) {
         match self.by_name.get_mut(name) {
             Some(ids) => ids.push(id),
-            None => drop(self.by_name.insert(name.clone(), vec![id])),
+            None => {
+                self.by_name.insert(name.clone(), vec![id]);
+            }
         }
         self.count += 1;
         if self.count == MAX_FLIPS {
@@ -48,9 +55,13 @@ impl<K: Clone + Ord + Hash> Flips<K> {
             match sets.get_mut(&name) {
                 Some(set) => {
                     set.flip(&flipped);
-                    set.is_empty().then(|| sets.remove(&name));
+                    if set.is_empty() {
+                        sets.remove(&name);
+                    }
                 }
-                None => drop(sets.insert(name, flipped)),
+                None => {
+                    sets.insert(name, flipped);
+                }
             }
         }
     }

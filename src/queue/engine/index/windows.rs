@@ -2,7 +2,8 @@
 //!
 //! A take counts for one whole period from when its job was sent, so no span of that length holds
 //! more than the limit, however long a commit takes. Takes that are close together are counted as
-//! one bucket, from the last of them, which bounds a window.
+//! one *bucket*, from the last of them, which bounds the size of a sliding *window*: with a period
+//! of a minute a bucket spans 234 ms, so there are about 256 however high the limit.
 
 use crate::queue::job::{Subject, Timestamp};
 use crate::queue::policy::Limits;
@@ -11,8 +12,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 /// The rate that is reached falls short of the limit by one part in this many, at most.
-const LOTS_PER_PERIOD: u32 = 256;
+const BUCKETS_PER_PERIOD: u32 = 256;
 
+/// The sliding window of each subject that has recent takes.
 #[derive(Default)]
 pub struct Windows {
     by_subject: FxHashMap<Subject, Window>,
@@ -36,6 +38,7 @@ struct Bucket {
 }
 
 impl Windows {
+    /// Whether the rate limit allows no more takes. `subject` is built only if there is a limit.
     pub fn is_spent(&self, limits: &Limits, subject: impl FnOnce() -> Subject) -> bool {
         limits.rate_limit.is_some_and(|most| {
             self.by_subject.get(&subject()).map_or(0, |window| window.takes) >= most
@@ -43,13 +46,13 @@ impl Windows {
     }
 
     /// The bucket that a take at `now` joins, and how many it then holds.
-    pub fn next_lot(
+    pub fn next_bucket(
         &self,
         subject: &Subject,
         now: Timestamp,
         period: Duration,
     ) -> (Timestamp, u32) {
-        let latest = now.after(period / LOTS_PER_PERIOD);
+        let latest = now.after(period / BUCKETS_PER_PERIOD);
         let buckets = self.by_subject.get(subject).map(|window| &window.buckets);
         match buckets.and_then(VecDeque::back) {
             Some(bucket) if (now..=latest).contains(&bucket.closes_at) => {
@@ -68,14 +71,16 @@ impl Windows {
     }
 
     /// Sets the newest bucket, or with no takes, drops the oldest.
-    pub fn set_lot(&mut self, subject: &Subject, closes_at: Timestamp, takes: u32) {
+    pub fn set_bucket(&mut self, subject: &Subject, closes_at: Timestamp, takes: u32) {
         let window = self.by_subject.entry(subject.clone()).or_default();
         let old = if takes == 0 {
             window.buckets.pop_front()
         } else {
             window.buckets.pop_back_if(|bucket| bucket.closes_at == closes_at)
         };
-        window.buckets.extend((takes > 0).then_some(Bucket { closes_at, takes, sent_at: None }));
+        if takes > 0 {
+            window.buckets.push_back(Bucket { closes_at, takes, sent_at: None });
+        }
         window.takes = window.takes + takes - old.map_or(0, |bucket| bucket.takes);
     }
 
@@ -87,12 +92,8 @@ impl Windows {
         takes: u32,
         now: Timestamp,
     ) {
-        let buckets = self
-            .by_subject
-            .get_mut(subject)
-            .into_iter()
-            .flat_map(|window| window.buckets.iter_mut().rev());
-        let mut unsent = buckets.filter(|bucket| bucket.sent_at.is_none());
+        let Some(window) = self.by_subject.get_mut(subject) else { return };
+        let mut unsent = window.buckets.iter_mut().rev().filter(|bucket| bucket.sent_at.is_none());
         if let Some(bucket) =
             unsent.find(|bucket| (bucket.closes_at, bucket.takes) == (closes_at, takes))
         {
@@ -102,8 +103,11 @@ impl Windows {
 
     /// The clock has been set back, and nothing was sent later than this.
     pub fn rewind(&mut self, now: Timestamp) {
-        let buckets = self.by_subject.values_mut().flat_map(|window| &mut window.buckets);
-        buckets.for_each(|bucket| bucket.sent_at = bucket.sent_at.min(Some(now)));
+        for window in self.by_subject.values_mut() {
+            for bucket in &mut window.buckets {
+                bucket.sent_at = bucket.sent_at.min(Some(now));
+            }
+        }
     }
 
     /// To be called when a window or its limit has changed. Without a period, it expires at once.
@@ -115,8 +119,12 @@ impl Windows {
         });
         let old = std::mem::replace(&mut window.expires_at, due);
         if old != due {
-            old.map(|old| self.expiries.remove(&(old, subject.clone())));
-            self.expiries.extend(due.map(|due| (due, subject.clone())));
+            if let Some(old) = old {
+                self.expiries.remove(&(old, subject.clone()));
+            }
+            if let Some(due) = due {
+                self.expiries.insert((due, subject.clone()));
+            }
         }
         if window.buckets.is_empty() {
             self.by_subject.remove(subject);

@@ -1,10 +1,15 @@
-//! Ready jobs that no worker may take just now, because a statement is about to change them.
+//! Ready jobs that no worker may take just now, because a client is about to edit them.
+//!
+//! Without this, workers could take a job of a busy queue before each try of an edit, and the edit
+//! would never commit. Withholding is lazy: a job stays in its queue until it becomes the head, and
+//! only then is it *parked* here. So no queue's head is ever a withheld job.
 
 use super::{Index, Labels, Place};
 use crate::queue::engine::Scope;
 use crate::queue::job::{ClientId, IdSet, JobId, QueueName};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The jobs that each client withholds, and those of them that have been parked.
 #[derive(Default)]
 pub struct Withheld {
     by_client: BTreeMap<ClientId, IdSet>,
@@ -49,6 +54,7 @@ impl Index {
             self.queues.unchecked = None;
         }
         if let Some(freed) = freed {
+            // All go back, and those that are still withheld are parked again below.
             self.withheld.parked_queues.clear();
             for (place, (queue, strand)) in std::mem::take(&mut self.withheld.parked) {
                 self.add_ready(&queue, strand.as_ref(), place);

@@ -4,16 +4,18 @@ use crate::queue::job::{Delivery, JobId};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
+/// The most entries that a clone has to copy.
 const MAX_RECENT: usize = 3500;
 
-/// Most deliveries end soon, and never reach the map that is dearer to change.
+/// The delivery of each job in flight. Most end soon, and never reach the persistent map, which is
+/// dearer to change.
 #[derive(Clone, Default)]
-pub struct Flights {
+pub struct Deliveries {
     recent: FxHashMap<JobId, Arc<Delivery>>,
     older: imbl::OrdMap<JobId, Arc<Delivery>>,
 }
 
-impl Flights {
+impl Deliveries {
     pub fn get(&self, id: JobId) -> Option<&Arc<Delivery>> {
         self.recent.get(&id).or_else(|| self.older.get(&id))
     }
@@ -27,10 +29,11 @@ impl Flights {
     }
 
     pub fn remove(&mut self, id: JobId) -> Option<Arc<Delivery>> {
+        if let Some(delivery) = self.recent.remove(&id) {
+            return Some(delivery);
+        }
         // Looking first spares a miss from copying what a clone shares.
-        self.recent
-            .remove(&id)
-            .or_else(|| self.older.contains_key(&id).then(|| self.older.remove(&id))?)
+        if self.older.contains_key(&id) { self.older.remove(&id) } else { None }
     }
 
     /// In no order.

@@ -9,6 +9,7 @@ use imbl::OrdMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
+/// What a query needs beside the stored records, to find jobs and to tell their status.
 #[derive(Clone, Default)]
 pub struct IndexState {
     pub positions: Positions,
@@ -45,12 +46,14 @@ impl IndexState {
             .or_else(|| self.blocked_strands.get(spec.strand.as_ref()?))
     }
 
+    /// It walks every delivery, so it serves only to start the count of a new gate.
     pub(super) fn in_flight(&self, queue: &QueueName) -> u32 {
         let Some(ids) = self.by_queue.get(queue) else { return 0 };
-        self.positions.flights.iter().filter(|&(id, _)| ids.contains(id)).count() as u32
+        self.positions.deliveries.iter().filter(|&(id, _)| ids.contains(id)).count() as u32
     }
 }
 
+/// The queues or strands that are blocked, each with its reason.
 #[derive(Clone)]
 pub(super) struct Blocked<K>(imbl::HashMap<K, Blocker>);
 
