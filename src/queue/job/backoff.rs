@@ -3,6 +3,7 @@
 use super::{Interval, MICROS_PER_SECOND};
 use std::time::Duration;
 
+/// After `n` failures the wait is `base`, plus `n^exponent` seconds, plus up to `n * jitter`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Backoff {
     pub base: Interval,

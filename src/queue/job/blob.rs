@@ -21,7 +21,7 @@ impl Blob {
     }
 }
 
-/// The numbers are part of the store's keys.
+/// Which of a job's long fields. The numbers are part of the store's keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BlobField {
     Payload = 0,

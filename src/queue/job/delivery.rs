@@ -26,12 +26,13 @@ pub struct Holder {
 pub enum Tenure {
     /// The connection, for as long as it lasts.
     Held,
-    /// A lease taken in an open transaction. Until COMMIT, it also ends with the connection.
+    /// A lease taken in an open transaction. Until that commits, it also ends with the connection.
     Provisional(Duration),
     /// A span of time, whatever happens to the connection or the server.
     Leased(Duration),
 }
 
+/// Who has a job in flight, since when, and on what terms.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delivery {
     pub stamp: Stamp,

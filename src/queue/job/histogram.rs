@@ -7,6 +7,7 @@ const BOUNDS_SECONDS: [f64; 20] = [
     10.0, 30.0, 120.0, 600.0, 3600.0, 21_600.0,
 ];
 
+/// Durations in fixed buckets, from 0.1 ms to 6 hours.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Histogram {
     counts: [u64; BOUNDS_SECONDS.len() + 1],
@@ -14,7 +15,7 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    /// Gives the duration in seconds.
+    /// Counts the duration, and gives it in seconds.
     pub fn add(&mut self, duration: Duration) -> f64 {
         let seconds = duration.as_secs_f64();
         self.counts[BOUNDS_SECONDS.partition_point(|&bound| bound < seconds)] += 1;

@@ -3,6 +3,7 @@
 use super::{MICROS_PER_DAY, MICROS_PER_SECOND, QueueName, Spec, Timestamp};
 use std::sync::Arc;
 
+/// The key of a row of history.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Period {
     pub minute: Timestamp,
@@ -10,6 +11,7 @@ pub struct Period {
     pub kind: Arc<str>,
 }
 
+/// The sums of a row of history.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Activity {
     pub enqueued: u64,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-/// Rises with creation, and is never used twice.
+/// A job's number. It rises with creation, and is never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(pub u64);
 

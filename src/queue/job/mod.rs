@@ -1,4 +1,18 @@
 //! The vocabulary that every layer shares: what a job is, and how it can change.
+//!
+//! A [`Job`] has two halves. Its [`Spec`] is what the producer asked for, and its [`Progress`] is
+//! what has happened since. A job waits, is in flight, or has finished with an [`Outcome`]. That is
+//! its [`Phase`], which is stored. Its [`Status`] also tells whether a waiting job is due, so it
+//! changes with time alone.
+//!
+//! Each handing of a job to a worker is a [`Delivery`]. Its [`Tenure`] says what keeps the job with
+//! that worker: the connection, or a lease. The worker is given a [`Receipt`], which names this
+//! delivery and no other, and gives it back to say how the job ended.
+//!
+//! A job may have a *strand*: a label that it shares with the jobs that use the same resource, such
+//! as `account:7`, so that they can be limited together.
+//!
+//! All of this is plain data. Nothing here reads a clock or a disk.
 
 mod backoff;
 mod blob;

@@ -3,14 +3,18 @@
 use super::{Blob, Delivery, Epoch, Outcome, Stamp, Timestamp};
 use std::sync::Arc;
 
+/// What has happened to a job since it was enqueued.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
     /// Counts the writes since the insert. At 0, the store holds no progress record.
     pub revision: u64,
     pub phase: Phase,
     pub run_at: Timestamp,
+    /// Its failures. At the spec's `max_attempts`, the job is dead.
     pub attempts: u32,
+    /// Its deliveries that ended with no word from the worker.
     pub losses: u32,
+    /// How many times it has yielded.
     pub stage: u32,
     /// How many rows the job has in `job_errors`.
     pub errors: u32,
@@ -23,6 +27,7 @@ pub struct Progress {
     pub lapsed: Option<(Stamp, Epoch)>,
 }
 
+/// The stored part of a job's status. Whether a waiting job is due follows from its `run_at`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
     Waiting {
@@ -61,11 +66,13 @@ impl Progress {
 
     pub fn deliver(&mut self, delivery: Arc<Delivery>) {
         self.taken_at = Some(delivery.taken_at);
-        (self.phase, self.lapsed) = (Phase::InFlight(delivery), None);
+        self.phase = Phase::InFlight(delivery);
+        self.lapsed = None;
     }
 
     /// Ends the job at a user's or a worker's word.
     pub fn finish(&mut self, outcome: Outcome, at: Timestamp) {
-        (self.phase, self.lapsed) = (Phase::Finished { outcome, at }, None);
+        self.phase = Phase::Finished { outcome, at };
+        self.lapsed = None;
     }
 }

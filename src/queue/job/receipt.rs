@@ -1,4 +1,7 @@
 //! The text by which a worker names one delivery, such as `42-6b3f1c20-1f`.
+//!
+//! The parts are the job's id, and in hexadecimal the epoch and the counter of the delivery's
+//! stamp.
 
 use super::{JobId, MICROS_PER_SECOND, Timestamp};
 use std::fmt;
@@ -11,7 +14,7 @@ impl Epoch {
     /// A cluster never restarts as a whole, so its holders all have this one.
     pub const CLUSTER: Self = Self(0);
 
-    /// Going by the time keeps a receipt of a wiped directory from naming a job of its heir.
+    /// Going by the time keeps a receipt of a wiped directory from naming a job of its replacement.
     pub fn at(now: Timestamp) -> Self {
         Self(u64::try_from(now.0 / MICROS_PER_SECOND).unwrap_or(0))
     }
@@ -24,6 +27,7 @@ pub struct Stamp {
     pub counter: u64,
 }
 
+/// Names one delivery of one job. The next delivery of the job has another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt {
     pub id: JobId,
@@ -46,7 +50,9 @@ impl Receipt {
     /// Gives `out` its text in parts. `write!` would take several times as long.
     pub fn write<E>(self, mut out: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
         out(itoa::Buffer::new().format(self.id.0).as_bytes())?;
-        let (mut text, mut start) = ([b'-'; 34], 34);
+        // Filled from the end, with room for two dashes and two numbers of 16 digits.
+        let mut text = [b'-'; 34];
+        let mut start = text.len();
         for (mut number, least_digits) in [(self.stamp.counter, 1), (self.stamp.epoch.0, 8)] {
             let end = start;
             while number > 0 || end - start < least_digits {

@@ -3,11 +3,13 @@
 use super::{Backoff, Blob, Interval, QueueName, Timestamp, UniqueWhile};
 use std::sync::{Arc, LazyLock};
 
+/// What to run, in which queue, and how to retry it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub queue: QueueName,
     /// The `type` column.
     pub kind: Arc<str>,
+    /// Lower runs first.
     pub priority: i32,
     pub max_attempts: u32,
     pub backoff: Backoff,

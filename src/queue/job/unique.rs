@@ -3,6 +3,7 @@
 use super::{Job, Phase, QueueName, Spec};
 use std::sync::Arc;
 
+/// A key is unique within its queue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UniqueKey {
     pub queue: QueueName,
@@ -12,8 +13,11 @@ pub struct UniqueKey {
 /// How long a job holds its unique key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UniqueWhile {
+    /// While it waits, but not while it is in flight.
     Queued,
+    /// Until it finishes.
     Active,
+    /// Until it is deleted.
     Exists,
 }
 
@@ -44,6 +48,7 @@ impl Job {
             .filter(|_| self.finished().is_none() || self.spec.unique_while == UniqueWhile::Exists)
     }
 
+    /// The key that it holds now, which no new job may have.
     pub fn held_key(&self) -> Option<UniqueKey> {
         let is_waiting = matches!(self.progress.phase, Phase::Waiting { .. });
         self.claim().filter(|_| is_waiting || self.spec.unique_while != UniqueWhile::Queued)

@@ -1,4 +1,7 @@
-//! A job that is enqueued on a schedule.
+//! A job that is enqueued on a schedule. Each time that the schedule matches is a *tick*.
+//!
+//! croner finds the ticks. This module refuses the expressions that schedulers read in different
+//! ways, and the time zones that differ from host to host.
 
 use crate::queue::job::{Blob, Interval, MICROS_PER_SECOND, QueueName, Spec, Timestamp};
 use croner::parser::{CronParser, FixedTimeRule, Year};
@@ -8,6 +11,7 @@ use std::sync::Arc;
 /// Files beside the zones, whose meaning depends on the host.
 const HOST_ZONES: [&str; 3] = ["localtime", "posixrules", "Factory"];
 
+/// A row of `crons`: a schedule, and the job that each of its ticks enqueues.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cron {
     pub name: Arc<str>,
@@ -25,12 +29,14 @@ pub struct Cron {
     pub last_run_at: Option<Timestamp>,
 }
 
+/// A cron expression, and the time zone that it is read in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
     pub fields: Arc<str>,
     pub time_zone: Arc<str>,
 }
 
+/// Why a schedule has no next tick.
 #[derive(Debug, thiserror::Error)]
 pub enum ScheduleError {
     #[error("{0}")]
@@ -77,8 +83,9 @@ impl Cron {
 impl Schedule {
     /// The first tick that is later than `time`.
     pub fn next_after(&self, time: Timestamp) -> Result<Timestamp, ScheduleError> {
+        // From last to first, so that the hour is at 3 whether or not there is a field of seconds.
         let fields: Vec<_> = self.fields.split_whitespace().rev().collect();
-        check_plain(&fields)?;
+        check_unambiguous(&fields)?;
         // What runs every hour keeps to elapsed time, or it would stop for an hour each autumn.
         let is_hourly = matches!(fields.get(3), Some(&("*" | "*/1" | "0/1" | "0-23" | "0-23/1")))
             || self.fields.trim().eq_ignore_ascii_case("@hourly");
@@ -106,7 +113,7 @@ impl Schedule {
 }
 
 /// Refuses what would run, but not when its writer meant. `fields` are from last to first.
-fn check_plain(fields: &[&str]) -> Result<(), ScheduleError> {
+fn check_unambiguous(fields: &[&str]) -> Result<(), ScheduleError> {
     let &[weekday, _, day, ..] = fields else { return Ok(()) };
     for (field, range) in fields.iter().zip([7, 12, 31, 24, 60, 60]) {
         let mut steps =

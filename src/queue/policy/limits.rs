@@ -5,6 +5,7 @@ use regex::Regex;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// How many jobs of a queue or a strand may run at once, and how fast. `None` is no limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub max_in_flight: Option<u32>,
@@ -13,12 +14,14 @@ pub struct Limits {
     pub rate_period: Interval,
 }
 
+/// A row of `queues`. A queue needs none to be used.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueSettings {
     pub name: QueueName,
     pub is_paused: bool,
     pub paused_until: Option<Timestamp>,
     pub limits: Limits,
+    /// Whether its strands take turns, so that the backlog of one does not bury the others.
     pub is_fair: bool,
     /// `None` is the server's.
     pub keep_completed: Option<Interval>,
@@ -26,11 +29,13 @@ pub struct QueueSettings {
     pub keep_dead: Option<Interval>,
 }
 
+/// Limits for the strands that match a pattern. Each strand is counted separately.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StrandRule {
     pub pattern: Arc<str>,
     pub matcher: Matcher,
     pub limits: Limits,
+    /// A strand gets the matching rule whose position is lowest.
     pub position: i32,
 }
 
@@ -58,9 +63,15 @@ impl Limits {
 
 impl QueueSettings {
     pub fn new(name: QueueName) -> Self {
-        let (is_paused, paused_until, limits, is_fair, keep_completed, keep_dead) =
-            Default::default();
-        Self { name, is_paused, paused_until, limits, is_fair, keep_completed, keep_dead }
+        Self {
+            name,
+            is_paused: false,
+            paused_until: None,
+            limits: Limits::default(),
+            is_fair: false,
+            keep_completed: None,
+            keep_dead: None,
+        }
     }
 
     pub fn is_paused_at(&self, now: Timestamp) -> bool {

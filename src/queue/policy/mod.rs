@@ -1,6 +1,8 @@
 //! What an operator sets up beside the jobs: users, queue settings, strand rules and crons.
 //!
-//! They are few and small, so all are kept in memory, and they commit as jobs do.
+//! Each of these is a *policy*, and is found by its kind and its name. They are few and small, so
+//! all are kept in memory, and they commit as jobs do. This module only describes them: the engine
+//! enforces the limits and runs the crons, and the client checks the roles.
 
 mod cron;
 mod limits;
@@ -15,7 +17,7 @@ pub use verifier::Verifier;
 use crate::queue::job::QueueName;
 use std::sync::Arc;
 
-/// The numbers are part of the store's keys.
+/// Which sort of policy. The numbers are part of the store's keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     User = 0,
@@ -24,12 +26,14 @@ pub enum Kind {
     Cron = 3,
 }
 
+/// Names one policy. A strand rule's name is its pattern.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PolicyKey {
     pub kind: Kind,
     pub name: Arc<str>,
 }
 
+/// One policy of any kind.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Policy {
     User(Arc<User>),
@@ -38,7 +42,7 @@ pub enum Policy {
     Cron(Arc<Cron>),
 }
 
-/// Free to clone.
+/// A set of policies, in order of key. It is free to clone.
 #[derive(Clone, Debug, Default)]
 pub struct Policies(imbl::OrdMap<PolicyKey, Policy>);
 

@@ -4,6 +4,7 @@ use super::Verifier;
 use crate::queue::job::Timestamp;
 use std::sync::Arc;
 
+/// An account that clients log in as.
 #[derive(Clone, Debug, PartialEq)]
 pub struct User {
     pub name: Arc<str>,
@@ -18,6 +19,8 @@ impl User {
     /// PostgreSQL's own limit on a name.
     pub const MAX_NAME_BYTES: usize = 63;
 
+    /// Whether a user may have this name. Those of roles, and those that PostgreSQL reserves, are
+    /// not.
     pub fn is_fit_name(name: &str) -> bool {
         let is_reserved = Role::from_name(name).is_some()
             || ["public", "none", "current_user", "session_user", "current_role"].contains(&name)
@@ -26,7 +29,7 @@ impl User {
     }
 }
 
-/// The numbers are stored, as bits of [`Roles`].
+/// A group of things that a user may do. The numbers are stored, as bits of [`Roles`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Reader = 1,
@@ -35,6 +38,7 @@ pub enum Role {
     Admin = 8,
 }
 
+/// The roles that a user has been granted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Roles(pub u8);
 

@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 
 const PREFIX: &str = "SCRAM-SHA-256$";
 
+/// The salted keys of RFC 5802.
 #[derive(Clone, PartialEq)]
 pub struct Verifier {
     pub iterations: u32,
@@ -34,8 +35,8 @@ impl Verifier {
     /// `SCRAM-SHA-256$iterations:salt$stored key:server key`
     fn parse(text: &str) -> Option<Self> {
         let (hashing, keys) = text.strip_prefix(PREFIX)?.split_once('$')?;
-        let ((iterations, salt), (stored, server)) =
-            (hashing.split_once(':')?, keys.split_once(':')?);
+        let (iterations, salt) = hashing.split_once(':')?;
+        let (stored, server) = keys.split_once(':')?;
         let decode = |text| {
             BASE64_STANDARD.decode(text).ok().filter(|bytes| (1..=256).contains(&bytes.len()))
         };
