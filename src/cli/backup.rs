@@ -1,4 +1,7 @@
-//! `jobwire backup`.
+//! `jobwire backup`: streams a backup from a running server, and decodes each entry on the way.
+//!
+//! A file is written under a temporary name, synced, and then renamed. So a backup that fails
+//! leaves any older one as it was.
 
 use super::counter::JobCounter;
 use crate::queue::offline::{self, Entry, Packer};
@@ -28,6 +31,7 @@ pub struct Options {
 pub struct Output {
     packer: Packer,
     out: BufWriter<Box<dyn Write>>,
+    /// The temporary file, and the path that it is to have. `None` for stdout.
     draft: Option<(NamedTempFile, PathBuf)>,
 }
 
@@ -71,16 +75,19 @@ impl Output {
 }
 
 /// Reads what a function gives, until it gives `None`.
-struct Chunks<F>(F, Bytes);
+struct Chunks<F> {
+    next_chunk: F,
+    unread: Bytes,
+}
 
 impl<F: FnMut() -> Option<io::Result<Bytes>>> Read for Chunks<F> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        while self.1.is_empty()
-            && let Some(chunk) = self.0()
+        while self.unread.is_empty()
+            && let Some(chunk) = (self.next_chunk)()
         {
-            self.1 = chunk?;
+            self.unread = chunk?;
         }
-        (&mut self.1).reader().read(out)
+        (&mut self.unread).reader().read(out)
     }
 }
 
@@ -95,10 +102,10 @@ pub fn run(options: &Options) -> Result<()> {
     let described = |error: tokio_postgres::Error| {
         io::Error::other(format!("{:#}", anyhow::Error::from(error)))
     };
-    let input = Chunks(
-        || runtime.block_on(stream.next()).map(|chunk| chunk.map_err(described)),
-        Bytes::new(),
-    );
+    let input = Chunks {
+        next_chunk: || runtime.block_on(stream.next()).map(|chunk| chunk.map_err(described)),
+        unread: Bytes::new(),
+    };
     let counter = JobCounter::new()?;
     for entry in offline::unpack_backup(input)?.chain([Ok(Entry::End)]) {
         let entry = entry?;

@@ -1,4 +1,4 @@
-//! `jobwire bench`.
+//! `jobwire bench`: the flags of the benchmark.
 
 use super::flags::duration;
 use crate::tools::bench::{self, Shape};

@@ -1,4 +1,5 @@
-//! `jobwire check`.
+//! `jobwire check`: reads all of a stopped server's data, and can save what is readable as a
+//! backup.
 
 use super::backup::Output;
 use super::counter::JobCounter;
@@ -34,21 +35,30 @@ pub fn run(options: &Options) -> Result<()> {
         }
         opened => opened?,
     };
-    let (counter, mut faults) = (JobCounter::new()?, 0);
+    let counter = JobCounter::new()?;
+    let mut faults = 0;
     inspection.walk(|entry| match entry {
         Ok(entry) => {
             counter.note(&entry);
-            output.as_mut().map_or(Ok(()), |output| output.add(&entry))
+            match &mut output {
+                Some(output) => output.add(&entry),
+                None => Ok(()),
+            }
         }
         Err(fault @ (Fault::Damaged(_) | Fault::TooNew(_))) => {
             faults += 1;
-            (faults <= MAX_SHOWN_FAULTS).then(|| counter.warn(fault));
+            if faults <= MAX_SHOWN_FAULTS {
+                counter.warn(fault);
+            }
             Ok(())
         }
         Err(fault) => Err(fault).context("the check could not go on"),
     })?;
-    let (jobs, marker) = (counter.finish(), inspection.directory.damage_marker()?);
-    drop((inspection, as_owner));
+    let jobs = counter.finish();
+    let marker = inspection.directory.damage_marker()?;
+    // The store is closed with its owner's rights, and only then do the caller's come back.
+    drop(inspection);
+    drop(as_owner);
     if let Some(output) = output {
         output.finish()?;
         eprintln!("saved {jobs}");

@@ -107,13 +107,14 @@ impl PeerTls {
 }
 
 impl NodeFlags {
+    /// `None` for a single server.
     pub fn config(self) -> Result<Option<ClusterConfig>> {
         ensure!(self.peers.iter().map(|(id, _)| id).all_unique(), "--peers lists an id twice");
-        let (peers, timeout, files) =
-            (self.peers.into_iter().collect(), self.peer_timeout, self.tls.files()?);
+        let files = self.tls.files()?;
         let Some((node, listen)) = self.node_id.zip(self.peer_listen) else { return Ok(None) };
         let security = Security::new(files.as_ref())?;
-        Ok(Some(ClusterConfig { node, listen, peers, timeout, security }))
+        let peers = self.peers.into_iter().collect();
+        Ok(Some(ClusterConfig { node, listen, peers, timeout: self.peer_timeout, security }))
     }
 }
 
@@ -145,7 +146,8 @@ fn print(report: &Report) {
         let (lag, answers) = node.progress.map_or(("?".into(), "?"), |(lag, answers)| {
             (lag.to_string(), if answers { "yes" } else { "no" })
         });
-        let (role, address) = (printable(&node.role), printable(&node.address));
+        let role = printable(&node.role);
+        let address = printable(&node.address);
         println!("{:>4}  {role:8}  {answers:7}  {lag:>8}  {address}", node.id);
     }
     for node in report.nodes.iter().filter(|it| it.role != "learner") {

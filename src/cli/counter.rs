@@ -3,6 +3,7 @@
 use crate::queue::offline::Entry;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+/// A progress bar whose length comes from the backup's first entry.
 pub struct JobCounter(ProgressBar);
 
 impl JobCounter {

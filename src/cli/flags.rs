@@ -1,4 +1,4 @@
-//! Reads flags' values.
+//! Parsers of flags' values. Each error says what to give instead.
 
 use crate::sql::value::text::parse_interval;
 use std::time::Duration;
@@ -38,10 +38,11 @@ pub fn memory(text: &str) -> Result<usize, String> {
 /// The kernel's own settings count whole seconds, up to about nine hours.
 pub fn peer_timeout(text: &str) -> Result<Duration, String> {
     let timeout = duration(text)?;
-    (1..=8 * 3600)
-        .contains(&timeout.as_secs())
-        .then_some(timeout)
-        .ok_or_else(|| "give from 1s to 8h".into())
+    if (1..=8 * 3600).contains(&timeout.as_secs()) {
+        Ok(timeout)
+    } else {
+        Err("give from 1s to 8h".into())
+    }
 }
 
 pub fn address(text: &str) -> Result<String, String> {

@@ -1,4 +1,8 @@
 //! The command line.
+//!
+//! Each subcommand has a file with its `Options` and its `run`, which hands the work to the server,
+//! a tool, or the queue's offline functions. The doc comments on clap's types are the text of
+//! `--help`. An error from any subcommand is printed here, and the exit status is then 1.
 
 mod backup;
 mod bench;
@@ -69,7 +73,10 @@ pub fn main() -> ExitCode {
         Command::User(_) | Command::Cluster(_) => Some(&logging::Logging::PLAIN),
         _ => None,
     };
-    let is_json = logging.inspect(|logging| logging.start()).is_some_and(|log| log.is_json());
+    if let Some(logging) = logging {
+        logging.start();
+    }
+    let is_json = logging.is_some_and(logging::Logging::is_json);
     let Err(error) = run(command) else { return ExitCode::SUCCESS };
     // As when `head` has read enough.
     if error.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe)

@@ -1,4 +1,4 @@
-//! `jobwire restore`.
+//! `jobwire restore`: loads a backup into an empty data directory.
 
 use super::counter::JobCounter;
 use crate::queue::offline;

@@ -1,4 +1,4 @@
-//! `jobwire serve`.
+//! `jobwire serve`: the server's flags, and how `--memory` is shared out among its parts.
 
 use super::flags::{address, duration, memory, optional_address, peer_timeout, size};
 use super::logging::Logging;

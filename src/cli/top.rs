@@ -1,4 +1,4 @@
-//! `jobwire top`.
+//! `jobwire top`: the flags of the live view.
 
 use crate::tools::remote::Remote;
 use crate::tools::top;

@@ -1,4 +1,4 @@
-//! `jobwire user`.
+//! `jobwire user`: sets a password in a stopped server's directory, for when no admin can log in.
 
 use anyhow::{Context, Result, ensure};
 use std::io::IsTerminal;

@@ -1,4 +1,4 @@
-//! `jobwire work`.
+//! `jobwire work`: the flags of the worker that runs a program for each job.
 
 use super::flags::duration;
 use super::logging::Logging;

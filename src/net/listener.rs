@@ -45,6 +45,8 @@ impl Listener {
         };
         let files = rlimit::increase_nofile_limit(u32::MAX.into())
             .context("cannot raise the limit on open files")? as usize;
+        // With 1,024 files: 512 are reserved, and of the 512 sockets 64 are spare, which leaves
+        // 448.
         let sockets = (files - RESERVED_FILES.min(files / 2))
             .min(wanted_connections.saturating_add(SPARE_SOCKETS));
         let max_connections = wanted_connections.min(sockets - SPARE_SOCKETS.min(sockets / 8));
@@ -53,7 +55,8 @@ impl Listener {
                 "the limit of {files} open files allows only {max_connections} connections; raise `ulimit -Hn`"
             );
         }
-        let (socket, peers) = (open().with_context(failure)?, Arc::<Peers>::default());
+        let socket = open().with_context(failure)?;
+        let peers = Arc::<Peers>::default();
         #[cfg(target_os = "linux")]
         tokio::spawn(super::stalls::watch(
             peers.clone(),

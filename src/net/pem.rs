@@ -7,6 +7,7 @@ use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+/// The cryptography behind every use of TLS.
 pub fn provider() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "the other provider is a large C library, for post-quantum keys")]
     Arc::new(tokio_rustls::rustls::crypto::ring::default_provider())
@@ -17,6 +18,7 @@ pub fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
         .with_context(|| format!("cannot read an unencrypted PEM key from {}", path.display()))
 }
 
+/// All that the file holds, in order. There is at least one.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let found = read.with_context(|| format!("cannot read the certificate {}", path.display()))?;

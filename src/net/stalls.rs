@@ -57,6 +57,7 @@ pub async fn watch(peers: Arc<Peers>, port: u16, timeout: Duration) {
         let before = std::mem::take(&mut answered_at);
         for (&peer, socket) in peers.0.lock().iter() {
             let finding = match (stalled.get(&peer), before.get(&peer)) {
+                // Its window is full, but it answers.
                 (Some(0), lifted_at) => {
                     answered_at.insert(peer, Instant::now());
                     if lifted_at.is_some() {
@@ -67,10 +68,12 @@ pub async fn watch(peers: Arc<Peers>, port: u16, timeout: Duration) {
                 (Some(MISSED_PROBES..), Some(since)) if since.elapsed() >= timeout => {
                     Finding::Vanished
                 }
+                // It has missed a probe, but may yet answer.
                 (Some(_), Some(&since)) => {
                     answered_at.insert(peer, since);
                     continue;
                 }
+                // It reads again, so the timeout is put back.
                 (None, Some(_)) => Finding::Timeout(Some(timeout)),
                 (_, None) => continue,
             };

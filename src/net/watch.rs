@@ -61,7 +61,8 @@ impl PeerWatch {
 impl Drop for PeerWatch {
     fn drop(&mut self) {
         // A new connection from the same address may have taken the entry over.
-        let (mut peers, key) = (self.peers.0.lock(), key(self.address));
+        let mut peers = self.peers.0.lock();
+        let key = key(self.address);
         if peers.get(&key).is_some_and(|sender| sender.is_connected_to(&self.findings)) {
             peers.remove(&key);
         }

@@ -1,4 +1,8 @@
 //! Wires the listener, the queue, the front end and the signals together.
+//!
+//! A start binds the ports and reads the keys with the rights that the process was given, and only
+//! then acts as the data directory's owner. A clean stop closes the port, lets the engine finish,
+//! and then gives clients a moment to read their last replies. After a fault they are told nothing.
 
 mod monitor;
 
@@ -20,7 +24,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 /// How long clients get to read their last replies.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(3);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 
 /// What `jobwire serve` was asked for.
 pub struct Config {
@@ -46,20 +50,21 @@ pub fn serve(config: &Config) -> Result<()> {
         .tls
         .clone()
         .map(|files| Tls::new(files, config.is_tls_required, handshakes.handle().clone()));
-    let raft = config.queue.cluster.as_ref().map(|_| {
-        tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(2)
-            .thread_name("raft")
-            .enable_all()
-            .build()
-    });
-    let raft = raft.transpose()?;
+    let raft = if config.queue.cluster.is_some() { Some(raft_threads()?) } else { None };
     let result = event_loop.block_on(run(config, tls.transpose()?, raft.as_ref()));
     if let Some(raft) = raft {
         raft.shutdown_background();
     }
     event_loop.shutdown_background();
     result
+}
+
+fn raft_threads() -> std::io::Result<Runtime> {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name("raft")
+        .enable_all()
+        .build()
 }
 
 async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Result<()> {
@@ -110,12 +115,13 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     drop(listener);
     queue.stop();
     engine.await.context("the engine failed")??;
-    let farewells = async { while connections.join_next().await.is_some() {} };
-    let _ = tokio::time::timeout(FAREWELL_TIMEOUT, farewells).await;
+    let all_closed = async { while connections.join_next().await.is_some() {} };
+    let _ = tokio::time::timeout(SHUTDOWN_GRACE, all_closed).await;
     tracing::info!("stopped");
     Ok(())
 }
 
+/// A command to paste. It leaves out a user's name that a shell would need quoted.
 fn psql_command(address: SocketAddr, users: &Policies) -> String {
     let host = match address.ip() {
         IpAddr::V4(any) if any.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
@@ -129,6 +135,7 @@ fn psql_command(address: SocketAddr, users: &Policies) -> String {
     format!("psql -h {host}{} -p {}", user.unwrap_or_default(), address.port())
 }
 
+/// Reads the certificates again, away from the event loop.
 fn reload(shared: Arc<Shared>, peers: Option<Security>) {
     let report = |what, reloaded| match reloaded {
         Some(Ok(())) => tracing::info!("reloaded the {what} certificate"),

@@ -19,8 +19,10 @@ const METERS_TIMEOUT: Duration = Duration::from_secs(3);
 const OTHERS: &str = "(other)";
 
 type Labels = Vec<(&'static str, String)>;
-type Real = Gauge<f64, AtomicU64>;
+type FloatGauge = Gauge<f64, AtomicU64>;
+type Gauges = Family<Labels, FloatGauge>;
 
+/// The page, in OpenMetrics text. A part that does not answer in time is left out.
 pub async fn render(queue: &Queue) -> Result<String> {
     let mut page = Page::default();
     // Counts that are partly restored would look like a drain. And these wait for the disk, whose
@@ -44,7 +46,9 @@ pub async fn render(queue: &Queue) -> Result<String> {
 }
 
 fn add_queues(page: &mut Page, counts: Vec<QueueCounts>, policies: &Policies) {
-    let [jobs, ages, pauses] = [(); 3].map(|()| Family::<Labels, Real>::default());
+    let jobs = Gauges::default();
+    let ages = Gauges::default();
+    let pauses = Gauges::default();
     let now = queue::now();
     let largest_first = counts.into_iter().sorted_by_cached_key(|counts| {
         -Status::UNFINISHED.into_iter().map(|status| counts.of(status)).sum::<i64>()
@@ -89,19 +93,26 @@ fn add_meters(page: &mut Page, meters: &Meters) {
 
 fn add_server(page: &mut Page, queue: &Queue) -> Result<()> {
     let storage = queue.storage()?;
-    let (commits, syncs) = (storage.commit_times, storage.sync_times);
-    page.register("jobwire_commit_seconds", "Writing a batch, with any sync", Buckets(commits));
-    page.register("jobwire_sync_seconds", "Syncing the log", Buckets(syncs));
+    page.register(
+        "jobwire_commit_seconds",
+        "Writing a batch, with any sync",
+        Buckets(storage.commit_times),
+    );
+    page.register("jobwire_sync_seconds", "Syncing the log", Buckets(storage.sync_times));
     let mut gauge = |name: &str, help: &str, value: f64| {
-        let gauge = Real::default();
+        let gauge = FloatGauge::default();
         gauge.set(value);
         page.register(name, help, gauge);
     };
-    let (free, whole, spare) = (storage.free_bytes, storage.disk_bytes, queue.spare_bytes());
+
     gauge("jobwire_store_bytes", "The state and the log", storage.store_bytes as f64);
-    gauge("jobwire_disk_bytes", "The size of the data's disk", whole as f64);
-    gauge("jobwire_disk_free_bytes", "What is free of it", free as f64);
-    gauge("jobwire_disk_spare_bytes", "What is free beyond the reserve", spare as f64);
+    gauge("jobwire_disk_bytes", "The size of the data's disk", storage.disk_bytes as f64);
+    gauge("jobwire_disk_free_bytes", "What is free of it", storage.free_bytes as f64);
+    gauge(
+        "jobwire_disk_spare_bytes",
+        "What is free beyond the reserve",
+        queue.spare_bytes() as f64,
+    );
     gauge("jobwire_connections", "Open sessions", queue.client_count() as f64);
     gauge("jobwire_max_connections", "The limit on sessions", queue.max_clients() as f64);
     if let Some(usage) = process::usage() {
@@ -114,8 +125,11 @@ fn add_server(page: &mut Page, queue: &Queue) -> Result<()> {
 }
 
 fn add_cluster(page: &mut Page, nodes: Vec<NodeStatus>, active_version: u32) {
-    let [roles, lags, answers, votes, rollbacks] =
-        [(); 5].map(|()| Family::<Labels, Real>::default());
+    let roles = Gauges::default();
+    let lags = Gauges::default();
+    let answers = Gauges::default();
+    let votes = Gauges::default();
+    let rollbacks = Gauges::default();
     for status in nodes {
         let id = vec![("node", status.id.to_string())];
         roles.get_or_create(&vec![id[0].clone(), ("role", status.role)]).set(1.0);
@@ -138,11 +152,12 @@ fn add_cluster(page: &mut Page, nodes: Vec<NodeStatus>, active_version: u32) {
         "When a node was last found to run from an older copy of its directory",
         rollbacks,
     );
-    let version = Real::default();
+    let version = FloatGauge::default();
     version.set(active_version.into());
     page.register("jobwire_cluster_version", "The active version of the formats", version);
 }
 
+/// Exports a histogram that was counted elsewhere.
 #[derive(Debug)]
 struct Buckets(Histogram);
 

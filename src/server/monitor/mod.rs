@@ -21,10 +21,12 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(20);
 const READY_TIMEOUT: Duration = Duration::from_secs(5);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// Apart from [`start`], so that the port is bound before the process gives up its rights.
 pub fn bind(address: &str) -> Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot serve metrics on {address}"))
 }
 
+/// Serves on a new thread, for as long as the process runs.
 pub fn start(listener: TcpListener, queue: Arc<Queue>) -> Result<()> {
     tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
     listener.set_nonblocking(true)?;

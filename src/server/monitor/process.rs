@@ -1,5 +1,6 @@
 //! What the process uses of its host.
 
+/// Processor time since the start, and memory now.
 pub struct Usage {
     pub cpu_seconds: f64,
     pub resident_bytes: f64,

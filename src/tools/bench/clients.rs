@@ -13,6 +13,7 @@ use tokio_postgres::types::Type;
 /// Producers pause while this many jobs wait, so that the run measures whole life cycles.
 const MAX_BACKLOG: u64 = 20_000;
 
+/// A producer with its prepared insert, or a worker with its prepared ack.
 pub struct Connection {
     open: remote::Connection,
     statement: Statement,

@@ -13,6 +13,7 @@ pub struct Payload {
     sent_micros: u64,
 }
 
+/// What was sent, what arrived, and what was acked. Jobs are numbered from 0 as they are sent.
 pub struct Ledger {
     pub started: Instant,
     pub sent: u64,
@@ -55,7 +56,8 @@ impl Ledger {
     }
 
     pub fn summary(&mut self) -> Result<String> {
-        let (sent, missing) = (self.sent, self.sent - self.arrived.len());
+        let sent = self.sent;
+        let missing = sent - self.arrived.len();
         ensure!(missing == 0, "{missing} of {sent} jobs never arrived");
         ensure!(self.acked == sent, "{} of {sent} acks were not accepted", sent - self.acked);
         let figure = match &mut self.delays {

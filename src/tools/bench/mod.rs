@@ -1,4 +1,7 @@
 //! `jobwire bench`: whole life cycles of jobs against a running server, as a driver would run them.
+//!
+//! A *round* runs one load in a queue of its own. Its producers and workers share one thread and
+//! one ledger, and it gives a figure only if every job arrived exactly once.
 
 mod clients;
 mod ledger;
@@ -20,6 +23,7 @@ pub enum Shape {
     Idle,
 }
 
+/// The numbers behind a [`Shape`].
 #[derive(Clone, Copy)]
 struct Load {
     name: &'static str,
@@ -27,6 +31,7 @@ struct Load {
     workers: usize,
     jobs_per_insert: usize,
     prefetch: usize,
+    /// The wait after each insert. A load with one measures delay, and not throughput.
     pause: Option<Duration>,
 }
 

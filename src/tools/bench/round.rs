@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 /// After this long without an ack, the jobs that are still out count as lost.
-const PATIENCE: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Enqueues for `duration`, waits for the last acks, and gives the line to print.
 pub async fn run(
     server: &Endpoint,
     load: Load,
@@ -52,11 +53,13 @@ pub async fn run(
 }
 
 async fn drain(ledger: &RefCell<Ledger>) {
-    let (mut acked, mut since) = (0, Instant::now());
-    while acked < ledger.borrow().sent && since.elapsed() < PATIENCE {
+    let mut acked = 0;
+    let mut last_ack_at = Instant::now();
+    while acked < ledger.borrow().sent && last_ack_at.elapsed() < DRAIN_TIMEOUT {
         sleep(Duration::from_millis(1)).await;
         if acked != ledger.borrow().acked {
-            (acked, since) = (ledger.borrow().acked, Instant::now());
+            acked = ledger.borrow().acked;
+            last_ack_at = Instant::now();
         }
     }
 }

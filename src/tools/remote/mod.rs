@@ -1,4 +1,7 @@
 //! How a command reaches a running server.
+//!
+//! The flags, a [`Remote`], are resolved once to an [`Endpoint`], which opens each [`Connection`].
+//! A setting comes from the first that has it: a flag, the URL, a `PG*` variable, or the default.
 
 mod settings;
 mod tls;
@@ -30,6 +33,7 @@ pub struct Remote {
     tls_key: Option<String>,
 }
 
+/// A server's address, with all that logging in to it takes.
 pub struct Endpoint {
     /// The host and the port, for people.
     pub name: String,
@@ -37,6 +41,7 @@ pub struct Endpoint {
     tls: MakeRustlsConnect,
 }
 
+/// An open session, with a task that reads its socket.
 pub struct Connection {
     pub client: Client,
     /// Bounded by the session's prefetch. It closes with the connection, after any error.
@@ -58,7 +63,9 @@ impl Remote {
             ("sslcert", &self.tls_cert),
             ("sslkey", &self.tls_key),
         ] {
-            settings.extend(flag.clone().map(|value| (key.into(), value)));
+            if let Some(value) = flag {
+                settings.insert(key.into(), value.clone());
+            }
         }
         let host = settings.get("hostaddr").cloned().unwrap_or("127.0.0.1".into());
         for (key, default) in [
@@ -91,13 +98,19 @@ impl Endpoint {
             };
             cause.context(format!("cannot connect to {}{hint}", self.name))
         })?;
-        let ((sender, notifications), mut reader) = (mpsc::unbounded_channel(), JoinSet::new());
+        let (sender, notifications) = mpsc::unbounded_channel();
+        let mut reader = JoinSet::new();
         reader.spawn(async move {
             while let Some(message) = std::future::poll_fn(|cx| socket.poll_message(cx)).await {
                 match message {
-                    Ok(AsyncMessage::Notification(heard)) => drop(sender.send(Ok(heard))),
+                    Ok(AsyncMessage::Notification(notification)) => {
+                        let _ = sender.send(Ok(notification));
+                    }
                     Ok(_) => {}
-                    Err(cause) => return drop(sender.send(Err(cause))),
+                    Err(cause) => {
+                        let _ = sender.send(Err(cause));
+                        return;
+                    }
                 }
             }
         });
@@ -105,6 +118,7 @@ impl Endpoint {
     }
 }
 
+/// A runtime on the calling thread, which is all that a tool needs.
 pub fn event_loop() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

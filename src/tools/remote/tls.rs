@@ -1,4 +1,7 @@
 //! libpq's `sslmode`, on rustls.
+//!
+//! rustls's own verifier always checks both the chain and the name. libpq's modes may check only
+//! the chain, or neither, so this has a verifier of its own.
 
 use super::settings::Settings;
 use crate::net::pem::{certificates, private_key, provider};
@@ -33,18 +36,22 @@ pub fn configure(settings: &mut Settings) -> Result<(SslMode, MakeRustlsConnect)
     let [mode, authority, cert, key] =
         ["sslmode", "sslrootcert", "sslcert", "sslkey"].map(|key| settings.remove(key));
     let mode = mode.unwrap_or(if authority.is_some() { "verify-full" } else { "prefer" }.into());
-    let demand = match (mode.as_str(), &authority) {
+    let ssl_mode = match (mode.as_str(), &authority) {
         ("disable", _) => SslMode::Disable,
         ("allow" | "prefer", _) => SslMode::Prefer,
         ("require", _) | ("verify-ca" | "verify-full", Some(_)) => SslMode::Require,
         ("verify-ca" | "verify-full", None) => bail!("sslmode={mode} needs --tls-ca"),
         _ => bail!("sslmode is one of disable, prefer, require, verify-ca and verify-full"),
     };
-    let (mut trusted, mut roots) = (Vec::new(), RootCertStore::empty());
+    let mut trusted = Vec::new();
+    let mut roots = RootCertStore::empty();
     if let Some(path) = authority {
         trusted = certificates(path.as_ref())?;
-        let added = trusted.iter().try_for_each(|root| roots.add(root.clone()));
-        added.with_context(|| format!("cannot use the certificate {path}"))?;
+        for root in &trusted {
+            roots
+                .add(root.clone())
+                .with_context(|| format!("cannot use the certificate {path}"))?;
+        }
     }
     let algorithms = provider().signature_verification_algorithms;
     let verifier = Verifier { trusted, roots, checks_name: mode == "verify-full", algorithms };
@@ -59,7 +66,7 @@ pub fn configure(settings: &mut Settings) -> Result<(SslMode, MakeRustlsConnect)
         (None, None) => config.with_no_client_auth(),
         _ => bail!("give both --tls-cert and --tls-key, or neither"),
     };
-    Ok((demand, MakeRustlsConnect::new(config)))
+    Ok((ssl_mode, MakeRustlsConnect::new(config)))
 }
 
 impl ServerCertVerifier for Verifier {

@@ -1,4 +1,8 @@
 //! `jobwire top`: a live view of the queues, the workers and recent failures.
+//!
+//! Three parts run at once: a thread reads the keys, a task polls the server for a [`Sample`] each
+//! second, and a loop draws. The first two send the loop a [`Message`], and it sends the task an
+//! [`Action`]. So a slow server never freezes the screen.
 
 mod sample;
 mod screen;
@@ -17,12 +21,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-const PERIOD: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// With very many failed jobs a sample is slow, and then the server gets this much rest.
 const REST_PER_SAMPLE: u32 = 4;
-const PATIENCE: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
-enum News {
+/// What makes the screen be drawn again.
+enum Message {
     Sample(Result<Sample>),
     Notice(String),
     Terminal(std::io::Result<Event>),
@@ -40,14 +45,16 @@ pub fn run(server: Endpoint, once: bool) -> Result<()> {
             let text = sheets.map(|sheet| sheet.aligned().join("\n")).join("\n\n");
             return Ok(writeln!(std::io::stdout(), "{text}")?);
         }
-        let ((asker, actions), (teller, news)) = (mpsc::channel(16), mpsc::channel(16));
-        let (screen, keys) = (Screen::new(server.name.clone(), sample), teller.clone());
+        let (action_sender, actions) = mpsc::channel(16);
+        let (message_sender, messages) = mpsc::channel(16);
+        let key_sender = message_sender.clone();
+        let screen = Screen::new(server.name.clone(), sample);
         let mut terminal = ratatui::try_init()?;
-        std::thread::spawn(
-            move || while keys.blocking_send(News::Terminal(event::read())).is_ok() {},
-        );
-        tokio::spawn(async move { poll(&server, connection, actions, &teller).await });
-        let shown = show(&mut terminal, screen, news, &asker).await;
+        std::thread::spawn(move || {
+            while key_sender.blocking_send(Message::Terminal(event::read())).is_ok() {}
+        });
+        tokio::spawn(async move { poll(&server, connection, actions, &message_sender).await });
+        let shown = show(&mut terminal, screen, messages, &action_sender).await;
         ratatui::restore();
         shown
     })
@@ -56,26 +63,31 @@ pub fn run(server: Endpoint, once: bool) -> Result<()> {
 async fn show(
     terminal: &mut DefaultTerminal,
     mut screen: Screen,
-    mut news: mpsc::Receiver<News>,
-    asker: &mpsc::Sender<Action>,
+    mut messages: mpsc::Receiver<Message>,
+    action_sender: &mpsc::Sender<Action>,
 ) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     loop {
         terminal.draw(|frame| screen.draw(frame))?;
         let next = tokio::select! {
-            Some(next) = news.recv() => next,
+            Some(next) = messages.recv() => next,
             _ = terminate.recv() => return Ok(()),
         };
         match next {
-            News::Sample(Ok(sample)) => screen.update(sample),
-            News::Sample(Err(cause)) => screen.trouble = Some(format!("{cause:#}")),
-            News::Notice(notice) => screen.notice = notice,
-            News::Terminal(event) => match event?.as_key_press_event() {
+            Message::Sample(Ok(sample)) => screen.update(sample),
+            Message::Sample(Err(cause)) => screen.error = Some(format!("{cause:#}")),
+            Message::Notice(notice) => screen.notice = notice,
+            Message::Terminal(event) => match event?.as_key_press_event() {
                 Some(key) if key.code == KeyCode::Char('q') => return Ok(()),
                 Some(key) if key.modifiers == KeyModifiers::CONTROL && key.code.is_char('c') => {
                     return Ok(());
                 }
-                Some(key) => drop(screen.press(key.code).map(|action| asker.try_send(action))),
+                Some(key) => {
+                    if let Some(action) = screen.press(key.code) {
+                        // If the server is 16 actions behind, the key is dropped.
+                        let _ = action_sender.try_send(action);
+                    }
+                }
                 None => {}
             },
         }
@@ -87,21 +99,24 @@ async fn poll(
     server: &Endpoint,
     mut connection: Option<Connection>,
     mut actions: mpsc::Receiver<Action>,
-    teller: &mpsc::Sender<News>,
+    message_sender: &mpsc::Sender<Message>,
 ) -> Option<()> {
-    let mut rest = PERIOD;
+    let mut rest = POLL_INTERVAL;
     loop {
         if let Ok(action) = timeout(rest, actions.recv()).await {
-            let done = timeout(PATIENCE, act(connection.as_ref(), action?)).await;
+            let done = timeout(REQUEST_TIMEOUT, act(connection.as_ref(), action?)).await;
             let notice = done.unwrap_or_else(|late| Err(late.into()));
             let notice = notice.unwrap_or_else(|cause| format!("{cause:#}"));
-            teller.send(News::Notice(notice)).await.ok()?;
+            message_sender.send(Message::Notice(notice)).await.ok()?;
         }
         let started = Instant::now();
         let sample = sample(server, &mut connection).await;
-        rest =
-            if sample.is_ok() { PERIOD.max(started.elapsed() * REST_PER_SAMPLE) } else { PERIOD };
-        teller.send(News::Sample(sample)).await.ok()?;
+        rest = if sample.is_ok() {
+            POLL_INTERVAL.max(started.elapsed() * REST_PER_SAMPLE)
+        } else {
+            POLL_INTERVAL
+        };
+        message_sender.send(Message::Sample(sample)).await.ok()?;
     }
 }
 
@@ -112,9 +127,11 @@ async fn sample(server: &Endpoint, connection: &mut Option<Connection>) -> Resul
             Some(open) => open,
             None => server.connect().await?,
         };
-        Sample::read(&open.client).await.inspect(|_| *connection = Some(open))
+        let sample = Sample::read(&open.client).await?;
+        *connection = Some(open);
+        anyhow::Ok(sample)
     };
-    timeout(PATIENCE, read).await.context("the server does not answer")?
+    timeout(REQUEST_TIMEOUT, read).await.context("the server does not answer")?
 }
 
 async fn act(connection: Option<&Connection>, action: Action) -> Result<String> {

@@ -20,6 +20,7 @@ const FAILURES: &str = "SELECT id, status, queue, type, attempts, \
         left(last_error, 300) \
     FROM failed_jobs ORDER BY age, id DESC LIMIT 50";
 
+/// One reading of the server. Its queries run in turn, so they are not of one moment.
 pub struct Sample {
     pub at: Instant,
     pub queues: Vec<Queue>,
@@ -29,6 +30,7 @@ pub struct Sample {
     pub failures: Vec<Failure>,
 }
 
+/// A queue's state and counts.
 pub struct Queue {
     pub name: String,
     pub is_paused: bool,
@@ -37,6 +39,7 @@ pub struct Queue {
     pub counts: Vec<i64>,
 }
 
+/// A job that is retrying or dead.
 pub struct Failure {
     pub id: i64,
     pub status: String,
@@ -71,7 +74,8 @@ impl Sample {
 
     /// Jobs completed per second, by queue.
     pub fn rates_since(&self, earlier: &Self) -> HashMap<&str, f64> {
-        let (seconds, mut rates) = ((self.at - earlier.at).as_secs_f64(), HashMap::new());
+        let seconds = (self.at - earlier.at).as_secs_f64();
+        let mut rates = HashMap::new();
         for (key, count) in &self.completed {
             let more = count - earlier.completed.get(key).unwrap_or(&0);
             *rates.entry(key.0.as_str()).or_default() += more as f64 / seconds;

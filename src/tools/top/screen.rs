@@ -15,53 +15,71 @@ use std::collections::{HashMap, VecDeque};
 const SPARKLINE_SAMPLES: usize = 24;
 const KEYS: &str = " ↑↓ select   Tab queues/failures   p pause/resume   r retry   q quit";
 
+/// What a key asks of the server.
 pub enum Action {
+    /// Pauses the queue, or with `false` resumes it.
     Pause(String, bool),
     Retry(i64),
 }
 
+/// The latest sample, with all that lasts from one sample to the next.
 pub struct Screen {
     server: String,
     sample: Sample,
+    /// Each queue's completions per second, oldest first, for its sparkline.
     rates: HashMap<String, VecDeque<f64>>,
     is_on_failures: bool,
-    queue: usize,
-    failure: usize,
+    selected_queue: usize,
+    selected_failure: usize,
     /// The outcome of the last action.
     pub notice: String,
     /// Why the figures are stale.
-    pub trouble: Option<String>,
+    pub error: Option<String>,
 }
 
 impl Screen {
     pub fn new(server: String, sample: Sample) -> Self {
-        let (rates, is_on_failures, queue, failure, notice, trouble) = Default::default();
-        Self { server, sample, rates, is_on_failures, queue, failure, notice, trouble }
+        Self {
+            server,
+            sample,
+            rates: HashMap::new(),
+            is_on_failures: false,
+            selected_queue: 0,
+            selected_failure: 0,
+            notice: String::new(),
+            error: None,
+        }
     }
 
     /// The selection follows its row, so that a key acts on what was chosen.
     pub fn update(&mut self, sample: Sample) {
-        let (mut past, rates) = (std::mem::take(&mut self.rates), sample.rates_since(&self.sample));
+        let mut past = std::mem::take(&mut self.rates);
+        let rates = sample.rates_since(&self.sample);
         for name in sample.queues.iter().map(|queue| &queue.name) {
-            // After a gap, the count covers an unknown time.
             let mut trend = past.remove(name).unwrap_or_default();
-            trend.extend(self.trouble.is_none().then(|| rates.get(&**name).unwrap_or(&0.0)));
+            // After a gap, the count covers an unknown time.
+            if self.error.is_none() {
+                trend.push_back(rates.get(name.as_str()).copied().unwrap_or(0.0));
+            }
             trend.drain(..trend.len().saturating_sub(SPARKLINE_SAMPLES));
             self.rates.insert(name.clone(), trend);
         }
-        let name = self.sample.queues.get(self.queue).map(|queue| &queue.name);
-        self.queue = sample.queues.iter().position(|it| Some(&it.name) == name).unwrap_or(0);
-        let id = self.sample.failures.get(self.failure).map(|job| job.id);
+        let name = self.sample.queues.get(self.selected_queue).map(|queue| &queue.name);
+        self.selected_queue =
+            sample.queues.iter().position(|it| Some(&it.name) == name).unwrap_or(0);
+        let id = self.sample.failures.get(self.selected_failure).map(|job| job.id);
         let id = id.filter(|_| self.is_on_failures);
-        self.failure = sample.failures.iter().position(|job| Some(job.id) == id).unwrap_or(0);
-        (self.sample, self.trouble) = (sample, None);
+        self.selected_failure =
+            sample.failures.iter().position(|job| Some(job.id) == id).unwrap_or(0);
+        self.sample = sample;
+        self.error = None;
     }
 
     pub fn press(&mut self, key: KeyCode) -> Option<Action> {
         let (selected, rows) = if self.is_on_failures {
-            (&mut self.failure, self.sample.failures.len())
+            (&mut self.selected_failure, self.sample.failures.len())
         } else {
-            (&mut self.queue, self.sample.queues.len())
+            (&mut self.selected_queue, self.sample.queues.len())
         };
         self.notice.clear();
         match (key, self.is_on_failures) {
@@ -69,11 +87,11 @@ impl Screen {
             (KeyCode::Down | KeyCode::Char('j'), _) if *selected + 1 < rows => *selected += 1,
             (KeyCode::Tab | KeyCode::BackTab, _) => self.is_on_failures ^= true,
             (KeyCode::Char('p'), false) => {
-                let queue = self.sample.queues.get(self.queue)?;
+                let queue = self.sample.queues.get(self.selected_queue)?;
                 return Some(Action::Pause(queue.name.clone(), !queue.is_paused));
             }
             (KeyCode::Char('r'), true) => {
-                return Some(Action::Retry(self.sample.failures.get(self.failure)?.id));
+                return Some(Action::Retry(self.sample.failures.get(self.selected_failure)?.id));
             }
             (KeyCode::Char('p' | 'r'), _) => self.notice = "Press Tab, and select a row".into(),
             _ => {}
@@ -85,17 +103,17 @@ impl Screen {
         let (line, part) = (Constraint::Length(1), Constraint::Fill);
         let [title, queues, workers, failures, keys] =
             Layout::vertical([line, part(4), part(3), part(3), line]).areas(frame.area());
-        let news = self
-            .trouble
+        let status = self
+            .error
             .as_ref()
-            .map_or_else(|| printable(&self.notice).yellow(), |trouble| printable(trouble).red());
+            .map_or_else(|| printable(&self.notice).yellow(), |error| printable(error).red());
         let name = format!(" jobwire {}  ", printable(&self.server)).bold();
-        frame.render_widget(Line::from(vec![name, news]), title);
+        frame.render_widget(Line::from(vec![name, status]), title);
         let trend = |queue: &str| self.rates.get(queue).map(trend).unwrap_or_default();
-        let selected = (!self.is_on_failures).then_some(self.queue);
+        let selected = (!self.is_on_failures).then_some(self.selected_queue);
         draw_sheet(frame, queues, &Sheet::queues(&self.sample, Some(&trend)), selected);
         draw_sheet(frame, workers, &Sheet::workers(&self.sample), None);
-        let selected = self.is_on_failures.then_some(self.failure);
+        let selected = self.is_on_failures.then_some(self.selected_failure);
         draw_sheet(frame, failures, &Sheet::failures(&self.sample), selected);
         frame.render_widget(KEYS.dim(), keys);
     }

@@ -11,6 +11,7 @@ const MAX_NAME_CHARS: usize = 32;
 /// Gives a queue's rate and its sparkline.
 type Trend<'a> = &'a dyn Fn(&str) -> [String; 2];
 
+/// One table, for the live view or for `--once`.
 pub struct Sheet {
     pub title: &'static str,
     /// The headings, and then the rows. A heading that starts with `>` is of numbers.

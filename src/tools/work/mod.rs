@@ -1,4 +1,12 @@
 //! `jobwire work`: makes any program a worker.
+//!
+//! The worker listens for pushed jobs, with a prefetch equal to its concurrency. `runs` keeps track
+//! of them, and `process` runs the command for one. How a job ended is kept until the server has
+//! confirmed it, so a lost connection loses no result: the processes go on, and the worker connects
+//! again.
+//!
+//! A signal makes it *drain*: it starts no more jobs, reports those that are running as they end,
+//! and exits. An error that trying again will not mend does the same.
 
 mod process;
 mod runs;
@@ -15,7 +23,7 @@ use tokio::time::{sleep, timeout};
 use tokio_postgres::{Client, Notification};
 
 /// The server sends a heartbeat after 3 s, but not while it applies a very large transaction.
-const SILENCE: Duration = Duration::from_secs(30);
+const SERVER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What to run, and for which jobs.
 pub struct Config {
@@ -34,8 +42,9 @@ struct Worker {
     fatal: Option<Error>,
 }
 
+/// Works until it has drained.
 pub fn run(server: &Endpoint, config: &Config) -> Result<()> {
-    // Each process takes three.
+    // Each process takes three file descriptors.
     rlimit::increase_nofile_limit(1024 + 3 * u64::from(config.concurrency))?;
     remote::event_loop()?.block_on(async {
         let command = config.command.as_slice().into();
@@ -56,6 +65,7 @@ pub fn run(server: &Endpoint, config: &Config) -> Result<()> {
     })
 }
 
+/// The SQL that starts the pushes.
 fn subscription(config: &Config) -> String {
     let named = config.queues.iter().map(|queue| format!("jobs:{queue}"));
     let channels = named.chain(config.queues.is_empty().then(|| "jobs".into()));
@@ -68,9 +78,10 @@ fn subscription(config: &Config) -> String {
 }
 
 /// Whether trying again will not mend it. The network may mend, and so may a full or stopping server.
-fn is_lasting(error: &Error) -> bool {
+fn is_permanent(error: &Error) -> bool {
     let Some(driver) = error.downcast_ref::<tokio_postgres::Error>() else { return false };
     match (driver.code(), error.root_cause().downcast_ref::<std::io::Error>()) {
+        // The classes of connection faults, of a shortage of resources, and of a shutdown.
         (Some(code), _) => !["08", "53", "57"].contains(&&code.code()[..2]),
         // That is how a bad certificate shows.
         (None, Some(cause)) => cause.kind() == std::io::ErrorKind::InvalidData,
@@ -80,12 +91,13 @@ fn is_lasting(error: &Error) -> bool {
 
 impl Worker {
     async fn run(&mut self, server: &Endpoint, subscription: &str) {
-        let mut last_complaint = String::new();
+        let mut last_warning = String::new();
         loop {
-            let served = match self.minding(timeout(SILENCE, server.connect())).await {
+            let connecting = timeout(SERVER_TIMEOUT, server.connect());
+            let served = match self.supervise_during(connecting).await {
                 Some(Ok(Ok(connection))) => {
                     tracing::info!("connected to {}", server.name);
-                    last_complaint.clear();
+                    last_warning.clear();
                     self.serve(connection, subscription).await
                 }
                 Some(Ok(Err(error))) => Err(error),
@@ -94,36 +106,38 @@ impl Worker {
             };
             let Err(error) = served else { return };
             self.runs.orphan();
-            let complaint = format!("{error:#}");
-            if is_lasting(&error) {
-                self.fatal.get_or_insert_with(|| {
+            let warning = format!("{error:#}");
+            if is_permanent(&error) {
+                if self.fatal.is_none() {
                     self.runs.drain();
-                    error
-                });
-            } else if complaint != last_complaint {
-                tracing::warn!("{complaint}; trying again");
-                last_complaint = complaint;
+                    self.fatal = Some(error);
+                }
+            } else if warning != last_warning {
+                tracing::warn!("{warning}; trying again");
+                last_warning = warning;
             }
             if self.runs.has_drained() {
                 return;
             }
-            self.minding(sleep(Duration::from_millis(fastrand::u64(200..1000)))).await;
+            self.supervise_during(sleep(Duration::from_millis(fastrand::u64(200..1000)))).await;
         }
     }
 
-    /// Minds the processes and the signals meanwhile. `None` if there is no more to do or to tell.
-    async fn minding<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+    /// Awaits `work`, and handles signals and exits meanwhile. `None` if there is no more to do or
+    /// to report.
+    async fn supervise_during<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = std::pin::pin!(work);
         while !(self.runs.has_drained() && self.runs.ended.is_empty()) {
             tokio::select! {
                 done = &mut work => return Some(done),
-                () = self.mind() => {}
+                () = self.supervise() => {}
             }
         }
         None
     }
 
-    async fn mind(&mut self) {
+    /// Handles the next signal, or the next process to exit. Safe to cancel.
+    async fn supervise(&mut self) {
         let [interrupt, terminate, hangup] = &mut self.signals;
         tokio::select! {
             _ = interrupt.recv() => self.runs.note_signal(),
@@ -133,6 +147,7 @@ impl Worker {
         }
     }
 
+    /// Runs jobs from one connection, until the worker has drained or the connection fails.
     async fn serve(&mut self, mut connection: Connection, subscription: &str) -> Result<()> {
         let client = &connection.client;
         // A late ack counts only until the job is delivered again, so those go first.
@@ -148,16 +163,16 @@ impl Worker {
                 return execute(client, "SELECT release_all()").await;
             }
             tokio::select! {
-                heard = timeout(SILENCE, connection.notifications.recv()) => {
-                    let heard = heard.context("the server has gone silent")?;
-                    self.hear(&heard.context("the connection was lost")??)?;
+                received = timeout(SERVER_TIMEOUT, connection.notifications.recv()) => {
+                    let received = received.context("the server has gone silent")?;
+                    self.handle_notification(&received.context("the connection was lost")??)?;
                 }
-                () = self.mind() => {}
+                () = self.supervise() => {}
             }
         }
     }
 
-    fn hear(&mut self, notification: &Notification) -> Result<()> {
+    fn handle_notification(&mut self, notification: &Notification) -> Result<()> {
         #[derive(serde::Deserialize)]
         struct Revoked {
             receipt: String,
@@ -185,14 +200,14 @@ impl Worker {
             }
         };
         let all = futures::future::try_join_all(self.runs.ended.iter().map(settle));
-        timeout(SILENCE, all).await.context("the server has gone silent")??;
+        timeout(SERVER_TIMEOUT, all).await.context("the server has gone silent")??;
         self.runs.ended.clear();
         Ok(())
     }
 }
 
 async fn execute(client: &Client, sql: &str) -> Result<()> {
-    Ok(timeout(SILENCE, client.batch_execute(sql))
+    Ok(timeout(SERVER_TIMEOUT, client.batch_execute(sql))
         .await
         .context("the server has gone silent")??)
 }

@@ -1,4 +1,8 @@
 //! Runs the command for one job.
+//!
+//! The payload goes to its stdin. Its stderr is passed on, and the last 4 KiB become the error if
+//! it fails. To stop it, its whole process group gets SIGTERM, and SIGKILL if any of it outlasts
+//! that.
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -13,10 +17,11 @@ use tokio::process::{Child, ChildStderr, Command};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-const SHORTAGES: [Errno; 4] = [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE];
+/// Failures to spawn that pass, so the job waits and tries again.
+const TRANSIENT_ERRORS: [Errno; 4] = [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE];
 const TAIL_BYTES: usize = 4096;
 /// A process that the command has left behind can hold its stderr open for ever.
-const LAST_WORDS_TIMEOUT: Duration = Duration::from_millis(200);
+const STDERR_DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A notification on `jobs`.
 #[derive(serde::Deserialize)]
@@ -33,6 +38,7 @@ pub struct Job {
     payload: Box<RawValue>,
 }
 
+/// How a run ended, which decides whether its job is acked, failed or released.
 #[derive(Clone)]
 pub enum Ending {
     Succeeded,
@@ -42,18 +48,19 @@ pub enum Ending {
 
 /// An error means that the command cannot be run, which is not the job's fault.
 pub async fn run(
-    words: &[OsString],
+    argv: &[OsString],
     job: Job,
     stop: CancellationToken,
     kill_after: Duration,
 ) -> io::Result<Ending> {
     let mut child = loop {
-        match spawn(words, &job) {
+        match spawn(argv, &job) {
             Err(cause) if cause.kind() == io::ErrorKind::ArgumentListTooLong => {
                 return Ok(Ending::Failed("the checkpoint is too long for a variable".into()));
             }
             Err(cause)
-                if Errno::from_io_error(&cause).is_some_and(|it| SHORTAGES.contains(&it)) =>
+                if Errno::from_io_error(&cause)
+                    .is_some_and(|it| TRANSIENT_ERRORS.contains(&it)) =>
             {
                 tracing::warn!("job {} must wait for a process: {cause}", job.id);
                 if timeout(Duration::from_secs(1), stop.cancelled()).await.is_ok() {
@@ -73,14 +80,17 @@ pub async fn run(
         let ending = async {
             match stop.run_until_cancelled(child.wait()).await {
                 Some(status) => status.map(Some),
-                None => end(&mut child, kill_after).await.map(|()| None),
+                None => {
+                    terminate(&mut child, kill_after).await?;
+                    Ok(None)
+                }
             }
         };
         let ended = tokio::select! {
             ended = ending => ended,
             never = async { relaying.as_mut().await; std::future::pending().await } => never,
         };
-        let _ = timeout(LAST_WORDS_TIMEOUT, relaying).await;
+        let _ = timeout(STDERR_DRAIN_TIMEOUT, relaying).await;
         ended
     };
     feeder.abort();
@@ -92,8 +102,8 @@ pub async fn run(
     })
 }
 
-fn spawn(words: &[OsString], job: &Job) -> io::Result<Child> {
-    let mut command = Command::new(&words[0]);
+fn spawn(argv: &[OsString], job: &Job) -> io::Result<Child> {
+    let mut command = Command::new(&argv[0]);
     for (field, value) in [
         ("ID", Some(job.id.to_string())),
         ("RECEIPT", Some(job.receipt.clone())),
@@ -106,10 +116,14 @@ fn spawn(words: &[OsString], job: &Job) -> io::Result<Child> {
         ("CHECKPOINT", job.checkpoint.as_ref().map(|json| json.get().into())),
     ] {
         let name = format!("JOBWIRE_JOB_{field}");
-        command.env_remove(&name).envs(value.map(|value| (name, value)));
+        // One that the job lacks must not be inherited from the worker.
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
     }
     // In a group of its own, it is spared the terminal's Ctrl-C, and can be stopped whole.
-    command.args(&words[1..]).process_group(0).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()
+    command.args(&argv[1..]).process_group(0).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()
 }
 
 async fn relay(mut stderr: ChildStderr, tail: &mut VecDeque<u8>) {
@@ -121,7 +135,7 @@ async fn relay(mut stderr: ChildStderr, tail: &mut VecDeque<u8>) {
     }
 }
 
-async fn end(child: &mut Child, kill_after: Duration) -> io::Result<()> {
+async fn terminate(child: &mut Child, kill_after: Duration) -> io::Result<()> {
     let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
     // It fails only if none of the group is left.
     let send = |signal| group.is_some_and(|group| kill_process_group(group, signal).is_ok());

@@ -1,4 +1,8 @@
 //! The jobs that the worker has: waiting, running, or ended and not yet reported.
+//!
+//! A run whose connection has ended is an *orphan*. If its job is pushed to this worker again, the
+//! run takes over the new receipt, so the job is not started twice. An orphan is stopped only when
+//! another job needs its place.
 
 use super::process::{self, Ending, Job};
 use anyhow::{Context, Result};
@@ -9,6 +13,7 @@ use std::time::Duration;
 use tokio::task::{self, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+/// At most `concurrency` processes, and the jobs on either side of them.
 pub struct Runs {
     command: Arc<[OsString]>,
     concurrency: usize,
@@ -32,8 +37,16 @@ struct Run {
 
 impl Runs {
     pub fn new(command: Arc<[OsString]>, concurrency: usize, kill_after: Duration) -> Self {
-        let (waiting, tasks, running, ended, is_draining) = Default::default();
-        Self { command, concurrency, kill_after, waiting, tasks, running, ended, is_draining }
+        Self {
+            command,
+            concurrency,
+            kill_after,
+            waiting: VecDeque::new(),
+            tasks: JoinSet::new(),
+            running: HashMap::new(),
+            ended: VecDeque::new(),
+            is_draining: false,
+        }
     }
 
     pub fn is_draining(&self) -> bool {
@@ -47,7 +60,10 @@ impl Runs {
     pub fn add(&mut self, job: Job) {
         let is_same = |run: &&mut Run| run.is_orphan && run.job_id == job.id;
         match self.running.values_mut().find(is_same) {
-            Some(run) => (run.receipt, run.is_orphan) = (job.receipt, false),
+            Some(run) => {
+                run.receipt = job.receipt;
+                run.is_orphan = false;
+            }
             None => self.waiting.push_back(job),
         }
         // Nothing else could stop an orphan that hangs, and its job has gone to another worker.
@@ -68,8 +84,9 @@ impl Runs {
         while self.running.len() < self.concurrency
             && let Some(job) = self.waiting.pop_front()
         {
-            let (command, kill_after, stop) =
-                (self.command.clone(), self.kill_after, CancellationToken::new());
+            let command = self.command.clone();
+            let kill_after = self.kill_after;
+            let stop = CancellationToken::new();
             let receipt = job.receipt.clone();
             let run = Run { job_id: job.id, receipt, stop: stop.clone(), is_orphan: false };
             let task = async move { process::run(&command, job, stop, kill_after).await };
@@ -100,14 +117,19 @@ impl Runs {
 
     pub fn revoke(&mut self, receipt: &str) {
         self.waiting.retain(|job| job.receipt != receipt);
-        let revoked = self.running.values().filter(|run| run.receipt == receipt);
-        revoked.for_each(|run| run.stop.cancel());
+        for run in self.running.values() {
+            if run.receipt == receipt {
+                run.stop.cancel();
+            }
+        }
     }
 
     /// The processes go on, as their jobs may well come back to this worker.
     pub fn orphan(&mut self) {
         self.waiting.clear();
-        self.running.values_mut().for_each(|run| run.is_orphan = !run.stop.is_cancelled());
+        for run in self.running.values_mut() {
+            run.is_orphan = !run.stop.is_cancelled();
+        }
     }
 
     /// Starts no more jobs.
@@ -119,7 +141,9 @@ impl Runs {
     /// The first lets the running jobs finish, and a later one stops them.
     pub fn note_signal(&mut self) {
         if self.is_draining {
-            self.running.values().for_each(|run| run.stop.cancel());
+            for run in self.running.values() {
+                run.stop.cancel();
+            }
         } else if !self.running.is_empty() {
             tracing::info!("waiting for the running jobs; another signal stops them");
         }
