@@ -4,7 +4,7 @@ use super::backup::Entry;
 use super::claims::Claim;
 use super::format::decode_ids;
 use super::header::Census;
-use super::tree::{Found, Layers};
+use super::tree::{Layers, ReadOnlyTree};
 use super::{Directory, Fault, Options, Records, Result, Snapshot, Tally, key, live};
 use crate::queue::format;
 use crate::queue::job::{Job, JobId, Outcome};
@@ -80,7 +80,7 @@ impl Inspection {
             checked => checked.err(),
         };
         let twin = directory.twin(&directory.state())?;
-        let mut found = Found::open(&directory, twin.path(), Options::TOOL.memory_bytes)?;
+        let mut found = ReadOnlyTree::open(&directory, twin.path(), Options::TOOL.memory_bytes)?;
         let early_fault = found.replay_and_check().err().or(format_fault);
         Ok(Self::of(found.layers, early_fault, twin, directory))
     }

@@ -5,6 +5,8 @@ mod batch;
 mod cache;
 mod check;
 mod claims;
+#[cfg(test)]
+mod crash_point;
 mod directory;
 mod disk;
 mod dump;

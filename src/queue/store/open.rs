@@ -6,7 +6,7 @@ use super::format::Takes;
 use super::header::Header;
 use super::log::{Log, Scanned};
 use super::shards::{Shards, Staged, Volumes};
-use super::tree::{Edits, Found};
+use super::tree::{Edits, ReadOnlyTree};
 use super::{Batch, Fault, Reader, Recovery, Result, Snapshot, Syncer, Tally, Writer, key};
 use crate::queue::format::{self, Record};
 use crate::queue::job::{Epoch, JobId, QueueName, Subject, Timestamp};
@@ -128,7 +128,7 @@ pub(super) fn open_store(
         create(directory, false)?;
     }
     let found = directory.keeping_evidence(|| {
-        let mut found = Found::open(directory, &directory.state(), memory_bytes)?;
+        let mut found = ReadOnlyTree::open(directory, &directory.state(), memory_bytes)?;
         found.replay().map(|()| found)
     })?;
     let mut header = Header::of(&found.layers)?;

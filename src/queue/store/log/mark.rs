@@ -11,17 +11,19 @@ use std::path::Path;
 
 const NAME: &str = "SYNCED";
 
-pub struct Mark {
+/// The open file. It holds the number and its complement, so that damage to it shows.
+pub struct SyncMark {
     file: File,
     /// Every entry before this one is on disk.
     next: u64,
-    /// How often the log has been cut. A sync that began before a cut says nothing of what follows it.
-    pub cuts: u64,
+    /// How often the mark has been lowered. A sync that began before a truncation says nothing of
+    /// the entries that were written after it.
+    pub truncations: u64,
 }
 
-impl Mark {
+impl SyncMark {
     pub fn create(folder: &Path) -> io::Result<()> {
-        let mut mark = Self { file: File::create_new(folder.join(NAME))?, next: 0, cuts: 0 };
+        let mut mark = Self { file: File::create_new(folder.join(NAME))?, next: 0, truncations: 0 };
         mark.lower(0)
     }
 
@@ -34,7 +36,11 @@ impl Mark {
     }
 
     pub fn open(folder: &Path, next: u64) -> io::Result<Self> {
-        Ok(Self { file: File::options().write(true).open(folder.join(NAME))?, next, cuts: 0 })
+        Ok(Self {
+            file: File::options().write(true).open(folder.join(NAME))?,
+            next,
+            truncations: 0,
+        })
     }
 
     pub fn raise(&mut self, next: u64) -> io::Result<()> {
@@ -43,7 +49,7 @@ impl Mark {
 
     /// To be called before the entries from `next` on are removed.
     pub fn lower(&mut self, next: u64) -> io::Result<()> {
-        self.cuts += 1;
+        self.truncations += 1;
         self.write(self.next.min(next))?;
         self.sync()
     }

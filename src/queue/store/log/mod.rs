@@ -1,8 +1,26 @@
 //! The log: numbered entries that make a reply durable. A single server's are its commits, and a
 //! node's are Raft's. This module does not look inside them.
 //!
-//! Whatever the moment of a crash, the entries on disk have no gap. A segment is synced before the
-//! next is begun, and segments are removed from either end, one at a time.
+//! The entries are in files called *segments*, and only the last is written to. The *sync mark* is
+//! a file with the number before which all are known to be on disk. A *note* is a small record
+//! beside them.
+//!
+//! **Invariant:** whatever the moment of a crash, the entries on disk have no gap, and reach the
+//! mark. So a bad entry from the mark on is a torn write, and one before it is damage.
+//!
+//! | Change | Order | A crash part way leaves |
+//! |---|---|---|
+//! | Append | Write the entry, sync it, raise the mark. | Any part of the unsynced entries, or a mark that lags. |
+//! | Roll | Sync the last segment, create the next, sync the folder. | No new segment, or an empty one. |
+//! | Truncate | Lower the mark and sync it, remove segments newest first, cut the last. | Some of the entries that were to go. |
+//! | Purge | Remove segments oldest first. If all are to go, lower the mark before. | The same. |
+//!
+//! The folder is synced after each removal, so removals reach the disk in order.
+//!
+//! Recovery has two halves. [`Scanned::of`] only reads. It takes each segment up to its first bad
+//! entry, and reports damage if that leaves a gap or falls short of the mark. [`Log::resume`] then
+//! writes the entries from the mark on again, truncations off what follows them, syncs, and raises the
+//! mark. It changes no whole entry, so after a crash in it the next start does the same.
 
 mod mark;
 pub mod segment;
@@ -12,7 +30,7 @@ mod tests;
 use super::files::{self, sync_folder};
 use super::{Directory, Fault, Result};
 use crate::queue::format::{self, Record};
-use mark::Mark;
+use mark::SyncMark;
 use parking_lot::Mutex;
 use segment::{HEAD_BYTES, Segment};
 use std::collections::VecDeque;
@@ -26,13 +44,15 @@ use std::sync::Arc;
 static ZEROS: [u8; 256 << 10] = [0; _];
 const MAX_SMALL_BYTES: u64 = 32 << 10;
 
+/// A log that is open for writing.
 pub struct Log {
     folder: PathBuf,
     segments: VecDeque<Segment>,
     /// The last segment, open for writing at the end of its entries.
     writer: Option<File>,
+    /// How far into the last segment zeros have been written ahead.
     zeroed_bytes: u64,
-    mark: Arc<Mutex<Mark>>,
+    mark: Arc<Mutex<SyncMark>>,
     directory: Arc<Directory>,
 }
 
@@ -41,15 +61,15 @@ pub struct Unsynced {
     /// Linux reports a failed write once to each opening of a file, so this is not the writer's.
     file: Arc<File>,
     next: u64,
-    cuts: u64,
-    mark: Arc<Mutex<Mark>>,
+    truncations: u64,
+    mark: Arc<Mutex<SyncMark>>,
 }
 
 impl Unsynced {
     pub fn sync(&self) -> io::Result<()> {
         self.file.sync_data()?;
         let mut mark = self.mark.lock();
-        if mark.cuts == self.cuts { mark.raise(self.next) } else { Ok(()) }
+        if mark.truncations == self.truncations { mark.raise(self.next) } else { Ok(()) }
     }
 }
 
@@ -86,7 +106,7 @@ impl Scanned {
     /// A mark that cannot be read is reported last, so that a salvage gets the entries.
     pub fn of(directory: &Directory, visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<Self> {
         let folder = directory.log();
-        let synced = Mark::read(&folder);
+        let synced = SyncMark::read(&folder);
         let segments = scan_segments(&folder, *synced.as_ref().unwrap_or(&0), visit)?;
         Ok(Self { segments, synced: synced? })
     }
@@ -105,7 +125,7 @@ impl Log {
     pub fn create(directory: &Arc<Directory>) -> Result<Self> {
         let folder = directory.log();
         files::remove_tree(&folder).map_err(Fault::at(&folder))?;
-        directory.create_folder(&folder, |new| Mark::create(new).map_err(Fault::at(new)))?;
+        directory.create_folder(&folder, |new| SyncMark::create(new).map_err(Fault::at(new)))?;
         Self::open(directory)
     }
 
@@ -115,11 +135,12 @@ impl Log {
 
     /// Cuts off an entry that a crash has torn. When this returns, all the rest are on disk.
     pub fn resume(directory: &Arc<Directory>, scanned: Scanned) -> Result<Self> {
-        let (folder, Scanned { segments, synced }) = (directory.log(), scanned);
+        let folder = directory.log();
+        let Scanned { segments, synced } = scanned;
         let resume = || {
             sync_folder(&folder)?;
             let mut log = Self {
-                mark: Arc::new(Mark::open(&folder, synced)?.into()),
+                mark: Arc::new(SyncMark::open(&folder, synced)?.into()),
                 folder: folder.clone(),
                 segments,
                 writer: None,
@@ -149,9 +170,10 @@ impl Log {
         Ok(())
     }
 
-    /// Also cuts off what follows its entries, which could pass for later ones.
+    /// Also truncations off what follows its entries, which could pass for later ones.
     fn reopen_last(&mut self) -> io::Result<()> {
-        (self.writer, self.zeroed_bytes) = (None, 0);
+        self.writer = None;
+        self.zeroed_bytes = 0;
         let Some(last) = self.segments.back() else { return Ok(()) };
         let mut file = File::options().write(true).open(&last.path)?;
         file.set_len(last.bytes())?;
@@ -206,9 +228,10 @@ impl Log {
         let head = segment::head(number, parts)?;
         let bytes = parts.iter().map(|part| part.len()).sum::<usize>() + HEAD_BYTES;
         let (start, end) = (last.bytes(), last.bytes() + bytes as u64);
-        let mut has_failed = false;
+        let mut is_retry = false;
         self.directory.disk.with_room(|| {
-            if std::mem::replace(&mut has_failed, true) {
+            // A try that found the disk full may have written part of the entry.
+            if std::mem::replace(&mut is_retry, true) {
                 file.seek(SeekFrom::Start(start))?;
             }
             write_parts(file, &head, parts)?;
@@ -235,11 +258,19 @@ impl Log {
         self.mark.lock().sync().map_err(Fault::at(&self.folder))
     }
 
+    /// What another thread needs to sync the entries so far. `None` if there is no segment.
     pub fn unsynced(&self) -> Option<Unsynced> {
-        let (last, cuts) = (self.segments.back()?, self.mark.lock().cuts);
-        Some(Unsynced { file: last.file.clone(), next: last.next(), cuts, mark: self.mark.clone() })
+        let last = self.segments.back()?;
+        let truncations = self.mark.lock().truncations;
+        Some(Unsynced {
+            file: last.file.clone(),
+            next: last.next(),
+            truncations,
+            mark: self.mark.clone(),
+        })
     }
 
+    /// `None` if the log does not hold that entry.
     pub fn read(&self, number: u64) -> Result<Option<Vec<u8>>> {
         let holds = |segment: &&Segment| (segment.first..segment.next()).contains(&number);
         self.segments.iter().rfind(holds).map(|segment| segment.read(number)).transpose()
@@ -287,7 +318,7 @@ impl Log {
         self.segments.drain(..count).map(|segment| segment.path).collect()
     }
 
-    /// The last entry of a segment, after which at least this much is left.
+    /// The last entry that can be purged, in whole segments, with at least `kept_bytes` left.
     pub fn surplus(&self, kept_bytes: u64) -> Option<u64> {
         let mut later_bytes = 0;
         for segment in self.segments.iter().rev() {
@@ -299,7 +330,7 @@ impl Log {
         None
     }
 
-    /// A note is a small record beside the entries, such as a node's vote.
+    /// Reads a note, such as a node's vote.
     pub fn note<R: Record>(&self, name: &str) -> Result<Option<R>> {
         let bytes = files::read_checked(&self.folder.join(name))?;
         Ok(bytes.map(|bytes| format::decode(&bytes)).transpose()?)

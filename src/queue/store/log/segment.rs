@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64_with_seed};
 
 pub const HEAD_BYTES: usize = 12;
 
+/// A segment's file, with an index of its entries that is kept only in memory.
 pub struct Segment {
     pub first: u64,
     pub path: PathBuf,
@@ -59,7 +60,8 @@ impl Segment {
     /// so a bad one is just the end.
     pub fn scan(&mut self, visit: &mut impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
         let file = self.file.clone();
-        let (mut input, mut body) = (BufReader::with_capacity(256 << 10, &*file), Vec::new());
+        let mut input = BufReader::with_capacity(256 << 10, &*file);
+        let mut body = Vec::new();
         while read_entry(&mut input, self.next(), &mut body).map_err(Fault::at(&self.path))? {
             visit(self.next(), &body)?;
             self.offsets.push(self.bytes() + (HEAD_BYTES + body.len()) as u64);
@@ -85,6 +87,7 @@ impl Segment {
     }
 }
 
+/// Returns false if no whole entry with this number comes next.
 fn read_entry(input: &mut impl Read, number: u64, body: &mut Vec<u8>) -> io::Result<bool> {
     let (mut length, mut checksum) = ([0; 4], [0; 8]);
     match input.read_exact(&mut length).and_then(|()| input.read_exact(&mut checksum)) {

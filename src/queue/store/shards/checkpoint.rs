@@ -1,30 +1,23 @@
-//! A checkpoint moves a write buffer into the shards.
+//! The shards' share of a checkpoint: which keys go where, and steps 2 to 5 of the protocol.
 //!
-//! An ingestion is atomic, but covers one keyspace, and a buffer spans several. So a checkpoint is
-//! made safe to redo: a start lays the same edits over whatever part of them arrived. A single
-//! server finds those edits in its log. A node's log holds changes that cannot be applied twice,
-//! so its manifest carries the edits for as long as the checkpoint lasts.
-//!
-//! | Step | After a crash just before it ends |
-//! |---|---|
-//! | 1. Keys that fit no shard go into new ones. | No manifest lists them, so a start deletes them. |
-//! | 2. The manifest lists those, widens the others' ranges, and on a node takes the edits. | The old manifest stands, and so does the last checkpoint. |
-//! | 3. Each old shard ingests its part. | A start lays the edits over old and new parts alike. |
-//! | 4. The manifest says where the log now starts, and drops the edits. | The same. |
-//!
-//! The ranges widen first, because a buffer forgets a deletion that lies outside every range.
+//! `tree/checkpoint.rs` gives the invariant, the reasons for the order, and what a crash after each
+//! step leaves.
 
 use super::Shards;
 use super::shard::{Shard, build, weight_bytes};
+use super::volume::Keyspace;
+#[cfg(test)]
+use crate::queue::store::crash_point::{self, Step};
 use crate::queue::store::tree::{Buffer, Edits};
 use crate::queue::store::{Result, key};
 use fjall::Slice;
+use std::sync::Arc;
 
 /// For the files that an ingestion makes, each of which fills whole blocks.
 const INGESTION_BYTES: u64 = 32 << 10;
 /// A shard gets this many ingestions only while there is no room to compact it. At 255, fjall would
 /// begin a merge of its own, and beyond that it cannot list them.
-const MAX_RUNS: u32 = 200;
+const INGESTION_LIMIT: u32 = 200;
 
 /// Neighbouring entries of a buffer, which go to one place.
 struct Part<'a> {
@@ -45,18 +38,66 @@ impl Shards {
     /// `replay_from` is the first entry of a single server's log that is not in the buffer.
     pub fn checkpoint(&mut self, buffer: &Buffer, replay_from: Option<u64>) -> Result<bool> {
         let parts = self.divide(buffer);
-        let bytes = self.checkpoint_bytes(parts.iter().map(|part| part.bytes).sum());
-        let is_crowded = |part: &Part| matches!(part.place, Place::Shard(it) if self.list[it].listing.ingestions >= MAX_RUNS);
-        if parts.iter().any(is_crowded)
-            || !self.make_room(bytes + parts.len() as u64 * INGESTION_BYTES)?
-        {
+        if !self.make_room_for(&parts)? {
             return Ok(false);
         }
 
-        let (mut added, mut ingestions) = (Vec::new(), Vec::new());
-        for part in &parts {
+        let ingestions = self.build_new_shards(&parts)?;
+        #[cfg(test)]
+        crash_point::after(Step::NewShardsBuilt)?;
+
+        if !ingestions.is_empty() {
+            if replay_from.is_none() {
+                self.redo = Edits::of(buffer);
+            }
+            self.write_manifest()?;
+            #[cfg(test)]
+            crash_point::after(Step::RangesWidened)?;
+        }
+
+        for (keyspace, part) in ingestions {
+            part.ingest_into(&keyspace)?;
+            #[cfg(test)]
+            crash_point::after(Step::OneShardIngested)?;
+        }
+        #[cfg(test)]
+        crash_point::after(Step::AllShardsIngested)?;
+
+        for shard in &mut self.list {
+            shard.listing.entries = shard.keyspace.inner.approximate_len() as u64;
+        }
+        self.replay_from = replay_from;
+        self.redo = Edits::default();
+        self.write_manifest()?;
+        #[cfg(test)]
+        crash_point::after(Step::LastManifestWritten)?;
+        Ok(true)
+    }
+
+    /// Whether the disk has room for these parts, and each shard can take one more ingestion.
+    fn make_room_for(&self, parts: &[Part]) -> Result<bool> {
+        let is_at_limit = |part: &Part| match part.place {
+            Place::Shard(index) => self.list[index].listing.ingestions >= INGESTION_LIMIT,
+            Place::Before(_) => false,
+        };
+        if parts.iter().any(is_at_limit) {
+            return Ok(false);
+        }
+        let bytes = self.checkpoint_bytes(parts.iter().map(|part| part.bytes).sum());
+        self.make_room(bytes + parts.len() as u64 * INGESTION_BYTES)
+    }
+
+    /// Writes the parts that fit no shard into new ones, and makes the list say what the shards
+    /// will hold. Gives the other parts, each with the keyspace that has yet to ingest it.
+    fn build_new_shards<'a, 'b>(
+        &mut self,
+        parts: &'a [Part<'b>],
+    ) -> Result<Vec<(Arc<Keyspace>, &'a Part<'b>)>> {
+        let mut added = Vec::new();
+        let mut ingestions = Vec::new();
+        for part in parts {
             if let Place::Shard(index) = part.place {
-                self.list[index].expect(part);
+                self.list[index].widen_for(part);
                 ingestions.push((self.list[index].keyspace.clone(), part));
             } else {
                 let values = part.entries.iter().filter_map(|&(key, value)| Some((key, value?)));
@@ -66,28 +107,7 @@ impl Shards {
         }
         self.list.extend(added);
         self.list.sort_by(|one, other| one.listing.first.cmp(&other.listing.first));
-
-        if !ingestions.is_empty() {
-            if replay_from.is_none() {
-                self.redo = Edits::of(buffer);
-            }
-            self.write_manifest()?;
-        }
-        for (keyspace, part) in ingestions {
-            let mut ingestion = keyspace.inner.start_ingestion()?;
-            for &(key, value) in &part.entries {
-                match value {
-                    Some(value) => ingestion.write(key.clone(), value.clone())?,
-                    None => ingestion.write_tombstone(key.clone())?,
-                }
-            }
-            ingestion.finish()?;
-        }
-        for shard in &mut self.list {
-            shard.listing.entries = shard.keyspace.inner.approximate_len() as u64;
-        }
-        (self.replay_from, self.redo) = (replay_from, Edits::default());
-        self.write_manifest().map(|()| true)
+        Ok(ingestions)
     }
 
     /// The room that a checkpoint of entries of this weight needs. A node's manifest has them too.
@@ -95,8 +115,11 @@ impl Shards {
         if self.replay_from.is_some() { weight_bytes } else { 2 * weight_bytes }
     }
 
+    /// Leaves out the deletions that lie outside every range, as they have nothing to hide.
     fn divide<'a>(&self, buffer: &'a Buffer) -> Vec<Part<'a>> {
-        let (mut parts, mut next) = (Vec::<Part>::new(), 0);
+        let mut parts = Vec::<Part>::new();
+        // The first shard that does not end before the key.
+        let mut next = 0;
         for (key, value) in buffer.iter() {
             while self.list.get(next).is_some_and(|shard| shard.listing.last < *key) {
                 next += 1;
@@ -144,9 +167,23 @@ impl Shards {
     }
 }
 
+impl Part<'_> {
+    fn ingest_into(&self, keyspace: &Keyspace) -> Result<()> {
+        let mut ingestion = keyspace.inner.start_ingestion()?;
+        for &(key, value) in &self.entries {
+            match value {
+                Some(value) => ingestion.write(key.clone(), value.clone())?,
+                None => ingestion.write_tombstone(key.clone())?,
+            }
+        }
+        ingestion.finish()?;
+        Ok(())
+    }
+}
+
 impl Shard {
-    /// Counts a part that it is about to ingest.
-    fn expect(&mut self, part: &Part) {
+    /// Brings its range and its counts up to date with a part that it is about to ingest.
+    fn widen_for(&mut self, part: &Part) {
         let listing = &mut self.listing;
         let is_inside = |key: &Slice| listing.first <= *key && *key <= listing.last;
         let changes = part.entries.iter().filter(|(key, _)| is_inside(key)).count() as u64;

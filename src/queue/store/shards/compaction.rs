@@ -2,8 +2,15 @@
 //! It needs room for one shard's survivors, whatever the size of the store, and checks that first.
 //! Jobs mostly go in order of id, so most shards have no survivor, and nothing is written.
 //!
-//! It counts from the moment that the manifest lists the new keyspace in place of the old. After
-//! a crash, a start deletes whichever of the two is not listed.
+//! **Invariant:** the old keyspace and the new hold the same keys, and the manifest lists just one.
+//!
+//! | Step | A crash after it leaves | The next start |
+//! |---|---|---|
+//! | 1. Copy the survivors into a new keyspace. | Both, with the old one listed. | Deletes the new one. |
+//! | 2. Write a manifest with the new in place of the old. | Both, with the new one listed. | Deletes the old one. |
+//! | 3. Delete the old one, once no reader has it. | The new one. | Has nothing to do. |
+//!
+//! Tombstones need not be copied, as no other shard can hold a key of this one's range.
 
 use super::Shards;
 use super::shard::{Listing, Shard, build};
@@ -22,7 +29,7 @@ const MIN_GARBAGE_BYTES: u64 = 64 << 10;
 /// How much a compaction has to be worth, from the least that may be done to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
-    /// What cannot wait even for a checkpoint. This is what slows commits to the pace of the disk.
+    /// What cannot wait even for a checkpoint. This is what slows commits to what the disk can take.
     Overdue,
     /// What keeps reads quick, and frees about as much as it copies.
     Busy,
@@ -79,6 +86,7 @@ impl Shards {
         shard.listing.ingestions >= 2 * MAX_INGESTIONS || self.has_outgrown(shard, 3)
     }
 
+    /// Whether to compact it at this effort. Each effort also does what the lesser ones would.
     fn is_worth(&self, shard: &Shard, effort: Effort) -> bool {
         let Listing { ingestions, written_bytes, changes, entries, .. } = shard.listing;
         let share =
@@ -102,7 +110,9 @@ impl Shards {
             shard.live_bytes.is_none() && changes > 0 && written_bytes >= MIN_GARBAGE_BYTES
         });
         let likeliest = unknown.max_by_key(|shard| shard.garbage_bytes());
-        Ok(likeliest.map(Shard::weigh).transpose()?.is_some())
+        let Some(shard) = likeliest else { return Ok(false) };
+        shard.weigh()?;
+        Ok(true)
     }
 
     /// The one to empty, if there are too many. It is never the one that is being filled.
@@ -135,6 +145,7 @@ impl Shards {
         index - before..index + 1 + after
     }
 
+    /// Goes by the size on disk first, and reads the shards to weigh them only if that does not fit.
     fn make_room_to_copy(&mut self, range: Range<usize>) -> Result<bool> {
         let shards = &self.list[range.clone()];
         let most_bytes = shards.iter().map(Shard::disk_bytes).sum::<u64>() * 9 / 8;
@@ -154,6 +165,7 @@ impl Shards {
         self.make_room(live_bytes.min(most_bytes) + redo_bytes)
     }
 
+    /// Steps 1 and 2. [`Self::delete_retired`] is step 3.
     fn replace(&mut self, range: Range<usize>) -> Result<()> {
         let volume = self.writable_volume()?;
         let survivors = self.list[range.clone()].iter().flat_map(Shard::entries);

@@ -1,11 +1,19 @@
 //! The state as of the last checkpoint, in fjall.
 //!
+//! A *keyspace* is one LSM tree of fjall's, and a *volume* is one fjall database, which holds
+//! several. An *ingestion* adds a sorted run of entries to a keyspace, atomically and durably.
+//!
 //! The keys are divided into ranges, called *shards*, each of which is a keyspace of a bounded
 //! size. To delete a keyspace is fjall's one documented way to give space back at a chosen time,
-//! and shards let that be done a piece at a time. The *manifest* is the file that lists them.
+//! and shards let that be done a piece at a time. The *manifest* is the file that lists them. A
+//! keyspace that it has ceased to list is *retired*, until its last reader lets go.
 //!
-//! The shards are in order, their ranges do not overlap, and each holds keys of one family.
-//! A keyspace is on disk before the manifest lists it, and is deleted only once it no longer does.
+//! - The shards are in order, their ranges do not overlap, and each holds keys of one
+//!   [family](super::key::family).
+//! - A keyspace is on disk before the manifest lists it, and is deleted only once it no longer does.
+//! - The manifest is replaced whole, so a start can delete whatever it does not list.
+//!
+//! Sizes are counted in *weight*: the bytes of an entry before compression.
 
 mod checkpoint;
 mod compaction;
@@ -43,6 +51,7 @@ pub struct Manifest {
     pub replay_from: Option<u64>,
 }
 
+/// The list of shards, for whoever changes it. Readers get a [`Version`].
 pub struct Shards {
     list: Vec<Shard>,
     pub replay_from: Option<u64>,
@@ -55,6 +64,7 @@ pub struct Shards {
     listed: Vec<Arc<Volume>>,
     /// Keyspaces that are no longer listed, and that readers may still have.
     retired: Vec<Arc<Keyspace>>,
+    /// The weight at which a shard takes no more new keys.
     pub shard_bytes: u64,
 }
 
@@ -69,7 +79,9 @@ impl Staged {
         floor_bytes: u64,
     ) -> Result<Self> {
         const BYTES_PER_CHECK: u64 = 1 << 20;
-        let (disk, mut checked_bytes) = (&volumes.directory.disk, 0_u64);
+        let disk = &volumes.directory.disk;
+        // What may still be written before the next look at the disk.
+        let mut checked_bytes = 0_u64;
         let checked = entries.map(|entry| {
             let (key, value) = entry?;
             let bytes = weight_bytes(&key, Some(&value));
@@ -145,11 +157,12 @@ impl Shards {
         Ok(())
     }
 
+    /// The shards as they are now, for readers.
     pub fn version(&self) -> Arc<dyn Tables> {
         Arc::new(Version::of(&self.list))
     }
 
-    /// Leaves out the buffers' checkpoint.
+    /// The room that the shards need in order to shrink. It leaves out the buffers' checkpoint.
     pub fn needs(&self) -> Needs {
         let largest_bytes = self.list.iter().map(Shard::disk_bytes).max().unwrap_or(0);
         Needs {
@@ -191,10 +204,21 @@ impl Shards {
         Ok(())
     }
 
+    /// How many keyspaces the listed volumes hold that are no shard's.
+    #[cfg(test)]
+    pub fn unlisted_keyspaces(&self) -> Result<usize> {
+        let mut count = 0;
+        for volume in &self.listed {
+            count += volume.keyspaces()?.len();
+        }
+        Ok(count - self.list.len())
+    }
+
     fn make_room(&self, bytes: u64) -> Result<bool> {
         self.volumes.directory.disk.make_room(bytes + self.list.len() as u64 * LISTING_BYTES)
     }
 
+    /// The volume for a new keyspace, which is a new one if the last has had its share.
     fn writable_volume(&mut self) -> Result<Arc<Volume>> {
         let most = self.list.len().max(MIN_KEYSPACES_PER_VOLUME) as u64;
         match self.writable.as_ref().filter(|volume| volume.created() < most) {
@@ -203,6 +227,7 @@ impl Shards {
         }
     }
 
+    /// When this returns, a start finds the shards as they are listed now.
     pub fn write_manifest(&mut self) -> Result<()> {
         let volumes = self.list.iter().map(|shard| &shard.keyspace.volume);
         let listed = volumes.chain(&self.writable).unique_by(|it| it.number).cloned().collect_vec();

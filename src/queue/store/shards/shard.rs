@@ -8,6 +8,7 @@ use std::sync::Arc;
 /// About what a table adds to each key and value.
 const ENTRY_BYTES: usize = 12;
 
+/// A keyspace, with what is known of its contents.
 #[derive(Clone)]
 pub struct Shard {
     pub listing: Listing,
@@ -70,7 +71,8 @@ pub fn build(
     entries: impl Iterator<Item = Result<KvPair>>,
     shard_bytes: u64,
 ) -> Result<Vec<Shard>> {
-    let (mut entries, mut shards) = (entries.peekable(), Vec::new());
+    let mut entries = entries.peekable();
+    let mut shards = Vec::new();
     while let Some(entry) = entries.next() {
         let mut next = Some(entry?);
         let keyspace = volume.create_keyspace()?;
@@ -90,8 +92,9 @@ pub fn build(
             listing.last = key.clone();
             ingestion.write(key, value)?;
             let belongs = |next: &Result<KvPair>| {
-                let is_kin = |(key, _): &KvPair| key::family(key) == key::family(&listing.first);
-                listing.written_bytes < shard_bytes && next.as_ref().map_or(true, is_kin)
+                let is_same_family =
+                    |(key, _): &KvPair| key::family(key) == key::family(&listing.first);
+                listing.written_bytes < shard_bytes && next.as_ref().map_or(true, is_same_family)
             };
             next = entries.next_if(belongs).transpose()?;
         }

@@ -12,9 +12,10 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-pub struct Version(Vec<Part>);
+/// A snapshot of each shard, in order of key.
+pub struct Version(Vec<ShardSnapshot>);
 
-struct Part {
+struct ShardSnapshot {
     first: Slice,
     last: Slice,
     snapshot: Arc<Snapshot>,
@@ -27,7 +28,7 @@ impl Version {
         let mut snapshots = BTreeMap::new();
         let part = |Shard { listing, keyspace, .. }: &Shard| {
             let take = || Arc::new(keyspace.volume.database.snapshot());
-            Part {
+            ShardSnapshot {
                 first: listing.first.clone(),
                 last: listing.last.clone(),
                 snapshot: snapshots.entry(listing.volume).or_insert_with(take).clone(),
@@ -63,7 +64,7 @@ impl Tables for Version {
         };
         // The closure owns the version, so no keyspace is deleted under the scan.
         Box::new((start..end).flat_map(move |index| {
-            let Part { snapshot, keyspace, .. } = &self.0[index];
+            let ShardSnapshot { snapshot, keyspace, .. } = &self.0[index];
             snapshot.range(&keyspace.inner, keys.clone()).map(|entry| Ok(entry.into_inner()?))
         }))
     }

@@ -35,6 +35,7 @@ pub struct Volumes {
     pub directory: Arc<Directory>,
 }
 
+/// An open fjall database, in a folder that is named by its number.
 pub struct Volume {
     pub number: u64,
     pub database: Database,
@@ -79,6 +80,7 @@ impl Volumes {
         })
     }
 
+    /// Makes an empty one, which is removed when it is dropped unless a manifest has listed it.
     pub fn create(&self) -> Result<Arc<Volume>> {
         let volume = self.load(self.next_number.fetch_add(1, Ordering::Relaxed), false)?;
         sync_folder(&self.folder).map_err(Fault::at(&self.folder))?;
@@ -87,7 +89,8 @@ impl Volumes {
 
     /// Opens one that the manifest lists.
     pub fn open(&self, number: u64) -> Result<Arc<Volume>> {
-        let (path, mut has_journal) = (self.path(number), false);
+        let path = self.path(number);
+        let mut has_journal = false;
         let mut prepare = |path: &Path, metadata: &fs::Metadata| {
             has_journal |= path.extension().is_some_and(|extension| extension == "jnl");
             // A killed process may have renamed a file into place, and not synced that. To open
@@ -107,7 +110,8 @@ impl Volumes {
     }
 
     fn load(&self, number: u64, is_listed: bool) -> Result<Arc<Volume>> {
-        let (path, cache_bytes) = (self.path(number), self.cache_bytes);
+        let path = self.path(number);
+        let cache_bytes = self.cache_bytes;
         let open = || {
             Database::builder(&path)
                 .cache_size(cache_bytes)

@@ -1,9 +1,8 @@
-//! The thread that checkpoints, compacts, and watches the disk. It alone changes the shards, one
-//! step at a time, so no step has to allow for another.
+//! The thread that checkpoints, compacts, and watches the disk. It takes one step at a time, under
+//! the lock of the shards, so no step has to allow for another. Its first fault ends it.
 
-use super::{Buffer, Sealed, Tree};
+use super::Tree;
 use crate::queue::store::disk::Needs;
-use crate::queue::store::files::sync_folder;
 use crate::queue::store::shards::{Effort, Shards};
 use crate::queue::store::{Fault, Result, WriteClass};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -20,7 +19,7 @@ const QUIET: Duration = Duration::from_secs(1);
 /// A trickle of commits is checkpointed this often, so that its deletions free their room.
 const MAX_BUFFER_AGE: Duration = Duration::from_secs(300);
 
-/// The thread stops, after the step that it is in, when this is dropped.
+/// Owns the thread, which stops after the step that it is in when this is dropped.
 pub struct Background {
     tree: Arc<Tree>,
     thread: Option<JoinHandle<()>>,
@@ -31,9 +30,11 @@ struct Worker {
     checkpointed_at: Instant,
     /// When a buffer last filled up, and so had to be checkpointed.
     filled_at: Option<Instant>,
-    /// What had been logged when that was last seen to change, and when.
-    seen: (u64, Instant),
-    has_sealed: bool,
+    /// The tree's count when this last looked. A change in it shows that there has been a commit.
+    seen_logged_bytes: u64,
+    seen_changed_at: Instant,
+    /// Whether this thread sealed the buffer, before it was full.
+    has_sealed_early: bool,
     /// When a write was last refused for want of room.
     refused_at: Option<Instant>,
     was_full: bool,
@@ -46,8 +47,9 @@ impl Background {
             tree: tree.clone(),
             checkpointed_at: now,
             filled_at: None,
-            seen: (0, now),
-            has_sealed: false,
+            seen_logged_bytes: 0,
+            seen_changed_at: now,
+            has_sealed_early: false,
             refused_at: None,
             was_full: false,
         };
@@ -94,7 +96,7 @@ impl Worker {
             if state.is_closing {
                 return Ok(());
             }
-            if !has_worked && (state.sealed.is_none() || state.is_starved) {
+            if !has_worked && (state.sealed.is_none() || state.is_out_of_room) {
                 tree.changed.wait_for(&mut state, POLL_PERIOD);
             }
         }
@@ -110,20 +112,21 @@ impl Worker {
     /// Deletions free nothing, and the log stays, until a checkpoint. So some come early.
     fn seal_if_due(&mut self) -> Result<()> {
         let state = self.tree.state.lock();
-        if state.logged_bytes != self.seen.0 {
-            self.seen = (state.logged_bytes, Instant::now());
+        if state.logged_bytes != self.seen_logged_bytes {
+            self.seen_logged_bytes = state.logged_bytes;
+            self.seen_changed_at = Instant::now();
         }
         let age = self.checkpointed_at.elapsed();
         let frees_room =
             state.layers.active.tombstones > 0 || state.logged_bytes >= MIN_LOGGED_BYTES;
-        let is_quiet = self.seen.1.elapsed() >= QUIET;
+        let is_quiet = self.seen_changed_at.elapsed() >= QUIET;
         let is_due = (frees_room && age >= QUIET && (is_quiet || self.is_tight()))
             || (state.logged_bytes > 0 && age >= MAX_BUFFER_AGE);
         drop(state);
         // A commit that has the lock may be waiting for this thread.
         if is_due && let Some(mut appender) = self.tree.appender.try_lock() {
             let is_free = self.tree.state.lock().sealed.is_none();
-            self.has_sealed = is_free && self.tree.seal(&mut appender)?;
+            self.has_sealed_early = is_free && self.tree.seal(&mut appender)?;
         }
         Ok(())
     }
@@ -133,12 +136,11 @@ impl Worker {
         if self.compact(shards, Effort::Overdue)? {
             return Ok(true);
         }
-        let state = self.tree.state.lock();
-        let sealed = state.sealed.clone().map(|sealed| (sealed, state.layers.sealed.clone()));
-        drop(state);
-        if let Some((sealed, buffer)) = sealed
-            && self.checkpoint(shards, sealed, &buffer)?
-        {
+        if self.tree.checkpoint_sealed(shards)? {
+            self.checkpointed_at = Instant::now();
+            if !std::mem::take(&mut self.has_sealed_early) {
+                self.filled_at = Some(self.checkpointed_at);
+            }
             return Ok(true);
         }
         let is_busy = self.filled_at.is_some_and(|at| at.elapsed() < 3 * QUIET);
@@ -159,37 +161,10 @@ impl Worker {
         Ok(has_compacted)
     }
 
-    fn checkpoint(&mut self, shards: &mut Shards, sealed: Sealed, buffer: &Buffer) -> Result<bool> {
-        let tree = &self.tree;
-        if !shards.checkpoint(buffer, sealed.replay_from)? {
-            tree.state.lock().is_starved = true;
-            tree.changed.notify_all();
-            return Ok(false);
-        }
-        for segment in &sealed.segments {
-            let removed =
-                std::fs::remove_file(segment).and_then(|()| sync_folder(&tree.directory.log()));
-            removed.map_err(Fault::at(segment))?;
-        }
-        let version = shards.version();
-        let mut state = tree.state.lock();
-        // The caller still has the buffer, so it is not freed under the lock.
-        state.layers.sealed = Buffer::default();
-        let _old = std::mem::replace(&mut state.layers.tables, version);
-        (state.sealed, state.is_starved) = (None, false);
-        state.checkpoints += 1;
-        drop(state);
-        tree.changed.notify_all();
-
-        self.checkpointed_at = Instant::now();
-        if !std::mem::take(&mut self.has_sealed) {
-            self.filled_at = Some(self.checkpointed_at);
-        }
-        Ok(true)
-    }
-
+    /// Sets the disk's floors and the log's limit, by the room that there is now.
     fn measure(&mut self, shards: &Shards) -> Result<()> {
-        let (tree, disk) = (&self.tree, &self.tree.directory.disk);
+        let tree = &self.tree;
+        let disk = &tree.directory.disk;
         let buffered_bytes = tree.state.lock().layers.buffered_bytes();
         let checkpoint_bytes = shards.checkpoint_bytes(buffered_bytes);
         disk.measure(Needs { checkpoint_bytes, ..shards.needs() })?;
@@ -197,7 +172,8 @@ impl Worker {
             self.refused_at = Some(Instant::now());
         }
 
-        let (headroom, shard_bytes) = (disk.headroom(), shards.disk_bytes());
+        let headroom = disk.headroom();
+        let shard_bytes = shards.disk_bytes();
         // The log is at most two of these, and shrinks with the room that there is for it.
         let most_bytes = (disk.size_bytes / 32).min(headroom.of(WriteClass::Deletion) / 4);
         let mut state = tree.state.lock();

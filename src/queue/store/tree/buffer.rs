@@ -13,7 +13,7 @@ use std::ops::Bound::{Excluded, Included};
 const ENTRY_BYTES: usize = 148;
 const ENTRIES_PER_SEEK: usize = 64;
 
-/// A clone is free, and stays as it was.
+/// A persistent map: a clone is free, and stays as it was.
 #[derive(Clone, Default)]
 pub struct Buffer {
     /// `None` is a tombstone, which hides what older layers hold.
@@ -32,7 +32,8 @@ struct Key {
 
 impl Key {
     fn new(bytes: &[u8]) -> Self {
-        let (mut head, length) = ([0; 16], bytes.len().min(16));
+        let mut head = [0; 16];
+        let length = bytes.len().min(16);
         head[..length].copy_from_slice(&bytes[..length]);
         let head = u128::from_be_bytes(head);
         Self { head: ((head >> 64) as u64, head as u64), bytes: bytes.into() }
@@ -86,22 +87,24 @@ impl Buffer {
         self.entries.iter().map(|(key, value)| (&key.bytes, value.as_ref()))
     }
 
+    /// The iterator owns a clone of the map, and cannot also borrow it. So it seeks anew for each chunk.
     pub fn range(
         &self,
         first: &Slice,
         last: &Slice,
     ) -> impl Iterator<Item = (Slice, Option<Slice>)> + Send + use<> {
-        let (entries, last) = (self.entries.clone(), Key::new(last));
+        let entries = self.entries.clone();
+        let last = Key::new(last);
         let mut from = Some(Included(Key::new(first)));
-        let next_lot = move || {
+        let next_chunk = move || {
             let found = entries.range::<_, Key>((from.take()?, Included(last.clone())));
             let copy = |(key, value): (&Key, &Option<Slice>)| (key.bytes.clone(), value.clone());
-            let lot: Vec<_> = found.take(ENTRIES_PER_SEEK).map(copy).collect();
-            let reached = lot.get(ENTRIES_PER_SEEK - 1).map(|(key, _)| Key::new(key));
+            let chunk: Vec<_> = found.take(ENTRIES_PER_SEEK).map(copy).collect();
+            let reached = chunk.get(ENTRIES_PER_SEEK - 1).map(|(key, _)| Key::new(key));
             from = reached.filter(|key| *key < last).map(Excluded);
-            Some(lot)
+            Some(chunk)
         };
-        std::iter::from_fn(next_lot).flatten()
+        std::iter::from_fn(next_chunk).flatten()
     }
 
     /// It may be a deleted one.

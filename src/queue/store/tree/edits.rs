@@ -14,6 +14,7 @@ const HEAD_BYTES: usize = 7;
 /// A larger buffer is not kept for the next commit.
 const MAX_KEPT_BYTES: usize = 4 << 20;
 
+/// Puts and deletions, in order. Of two for one key, the later counts.
 #[derive(Default)]
 pub struct Edits(Vec<u8>);
 
@@ -72,7 +73,8 @@ impl Edits {
 
     /// Names have limits, so every key is far shorter than 64 KiB.
     fn begin(&mut self, kind: u8, key: &[u8]) -> usize {
-        let (head, [low, high]) = (self.0.len(), (key.len() as u16).to_le_bytes());
+        let head = self.0.len();
+        let [low, high] = (key.len() as u16).to_le_bytes();
         self.0.extend_from_slice(&[kind, low, high, 0, 0, 0, 0]);
         self.0.extend_from_slice(key);
         head
@@ -97,7 +99,7 @@ impl Edits {
     }
 }
 
-/// Stop at the first error.
+/// The edits in the bytes of an [`Edits`]. The caller must stop at the first error.
 pub fn parse(mut bytes: &[u8]) -> impl Iterator<Item = Result<Edit<'_>>> {
     let malformed = || Fault::Damaged("a commit is malformed".into());
     std::iter::from_fn(move || {

@@ -18,6 +18,7 @@ pub fn next_entry(log: &Log) -> u64 {
     log.span().map_or(0, |(_, next)| next)
 }
 
+/// Adds one commit, and does not sync it.
 pub fn append(log: &mut Log, edits: &Edits, is_to_be_synced: bool) -> Result<()> {
     let mut pieces = edits.bytes().chunks(PIECE_BYTES).peekable();
     while let Some(piece) = pieces.next() {
@@ -31,6 +32,7 @@ pub fn append(log: &mut Log, edits: &Edits, is_to_be_synced: bool) -> Result<()>
 /// A log whose commits have been applied, and that has not been changed.
 pub struct Replayed {
     scanned: Scanned,
+    /// The first entry that is not in the shards.
     from: u64,
     /// The entry after the last whole commit.
     end: u64,
@@ -39,7 +41,9 @@ pub struct Replayed {
 /// Applies each whole commit from the entry `from` on. After a fault, those before it stay applied.
 pub fn replay(directory: &Directory, from: u64, layers: &mut Layers) -> Result<Replayed> {
     let missing = || Fault::Damaged(format!("entry {from} of the log is missing"));
-    let (mut pieces, mut next, mut end) = (Vec::new(), from, from);
+    let mut pieces = Vec::new();
+    let mut next = from;
+    let mut end = from;
     let scanned = Scanned::of(directory, |number, entry| {
         if number < from {
             return Ok(());

@@ -10,7 +10,9 @@ use std::ops::Bound::{self, Excluded, Included};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+/// The two ends of a range of keys.
 pub type Bounds = (Bound<Slice>, Bound<Slice>);
+/// Keys with their values, in order.
 pub type Entries = Box<dyn DoubleEndedIterator<Item = Result<KvPair>> + Send>;
 
 /// Sorted keys on disk, which stay as they are.
@@ -20,6 +22,7 @@ pub trait Tables: Send + Sync {
     fn range(self: Arc<Self>, keys: Bounds) -> Entries;
 }
 
+/// The newest layer that has a key decides it. A clone is cheap, and no later commit changes it.
 #[derive(Clone)]
 pub struct Layers {
     pub(super) active: Buffer,
@@ -80,7 +83,7 @@ impl Layers {
         })
     }
 
-    /// No key is a tag alone.
+    /// The entries whose keys start with `tag`. No key is a tag alone, so the range can include its end.
     pub fn tagged(&self, tag: u8) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
         self.range([tag]..=[tag + 1])
     }

@@ -1,17 +1,21 @@
-//! A sorted map on disk, in three parts:
+//! The *tree*: a sorted map of bytes on disk, with atomic commits.
 //!
-//! - The **log** makes a commit durable. A node's is Raft's, and is written before the commit
-//!   gets here, so only a single server's tree has one.
-//! - The **write buffer** holds what has changed since the last checkpoint.
-//! - The **shards**, in fjall, hold the state as of that checkpoint.
+//! A commit is a list of [`Edits`]. It is appended to the log (`journal`), and then applied to the
+//! write buffer (`buffer`). A node's log is Raft's, and is written before the commit gets here, so
+//! only a single server's tree has one.
 //!
-//! Once the buffer or the log is full, the buffer is *sealed*: set aside, for the background
-//! thread to checkpoint. Commits go on into a new buffer, and wait only if that fills too.
+//! Once the buffer or the log is full, the buffer is *sealed*: set aside, for the background thread
+//! to move into the shards (`checkpoint`). Commits go on into a new buffer, the *active* one, and
+//! wait only if that fills too. So a read looks in three [`Layers`]: the active buffer, the sealed
+//! one, and the shards.
 //!
 //! Locks are taken in the order `appender`, `shards`, `state`.
 
 mod background;
 mod buffer;
+mod checkpoint;
+#[cfg(test)]
+mod crash_tests;
 mod edits;
 mod journal;
 mod layers;
@@ -24,7 +28,7 @@ pub use background::Background;
 pub use buffer::Buffer;
 pub use edits::Edits;
 pub use layers::{Bounds, Entries, Layers, Tables};
-pub use open::Found;
+pub use open::ReadOnlyTree;
 
 use super::log::{Log, Unsynced};
 use super::shards::{Shards, Staged, Volumes};
@@ -38,14 +42,15 @@ use std::time::Instant;
 /// A larger commit is applied to a copy of the buffer, so that readers do not wait for it.
 const MAX_IN_PLACE_BYTES: usize = 256 << 10;
 
+/// What the writer, the readers and the background thread share.
 pub struct Tree {
-    /// Held for a whole commit.
+    /// A single server's log. The lock is held for a whole commit, on a node too.
     appender: Mutex<Option<Log>>,
     shards: Mutex<Shards>,
     state: Mutex<State>,
     /// Is told when `state` has changed in a way that someone may be waiting for.
     changed: Condvar,
-    /// Of the background thread.
+    /// What has stopped the background thread. Every later commit fails with it.
     fault: OnceLock<Fault>,
     max_buffer_bytes: usize,
     pub volumes: Arc<Volumes>,
@@ -54,6 +59,7 @@ pub struct Tree {
     pub directory: Arc<Directory>,
 }
 
+/// Readers take its lock, so nothing slow is done under it.
 struct State {
     layers: Layers,
     /// Set from a seal until its checkpoint ends.
@@ -61,16 +67,19 @@ struct State {
     /// How many checkpoints have ended.
     checkpoints: u64,
     /// Whether the disk has no room for the checkpoint of the sealed buffer.
-    is_starved: bool,
-    /// What has been committed since the last seal, and how much may be.
+    is_out_of_room: bool,
+    /// What has been committed since the last seal.
     logged_bytes: u64,
+    /// How much may be, before the next. It follows the room on the disk.
     max_logged_bytes: u64,
+    /// Set while the last commit has not been synced.
     unsynced: Option<Unsynced>,
     /// The size of the shards on disk.
     shard_bytes: u64,
     is_closing: bool,
 }
 
+/// Where a sealed buffer ends in the log.
 #[derive(Clone)]
 struct Sealed {
     /// The first entry of a single server's log that is not in the sealed buffer.
@@ -80,13 +89,17 @@ struct Sealed {
 }
 
 impl Tree {
+    /// All keys as of the last commit. Later ones do not change what this gives.
     pub fn layers(&self) -> Layers {
         self.state.lock().layers.clone()
     }
 
     /// Reports a fault of the background thread.
     pub fn check(&self) -> Result<()> {
-        self.fault.get().map_or(Ok(()), |fault| Err(fault.duplicate()))
+        match self.fault.get() {
+            Some(fault) => Err(fault.duplicate()),
+            None => Ok(()),
+        }
     }
 
     /// Whether the next commit may wait for more than its own writes.
@@ -100,6 +113,7 @@ impl Tree {
             || state.layers.active.bytes >= self.max_buffer_bytes
     }
 
+    /// Writes all of the edits or none. Readers see them only once they are in the log.
     pub fn commit(&self, edits: &Edits, sync: bool) -> Result<()> {
         let mut appender = self.appender.lock();
         self.check()?;
@@ -115,7 +129,8 @@ impl Tree {
                 unsynced = log.unsynced();
             }
         }
-        let (edits, mut state) = (edits.bytes(), self.state.lock());
+        let edits = edits.bytes();
+        let mut state = self.state.lock();
         state.logged_bytes += edits.len() as u64;
         state.unsynced = unsynced;
         if edits.len() <= MAX_IN_PLACE_BYTES {
@@ -143,57 +158,14 @@ impl Tree {
         Ok(())
     }
 
-    /// Sets the buffer aside for a checkpoint, once the one before has ended. Waiting here slows
-    /// commits to what the disk can take.
-    ///
-    /// Returns false if that one has no room. The commit that frees some must not wait for it, so
-    /// the buffer then grows on, as far as the disk's floors let it.
-    fn seal(&self, appender: &mut Option<Log>) -> Result<bool> {
-        if !self.await_checkpoint()? {
-            return Ok(false);
-        }
-        let mut sealed = Sealed { replay_from: None, segments: Vec::new() };
-        if let Some(log) = appender {
-            // This syncs it. The shards must hold nothing that the log could lose.
-            log.roll()?;
-            let next = journal::next_entry(log);
-            sealed = Sealed { replay_from: Some(next), segments: log.detach_before(next) };
-        }
-        let mut state = self.state.lock();
-        state.layers.sealed = std::mem::take(&mut state.layers.active);
-        (state.sealed, state.logged_bytes) = (Some(sealed), 0);
-        self.changed.notify_all();
-        Ok(true)
-    }
-
-    /// Waits for the checkpoint that is under way, if one is. Returns false if it has no room.
-    fn await_checkpoint(&self) -> Result<bool> {
-        let mut state = self.state.lock();
-        let before = state.checkpoints;
-        while state.sealed.is_some() && state.checkpoints == before {
-            self.check()?;
-            if state.is_starved || state.is_closing {
-                return Ok(false);
-            }
-            self.changed.wait(&mut state);
-        }
-        Ok(true)
-    }
-
-    /// Moves all commits so far into the shards. Returns false if the disk has no room for that.
-    pub fn checkpoint(&self) -> Result<bool> {
-        // Most of the wait for an earlier one is without the lock, so that commits go on.
-        let is_sealed = self.await_checkpoint()? && self.seal(&mut self.appender.lock())?;
-        Ok(is_sealed && self.await_checkpoint()?)
-    }
-
     pub fn has_log(&self) -> bool {
         self.appender.lock().is_some()
     }
 
     /// Makes commits go to this log, which is empty, or to none. All must have been checkpointed.
     pub fn set_log(&self, log: Option<Log>) -> Result<()> {
-        let (mut appender, mut shards) = (self.appender.lock(), self.shards.lock());
+        let mut appender = self.appender.lock();
+        let mut shards = self.shards.lock();
         shards.replay_from = log.as_ref().map(journal::next_entry);
         *appender = log;
         shards.write_manifest()
@@ -203,14 +175,18 @@ impl Tree {
         self.appender.lock().as_mut().map_or(Ok(()), Log::close)
     }
 
-    /// Puts a staged state in place of all keys. A single server's log must be empty.
+    /// Puts a staged state in place of all keys, and drops both buffers. A single server's log
+    /// must be empty. See [`crate::queue::store::transfer`] for what a crash leaves.
     pub fn install(&self, staged: Staged) -> Result<()> {
-        let (_appender, mut shards) = (self.appender.lock(), self.shards.lock());
+        let _appender = self.appender.lock();
+        let mut shards = self.shards.lock();
         shards.install(staged)?;
         let mut layers = Layers::new(shards.version());
         let mut state = self.state.lock();
         std::mem::swap(&mut state.layers, &mut layers);
-        (state.sealed, state.is_starved, state.logged_bytes) = (None, false, 0);
+        state.sealed = None;
+        state.is_out_of_room = false;
+        state.logged_bytes = 0;
         state.checkpoints += 1;
         self.changed.notify_all();
         Ok(())

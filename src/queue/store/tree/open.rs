@@ -1,4 +1,7 @@
 //! Opens a tree: first to read it, and then, if it is whole, to write.
+//!
+//! The two are apart so that damage is found before the log is cut or a volume is removed, and so
+//! that `check` can read a store without writing to it.
 
 use super::journal::{self, Replayed};
 use super::{Background, Layers, State, Tree};
@@ -13,14 +16,14 @@ const MAX_BUFFER_BYTES: usize = 56 << 20;
 const MAX_BLOCK_CACHE_BYTES: usize = 1 << 30;
 
 /// A tree that has been read, and not yet written to.
-pub struct Found {
+pub struct ReadOnlyTree {
     shards: Shards,
     pub layers: Layers,
     replayed: Option<Replayed>,
     memory_bytes: usize,
 }
 
-impl Found {
+impl ReadOnlyTree {
     /// Opens the shards in `folder`. That deletes those of fjall's files that are not in use.
     pub fn open(directory: &Arc<Directory>, folder: &Path, memory_bytes: usize) -> Result<Self> {
         let cache_bytes = (memory_bytes / 4).min(MAX_BLOCK_CACHE_BYTES);
@@ -47,6 +50,7 @@ impl Found {
         self.replay()
     }
 
+    /// Clears away what a crash has left, and begins a checkpoint of what was replayed.
     /// To be called after [`Self::replay`].
     pub fn resume(self) -> Result<(Arc<Tree>, Background)> {
         let Self { shards, layers, replayed, memory_bytes } = self;
@@ -58,7 +62,7 @@ impl Found {
             layers,
             sealed: None,
             checkpoints: 0,
-            is_starved: false,
+            is_out_of_room: false,
             logged_bytes: 0,
             max_logged_bytes: u64::MAX,
             unsynced: None,

@@ -13,7 +13,8 @@ pub fn salvaged(
     last: Slice,
 ) -> impl Iterator<Item = Result<KvPair>> + Send {
     let mut entries = Some(scan(&tables, &first, &last));
-    let (mut reached, mut is_in_gap) = (first, false);
+    let mut reached = first;
+    let mut is_in_gap = false;
     std::iter::from_fn(move || {
         loop {
             let entry = entries.as_mut()?.next()?;
