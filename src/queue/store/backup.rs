@@ -18,7 +18,7 @@ pub const VERSION: u32 = 2;
 /// A job has three documents of 16 MiB at most.
 const MAX_ENTRY_BYTES: u32 = 64 << 20;
 
-/// It holds no index, as a restore builds those anew.
+/// One item of a backup. None is of an index, as a restore builds those anew.
 #[derive(Debug)]
 pub enum Entry {
     Start {
@@ -37,6 +37,7 @@ pub enum Entry {
     End,
 }
 
+/// Turns entries into the bytes of one backup, and so must be given them in order.
 #[derive(Default)]
 pub struct Packer {
     /// `None` before the first entry.
@@ -44,6 +45,7 @@ pub struct Packer {
 }
 
 impl Packer {
+    /// The first entry comes with the line that names the format.
     pub fn pack(&mut self, entry: &Entry) -> Vec<u8> {
         let title =
             if self.checksum.is_none() { format!("{TITLE}{VERSION}\n") } else { String::new() };
@@ -65,23 +67,27 @@ pub fn read_version(input: &mut impl Read) -> Result<u32> {
 }
 
 /// The entries from the first line to `End`, each given only once it has been checked.
-/// Stop at the first error.
+/// The caller must stop at the first error.
 pub fn unpack(
     mut input: impl Read,
     decode: fn(&[u8]) -> Result<Entry>,
 ) -> impl Iterator<Item = Result<Entry>> {
-    let (mut record, mut checksum, mut count, mut last_job) = (Vec::new(), 0, 0_u64, 0);
+    let mut record = Vec::new();
+    let mut checksum = 0;
+    let mut count = 0_u64;
+    let mut last_job = 0;
     let mut next = move || {
         count += 1;
         let bad = |what| Fault::BadBackup(format!("entry {count} {what}"));
         let (mut length, mut stated) = ([0; 4], [0; 8]);
         input.read_exact(&mut length).map_err(unreadable)?;
-        let length = Some(u32::from_le_bytes(length)).filter(|&bytes| bytes <= MAX_ENTRY_BYTES);
+        let length = u32::from_le_bytes(length);
+        if length > MAX_ENTRY_BYTES {
+            return Err(bad("is too long"));
+        }
         record.clear();
-        let mut part = input.by_ref().take(length.ok_or_else(|| bad("is too long"))?.into());
-        part.read_to_end(&mut record)
-            .and_then(|_| input.read_exact(&mut stated))
-            .map_err(unreadable)?;
+        input.by_ref().take(u64::from(length)).read_to_end(&mut record).map_err(unreadable)?;
+        input.read_exact(&mut stated).map_err(unreadable)?;
         checksum = xxh3_64_with_seed(&record, checksum);
         if stated != checksum.to_le_bytes() {
             return Err(bad("fails its checksum"));

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+/// The writes that the engine has gathered for one commit.
 #[derive(Debug, Default)]
 pub struct Batch {
     pub(super) jobs: FxHashMap<JobId, JobWrite>,
@@ -47,10 +48,10 @@ impl Batch {
         Self { sync: true, ..Self::default() }
     }
 
-    /// Each lot of takes that it has added to.
+    /// Each bucket of a rate limit's window that it has added to, with its count of takes.
     pub fn recent_takes(&self) -> impl Iterator<Item = (&Subject, Timestamp, u32)> {
-        let lots = self.recent_takes.iter().map(|((subject, at), &takes)| (subject, *at, takes));
-        lots.filter(|&(.., takes)| takes > 0)
+        let buckets = self.recent_takes.iter().map(|((subject, at), &takes)| (subject, *at, takes));
+        buckets.filter(|&(.., takes)| takes > 0)
     }
 
     pub fn history(&self) -> impl Iterator<Item = (&Period, &Activity)> {
@@ -70,26 +71,28 @@ impl Batch {
         let blob_bytes = self.blobs.values().map(|text| text.len());
         let long_bytes: usize =
             blob_bytes.chain(self.errors.iter().map(JobError::text_bytes)).sum();
+        let policy_writes: usize = self
+            .policies
+            .values()
+            .map(|policy| 1 + policy.as_ref().map_or(0, Policy::weight_bytes) / 1024)
+            .sum();
         self.jobs.len()
             + self.errors.len()
             + self.tallies.len()
             + self.history.len()
             + self.recent_takes.len()
             + self.claims.len()
-            + self
-                .policies
-                .values()
-                .map(|policy| 1 + policy.as_ref().map_or(0, Policy::weight_bytes) / 1024)
-                .sum::<usize>()
+            + policy_writes
             + usize::from(self.id_ceiling.is_some())
             + long_bytes / 1024
     }
 }
 
-/// A queue's kept jobs, by outcome.
+/// Counts a queue's kept jobs, by outcome.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally(pub [Kept; 3]);
 
+/// A queue's finished jobs of one outcome that have not yet been deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Kept {
     pub count: u64,

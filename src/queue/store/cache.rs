@@ -16,6 +16,7 @@ const IDS_PER_REGION: u64 = 512;
 /// Several queues can be working through their backlogs at once.
 const WATCHED_REGIONS: usize = 61;
 
+/// A direct-mapped cache of jobs, bounded by their weight.
 pub struct Cache {
     /// A power of two of them, each with its job's weight.
     slots: Vec<Option<(Arc<Job>, usize)>>,
@@ -23,6 +24,7 @@ pub struct Cache {
     hand: JobId,
     bytes: usize,
     pub limit_bytes: usize,
+    /// Regions of ids, each with its count of misses since it was last read ahead.
     misses: [(u64, u8); WATCHED_REGIONS],
 }
 
@@ -40,7 +42,7 @@ impl Cache {
         self.slots[self.slot(id)].as_ref().map(|(job, _)| job).filter(|job| job.id == id)
     }
 
-    /// Gives the ids that are likely to be wanted next.
+    /// Counts a miss, and gives the ids to read ahead if its region has had enough of them.
     pub fn note_miss(&mut self, id: JobId) -> Option<RangeInclusive<JobId>> {
         let region = id.0 / IDS_PER_REGION;
         let slot = &mut self.misses[region as usize % WATCHED_REGIONS];
@@ -50,12 +52,13 @@ impl Cache {
     }
 
     pub fn put(&mut self, job: Arc<Job>) {
-        let (slot, bytes) = (self.slot(job.id), job.weight_bytes());
+        let slot = self.slot(job.id);
+        let bytes = job.weight_bytes();
         self.empty(slot);
         self.slots[slot] = Some((job, bytes));
         self.bytes += bytes;
         while self.bytes > self.limit_bytes {
-            // Backwards, or it would keep pace with a read-ahead and undo it.
+            // Backwards, or it would follow a read-ahead and undo it.
             self.hand.0 = self.hand.0.wrapping_sub(1);
             self.empty(self.slot(self.hand));
         }
@@ -68,6 +71,8 @@ impl Cache {
     }
 
     fn empty(&mut self, slot: usize) {
-        self.bytes -= self.slots[slot].take().map_or(0, |(_, bytes)| bytes);
+        if let Some((_, bytes)) = self.slots[slot].take() {
+            self.bytes -= bytes;
+        }
     }
 }

@@ -12,12 +12,12 @@ use std::sync::Arc;
 use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// Reads a twin of the store, so it changes nothing.
+/// A stopped server's data, read through a linked copy so that nothing changes.
 pub struct Inspection {
     snapshot: Snapshot,
     /// Of the log or a small file. What came before it can still be read.
     early_fault: Option<Fault>,
-    _twin: TempDir,
+    _linked_copy: TempDir,
     pub directory: Arc<Directory>,
 }
 
@@ -49,24 +49,33 @@ impl Sums {
                 add(&mut self.counts, &key::tally(queue), outcome as u64, 1);
             }
         }
-        job.claim().inspect(|key| add(&mut self.keys, &key::unique(Claim::of(key)), id.0, 1));
+        if let Some(unique_key) = job.claim() {
+            add(&mut self.keys, &key::unique(Claim::of(&unique_key)), id.0, 1);
+        }
     }
 
     fn add_entry(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         match key[0] {
-            key::LIVE => live::ids(key::number(key)?, format::decode(value)?)
-                .for_each(|id| add(&mut self.unfinished, &[], id.0, 1)),
+            key::LIVE => {
+                for id in live::ids(key::number(key)?, format::decode(value)?) {
+                    add(&mut self.unfinished, &[], id.0, 1);
+                }
+            }
             key::FINISHED => {
-                decode_ids(value)?.iter().for_each(|id| add(&mut self.finished, key, id.0, 1))
+                for id in decode_ids(value)? {
+                    add(&mut self.finished, key, id.0, 1);
+                }
             }
             key::UNIQUE => {
-                decode_ids(value)?.iter().for_each(|id| add(&mut self.keys, key, id.0, 1))
+                for id in decode_ids(value)? {
+                    add(&mut self.keys, key, id.0, 1);
+                }
             }
             _ => {
                 let tally: Tally = format::decode(value)?;
-                Outcome::ALL.iter().for_each(|&outcome| {
-                    add(&mut self.counts, key, outcome as u64, tally[outcome].count)
-                });
+                for outcome in Outcome::ALL {
+                    add(&mut self.counts, key, outcome as u64, tally[outcome].count);
+                }
             }
         }
         Ok(())
@@ -79,21 +88,22 @@ impl Inspection {
             Err(fault @ Fault::UnknownFormat { .. }) => return Err(fault),
             checked => checked.err(),
         };
-        let twin = directory.twin(&directory.state())?;
-        let mut found = ReadOnlyTree::open(&directory, twin.path(), Options::TOOL.memory_bytes)?;
+        let linked_copy = directory.linked_copy(&directory.state())?;
+        let mut found =
+            ReadOnlyTree::open(&directory, linked_copy.path(), Options::TOOL.memory_bytes)?;
         let early_fault = found.replay_and_check().err().or(format_fault);
-        Ok(Self::of(found.layers, early_fault, twin, directory))
+        Ok(Self::of(found.layers, early_fault, linked_copy, directory))
     }
 
-    /// `keys` are read from `twin`.
+    /// `keys` are read from `linked_copy`.
     pub fn of(
         mut keys: Layers,
         early_fault: Option<Fault>,
-        twin: TempDir,
+        linked_copy: TempDir,
         directory: Arc<Directory>,
     ) -> Self {
         keys.is_salvaging = true;
-        Self { snapshot: Snapshot { keys }, early_fault, _twin: twin, directory }
+        Self { snapshot: Snapshot { keys }, early_fault, _linked_copy: linked_copy, directory }
     }
 
     /// Shows `visit` every entry that can be read, and every fault. It stops at an error of its own.
@@ -101,8 +111,9 @@ impl Inspection {
         &self,
         mut visit: impl FnMut(Result<Entry>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let (mut implied, mut census, mut errors_owed) =
-            (Sums::default(), Census::default(), 0_i64);
+        let mut implied = Sums::default();
+        let mut census = Census::default();
+        let mut errors_owed = 0_i64;
         for entry in self.snapshot.dump()? {
             if let Ok(Entry::Job(id, spec, progress)) = &entry {
                 let job = Job { id: JobId(*id), spec: spec.clone(), progress: progress.clone() };
@@ -115,8 +126,10 @@ impl Inspection {
                 let found = self
                     .snapshot
                     .job(job.id)
-                    .and_then(|found| expect(found.is_some(), "a job cannot be looked up"));
-                found.or_else(|fault| visit(Err(fault)))?;
+                    .and_then(|found| require(found.is_some(), "a job cannot be looked up"));
+                if let Err(fault) = found {
+                    visit(Err(fault))?;
+                }
             }
             errors_owed -= i64::from(matches!(entry, Ok(Entry::Error(_))));
             visit(entry)?;
@@ -124,39 +137,50 @@ impl Inspection {
         let checks = [
             self.check_commits(census),
             self.check_indexes(&implied),
-            expect(errors_owed == 0, "rows of job_errors are missing"),
+            require(errors_owed == 0, "rows of job_errors are missing"),
         ];
-        checks.into_iter().try_for_each(|check| check.or_else(|fault| visit(Err(fault))))
+        for fault in checks.into_iter().filter_map(Result::err) {
+            visit(Err(fault))?;
+        }
+        Ok(())
     }
 
     fn check_commits(&self, found: Census) -> Result<()> {
-        self.early_fault.as_ref().map_or(Ok(()), |fault| Err(fault.duplicate()))?;
+        if let Some(fault) = &self.early_fault {
+            return Err(fault.duplicate());
+        }
         self.snapshot.header()?.unfinished.check(found)
     }
 
     fn check_indexes(&self, implied: &Sums) -> Result<()> {
         let mut held = Sums::default();
-        for entry in [key::LIVE, key::FINISHED, key::UNIQUE, key::TALLY]
-            .into_iter()
-            .flat_map(|tag| self.snapshot.keys.tagged(tag))
-        {
-            entry.and_then(|(key, value)| held.add_entry(&key, &value))?;
+        for tag in [key::LIVE, key::FINISHED, key::UNIQUE, key::TALLY] {
+            for entry in self.snapshot.keys.tagged(tag) {
+                let (key, value) = entry?;
+                held.add_entry(&key, &value)?;
+            }
         }
-        expect(
+        require(
             held.unfinished == implied.unfinished,
             "the unfinished jobs are not those in their index",
         )?;
-        expect(
+        require(
             held.finished == implied.finished,
             "the finished jobs are not those in their index",
         )?;
-        expect(held.counts == implied.counts, "the finished jobs are not as many as were counted")?;
-        expect(held.keys == implied.keys, "the jobs' unique keys are not those in their index")?;
+        require(
+            held.counts == implied.counts,
+            "the finished jobs are not as many as were counted",
+        )?;
+        require(held.keys == implied.keys, "the jobs' unique keys are not those in their index")?;
         // Compaction reads deleted records too, and would stop the server at a damaged one.
-        self.snapshot.keys.all().try_for_each(|entry| entry.map(drop))
+        for entry in self.snapshot.keys.all() {
+            entry?;
+        }
+        Ok(())
     }
 }
 
-fn expect(holds: bool, otherwise: &str) -> Result<()> {
+fn require(holds: bool, otherwise: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Fault::Damaged(otherwise.into())) }
 }

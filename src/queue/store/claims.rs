@@ -1,4 +1,6 @@
-//! The claimants of unique keys, for as many keys as fit. Keys come in no order, so looking one
+//! A job *claims* a unique key if it holds it, or may hold it again without a user's edit.
+//!
+//! This keeps the claimants of as many keys as fit in memory. Keys come in no order, so looking one
 //! up in the store costs more than all the rest of its job's life.
 
 use crate::queue::job::{JobId, UniqueKey};
@@ -14,7 +16,7 @@ const ENTRY_BYTES: usize = 128;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Claim(pub(super) u128);
 
-/// In order of id. See [`crate::queue::job::Job::claim`].
+/// The jobs that claim one key, in order of id. See [`crate::queue::job::Job::claim`].
 pub type Claimants = SmallVec<[JobId; 1]>;
 
 impl Claim {
@@ -26,6 +28,7 @@ impl Claim {
     }
 }
 
+/// A cache of claimants, which also counts the claimed keys that it lacks.
 pub struct Claims {
     known: FxHashMap<Claim, Claimants>,
     max_known: usize,
@@ -48,6 +51,7 @@ impl Claims {
         self.known.get(&claim).cloned().or((self.unknown == 0).then(Claimants::new))
     }
 
+    /// Gives a key new claimants. `was_claimed` is whether it had any before.
     pub fn set(&mut self, claim: Claim, was_claimed: bool, ids: &[JobId]) {
         if was_claimed && self.known.remove(&claim).is_none() {
             self.unknown = self.unknown.saturating_sub(1);

@@ -71,15 +71,18 @@ pub struct Needs {
     pub checkpoint_bytes: u64,
     /// To compact the largest shard.
     pub compaction_bytes: u64,
+    /// How many entries the shards have, each of which takes room to delete.
     pub keys: u64,
 }
 
+/// The file system that the data directory is on, with its floors and its ballast.
 pub struct Disk {
     folder: File,
     ballast_path: PathBuf,
     /// The room that the ballast takes.
     ballast_bytes: Mutex<u64>,
     pub size_bytes: u64,
+    /// The least that the floor of new jobs can be.
     pub reserve_bytes: u64,
     /// As of the last [`Self::measure`], less what has been admitted since.
     headroom: Mutex<Headroom>,
@@ -154,6 +157,7 @@ impl Disk {
         let working_bytes = needs.compaction_bytes + draining_bytes + SLACK_BYTES;
         // For a moment it is counted twice, which must not hold up a drain.
         let pending_bytes = self.pending_bytes.load(Ordering::Relaxed);
+        // In the order of `WriteClass::ALL`.
         let floors = [
             pending_bytes + self.reserve_bytes.max(working_bytes + working_bytes / 2),
             pending_bytes + (self.reserve_bytes / 2).max(working_bytes + working_bytes / 4),

@@ -36,8 +36,8 @@ impl Snapshot {
     /// A restore raises the epoch and the ids past all that it loads, so a salvage can do without.
     fn start(&self) -> Result<Entry> {
         let read = || {
-            let (header, tallies) =
-                (self.header()?, self.read_all::<_, Tally>(key::TALLY, |_| Ok(()))?);
+            let header = self.header()?;
+            let tallies = self.read_all::<_, Tally>(key::TALLY, |_| Ok(()))?;
             let kept = tallies
                 .iter()
                 .flat_map(|(_, tally)| Outcome::ALL.map(|outcome| tally[outcome].count));
@@ -56,7 +56,10 @@ impl Snapshot {
     }
 
     fn dump_job(&self, job: Result<Job>) -> impl Iterator<Item = Result<Entry>> + Send + use<> {
-        let job = job.and_then(|mut job| self.load_blobs(&mut job, &BlobField::ALL).map(|()| job));
+        let job = job.and_then(|mut job| {
+            self.load_blobs(&mut job, &BlobField::ALL)?;
+            Ok(job)
+        });
         let failed = job.as_ref().ok().filter(|job| job.progress.errors > 0);
         let errors =
             failed.map(|job| self.errors(job.id..=job.id).map(|error| error.map(Entry::Error)));

@@ -5,8 +5,10 @@ use std::error::Error;
 use std::io;
 use std::path::{Path, PathBuf};
 
+/// What the store gives, or why it cannot.
 pub type Result<T> = std::result::Result<T, Fault>;
 
+/// Why the store cannot be used. Only `Damaged` leaves a marker that stops later starts.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("cannot use {}: {cause}", path.display())]

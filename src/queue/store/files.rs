@@ -51,8 +51,8 @@ pub fn walk(
 /// Fills the folder `to` with hard links to all that is under `from`. That takes next to no room.
 pub fn link_tree(from: &Path, to: &Path) -> io::Result<()> {
     walk(from, &mut |path, metadata| {
-        let twin = to.join(path.strip_prefix(from).map_err(io::Error::other)?);
-        if metadata.is_dir() { fs::create_dir(twin) } else { fs::hard_link(path, twin) }
+        let link = to.join(path.strip_prefix(from).map_err(io::Error::other)?);
+        if metadata.is_dir() { fs::create_dir(link) } else { fs::hard_link(path, link) }
     })
 }
 

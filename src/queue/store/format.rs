@@ -20,7 +20,7 @@ pub struct Ids(pub Vec<u64>);
 /// A text that is stored apart from its job.
 pub struct Text(pub Arc<str>);
 
-/// How many takes are in one lot of a rate limit.
+/// How many takes are in one bucket of a rate limit's window.
 pub struct Takes(pub u32);
 
 records!(Header = 1, Tally = 1, Bits = 1, Ids = 1, Text = 1, Takes = 1, Manifest = 1, Entry = 1);
@@ -81,6 +81,7 @@ impl Ids {
     }
 }
 
+/// The ids in an [`Ids`] record.
 pub fn decode_ids(bytes: &[u8]) -> Result<Vec<JobId>> {
     let mut last = 0_u64;
     let next = |gap| {
@@ -90,6 +91,7 @@ pub fn decode_ids(bytes: &[u8]) -> Result<Vec<JobId>> {
     Ok(format::decode::<Ids>(bytes)?.0.into_iter().map(next).collect())
 }
 
+/// Joins the two records of a job. One that has made no progress has only the first.
 pub fn decode_job(id: JobId, enqueued: &[u8], progress: Option<&[u8]>) -> Result<Job> {
     let Enqueued { run_at, spec } = format::decode(enqueued)?;
     let progress = progress.map_or_else(|| Ok(Progress::new(run_at)), format::decode)?;

@@ -5,6 +5,7 @@ use super::{Fault, Result, key};
 use crate::queue::format;
 use crate::queue::job::{Epoch, JobId, Timestamp};
 
+/// What is true of the store as a whole, as of one commit.
 #[derive(Clone, Debug, Default)]
 pub struct Header {
     pub epoch: Epoch,
@@ -22,7 +23,10 @@ pub struct Header {
 impl Header {
     /// A new store has the default one.
     pub fn of(layers: &Layers) -> Result<Self> {
-        layers.get(key::HEADER)?.map_or(Ok(Self::default()), |bytes| Ok(format::decode(&bytes)?))
+        match layers.get(key::HEADER)? {
+            Some(bytes) => Ok(format::decode(&bytes)?),
+            None => Ok(Self::default()),
+        }
     }
 }
 
@@ -39,6 +43,7 @@ impl Census {
         self.checksum = self.checksum.wrapping_add(fingerprint(id, revision));
     }
 
+    /// Reports damage unless the jobs that were found are those that this has counted.
     pub fn check(self, found: Self) -> Result<()> {
         let message = || {
             format!(

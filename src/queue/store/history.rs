@@ -21,9 +21,10 @@ impl Writer {
             let key = key::history(period);
             let mut sums = match self.sums.get(period) {
                 Some(&sums) => sums,
-                None => (self.tree.layers())
-                    .get(&key)?
-                    .map_or(Ok(Activity::default()), |bytes| format::decode(&bytes))?,
+                None => match self.tree.layers().get(&key)? {
+                    Some(bytes) => format::decode::<Activity>(&bytes)?,
+                    None => Activity::default(),
+                },
             };
             sums += more;
             self.sums.insert(period.clone(), sums);

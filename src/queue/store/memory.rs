@@ -10,9 +10,11 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 
+/// Its clones share their contents.
 #[derive(Clone, Default)]
 pub struct MemoryStore(pub Rc<RefCell<Contents>>);
 
+/// All that has been committed.
 #[derive(Clone, Default)]
 pub struct Contents {
     pub jobs: BTreeMap<JobId, Job>,
@@ -49,17 +51,18 @@ impl MemoryStore {
                 write.before,
                 "a write misstates its past"
             );
-            contents.jobs.extend(write.after.as_deref().map(|job| (id, job.clone())));
+            if let Some(job) = write.after.as_deref() {
+                contents.jobs.insert(id, job.clone());
+            }
         }
         contents.blobs.extend(batch.blobs.clone());
         contents.errors.extend(batch.errors.clone());
         contents.errors.retain(|error| contents.jobs.contains_key(&JobId(error.job_id)));
         contents.tallies.extend(batch.tallies.clone());
         contents.tallies.retain(|_, tally| !tally.is_empty());
-        batch
-            .policies
-            .iter()
-            .for_each(|(key, policy)| contents.policies.set(key.clone(), policy.clone()));
+        for (key, policy) in &batch.policies {
+            contents.policies.set(key.clone(), policy.clone());
+        }
         contents.recent_takes.extend(batch.recent_takes.clone());
         contents.recent_takes.retain(|_, takes| *takes > 0);
         contents.claims.extend(batch.claims.clone());

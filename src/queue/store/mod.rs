@@ -1,4 +1,41 @@
-//! The queue on disk: the data directory, keys and records in a tree, and batches of writes.
+//! The queue on disk. It keeps jobs and policies as records in one sorted map, the *tree*, and
+//! changes them in atomic commits.
+//!
+//! # The tree
+//!
+//! A commit is appended to the *log*, which makes it durable, and whose files are *segments*. It is
+//! then applied to the *write buffer*, in memory. From time to time a *checkpoint* moves the buffer
+//! into fjall, and the segments that it covers are removed. A job that comes and goes between two
+//! checkpoints never reaches fjall.
+//!
+//! In fjall the keys are divided into ranges, called *shards*, so that a *compaction* can give room
+//! back one range at a time. A *volume* is one fjall database, and holds several shards. The
+//! *manifest* is the file that lists the shards, and says where in the log a start must replay from.
+//!
+//! A *single server* writes its own log. A *node* of a cluster leaves the log to Raft, and its
+//! commits here only apply what that already holds.
+//!
+//! # The records
+//!
+//! The engine works on an [`Overlay`]: its uncommitted writes, laid over the store. They gather in
+//! a [`Batch`], which the [`Writer`] turns into one commit. A [`Reader`] sees the latest commit, and
+//! a [`Snapshot`] stays at one.
+//!
+//! Beside the jobs, each commit keeps up what a start would otherwise have to read them all for:
+//!
+//! - Which ids are unfinished (`live`), and a *census* of those jobs: their count and a checksum.
+//! - The finished jobs that are still *kept*, by time, and a *tally* of them for each queue.
+//! - The *claims*: for each unique key, the jobs that hold it or may hold it again.
+//!
+//! # Where to look
+//!
+//! | For | See |
+//! |---|---|
+//! | The keys and their values | `key`, `format` |
+//! | A start | `open`, `recovery`, `directory` |
+//! | What a crash leaves | `log`, `tree/checkpoint.rs`, `shards/compaction.rs`, `transfer` |
+//! | A full disk | `disk` |
+//! | The tools | `backup`, `dump`, `restore`, `check` |
 
 pub mod backup;
 mod batch;

@@ -1,4 +1,9 @@
 //! Opens the store for writing, under a new epoch.
+//!
+//! A start locks the directory, opens the shards that the manifest lists, and replays the log over
+//! them. If all that is whole, it clears away what a crash has left, and commits the new epoch.
+//! The unfinished jobs are read afterwards, through a [`Recovery`]. Damage leaves a marker, which
+//! stops every later start.
 
 use super::directory::Directory;
 use super::files::exists;
@@ -16,6 +21,7 @@ use rustc_hash::FxHashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+/// How much memory and disk the store may use.
 #[derive(Clone, Copy)]
 pub struct Options {
     /// For the store's own caches and buffers.
@@ -66,7 +72,7 @@ impl Snapshot {
                 .collect(),
             recent_takes: recent_takes
                 .into_iter()
-                .map(|(lot, Takes(takes))| (lot, takes))
+                .map(|(bucket, Takes(takes))| (bucket, takes))
                 .collect(),
         })
     }
@@ -81,6 +87,7 @@ impl Snapshot {
     }
 }
 
+/// Opens the store at `path`, or creates it. It must be of today's format.
 pub fn open(path: &Path, now: Timestamp, options: Options) -> Result<Opened> {
     let directory = Arc::new(Directory::open(path, options.reserve_bytes)?);
     directory.check_servable()?;
@@ -113,12 +120,14 @@ fn create(directory: &Arc<Directory>, is_node: bool) -> Result<Log> {
 /// What an engine starts from, with the next id.
 pub fn contents(reader: &Reader, directory: &Arc<Directory>) -> Result<(Flow, JobId, Recovery)> {
     let snapshot = reader.snapshot();
-    let (header, ranges) = (snapshot.header()?, snapshot.read_all(key::LIVE, key::number)?);
+    let header = snapshot.header()?;
+    let ranges = snapshot.read_all(key::LIVE, key::number)?;
     let flow = snapshot.flow(header.claims)?;
     let recovery = Recovery::new(snapshot, ranges, header.unfinished, directory.clone());
     Ok((flow, JobId(header.id_ceiling.max(1)), recovery))
 }
 
+/// The same as [`open`], but heeds no marker, so that a restore can use it.
 pub(super) fn open_store(
     directory: &Arc<Directory>,
     now: Timestamp,
@@ -127,12 +136,13 @@ pub(super) fn open_store(
     if !exists(&directory.state())? {
         create(directory, false)?;
     }
-    let found = directory.keeping_evidence(|| {
-        let mut found = ReadOnlyTree::open(directory, &directory.state(), memory_bytes)?;
-        found.replay().map(|()| found)
+    let replayed = directory.keeping_evidence(|| {
+        let mut replayed = ReadOnlyTree::open(directory, &directory.state(), memory_bytes)?;
+        replayed.replay()?;
+        Ok(replayed)
     })?;
-    let mut header = Header::of(&found.layers)?;
-    let (tree, background) = found.resume()?;
+    let mut header = Header::of(&replayed.layers)?;
+    let (tree, background) = replayed.resume()?;
     let reader = Reader { tree };
     let (flow, next_id, recovery) = contents(&reader, directory)?;
 

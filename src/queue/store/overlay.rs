@@ -1,4 +1,8 @@
 //! The records as the engine sees them: its uncommitted writes laid over the store.
+//!
+//! Writes go into the *open* batch. A seal makes that the *committing* one, and the engine goes on
+//! while it is written. A read looks in the open batch, then the committing one, and then the store,
+//! so it always sees the last write. The caches in front of those never hold an older version.
 
 use super::batch::JobWrite;
 use super::cache::Cache;
@@ -20,7 +24,7 @@ const MAX_INLINE_BYTES: usize = 1024;
 const MAX_SEEN_CLAIMS: usize = 10_000;
 const MAX_RESERVED_JOBS: usize = 2000;
 
-/// What has been committed.
+/// Reads of jobs and their indexes, from the store or from what stands in for it.
 pub trait Records {
     fn job(&self, id: JobId) -> Result<Option<Job>>;
 
@@ -55,6 +59,7 @@ pub trait Records {
     }
 }
 
+/// The committed records `R`, under at most two batches that they may lack.
 pub struct Overlay<R> {
     committed: R,
     /// Sealed, and perhaps in the store already.
@@ -73,9 +78,16 @@ pub struct Overlay<R> {
 impl<R: Records> Overlay<R> {
     /// `claims` is how many unique keys are claimed in the store.
     pub fn new(committed: R, claims: u64, cache_bytes: usize) -> Self {
-        let (cache, claims) = (Cache::new(cache_bytes), Claims::new(claims, cache_bytes / 4));
-        let (committing, open, pinned, seen_claims, writes) = Default::default();
-        Self { committed, committing, open, cache, pinned, claims, seen_claims, writes }
+        Self {
+            committed,
+            committing: None,
+            open: Batch::default(),
+            cache: Cache::new(cache_bytes),
+            pinned: BTreeMap::new(),
+            claims: Claims::new(claims, cache_bytes / 4),
+            seen_claims: FxHashMap::default(),
+            writes: 0,
+        }
     }
 
     /// Reads a job through the cache.
@@ -89,12 +101,17 @@ impl<R: Records> Overlay<R> {
         if let Some(ids) = self.cache.note_miss(id) {
             self.fill_cache(ids);
         }
-        Ok(self.committed.job(id)?.map(Arc::new).inspect(|job| self.cache.put(job.clone())))
+        let Some(job) = self.committed.job(id)? else { return Ok(None) };
+        let job = Arc::new(job);
+        self.cache.put(job.clone());
+        Ok(Some(job))
     }
 
+    /// Keeps a job in memory, whatever the cache evicts, until it is written or unpinned.
     pub fn pin(&mut self, id: JobId) -> Result<()> {
-        let job = self.get(id)?;
-        self.pinned.extend(job.map(|job| (id, job)));
+        if let Some(job) = self.get(id)? {
+            self.pinned.insert(id, job);
+        }
         Ok(())
     }
 
@@ -127,8 +144,12 @@ impl<R: Records> Overlay<R> {
         let [old_claim, new_claim] =
             [before.as_deref(), after.as_ref()].map(|job| job.and_then(Job::claim));
         if old_claim != new_claim {
-            old_claim.map(|key| self.set_claim(Claim::of(&key), id, false)).transpose()?;
-            new_claim.map(|key| self.set_claim(Claim::of(&key), id, true)).transpose()?;
+            if let Some(key) = old_claim {
+                self.set_claim(Claim::of(&key), id, false)?;
+            }
+            if let Some(key) = new_claim {
+                self.set_claim(Claim::of(&key), id, true)?;
+            }
         }
         if let Some(job) = &mut after {
             self.set_long_texts_apart(job);
@@ -162,7 +183,9 @@ impl<R: Records> Overlay<R> {
         let mut ids = known.map_or_else(|| self.claimants(claim), Ok)?;
         let was_claimed = !ids.is_empty();
         match ids.binary_search(&id) {
-            Ok(place) if !is_claimed => drop(ids.remove(place)),
+            Ok(place) if !is_claimed => {
+                ids.remove(place);
+            }
             Err(place) if is_claimed => ids.insert(place, id),
             _ => {
                 return Err(Fault::Damaged(format!(
@@ -181,6 +204,7 @@ impl<R: Records> Overlay<R> {
         self.writes += 1;
     }
 
+    /// Sets the count of one bucket of a rate limit's window. Zero deletes it.
     pub fn write_recent_takes(&mut self, subject: Subject, at: Timestamp, takes: u32) {
         self.open.recent_takes.insert((subject, at), takes);
     }

@@ -18,7 +18,7 @@ impl Reader {
         Snapshot { keys: self.tree.layers() }
     }
 
-    /// Of commits, and of syncs.
+    /// How long commits have taken, and how long syncs.
     pub fn timings(&self) -> (Histogram, Histogram) {
         (*self.tree.commit_times.lock(), *self.tree.sync_times.lock())
     }

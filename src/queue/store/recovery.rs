@@ -1,4 +1,5 @@
-//! Reads back the unfinished jobs, and checks that none is missing.
+//! Reads back the unfinished jobs, a range of ids at a time. At the end it checks them against the
+//! header's census, so a job that is missing or out of date counts as damage.
 
 use super::directory::Directory;
 use super::header::Census;

@@ -1,4 +1,7 @@
 //! Fills a new data directory from a backup, through the writer that keeps every index.
+//!
+//! A marker is on disk before the first write, and is removed once all is checkpointed. So after a
+//! crash no server starts on part of a backup, and the next restore begins by emptying the store.
 
 use super::backup::Entry;
 use super::directory::Directory;
@@ -15,8 +18,15 @@ struct Loader {
     writer: Writer,
     tallies: FxHashMap<QueueName, Tally>,
     uncommitted_bytes: usize,
-    /// The job whose errors are coming, how many it should have, and how many have come.
-    failures: Option<(JobId, u32, u32)>,
+    last_job: Option<ErrorCount>,
+}
+
+/// The errors of one job, which follow it in the backup.
+struct ErrorCount {
+    id: JobId,
+    /// How many its record says that it has.
+    stated: u32,
+    found: u32,
 }
 
 /// After a failure, no server starts on the directory, and another restore may use it.
@@ -35,7 +45,7 @@ pub fn restore(
         writer,
         tallies: FxHashMap::default(),
         uncommitted_bytes: 0,
-        failures: None,
+        last_job: None,
     };
     for entry in entries {
         loader.add(entry?)?;
@@ -59,7 +69,8 @@ impl Loader {
         self.uncommitted_bytes += 200;
         match entry {
             Entry::Start { epoch, id_ceiling, .. } => {
-                (header.epoch, header.id_ceiling) = (header.epoch.max(epoch), id_ceiling)
+                header.epoch = header.epoch.max(epoch);
+                header.id_ceiling = id_ceiling;
             }
             Entry::Policy(policy) => {
                 self.uncommitted_bytes += policy.weight_bytes();
@@ -71,21 +82,23 @@ impl Loader {
             Entry::Job(id, spec, progress) => {
                 let job = Job { id: JobId(id), spec, progress };
                 header.id_ceiling = header.id_ceiling.max(id + 1);
-                header.epoch = job
-                    .delivery()
-                    .map_or(header.epoch, |delivery| header.epoch.max(delivery.stamp.epoch));
+                if let Some(delivery) = job.delivery() {
+                    header.epoch = header.epoch.max(delivery.stamp.epoch);
+                }
                 if let Some((outcome, at)) = job.finished() {
                     let tally = self.tallies.entry(job.spec.queue.clone()).or_default();
                     tally[outcome].add(at);
                     self.records.write_tally(job.spec.queue.clone(), *tally);
                 }
                 self.uncommitted_bytes += job.weight_bytes();
-                self.failures = Some((job.id, job.progress.errors, 0));
+                self.last_job =
+                    Some(ErrorCount { id: job.id, stated: job.progress.errors, found: 0 });
                 self.records.write(job.id, None, Some(job))?;
             }
             Entry::Error(mut error) => {
-                if let Some((.., found)) = &mut self.failures {
-                    (error.sequence, *found) = (*found, *found + 1);
+                if let Some(count) = &mut self.last_job {
+                    error.sequence = count.found;
+                    count.found += 1;
                 }
                 self.uncommitted_bytes += error.text_bytes();
                 self.records.write_error(error);
@@ -98,12 +111,14 @@ impl Loader {
 
     /// A salvage may have lost some of a job's errors, or the record that counted them.
     fn end_job(&mut self) -> Result<()> {
-        if let Some((id, stated, found)) = self.failures.take()
+        if let Some(ErrorCount { id, stated, found }) = self.last_job.take()
             && stated != found
             && let Some(before) = self.records.get(id)?
         {
             let mut job = Job::clone(&before);
-            (job.progress.errors, job.progress.revision) = (found, job.progress.revision.max(1));
+            job.progress.errors = found;
+            // At revision 0 its progress would not be stored.
+            job.progress.revision = job.progress.revision.max(1);
             self.records.write(id, Some(before), Some(job))?;
         }
         Ok(())

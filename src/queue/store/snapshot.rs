@@ -1,4 +1,4 @@
-//! The records as of one commit, for any thread to read at its own pace.
+//! The records as of one commit, for any thread to read for as long as it likes.
 
 use super::claims::{Claim, Claimants};
 use super::format::{Text, decode_ids, decode_job};
@@ -12,6 +12,7 @@ use crate::queue::job::{
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+/// It keeps the buffers and the keyspaces that it reads from being freed.
 #[derive(Clone)]
 pub struct Snapshot {
     pub(super) keys: Layers,
@@ -47,9 +48,9 @@ impl Snapshot {
     /// No job's id is outside it.
     pub fn id_span(&self) -> Result<Option<(JobId, JobId)>> {
         let first = self.keys.tagged(key::JOB).next().transpose()?;
-        let ends = first.zip(self.keys.last_tagged(key::JOB)?);
-        ends.map(|((first, _), last)| Ok((JobId(key::number(&first)?), JobId(key::number(&last)?))))
-            .transpose()
+        let last = self.keys.last_tagged(key::JOB)?;
+        let (Some((first, _)), Some(last)) = (first, last) else { return Ok(None) };
+        Ok(Some((JobId(key::number(&first)?), JobId(key::number(&last)?))))
     }
 
     /// Those of the sorted `ids` that exist. Neighbours are read by one scan, and others one by one.
@@ -61,12 +62,17 @@ impl Snapshot {
             match run {
                 [first, .., last] if run.len() >= MIN_SCAN => {
                     for job in self.jobs(*first..=*last) {
-                        jobs.extend(Some(job?).filter(|job| run.binary_search(&job.id).is_ok()));
+                        let job = job?;
+                        if run.binary_search(&job.id).is_ok() {
+                            jobs.push(job);
+                        }
                     }
                 }
                 _ => {
                     for &id in run {
-                        jobs.extend(self.job(id)?);
+                        if let Some(job) = self.job(id)? {
+                            jobs.push(job);
+                        }
                     }
                 }
             }

@@ -1,10 +1,27 @@
 //! What a cluster needs of the store: to give Raft its log, to note how far that has been applied,
 //! and to be copied to another node.
+//!
+//! # Installing a copy
+//!
+//! **Invariant:** the manifest lists all of the old state or all of the copy. How far the log has
+//! been applied is one of the keys, so it changes with them.
+//!
+//! | Step | A crash after it leaves | The next start |
+//! |---|---|---|
+//! | 1. [`Reader::stage`] writes the copy into a new volume. | The old state, and a volume that is not listed. | Removes that volume. |
+//! | 2. [`Writer::install`] writes a manifest of the copy alone. | The copy, and old volumes that are not listed. | Removes those. |
+//! | 3. The old volumes are removed, once no reader has them. | The copy. | Has nothing to do. |
+//!
+//! # Joining and leaving a cluster
+//!
+//! A store is a node's if its manifest names no entry to replay from. Each change of role first
+//! checkpoints, so that it needs no log, and takes effect with the manifest that it writes last.
 
 use super::tree::Edits;
 use super::{Batch, Fault, Log, Reader, Result, Snapshot, Staged, WriteClass, Writer, key};
 use crate::queue::format::{self, Record};
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -12,6 +29,7 @@ const CHUNK_BYTES: usize = 1 << 20;
 pub type Chunks = Box<dyn Iterator<Item = Result<Vec<u8>>> + Send>;
 
 impl Snapshot {
+    /// How far the cluster's log had been applied. `None` if none of it had.
     pub fn applied<R: Record>(&self) -> Result<Option<R>> {
         Ok(self.keys.get(key::APPLIED)?.map(|bytes| format::decode(&bytes)).transpose()?)
     }
@@ -22,6 +40,7 @@ impl Snapshot {
         Ok(first.is_none_or(|(key, _)| *key >= key::HEADER[..]))
     }
 
+    /// A copy for another node to [stage](Reader::stage), in chunks of about 1 MiB.
     pub fn export(&self) -> Chunks {
         Box::new(self.keys.all().batching(|entries| {
             let mut chunk = Edits::default();
@@ -52,6 +71,7 @@ impl Reader {
         Ok(())
     }
 
+    /// The free space that a copy must leave, so that jobs can still be drained.
     fn copy_floor_bytes(&self) -> Result<u64> {
         let disk = &self.tree.directory.disk;
         Ok(disk.free_bytes()?.saturating_sub(disk.headroom().of(WriteClass::Drain)))
@@ -103,11 +123,13 @@ impl Writer {
     /// Puts another store's keys in place of all its own, in one step.
     pub fn install(&mut self, staged: Staged) -> Result<()> {
         self.tree.install(staged)?;
-        let (snapshot, epoch) = (Snapshot { keys: self.tree.layers() }, self.header.epoch);
+        let snapshot = Snapshot { keys: self.tree.layers() };
+        let epoch = self.header.epoch;
         self.header = snapshot.header()?;
         self.header.epoch = self.header.epoch.max(epoch);
         self.live = snapshot.read_all(key::LIVE, key::number)?.into_iter().collect();
-        (self.sums, self.swept_minute) = Default::default();
+        self.sums = FxHashMap::default();
+        self.swept_minute = None;
         Ok(())
     }
 }

@@ -1,4 +1,7 @@
 //! Turns a batch into one atomic commit, with the indexes that follow from it.
+//!
+//! A job and its index entries change in the same commit, so they always agree. The indexes change
+//! by the difference between a job's `before` and `after`, so `before` must be what is stored.
 
 use super::batch::JobWrite;
 use super::format::{Ids, Takes, Text, decode_ids};
@@ -17,11 +20,13 @@ use std::time::{Duration, Instant};
 pub struct Writer {
     pub(super) tree: Arc<Tree>,
     pub(super) header: Header,
+    /// A copy of the index of unfinished ids, by range.
     pub(super) live: FxHashMap<u64, live::Bits>,
     /// The stored sums of the current minute.
     pub(super) sums: FxHashMap<Period, Activity>,
     /// The minute in which old history was last cleared out.
     pub(super) swept_minute: Option<Timestamp>,
+    /// The commit that is being put together.
     pub(super) edits: Edits,
     pub syncer: Arc<Syncer>,
     pub(super) _background: Background,
@@ -44,6 +49,7 @@ struct GroupEdit {
     removed: Vec<JobId>,
 }
 
+/// The key of such an entry: queue, outcome, time of finishing, and range of ids.
 type Group<'a> = (&'a QueueName, Outcome, Timestamp, u64);
 
 impl Writer {
@@ -98,7 +104,13 @@ impl Writer {
     /// Syncs everything. A node checkpoints, so that its next start has nothing to apply again.
     pub fn close(mut self) -> Result<()> {
         self.commit(&Batch::default())?;
-        if self.is_node() { self.tree.checkpoint().map(drop) } else { self.tree.close_log() }
+        if self.is_node() {
+            // If the disk has no room for it, Raft's log still has it all.
+            self.tree.checkpoint()?;
+            Ok(())
+        } else {
+            self.tree.close_log()
+        }
     }
 
     fn write_job(&mut self, id: JobId, JobWrite { before, after }: &JobWrite, batch: &Batch) {
@@ -117,7 +129,9 @@ impl Writer {
                 if old.progress.revision > 0 {
                     self.edits.remove(key::progress(id));
                 }
-                (0..old.progress.errors).for_each(|n| self.edits.remove(key::error(id, n)));
+                for sequence in 0..old.progress.errors {
+                    self.edits.remove(key::error(id, sequence));
+                }
             }
             (None, None) => {}
         }
@@ -134,6 +148,7 @@ impl Writer {
         }
     }
 
+    /// Keeps up the bits of `live` and the census. `writes` are in order of id.
     fn index_unfinished(&mut self, writes: &[(JobId, &JobWrite)]) {
         for writes in writes.chunk_by(|a, b| live::range_of(a.0) == live::range_of(b.0)) {
             let range = live::range_of(writes[0].0);
@@ -163,6 +178,7 @@ impl Writer {
         }
     }
 
+    /// Keeps up the index by which kept jobs are cleaned up. `writes` are in order of id.
     fn index_finished<'a>(&mut self, writes: &[(JobId, &'a JobWrite)]) -> Result<()> {
         let group = |job: &'a Option<Arc<Job>>| {
             let job = job.as_ref()?;
@@ -173,8 +189,12 @@ impl Writer {
         for &(id, write) in writes {
             let (before, after) = (group(&write.before), group(&write.after));
             if before != after {
-                before.inspect(|&group| edits.entry(group).or_default().removed.push(id));
-                after.inspect(|&group| edits.entry(group).or_default().added.push(id));
+                if let Some(group) = before {
+                    edits.entry(group).or_default().removed.push(id);
+                }
+                if let Some(group) = after {
+                    edits.entry(group).or_default().added.push(id);
+                }
             }
         }
         let indexed_until = self.header.last_finish_micros;

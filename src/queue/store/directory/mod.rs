@@ -1,4 +1,8 @@
 //! The data directory: its lock, its layout, and the small files that say how far to trust it.
+//!
+//! One process has it at a time. The manifest and the volumes are in `state/`, and the log is in
+//! `wal/`. Each of those is made under another name and then renamed, so one that is there was once
+//! whole, and whatever it lacks is damage.
 
 mod owner;
 
@@ -124,6 +128,7 @@ impl Directory {
         Ok(exists(&marker)?.then_some(marker))
     }
 
+    /// Fails if damage has been noted here, or a restore has not finished.
     pub fn check_servable(&self) -> Result<()> {
         if let Some(marker) = self.damage_marker()? {
             let cause = fs::read(&marker).map_err(Fault::at(&marker))?;
@@ -154,17 +159,16 @@ impl Directory {
     }
 
     pub fn end_restore(&self) -> Result<()> {
-        let ended =
-            fs::remove_file(self.path.join(RESTORING)).and_then(|()| sync_folder(&self.path));
-        ended.map_err(Fault::at(&self.path))
+        fs::remove_file(self.path.join(RESTORING)).map_err(Fault::at(&self.path))?;
+        sync_folder(&self.path).map_err(Fault::at(&self.path))
     }
 
     /// Removes the state and the log.
     pub fn remove_store(&self) -> Result<()> {
-        let removed = [self.state(), self.log(), self.path.join(EVIDENCE)]
-            .iter()
-            .try_for_each(|folder| remove_tree(folder));
-        removed.and_then(|()| sync_folder(&self.path)).map_err(Fault::at(&self.path))
+        for folder in [self.state(), self.log(), self.path.join(EVIDENCE)] {
+            remove_tree(&folder).map_err(Fault::at(&self.path))?;
+        }
+        sync_folder(&self.path).map_err(Fault::at(&self.path))
     }
 
     /// Fills a folder under another name first, so that a half-made one is never taken for damage.
@@ -174,20 +178,21 @@ impl Directory {
         fill: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<()> {
         let partial = self.path.join(PARTIAL);
-        let begun = remove_tree(&partial).and_then(|()| fs::create_dir(&partial));
-        begun.map_err(Fault::at(&partial))?;
+        remove_tree(&partial).map_err(Fault::at(&partial))?;
+        fs::create_dir(&partial).map_err(Fault::at(&partial))?;
         fill(&partial)?;
-        let moved = sync_folder(&partial).and_then(|()| fs::rename(&partial, path));
-        moved.and_then(|()| sync_folder(&self.path)).map_err(Fault::at(path))
+        sync_folder(&partial).map_err(Fault::at(path))?;
+        fs::rename(&partial, path).map_err(Fault::at(path))?;
+        sync_folder(&self.path).map_err(Fault::at(path))
     }
 
     /// Hard links to a folder's files, to be opened in its place: to open an LSM tree deletes the
     /// files that seem unused. It never changes one, so links do for a copy, also on a full disk.
-    pub fn twin(&self, folder: &Path) -> Result<tempfile::TempDir> {
-        let twin = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(&self.path);
-        let twin = twin.map_err(Fault::at(&self.path))?;
-        files::link_tree(folder, twin.path()).map_err(Fault::at_needed(folder))?;
-        Ok(twin)
+    pub fn linked_copy(&self, folder: &Path) -> Result<tempfile::TempDir> {
+        let copy = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(&self.path);
+        let copy = copy.map_err(Fault::at(&self.path))?;
+        files::link_tree(folder, copy.path()).map_err(Fault::at_needed(folder))?;
+        Ok(copy)
     }
 
     /// Keeps the state's files as they are while `open` runs, and for good if it fails.
@@ -229,7 +234,7 @@ pub fn exists_at(directory: &Path) -> Result<bool> {
     Ok(exists(&directory.join(FORMAT))? || exists(&directory.join(STATE).join(MANIFEST))?)
 }
 
-/// Whether it holds more than a fresh volume does, or a first start that was cut short left.
+/// Whether it holds more than a fresh file system does, or a first start that was cut short left.
 fn holds_other_files(path: &Path) -> io::Result<bool> {
     for entry in fs::read_dir(path)? {
         let name = entry?.file_name();

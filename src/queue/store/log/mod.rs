@@ -19,8 +19,8 @@
 //!
 //! Recovery has two halves. [`Scanned::of`] only reads. It takes each segment up to its first bad
 //! entry, and reports damage if that leaves a gap or falls short of the mark. [`Log::resume`] then
-//! writes the entries from the mark on again, truncations off what follows them, syncs, and raises the
-//! mark. It changes no whole entry, so after a crash in it the next start does the same.
+//! writes the entries from the mark on again, cuts off what follows them, syncs, and raises the
+//! mark. It changes no entry that it keeps, so after a crash in it the next start does the same.
 
 mod mark;
 pub mod segment;

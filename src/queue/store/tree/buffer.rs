@@ -87,7 +87,7 @@ impl Buffer {
         self.entries.iter().map(|(key, value)| (&key.bytes, value.as_ref()))
     }
 
-    /// The iterator owns a clone of the map, and cannot also borrow it. So it seeks anew for each chunk.
+    /// The iterator owns a clone of the map, and cannot borrow it too, so it seeks for each chunk.
     pub fn range(
         &self,
         first: &Slice,

@@ -220,7 +220,7 @@ fn a_whole_checkpoint_keeps_the_segment_of_the_commits_after_its_seal() {
 }
 
 #[test]
-fn a_segment_that_an_unfinished_checkpoint_needs_is_missed() {
+fn a_segment_that_an_unfinished_checkpoint_needs_is_reported_missing() {
     let root = crashed_after(Kind::Single, Step::OneShardIngested);
     fs::remove_file(root.path().join("wal/00000000000000000001")).unwrap();
     let directory = Arc::new(Directory::open(root.path(), Some(0)).unwrap());
@@ -238,7 +238,7 @@ fn overgrown_node() -> (TempDir, Arc<Tree>) {
 }
 
 #[test]
-fn a_compaction_that_crashes_before_its_manifest_loses_its_copy() {
+fn a_compaction_that_crashes_before_its_manifest_keeps_only_the_old_keyspace() {
     let (root, tree) = overgrown_node();
     crash_in_manifest(root.path(), || {
         tree.shards.lock().compact(Effort::Overdue).unwrap_err().to_string()
@@ -248,7 +248,7 @@ fn a_compaction_that_crashes_before_its_manifest_loses_its_copy() {
 }
 
 #[test]
-fn a_compaction_that_crashes_after_its_manifest_loses_the_old_keyspace() {
+fn a_compaction_that_crashes_after_its_manifest_keeps_only_the_new_keyspace() {
     let (root, tree) = overgrown_node();
     assert!(tree.shards.lock().compact(Effort::Overdue).unwrap());
     assert_eq!(tree.shards.lock().unlisted_keyspaces().unwrap(), 1);
@@ -275,7 +275,7 @@ fn an_install_that_crashes_before_its_manifest_leaves_the_old_state() {
 }
 
 #[test]
-fn an_install_that_crashes_after_its_manifest_leaves_the_copy_alone() {
+fn an_install_that_crashes_after_its_manifest_leaves_only_the_copy() {
     // The edits of the unfinished checkpoint must not be laid over the copy.
     let (root, tree) = sealed_tree(Kind::Node);
     crash_point::arm(Step::RangesWidened);

@@ -83,7 +83,7 @@ impl Layers {
         })
     }
 
-    /// The entries whose keys start with `tag`. No key is a tag alone, so the range can include its end.
+    /// The entries whose keys start with `tag`. No key is a tag alone, so the end does no harm.
     pub fn tagged(&self, tag: u8) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
         self.range([tag]..=[tag + 1])
     }

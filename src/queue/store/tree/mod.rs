@@ -59,7 +59,7 @@ pub struct Tree {
     pub directory: Arc<Directory>,
 }
 
-/// Readers take its lock, so nothing slow is done under it.
+/// Every read takes its lock, so no write to the disk is made under it.
 struct State {
     layers: Layers,
     /// Set from a seal until its checkpoint ends.
