@@ -12,7 +12,7 @@
 //! refused by an older reader, and never misread. Any other change needs a new version of the kind.
 //!
 //! The schemas of jobs and policies are here. Those of the layers above, which this one cannot
-//! name, are in `store::format` and `cluster::format`.
+//! name, are in `queue::store::format` and `queue::cluster::format`.
 
 mod job;
 mod policy;
@@ -31,10 +31,13 @@ pub use values::write_pair;
 /// to any schema raises it. A cluster starts at [`FIRST_CLUSTER_VERSION`], and moves to a later one
 /// only once every node can read that.
 pub const CLUSTER_VERSION: u32 = 2;
+/// The version that a cluster has until it moves to a later one.
 pub const FIRST_CLUSTER_VERSION: u32 = 2;
 
+/// What was read, or why it cannot be.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Why a record cannot be read. Writing one cannot fail.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("a record cannot be read: {0}")]
@@ -60,12 +63,13 @@ pub trait Stored: Sized {
         None
     }
 
+    /// Whether it is what [`Self::empty`] gives, and so can be left out.
     fn is_empty(&self) -> bool {
         false
     }
 }
 
-/// A kind of record.
+/// A value that is stored or sent by itself, behind the version of its kind.
 pub trait Record: Stored {
     const VERSION: u8;
 }
@@ -81,6 +85,7 @@ pub fn encode_onto<R: Record>(bytes: &mut Vec<u8>, record: &R) {
     record.write(bytes);
 }
 
+/// Reads a record that takes up all of `bytes`.
 pub fn decode<R: Record>(bytes: &[u8]) -> Result<R> {
     match decode_first(bytes)? {
         (record, []) => Ok(record),

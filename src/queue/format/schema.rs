@@ -10,6 +10,7 @@ pub struct FieldWriter<'a> {
     left: usize,
 }
 
+/// How many fields are written: all up to the last that is not empty.
 fn kept_count(are_empty: &[bool]) -> usize {
     are_empty.iter().rposition(|&is_empty| !is_empty).map_or(0, |last| last + 1)
 }
@@ -65,6 +66,7 @@ impl<'a, 'b> FieldReader<'a, 'b> {
         Ok((fields.take()?, fields))
     }
 
+    /// The next field, or its empty value if the record has ended.
     #[inline]
     pub fn take<T: Stored>(&mut self) -> Result<T> {
         if self.left == 0 {
@@ -74,7 +76,7 @@ impl<'a, 'b> FieldReader<'a, 'b> {
         T::read(self.input)
     }
 
-    /// To skip a field that is not known would lose it in silence.
+    /// Fails if a field is left. To skip one that is not known would lose it in silence.
     #[inline]
     pub fn end(self, name: &str) -> Result<()> {
         if self.left == 0 { Ok(()) } else { Err(Error::TooNew(format!("a new field of {name}"))) }

@@ -127,7 +127,9 @@ impl<T: Stored> Stored for Option<T> {
     fn write(&self, out: &mut Vec<u8>) {
         match self {
             Some(value) => value.write(out),
-            None => drop(encoder(out).null()),
+            None => {
+                let _ = encoder(out).null();
+            }
         }
     }
 

@@ -1,13 +1,19 @@
 //! Reads what earlier releases have stored, and rewrites it in today's format. No other module
 //! knows an earlier format.
 //!
-//! A directory of format 1 is copied, and is not changed until the copy is whole:
+//! Format 1 keeps its keys in `store/`, as one LSM tree (`tables`) and a `journal` of the commits
+//! that it lacks. A node also has Raft's log in `log/` (`node`). Its `records` are in `postcard`.
 //!
-//! | Step | After a crash just before it ends |
-//! |---|---|
-//! | 1. `state/` and `wal/` are written beside `store/` and `log/`. | It is still of format 1, for either binary. The next upgrade starts again. |
-//! | 2. `FORMAT` is replaced. | The same. |
-//! | 3. The old files are deleted, `SYNCED` last. | The next start deletes the rest. |
+//! **Invariant:** `FORMAT` names a format whose files are whole. The directory is copied, and the
+//! old files are only read until it names the new one.
+//!
+//! | Step | A crash in it or after it leaves | The next start |
+//! |---|---|---|
+//! | 1. Write `state/` and `wal/` beside the old folders, check the census, and sync. | Format 1, which either binary can open, and some or all of a copy. | Removes the copy, and begins again. |
+//! | 2. Replace `FORMAT`, atomically. | That, or format 2 with the old files beside it. | Begins again, or goes on to step 3. |
+//! | 3. Delete `store/` and `log/`, and then `SYNCED`. | Format 2, with `SYNCED` if any old file is left. | Deletes the rest. |
+//!
+//! A backup needs no such steps. Its entries are converted as they are read.
 
 mod journal;
 mod node;
@@ -55,8 +61,11 @@ pub fn directory(path: &Path) -> Result<()> {
         }
         if has_store(&directory)? {
             directory.remove_store()?;
-            // What a failed copy has written is in the way of the old binary's own work.
-            rewrite::all(&directory).inspect_err(|_| drop(directory.remove_store()))?;
+            if let Err(fault) = rewrite::all(&directory) {
+                // What a failed copy has written is in the way of the old binary's own work.
+                let _ = directory.remove_store();
+                return Err(fault);
+            }
         }
         directory.record_format()?;
     }
@@ -92,7 +101,7 @@ pub fn inspect(path: &Path) -> Result<Inspection> {
     }
     let mut old = OldStore::open(&directory)?;
     let checked = old.replay(path).and_then(|()| node::check(path)).and(directory.format());
-    Ok(Inspection::of(old.keys, checked.err(), old.twin, directory))
+    Ok(Inspection::of(old.keys, checked.err(), old.linked_copy, directory))
 }
 
 /// Clears what an earlier release's restore has left unfinished, so that it can be run again.
@@ -111,7 +120,7 @@ pub fn before_restore(path: &Path) -> Result<()> {
     remove_old_files(path)
 }
 
-/// The entries of a backup of any format, up to `End`. Stop at the first error.
+/// The entries of a backup of any format, up to `End`. The caller must stop at the first error.
 pub fn unpack_backup(mut input: impl Read) -> Result<impl Iterator<Item = Result<Entry>>> {
     let decode: fn(&[u8]) -> Result<Entry> = match backup::read_version(&mut input)? {
         1 => postcard::decode,

@@ -36,7 +36,8 @@ fn scan(folder: &Path, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()>
     let bytes = files::exists(&mark)?.then(|| std::fs::read(&mark)).transpose();
     let bytes = bytes.map_err(Fault::at(&mark))?.unwrap_or_default();
     let synced = bytes.first_chunk().copied().map_or(0, u64::from_le_bytes);
-    scan_segments(folder, synced, |_, entry| visit(decode(entry)?)).map(drop)
+    scan_segments(folder, synced, |_, entry| visit(decode(entry)?))?;
+    Ok(())
 }
 
 fn note<T: Old>(folder: &Path, name: &str) -> Result<Option<T>> {
@@ -44,28 +45,34 @@ fn note<T: Old>(folder: &Path, name: &str) -> Result<Option<T>> {
 }
 
 fn copy_note<T: Old + Record>(folder: &Path, name: &str, log: &Log) -> Result<()> {
-    note::<T>(folder, name)?.map_or(Ok(()), |note| log.set_note(name, &note))
+    if let Some(note) = note::<T>(folder, name)? {
+        log.set_note(name, &note)?;
+    }
+    Ok(())
 }
 
-/// `applied` is the last entry that the store has.
+/// Copies the notes and the entries into `log`. `applied` is the last entry that the store has.
+/// One up to that which cannot be sent to another node is purged, with all before it.
 pub fn rewrite(directory: &Path, applied: Option<LogId>, log: &mut Log) -> Result<()> {
     let folder = directory.join(LOG);
     copy_note::<Identity>(&folder, IDENTITY, log)?;
     copy_note::<Vote>(&folder, VOTE, log)?;
-    let (mut purged, mut run) = (note::<LogId>(&folder, PURGED)?, Run::default());
+    let mut purged = note::<LogId>(&folder, PURGED)?;
+    let mut pieces = RoundPieces::default();
     scan(&folder, |mut entry| {
-        let (id, mut can_be_sent) = (entry.log_id, true);
+        let id = entry.log_id;
+        let mut can_be_sent = true;
         match &mut entry.payload {
             EntryPayload::Normal(Proposal::Piece { leadership, round, place, is_last, bytes }) => {
-                let has_start = run.add((*leadership, *round), *place, std::mem::take(bytes));
+                let has_start = pieces.add((*leadership, *round), *place, std::mem::take(bytes));
                 if has_start && *is_last {
-                    *bytes = format::encode(&decode::<Round>(&run.take())?).into();
+                    *bytes = format::encode(&decode::<Round>(&pieces.take())?).into();
                 }
                 // Only the first round of the log can have lost its start, and yet have counted.
                 let has_lost_start = !has_start && log.span().is_none();
                 can_be_sent = !has_lost_start && bytes.len() <= MAX_KEPT_ENTRY_BYTES;
             }
-            _ => run = Run::default(),
+            _ => pieces = RoundPieces::default(),
         }
         let is_at_most = |last: Option<LogId>| last.is_some_and(|last| id.index <= last.index);
         if is_at_most(purged) {
@@ -89,13 +96,13 @@ pub fn rewrite(directory: &Path, applied: Option<LogId>, log: &mut Log) -> Resul
 
 /// The pieces of one round that have come with nothing between them.
 #[derive(Default)]
-struct Run {
+struct RoundPieces {
     /// Its leadership and number.
     round: (u64, u64),
     pieces: Vec<Bytes>,
 }
 
-impl Run {
+impl RoundPieces {
     /// Returns whether it has all the pieces before this one.
     fn add(&mut self, round: (u64, u64), place: usize, piece: Bytes) -> bool {
         if place == 0 {

@@ -21,6 +21,7 @@ use crate::queue::store::{Census, Header, Kept, Result, Tally, key};
 pub const HEADER: [u8; 2] = [b'z', 0];
 pub const APPLIED: [u8; 2] = [b'z', 1];
 
+/// Today's key for an old one.
 pub fn new_key(old: &[u8]) -> &[u8] {
     match old.try_into() {
         Ok(HEADER) => &key::HEADER,

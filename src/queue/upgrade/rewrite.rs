@@ -1,4 +1,5 @@
-//! Writes today's state and log beside those of format 1.
+//! Step 1 of the upgrade: writes today's state and log beside those of format 1. It first checks
+//! that the disk has room, and afterwards that the copied jobs match the old header's census.
 
 use super::tables::OldStore;
 use super::{LOG, journal, node};
@@ -18,17 +19,20 @@ const SLACK_BYTES: u64 = 4 << 20;
 
 /// When this returns, both are on disk.
 pub fn all(directory: &Arc<Directory>) -> Result<()> {
-    let (started, path) = (Instant::now(), &directory.path);
+    let started = Instant::now();
+    let path = &directory.path;
     tracing::info!("upgrading {} from format 1 to format 2", path.display());
     let mut old = OldStore::open(directory)?;
     old.replay(path)?;
     check_room(directory, &old)?;
 
-    let (header, is_node) = (Header::of(&old.keys)?, exists(&path.join(LOG))?);
+    let header = Header::of(&old.keys)?;
+    let is_node = exists(&path.join(LOG))?;
     let mut tracker = Tracker::new(&header);
     let entries = old.keys.all().map(|entry| {
         let (key, value) = entry?;
-        tracker.note(&key, &value).map(|()| (key, value))
+        tracker.note(&key, &value)?;
+        Ok((key, value))
     });
     let mut log = store::create_from(directory, entries, is_node)?;
     header.unfinished.check(tracker.unfinished)?;
@@ -92,7 +96,9 @@ impl Tracker {
         match key {
             [key::JOB, .., key::SPEC_PART] => {
                 let id = JobId(key::number(key)?);
-                (self.jobs, self.open_job) = (self.jobs + 1, Some(id));
+                self.jobs += 1;
+                self.open_job = Some(id);
+                // It counts as new, unless a record of its progress follows.
                 self.unfinished.add(id, 0);
             }
             [key::JOB, ..] => {

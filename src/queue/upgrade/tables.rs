@@ -15,11 +15,12 @@ use tempfile::TempDir;
 
 const CACHE_BYTES: u64 = 32 << 20;
 
+/// A store of format 1 that is open for reading. `keys` gives today's keys and values.
 pub struct OldStore {
     pub keys: Layers,
     tables: Arc<OldTables>,
     /// The tree is read from here, as to open one changes its folder.
-    pub twin: TempDir,
+    pub linked_copy: TempDir,
 }
 
 /// Leaves out the two keys that have been renamed.
@@ -36,20 +37,21 @@ impl OldStore {
         if !exists(&folder.join("current"))? {
             return Err(Fault::missing(&folder.join("current")));
         }
-        let twin = directory.twin(&folder)?;
+        let linked_copy = directory.linked_copy(&folder)?;
         let counter = SequenceNumberCounter::default;
-        let config = Config::new(twin.path(), counter(), counter())
+        let config = Config::new(linked_copy.path(), counter(), counter())
             .use_cache(Arc::new(Cache::with_capacity_bytes(CACHE_BYTES)));
         // lsm-tree asserts some of what it reads.
         let tree = catch_unwind(AssertUnwindSafe(|| config.open()))
             .map_err(|_| Fault::Damaged("the store's files make no sense".into()))?;
         let tables = Arc::new(OldTables(tree.map_err(fault)?));
-        Ok(Self { keys: Layers::new(tables.clone()), tables, twin })
+        Ok(Self { keys: Layers::new(tables.clone()), tables, linked_copy })
     }
 
     /// Lays the journal over the tree. After a fault, the commits before it stay applied.
     pub fn replay(&mut self, directory: &Path) -> Result<()> {
-        let (mut renamed, mut last_commit) = (Edits::default(), 0);
+        let mut renamed = Edits::default();
+        let mut last_commit = 0;
         for key in [HEADER, APPLIED] {
             let Some(value) = self.tables.0.get(key, SeqNo::MAX).map_err(fault)? else { continue };
             renamed.put_encoded(new_key(&key), &new_value(&key, &value)?);
