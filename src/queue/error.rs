@@ -20,6 +20,8 @@ pub enum Error {
     TooManyClients { limit: usize },
     #[error("it needs the role {}", .0.name())]
     Forbidden(Role),
+    #[error("a call of the transaction failed half-way, so it was rolled back")]
+    Aborted,
     #[error("the transaction is read-only")]
     ReadOnly,
 

@@ -38,6 +38,11 @@ fn refusal(error: Error, what: &dyn Display) -> Refusal {
             "Close idle connections, or raise --max-connections.",
         ),
         Error::Forbidden(role) => Refusal::forbidden(what, role.name()),
+        Error::Aborted => Refusal::new(
+            SqlState::FAILED_TRANSACTION,
+            "the transaction was rolled back, as a statement of it had failed",
+            "Run the transaction again.",
+        ),
         Error::ReadOnly => Refusal::new(
             SqlState::READ_ONLY_TRANSACTION,
             format!("cannot execute {what} in a read-only transaction"),

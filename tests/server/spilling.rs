@@ -1,6 +1,7 @@
 //! Queries that outgrow `--query-memory` give the rows that PostgreSQL gives.
 
 use crate::support::{Client, Postgres, Server};
+use itertools::Itertools;
 
 /// An operator may hold half of this, and each query below holds more.
 const SMALL_MEMORY: [&str; 2] = ["--query-memory", "8MiB"];
@@ -116,7 +117,7 @@ async fn windows() {
         &window("rank() OVER (PARTITION BY few ORDER BY word)"),
         &window("cume_dist() OVER (ORDER BY k % 100)"),
         &window("lead(word, 80000, 'none') OVER (ORDER BY n)"),
-        &window("sum(n) OVER ()"),
+        &window("sum(n) OVER (ORDER BY n ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)"),
         &window("max(n) OVER (ORDER BY k RANGE BETWEEN 3 PRECEDING AND 1 FOLLOWING)"),
         &window("last_value(n) OVER (ORDER BY n ROWS BETWEEN 9 FOLLOWING AND UNBOUNDED FOLLOWING)"),
     ])
@@ -131,7 +132,7 @@ async fn every_window_function_agrees_over_every_frame() {
                 nullif(n % 7, 0) AS v FROM generate_series(1, 30) n) r";
     let by_row = "row_number() rank() dense_rank() percent_rank() cume_dist() ntile(4) ntile(NULL) \
                  lag(v) lag(v,-2,n) lead(v,3) lead(v,NULL) first_value(v) last_value(v) \
-                 nth_value(v,3) count(v) min(v) array_agg(n)";
+                 nth_value(v,3) count(v) min(v) avg(v) array_agg(n)";
     // PostgreSQL leaves the order of peers open, and these do not depend on it.
     let by_peers = "rank() dense_rank() percent_rank() cume_dist() first_value(k) last_value(k) \
                     nth_value(k,3) count(v) min(v) sum(n)";
@@ -166,4 +167,20 @@ async fn spilling_has_a_limit_and_gives_its_room_back() {
         assert_eq!(client.sqlstate(&sorted(1_000_000_000_000)).await, "53400");
         assert_eq!(client.run(&sorted(200_000)).await, "199999");
     }
+}
+
+#[tokio::test]
+async fn a_row_that_names_a_large_value_many_times_is_refused_before_it_is_copied() {
+    let server = Server::start_with(&SMALL_MEMORY);
+    let client = server.connect().await;
+    let from = "FROM (SELECT repeat('x', 2000000 + n) s, n FROM generate_series(1, 2) n) r";
+    let many = |item: &str, count| (0..count).map(|n| item.replace('#', &n.to_string())).join(", ");
+    for (sql, sqlstate) in [
+        (format!("SELECT n {from} ORDER BY {}", many("coalesce(s, '#')", 1600)), "54000"),
+        (format!("SELECT {} {from}", many("count(DISTINCT coalesce(s, '#'))", 1600)), "54000"),
+        (format!("SELECT 1 {from} GROUP BY s, CUBE ({})", many("n + #", 12)), "53400"),
+    ] {
+        assert_eq!(client.sqlstate(&sql).await, sqlstate, "{}", &sql[..120]);
+    }
+    assert!(server.memory_bytes("VmHWM") < 1 << 30);
 }

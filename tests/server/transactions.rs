@@ -171,3 +171,10 @@ async fn rolling_back_a_take_closes_its_portal() {
     assert_eq!(raw.execute(0).sync().replies().await, "E:34000 Z:E");
     assert_eq!(client.run("SELECT status, losses FROM jobs").await, "ready|1\nready|0");
 }
+
+#[test]
+fn a_misplaced_begin_or_commit_warns_in_postgresqls_words() {
+    let printed = Server::start().psql(&[], "COMMIT; BEGIN; BEGIN;");
+    assert!(printed.contains("WARNING:  there is no transaction in progress"), "{printed}");
+    assert!(printed.contains("WARNING:  there is already a transaction in progress"), "{printed}");
+}

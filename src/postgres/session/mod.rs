@@ -77,6 +77,8 @@ impl Session {
         settings.record("session_authorization", client.identity().user.clone());
         settings.record("is_superuser", if is_admin { "on" } else { "off" }.into());
         client.activity().state = "idle";
+        // No text becomes a `json` or `jsonb` value without being parsed.
+        client.vouch_for_json();
         Self {
             client,
             listening: Listening::default(),

@@ -113,7 +113,7 @@ impl Session {
         let tag = match control {
             Control::Begin { modes, tag } => {
                 if self.is_in_block() {
-                    let message = "there is already a transaction in state";
+                    let message = "there is already a transaction in progress";
                     let hint = "Use SAVEPOINT to nest.";
                     warning = Some(Refusal::new(SqlState::ACTIVE_TRANSACTION, message, hint));
                 }
@@ -156,7 +156,7 @@ impl Session {
     fn require_block(&self, command: &str) -> Result<()> {
         let message = match command {
             _ if self.is_in_block() => return Ok(()),
-            "COMMIT" | "ROLLBACK" => "there is no transaction in state".into(),
+            "COMMIT" | "ROLLBACK" => "there is no transaction in progress".into(),
             _ => format!("{command} can only be used in transaction blocks"),
         };
         Err(Refusal::new(SqlState::NO_ACTIVE_TRANSACTION, message, "Send BEGIN first."))

@@ -137,9 +137,13 @@ impl Client {
         let Entry::Vacant(entry) = edits.changes.entry(before.job.id) else { return Ok(()) };
         edits.bytes += planned.write.weight_bytes() + value_bytes;
         if self.is_in_transaction() {
-            self.draft(planned.write.clone(), Some(before), now)?;
+            self.transaction.has_unchecked_edits = true;
+            let call = self.start_call();
+            call.client.draft(planned.write.clone(), Some(before), now)?;
+            call.keep();
             budget::check_size(edits.bytes)?;
         } else {
+            self.check_json(&planned.write)?;
             self.reserve_memory(edits.bytes)?;
         }
         entry.insert((planned, value));
@@ -153,8 +157,12 @@ impl Client {
         edits: &mut Edits<T>,
     ) -> Result<Option<BTreeSet<JobId>>> {
         self.require_to_write(Role::Admin)?;
+        self.wait_for_restore().await?;
         if self.is_in_transaction() {
-            self.check_keys(edits).await?;
+            let call = self.start_call();
+            call.client.check_keys(edits).await?;
+            call.keep();
+            self.transaction.has_unchecked_edits = false;
             return Ok(None);
         }
         if edits.lock.is_none() {
@@ -174,8 +182,8 @@ impl Client {
         if edits.withholding.is_none()
             && (edits.conflicts > 1 || changed.len() * 2 <= edits.count())
         {
-            self.engine.tell(Command::Withhold(edits.ids()));
-            edits.withholding = Some(Withholding(self.engine.clone()));
+            self.attachment.tell(Command::Withhold(edits.ids()));
+            edits.withholding = Some(Withholding(self.attachment.clone()));
         }
         for id in &changed {
             edits.changes.remove(id);
@@ -197,7 +205,7 @@ impl Client {
         let deleted_errors = edits.planned().map(|planned| u64::from(planned.deleted_errors)).sum();
         let _admission = self.queue.engine.space.admit(&commit.writes, deleted_errors)?;
         self.pin(&commit.writes).await?;
-        match self.engine.ask(Command::Commit(commit)).await? {
+        match self.attachment.ask(Command::Commit(commit)).await? {
             Reply::Committed { .. } => Ok(None),
             Reply::Conflict(Conflict::Changed(ids)) => Ok(Some(ids)),
             Reply::Conflict(Conflict::KeyTaken) => Err(Error::ConcurrentUpdate),

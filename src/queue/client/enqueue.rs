@@ -113,9 +113,11 @@ impl Client {
             return self.enqueue_at_once(jobs)?.await.map(drop);
         }
         self.vet(&mut jobs)?;
+        let call = self.start_call();
         for job in jobs {
-            self.draft(Write::Insert(job), None, now)?;
+            call.client.draft(Write::Insert(job), None, now)?;
         }
+        call.keep();
         Ok(())
     }
 
@@ -127,9 +129,10 @@ impl Client {
         on_duplicate: OnDuplicate<'_, E>,
     ) -> std::result::Result<Vec<JobRow>, E> {
         self.vet(&mut jobs)?;
-        let is_own = self.begin_own();
-        let written = self.draft_numbered(jobs, now, on_duplicate).await;
-        self.end_own(is_own, written).await
+        let call = self.start_call();
+        let written = call.client.draft_numbered(jobs, now, on_duplicate).await?;
+        call.finish().await?;
+        Ok(written)
     }
 
     /// The last id that it has been given, for a job that may since have been rolled back.
@@ -152,7 +155,7 @@ impl Client {
     fn vet(&mut self, jobs: &mut [NewJob]) -> Result<()> {
         self.check_can_enqueue()?;
         for job in jobs {
-            validate::spec(&job.spec)?;
+            validate::new_spec(&job.spec)?;
             job.id = None;
         }
         Ok(())
@@ -161,7 +164,8 @@ impl Client {
     /// Numbers the transaction's new jobs, and gives the first of `more` ids that follow theirs.
     async fn reserve_ids(&mut self, more: usize) -> Result<JobId> {
         let earlier = self.transaction.draft.unnumbered();
-        let Reply::FirstId(first) = self.engine.ask(Command::ReserveIds(earlier + more)).await?
+        let Reply::FirstId(first) =
+            self.attachment.ask(Command::ReserveIds(earlier + more)).await?
         else {
             return Err(Error::UNEXPECTED_REPLY);
         };

@@ -3,8 +3,10 @@
 //! A *request* is one thing that the front end's own client has asked for, which may take several
 //! calls to the queue.
 
-use super::Client;
-use crate::queue::engine::{Command, Reply};
+use super::{Attachment, Client, in_background};
+use crate::queue::engine::{Command, Reply, Settlement};
+use crate::queue::job::Job;
+use crate::queue::runtime::PendingReply;
 use crate::queue::{Error, Result};
 use futures::task::AtomicWaker;
 use std::sync::Arc;
@@ -46,10 +48,12 @@ impl Interrupt {
         self.is_gone.load(SeqCst)
     }
 
-    /// If it has not, the task is woken when it does.
-    pub(super) fn has_ended(&self, cx: &Context<'_>) -> bool {
-        self.mailbox_reader.register(cx.waker());
+    pub(super) fn is_ended(&self) -> bool {
         self.is_ended.load(SeqCst)
+    }
+
+    pub(super) fn wake_at_end(&self, cx: &Context<'_>) {
+        self.mailbox_reader.register(cx.waker());
     }
 
     fn raise(&self, flag: &AtomicBool) {
@@ -85,7 +89,7 @@ impl Client {
     pub fn start_request(&mut self, timeout: Option<Duration>) -> Result<()> {
         self.interrupt().is_cancelled.store(false, SeqCst);
         self.deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        if self.interrupt().is_ended.load(SeqCst) { Err(Error::Stopped) } else { Ok(()) }
+        if self.interrupt().is_ended() { Err(Error::Stopped) } else { Ok(()) }
     }
 
     /// Runs work that is safe to abandon, until the request has to stop.
@@ -123,15 +127,46 @@ impl Client {
         command: Command,
         until: Option<Instant>,
     ) -> Result<(Reply, Option<Error>)> {
-        let (mut reply, interrupt) = (self.engine.ask(command), self.interrupt());
+        let mut wait =
+            Wait { attachment: &self.attachment, reply: Some(self.attachment.ask(command)) };
+        let interrupt = self.interrupt();
         let interruption = tokio::select! {
             biased;
-            reply = &mut reply => return Ok((reply?, None)),
+            reply = wait.reply() => return Ok((reply?, None)),
             () = sleep_until(until) => None,
             () = interrupt.raised(&interrupt.is_gone) => None,
             cause = self.interruption() => Some(cause),
         };
-        self.engine.tell(Command::StopWaiting);
-        Ok((reply.await?, interruption))
+        self.attachment.tell(Command::StopWaiting);
+        Ok((wait.reply().await?, interruption))
+    }
+}
+
+/// A command that the engine may keep waiting. If the caller drops it, as `select!` does, the wait
+/// ends and any jobs that it was given go back.
+struct Wait<'a> {
+    attachment: &'a Arc<Attachment>,
+    /// `None` once it has come.
+    reply: Option<PendingReply>,
+}
+
+impl Wait<'_> {
+    async fn reply(&mut self) -> Result<Reply> {
+        let reply = self.reply.as_mut().ok_or(Error::UNEXPECTED_REPLY)?.await;
+        self.reply = None;
+        reply
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        let Some(reply) = self.reply.take() else { return };
+        let attachment = self.attachment.clone();
+        attachment.tell(Command::StopWaiting);
+        in_background(async move {
+            if let Ok(Reply::Taken(jobs)) = reply.await {
+                attachment.settle_all(jobs.iter().filter_map(Job::receipt), &Settlement::Unsent);
+            }
+        });
     }
 }

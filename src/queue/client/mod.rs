@@ -8,10 +8,14 @@
 //!   engine sees it.
 //! - A call that needs the indexes waits until a starting server has built them.
 //! - A job that was taken or pushed, and never handed on, goes back with nothing counted.
+//! - A call that fails or is dropped half-way commits none of its writes.
 //! - When the client ends, the jobs that it holds are lost, and its unique keys are freed.
 //!
 //! Outside a transaction each call commits by itself. Inside one, writes gather in a `Draft`, and
 //! only takes and touches act at once.
+//!
+//! What a front end *shows* is its own concern. It is given receipts with the jobs, and the users'
+//! verifiers to check passwords with.
 
 mod budget;
 mod draft;
@@ -52,7 +56,7 @@ use super::engine::{Command, Commit, Settlement, Write};
 use super::job::Receipt;
 use super::policy::{Policies, Role};
 use super::runtime::Sender;
-use super::{Error, Queue, Result};
+use super::{Error, Queue, Result, validate};
 use budget::Share;
 use enqueue::LastId;
 use parking_lot::MutexGuard;
@@ -69,13 +73,14 @@ const JOBS_PER_COMMAND: usize = 1000;
 /// One user's connection to the queue. Its calls take effect in the order that they are made.
 pub struct Client {
     queue: Arc<Queue>,
-    engine: Arc<Attachment>,
+    attachment: Arc<Attachment>,
     registration: Arc<Registration>,
     login: Arc<Login>,
     users: watch::Receiver<Policies>,
     /// When the current request times out.
     deadline: Option<Instant>,
     is_durable: bool,
+    checks_json: bool,
     transaction: Transaction,
     /// Covers the draft, and the writes that the caller has gathered.
     share: Share,
@@ -99,16 +104,17 @@ impl Queue {
         let (id, registration) = self.clients.add(credentials, account)?;
         let sender = Sender { id, engine: self.engine.clone() };
         let events = sender.attach();
-        let engine = Arc::new(Attachment { sender, is_subscribed: false.into() });
-        let mailbox = Mailbox::new(events, engine.clone(), registration.interrupt.clone());
+        let attachment = Arc::new(Attachment { sender, is_subscribed: false.into() });
+        let mailbox = Mailbox::new(events, attachment.clone(), registration.interrupt.clone());
         let client = Client {
             queue: self.clone(),
-            engine,
+            attachment,
             login: Arc::new(Login::new(registration.identity.clone(), known, self.clone())),
             registration,
             users,
             deadline: None,
             is_durable: true,
+            checks_json: true,
             transaction: Transaction::default(),
             share: Share::new(self.write_budget.clone()),
             last_id: LastId::None,
@@ -148,8 +154,20 @@ impl Client {
         self.is_durable = is_durable;
     }
 
+    /// Promises that every payload, checkpoint and result is JSON, which spares parsing it again.
+    pub fn vouch_for_json(&mut self) {
+        self.checks_json = false;
+    }
+
+    fn check_json(&self, write: &Write) -> Result<()> {
+        if self.checks_json { validate::json_of(write) } else { Ok(()) }
+    }
+
     /// Each call makes this check itself. Making it first spares the work of preparing the call.
     pub fn require(&mut self, role: Role) -> Result<()> {
+        if self.interrupt().is_ended() {
+            return Err(Error::Stopped);
+        }
         if self.login().roles.allows(role) { Ok(()) } else { Err(Error::Forbidden(role)) }
     }
 
@@ -201,5 +219,12 @@ impl std::ops::Deref for Attachment {
 impl Drop for Attachment {
     fn drop(&mut self) {
         self.tell(Command::Disconnect);
+    }
+}
+
+/// For what a drop must do, and has to wait for. With no event loop left, the queue has gone too.
+fn in_background(work: impl Future<Output = ()> + Send + 'static) {
+    if let Ok(event_loop) = tokio::runtime::Handle::try_current() {
+        event_loop.spawn(work);
     }
 }

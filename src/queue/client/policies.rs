@@ -49,7 +49,7 @@ impl PolicyChanges {
         if key.kind != kind {
             return Err(Error::Internal("a policy is of the wrong kind"));
         }
-        validate::policy(&policy)?;
+        validate::policy(&policy, runtime::now())?;
         if self.after.get(&key).is_none() {
             if kind == Kind::User && !User::is_fit_name(&key.name) {
                 return Err(Error::UserName(key.name));
@@ -102,7 +102,7 @@ impl Client {
             Kind::User => self.login().users.clone(),
             _ => {
                 self.require(Role::Reader)?;
-                self.committed_view().await?.memory.policies.clone()
+                self.committed_view().await?.index_state.policies.clone()
             }
         };
         Ok(PolicyChanges::new(kind, self.transaction.draft.shadow().over(&committed)))
@@ -116,9 +116,9 @@ impl Client {
         } else {
             self.require_to_write(Role::Admin)?;
         }
-        let is_own = self.begin_own();
-        let drafted = self.draft_policies(changes);
-        self.end_own(is_own, drafted).await
+        let call = self.start_call();
+        call.client.draft_policies(changes)?;
+        call.finish().await
     }
 
     fn is_own_password(&mut self, changes: &PolicyChanges) -> bool {

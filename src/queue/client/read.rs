@@ -25,8 +25,8 @@ impl Client {
     pub async fn view(&mut self, extras: Extras) -> Result<View> {
         self.prepare_to_read().await?;
         // These are sent first, to share the view's commit.
-        let workers = extras.workers.then(|| self.engine.ask(Command::Workers));
-        let oldest_ready = extras.oldest_ready.then(|| self.engine.ask(Command::OldestReady));
+        let workers = extras.workers.then(|| self.attachment.ask(Command::Workers));
+        let oldest_ready = extras.oldest_ready.then(|| self.attachment.ask(Command::OldestReady));
         let mut view = View::committed(self.committed_view().await?, &self.queue.engine);
         view.own = self.transaction.draft.shadow().clone();
         for reply in workers.into_iter().chain(oldest_ready) {
@@ -85,7 +85,7 @@ impl Client {
         fields: Vec<BlobField>,
     ) -> Result<Vec<JobRow>> {
         self.wait_for_restore().await?;
-        match self.engine.ask(Command::Read(ids, fields)).await? {
+        match self.attachment.ask(Command::Read(ids, fields)).await? {
             Reply::Rows(rows) => Ok(rows),
             _ => Err(Error::UNEXPECTED_REPLY),
         }

@@ -31,22 +31,24 @@ impl Client {
         if !self.is_in_transaction() {
             return Ok(Either::Left(self.settle_at_once(settlements)?));
         }
-        let settled = Box::pin(self.settle_in_transaction(settlements)).await?;
+        let call = self.start_call();
+        let settled = Box::pin(call.client.settle_in_transaction(settlements)).await?;
+        call.keep();
         Ok(Either::Right(ready(Ok(settled))))
     }
 
     /// The jobs that were pushed to the client, or that it holds without a lease.
     pub async fn holdings(&mut self) -> Result<Vec<Receipt>> {
         self.require(Role::Worker)?;
-        match self.engine.ask(Command::Holdings).await? {
+        match self.attachment.ask(Command::Holdings).await? {
             Reply::Receipts(receipts) => Ok(receipts),
             _ => Err(Error::UNEXPECTED_REPLY),
         }
     }
 
-    /// Counts a loss for each job that it holds without a lease, as its end would.
+    /// For a connection that a pool hands on: each job that it holds without a lease counts as lost.
     pub async fn lose_held(&mut self) -> Result<()> {
-        self.engine.ask(Command::LoseHeld).await.map(drop)
+        self.attachment.ask(Command::LoseHeld).await.map(drop)
     }
 
     fn settle_at_once(

@@ -4,13 +4,13 @@
 //! settled. The *credit* bounds the bytes that wait in its [`Mailbox`], and is given back as they
 //! are taken out, so that a client that does not read costs little memory.
 
-use super::{Attachment, Client, Interrupt};
+use super::{Attachment, Client, Interrupt, in_background};
 use crate::queue::engine::{self, Command, Event, Revocation, Settlement};
 use crate::queue::format::{self, fields, records};
 use crate::queue::job::{Job, QueueName, Receipt, Tenure, Timestamp};
 use crate::queue::policy::Role;
 use crate::queue::runtime::Events;
-use crate::queue::{Error, Result};
+use crate::queue::{Error, Result, validate};
 use std::collections::{BTreeSet, VecDeque};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -103,17 +103,19 @@ impl Client {
         if wanted.queues.len() > MAX_SUBSCRIBED_QUEUES {
             return Err(Error::TooManyQueues);
         }
+        validate::subscription(&wanted.queues, wanted.prefetch)?;
+        validate::lease(wanted.lease)?;
         self.activity().name = wanted.name.as_str().into();
-        self.engine.is_subscribed.fetch_or(wants_jobs, Relaxed);
-        self.engine.ask(self.subscribe_command(wanted)).await?;
-        self.engine.is_subscribed.store(wants_jobs, Relaxed);
+        self.attachment.is_subscribed.fetch_or(wants_jobs, Relaxed);
+        self.attachment.ask(self.subscribe_command(wanted)).await?;
+        self.attachment.is_subscribed.store(wants_jobs, Relaxed);
         Ok(())
     }
 
     /// The engine keeps no list of a client's jobs until its first subscription.
     pub(super) fn introduce(&self) {
         let worker = format!("client {}", self.identity().number).into();
-        self.engine
+        self.attachment
             .tell(self.subscribe_command(Subscription { worker, ..Subscription::default() }));
     }
 
@@ -148,7 +150,7 @@ pub struct Mailbox {
 }
 
 struct OpenMailbox {
-    engine: Arc<Attachment>,
+    attachment: Arc<Attachment>,
     events: Events,
     arrived: VecDeque<Event>,
     /// The weight of the jobs that have been taken out, whose credit has not been given back.
@@ -156,8 +158,12 @@ struct OpenMailbox {
 }
 
 impl Mailbox {
-    pub(super) fn new(events: Events, engine: Arc<Attachment>, interrupt: Arc<Interrupt>) -> Self {
-        let open = OpenMailbox { engine, events, arrived: VecDeque::new(), spent_bytes: 0 };
+    pub(super) fn new(
+        events: Events,
+        attachment: Arc<Attachment>,
+        interrupt: Arc<Interrupt>,
+    ) -> Self {
+        let open = OpenMailbox { attachment, events, arrived: VecDeque::new(), spent_bytes: 0 };
         Self { open: Some(open), interrupt }
     }
 
@@ -165,7 +171,8 @@ impl Mailbox {
     /// client has been ended, and then the front end must close its connection.
     pub fn poll_arrival(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let Some(open) = &mut self.open else { return Poll::Pending };
-        if self.interrupt.has_ended(cx) {
+        self.interrupt.wake_at_end(cx);
+        if self.interrupt.is_ended() {
             return Poll::Ready(Err(Error::Stopped));
         }
         open.events.poll_recv(cx).map(|events| {
@@ -188,7 +195,7 @@ impl Mailbox {
             Event::Pushed(job) => {
                 open.spent_bytes += job.weight_bytes();
                 if open.spent_bytes >= CREDIT_STEP_BYTES {
-                    open.engine.tell(Command::Sent(std::mem::take(&mut open.spent_bytes)));
+                    open.attachment.tell(Command::Sent(std::mem::take(&mut open.spent_bytes)));
                 }
                 Some(Push::Job(job))
             }
@@ -209,10 +216,8 @@ impl Mailbox {
 
 impl Drop for Mailbox {
     fn drop(&mut self) {
-        if let Some(open) = self.open.take()
-            && let Ok(event_loop) = tokio::runtime::Handle::try_current()
-        {
-            event_loop.spawn(open.close());
+        if let Some(open) = self.open.take() {
+            in_background(open.close());
         }
     }
 }
@@ -226,8 +231,8 @@ impl OpenMailbox {
 
     async fn close(mut self) {
         // Pushes stop first, or the jobs would come straight back. The last are here by the reply.
-        if self.engine.is_subscribed.load(Relaxed)
-            && self.engine.ask(Command::Subscribe(Default::default())).await.is_err()
+        if self.attachment.is_subscribed.load(Relaxed)
+            && self.attachment.ask(Command::Subscribe(Default::default())).await.is_err()
         {
             return;
         }
@@ -236,6 +241,6 @@ impl OpenMailbox {
             Event::Pushed(job) => job.receipt(),
             _ => None,
         });
-        self.engine.settle_all(unsent, &Settlement::Unsent);
+        self.attachment.settle_all(unsent, &Settlement::Unsent);
     }
 }

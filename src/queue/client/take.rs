@@ -5,7 +5,7 @@ use crate::queue::engine::{Command, MAX_TAKE_BYTES, Reply, Scope, Settlement, Ta
 use crate::queue::job::{Job, JobId, JobRow, Receipt, Status, Tenure, Version};
 use crate::queue::policy::Role;
 use crate::queue::store::WriteClass;
-use crate::queue::{Error, Result};
+use crate::queue::{Error, Result, validate};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,7 +32,7 @@ pub struct Taken {
 
 /// Taken jobs that their worker has not been sent. Dropping it puts them back, with nothing counted.
 pub struct Unsent {
-    engine: Arc<Attachment>,
+    attachment: Arc<Attachment>,
     receipts: VecDeque<Receipt>,
 }
 
@@ -50,15 +50,15 @@ impl Unsent {
 
 impl Drop for Unsent {
     fn drop(&mut self) {
-        self.engine.settle_all(self.receipts.drain(..), &Settlement::Unsent);
+        self.attachment.settle_all(self.receipts.drain(..), &Settlement::Unsent);
     }
 }
 
 impl Taken {
-    fn new(engine: &Arc<Attachment>) -> Self {
+    fn new(attachment: &Arc<Attachment>) -> Self {
         Self {
             jobs: Vec::new(),
-            unsent: Unsent { engine: engine.clone(), receipts: VecDeque::new() },
+            unsent: Unsent { attachment: attachment.clone(), receipts: VecDeque::new() },
         }
     }
 
@@ -78,7 +78,7 @@ impl Client {
     ) -> Result<Taken> {
         let take = Take { scope, wait: !wait.is_zero(), ..self.prepare_take(options).await? };
         let until = Instant::now().checked_add(wait).filter(|_| take.wait);
-        let mut taken = Taken::new(&self.engine);
+        let mut taken = Taken::new(&self.attachment);
         taken.add(self.ask_for_jobs(take, until).await?);
         Ok(self.finish_take(taken))
     }
@@ -96,7 +96,7 @@ impl Client {
     {
         let take = self.prepare_take(options).await?;
         let first_count = take.limit.min(MAX_FIRST_CANDIDATES) + SPARE_CANDIDATES;
-        let (mut count, mut taken) = (first_count, Taken::new(&self.engine));
+        let (mut count, mut taken) = (first_count, Taken::new(&self.attachment));
         let is_full = |taken: &Taken| {
             taken.jobs.len() == take.limit
                 || taken.jobs.iter().map(Job::weight_bytes).sum::<usize>() >= MAX_TAKE_BYTES
@@ -145,6 +145,7 @@ impl Client {
 
     async fn prepare_take(&mut self, TakeOptions { limit, lease }: TakeOptions) -> Result<Take> {
         self.require_to_write(Role::Worker)?;
+        validate::lease(lease)?;
         self.queue.engine.space.check(WriteClass::Drain)?;
         self.wait_for_restore().await?;
         Ok(Take {
@@ -171,7 +172,7 @@ impl Client {
 
     fn finish_take(&mut self, taken: Taken) -> Taken {
         if self.interrupt().is_gone() {
-            return Taken::new(&self.engine);
+            return Taken::new(&self.attachment);
         }
         if self.is_in_transaction() {
             self.transaction.taken.extend(&taken.unsent.receipts);

@@ -32,6 +32,10 @@ pub(super) struct Transaction {
     /// What a repeatable read goes on reading.
     pub view: Option<CommittedView>,
     pub has_read: bool,
+    /// Whether a call has left only part of its writes in the draft. It can then only be rolled back.
+    has_failed: bool,
+    /// Whether edits are in the draft whose unique keys have yet to be checked.
+    pub has_unchecked_edits: bool,
 }
 
 /// A point in a transaction that it can go back to.
@@ -39,6 +43,46 @@ pub struct Savepoint {
     draft: Mark,
     taken: usize,
     reserved_keys: usize,
+    is_broken: bool,
+}
+
+/// A call that drafts several writes. Outside a transaction it has one of its own. If it is dropped
+/// unfinished, that is rolled back, or else the caller's is marked as failed.
+pub(super) struct Call<'a> {
+    pub client: &'a mut Client,
+    has_own_transaction: bool,
+    is_finished: bool,
+}
+
+impl Call<'_> {
+    pub async fn finish(self) -> Result<()> {
+        if self.has_own_transaction {
+            self.client.commit().await?;
+        }
+        self.keep();
+        Ok(())
+    }
+
+    /// Finishes a call that is inside the caller's transaction.
+    pub fn keep(mut self) {
+        self.is_finished = true;
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        match (self.is_finished, self.has_own_transaction) {
+            (true, _) => {}
+            (false, true) => self.client.rollback(),
+            (false, false) => self.client.transaction.has_failed = true,
+        }
+    }
+}
+
+impl Transaction {
+    fn is_broken(&self) -> bool {
+        self.has_failed || self.has_unchecked_edits
+    }
 }
 
 impl Client {
@@ -83,6 +127,10 @@ impl Client {
     /// Ends the transaction, and rolls it back if it fails. For each settlement in it, tells whether
     /// the receipt was good.
     pub async fn commit(&mut self) -> Result<Vec<bool>> {
+        if self.transaction.is_broken() {
+            self.rollback();
+            return Err(Error::Aborted);
+        }
         let mut settled = Vec::new();
         if !self.transaction.draft.is_empty() || !self.transaction.taken.is_empty() {
             settled = Box::pin(self.commit_draft()).await.inspect_err(|_| self.rollback())?;
@@ -99,7 +147,13 @@ impl Client {
 
     pub fn savepoint(&self) -> Savepoint {
         let Transaction { draft, taken, reserved_keys, .. } = &self.transaction;
-        Savepoint { draft: draft.mark(), taken: taken.len(), reserved_keys: *reserved_keys }
+        let is_broken = self.transaction.is_broken();
+        Savepoint {
+            draft: draft.mark(),
+            taken: taken.len(),
+            reserved_keys: *reserved_keys,
+            is_broken,
+        }
     }
 
     /// The jobs that a rollback to the savepoint would lose.
@@ -110,6 +164,8 @@ impl Client {
     /// Savepoints that were made after this one are of no more use.
     pub fn rollback_to(&mut self, savepoint: &Savepoint) {
         self.transaction.draft.rewind(savepoint.draft.clone());
+        self.transaction.has_failed = savepoint.is_broken;
+        self.transaction.has_unchecked_edits = false;
         self.lose_taken(savepoint.taken);
         self.release_keys(savepoint.reserved_keys);
         self.share.shrink_to(self.transaction.draft.bytes());
@@ -133,29 +189,14 @@ impl Client {
         seen: Option<JobRow>,
         now: Timestamp,
     ) -> Result<()> {
+        self.check_json(&write)?;
         self.transaction.draft.push(write, seen, now, self.queue.engine.epoch);
         self.reserve_memory(0)
     }
 
-    /// For a call that needs a draft. Outside a transaction it opens one, and gives `true`.
-    pub(super) fn begin_own(&mut self) -> bool {
-        !std::mem::replace(&mut self.transaction.is_open, true)
-    }
-
-    /// Ends the transaction that [`Self::begin_own`] opened, if it did.
-    pub(super) async fn end_own<T, E: From<Error>>(
-        &mut self,
-        is_own: bool,
-        result: std::result::Result<T, E>,
-    ) -> std::result::Result<T, E> {
-        match (is_own, &result) {
-            (true, Ok(_)) => {
-                self.commit().await?;
-            }
-            (true, Err(_)) => self.rollback(),
-            (false, _) => {}
-        }
-        result
+    pub(super) fn start_call(&mut self) -> Call<'_> {
+        let has_own_transaction = !std::mem::replace(&mut self.transaction.is_open, true);
+        Call { client: self, has_own_transaction, is_finished: false }
     }
 
     /// Sends writes that depend on no row, as a commit of their own. Keep the guard until the reply.
@@ -163,11 +204,14 @@ impl Client {
         &self,
         writes: Vec<Write>,
     ) -> Result<(PendingReply, (Share, Admission))> {
+        for write in &writes {
+            self.check_json(write)?;
+        }
         let admission = self.queue.engine.space.admit(&writes, 0)?;
         let mut share = Share::new(self.queue.write_budget.clone());
         share.grow_to(writes.iter().map(Write::weight_bytes).sum())?;
         let commit = Commit { writes, durable: self.is_durable, ..Commit::default() };
-        Ok((self.engine.ask(Command::Commit(commit)), (share, admission)))
+        Ok((self.attachment.ask(Command::Commit(commit)), (share, admission)))
     }
 
     /// Has the engine read a large commit's jobs in parts, between which it serves other clients.
@@ -176,7 +220,7 @@ impl Client {
             let old = part.iter().filter(|write| !matches!(write, Write::Insert(_)));
             let ids = old.filter_map(Write::job_id).collect_vec();
             if !ids.is_empty() {
-                self.engine.ask(Command::Pin(ids)).await?;
+                self.attachment.ask(Command::Pin(ids)).await?;
             }
         }
         Ok(())
@@ -209,7 +253,7 @@ impl Client {
             commit.writes.push(Write::Settle(receipt, Settlement::Confirm));
         }
         self.pin(&commit.writes).await?;
-        let reply = self.engine.ask(Command::Commit(commit));
+        let reply = self.attachment.ask(Command::Commit(commit));
         // A rival that gets a key now sees this commit, and can share its sync.
         self.release_keys(0);
         match reply.await? {
@@ -233,13 +277,13 @@ impl Client {
     fn release_keys(&mut self, kept: usize) {
         if self.transaction.reserved_keys > kept {
             self.transaction.reserved_keys = kept;
-            self.engine.tell(Command::ReleaseKeys(kept));
+            self.attachment.tell(Command::ReleaseKeys(kept));
         }
     }
 
     fn lose_taken(&mut self, kept: usize) {
         let taken = &mut self.transaction.taken;
         let lost = taken.drain(kept.min(taken.len())..);
-        self.engine.settle_all(lost, &Settlement::Lose(Loss::Rollback));
+        self.attachment.settle_all(lost, &Settlement::Lose(Loss::Rollback));
     }
 }

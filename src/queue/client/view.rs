@@ -50,7 +50,7 @@ impl JobScan {
         } else {
             let Some(job) = self.committed.next() else { return Ok(false) };
             let mut row = JobRow::new(self.view.stored(job)?, Status::Ready);
-            self.view.whole()?.memory.complete(&mut row);
+            self.view.whole()?.index_state.complete(&mut row);
             row
         };
         if self.filter.matches(&row) {
@@ -193,7 +193,7 @@ impl View {
     }
 
     pub fn policies(&self) -> Result<Policies> {
-        Ok(self.own.over(&self.whole()?.memory.policies))
+        Ok(self.own.over(&self.whole()?.index_state.policies))
     }
 
     /// Starts from the policies in this view.

@@ -18,14 +18,14 @@ const MAX_UNSENT_BYTES: usize = 1 << 20;
 /// Every client that the engine knows, with the wait lists of the idle ones.
 #[derive(Default)]
 pub struct Clients {
-    clients: FxHashMap<ClientId, Client>,
+    clients: FxHashMap<ClientId, ClientState>,
     wait_lists: WaitLists,
     /// Listeners that may have gained room since the last dispatch.
     freed: VecDeque<ClientId>,
 }
 
 #[derive(Default)]
-struct Client {
+struct ClientState {
     subscription: Subscription,
     /// The subscription's queues, or `None` if it has none.
     scope: Option<Scope>,
@@ -39,7 +39,7 @@ struct Client {
     waiting: Option<(Turn, Take)>,
 }
 
-impl Client {
+impl ClientState {
     fn leave_wait_lists(&mut self, wait_lists: &mut WaitLists) {
         if let (Some(turn), Some(scope)) = (self.listening.take(), &self.scope) {
             wait_lists.leave(turn, scope);
@@ -89,7 +89,7 @@ impl Clients {
     pub fn workers(&self, in_flight: FxHashMap<ClientId, i64>) -> Vec<Worker> {
         let mut workers = Vec::new();
         for id in self.ids() {
-            let Client { subscription, waiting, .. } = &self.clients[&id];
+            let ClientState { subscription, waiting, .. } = &self.clients[&id];
             let in_flight = in_flight.get(&id).copied().unwrap_or(0);
             let is_working = in_flight > 0 || waiting.is_some() || subscription.is_listening;
             // The last leader's clients have no description until they subscribe again.

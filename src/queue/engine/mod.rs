@@ -302,7 +302,7 @@ impl<R: Records> Engine<R> {
     }
 
     /// The half of a [`CommittedView`] that is not on disk, as of now.
-    pub fn memory(&mut self) -> IndexState {
+    pub fn index_state(&mut self) -> IndexState {
         self.index.update_unfinished();
         self.index.state().clone()
     }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 /// The index and the store, both as of the same commit.
 #[derive(Clone)]
 pub struct CommittedView {
-    pub memory: Arc<IndexState>,
+    pub index_state: Arc<IndexState>,
     pub snapshot: Snapshot,
 }
 
@@ -89,7 +89,7 @@ type Items<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
 
 impl CommittedView {
     pub fn job(&self, id: JobId) -> Result<Option<JobRow>> {
-        Ok(self.snapshot.job(id)?.map(|job| self.memory.row(job)))
+        Ok(self.snapshot.job(id)?.map(|job| self.index_state.row(job)))
     }
 
     /// The stored jobs that may match, without their long fields. They are in order of id unless
@@ -135,16 +135,17 @@ impl CommittedView {
 
     fn unfinished(&self, filter: &JobFilter) -> RoaringTreemap {
         let mut ids =
-            named(&self.memory.by_queue, &filter.queues).map(|(_, ids)| ids.bits()).union();
+            named(&self.index_state.by_queue, &filter.queues).map(|(_, ids)| ids.bits()).union();
         if filter.kinds.is_some() {
-            ids &= named(&self.memory.by_type, &filter.kinds).map(|(_, ids)| ids.bits()).union();
+            ids &=
+                named(&self.index_state.by_type, &filter.kinds).map(|(_, ids)| ids.bits()).union();
         }
         let is_wanted = |status| allows(&filter.statuses, &status);
         if Status::UNFINISHED.into_iter().all(is_wanted) {
             return ids;
         }
         // The ready jobs are all that the other sets leave, so those are taken away or picked out.
-        let others = self.memory.positions.not_ready().into_iter();
+        let others = self.index_state.positions.not_ready().into_iter();
         let others = others
             .filter(|(status, _)| is_wanted(*status) != is_wanted(Status::Ready))
             .map(|(_, set)| set)
@@ -155,7 +156,7 @@ impl CommittedView {
     fn finished(&self, filter: &JobFilter) -> impl Iterator<Item = Result<JobId>> + Send + use<> {
         let outcomes =
             Outcome::ALL.into_iter().filter(|outcome| allows(&filter.statuses, &outcome.status()));
-        let kept = named(&self.memory.tallies, &filter.queues).cartesian_product(outcomes);
+        let kept = named(&self.index_state.tallies, &filter.queues).cartesian_product(outcomes);
         let kept = kept
             .filter_map(|((queue, tally), outcome)| {
                 Some((queue.clone(), outcome, tally[outcome].oldest?))
@@ -177,8 +178,8 @@ impl CommittedView {
                 .or_insert_with(|| QueueCounts::new(queue.clone()))
                 .add(status, count.cast_signed());
         };
-        let not_ready = self.memory.positions.not_ready();
-        for (queue, ids) in named(&self.memory.by_queue, queues) {
+        let not_ready = self.index_state.positions.not_ready();
+        for (queue, ids) in named(&self.index_state.by_queue, queues) {
             let mut ready = ids.bits().len();
             for (status, set) in &not_ready {
                 let count = ids.bits().intersection_len(set);
@@ -188,7 +189,7 @@ impl CommittedView {
             add(queue, Status::Ready, ready);
         }
         for ((queue, tally), outcome) in
-            named(&self.memory.tallies, queues).cartesian_product(Outcome::ALL)
+            named(&self.index_state.tallies, queues).cartesian_product(Outcome::ALL)
         {
             add(queue, outcome.status(), tally[outcome].count);
         }

@@ -31,7 +31,7 @@ pub use handle::{Events, Handle, PendingReply, Sender};
 pub use meters::{MAX_NAMED_QUEUES, Meters};
 pub use node_status::NodeStatus;
 pub use request::{Request, Signal};
-pub use router::{Outbox, Router};
+pub use router::{Answers, Router};
 pub use space::{Admission, Space};
 
 use crate::queue::engine::{Engine, Start};

@@ -10,7 +10,7 @@
 //! | `seal` closes the round, and the caller commits its batch. | All of the batch is there or none, and no client has heard which. |
 //! | `release` sends the round's replies, events and views. | The batch survives a kill. It survives a power cut once it is synced, which it is already if a request asked for that. |
 
-use super::{Meters, Outbox, Request, Router};
+use super::{Answers, Meters, Request, Router};
 use crate::queue::engine::{Command, CommittedView, Engine, IndexState, Reply};
 use crate::queue::job::{ClientId, Timestamp};
 use crate::queue::policy::Policies;
@@ -21,10 +21,10 @@ use tokio::sync::{oneshot, watch};
 /// What may be said and shown once a round's batch is committed.
 #[derive(Default)]
 struct Round {
-    outbox: Outbox,
+    answers: Answers,
     views: Vec<oneshot::Sender<CommittedView>>,
     /// The engine's index as of the seal, if a view is wanted.
-    memory: Option<Arc<IndexState>>,
+    index_state: Option<Arc<IndexState>>,
     /// Set if the batch changes a user.
     users: Option<Policies>,
 }
@@ -97,7 +97,7 @@ impl<R: Records> Rounds<R> {
                 }
                 Request::Stop => {
                     self.stopping = true;
-                    self.router.dismiss_waiting(&mut self.open.outbox);
+                    self.router.dismiss_waiting(&mut self.open.answers);
                 }
             }
         }
@@ -117,14 +117,14 @@ impl<R: Records> Rounds<R> {
         let reply = self.engine.handle(now, client, command)?;
         self.collect_events();
         if let Some(to) = to {
-            self.router.route_reply(client, to, reply, &mut self.open.outbox);
+            self.router.route_reply(client, to, reply, &mut self.open.answers);
         }
         Ok(())
     }
 
     fn collect_events(&mut self) {
         for (client, event) in self.engine.drain_events() {
-            self.router.route_event(client, event, &mut self.open.outbox);
+            self.router.route_event(client, event, &mut self.open.answers);
         }
     }
 
@@ -134,7 +134,7 @@ impl<R: Records> Rounds<R> {
         self.meters.count_batch(&batch);
         std::mem::swap(&mut self.open, &mut self.sealed);
         if !self.sealed.views.is_empty() {
-            self.sealed.memory = Some(Arc::new(self.engine.memory()));
+            self.sealed.index_state = Some(Arc::new(self.engine.index_state()));
         }
         self.sealed.users = batch.changes_users().then(|| self.engine.policies().clone());
         batch
@@ -145,9 +145,9 @@ impl<R: Records> Rounds<R> {
         if let Some(users) = self.sealed.users.take() {
             self.users.send_replace(users);
         }
-        self.router.send(&mut self.sealed.outbox);
-        if let Some(memory) = self.sealed.memory.take() {
-            let view = CommittedView { memory, snapshot: snapshot() };
+        self.router.send(&mut self.sealed.answers);
+        if let Some(index_state) = self.sealed.index_state.take() {
+            let view = CommittedView { index_state, snapshot: snapshot() };
             for to in self.sealed.views.drain(..) {
                 let _ = to.send(view.clone());
             }

@@ -19,7 +19,7 @@ pub struct Router {
 
 /// What is to be said once a round is committed.
 #[derive(Default)]
-pub struct Outbox {
+pub struct Answers {
     events: FxHashMap<ClientId, Vec<Event>>,
     replies: Vec<(Replier, Reply)>,
 }
@@ -40,7 +40,7 @@ impl Router {
         client: ClientId,
         to: Replier,
         reply: Option<Reply>,
-        out: &mut Outbox,
+        out: &mut Answers,
     ) {
         match reply {
             Some(reply) => out.replies.push((to, reply)),
@@ -50,7 +50,7 @@ impl Router {
         }
     }
 
-    pub fn route_event(&mut self, client: ClientId, event: Event, out: &mut Outbox) {
+    pub fn route_event(&mut self, client: ClientId, event: Event, out: &mut Answers) {
         match event.into_reply() {
             Ok(reply) => {
                 if let Some(to) = self.waiting.remove(&client) {
@@ -67,13 +67,13 @@ impl Router {
     }
 
     /// Tells each waiting command that it has had no effect.
-    pub fn dismiss_waiting(&mut self, out: &mut Outbox) {
+    pub fn dismiss_waiting(&mut self, out: &mut Answers) {
         out.replies.extend(self.waiting.drain().map(|(_, to)| (to, Reply::Dismissed)));
     }
 
     /// Events go first, so a reply tells its client that all earlier events are in its mailbox.
     /// A client that has gone is no error.
-    pub fn send(&self, out: &mut Outbox) {
+    pub fn send(&self, out: &mut Answers) {
         for (client, events) in out.events.drain() {
             if let Some(mailbox) = self.mailboxes.get(&client) {
                 let _ = mailbox.send(events);

@@ -84,7 +84,7 @@ impl Queue {
         for counts in &mut queues {
             counts.oldest_ready_at = oldest.get(&counts.queue).copied();
         }
-        Ok((queues, view.memory.policies.clone()))
+        Ok((queues, view.index_state.policies.clone()))
     }
 
     pub async fn meters(&self) -> Result<Meters> {
@@ -105,6 +105,11 @@ impl Queue {
     /// What is free on the disk beyond the store's reserve.
     pub fn spare_bytes(&self) -> u64 {
         self.engine.space.spare_bytes()
+    }
+
+    /// Counts a write to a temporary file on the store's disk. `false` if it would enter the reserve.
+    pub fn admit_scratch(&self, bytes: u64) -> bool {
+        self.directory.disk.admit_scratch(bytes)
     }
 
     pub fn client_count(&self) -> usize {

@@ -134,6 +134,11 @@ impl Disk {
         *self.headroom.lock()
     }
 
+    /// Whether a temporary file may grow by this much. It may use what a new job could.
+    pub fn admit_scratch(&self, bytes: u64) -> bool {
+        self.headroom.lock().take(WriteClass::Enqueue, bytes)
+    }
+
     /// Whether a write fits above its floor. One that does is counted until the next measurement.
     pub fn admit(&self, class: WriteClass, bytes: u64) -> bool {
         let fits = self.headroom.lock().take(class, bytes);

@@ -3,7 +3,7 @@
 use crate::sql::expr::{Context, Expr, Row, Slot, Slots};
 use crate::sql::plan::SortKey;
 use crate::sql::refusal::{Refusal, Result};
-use crate::sql::value::Value;
+use crate::sql::value::{Value, check_row_size};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -24,6 +24,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
 pub fn pack(row: &[Value], slots: &Slots, out: &mut Vec<u8>) -> Result<()> {
     for &slot in slots {
         if !row[slot].is_null() {
+            check_row_size(out.len())?;
             encode(&(slot, &row[slot]), out)?;
         }
     }

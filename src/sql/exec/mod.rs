@@ -2,7 +2,8 @@
 //!
 //! A plan becomes a tree of iterators over rows. `scan` has the leaves, and `operators` the rest.
 //! An operator that holds rows counts them in the queries' memory, and `spill` moves them to disk.
-//! Every loop that can run long checks whether the query has been abandoned.
+//! Each operator checks between rows whether the query has been abandoned. The longest step that
+//! does not is the sort of one run in memory.
 
 mod encoding;
 mod operators;
@@ -22,7 +23,7 @@ use crate::sql::value::Value;
 use futures::stream::{self, BoxStream, StreamExt};
 use spill::{Memory, Quota, Sorter, SpillDir};
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use thread_priority::{ThreadPriority, ThreadPriorityValue};
@@ -40,10 +41,7 @@ type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
 pub struct Queries {
     threads: Option<tokio::runtime::Runtime>,
     memory: Arc<Quota>,
-    disk: Arc<Quota>,
-    spill_dir: Arc<Path>,
-    /// Spilling must leave its store the reserve.
-    queue: Arc<Queue>,
+    spill_dir: SpillDir,
 }
 
 /// One statement's queries, as they run.
@@ -87,20 +85,21 @@ impl Queries {
         Ok(Self {
             threads: Some(threads),
             memory: Quota::new(memory_bytes),
-            disk: Quota::new(memory_bytes.saturating_mul(SPILL_PER_MEMORY)),
-            spill_dir: spill_dir.into(),
-            queue,
+            spill_dir: SpillDir {
+                path: spill_dir.into(),
+                quota: Quota::new(memory_bytes.saturating_mul(SPILL_PER_MEMORY)),
+                admit: Arc::new(move |bytes| queue.admit_scratch(bytes)),
+            },
         })
     }
 
     pub fn runner(&self, layout: &Arc<Layout>, data: Data, mut context: Context) -> Runner {
-        let spare_bytes = self.queue.spare_bytes();
         let (is_abandoned, answers) = Default::default();
         let execution = Arc::new(Execution {
             layout: layout.clone(),
             data,
             memory: self.memory.clone(),
-            spill_dir: SpillDir::new(self.spill_dir.clone(), self.disk.clone(), spare_bytes),
+            spill_dir: self.spill_dir.clone(),
             is_abandoned,
             answers,
         });

@@ -1,11 +1,10 @@
 //! The settings that have an effect, and how each is read from text.
 
+use crate::queue::validate::MAX_PREFETCH;
 use crate::sql::refusal::{Refusal, SqlState, quoted};
 use crate::sql::value::Zone;
 use crate::sql::value::text::{parse_bool, parse_interval};
 use std::time::Duration;
-
-const MAX_PREFETCH: u32 = 1_000_000;
 
 /// The settings that change what the server does.
 #[derive(Clone, Debug)]

@@ -90,7 +90,8 @@ pub fn span(value: &Value) -> Checked<Interval> {
 }
 
 pub fn timeout(value: &Value) -> Checked<Interval> {
-    by_rule(value.interval()?, validate::timeout)
+    by_rule(value.interval()?, validate::period)
+        .map_err(|_| Unfit::Invalid("more than 0, or NULL for none"))
 }
 
 pub fn positive_span(value: &Value) -> Checked<Interval> {

@@ -33,6 +33,18 @@ use std::sync::Arc;
 /// No function builds a longer text, or an array with more bytes.
 const MAX_VALUE_BYTES: usize = 64 << 20;
 
+/// A row may name one large value thousands of times. That is free until the row is copied into a key
+/// or held by an operator, so there it has this limit.
+const MAX_HELD_ROW_BYTES: usize = 256 << 20;
+
+/// To be called as a row's key or held form grows, before each value is added.
+pub fn check_row_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_HELD_ROW_BYTES {
+        return Err(Refusal::too_large("a row", bytes, MAX_HELD_ROW_BYTES));
+    }
+    Ok(())
+}
+
 /// To be called before a value of this size is built.
 pub fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_VALUE_BYTES {

@@ -4,7 +4,7 @@
 //! have the same key, such as `1.0` and `1.00`, or `1 day` and `24 hours`. The short cuts in
 //! [`Value::compare`] must agree with the keys.
 
-use super::{Type, Value, json};
+use super::{Type, Value, check_row_size, json};
 use crate::sql::refusal::Result;
 use bigdecimal::BigDecimal;
 use std::cmp::Ordering;
@@ -32,6 +32,7 @@ impl Value {
     /// No key is the start of another, so several can be joined, or inverted to sort downwards.
     pub fn write_key(&self, ty: Type, out: &mut Vec<u8>) -> Result<()> {
         // NULL sorts last. 0 is kept for the end of an array, so that a shorter one sorts first.
+        check_row_size(out.len())?;
         out.push(if self.is_null() { 2 } else { 1 });
         match self {
             Self::Null => {}

@@ -145,5 +145,5 @@ async fn only_an_admin_sees_or_stops_what_another_user_does() {
     let (roots, adas) = (root.identity().number, ada.identity().number);
     assert_eq!(ada.login().signal(roots, true), Err(Error::Forbidden(Role::Admin)));
     assert_eq!(root.login().signal(adas, true), Ok(true));
-    assert_eq!(ada.start_request(None), Err(Error::Stopped));
+    assert_eq!(ada.view(Extras::default()).await.err(), Some(Error::Stopped));
 }

@@ -95,3 +95,18 @@ async fn a_wait_ends_at_a_cancel_or_a_timeout() {
         Some(Error::Cancelled)
     );
 }
+
+#[tokio::test]
+async fn a_waiting_take_that_is_dropped_strands_no_job() {
+    let server = Server::start().await;
+    let ((mut worker, _mailbox), (mut other, _)) = (server.connect(), server.connect());
+    read(&mut other, 1).await;
+    let options = TakeOptions { limit: 1, lease: None };
+    let mut waiting = Box::pin(worker.take(Scope::default(), options, Duration::MAX));
+    assert!(futures::poll!(&mut waiting).is_pending());
+    other.enqueue(jobs(1), now()).await.unwrap();
+    assert_eq!(fate(&mut other, 1).await, (Status::InFlight, 0));
+    drop(waiting);
+    let taken = other.take(Scope::default(), options, Duration::MAX).await.unwrap();
+    assert_eq!(taken.jobs[0].progress.losses, 0);
+}

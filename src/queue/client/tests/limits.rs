@@ -92,3 +92,19 @@ async fn a_client_past_the_limit_is_refused_until_another_leaves() {
     clients.pop();
     assert!(server.try_connect("one more", Proof::None).is_ok());
 }
+
+#[tokio::test]
+async fn what_would_break_another_client_is_refused() {
+    let server = Server::start().await;
+    let (mut client, _mailbox) = server.connect();
+    for (field, job) in [
+        ("payload", job_with(|spec| spec.payload = Blob::Inline("not JSON".into()))),
+        ("payload", job_with(|spec| spec.payload = Blob::Apart)),
+        ("queue", job_with(|spec| spec.queue = "a\0b".into())),
+    ] {
+        assert_eq!(unfit_field(client.enqueue(vec![job], now()).await), field);
+    }
+    assert_eq!(unfit_field(client.subscribe(subscription(u32::MAX)).await), "prefetch");
+    let options = TakeOptions { limit: 1, lease: Some(Duration::ZERO) };
+    assert_eq!(unfit_field(client.take(Scope::default(), options, Duration::ZERO).await), "lease");
+}

@@ -109,3 +109,19 @@ async fn a_read_only_transaction_writes_nothing_and_a_repeatable_one_sees_nothin
     reader.rollback();
     assert_eq!(fate(&mut reader, 1).await.0, Status::Ready);
 }
+
+#[tokio::test]
+async fn a_call_that_fails_or_is_dropped_half_way_commits_nothing() {
+    let server = Server::start().await;
+    let (mut client, _) = server.connect();
+    client.begin();
+    assert!(client.enqueue(vec![keyed("a"), keyed("a")], now()).await.is_err());
+    assert_eq!(client.commit().await, Err(Error::Aborted));
+    assert_eq!(read(&mut client, 1).await, None);
+
+    let mut dropped = Box::pin(client.enqueue(vec![keyed("a")], now()));
+    assert!(futures::poll!(&mut dropped).is_pending());
+    drop(dropped);
+    assert!(!client.is_in_transaction());
+    assert_eq!(server.connect().0.enqueue(vec![keyed("a")], now()).await, Ok(()));
+}

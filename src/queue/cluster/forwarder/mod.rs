@@ -25,7 +25,7 @@ use super::round::{
 };
 use crate::queue::engine::{Command, CommittedView, Conflict, Event, Reply, Subscription};
 use crate::queue::job::ClientId;
-use crate::queue::runtime::{Outbox, Router};
+use crate::queue::runtime::{Answers, Router};
 use itertools::Itertools;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -264,12 +264,12 @@ impl Forwarder {
         view: Option<CommittedView>,
     ) {
         let mut done = self.take_handled(handled);
-        let mut outbox = Outbox::default();
+        let mut answers = Answers::default();
         let disconnected = self.note_effects(done.values());
         for (client, output) in outputs {
-            self.route(client, output, &mut done, &mut outbox);
+            self.route(client, output, &mut done, &mut answers);
         }
-        self.router.send(&mut outbox);
+        self.router.send(&mut answers);
         for pending in done.into_values() {
             if let (Replier::View(to), Some(view)) = (pending.replier, &view) {
                 let _ = to.send(view.clone());
@@ -285,7 +285,7 @@ impl Forwarder {
     /// handled and wants a reply has one in the round, so the rest have had no effect.
     fn answer_for_the_last_time(&mut self, outputs: impl Iterator<Item = (ClientId, Output)>) {
         let mut done = self.take_handled(self.handled + self.sent as u64);
-        let mut outbox = Outbox::default();
+        let mut answers = Answers::default();
         for (client, output) in outputs {
             match output {
                 // The end has undone all deliveries but the leases, so a take's outcome is unknown.
@@ -294,11 +294,11 @@ impl Forwarder {
                     drop(self.router.take_waiting(client));
                 }
                 Output::Event(_) => {}
-                reply => self.route(client, reply, &mut done, &mut outbox),
+                reply => self.route(client, reply, &mut done, &mut answers),
             }
         }
-        self.router.dismiss_waiting(&mut outbox);
-        self.router.send(&mut outbox);
+        self.router.dismiss_waiting(&mut answers);
+        self.router.send(&mut answers);
         for pending in done.into_values().chain(self.unhandled.drain(..)) {
             pending.answer(Reply::Dismissed);
         }
@@ -335,7 +335,7 @@ impl Forwarder {
         client: ClientId,
         output: Output,
         done: &mut BTreeMap<u64, Pending>,
-        outbox: &mut Outbox,
+        answers: &mut Answers,
     ) {
         // The server's own commands have no state, and never wait.
         let mut none = ClientState::default();
@@ -355,12 +355,12 @@ impl Forwarder {
                 if reply.is_none() {
                     state.waiting = Some(request);
                 }
-                self.router.route_reply(client, to, reply, outbox);
+                self.router.route_reply(client, to, reply, answers);
             }
             // A new leader tells every holder, until it has heard who wants to know.
             Output::Event(Event::Revoked(..))
                 if !state.subscription.as_ref().is_some_and(|it| it.revocations) => {}
-            Output::Event(event) => self.router.route_event(client, event, outbox),
+            Output::Event(event) => self.router.route_event(client, event, answers),
         }
     }
 }

@@ -21,7 +21,7 @@ const MAX_UNSAVED_TIME: Duration = Duration::from_millis(250);
 /// A batch, and what is to be shown once it is in the store.
 pub struct Sealed {
     batch: Arc<Batch>,
-    memory: Option<IndexState>,
+    index_state: Option<IndexState>,
     users: Option<Policies>,
 }
 
@@ -46,15 +46,15 @@ impl Replica {
     pub(super) fn seal(&mut self) -> Sealed {
         self.unsaved = None;
         let batch = self.engine.seal(true);
-        let memory = self.forwarder.wants_view().then(|| self.engine.memory());
+        let index_state = self.forwarder.wants_view().then(|| self.engine.index_state());
         let users = batch.changes_users().then(|| self.engine.policies().clone());
-        Sealed { batch, memory, users }
+        Sealed { batch, index_state, users }
     }
 
     /// Gives a view as of the batch, if a client wanted one when it was sealed.
     pub(super) async fn save(
         &mut self,
-        Sealed { batch, memory, users }: Sealed,
+        Sealed { batch, index_state, users }: Sealed,
     ) -> Result<Option<CommittedView>> {
         // After a restart, a round that was not written is applied again, to no effect.
         if batch.writes() > 0 {
@@ -64,8 +64,8 @@ impl Replica {
         if let Some(users) = users {
             self.setup.users.send_replace(users);
         }
-        Ok(memory.map(|memory| CommittedView {
-            memory: memory.into(),
+        Ok(index_state.map(|index_state| CommittedView {
+            index_state: index_state.into(),
             snapshot: self.setup.reader.snapshot(),
         }))
     }

@@ -8,10 +8,11 @@ use crate::sql::exec::spill::{Memory, Record, Records};
 use crate::sql::exec::{Runner, row_bytes};
 use crate::sql::expr::functions::Body;
 use crate::sql::expr::functions::aggregates::{Aggregate, Arguments};
-use crate::sql::expr::{Context, Row, eval_all};
+use crate::sql::expr::{Context, Expr, Row, eval_all};
 use crate::sql::plan::Call;
 use crate::sql::refusal::{Refusal, Result};
 use crate::sql::value::{Type, Value};
+use bigdecimal::BigDecimal;
 use serde::{Deserialize, Serialize};
 
 /// What a set costs for each key, beside its bytes.
@@ -110,6 +111,29 @@ impl State {
         kept.push(call, Record { key, value })?;
         kept.scratch = bytes;
         Ok(())
+    }
+
+    /// Whether [`Self::remove`] gives exactly the state that the other rows alone would.
+    pub fn can_remove(call: &Call) -> bool {
+        let is_exact = match call.function.name {
+            "count" => true,
+            "sum" | "avg" => call.args[0].ty.is_integer(),
+            _ => false,
+        };
+        is_exact && !call.is_distinct && !call.exprs().any(Expr::is_volatile)
+    }
+
+    /// Undoes the adding of a row.
+    pub fn remove(&mut self, call: &Call, context: &Context, row: &Row) -> Result<()> {
+        let mut alone = Self::default();
+        alone.add(call, context, row, 1)?;
+        let Summary { count, value } = alone.summary;
+        let opposite = match value {
+            Value::Int(i64::MIN) => (-BigDecimal::from(i64::MIN)).into(),
+            Value::Int(number) => Value::Int(-number),
+            other => other,
+        };
+        self.summary.fold(call, opposite, -count)
     }
 
     /// Takes in the state of rows that came after its own.

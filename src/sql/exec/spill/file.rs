@@ -18,21 +18,13 @@ const WRITE_BYTES: usize = 64 << 10;
 /// Two varints of 32 bits.
 const MAX_HEADER_BYTES: usize = 10;
 
-/// Where one statement may spill, and how much.
+/// Where queries may spill, and how much.
 #[derive(Clone)]
 pub struct SpillDir {
-    path: Arc<Path>,
-    quota: Arc<Quota>,
-    /// The part of the quota that the disk had no room for when the statement began.
-    missing_bytes: usize,
-}
-
-impl SpillDir {
-    /// `spare_bytes` is what the disk has free above the store's reserve.
-    pub fn new(path: Arc<Path>, quota: Arc<Quota>, spare_bytes: u64) -> Self {
-        let spare_bytes = usize::try_from(spare_bytes).unwrap_or(usize::MAX);
-        Self { path, missing_bytes: quota.free().saturating_sub(spare_bytes), quota }
-    }
+    pub path: Arc<Path>,
+    pub quota: Arc<Quota>,
+    /// Counts a write against the disk's room. `false` if it would enter the store's reserve.
+    pub admit: Arc<dyn Fn(u64) -> bool + Send + Sync>,
 }
 
 fn failed(error: std::io::Error) -> Refusal {
@@ -82,8 +74,11 @@ impl Runs {
     }
 
     fn write(&mut self) -> Result<()> {
-        let SpillDir { path, quota, missing_bytes } = &self.dir;
-        if !quota.try_take(self.unwritten.len(), *missing_bytes) {
+        let SpillDir { path, quota, admit } = &self.dir;
+        if !admit(self.unwritten.len() as u64) {
+            return Err(too_big("The disk has no room to spill to, beyond its reserve.".into()));
+        }
+        if !quota.try_take(self.unwritten.len(), 0) {
             let detail =
                 format!("Queries have spilled {} bytes, and may spill no more.", quota.used());
             return Err(too_big(detail));

@@ -7,8 +7,9 @@
 //! 2. When the operator's share of memory is full, its records are sorted, and written as a *run*.
 //! 3. A [`Cursor`] reads all runs at once, in order of key.
 //!
-//! Records with equal keys come back in the order that they were added, spilled or not. So a query
-//! gives the same rows with any amount of memory.
+//! Records with equal keys come back in the order that they were added, spilled or not. So a sort
+//! or a window gives the same result with any amount of memory. Groups and joined rows come in another
+//! order once they spill, which SQL leaves open, and a sum of floats may then round differently.
 
 mod file;
 mod quota;

@@ -1,10 +1,8 @@
 //! Records in memory, back to back in one buffer, so that a row costs no allocation.
 
-use crate::sql::refusal::{Refusal, Result};
+use crate::sql::refusal::Result;
+use crate::sql::value::check_row_size;
 use std::cmp::Ordering;
-
-/// Keeps each length within 32 bits.
-const MAX_RECORD_BYTES: usize = 1 << 30;
 
 /// A key, whose bytes give the order, and what goes with it.
 #[derive(Clone, Copy)]
@@ -74,10 +72,8 @@ impl Records {
     }
 
     pub fn push(&mut self, Record { key, value }: Record<'_>) -> Result<()> {
-        let bytes = key.len() + value.len();
-        if bytes > MAX_RECORD_BYTES {
-            return Err(Refusal::too_large("a row", bytes, MAX_RECORD_BYTES));
-        }
+        // This also keeps each length within 32 bits.
+        check_row_size(key.len() + value.len())?;
         let mut prefix = [0; PREFIX_BYTES];
         let shared = key.len().min(PREFIX_BYTES);
         prefix[..shared].copy_from_slice(&key[..shared]);

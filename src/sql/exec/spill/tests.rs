@@ -8,17 +8,19 @@ struct Bench {
     memory: Arc<Quota>,
     disk: Arc<Quota>,
     folder: tempfile::TempDir,
-    spare_bytes: u64,
+    spare_bytes: usize,
 }
 
 impl Bench {
     fn new(memory_bytes: usize, disk_bytes: usize) -> Self {
         let (memory, disk) = (Quota::new(memory_bytes), Quota::new(disk_bytes));
-        Self { memory, disk, folder: tempfile::tempdir().unwrap(), spare_bytes: u64::MAX }
+        Self { memory, disk, folder: tempfile::tempdir().unwrap(), spare_bytes: usize::MAX }
     }
 
     fn sort(&self, pairs: &[Pair], limit: usize) -> Result<Sorted> {
-        let dir = SpillDir::new(self.folder.path().into(), self.disk.clone(), self.spare_bytes);
+        let room = Quota::new(self.spare_bytes);
+        let admit = Arc::new(move |bytes| room.try_take(bytes as usize, 0));
+        let dir = SpillDir { path: self.folder.path().into(), quota: self.disk.clone(), admit };
         let mut sorter = Sorter::new(Memory::new(self.memory.clone()), dir).with_limit(limit);
         for (key, value) in pairs {
             if sorter.wants(key) {

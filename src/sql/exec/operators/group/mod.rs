@@ -82,9 +82,12 @@ impl Grouper {
     fn sum_part(&self, rows: Rows, memory: &Memory) -> Result<Option<Table>> {
         let mut table = Table::default();
         for row in rows {
-            table.add(self, &row?)?;
-            if table.len() > MAX_GROUPS_IN_A_PART || !table.fits_in(memory)? {
-                return Ok(None);
+            let row = row?;
+            for set in 0..self.grouping.sets.len() {
+                table.add(self, set, &row)?;
+                if table.len() > MAX_GROUPS_IN_A_PART || !table.fits_in(memory)? {
+                    return Ok(None);
+                }
             }
         }
         Ok(Some(table))
@@ -94,10 +97,13 @@ impl Grouper {
         let mut table = Table::with_totals(&self);
         let mut runs = Runs::new(self.runner.execution.spill_dir.clone());
         for row in rows {
-            table.add(&self, &row?)?;
-            if !table.fits_in(&memory)? {
-                self.write_run(std::mem::take(&mut table), &mut runs)?;
-                memory.release();
+            let row = row?;
+            for set in 0..self.grouping.sets.len() {
+                table.add(&self, set, &row)?;
+                if !table.fits_in(&memory)? {
+                    self.write_run(std::mem::take(&mut table), &mut runs)?;
+                    memory.release();
+                }
             }
         }
         if runs.is_empty() {

@@ -21,6 +21,7 @@ impl Grouper {
         table.sort();
         let (mut key, mut value) = (Vec::new(), Vec::new());
         for (group_key, mut group) in table.into_groups() {
+            self.runner.check_alive()?;
             value.clear();
             encode(&group.keys, &mut value)?;
             for state in &group.states {

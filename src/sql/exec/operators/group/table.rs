@@ -4,6 +4,7 @@ use super::{Group, Grouper};
 use crate::sql::exec::spill::Memory;
 use crate::sql::expr::Row;
 use crate::sql::refusal::Result;
+use crate::sql::value::check_row_size;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
@@ -44,22 +45,21 @@ impl Table {
         self.groups.insert_full(key, group).0
     }
 
-    /// Adds the row to its group in each grouping set.
-    pub fn add(&mut self, grouper: &Grouper, row: &Row) -> Result<()> {
+    /// Adds the row to its group in one grouping set.
+    pub fn add(&mut self, grouper: &Grouper, set: usize, row: &Row) -> Result<()> {
         let weight = grouper.count_slot.map_or(Ok(1), |slot| row[slot].int())?;
-        for set in 0..grouper.grouping.sets.len() {
-            self.key.clear();
-            grouper.write_key(set, row, &mut self.key)?;
-            let index = match self.groups.get_index_of(&self.key[..]) {
-                Some(index) => index,
-                None => self.insert(self.key[..].into(), grouper.new_group(set, row)),
-            };
-            let states = &mut self.groups[index].states;
-            for (state, (_, call)) in states.iter_mut().zip(&grouper.grouping.calls) {
-                self.bytes -= state.heap_bytes();
-                state.add(call, &grouper.runner.context, row, weight)?;
-                self.bytes += state.heap_bytes();
-            }
+        self.key.clear();
+        grouper.write_key(set, row, &mut self.key)?;
+        let index = match self.groups.get_index_of(&self.key[..]) {
+            Some(index) => index,
+            None => self.insert(self.key[..].into(), grouper.new_group(set, row)),
+        };
+        let states = &mut self.groups[index].states;
+        for (state, (_, call)) in states.iter_mut().zip(&grouper.grouping.calls) {
+            self.bytes -= state.heap_bytes();
+            state.add(call, &grouper.runner.context, row, weight)?;
+            self.bytes += state.heap_bytes();
+            check_row_size(self.bytes.saturating_sub(self.counted_bytes))?;
         }
         Ok(())
     }

@@ -74,6 +74,7 @@ impl MergeJoin {
         while let Some(record) = self.build.record()
             && record.key == key
         {
+            self.join.runner.check_alive()?;
             rows.push(Record { key: &[], value: record.value })?;
             self.build.advance()?;
         }

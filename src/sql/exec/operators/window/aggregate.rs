@@ -17,39 +17,51 @@ pub struct FrameAggregate {
     end: RowCursor,
     partition: u64,
     state: State,
-    /// The rows of a frame that slides. The state is built from them again when one leaves, since
-    /// `max`, or a sum of floats, cannot be undone.
-    rows: VecDeque<(Place, Row)>,
-    rows_bytes: usize,
+    leaving: Leaving,
     /// Stays while the frame does.
     result: Option<Value>,
     memory: Memory,
 }
 
+/// How rows leave the state.
+enum Leaving {
+    /// The frame starts with the partition.
+    Never,
+    /// A cursor follows the frame's start, and takes each row out again.
+    Subtracted { start: Box<RowCursor>, entered: i64 },
+    /// `max`, or a sum of floats, cannot be undone. So the frame's rows are held, and the state is
+    /// built from them again when one leaves.
+    Rebuilt { rows: VecDeque<(Place, Row)>, bytes: usize },
+}
+
 impl FrameAggregate {
     pub fn new(input: Input) -> Result<Self> {
+        let leaving = if !input.frame.slides() {
+            Leaving::Never
+        } else if State::can_remove(&input.window.call) {
+            Leaving::Subtracted { start: input.cursor()?.into(), entered: 0 }
+        } else {
+            Leaving::Rebuilt { rows: VecDeque::new(), bytes: 0 }
+        };
+        let (end, memory) = (input.cursor()?, input.runner.memory());
         Ok(Self {
-            end: input.cursor()?,
+            input,
+            end,
             partition: 0,
             state: State::default(),
-            rows: VecDeque::new(),
-            rows_bytes: 0,
+            leaving,
             result: None,
-            memory: input.runner.memory(),
-            input,
+            memory,
         })
     }
 
     /// Rows must be asked for in order.
     pub fn at(&mut self, current: &Place) -> Result<Value> {
         if current.partition != self.partition {
-            self.partition = current.partition;
-            (self.state, self.result, self.rows_bytes) = Default::default();
-            self.rows.clear();
-            self.end.pass(current, |_| false)?;
+            self.start_partition(current)?;
         }
-        self.let_rows_leave(current)?;
         self.let_rows_enter(current)?;
+        self.let_rows_leave(current)?;
         let result = match self.result.take() {
             Some(result) => result,
             None => self.state.result(&self.input.window.call, &self.input.runner)?,
@@ -57,18 +69,20 @@ impl FrameAggregate {
         Ok(self.result.insert(result).clone())
     }
 
-    fn let_rows_leave(&mut self, current: &Place) -> Result<()> {
-        let Input { frame, window, runner, .. } = &self.input;
-        let before = self.rows.len();
-        while let Some((_, row)) =
-            self.rows.pop_front_if(|(place, _)| frame.starts_after(place, current))
-        {
-            self.rows_bytes -= held_bytes(&row);
-        }
-        if self.rows.len() < before {
-            (self.state, self.result) = Default::default();
-            for (_, row) in &self.rows {
-                self.state.add(&window.call, &runner.context, row, 1)?;
+    fn start_partition(&mut self, current: &Place) -> Result<()> {
+        self.partition = current.partition;
+        self.state = State::default();
+        self.result = None;
+        self.end.pass(current, |_| false)?;
+        match &mut self.leaving {
+            Leaving::Never => {}
+            Leaving::Subtracted { start, entered } => {
+                start.pass(current, |_| false)?;
+                *entered = 0;
+            }
+            Leaving::Rebuilt { rows, bytes } => {
+                rows.clear();
+                *bytes = 0;
             }
         }
         Ok(())
@@ -80,22 +94,57 @@ impl FrameAggregate {
             && place.partition == current.partition
             && frame.reaches(&place, current)
         {
-            if !frame.starts_after(&place, current) {
-                let row = self.end.row(outer)?;
-                self.state.add(&window.call, &runner.context, &row, 1)?;
-                self.result = None;
-                if frame.slides() {
-                    self.rows_bytes += held_bytes(&row);
-                    self.rows.push_back((place, row));
-                }
-                self.memory.resize(self.rows_bytes + self.state.heap_bytes())?;
-            }
+            let row = self.end.row(outer)?;
             self.end.advance()?;
+            let mut held_bytes = 0;
+            match &mut self.leaving {
+                Leaving::Never => {}
+                Leaving::Subtracted { entered, .. } => *entered += 1,
+                Leaving::Rebuilt { .. } if frame.starts_after(&place, current) => continue,
+                Leaving::Rebuilt { rows, bytes } => {
+                    *bytes += size_of::<Place>() + row_bytes(&row);
+                    held_bytes = *bytes;
+                    rows.push_back((place, row.clone()));
+                }
+            }
+            self.state.add(&window.call, &runner.context, &row, 1)?;
+            self.result = None;
+            self.memory.resize(held_bytes + self.state.heap_bytes())?;
         }
         Ok(())
     }
-}
 
-fn held_bytes(row: &Row) -> usize {
-    size_of::<Place>() + row_bytes(row)
+    fn let_rows_leave(&mut self, current: &Place) -> Result<()> {
+        let Input { frame, window, runner, outer, .. } = &self.input;
+        match &mut self.leaving {
+            Leaving::Never => {}
+            Leaving::Subtracted { start, entered } => {
+                while let Some(place) = start.place()
+                    && place.partition == current.partition
+                    && place.row < *entered
+                    && frame.starts_after(&place, current)
+                {
+                    self.state.remove(&window.call, &runner.context, &start.row(outer)?)?;
+                    self.result = None;
+                    start.advance()?;
+                }
+            }
+            Leaving::Rebuilt { rows, bytes } => {
+                let before = rows.len();
+                while let Some((_, row)) =
+                    rows.pop_front_if(|(place, _)| frame.starts_after(place, current))
+                {
+                    *bytes -= size_of::<Place>() + row_bytes(&row);
+                }
+                if rows.len() < before {
+                    self.state = State::default();
+                    self.result = None;
+                    for (_, row) in rows {
+                        self.state.add(&window.call, &runner.context, row, 1)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
 }

@@ -3,6 +3,7 @@
 //! The rows are sorted by partition and order, and then read by a few cursors at once: one at the
 //! current row, and others at the ends of its frame or its partition. As the current row moves on,
 //! all of these only move forwards. So the rows can stay on disk, however large a partition is.
+//! Only some aggregates hold the rows of a frame: see `aggregate`.
 
 mod aggregate;
 mod cursor;
