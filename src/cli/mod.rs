@@ -19,6 +19,7 @@ mod work;
 
 use crate::queue::offline::Fault;
 use crate::tools::terminal::printable;
+use crate::tools::work::guard;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -47,6 +48,8 @@ enum Command {
     Top(top::Options),
     /// Run a program for each job
     Work(work::Options),
+    #[command(name = guard::SUBCOMMAND, hide = true)]
+    WorkGuard,
     /// Show or change a cluster's members
     Cluster(cluster::Options),
     /// Save a consistent copy of a running server
@@ -102,6 +105,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Cluster(options) => cluster::run(options),
         Command::Top(options) => top::run(&options),
         Command::Work(options) => work::run(options),
+        Command::WorkGuard => guard::run(),
         Command::Completions { shell } => {
             // It would panic on a closed pipe.
             let mut script = Vec::new();

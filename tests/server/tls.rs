@@ -200,3 +200,27 @@ fn the_tools_follow_sslmode_as_psql_does() {
         assert!(printed.contains(complaint) && !printed.contains("secret"), "{printed}");
     }
 }
+
+#[test]
+fn the_tools_trust_the_authorities_of_the_user_or_the_system() {
+    let files = Files::new();
+    files.issue("other", "friend");
+    let server = files.serve(&[]);
+    std::fs::create_dir(files.path(".postgresql")).unwrap();
+    for (user, system, options, complaint) in [
+        ("ca.crt", "other.crt", "sslmode=verify-full", ""),
+        ("other.crt", "ca.crt", "sslmode=require", "UnknownIssuer"),
+        ("other.crt", "ca.crt", "sslrootcert=system", ""),
+        ("ca.crt", "other.crt", "sslrootcert=system", "UnknownIssuer"),
+        ("ca.crt", "ca.crt", "sslrootcert=system&sslmode=require", "needs sslmode=verify-full"),
+    ] {
+        std::fs::copy(files.path(user), files.path(".postgresql/root.crt")).unwrap();
+        let url = format!("postgres://jobwire:secret@localhost:{}?{options}", server.port);
+        let mut command = jobwire();
+        command.env("HOME", files.0.path()).env("SSL_CERT_FILE", files.path(system));
+        let output = command.args(["top", "--once", "--url", &url]).output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.success(), complaint.is_empty(), "{options}: {printed}");
+        assert!(printed.contains(complaint), "{printed}");
+    }
+}

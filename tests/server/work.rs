@@ -108,18 +108,72 @@ async fn one_signal_lets_running_jobs_finish_and_a_second_gives_them_back() {
 }
 
 #[tokio::test]
-async fn a_running_job_outlives_a_lost_connection_and_does_not_start_again() {
+async fn an_old_process_never_settles_a_new_delivery() {
     let server = Server::start();
     let client = server.connect().await;
     client.enqueue(1).await;
-    let worker = Worker::start(&server, &["--concurrency", "2"], WAITS);
+    let script = format!("flock -n lock sh -c '{WAITS}'");
+    let worker = Worker::start(&server, &["--concurrency", "2"], &script);
     worker.writes("started", "1\n").await;
     assert_eq!(client.run("SELECT pg_terminate_backend(pid) FROM workers").await, "t");
-    client.eventually("SELECT status, losses FROM jobs", "in_flight|1").await;
-    client.enqueue(1).await;
-    worker.writes("started", "1\n2\n").await;
+    // The second process gets the lock only if the first has gone.
+    worker.writes("started", "1\n1\n").await;
     worker.go();
-    client.eventually("SELECT status FROM jobs", "completed\ncompleted").await;
+    client.eventually("SELECT status, attempts FROM jobs", "completed|0").await;
+}
+
+#[tokio::test]
+async fn no_job_is_kept_while_a_stubborn_process_fills_its_place() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.enqueue(2).await;
+    let worker = Worker::start(&server, &["--kill-after", "1h"], &format!("trap '' TERM; {WAITS}"));
+    worker.writes("started", "1\n").await;
+    client.run("UPDATE jobs SET status = 'cancelled' WHERE id = 1").await;
+    client.eventually("SELECT prefetch, in_flight FROM workers", "0|0").await;
+    worker.go();
+    let second = "SELECT status, attempts + losses FROM jobs WHERE id = 2";
+    client.eventually(second, "completed|0").await;
+}
+
+#[tokio::test]
+async fn a_killed_worker_leaves_no_command_running() {
+    let server = Server::start();
+    server.connect().await.enqueue(1).await;
+    // A worker reads its command's stderr only after it has told the guard of it.
+    let script = format!("trap '' TERM; flock lock sh -c 'echo relayed >&2; {WAITS}' & wait");
+    let mut worker = Worker::start(&server, &[], &script);
+    soon(async {
+        while !worker.read("log").contains("relayed") {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    })
+    .await;
+    worker.0.kill().unwrap();
+    let lock = std::fs::File::open(worker.1.path().join("lock")).unwrap();
+    soon(async {
+        while lock.try_lock().is_err() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "it needs user namespaces; tests/run includes it"]
+async fn as_process_one_it_reaps_what_commands_leave_behind() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.enqueue(1).await;
+    // A zombie can still be signalled.
+    let script = "pid=$(sleep 0.1 > /dev/null & echo $!); while kill -0 $pid; do sleep 0.02; done";
+    let directory = TempDir::new().unwrap();
+    let mut command = std::process::Command::new("unshare");
+    command.args(["--map-root-user", "--pid", "--kill-child", env!("CARGO_BIN_EXE_jobwire")]);
+    command.args(["work", "--url", &server.url(), "--", "sh", "-c", script]);
+    command.stderr(std::fs::File::create(directory.path().join("log")).unwrap());
+    let _worker = Worker(command.spawn().unwrap(), directory);
+    client.eventually("SELECT status FROM jobs", "completed").await;
 }
 
 #[tokio::test]
@@ -152,4 +206,23 @@ async fn a_worker_that_cannot_work_says_why_and_costs_no_job_an_attempt() {
         assert!(String::from_utf8_lossy(&output.stderr).contains(complaint), "{output:?}");
     }
     assert_eq!(client.run("SELECT status, attempts + losses FROM jobs").await, "ready|0\nready|0");
+}
+
+#[tokio::test]
+async fn a_tool_passes_a_frozen_host_and_reads_the_password_file() {
+    use std::os::unix::fs::PermissionsExt;
+    let server = Server::start_with_admin(&[]);
+    let client = server.connect_as("jobwire", "secret").await;
+    client.enqueue(1).await;
+    // The kernel accepts connections for it, and nothing ever answers.
+    let frozen = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (frozen_port, port) = (frozen.local_addr().unwrap().port(), server.port);
+    let (home, mut command) = (TempDir::new().unwrap(), jobwire());
+    let passwords = home.path().join(".pgpass");
+    std::fs::write(&passwords, format!("127.0.0.1:{port}:*:jobwire:secret\n*:*:*:*:no\n")).unwrap();
+    std::fs::set_permissions(&passwords, std::fs::Permissions::from_mode(0o600)).unwrap();
+    let url = format!("postgres://127.0.0.1:{frozen_port},127.0.0.1:{port}?connect_timeout=2");
+    command.env("HOME", home.path()).args(["work", "--url", &url, "--", "/bin/true"]);
+    let _worker = Worker(command.spawn().unwrap(), home);
+    client.eventually("SELECT status FROM jobs", "completed").await;
 }

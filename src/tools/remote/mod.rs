@@ -3,13 +3,16 @@
 //! The flags, a [`Remote`], are resolved once to an [`Endpoint`], which opens each [`Connection`].
 //! A setting comes from the first that has it: a flag, the URL, a `PG*` variable, or the default.
 
+mod password_file;
 mod settings;
 mod tls;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
+use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tokio_postgres::config::LoadBalanceHosts;
 use tokio_postgres::{AsyncMessage, Client, Config, Notification};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -37,7 +40,8 @@ pub struct Remote {
 pub struct Endpoint {
     /// The host and the port, for people.
     pub name: String,
-    config: Config,
+    /// One for each host, so that each gets its own password and its own time to answer.
+    hosts: Vec<Config>,
     tls: MakeRustlsConnect,
 }
 
@@ -54,8 +58,8 @@ impl Remote {
     /// `command` is shown to the server as the application's name.
     pub fn endpoint(&self, command: &str) -> Result<Endpoint> {
         let url = self.url.as_deref().unwrap_or_default();
-        let mut settings =
-            settings::read(url, |name| std::env::var(name).ok()).context("--url cannot be read")?;
+        let mut settings = settings::read(url, |name| std::env::var(name).ok())
+            .context("--url or a PG* variable cannot be used")?;
         let verify = self.tls_ca.as_ref().map(|_| "verify-full".into());
         for (key, flag) in [
             ("sslmode", &verify),
@@ -78,26 +82,51 @@ impl Remote {
             settings.entry(key.into()).or_insert(default.into());
         }
         let (ssl_mode, tls) = tls::configure(&mut settings)?;
-        let quote = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
-        let keywords = settings.iter().map(|(key, value)| format!("{key}='{}'", quote(value)));
-        let mut config: Config = keywords.format(" ").to_string().parse()?;
-        config.ssl_mode(ssl_mode);
-        Ok(Endpoint { name: format!("{}:{}", settings["host"], settings["port"]), config, tls })
+        let passwords = password_file::read(settings.remove("passfile"));
+        let mut hosts = Vec::new();
+        for host in settings::for_each_host(&settings)? {
+            let quote = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
+            let keywords = host.iter().map(|(key, value)| format!("{key}='{}'", quote(value)));
+            let mut config: Config = keywords.format(" ").to_string().parse()?;
+            config.ssl_mode(ssl_mode);
+            if !host.contains_key("password")
+                && let Some(password) = password_file::find(&passwords, &host)
+            {
+                config.password(password);
+            }
+            hosts.push(config);
+        }
+        Ok(Endpoint { name: format!("{}:{}", settings["host"], settings["port"]), hosts, tls })
     }
 }
 
 impl Endpoint {
+    /// Tries each host in turn. If none will do, it gives the last one's error.
     pub async fn connect(&self) -> Result<Connection> {
-        let connected = self.config.connect(self.tls.clone()).await;
-        let (client, mut socket) = connected.map_err(|cause| {
-            let cause = anyhow::Error::from(cause);
-            let hint = match format!("{cause:#}") {
-                text if text.contains("password missing") => " without a password; set PGPASSWORD",
-                text if text.contains("peer certificate") => " with this --tls-ca and host name",
-                _ => "",
+        let mut hosts = self.hosts.iter().collect_vec();
+        if hosts.iter().any(|host| host.get_load_balance_hosts() == LoadBalanceHosts::Random) {
+            fastrand::shuffle(&mut hosts);
+        }
+        let mut cause = anyhow!("no host is given");
+        for host in hosts {
+            // The driver's own limit ends once the socket is open, which a frozen server allows.
+            let limit = host.get_connect_timeout().copied().unwrap_or(Duration::MAX);
+            cause = match tokio::time::timeout(limit, self.log_in(host)).await {
+                Ok(Ok(connection)) => return Ok(connection),
+                Ok(Err(cause)) => cause,
+                Err(_) => anyhow!("it did not answer within connect_timeout"),
             };
-            cause.context(format!("cannot connect to {}{hint}", self.name))
-        })?;
+        }
+        let hint = match format!("{cause:#}") {
+            text if text.contains("password missing") => " without a password; set PGPASSWORD",
+            text if text.contains("peer certificate") => " with this --tls-ca and host name",
+            _ => "",
+        };
+        Err(cause.context(format!("cannot connect to {}{hint}", self.name)))
+    }
+
+    async fn log_in(&self, host: &Config) -> Result<Connection> {
+        let (client, mut socket) = host.connect(self.tls.clone()).await?;
         let (sender, notifications) = mpsc::unbounded_channel();
         let mut reader = JoinSet::new();
         reader.spawn(async move {

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 /// By libpq's keywords.
 pub type Settings = BTreeMap<String, String>;
 
-const VARIABLES: [(&str, &str); 14] = [
+const VARIABLES: [(&str, &str); 27] = [
     ("host", "PGHOST"),
     ("hostaddr", "PGHOSTADDR"),
     ("port", "PGPORT"),
@@ -27,6 +27,33 @@ const VARIABLES: [(&str, &str); 14] = [
     ("sslrootcert", "PGSSLROOTCERT"),
     ("sslcert", "PGSSLCERT"),
     ("sslkey", "PGSSLKEY"),
+    ("sslnegotiation", "PGSSLNEGOTIATION"),
+    ("passfile", "PGPASSFILE"),
+    ("target_session_attrs", "PGTARGETSESSIONATTRS"),
+    ("load_balance_hosts", "PGLOADBALANCEHOSTS"),
+    ("gssencmode", "PGGSSENCMODE"),
+    ("require_auth", "PGREQUIREAUTH"),
+    ("requirepeer", "PGREQUIREPEER"),
+    ("requiressl", "PGREQUIRESSL"),
+    ("service", "PGSERVICE"),
+    ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION"),
+    ("sslcertmode", "PGSSLCERTMODE"),
+    ("sslcrl", "PGSSLCRL"),
+    ("sslcrldir", "PGSSLCRLDIR"),
+];
+
+/// Settings that can tighten security and that the tools lack, each with the values that ask for no
+/// more than the tools do anyway.
+const UNSUPPORTED: [(&str, &[&str]); 9] = [
+    ("gssencmode", &["disable", "prefer"]),
+    ("require_auth", &[]),
+    ("requirepeer", &[]),
+    ("requiressl", &["0"]),
+    ("service", &[]),
+    ("ssl_min_protocol_version", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
+    ("sslcertmode", &["allow"]),
+    ("sslcrl", &[]),
+    ("sslcrldir", &[]),
 ];
 
 pub fn read(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Settings> {
@@ -35,7 +62,36 @@ pub fn read(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Sett
         _ => of_keywords(url)?,
     };
     let inherited = VARIABLES.iter().filter_map(|&(key, name)| Some((key.into(), variable(name)?)));
-    Ok(inherited.chain(given).filter(|(_, value)| !value.trim_matches(',').is_empty()).collect())
+    let all = inherited.chain(given).filter(|(_, value)| !value.trim_matches(',').is_empty());
+    let mut settings: Settings = all.collect();
+    for (key, name) in VARIABLES {
+        if let Some((_, harmless)) = UNSUPPORTED.iter().find(|(known, _)| *known == key)
+            && let Some(value) = settings.remove(key)
+        {
+            ensure!(
+                harmless.contains(&value.as_str()),
+                "{key}={value} is not supported; leave it out, and unset {name}"
+            );
+        }
+    }
+    Ok(settings)
+}
+
+/// Splits the lists of hosts, addresses and ports. One port, or one host's name, serves for all.
+pub fn for_each_host(settings: &Settings) -> Result<Vec<Settings>> {
+    let lists = ["host", "hostaddr", "port"]
+        .into_iter()
+        .filter_map(|key| Some((key, settings.get(key)?.split(',').collect_vec())))
+        .collect_vec();
+    let count = lists.iter().map(|(_, list)| list.len()).max().unwrap_or(1);
+    let mut hosts = vec![settings.clone(); count];
+    for (key, list) in lists {
+        ensure!([1, count].contains(&list.len()), "give one {key}, or one for each host");
+        for (host, value) in hosts.iter_mut().zip(list.iter().cycle()) {
+            host.insert(key.into(), (*value).into());
+        }
+    }
+    Ok(hosts)
 }
 
 fn of_url(rest: &str) -> Result<Vec<(String, String)>> {
@@ -80,6 +136,16 @@ fn of_keywords(text: &str) -> Result<Vec<(String, String)>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_setting_that_would_tighten_security_is_never_ignored() {
+        for (name, value) in [("PGSSLCRL", "a.crl"), ("PGSSLMINPROTOCOLVERSION", "TLSv1.3")] {
+            let error = read("", |asked| (asked == name).then(|| value.into())).unwrap_err();
+            assert!(error.to_string().contains(name), "{error}");
+        }
+        assert!(read("gssencmode=require", |_| None).is_err());
+        assert_eq!(read("gssencmode=disable", |_| None).unwrap(), Settings::new());
+    }
 
     #[test]
     fn the_url_comes_first_and_the_variables_fill_its_gaps() {

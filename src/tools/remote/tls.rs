@@ -5,7 +5,7 @@
 
 use super::settings::Settings;
 use crate::net::pem::{certificates, private_key, provider};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use std::sync::Arc;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -31,11 +31,21 @@ struct Verifier {
     algorithms: WebPkiSupportedAlgorithms,
 }
 
+/// A file that libpq uses without being told to, if it exists.
+fn default_file(name: &str) -> Option<String> {
+    let path = std::env::home_dir()?.join(".postgresql").join(name);
+    path.exists().then(|| path.to_string_lossy().into())
+}
+
 /// Takes its own keywords out of `settings`.
 pub fn configure(settings: &mut Settings) -> Result<(SslMode, MakeRustlsConnect)> {
     let [mode, authority, cert, key] =
         ["sslmode", "sslrootcert", "sslcert", "sslkey"].map(|key| settings.remove(key));
     let mode = mode.unwrap_or(if authority.is_some() { "verify-full" } else { "prefer" }.into());
+    let is_system = authority.as_deref() == Some("system");
+    ensure!(!is_system || mode == "verify-full", "sslrootcert=system needs sslmode=verify-full");
+    let default_file = |name| default_file(name).filter(|_| mode != "disable");
+    let authority = authority.or_else(|| default_file("root.crt"));
     let ssl_mode = match (mode.as_str(), &authority) {
         ("disable", _) => SslMode::Disable,
         ("allow" | "prefer", _) => SslMode::Prefer,
@@ -43,9 +53,16 @@ pub fn configure(settings: &mut Settings) -> Result<(SslMode, MakeRustlsConnect)
         ("verify-ca" | "verify-full", None) => bail!("sslmode={mode} needs --tls-ca"),
         _ => bail!("sslmode is one of disable, prefer, require, verify-ca and verify-full"),
     };
+    if let (Some(_), Some(path)) = (&authority, default_file("root.crl")) {
+        bail!("revocation lists are not supported, and there is one in {path}");
+    }
     let mut trusted = Vec::new();
     let mut roots = RootCertStore::empty();
-    if let Some(path) = authority {
+    if is_system {
+        trusted = rustls_native_certs::load_native_certs().certs;
+        let (added, _) = roots.add_parsable_certificates(trusted.iter().cloned());
+        ensure!(added > 0, "the system has no certificate authorities; install ca-certificates");
+    } else if let Some(path) = authority {
         trusted = certificates(path.as_ref())?;
         for root in &trusted {
             roots

@@ -3,16 +3,19 @@
 //! The worker listens for pushed jobs, with a prefetch equal to its concurrency. `runs` keeps track
 //! of them, and `process` runs the command for one. How a job ended is kept until the server has
 //! confirmed it, so a lost connection loses no result: the processes go on, and the worker connects
-//! again.
+//! again. `guard` stops them if the worker is killed, and `init` reaps them in a container.
 //!
 //! A signal makes it *drain*: it starts no more jobs, reports those that are running as they end,
 //! and exits. An error that trying again will not mend does the same.
 
+pub mod guard;
+mod init;
 mod process;
 mod runs;
 
 use super::remote::{self, Connection, Endpoint};
 use anyhow::{Context, Error, Result};
+use guard::Guard;
 use postgres_protocol::escape::escape_identifier;
 use process::Ending;
 use runs::Runs;
@@ -38,23 +41,30 @@ pub struct Config {
 struct Worker {
     runs: Runs,
     signals: [Signal; 3],
+    /// While it wants jobs.
+    prefetch: u16,
     /// What is reported once the running jobs have finished.
     fatal: Option<Error>,
 }
 
 /// Works until it has drained.
 pub fn run(server: &Endpoint, config: &Config) -> Result<()> {
+    if std::process::id() == 1 {
+        return remote::event_loop()?.block_on(init::run());
+    }
+    let guard = Guard::start().context("cannot start the process that guards the commands")?;
     // Each process takes three file descriptors.
     rlimit::increase_nofile_limit(1024 + 3 * u64::from(config.concurrency))?;
     remote::event_loop()?.block_on(async {
         let command = config.command.as_slice().into();
         let mut worker = Worker {
-            runs: Runs::new(command, config.concurrency.into(), config.kill_after),
+            runs: Runs::new(command, config.concurrency.into(), config.kill_after, guard),
             signals: [
                 signal(SignalKind::interrupt())?,
                 signal(SignalKind::terminate())?,
                 signal(SignalKind::hangup())?,
             ],
+            prefetch: config.concurrency,
             fatal: None,
         };
         worker.run(server, &subscription(config)).await;
@@ -65,16 +75,13 @@ pub fn run(server: &Endpoint, config: &Config) -> Result<()> {
     })
 }
 
-/// The SQL that starts the pushes.
+/// The SQL that subscribes a connection, with its pushes paused.
 fn subscription(config: &Config) -> String {
     let named = config.queues.iter().map(|queue| format!("jobs:{queue}"));
     let channels = named.chain(config.queues.is_empty().then(|| "jobs".into()));
     let listens: String =
         channels.map(|channel| format!("LISTEN {};", escape_identifier(&channel))).collect();
-    format!(
-        "SET jobwire.prefetch = {}; LISTEN revoked; LISTEN heartbeat; {listens}",
-        config.concurrency
-    )
+    format!("SET jobwire.prefetch = 0; LISTEN revoked; LISTEN heartbeat; {listens}")
 }
 
 /// Whether trying again will not mend it. The network may mend, and so may a full or stopping server.
@@ -93,15 +100,13 @@ impl Worker {
     async fn run(&mut self, server: &Endpoint, subscription: &str) {
         let mut last_warning = String::new();
         loop {
-            let connecting = timeout(SERVER_TIMEOUT, server.connect());
-            let served = match self.supervise_during(connecting).await {
-                Some(Ok(Ok(connection))) => {
+            let served = match self.supervise_during(server.connect()).await {
+                Some(Ok(connection)) => {
                     tracing::info!("connected to {}", server.name);
                     last_warning.clear();
                     self.serve(connection, subscription).await
                 }
-                Some(Ok(Err(error))) => Err(error),
-                Some(Err(_)) => Err(anyhow::anyhow!("{} does not answer", server.name)),
+                Some(Err(error)) => Err(error),
                 None => return,
             };
             let Err(error) = served else { return };
@@ -150,15 +155,18 @@ impl Worker {
     /// Runs jobs from one connection, until the worker has drained or the connection fails.
     async fn serve(&mut self, mut connection: Connection, subscription: &str) -> Result<()> {
         let client = &connection.client;
-        // A late ack counts only until the job is delivered again, so those go first.
-        self.report(client).await?;
-        let mut is_subscribed = !self.runs.is_draining();
-        execute(client, if is_subscribed { subscription } else { "LISTEN heartbeat" }).await?;
+        execute(client, subscription).await?;
+        let mut is_paused = true;
         loop {
-            if self.runs.is_draining() && std::mem::take(&mut is_subscribed) {
+            // Pushes pause before the reports, so that a released job does not come straight back.
+            // They resume after them, as a late ack counts only until the job is delivered again.
+            if !self.runs.wants_jobs() && !std::mem::replace(&mut is_paused, true) {
                 execute(client, "SET jobwire.prefetch = 0").await?;
             }
             self.report(client).await?;
+            if self.runs.wants_jobs() && std::mem::take(&mut is_paused) {
+                execute(client, &format!("SET jobwire.prefetch = {}", self.prefetch)).await?;
+            }
             if self.runs.has_drained() {
                 return execute(client, "SELECT release_all()").await;
             }

@@ -4,6 +4,7 @@
 //! it fails. To stop it, its whole process group gets SIGTERM, and SIGKILL if any of it outlasts
 //! that.
 
+use super::guard::Guard;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::value::RawValue;
@@ -52,6 +53,7 @@ pub async fn run(
     job: Job,
     stop: CancellationToken,
     kill_after: Duration,
+    guard: &Guard,
 ) -> io::Result<Ending> {
     let mut child = loop {
         match spawn(argv, &job) {
@@ -70,6 +72,7 @@ pub async fn run(
             spawned => break spawned?,
         }
     };
+    let _watch = child.id().map(|group| guard.watch(group));
     let pipes = child.stdin.take().zip(child.stderr.take());
     let (mut stdin, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
     // A command need not read its payload, so this may fail.
