@@ -5,7 +5,7 @@ COPY . .
 RUN cargo install --locked --path . --root /usr/local
 
 FROM debian:bookworm-slim
-# Crons and the TimeZone setting read their zones from tzdata.
+# With tzdata, a new image brings new zone rules without a new release.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends tzdata \
     && rm -rf /var/lib/apt/lists/* \

@@ -18,6 +18,8 @@ pub enum Error {
     NoUsers,
     #[error("there are {limit} clients already")]
     TooManyClients { limit: usize },
+    #[error("the remaining places are kept for admins")]
+    PlacesReserved,
     #[error("it needs the role {}", .0.name())]
     Forbidden(Role),
     #[error("a call of the transaction failed half-way, so it was rolled back")]
@@ -32,6 +34,8 @@ pub enum Error {
     /// `index` is the place of the job in its call.
     #[error("a job already holds the unique key {:?}", .key.key)]
     DuplicateKey { key: UniqueKey, index: usize },
+    #[error("an edit would make a second job hold the unique key {:?}", .0.key)]
+    KeyHeld(UniqueKey),
     #[error("one call would merge into the same job twice")]
     MergedTwice,
     #[error("job {0} cannot finish before its transaction commits")]
@@ -65,6 +69,8 @@ pub enum Error {
     Cancelled,
     #[error("the call has run out of time")]
     TimedOut,
+    #[error("the wait for another transaction has timed out")]
+    LockTimedOut,
     #[error("the client has gone")]
     ClientGone,
     #[error("the server is stopping, or the client has been ended")]

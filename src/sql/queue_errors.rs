@@ -32,6 +32,11 @@ fn refusal(error: Error, what: &dyn Display) -> Refusal {
             "there are no users, and this server does not trust the network",
             "Create a user through a node that listens on loopback.",
         ),
+        Error::PlacesReserved => Refusal::new(
+            SqlState::TOO_MANY_CONNECTIONS,
+            "remaining connection slots are reserved for users with the admin role",
+            "Close idle connections, or raise --max-connections.",
+        ),
         Error::TooManyClients { limit } => Refusal::new(
             SqlState::TOO_MANY_CONNECTIONS,
             format!("sorry, too many clients already: the limit is {limit}"),
@@ -54,6 +59,12 @@ fn refusal(error: Error, what: &dyn Display) -> Refusal {
         Error::DuplicateKey { key, .. } => {
             write::duplicate(Table::Jobs, &[key.queue.as_str(), &key.key])
         }
+        Error::KeyHeld(key) => write::duplicate(Table::Jobs, &[key.queue.as_str(), &key.key])
+            .with_hint(
+                "Only one job can hold a key. To revive the rest, add: AND (unique_key IS NULL OR \
+                 id IN (SELECT max(id) FILTER (WHERE status IN ('dead', 'cancelled')) FROM jobs \
+                 GROUP BY queue, unique_key HAVING bool_and(finished_at IS NOT NULL)))",
+            ),
         Error::MergedTwice => write::merged_twice(),
         Error::Uncommitted(id) => Refusal::new(
             SqlState::WRONG_STATE,
@@ -121,6 +132,11 @@ fn refusal(error: Error, what: &dyn Display) -> Refusal {
             SqlState::QUERY_CANCELED,
             "canceling statement due to statement timeout",
             "Raise statement_timeout, or ask for less.",
+        ),
+        Error::LockTimedOut => Refusal::new(
+            SqlState::LOCK_NOT_AVAILABLE,
+            "canceling statement due to lock timeout",
+            "Another transaction is writing the same key or jobs. Try again, or raise lock_timeout.",
         ),
         Error::ClientGone => Refusal::client_gone(),
         Error::Stopped => Refusal::shutting_down(),

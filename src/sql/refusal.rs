@@ -40,6 +40,8 @@ impl SqlState {
     pub const READ_ONLY_TRANSACTION: Self = Self("25006");
     pub const NO_ACTIVE_TRANSACTION: Self = Self("25P01");
     pub const FAILED_TRANSACTION: Self = Self("25P02");
+    pub const IDLE_IN_TRANSACTION_TIMEOUT: Self = Self("25P03");
+    pub const TRANSACTION_TIMEOUT: Self = Self("25P04");
     pub const INVALID_STATEMENT_NAME: Self = Self("26000");
     pub const INVALID_AUTHORIZATION: Self = Self("28000");
     pub const INVALID_PASSWORD: Self = Self("28P01");
@@ -79,10 +81,12 @@ impl SqlState {
     pub const WRONG_STATE: Self = Self("55000");
     pub const OBJECT_IN_USE: Self = Self("55006");
     pub const CANNOT_CHANGE_SETTING: Self = Self("55P02");
+    pub const LOCK_NOT_AVAILABLE: Self = Self("55P03");
     pub const QUERY_CANCELED: Self = Self("57014");
     pub const CANNOT_CONNECT_NOW: Self = Self("57P03");
     pub const OUTCOME_UNKNOWN: Self = Self("08007");
     pub const ADMIN_SHUTDOWN: Self = Self("57P01");
+    pub const IDLE_SESSION_TIMEOUT: Self = Self("57P05");
     pub const INTERNAL_ERROR: Self = Self("XX000");
 }
 
@@ -175,6 +179,11 @@ impl Refusal {
             message,
             "The server is stopping, or an admin has ended the session. Connect again.",
         )
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<Cow<'static, str>>) -> Self {
+        self.0.hint = hint.into();
+        self
     }
 
     pub fn with_detail(mut self, detail: impl Into<String>) -> Self {

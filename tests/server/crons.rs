@@ -59,3 +59,15 @@ async fn a_tick_neither_fails_an_open_edit_nor_runs_again_after_it() {
     client.run("UPDATE crons SET next_run_at = now()").await;
     client.eventually("SELECT type FROM jobs", "t\nedited").await;
 }
+
+#[tokio::test]
+async fn a_zone_that_the_host_lacks_comes_from_the_binary() {
+    let zones = tempfile::TempDir::new().unwrap();
+    std::fs::copy("/usr/share/zoneinfo/UTC", zones.path().join("UTC")).unwrap();
+    let mut command = crate::support::jobwire();
+    command.env("TZDIR", zones.path());
+    let server = Server::start_from(command, &[]);
+    let insert = "INSERT INTO crons (name, type, schedule, time_zone) \
+                  VALUES ('c', 't', '0 9 * * *', 'Asia/Kolkata') RETURNING next_run_at::time";
+    assert_eq!(server.connect().await.run(insert).await, "03:30:00");
+}

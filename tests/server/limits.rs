@@ -126,6 +126,45 @@ async fn a_connection_past_the_limit_is_told_of_the_flag() {
 }
 
 #[tokio::test]
+async fn the_last_connections_are_kept_for_admins() {
+    let server = Server::start_with_admin(&["--max-connections", "6"]);
+    let admin = server.connect_as("jobwire", "secret").await;
+    admin.run("CREATE USER web PASSWORD 'secret' IN ROLE producer").await;
+    let _producers =
+        [server.connect_as("web", "secret").await, server.connect_as("web", "secret").await];
+    let refused = Client::try_connect(&server.url_as("web", "secret")).await.err().unwrap();
+    assert_eq!(refused.code().unwrap().code(), "53300");
+    assert_eq!(server.connect_as("jobwire", "secret").await.run("SELECT 1").await, "1");
+}
+
+#[tokio::test]
+async fn a_transaction_that_fills_the_write_memory_stops_no_settlement_or_pause() {
+    let server = Server::start_with(&["--write-memory", "8MiB"]);
+    let (worker, hog) = (server.connect().await, server.connect().await);
+    let receipts = [worker.leased_job().await, worker.leased_job().await];
+    worker.leased_job().await;
+    hog.run("BEGIN").await;
+    for bytes in [500_000, 10_000, 1] {
+        let insert = format!(
+            "SAVEPOINT s; INSERT INTO jobs (type, payload) VALUES ('t', to_jsonb(repeat('x', {bytes})))"
+        );
+        while hog.batch_execute(&insert).await.is_ok() {}
+        hog.run("ROLLBACK TO s").await;
+    }
+    let many = "INSERT INTO jobs (type) SELECT 't' FROM generate_series(1, 100)";
+    assert_eq!(worker.sqlstate(many).await, "53400");
+    let ack = |receipt| format!("SELECT ack('{receipt}', to_jsonb(repeat('x', 5000)))");
+    assert_eq!(worker.run(&ack(&receipts[0])).await, "t");
+    assert_eq!(worker.run(&format!("BEGIN; {}; COMMIT", ack(&receipts[1]))).await, "t");
+    let rest =
+        "SELECT ack(receipt), length(repeat('x', 5000)) FROM jobs WHERE status = 'in_flight'";
+    assert_eq!(worker.run(rest).await, "t|5000");
+    let names = "SELECT 'q' || n, true FROM generate_series(1, 50) n";
+    worker.run(&format!("INSERT INTO queues (name, paused) {names}")).await;
+    worker.run("UPDATE queues SET paused = false").await;
+}
+
+#[tokio::test]
 async fn a_login_that_is_slow_or_long_is_cut_off() {
     let server = Server::start_with_admin(&["--login-timeout", "1s"]);
     let hello = b"\0\x03\0\0user\0jobwire\0\0";

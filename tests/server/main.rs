@@ -32,6 +32,7 @@ mod streaming;
 #[allow(dead_code, unused_imports, reason = "the durability tests use the rest")]
 mod support;
 mod taking;
+mod timeouts;
 mod tls;
 mod top;
 mod transactions;

@@ -315,3 +315,52 @@ async fn a_scan_that_is_shared_among_threads_gives_the_same_sums() {
         assert!(shared == client.run(&report("(SELECT * FROM jobs OFFSET 0) j")).await, "{key}");
     }
 }
+
+#[tokio::test]
+async fn a_payload_that_sql_cannot_hold_stops_no_search() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let payloads = [
+        r#"{"v": "a\u0000b"}"#,
+        r#"{"v": "\ud83dx\udc00", "\u0000": 1}"#,
+        r#"{"v": 1e999999}"#,
+        r#"{"v": -1e99999999999999999999}"#,
+        r#"{"v": 2}"#,
+    ];
+    for payload in payloads {
+        client.run(&format!("INSERT INTO jobs (type, payload) VALUES ('t', '{payload}')")).await;
+    }
+    let texts = "a\u{fffd}b\n\u{fffd}x\u{fffd}\n1e999999\n-1e99999999999999999999\n2";
+    for (sql, expected) in [
+        ("SELECT payload ->> 'v' FROM jobs ORDER BY id", texts),
+        ("SELECT payload::json ->> 'v' FROM jobs ORDER BY id", texts),
+        ("SELECT id FROM jobs WHERE payload @> '{\"v\": 2}'", "5"),
+        ("SELECT id FROM jobs ORDER BY payload -> 'v'", "1\n2\n4\n5\n3"),
+        ("SELECT count(*) FROM jobs, jsonb_each_text(payload)", "6"),
+        ("SELECT payload FROM jobs ORDER BY id", &payloads.join("\n")),
+    ] {
+        assert_eq!(client.run(sql).await, expected, "{sql}");
+    }
+}
+
+/// The differential tests may run against an older PostgreSQL, which gives other answers to these.
+#[tokio::test]
+async fn powers_and_buckets_are_those_of_postgresql_18() {
+    let server = Server::start();
+    let client = server.connect().await;
+    for (expression, expected) in [
+        ("0.5 ^ 60", "0.0000000000000000008673617379884035"),
+        ("power(2.5, 20)", "90949470.177292824"),
+        ("2.5 ^ 2", "6.2500000000000000"),
+        ("2.5 ^ (-2)", "0.1600000000000000"),
+        ("power(10.0, 20)", "100000000000000000000.0"),
+        ("pow(-1.1, 7)", "-1.9487171000000000"),
+        ("0.0 ^ 0", "1.0000000000000000"),
+        ("0.1 ^ 20", "0.000000000000000000010000000000000000"),
+        ("width_bucket(0.99999999999999999999999, 0, 1, 3)", "3"),
+        ("width_bucket(0.9999999999999999::float8, -1, 1, 2)", "2"),
+        ("width_bucket(0::float8, -1e308, 1e308, 10)", "6"),
+    ] {
+        assert_eq!(client.run(&format!("SELECT {expression}")).await, expected, "{expression}");
+    }
+}

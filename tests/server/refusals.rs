@@ -37,6 +37,8 @@ const CASES: &[(&str, &str)] = &[
     ("0A000", "SELECT id FROM jobs ORDER BY id DESC FOR TAKE"),
     ("0A000", "SELECT id FROM jobs WHERE priority > 1 FOR TAKE WAIT 1"),
     ("0A000", "SELECT id FROM jobs FOR UPDATE SKIP LOCKED"),
+    ("0A000", "WITH RECURSIVE r(k) AS (SELECT 1 UNION SELECT k FROM r FOR UPDATE) SELECT k FROM r"),
+    ("0A000", "SELECT n, n FROM (VALUES (7)) v(n) GROUP BY 1, ROLLUP (2)"),
     ("0A000", "BEGIN ISOLATION LEVEL SERIALIZABLE"),
     ("0A000", "WITH t AS (SELECT random() AS r) SELECT a.r = b.r FROM t a, t b"),
     ("0A000", "WITH gone AS (DELETE FROM jobs RETURNING id) SELECT 1"),

@@ -171,3 +171,99 @@ async fn a_transaction_sees_what_rivals_do_to_the_key_of_a_job_that_it_has_touch
     rival.run(&format!("SELECT ack('{receipt}')")).await;
     client.run(&format!("{}; COMMIT", insert("k"))).await;
 }
+
+#[tokio::test]
+async fn a_late_ack_spares_a_job_that_was_edited_or_asked_for_again() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let request = "INSERT INTO jobs (type, unique_key, unique_while) VALUES ('t', 'k', 'queued')";
+    let edit = "UPDATE jobs SET payload = '2'";
+    let merge = format!("{request} ON CONFLICT (unique_key) DO UPDATE SET payload = '2'");
+    let skip = format!("{request} ON CONFLICT DO NOTHING");
+    let read = "SELECT count(*) FROM jobs";
+    for (in_flight, afterwards, expected) in [
+        (read, read, "t\ncompleted"),
+        (edit, read, "f\nready"),
+        (read, edit, "f\nready"),
+        (read, &merge, "f\nready"),
+        (read, &skip, "f\nready"),
+    ] {
+        client.run(&format!("DELETE FROM jobs; {request}")).await;
+        let worker = server.connect().await;
+        let receipt = worker.run("SELECT receipt FROM jobs FOR TAKE HOLD").await;
+        client.run(in_flight).await;
+        drop(worker);
+        client.eventually("SELECT status FROM jobs", "ready").await;
+        client.run(afterwards).await;
+        let outcome =
+            client.run(&format!("SELECT ack('{receipt}'); SELECT status FROM jobs")).await;
+        assert_eq!(outcome, expected, "{in_flight}, {afterwards}");
+    }
+}
+
+#[tokio::test]
+async fn a_revival_is_refused_for_a_held_key_and_its_hint_revives_the_rest() {
+    let server = Server::start();
+    let client = server.connect().await;
+    for key in ["held", "twice", "twice", "free"] {
+        client.run(&insert(key)).await;
+        client.run("UPDATE jobs SET status = 'dead' WHERE status = 'ready'").await;
+    }
+    client.run(&insert("held")).await;
+    let revive = "UPDATE jobs SET status = 'ready' WHERE status = 'dead'";
+    for key in ["held", "twice"] {
+        assert_eq!(client.sqlstate(&format!("{revive} AND unique_key = '{key}'")).await, "23505");
+    }
+    let refusal = client.refusal(revive).await;
+    let (_, condition) = refusal.hint().unwrap().split_once("add: ").unwrap();
+    client.run(&format!("{revive} {condition}")).await;
+    let ready = "SELECT unique_key FROM jobs WHERE status = 'ready' ORDER BY id";
+    assert_eq!(client.run(ready).await, "twice\nfree\nheld");
+}
+
+#[tokio::test]
+async fn a_repeatable_transaction_cannot_skip_or_merge_into_a_job_that_it_does_not_see() {
+    let server = Server::start();
+    let (client, rival) = (server.connect().await, server.connect().await);
+    for action in ["DO NOTHING", "(unique_key) DO UPDATE SET priority = 1"] {
+        let upsert = |key| format!("{} ON CONFLICT {action}", insert(key));
+        rival.run(&format!("DELETE FROM jobs; {}", insert("old"))).await;
+        client.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM jobs").await;
+        rival.run(&insert("new")).await;
+        for key in ["old", "old", "own", "own"] {
+            client.run(&upsert(key)).await;
+        }
+        assert_eq!(client.sqlstate(&upsert("new")).await, "40001");
+        client.run("ROLLBACK").await;
+    }
+}
+
+#[tokio::test]
+async fn asking_for_a_lost_job_is_no_conflict_and_is_safe_during_a_start() {
+    let mut server = Server::start();
+    let lose = async |server: &Server| {
+        let (client, worker) = (server.connect().await, server.connect().await);
+        client.run(&format!("DELETE FROM jobs; {}", insert("k"))).await;
+        worker.run("SELECT id FROM jobs FOR TAKE HOLD").await;
+        drop(worker);
+        client.eventually("SELECT status FROM jobs", "ready").await;
+        client
+    };
+    let merge = format!("{} ON CONFLICT (unique_key) DO UPDATE SET priority = 1", insert("k"));
+    for sql in [
+        format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {merge}; {merge}; COMMIT"),
+        format!("UPDATE jobs SET priority = 2; {merge}"),
+        format!("DELETE FROM jobs; {merge}"),
+    ] {
+        lose(&server).await.run(&sql).await;
+    }
+    // The restore comes to the lost job only after the many that are ahead of it.
+    let client = server.connect().await;
+    let backlog =
+        "INSERT INTO jobs (type, run_at) SELECT 't', 'infinity' FROM generate_series(1, 50000)";
+    client.run(&format!("DELETE FROM jobs; {backlog}; {}", insert("k"))).await;
+    client.run("SELECT id FROM jobs FOR TAKE HOLD").await;
+    client.run("DISCARD ALL").await;
+    server.crash_and_restart();
+    assert_eq!(server.connect().await.sqlstate(&insert("k")).await, "23505");
+}

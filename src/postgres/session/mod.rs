@@ -9,6 +9,7 @@ mod named;
 mod portal;
 mod response;
 mod run;
+mod timeouts;
 mod transaction;
 
 pub use crate::sql::expr::Row;
@@ -30,6 +31,8 @@ use named::Named;
 use run::Run;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use timeouts::Limit;
+use tokio::time::Instant;
 use transaction::Transaction;
 
 /// Longer SQL takes over a millisecond to plan.
@@ -54,6 +57,8 @@ pub struct Session {
     initial: Settings,
     state: State,
     transaction: Transaction,
+    /// When the session ends, unless its client sends something first.
+    idle_deadline: Option<(Instant, Limit)>,
     prepared: Named<Arc<Plan>>,
     portals: Named<Portal>,
 }
@@ -86,6 +91,7 @@ impl Session {
             initial: settings.clone(),
             state: State { settings, channels: Arc::default() },
             transaction: Transaction::default(),
+            idle_deadline: None,
             prepared: Named::new(
                 "prepared statements",
                 portal::MAX_PREPARED,
@@ -122,11 +128,6 @@ impl Session {
         });
         let values = values.collect::<Option<_>>()?;
         Some((plan, values))
-    }
-
-    /// Forgets earlier cancel requests, and starts `statement_timeout`.
-    pub fn start_statement(&mut self) -> Result<()> {
-        Ok(self.client.start_request(self.state.settings.statement_timeout)?)
     }
 
     /// `is_last` promises that [`Self::end_implicit`] comes before any other statement.
@@ -187,7 +188,8 @@ impl Session {
     }
 
     /// To be called when the client is told that the session is ready.
-    pub fn note_idle(&self) {
+    pub fn note_idle(&mut self) {
+        self.start_idling();
         let mut activity = self.client.activity();
         activity.state = match self.phase() {
             Phase::Block => "idle in transaction",

@@ -11,6 +11,7 @@ use crate::queue::job::Timestamp;
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use crate::sql::settings::Settings;
 use crate::sql::statement::{Control, Plan, Statement, TransactionModes};
+use tokio::time::Instant;
 
 const MAX_SAVEPOINTS: usize = 100_000;
 
@@ -31,6 +32,8 @@ pub(super) struct Transaction {
     phase: Phase,
     /// When it began, and the state that it began with.
     start: Option<(Timestamp, State)>,
+    /// When `transaction_timeout` ends the session.
+    pub deadline: Option<Instant>,
     /// What COMMIT keeps, once `SET LOCAL` has made that differ from the settings in force.
     pub lasting: Option<Settings>,
     savepoints: Vec<Savepoint>,
@@ -164,6 +167,10 @@ impl Session {
 
     fn set_modes(&mut self, modes: TransactionModes) -> Result<()> {
         if let Some(level) = modes.isolation {
+            if level == "serializable" {
+                let hint = "Use REPEATABLE READ, which gives the transaction one snapshot.";
+                return Err(Refusal::unsupported("the isolation level SERIALIZABLE", hint));
+            }
             let mut checked = Settings::default();
             checked.set("default_transaction_isolation", level)?;
             if !self.client.set_repeatable(checked.default_repeatable_read) {

@@ -62,14 +62,23 @@ impl Connection {
                 let is_over = |link: &Link| {
                     link.must_close || (link.has_input_ended && !link.inbox.has_frame())
                 };
+                // A client that waits for a commit is not idle yet.
+                let awaits_reply = self.session.has_idle_limit() && self.link.outbox.has_gaps();
+                let has_replied = |link: &Link| awaits_reply && !link.outbox.has_gaps();
                 tokio::select! {
                     biased;
-                    () = self.link.until(|link| can_go_on(link) || is_over(link)) => {}
+                    () = self.link.until(|it| can_go_on(it) || is_over(it) || has_replied(it)) => {
+                        if has_replied(&self.link) {
+                            self.session.start_idling();
+                            continue;
+                        }
+                    }
                     () = self.session.listening.grace_elapsed() => {
                         self.session.listening.end_grace();
                         self.subscribe().await?;
                         continue;
                     }
+                    refusal = self.session.timed_out(), if !awaits_reply => return Err(refusal),
                 }
             } else if handled % MESSAGES_PER_TURN == 0 {
                 self.link.during(tokio::task::yield_now()).await;
@@ -86,6 +95,7 @@ impl Connection {
     }
 
     async fn handle(&mut self, Frame { tag, body }: Frame) -> Result<()> {
+        self.session.stop_idling();
         if self.is_skipping && tag != b'S' {
             return Ok(());
         }
@@ -113,6 +123,7 @@ impl Connection {
             if [SqlState::ADMIN_SHUTDOWN, SqlState::OUTCOME_UNKNOWN].contains(&refusal.state) {
                 return Err(refusal);
             }
+            self.session.check_transaction_deadline()?;
             self.session.abort();
             backend::error(self.link.outbox.tail(), &refusal);
             self.link.outbox.flush();

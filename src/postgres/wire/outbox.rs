@@ -65,6 +65,10 @@ impl Outbox {
         self.wants_flush |= self.gaps.is_empty();
     }
 
+    pub fn has_gaps(&self) -> bool {
+        !self.gaps.is_empty()
+    }
+
     pub fn leave_gap(&mut self, pending: Pending, layout: Layout, request_bytes: usize) {
         self.held_bytes += request_bytes + self.gaps.back().map_or(0, |gap| gap.following.len());
         self.gaps.push_back(Gap {

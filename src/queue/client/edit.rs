@@ -10,13 +10,13 @@
 //! }
 //! ```
 
+use super::interrupt::sleep_until;
 use super::unique::newly_held;
 use super::{Attachment, Client, JOBS_PER_COMMAND, budget};
 use crate::queue::engine::{Command, Commit, Conflict, Edit, Reply, Write};
 use crate::queue::job::{IdSet, JobId, JobRow, Timestamp, UniqueKey, Version};
 use crate::queue::policy::Role;
 use crate::queue::{Error, Result, validate};
-use futures::FutureExt;
 use itertools::Itertools;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,7 +35,7 @@ struct Planned {
     seen: Version,
     write: Write,
     deleted_errors: u32,
-    /// The unique key that the job holds afterwards, and whether the change has written it.
+    /// The unique key that the job holds afterwards, and whether the change makes it do so.
     key: Option<Box<(UniqueKey, bool)>>,
 }
 
@@ -166,7 +166,14 @@ impl Client {
             return Ok(None);
         }
         if edits.lock.is_none() {
-            let lock = self.queue.edit_locks.lock(edits.ids()).map(Result::Ok);
+            let (lock, deadline) = (self.queue.edit_locks.lock(edits.ids()), self.lock_deadline());
+            let lock = async {
+                tokio::select! {
+                    biased;
+                    guard = lock => Ok(guard),
+                    () = sleep_until(deadline) => Err(Error::LockTimedOut),
+                }
+            };
             edits.lock = Some(self.interruptible(lock).await?);
         }
         let committed = self.commit_edits(edits).await;
@@ -224,14 +231,13 @@ impl Client {
             }
             (written, keys().map(|(key, _)| key.clone()).counts())
         };
-        for (chunk_number, chunk) in written.chunks(JOBS_PER_COMMAND).enumerate() {
-            let committed = self.reserve_keys(chunk.to_vec(), false).await?;
-            for (offset, (key, committed)) in chunk.iter().zip(committed).enumerate() {
+        for chunk in written.chunks(JOBS_PER_COMMAND) {
+            let committed = self.reserve_keys(chunk.to_vec(), false, None).await?;
+            for (key, committed) in chunk.iter().zip(committed) {
                 let holders = self.holders(key, committed);
                 let is_held = holders.iter().any(|row| !edits.changes.contains_key(&row.job.id));
                 if is_held || counts[key] > 1 {
-                    let index = chunk_number * JOBS_PER_COMMAND + offset;
-                    return Err(Error::DuplicateKey { key: key.clone(), index });
+                    return Err(Error::KeyHeld(key.clone()));
                 }
             }
         }

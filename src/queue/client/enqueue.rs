@@ -185,6 +185,12 @@ impl Client {
             self.wait_for_restore().await?;
         }
         let has_keys = jobs.iter().any(|job| job.spec.unique_key.is_some());
+        let uses_holders = has_keys && !matches!(on_duplicate, OnDuplicate::Refuse);
+        let mut snapshot = None;
+        if uses_holders && self.transaction.is_repeatable {
+            self.wait_for_restore().await?;
+            snapshot = Some(self.committed_view().await?);
+        }
         let chunk_len = if has_keys { JOBS_PER_COMMAND } else { jobs.len().max(1) };
         let (mut written, mut written_ids) = (Vec::new(), FxHashSet::default());
         for (chunk_number, chunk) in jobs.chunks(chunk_len).enumerate() {
@@ -193,7 +199,8 @@ impl Client {
                 // If the transaction has changed a job, a key that looks held may be free to it.
                 let skips_held = !merges && !self.transaction.draft.has_touched_any();
                 let keys = chunk.iter().filter_map(|job| job.spec.key()).collect();
-                committed_holders = self.reserve_keys(keys, skips_held).await?.into_iter();
+                let holders = self.reserve_keys(keys, skips_held, snapshot.clone()).await?;
+                committed_holders = holders.into_iter();
             }
             let first_id = self.reserve_ids(chunk.len()).await?;
             for (offset, job) in chunk.iter().enumerate() {
@@ -249,7 +256,7 @@ impl Client {
             self.require_to_write(Role::Admin)?;
         }
         if let Some(key) = newly_held(&holder.job, &after) {
-            let committed = self.reserve_keys(vec![key.clone()], false).await?.concat();
+            let committed = self.reserve_keys(vec![key.clone()], false, None).await?.concat();
             if !self.holders(&key, committed).is_empty() {
                 return Err(Error::DuplicateKey { key, index });
             }

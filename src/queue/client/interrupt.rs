@@ -73,7 +73,7 @@ impl Interrupt {
 }
 
 /// Never returns for `None`.
-async fn sleep_until(deadline: Option<Instant>) {
+pub(super) async fn sleep_until(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
         None => std::future::pending().await,
@@ -90,6 +90,16 @@ impl Client {
         self.interrupt().is_cancelled.store(false, SeqCst);
         self.deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         if self.interrupt().is_ended() { Err(Error::Stopped) } else { Ok(()) }
+    }
+
+    /// Limits each wait for another client's unique key or edit.
+    pub fn set_lock_timeout(&mut self, timeout: Option<Duration>) {
+        self.lock_timeout = timeout;
+    }
+
+    /// When a wait for another client that starts now must end.
+    pub(super) fn lock_deadline(&self) -> Option<Instant> {
+        self.lock_timeout.and_then(|timeout| Instant::now().checked_add(timeout))
     }
 
     /// Runs work that is safe to abandon, until the request has to stop.

@@ -63,6 +63,7 @@ use parking_lot::MutexGuard;
 use registry::Registration;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use transaction::Transaction;
@@ -79,6 +80,7 @@ pub struct Client {
     users: watch::Receiver<Policies>,
     /// When the current request times out.
     deadline: Option<Instant>,
+    lock_timeout: Option<Duration>,
     is_durable: bool,
     checks_json: bool,
     transaction: Transaction,
@@ -101,7 +103,9 @@ impl Queue {
         let mut users = self.engine.users.clone();
         let known = users.borrow_and_update().clone();
         let account = credentials.check(&known, self.may_trust)?;
-        let (id, registration) = self.clients.add(credentials, account)?;
+        // Without users, everyone is an admin.
+        let is_admin = known.user(&credentials.user).is_none_or(|it| it.roles.allows(Role::Admin));
+        let (id, registration) = self.clients.add(credentials, account, is_admin)?;
         let sender = Sender { id, engine: self.engine.clone() };
         let events = sender.attach();
         let attachment = Arc::new(Attachment { sender, is_subscribed: false.into() });
@@ -113,6 +117,7 @@ impl Queue {
             registration,
             users,
             deadline: None,
+            lock_timeout: None,
             is_durable: true,
             checks_json: true,
             transaction: Transaction::default(),

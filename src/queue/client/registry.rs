@@ -13,6 +13,9 @@ use std::sync::Arc;
 /// The millions of a client's number say which node of a cluster has it.
 const NUMBERS_PER_NODE: i32 = 1_000_000;
 
+/// The last places under the limit are kept for admins, so that one can get in to end a leak.
+const PLACES_FOR_ADMINS: usize = 3;
+
 /// This node's clients.
 pub struct Registry {
     pub limit: usize,
@@ -60,11 +63,16 @@ impl Registry {
         &self,
         Credentials { user, database, address, .. }: Credentials,
         account: Option<Timestamp>,
+        is_admin: bool,
     ) -> Result<(ClientId, Arc<Registration>)> {
         let secret = getrandom::u32().map_err(|_| Error::Internal("there is no randomness"))?;
         let mut connected = self.connected.lock();
-        if connected.by_number.len() >= self.limit {
+        let free = self.limit.saturating_sub(connected.by_number.len());
+        if free == 0 {
             return Err(Error::TooManyClients { limit: self.limit });
+        }
+        if !is_admin && free <= PLACES_FOR_ADMINS.min(self.limit / 2) {
+            return Err(Error::PlacesReserved);
         }
         let number = loop {
             let offset = connected.numbers_drawn % self.numbers.size_hint().0 as u64;

@@ -4,7 +4,7 @@
 //! fails if any has changed since. Only unique keys are reserved ahead: see `unique`.
 
 use super::Client;
-use super::budget::Share;
+use super::budget::{self, Share};
 use super::draft::{Draft, Mark};
 use crate::queue::engine::{
     Command, Commit, CommittedView, Conflict, Loss, Reply, Settlement, Write,
@@ -179,7 +179,13 @@ impl Client {
     /// Counts what the caller has gathered for a write in the budget, until the next commit or
     /// rollback. `bytes` is all of it so far.
     pub fn reserve_memory(&mut self, bytes: usize) -> Result<()> {
-        self.share.grow_to(self.transaction.draft.bytes() + bytes)
+        self.share.grow_to(self.transaction.draft.bytes() + bytes, false)
+    }
+
+    /// The same for what leads only to settlements, which a full budget must not stop.
+    pub fn reserve_memory_to_settle(&mut self, bytes: usize) -> Result<()> {
+        let bytes = self.transaction.draft.bytes() + bytes;
+        self.share.grow_to(bytes, bytes < budget::SMALL_TRANSACTION_BYTES)
     }
 
     /// Adds a write to the draft. `seen` is the job that it acts on, if that exists already.
@@ -190,8 +196,9 @@ impl Client {
         now: Timestamp,
     ) -> Result<()> {
         self.check_json(&write)?;
+        let may_use_reserve = budget::may_use_reserve(&write);
         self.transaction.draft.push(write, seen, now, self.queue.engine.epoch);
-        self.reserve_memory(0)
+        if may_use_reserve { self.reserve_memory_to_settle(0) } else { self.reserve_memory(0) }
     }
 
     pub(super) fn start_call(&mut self) -> Call<'_> {
@@ -209,7 +216,8 @@ impl Client {
         }
         let admission = self.queue.engine.space.admit(&writes, 0)?;
         let mut share = Share::new(self.queue.write_budget.clone());
-        share.grow_to(writes.iter().map(Write::weight_bytes).sum())?;
+        let bytes = writes.iter().map(Write::weight_bytes).sum();
+        share.grow_to(bytes, writes.iter().all(budget::may_use_reserve))?;
         let commit = Commit { writes, durable: self.is_durable, ..Commit::default() };
         Ok((self.attachment.ask(Command::Commit(commit)), (share, admission)))
     }

@@ -41,6 +41,7 @@ impl Edit {
     pub fn applied_to(&self, job: &Job, now: Timestamp) -> Job {
         let mut job = job.clone();
         let progress = &mut job.progress;
+        progress.outdate();
         match (self.status.map(Status::outcome), &mut progress.phase) {
             // Run now: the wait is cut short.
             (Some(None), Phase::Waiting { retrying }) if self.status == Some(Status::Ready) => {

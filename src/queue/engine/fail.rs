@@ -25,7 +25,8 @@ impl FailedRun<'_> {
     /// lacks.
     pub fn record(&self, how: &Settlement, progress: &mut Progress) -> Option<JobError> {
         // A worker that fell silent may yet finish, and its ack saves a second run.
-        progress.lapsed = (!how.is_from_worker()).then_some((self.delivery.stamp, self.epoch));
+        let may_ack_late = !how.is_from_worker() && !self.delivery.is_outdated;
+        progress.lapsed = may_ack_late.then_some((self.delivery.stamp, self.epoch));
         let (error, backtrace, retry_at) = match how {
             Settlement::Fail { error, backtrace, retry_at } => {
                 (error.clone(), backtrace.clone(), *retry_at)

@@ -213,9 +213,9 @@ impl<R: Records> Engine<R> {
             Command::AwaitResult { id, wait } => {
                 self.await_result(client, id, wait)?.map(Reply::Rows)
             }
-            Command::ReserveKeys(wanted) => self.reserve_keys(client, wanted)?,
+            Command::ReserveKeys(wanted) => self.reserve_keys(now, client, wanted)?,
             Command::ReleaseKeys(kept) => {
-                self.release_keys(client, kept)?;
+                self.release_keys(now, client, kept)?;
                 Some(Reply::Done)
             }
             Command::Holdings => Some(Reply::Receipts(self.receipts_held_by(client))),
@@ -264,7 +264,7 @@ impl<R: Records> Engine<R> {
         self.blocked_by_limits.remove(&client);
         self.unpin(client);
         self.stop_waiting(client);
-        self.release_keys(client, 0)?;
+        self.release_keys(now, client, 0)?;
         self.withhold(now, client, IdSet::default())
     }
 

@@ -2,8 +2,8 @@
 //!
 //! A settlement names its delivery by a receipt. Once that delivery has ended the receipt is
 //! *stale*, and changes nothing, so a slow worker cannot settle a job that has gone to another. The
-//! one exception is a late ack of a delivery that lapsed, while the job has not been delivered
-//! again.
+//! one exception is a late ack of a delivery that lapsed, while the job is still what that
+//! worker was given: it has not been delivered again, edited, or asked for through its unique key.
 
 use super::{Change, Engine, Event, Revocation, fail};
 use crate::queue::job::{

@@ -188,6 +188,7 @@ impl<R: Records> Engine<R> {
             pushed: terms.pushed,
             taken_at: now,
             touched_at: now,
+            is_outdated: false,
         });
         let mut is_written = delivery.is_leased();
         let mut job = self.apply_take(now, id, delivery)?;

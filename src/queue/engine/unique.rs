@@ -7,8 +7,8 @@
 //! A commit of keys that were not reserved is checked as it is made, which saves a round trip for
 //! an enqueue outside a transaction.
 
-use super::{Conflict, Engine, Event, Reply, Reservation, Write};
-use crate::queue::job::{ClientId, JobRow, UniqueKey, UniqueWhile};
+use super::{Change, Conflict, Engine, Event, Reply, Reservation, Write};
+use crate::queue::job::{ClientId, JobRow, Progress, Timestamp, UniqueKey, UniqueWhile};
 use crate::queue::store::{Records, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -50,6 +50,7 @@ impl<R: Records> Engine<R> {
     /// that it waits for, so it cannot starve, and two such calls alone never form a cycle.
     pub(super) fn reserve_keys(
         &mut self,
+        now: Timestamp,
         client: ClientId,
         wanted: Reservation,
     ) -> Result<Option<Reply>> {
@@ -69,7 +70,7 @@ impl<R: Records> Engine<R> {
         }
         let mut holders = Vec::with_capacity(wanted.keys.len());
         for key in wanted.keys {
-            let held = self.holders(&key)?;
+            let held = self.ask_for(now, &key)?;
             if held.is_empty() || !wanted.skips_held {
                 self.reservations.reserve(client, key);
             }
@@ -80,7 +81,12 @@ impl<R: Records> Engine<R> {
     }
 
     /// Frees all but the first `kept` of the client's keys.
-    pub(super) fn release_keys(&mut self, client: ClientId, kept: usize) -> Result<()> {
+    pub(super) fn release_keys(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        kept: usize,
+    ) -> Result<()> {
         let Reservations { owners, keys, waiters, .. } = &mut self.reservations;
         let Some(own) = keys.get_mut(&client) else { return Ok(()) };
         for key in own.drain(kept.min(own.len())..) {
@@ -95,11 +101,27 @@ impl<R: Records> Engine<R> {
             .filter_map(|waiter| Some((waiter, self.reservations.waits.remove(&waiter)?.0)))
             .collect();
         for (waiter, wanted) in waiting {
-            if let Some(reply) = self.reserve_keys(waiter, wanted)? {
+            if let Some(reply) = self.reserve_keys(now, waiter, wanted)? {
                 self.events.push((waiter, Event::Answered(reply)));
             }
         }
         Ok(())
+    }
+
+    /// Gives the key's holders to a client that may drop its own job in their favour. It then
+    /// relies on a run that has yet to start, which a late ack must not call off.
+    ///
+    /// The rows are from before that is noted, so the client can tell this write from a rival's.
+    fn ask_for(&mut self, now: Timestamp, key: &UniqueKey) -> Result<Vec<JobRow>> {
+        let holders = self.holders(key)?;
+        for JobRow { job, .. } in &holders {
+            // Until the restore has ended, the index may not have the job.
+            if job.progress.awaits_late_ack(self.epoch) && !self.restoring {
+                let progress = Progress { lapsed: None, ..job.progress.clone() };
+                self.apply(now, Change::Advance(job.id, progress))?;
+            }
+        }
+        Ok(holders)
     }
 
     /// The jobs that hold the key, in order of id. Retries and releases can leave more than one.

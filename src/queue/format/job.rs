@@ -66,6 +66,7 @@ fields!(Delivery {
     taken_at: Timestamp,
     touched_at: Timestamp,
     pushed: bool,
+    is_outdated: bool,
 });
 
 fields!(JobError {

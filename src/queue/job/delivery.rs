@@ -45,6 +45,8 @@ pub struct Delivery {
     pub taken_at: Timestamp,
     /// The timeout and the lease both run from here.
     pub touched_at: Timestamp,
+    /// Whether the job has been edited since, so that its worker has not seen all of it.
+    pub is_outdated: bool,
 }
 
 /// Which limit a silent worker runs into.

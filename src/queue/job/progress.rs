@@ -23,7 +23,8 @@ pub struct Progress {
     pub last_error: Option<Blob>,
     pub taken_at: Option<Timestamp>,
     /// The delivery that was lost or timed out, and the start during which that happened.
-    /// Its worker's late ack counts until the job is delivered or stopped, or the server restarts.
+    /// Its worker's late ack counts until the job is delivered, edited or asked for again, or the
+    /// server restarts.
     pub lapsed: Option<(Stamp, Epoch)>,
 }
 
@@ -68,6 +69,19 @@ impl Progress {
         self.taken_at = Some(delivery.taken_at);
         self.phase = Phase::InFlight(delivery);
         self.lapsed = None;
+    }
+
+    /// Whether a late ack would still count, during the start `epoch`.
+    pub fn awaits_late_ack(&self, epoch: Epoch) -> bool {
+        self.lapsed.is_some_and(|(_, during)| during == epoch)
+    }
+
+    /// Notes that the job is no longer what its last worker was given, so no late ack completes it.
+    pub fn outdate(&mut self) {
+        self.lapsed = None;
+        if let Phase::InFlight(delivery) = &mut self.phase {
+            Arc::make_mut(delivery).is_outdated = true;
+        }
     }
 
     /// Ends the job at a user's or a worker's word.

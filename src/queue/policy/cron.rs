@@ -5,7 +5,7 @@
 
 use crate::queue::job::{Blob, Interval, MICROS_PER_SECOND, QueueName, Spec, Timestamp};
 use croner::parser::{CronParser, FixedTimeRule, Year};
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use std::sync::Arc;
 
 /// Files beside the zones, whose meaning depends on the host.
@@ -80,6 +80,11 @@ impl Cron {
     }
 }
 
+/// The host's zone data is likely to be newer than the binary's, which stands in for what it lacks.
+pub fn find_time_zone(name: &str) -> Option<TimeZone> {
+    TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)).ok()
+}
+
 impl Schedule {
     /// The first tick that is later than `time`.
     pub fn next_after(&self, time: Timestamp) -> Result<Timestamp, ScheduleError> {
@@ -100,8 +105,7 @@ impl Schedule {
         let ticks = parser
             .parse(&starred.collect::<Vec<_>>().join(" ").to_lowercase())
             .map_err(ScheduleError::Fields)?;
-        let zone = TimeZone::get(&self.time_zone)
-            .ok()
+        let zone = find_time_zone(&self.time_zone)
             .filter(|zone| !zone.is_unknown())
             .filter(|_| !HOST_ZONES.iter().any(|name| name.eq_ignore_ascii_case(&self.time_zone)))
             .ok_or(ScheduleError::Zone)?;

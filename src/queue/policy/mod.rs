@@ -9,7 +9,7 @@ mod limits;
 mod user;
 mod verifier;
 
-pub use cron::{Cron, Schedule, ScheduleError};
+pub use cron::{Cron, Schedule, ScheduleError, find_time_zone};
 pub use limits::{Limits, Matcher, QueueSettings, StrandRule};
 pub use user::{Role, Roles, User};
 pub use verifier::Verifier;

@@ -129,7 +129,7 @@ fn prepare(
     for policy in store.flow.policies.of_kind(Kind::Cron) {
         let Policy::Cron(cron) = policy else { continue };
         if let Err(cause) = cron.schedule.next_after(runtime::now()) {
-            tracing::error!("the cron {:?} will not run: {cause}; is tzdata installed?", cron.name);
+            tracing::error!("the cron {:?} will not run: {cause}", cron.name);
         }
     }
     Ok(first_admin)

@@ -109,7 +109,9 @@ fields!(Progress {
 });
 
 variants!(Phase { 0 Waiting { retrying }, 1 InFlight { 0 }, 2 Finished { outcome, at } });
-fields!(Delivery { stamp, holder, worker, tenure, pushed, taken_at, touched_at });
+fields!(Delivery { stamp, holder, worker, tenure, pushed, taken_at, touched_at } with {
+    is_outdated: false
+});
 fields!(JobError { job_id, sequence, attempt, error, backtrace, worker, failed_at });
 fields!(Period { minute, queue, kind });
 fields!(Activity {

@@ -24,16 +24,11 @@ pub fn bad_format(message: impl Into<String>, hint: impl Into<Cow<'static, str>>
     Refusal::new(SqlState::BAD_COPY_FORMAT, message, hint)
 }
 
-/// The same refusal with another hint.
-pub fn with_hint(refusal: &Refusal, hint: impl Into<Cow<'static, str>>) -> Refusal {
-    let mut changed = Refusal::new(refusal.state, refusal.message.clone(), hint);
-    if let Some(detail) = &refusal.detail {
-        changed = changed.with_detail(detail.clone());
-    }
-    if let Some(context) = &refusal.context {
-        changed = changed.with_context(context.clone());
-    }
-    changed
+pub fn unclear_header() -> Refusal {
+    bad_format(
+        "the first line is blank, and the next one does not look like a header",
+        "Delete the blank line. If the file has no header, leave out the HEADER option too.",
+    )
 }
 
 pub fn row_too_large() -> Refusal {

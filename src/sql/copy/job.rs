@@ -1,6 +1,5 @@
 //! Builds a job from a row's values, and finds the column to blame when that fails.
 
-use super::advice::with_hint;
 use super::column_name;
 use crate::queue::NewJob;
 use crate::queue::job::Timestamp;
@@ -38,7 +37,7 @@ pub fn build(
     if refusal.state == SqlState::GENERATED_ALWAYS {
         let hint = "Make it NULL, or copy only the columns that a producer gives, as in \
                     COPY jobs (queue, type, payload, priority, run_at).";
-        refusal = with_hint(&refusal, hint);
+        refusal = refusal.with_hint(hint);
     }
     Err(Failure { refusal, column })
 }

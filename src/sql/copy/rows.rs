@@ -57,7 +57,7 @@ impl Rows {
         let row = text::decode(bytes).map_err(|refusal| {
             let hint = "Save the file as UTF-8 (\"CSV UTF-8\" in a spreadsheet), with no zero \
                         bytes. Binary data needs FORMAT binary.";
-            advice::with_hint(&refusal, hint).with_context(advice::line(number))
+            refusal.with_hint(hint).with_context(advice::line(number))
         })?;
         self.classify(row, number).map_err(|refusal| {
             if refusal.context.is_some() {
@@ -85,7 +85,7 @@ impl Rows {
             return Ok(None);
         }
         if std::mem::take(&mut self.awaits_header) {
-            self.read_header(row, &fields)?;
+            self.read_header(row, &fields, number)?;
             return Ok(None);
         }
         if self.is_like_a_header(&fields) {
@@ -101,14 +101,19 @@ impl Rows {
         header::looks_like_header(fields, !self.has_header && !self.has_jobs)
     }
 
-    fn read_header(&mut self, row: &str, fields: &[Field<'_>]) -> Result<()> {
+    fn read_header(&mut self, row: &str, fields: &[Field<'_>], number: u64) -> Result<()> {
         let is_strict = self.options.header == Header::Match;
-        if !header::names_a_column(fields) {
+        let names_a_column = header::names_a_column(fields);
+        if !names_a_column {
             let alternatives = self.syntax.alternatives(row);
             self.check_separator(row, alternatives, header::names_a_column)?;
-            if !is_strict {
-                return Ok(());
-            }
+        }
+        // PostgreSQL takes a blank first line for the header, and this row for a job.
+        if number > 1 && !is_strict && !self.is_like_a_header(fields) {
+            return Err(advice::unclear_header());
+        }
+        if !names_a_column && !is_strict {
+            return Ok(());
         }
         let layout = if self.is_listed || is_strict {
             let listed: Vec<usize> = self.layout.iter().flatten().copied().collect();
@@ -167,7 +172,7 @@ impl Rows {
         let is_early = !self.has_header && !self.has_jobs && self.layout.len() > 1;
         let has_lone_cell =
             fills_one_field(fields) && fields.first().is_some_and(|it| !it.is_blank());
-        if is_early && has_lone_cell { advice::with_hint(&refusal, advice::TITLE) } else { refusal }
+        if is_early && has_lone_cell { refusal.with_hint(advice::TITLE) } else { refusal }
     }
 
     /// Every column needs a field, and a field without a column must be blank.
@@ -195,7 +200,8 @@ impl Rows {
             return Ok(Value::Null);
         }
         // `welcome, emails` would put a job in the queue " emails", where no worker looks.
-        let is_name = matches!(FIELDS[column].column.name, "queue" | "type");
+        let is_name =
+            matches!(FIELDS[column].column.name, "queue" | "type" | "strand" | "unique_key");
         if is_name
             && self.options.format == super::Format::Csv
             && *field.raw == *field.text
@@ -237,8 +243,8 @@ impl Rows {
             (false, false) if field.raw.starts_with('"') => " Quoted fields need FORMAT csv.",
             _ => "",
         };
-        advice::with_hint(&refusal, format!("{}{more}", refusal.hint))
-            .with_context(format!("{place}: {}", quoted(&field.text)))
+        let hint = format!("{}{more}", refusal.hint);
+        refusal.with_hint(hint).with_context(format!("{place}: {}", quoted(&field.text)))
     }
 }
 

@@ -143,6 +143,22 @@ fn a_title_or_a_forgotten_header_option_is_named() {
 }
 
 #[test]
+fn a_blank_first_line_drops_no_job() {
+    refuses(&headed(), PAIR, "\na,1\nb,2", "Delete the blank line");
+    refuses(&headed(), "type queue", ",\nreport,queue\nb,q", "Delete the blank line");
+    refuses(&headed(), PAIR, "\ntype;priority\na;1", "DELIMITER ';'");
+    loads(&headed(), PAIR, "\ntype,rank\na,1", &["default/a/1/{}"]);
+}
+
+#[test]
+fn a_stray_space_is_refused_in_every_name() {
+    for list in ["type queue", "queue type", "type strand", "type unique_key"] {
+        refuses(&csv(), list, "a, b", "starts or ends with a space");
+        assert_eq!(outcome(&csv(), list, b"a,\" b\"").map(|jobs| jobs.len()), Ok(1));
+    }
+}
+
+#[test]
 fn another_separator_is_named() {
     refuses(&headed(), "", "type;priority\na;1", "DELIMITER ';'");
     refuses(&csv(), PAIR, "a\t1", "DELIMITER E'\\t'");

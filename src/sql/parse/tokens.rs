@@ -1,5 +1,6 @@
 //! Splits a query string into statements, refusing any that would be too costly to parse.
 
+use super::cursor::is_word;
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -17,10 +18,35 @@ pub fn split_statements(sql: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
         }
     }
     statements.retain(|statement| !statement.is_empty());
-    for statement in &statements {
+    for statement in &mut statements {
+        cast_precise_intervals(statement);
         check_depth(statement)?;
     }
     Ok(statements)
+}
+
+/// Rewrites `interval(1) '1.55 s'` as `'1.55 s'::interval(1)`. The parser would drop its precision.
+fn cast_precise_intervals(tokens: &mut Vec<TokenWithSpan>) {
+    const LENGTH: usize = 5;
+    let is_literal = |window: &[TokenWithSpan]| {
+        is_word(&window[0], "interval")
+            && matches!(
+                [&window[1].token, &window[3].token, &window[4].token],
+                [Token::LParen, Token::RParen, Token::SingleQuotedString(_)]
+            )
+    };
+    if !tokens.windows(LENGTH).any(is_literal) {
+        return;
+    }
+    for token in std::mem::take(tokens) {
+        tokens.push(token);
+        if let Some(start) = tokens.len().checked_sub(LENGTH)
+            && is_literal(&tokens[start..])
+        {
+            tokens[start..].rotate_right(1);
+            tokens.insert(start + 1, TokenWithSpan::new(Token::DoubleColon, tokens[start].span));
+        }
+    }
 }
 
 /// Bounds the depth of the syntax tree from above, without building it.

@@ -12,6 +12,10 @@ pub struct Effective {
     pub zone: Zone,
     pub synchronous_commit: bool,
     pub statement_timeout: Option<Duration>,
+    pub lock_timeout: Option<Duration>,
+    pub idle_in_transaction_timeout: Option<Duration>,
+    pub idle_session_timeout: Option<Duration>,
+    pub transaction_timeout: Option<Duration>,
     pub prefetch: u32,
     pub lease: Option<Duration>,
     pub default_read_only: bool,
@@ -26,6 +30,10 @@ impl Default for Effective {
             zone: Zone::UTC,
             synchronous_commit: true,
             statement_timeout: None,
+            lock_timeout: None,
+            idle_in_transaction_timeout: None,
+            idle_session_timeout: None,
+            transaction_timeout: None,
             prefetch: 1,
             lease: None,
             default_read_only: false,
@@ -96,10 +104,30 @@ pub fn lease(effective: &mut Effective, value: &str) -> Shown {
     Ok(shown)
 }
 
-pub fn statement_timeout(effective: &mut Effective, value: &str) -> Shown {
+fn timeout(limit: &mut Option<Duration>, value: &str) -> Shown {
     let (timeout, shown) = duration(value, "ms")?;
-    effective.statement_timeout = timeout;
+    *limit = timeout;
     Ok(shown)
+}
+
+pub fn statement_timeout(effective: &mut Effective, value: &str) -> Shown {
+    timeout(&mut effective.statement_timeout, value)
+}
+
+pub fn lock_timeout(effective: &mut Effective, value: &str) -> Shown {
+    timeout(&mut effective.lock_timeout, value)
+}
+
+pub fn idle_in_transaction_timeout(effective: &mut Effective, value: &str) -> Shown {
+    timeout(&mut effective.idle_in_transaction_timeout, value)
+}
+
+pub fn idle_session_timeout(effective: &mut Effective, value: &str) -> Shown {
+    timeout(&mut effective.idle_session_timeout, value)
+}
+
+pub fn transaction_timeout(effective: &mut Effective, value: &str) -> Shown {
+    timeout(&mut effective.transaction_timeout, value)
 }
 
 pub fn synchronous_commit(effective: &mut Effective, value: &str) -> Shown {
@@ -156,14 +184,6 @@ pub fn client_encoding(_: &mut Effective, value: &str) -> Shown {
         "sqlascii" => Ok("SQL_ASCII".into()),
         _ => Err(BadValue::Unsupported("Use UTF8.")),
     }
-}
-
-pub fn always_zero(_: &mut Effective, value: &str) -> Shown {
-    let (limit, shown) = duration(value, "ms")?;
-    if limit.is_some() {
-        return Err(BadValue::Unsupported("Leave it at 0. A transaction holds no locks."));
-    }
-    Ok(shown)
 }
 
 pub fn always_on(_: &mut Effective, value: &str) -> Shown {

@@ -88,6 +88,30 @@ pub static KNOWN: &[Setting] = &[
         effective::statement_timeout,
     ),
     parsed(
+        "lock_timeout",
+        "0",
+        "How long a statement may wait for another's key or edit. 0 is no limit.",
+        effective::lock_timeout,
+    ),
+    parsed(
+        "transaction_timeout",
+        "0",
+        "Ends a session whose transaction lasts longer. 0 is no limit.",
+        effective::transaction_timeout,
+    ),
+    parsed(
+        "idle_in_transaction_session_timeout",
+        "0",
+        "Ends a session that is idle for longer in a transaction. 0 is no limit.",
+        effective::idle_in_transaction_timeout,
+    ),
+    parsed(
+        "idle_session_timeout",
+        "0",
+        "Ends a session that is idle for longer outside a transaction. 0 is no limit.",
+        effective::idle_session_timeout,
+    ),
+    parsed(
         "application_name",
         "",
         "Names the worker in jobs and job_errors.",
@@ -152,13 +176,5 @@ pub static KNOWN: &[Setting] = &[
     inert("jit", "off"),
     inert("plan_cache_mode", "auto"),
     inert("row_security", "on"),
-    inert("lock_timeout", "0"),
-    parsed(
-        "idle_in_transaction_session_timeout",
-        "0",
-        "Only 0, for no limit.",
-        effective::always_zero,
-    ),
-    parsed("transaction_timeout", "0", "Only 0, for no limit.", effective::always_zero),
     inert("work_mem", "4MB"),
 ];

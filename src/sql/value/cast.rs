@@ -155,7 +155,7 @@ impl Type {
     /// A value of this floating-point type.
     pub fn float(self, number: f64) -> Result<Value> {
         let narrowed = if self == Self::FLOAT4 { f64::from(number as f32) } else { number };
-        if narrowed.is_infinite() && number.is_finite() {
+        if (narrowed.is_infinite() && number.is_finite()) || (narrowed == 0.0 && number != 0.0) {
             return Err(self.out_of_range());
         }
         Ok(Value::Float(narrowed))

@@ -5,6 +5,7 @@
 //! [`Zone::move_to`], to or from UTC, converts between `timestamptz` and `timestamp`.
 
 use crate::queue::job::{Interval, MICROS_PER_SECOND, Timestamp};
+use crate::queue::policy::find_time_zone;
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
@@ -77,7 +78,7 @@ impl Zone {
         if upper == "GMT" {
             return Some(Self { rules: TimeZone::UTC, abbreviation: Some(upper.into()) });
         }
-        if let Ok(zone) = TimeZone::get(name) {
+        if let Some(zone) = find_time_zone(name) {
             return (!zone.is_unknown()).then_some(Self { rules: zone, abbreviation: None });
         }
         Self::posix_offset(&upper)

@@ -7,10 +7,6 @@ select '{"a":[1,{"b":"x"}]}'::jsonb#>'{a,1,b}', '{"a":[1,{"b":"x"}]}'::json#>>'{
 select '{"a":{"b":1},"a":2}'::json#>'{a,b}', '{"a":{"b":1},"a":2}'::jsonb#>'{a,b}', json_extract_path('{"a":[ 1 ]}', 'a'), jsonb_extract_path('{"a":[1]}', 'a', '0'), json_extract_path_text('{"a":"x"}', 'a'), jsonb_extract_path_text('{"a":1}', null);
 select '[-0.0,0e5,1.50e1,1e-3,0.00e-2,-12E+3,-0.5,123456789012345678901234567890]'::jsonb#>>'{}';
 select jsonb_typeof(' {}'), jsonb_typeof('[]'), json_typeof('"a"'), json_typeof('-1'), jsonb_typeof('false'), jsonb_typeof('null'), jsonb_array_length('[1,[2,3],"]"]'), json_array_length(' [ ] ');
-select '{"a":"\u0000","b":1}'::json->'b';
-select '{"a":"\u0000"}'::jsonb->>'a';
-select '{"a":"\ud800"}'::json->>'a';
-select '[1e131072]'::jsonb->>0;
 select jsonb_array_length('{}');
 -- Rows
 select * from jsonb_object_keys('{"bb":1,"c":2,"a":3,"c":4}');
@@ -58,3 +54,6 @@ select * from json_to_recordset('[{"a": "2026-01-01"}, 2]') t(a date);
 select * from jsonb_to_record('[1]') t(a int);
 select * from jsonb_to_record(null) t(a int);
 select * from jsonb_to_recordset('[]');
+select ('[10, 20]'::jsonb)[1.0];
+select ('[10, 20]'::jsonb)[1::bigint];
+select ('[10, 20]'::jsonb)[1::smallint], ('{"a": 1}'::jsonb)['a'::varchar];

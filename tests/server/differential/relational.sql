@@ -260,3 +260,5 @@ select unnest(array[queue, type]), count(*) from jobs group by unnest(array[queu
 select 'ab'::char(3), 'ab'::char, ''::char = ''::"char", length('ab'::char(5));
 select (jsonb_each(payload)).key, (jsonb_each(payload)).value from jobs order by 1, 2;
 select indkey, indkey[0], indkey::text, 1 = any(indkey), array_upper(indkey, 1), indoption from pg_index where indrelid = 'jobs'::regclass;
+select sum(n) over w from (values (1), (2)) v(n) window w as (order by n), w as (order by n desc);
+select n, n from (values (7)) v(n) group by rollup (n);

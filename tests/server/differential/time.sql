@@ -64,3 +64,4 @@ set time zone 'UTC';
 select count(*), '9999-12-31'::date, '9999-12-31 23:59:59'::timestamp, '9999-12-31'::timestamptz from jobs where coalesce(finished_at, '9999-12-31') > now();
 select '2026-01-05 10:00 EST'::timestamptz, '2026-07-05 10:00 CET'::timestamptz, 'Jan 5 2026'::date, 'January 5, 2026 10:30 pm'::timestamp, '05-Feb-2026'::date;
 select '2026-01-05 10:00:00.5'::timestamp(0), '1999-01-05 10:00:00.5Z'::timestamptz(0), '-1.2345s'::interval(3), '10:00:00.55'::time(1), 'infinity'::timestamp(0);
+select interval(1) '1.55 s', - interval(0) '1.55 s' * 2 as b, timestamp(0) '2027-01-01 00:00:00.6';

@@ -35,7 +35,8 @@ pub async fn add_copied(
     let (lines, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
     client.enqueue(jobs, now).await.map_err(|error| match error {
         Error::DuplicateKey { index, .. } => {
-            Refusal::from(error).with_context(copy::line(lines[index]))
+            let hint = "Remove the row. COPY cannot skip or merge duplicates, but INSERT can.";
+            Refusal::from(error).with_hint(hint).with_context(copy::line(lines[index]))
         }
         _ => Refusal::during("COPY FROM")(error),
     })

@@ -185,5 +185,5 @@ pub async fn read_source<T: Send + 'static>(
             Ok(Either::Right(rows.map(move |row| make(&columns, &outputs, &runner.context, &row?))))
         }
     });
-    read::gather(client, batches, weight_bytes).await
+    read::gather(client, batches, weight_bytes, Client::reserve_memory).await
 }

@@ -83,11 +83,12 @@ pub async fn gather<T>(
     client: &mut Client,
     mut batches: Batches<T>,
     weight_bytes: fn(&T) -> usize,
+    reserve_memory: fn(&mut Client, usize) -> crate::queue::Result<()>,
 ) -> Result<Vec<T>> {
     let (mut all, mut bytes) = (Vec::new(), 0);
     while let Some(batch) = client.interruptible(batches.try_next()).await? {
         bytes += batch.iter().map(weight_bytes).sum::<usize>();
-        client.reserve_memory(bytes)?;
+        reserve_memory(client, bytes)?;
         all.extend(batch);
     }
     Ok(all)

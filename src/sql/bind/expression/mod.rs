@@ -71,7 +71,15 @@ impl Binder {
                 format: None,
             } => self.cast(expr, data_type),
             Sql::TypedString(typed) => {
-                self.cast(&Sql::Value(typed.value.clone()), &typed.data_type)
+                let text = Sql::Value(typed.value.clone());
+                match typed.data_type {
+                    // Unlike a cast to it, a literal of `char` has no length.
+                    ast::DataType::Char(None) | ast::DataType::Character(None) => {
+                        let text = self.expr(&text)?;
+                        self.convert(text, Type::BPCHAR, Coercion::Explicit)
+                    }
+                    _ => self.cast(&text, &typed.data_type),
+                }
             }
             Sql::Array(array) => self.array(&array.elem, None, Coercion::Implicit),
             Sql::Function(function) => self.function(function, false),

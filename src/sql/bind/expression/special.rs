@@ -19,10 +19,10 @@ impl Binder {
                 | Sql::IsFalse(_)
         );
         Ok(Some(match expr {
-            Sql::IsNull(inner)
-            | Sql::IsNotNull(inner)
-            | Sql::IsUnknown(inner)
-            | Sql::IsNotUnknown(inner) => match self.expr(inner)? {
+            Sql::IsUnknown(inner) | Sql::IsNotUnknown(inner) => {
+                not_if(is_negated, boolean(Kind::IsNull, [self.condition(inner, "IS UNKNOWN")?]))
+            }
+            Sql::IsNull(inner) | Sql::IsNotNull(inner) => match self.expr(inner)? {
                 row if row.ty == Type::RECORD => return Ok(None),
                 value => not_if(is_negated, boolean(Kind::IsNull, [value])),
             },
@@ -228,6 +228,14 @@ impl Binder {
                     if value.ty == Type::JSONB =>
                 {
                     let key = self.expr(key)?;
+                    let reaches = |ty| Coercion::between(key.ty, ty) == Some(Coercion::Implicit);
+                    if !reaches(Type::INT4) && !reaches(Type::TEXT) {
+                        return Err(Refusal::new(
+                            SqlState::DATATYPE_MISMATCH,
+                            format!("subscript type {} is not supported", key.ty),
+                            "Cast it to integer or text.",
+                        ));
+                    }
                     let key = self.convert(key, Type::TEXT, Coercion::Assignment)?;
                     self.call("jsonb_extract_path", vec![value, key])?
                 }

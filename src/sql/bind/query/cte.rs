@@ -1,7 +1,7 @@
 //! WITH. A query that it names is bound afresh at each mention, over the same snapshot.
 
 use super::from::renamed;
-use super::{BoundQuery, Output};
+use super::{BoundQuery, Output, refuse_locks};
 use crate::sql::bind::scope::{Origin, ScopeColumn};
 use crate::sql::bind::{Binder, names, refuse_clauses};
 use crate::sql::expr::Expr;
@@ -143,6 +143,7 @@ impl Binder {
         else {
             return self.query(query, false);
         };
+        refuse_locks(query)?;
         self.with(query.with.as_ref())?;
         let first = self.body(left)?;
         let (start, columns) = self.materialize(first)?;

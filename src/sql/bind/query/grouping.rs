@@ -41,6 +41,36 @@ fn read_constant_keys(outputs: &mut [Output], grouping: &Grouping) {
     }
 }
 
+/// The keys that one item of GROUP BY lists.
+fn keys_of(item: &ast::Expr) -> Vec<&ast::Expr> {
+    match item {
+        ast::Expr::GroupingSets(lists) | ast::Expr::Rollup(lists) | ast::Expr::Cube(lists) => {
+            lists.iter().flatten().flat_map(keys_of).collect()
+        }
+        ast::Expr::Tuple(keys) => keys.iter().flat_map(keys_of).collect(),
+        ast::Expr::Nested(inner) => keys_of(inner),
+        key => vec![key],
+    }
+}
+
+/// Whether a key gives the number or name of an output that equals an earlier one. PostgreSQL makes
+/// two keys of them, of which a set can leave out one. Here equal expressions are one key.
+fn names_repeat(key: &ast::Expr, outputs: &[Output]) -> bool {
+    let place = match key {
+        ast::Expr::Value(literal) if let ast::Value::Number(digits, _) = &literal.value => {
+            digits.parse::<usize>().ok().and_then(|number| number.checked_sub(1))
+        }
+        ast::Expr::Identifier(name) => {
+            outputs.iter().position(|output| output.name == names::fold(name))
+        }
+        _ => None,
+    };
+    let Some((named, earlier)) = place.and_then(|place| outputs.get(..=place)?.split_last()) else {
+        return false;
+    };
+    earlier.iter().any(|output| output.expr == named.expr)
+}
+
 impl Binder {
     /// Puts the grouping and HAVING on top of `input`, if the query has groups at all.
     pub(super) fn group(
@@ -75,6 +105,14 @@ impl Binder {
         }
         self.level().no_aggregates_in = Some("GROUP BY");
         self.add_grouping_sets(items, &clauses.outputs, &mut grouping)?;
+        let mut keys = items.iter().flat_map(keys_of);
+        refuse_clauses(
+            &[(
+                grouping.sets.len() > 1 && keys.any(|key| names_repeat(key, &clauses.outputs)),
+                "a grouping set over an output that repeats another",
+            )],
+            "Select it once, and repeat it in an outer query.",
+        )?;
         read_constant_keys(&mut clauses.outputs, &grouping);
         let input = self.expand_keys(input, &grouping)?;
         let rows = input.writes(&self.layout);

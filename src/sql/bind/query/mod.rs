@@ -39,14 +39,17 @@ pub fn order_of(query: &ast::Query) -> Result<&[ast::OrderByExpr]> {
     }
 }
 
+fn refuse_locks(query: &ast::Query) -> Result<()> {
+    refuse_clauses(
+        &[(!query.locks.is_empty() || query.for_clause.is_some(), "FOR UPDATE or FOR SHARE")],
+        "Rows are never locked. To claim jobs, use FOR TAKE.",
+    )
+}
+
 impl Binder {
     #[recursive::recursive]
     pub(super) fn query(&mut self, query: &ast::Query, may_act: bool) -> Result<BoundQuery> {
-        let hint = "Rows are never locked. To claim jobs, use FOR TAKE.";
-        refuse_clauses(
-            &[(!query.locks.is_empty() || query.for_clause.is_some(), "FOR UPDATE or FOR SHARE")],
-            hint,
-        )?;
+        refuse_locks(query)?;
         let outer_ctes = self.ctes.len();
         self.with(query.with.as_ref())?;
         let (mut bound, order) = match (&*query.body, order_of(query)?) {

@@ -89,7 +89,16 @@ impl Binder {
                 return Err(Refusal::unsupported("this WINDOW clause", "Put it in brackets."));
             };
             let spec = self.resolve_window(spec.clone())?;
-            self.level().named_windows.push((names::fold(name), spec));
+            let name = names::fold(name);
+            if self.level().named_windows.iter().any(|(known, _)| *known == name) {
+                let message = format!("window {} is already defined", quoted(&name));
+                return Err(Refusal::new(
+                    SqlState::WINDOWING_ERROR,
+                    message,
+                    "Rename one of them.",
+                ));
+            }
+            self.level().named_windows.push((name, spec));
         }
         let having = select
             .having

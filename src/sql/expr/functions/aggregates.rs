@@ -57,6 +57,7 @@ pub enum WindowFunction {
 }
 
 const T: Type = Type::ELEMENT;
+const INT2: Type = Type::INT2;
 const INT4: Type = Type::INT4;
 const INT8: Type = Type::INT8;
 const NUMERIC: Type = Type::NUMERIC;
@@ -118,10 +119,11 @@ macro_rules! variance_of {
     };
 }
 
-/// The listed functions, and then each `name is_sample is_root` over four types of number.
+/// The listed functions, and then each `name is_sample is_root` over five types of number.
 macro_rules! with_variances {
     ([$($other:expr,)*] $($name:literal $is_sample:literal $is_root:literal,)*) => {
         &[$($other,)* $(
+            variance_of!($name, INT2, $is_sample, $is_root),
             variance_of!($name, INT4, $is_sample, $is_root),
             variance_of!($name, INT8, $is_sample, $is_root),
             variance_of!($name, NUMERIC, $is_sample, $is_root),
@@ -133,14 +135,14 @@ macro_rules! with_variances {
 pub static FUNCTIONS: &[Function] = with_variances!([
     function("count", &[], INT8, Body::Aggregate(Aggregate::Count)),
     function("count", &[Type::ANY], INT8, Body::Aggregate(Aggregate::Count)),
-    fold("sum", &[Type::INT2], INT8, add, total),
+    fold("sum", &[INT2], INT8, add, total),
     fold("sum", &[INT4], INT8, add, total),
     fold("sum", &[INT8], NUMERIC, add, total),
     fold("sum", &[NUMERIC], NUMERIC, add, total),
     fold("sum", &[Type::FLOAT4], Type::FLOAT4, add, total),
     fold("sum", &[FLOAT8], FLOAT8, add, total),
     fold("sum", &[INTERVAL], INTERVAL, add, total),
-    fold("avg", &[Type::INT2], NUMERIC, add, mean),
+    fold("avg", &[INT2], NUMERIC, add, mean),
     fold("avg", &[INT4], NUMERIC, add, mean),
     fold("avg", &[INT8], NUMERIC, add, mean),
     fold("avg", &[NUMERIC], NUMERIC, add, mean),
@@ -152,8 +154,10 @@ pub static FUNCTIONS: &[Function] = with_variances!([
     fold("bool_and", &[Type::BOOL], Type::BOOL, |a, b, _| Ok((a.bool()? && b.bool()?).into()), same),
     fold("every", &[Type::BOOL], Type::BOOL, |a, b, _| Ok((a.bool()? && b.bool()?).into()), same),
     fold("bool_or", &[Type::BOOL], Type::BOOL, |a, b, _| Ok((a.bool()? || b.bool()?).into()), same),
+    fold("bit_and", &[INT2], INT2, |a, b, _| Ok((a.int()? & b.int()?).into()), same),
     fold("bit_and", &[INT4], INT4, |a, b, _| Ok((a.int()? & b.int()?).into()), same),
     fold("bit_and", &[INT8], INT8, |a, b, _| Ok((a.int()? & b.int()?).into()), same),
+    fold("bit_or", &[INT2], INT2, |a, b, _| Ok((a.int()? | b.int()?).into()), same),
     fold("bit_or", &[INT4], INT4, |a, b, _| Ok((a.int()? | b.int()?).into()), same),
     fold("bit_or", &[INT8], INT8, |a, b, _| Ok((a.int()? | b.int()?).into()), same),
     statistic("corr", &[FLOAT8, FLOAT8], FLOAT8, correlation),

@@ -9,14 +9,14 @@ pub fn write_key(json: &str, out: &mut Vec<u8>) -> Result<()> {
     match Node::parse(json)? {
         // PostgreSQL puts an empty array below every scalar, but only at the top level.
         Node::Array(items) if items.is_empty() => out.push(0),
-        node => node.write_key(out)?,
+        node => node.write_key(out),
     }
     Ok(())
 }
 
 impl Node<'_> {
     /// The key of a value that lies within another.
-    pub fn write_key(&self, out: &mut Vec<u8>) -> Result<()> {
+    pub fn write_key(&self, out: &mut Vec<u8>) {
         match self {
             Self::Null => out.push(1),
             Self::String(bytes) => {
@@ -25,14 +25,14 @@ impl Node<'_> {
             }
             Self::Number(text) => {
                 out.push(3);
-                number::write_key(text, out)?;
+                number::write_key(text, out);
             }
             Self::Boolean(flag) => out.extend([4, u8::from(*flag)]),
             Self::Array(items) => {
                 out.push(5);
                 write_integer_key(items.len() as i64, out);
                 for item in items {
-                    item.write_key(out)?;
+                    item.write_key(out);
                 }
             }
             Self::Object(members) => {
@@ -40,11 +40,10 @@ impl Node<'_> {
                 write_integer_key(members.len() as i64, out);
                 for (key, value) in members {
                     write_string_key(key, out);
-                    value.write_key(out)?;
+                    value.write_key(out);
                 }
             }
         }
-        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! JSON, which is held as the text that was written and is only read as far as a query needs.
 //!
 //! Everything here takes valid JSON. Unlike PostgreSQL's, a jsonb may hold `\u0000` or half of a
-//! surrogate pair. Those stay escaped, and are refused only when they would become text.
+//! surrogate pair. Those stay escaped, and are U+FFFD when they become text.
 //!
 //! There are two ways to read it. `scan` steps through the text and builds nothing, which is enough
 //! to take a part out. `tree` parses it and puts its keys in jsonb's order, which printing,
@@ -17,7 +17,7 @@ mod tree;
 pub use convert::write_value;
 pub use key::write_key;
 pub use scan::{Kind, Scanner, elements, members};
-pub use string::{check_escapes, decode, is_string_of, to_text, unquote, write_string};
+pub use string::{decode, is_string_of, to_text, unquote, write_string};
 pub use tree::{Member, Node, find_member};
 
 use crate::sql::refusal::{Refusal, Result, SqlState};

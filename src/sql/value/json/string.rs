@@ -2,9 +2,9 @@
 //!
 //! A decoded string is bytes: UTF-8, in which half a surrogate pair takes three bytes as well.
 
-use super::Scanner;
-use crate::sql::refusal::{Refusal, Result, SqlState};
 use std::borrow::Cow;
+
+const SURROGATE_BYTES: usize = 3;
 
 fn without_quotes(quoted: &str) -> &str {
     quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or("")
@@ -75,39 +75,26 @@ pub fn is_string_of(quoted: &str, text: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty())
 }
 
-/// Refuses a decoded string that SQL's text cannot hold.
-pub fn to_text(decoded: &[u8]) -> Result<&str> {
-    let hint = "Take the value as JSON, or encode such data, as base64 for example.";
-    if decoded.contains(&0) {
-        let message = "unsupported Unicode escape sequence";
-        return Err(Refusal::new(SqlState::UNTRANSLATABLE_CHARACTER, message, hint)
-            .with_detail("\\u0000 cannot be converted to text."));
+/// A decoded string as SQL's text, which cannot hold a zero byte or half a surrogate pair. Each
+/// becomes U+FFFD, since a refusal would fail every search that passes over the job.
+pub fn to_text(mut decoded: &[u8]) -> String {
+    let mut text = String::with_capacity(decoded.len());
+    while let Some(chunk) = decoded.utf8_chunks().next() {
+        text.push_str(chunk.valid());
+        if !chunk.invalid().is_empty() {
+            text.push(char::REPLACEMENT_CHARACTER);
+        }
+        decoded = decoded.get(chunk.valid().len() + SURROGATE_BYTES..).unwrap_or_default();
     }
-    str::from_utf8(decoded).map_err(|_| {
-        Refusal::new(SqlState::INVALID_TEXT, "invalid input syntax for type json", hint)
-            .with_detail("A Unicode surrogate lacks the other half of its pair.")
-    })
+    if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text }
 }
 
 /// The text that a JSON string stands for.
-pub fn unquote(quoted: &str) -> Result<Cow<'_, str>> {
-    Ok(match decode(quoted) {
+pub fn unquote(quoted: &str) -> Cow<'_, str> {
+    match decode(quoted) {
         Cow::Borrowed(_) => Cow::Borrowed(without_quotes(quoted)),
-        Cow::Owned(bytes) => Cow::Owned(to_text(&bytes)?.to_owned()),
-    })
-}
-
-/// Most of PostgreSQL's json functions decode every string, even those that they pass over.
-pub fn check_escapes(json: &str) -> Result<()> {
-    if json.contains("\\u") {
-        let mut scanner = Scanner::new(json);
-        while let Some(token) = scanner.token() {
-            if token.starts_with('"') {
-                unquote(token)?;
-            }
-        }
+        Cow::Owned(bytes) => Cow::Owned(to_text(&bytes)),
     }
-    Ok(())
 }
 
 /// Appends the text as a JSON string.
@@ -127,7 +114,7 @@ pub(super) fn write_decoded(mut rest: &[u8], out: &mut String) {
             let unit = 0xd000 | (u32::from(high & 0x3f) << 6) | u32::from(low & 0x3f);
             out.push_str(&format!("\\u{unit:04x}"));
         }
-        rest = after.get(3..).unwrap_or(&[]);
+        rest = after.get(SURROGATE_BYTES..).unwrap_or(&[]);
     }
     write_escaped(str::from_utf8(rest).unwrap_or(""), out);
     out.push('"');

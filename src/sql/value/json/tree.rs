@@ -85,7 +85,7 @@ impl<'a> Node<'a> {
         match self {
             Self::Null => out.push_str("null"),
             Self::String(bytes) => write_decoded(bytes, out),
-            Self::Number(text) => number::write(text, out)?,
+            Self::Number(text) => number::write(text, out),
             Self::Boolean(flag) => out.push_str(if *flag { "true" } else { "false" }),
             Self::Array(items) => {
                 out.push('[');

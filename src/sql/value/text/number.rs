@@ -26,7 +26,10 @@ pub fn parse_integer(text: &str, ty: Type) -> Result<Value> {
 pub fn parse_float(text: &str, ty: Type) -> Result<Value> {
     let number: f64 = text.trim_ascii().parse().map_err(|_| invalid(text, ty, "1.5"))?;
     let overflowed = number.is_infinite() && text.bytes().any(|byte| byte.is_ascii_digit());
-    ty.float(number).ok().filter(|_| !overflowed).ok_or_else(|| out_of_range(text, ty))
+    let mut mantissa = text.bytes().take_while(|byte| !matches!(byte, b'e' | b'E'));
+    let underflowed = number == 0.0 && mantissa.any(|byte| matches!(byte, b'1'..=b'9'));
+    let fits = !overflowed && !underflowed;
+    ty.float(number).ok().filter(|_| fits).ok_or_else(|| out_of_range(text, ty))
 }
 
 pub fn parse_numeric(text: &str) -> Result<Value> {

@@ -106,7 +106,8 @@ impl History {
                     Edit { spec: Some(Arc::new(spec)), ..Edit::default() },
                 )]);
                 self.reference.jobs.entry(id).and_modify(|job| {
-                    (job.queue, job.priority, job.strand) = (queue, priority, strand)
+                    (job.queue, job.priority, job.strand) = (queue, priority, strand);
+                    job.note_edit();
                 });
             }
             Step::Delete { job } if let Some(id) = self.pick(job) => {
@@ -224,6 +225,7 @@ impl History {
             }
             _ => return,
         }
+        job.note_edit();
         self.rig.set_status(id, status);
     }
 
@@ -242,6 +244,7 @@ impl History {
                 receipt,
                 client: Some(client),
                 is_pushed,
+                is_edited: false,
                 lease: wish.lease,
                 touched_at: self.reference.now,
             };

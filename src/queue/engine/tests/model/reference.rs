@@ -62,6 +62,7 @@ pub struct Flight {
     pub is_pushed: bool,
     pub lease: Option<i64>,
     pub touched_at: i64,
+    pub is_edited: bool,
 }
 
 impl Job {
@@ -93,6 +94,11 @@ impl Job {
         (self.flight, self.late_receipt, self.finished) = (None, None, Some((status, now)));
     }
 
+    pub fn note_edit(&mut self) {
+        self.late_receipt = None;
+        self.flight = self.flight.map(|flight| Flight { is_edited: true, ..flight });
+    }
+
     pub fn wait_until(&mut self, run_at: i64, is_retrying: bool) {
         (self.flight, self.run_at, self.is_retrying) = (None, run_at, is_retrying);
     }
@@ -108,7 +114,7 @@ impl Job {
     }
 
     fn lapse(&mut self, now: i64, is_loss: bool) {
-        let receipt = self.flight.map(|flight| flight.receipt);
+        let receipt = self.flight.filter(|flight| !flight.is_edited).map(|flight| flight.receipt);
         self.losses += u32::from(is_loss);
         if is_loss && self.losses == 1 {
             self.wait_until(self.run_at, false)

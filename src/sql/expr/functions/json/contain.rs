@@ -82,7 +82,7 @@ impl Search {
 
     fn key(&mut self, scalar: &Node<'_>) -> Result<Vec<u8>> {
         let mut key = Vec::new();
-        scalar.write_key(&mut key)?;
+        scalar.write_key(&mut key);
         self.spend(if let Node::Number(text) = scalar { 8 + text.len() } else { key.len() })?;
         Ok(key)
     }

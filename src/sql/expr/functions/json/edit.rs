@@ -219,7 +219,7 @@ fn strip_text(a: &[Value], _: &Context) -> Result<Value> {
     let mut scanner = Scanner::new(a[0].text()?);
     let mut out = String::new();
     while let Some(token) = scanner.token() {
-        let text = if token.starts_with('"') { Some(unquote(token)?) } else { None };
+        let text = if token.starts_with('"') { Some(unquote(token)) } else { None };
         let after_colon = scanner.rest().strip_prefix(':');
         if after_colon.is_some_and(|value| value.trim_ascii_start().starts_with('n')) {
             scanner.token();

@@ -57,7 +57,7 @@ fn text_bytes(value: &Value) -> usize {
 }
 
 fn items<const IS_JSONB: bool, const AS_TEXT: bool>(a: &[Value], _: &Context) -> Result<Values> {
-    let json: &str = if AS_TEXT { document::<IS_JSONB>(&a[0])? } else { a[0].text()? };
+    let json = document(&a[0])?;
     match Kind::of(json) {
         Kind::Array => rows(elements(json).map(part::<IS_JSONB, AS_TEXT>)),
         Kind::Object => Err(wrong_kind("cannot extract elements from an object")),
@@ -82,7 +82,7 @@ type Pair<'a> = (Cow<'a, [u8]>, &'a str);
 
 /// Decoded keys with their values, in the order that the type keeps them.
 fn pairs<const IS_JSONB: bool>(value: &Value) -> Result<Vec<Pair<'_>>> {
-    let json = document::<IS_JSONB>(value)?;
+    let json = document(value)?;
     if Kind::of(json) != Kind::Object {
         return Err(wrong_kind("cannot take the keys of a non-object"));
     }
@@ -98,12 +98,12 @@ fn pairs<const IS_JSONB: bool>(value: &Value) -> Result<Vec<Pair<'_>>> {
 
 fn object_keys<const IS_JSONB: bool>(a: &[Value], _: &Context) -> Result<Values> {
     let pairs = pairs::<IS_JSONB>(&a[0])?;
-    rows(pairs.iter().map(|(key, _)| to_text(key).map(Value::from)))
+    rows(pairs.iter().map(|(key, _)| Ok(Value::from(to_text(key)))))
 }
 
 fn each<const IS_JSONB: bool, const AS_TEXT: bool>(a: &[Value], _: &Context) -> Result<Values> {
     let pairs = pairs::<IS_JSONB>(&a[0])?;
     rows(pairs.iter().map(|(key, value)| -> Result<Value> {
-        Ok(vec![Value::from(to_text(key)?), part::<IS_JSONB, AS_TEXT>(value)?].into())
+        Ok(vec![Value::from(to_text(key)), part::<IS_JSONB, AS_TEXT>(value)?].into())
     }))
 }

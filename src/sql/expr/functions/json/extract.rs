@@ -43,7 +43,7 @@ fn element(array: &str, index: i64) -> Option<&str> {
 }
 
 fn by_key<const IS_JSONB: bool, const AS_TEXT: bool>(a: &[Value], _: &Context) -> Result<Value> {
-    let json = document::<IS_JSONB>(&a[0])?;
+    let json = document(&a[0])?;
     let found = match Kind::of(json) {
         Kind::Object => values_of(json, a[1].text()?).last(),
         _ => None,
@@ -52,7 +52,7 @@ fn by_key<const IS_JSONB: bool, const AS_TEXT: bool>(a: &[Value], _: &Context) -
 }
 
 fn by_index<const IS_JSONB: bool, const AS_TEXT: bool>(a: &[Value], _: &Context) -> Result<Value> {
-    let (json, index) = (document::<IS_JSONB>(&a[0])?, a[1].int()?);
+    let (json, index) = (document(&a[0])?, a[1].int()?);
     let found = match Kind::of(json) {
         Kind::Array => element(json, index),
         Kind::Object => None,
@@ -77,7 +77,7 @@ fn follow<const IS_JSONB: bool, const AS_TEXT: bool>(
     if path.iter().any(Value::is_null) {
         return Ok(Value::Null);
     }
-    let found = descend::<IS_JSONB>(document::<IS_JSONB>(json)?, path, 0)?;
+    let found = descend::<IS_JSONB>(document(json)?, path, 0)?;
     found.map_or(Ok(Value::Null), part::<IS_JSONB, AS_TEXT>)
 }
 

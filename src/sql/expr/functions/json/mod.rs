@@ -13,7 +13,7 @@ pub use build::{json_agg, json_object_agg, jsonb_agg, jsonb_object_agg, row_to_r
 
 use super::Function;
 use crate::sql::refusal::{Refusal, Result, SqlState};
-use crate::sql::value::json::{Kind, Node, check_escapes, normalize, unquote};
+use crate::sql::value::json::{Kind, Node, normalize, unquote};
 use crate::sql::value::{Type, Value};
 
 pub static FUNCTIONS: &[&[Function]] =
@@ -25,19 +25,15 @@ const TEXT: Type = Type::TEXT;
 const TEXTS: Type = Type::TEXT.array();
 
 /// An argument that is to be taken apart.
-fn document<const IS_JSONB: bool>(value: &Value) -> Result<&str> {
-    let json: &str = value.text()?;
-    if !IS_JSONB {
-        check_escapes(json)?;
-    }
-    Ok(json.trim_ascii())
+fn document(value: &Value) -> Result<&str> {
+    Ok(value.text()?.trim_ascii())
 }
 
 /// A part of a document, as a result. `AS_TEXT` is the difference between `->>` and `->`.
 fn part<const IS_JSONB: bool, const AS_TEXT: bool>(json: &str) -> Result<Value> {
     Ok(match Kind::of(json) {
         Kind::Null if AS_TEXT => Value::Null,
-        Kind::String if AS_TEXT => Value::from(&*unquote(json)?),
+        Kind::String if AS_TEXT => Value::from(&*unquote(json)),
         _ if IS_JSONB && !json.bytes().all(|byte| byte.is_ascii_digit()) => normalize(json)?.into(),
         _ => json.into(),
     })

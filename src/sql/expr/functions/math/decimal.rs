@@ -46,6 +46,13 @@ fn leading_group(a: &BigDecimal) -> (i64, BigInt) {
     (place, digits(a, -4 * place).abs())
 }
 
+/// The logarithm to base 10 of the first four groups of digits, without their sign. It is 0 for 0.
+fn magnitude(a: &BigDecimal) -> f64 {
+    let scale = 4 * (3 - leading_group(a).0);
+    let leading = digits(a, scale).abs().to_f64().filter(|&leading| leading > 0.0);
+    leading.map_or(0.0, |leading| leading.log10() - scale as f64)
+}
+
 pub fn add(a: &BigDecimal, b: &BigDecimal) -> Result<BigDecimal> {
     let (a, b, scale) = aligned(a, b);
     bounded(BigDecimal::new(a + b, scale))
@@ -125,7 +132,10 @@ pub fn power(base: &BigDecimal, exponent: &BigDecimal) -> Result<BigDecimal> {
     let times = times.ok_or_else(|| inexact("so high a power"))?;
     let raised = BigInt::pow(&digits(base, scale_of(base)), times);
     let mut result = BigDecimal::new(raised, scale_of(base) * i64::from(times));
-    let scale = scale_of(base).clamp(SIGNIFICANT_DIGITS, MAX_INEXACT_SCALE);
+    let signed_times = if exponent.is_negative() { -f64::from(times) } else { f64::from(times) };
+    let whole_digits = (signed_times * magnitude(base)) as i64;
+    let wanted = (SIGNIFICANT_DIGITS - whole_digits).max(scale_of(base)).max(scale_of(exponent));
+    let scale = wanted.min(MAX_INEXACT_SCALE);
     if exponent.is_negative() {
         result = quotient(&BigDecimal::from(1), &result, scale + 1)?;
     }

@@ -134,6 +134,9 @@ fn bucket(a: &[Value]) -> Result<Value> {
     if x < from || x >= to {
         return Type::INT4.integer(Some(if x < from { 0 } else { count + 1 }));
     }
-    let place = count as f64 * (x - from) / (to - from) + 1.0;
-    Type::INT4.integer((place.is_finite() && (to - from).is_finite()).then_some(place as i64))
+    // Halving keeps the widest range from overflowing.
+    let divisor = if (to - from).is_finite() { 1.0 } else { 2.0 };
+    let share = (x / divisor - from / divisor) / (to / divisor - from / divisor);
+    // The share of a number just below the end can round to 1.
+    Type::INT4.integer(Some(((count as f64 * share) as i64).min(count - 1) + 1))
 }

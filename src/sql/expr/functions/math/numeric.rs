@@ -67,8 +67,8 @@ fn bucket(a: &[Value]) -> Result<Value> {
         return Type::INT4.integer(Some(if is_before { 0 } else { count + 1 }));
     }
     let scaled = decimal::multiply(&decimal::subtract(x, from)?, &BigDecimal::from(count))?;
-    let place = divide_numeric(&scaled, &decimal::subtract(to, from)?)?;
-    Type::INT4.integer(place.with_scale(0).to_i64().map(|place| place + 1))
+    let place = decimal::quotient(&scaled, &decimal::subtract(to, from)?, 0)?;
+    Type::INT4.integer(place.to_i64().map(|place| place + 1))
 }
 
 fn series(a: &[Value]) -> Result<Values> {
