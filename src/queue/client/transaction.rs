@@ -182,8 +182,8 @@ impl Client {
         self.share.grow_to(self.transaction.draft.bytes() + bytes, false)
     }
 
-    /// The same for what leads only to settlements, which a full budget must not stop.
-    pub fn reserve_memory_to_settle(&mut self, bytes: usize) -> Result<()> {
+    /// The same for settlements and changes of policy, which a full budget must not stop.
+    pub fn reserve_essential_memory(&mut self, bytes: usize) -> Result<()> {
         let bytes = self.transaction.draft.bytes() + bytes;
         self.share.grow_to(bytes, bytes < budget::SMALL_TRANSACTION_BYTES)
     }
@@ -198,7 +198,7 @@ impl Client {
         self.check_json(&write)?;
         let may_use_reserve = budget::may_use_reserve(&write);
         self.transaction.draft.push(write, seen, now, self.queue.engine.epoch);
-        if may_use_reserve { self.reserve_memory_to_settle(0) } else { self.reserve_memory(0) }
+        if may_use_reserve { self.reserve_essential_memory(0) } else { self.reserve_memory(0) }
     }
 
     pub(super) fn start_call(&mut self) -> Call<'_> {

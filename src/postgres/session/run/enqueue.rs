@@ -185,5 +185,9 @@ pub async fn read_source<T: Send + 'static>(
             Ok(Either::Right(rows.map(move |row| make(&columns, &outputs, &runner.context, &row?))))
         }
     });
-    read::gather(client, batches, weight_bytes, Client::reserve_memory).await
+    let reserve = match insert.table {
+        Table::Jobs => Client::reserve_memory,
+        _ => Client::reserve_essential_memory,
+    };
+    read::gather(client, batches, weight_bytes, reserve).await
 }

@@ -24,7 +24,7 @@ pub async fn select(session: &mut Session, run: &Run, select: &Select) -> Result
         if !select.acts() {
             return Ok(Step::Done(Response::new(Tag::SELECT, Rows::streamed(batches))));
         }
-        let reserve = Client::reserve_memory_to_settle;
+        let reserve = Client::reserve_essential_memory;
         Box::pin(read::gather(&mut session.client, batches, row_bytes, reserve)).await?
     };
     settle::run_actions(session, run, outputs, rows, Tag::SELECT).await
