@@ -33,7 +33,7 @@ pub mod validate;
 pub use client::{
     Client, Credentials, Edits, Extras, Interrupt, JobChange, Login, MAX_SUBSCRIBED_QUEUES,
     MAX_TRANSACTION_BYTES, Mailbox, OnDuplicate, PolicyChanges, Proof, Push, Savepoint,
-    Subscription, TakeOptions, Taken, Unsent, View, Worker,
+    Subscription, TakeOptions, Taken, Unsent, View, Worker, deadline_after,
 };
 pub use cluster::{
     Config as ClusterConfig, MemberChange, NodeId, PeerFiles, Report, Security, administer,

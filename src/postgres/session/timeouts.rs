@@ -3,8 +3,8 @@
 //! A statement that runs out of time fails. The other limits end the session, as in PostgreSQL.
 
 use super::Session;
+use crate::queue::deadline_after;
 use crate::sql::refusal::{Refusal, Result, SqlState};
-use std::time::Duration;
 use tokio::time::Instant;
 
 /// A limit that ends the session.
@@ -13,10 +13,6 @@ pub(super) enum Limit {
     Transaction,
     IdleInTransaction,
     IdleSession,
-}
-
-fn after(timeout: Option<Duration>) -> Option<Instant> {
-    timeout.and_then(|timeout| Instant::now().checked_add(timeout))
 }
 
 impl Limit {
@@ -66,7 +62,7 @@ impl Session {
     fn review_transaction_deadline(&mut self) {
         let timeout = self.state.settings.transaction_timeout;
         let running = self.transaction.deadline.filter(|_| timeout.is_some());
-        self.transaction.deadline = running.or_else(|| after(timeout));
+        self.transaction.deadline = running.or_else(|| deadline_after(timeout));
     }
 
     pub fn has_idle_limit(&self) -> bool {
@@ -77,11 +73,11 @@ impl Session {
     pub fn start_idling(&mut self) {
         let settings = &self.state.settings;
         if self.is_in_block() {
-            let at = after(settings.idle_in_transaction_timeout);
+            let at = deadline_after(settings.idle_in_transaction_timeout);
             self.idle_deadline = at.map(|at| (at, Limit::IdleInTransaction));
             self.review_transaction_deadline();
         } else {
-            let at = after(settings.idle_session_timeout);
+            let at = deadline_after(settings.idle_session_timeout);
             self.idle_deadline = at.map(|at| (at, Limit::IdleSession));
             self.transaction.deadline = None;
         }

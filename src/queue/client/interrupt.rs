@@ -72,6 +72,11 @@ impl Interrupt {
     }
 }
 
+/// When a limit that starts now runs out. One too long to represent is no limit.
+pub fn deadline_after(timeout: Option<Duration>) -> Option<Instant> {
+    timeout.and_then(|timeout| Instant::now().checked_add(timeout))
+}
+
 /// Never returns for `None`.
 pub(super) async fn sleep_until(deadline: Option<Instant>) {
     match deadline {
@@ -88,7 +93,7 @@ impl Client {
     /// Forgets earlier cancels, and starts the request's timeout. Fails if the client has been ended.
     pub fn start_request(&mut self, timeout: Option<Duration>) -> Result<()> {
         self.interrupt().is_cancelled.store(false, SeqCst);
-        self.deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        self.deadline = deadline_after(timeout);
         if self.interrupt().is_ended() { Err(Error::Stopped) } else { Ok(()) }
     }
 
@@ -99,7 +104,7 @@ impl Client {
 
     /// When a wait for another client that starts now must end.
     pub(super) fn lock_deadline(&self) -> Option<Instant> {
-        self.lock_timeout.and_then(|timeout| Instant::now().checked_add(timeout))
+        deadline_after(self.lock_timeout)
     }
 
     /// Runs work that is safe to abandon, until the request has to stop.

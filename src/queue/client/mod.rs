@@ -41,7 +41,7 @@ pub use budget::MAX_TRANSACTION_BYTES;
 pub use edit::{Edits, JobChange};
 pub(super) use edit_locks::EditLocks;
 pub use enqueue::OnDuplicate;
-pub use interrupt::Interrupt;
+pub use interrupt::{Interrupt, deadline_after};
 pub use login::{Credentials, Identity, Login, Proof};
 pub use policies::PolicyChanges;
 pub use read::Extras;

@@ -67,6 +67,9 @@ impl Client {
         let is_own = |row: &&JobRow| self.transaction.draft.shadow().jobs.contains_key(&row.job.id);
         let others = holders.iter().flatten().filter(|row| !is_own(row));
         let versions = others.map(|row| (row.job.id, row.version())).collect_vec();
+        if versions.is_empty() {
+            return Ok(());
+        }
         let view = View::committed(snapshot, &self.queue.engine);
         let checked = tokio::task::spawn_blocking(move || {
             for (id, version) in versions {

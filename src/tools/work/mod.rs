@@ -41,8 +41,6 @@ pub struct Config {
 struct Worker {
     runs: Runs,
     signals: [Signal; 3],
-    /// While it wants jobs.
-    prefetch: u16,
     /// What is reported once the running jobs have finished.
     fatal: Option<Error>,
 }
@@ -64,7 +62,6 @@ pub fn run(server: &Endpoint, config: &Config) -> Result<()> {
                 signal(SignalKind::terminate())?,
                 signal(SignalKind::hangup())?,
             ],
-            prefetch: config.concurrency,
             fatal: None,
         };
         worker.run(server, &subscription(config)).await;
@@ -165,7 +162,8 @@ impl Worker {
             }
             self.report(client).await?;
             if self.runs.wants_jobs() && std::mem::take(&mut is_paused) {
-                execute(client, &format!("SET jobwire.prefetch = {}", self.prefetch)).await?;
+                execute(client, &format!("SET jobwire.prefetch = {}", self.runs.concurrency()))
+                    .await?;
             }
             if self.runs.has_drained() {
                 return execute(client, "SELECT release_all()").await;

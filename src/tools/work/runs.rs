@@ -69,6 +69,10 @@ impl Runs {
         }
     }
 
+    pub fn concurrency(&self) -> usize {
+        self.concurrency
+    }
+
     pub fn wants_jobs(&self) -> bool {
         !self.is_draining && !self.is_crowded
     }
