@@ -113,6 +113,12 @@ fn first_password(file: Option<PathBuf>) -> anyhow::Result<Option<String>> {
     Ok(Some(saved.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()))
 }
 
+/// A small server gives its clients' buffers more than their share, so that the largest payload
+/// can still arrive and be bound.
+fn buffer_memory_bytes(memory_bytes: usize) -> usize {
+    (memory_bytes / 16 * 3).max((memory_bytes / 2).min(52 << 20))
+}
+
 pub fn run(options: Options) -> anyhow::Result<()> {
     anyhow::ensure!(
         !options.tls_required || options.tls_cert.is_some(),
@@ -125,6 +131,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
             cluster: options.node.config()?,
             keep_completed: options.keep_completed,
             write_memory_bytes: options.write_memory_bytes.unwrap_or(options.memory_bytes / 4),
+            buffer_memory_bytes: buffer_memory_bytes(options.memory_bytes),
             store_memory_bytes: options.memory_bytes / 4,
             job_cache_bytes: options.memory_bytes / 32,
             disk_reserve_bytes: options.disk_reserve_bytes.map(|bytes| bytes as u64),

@@ -51,6 +51,8 @@ pub enum Error {
     TransactionTooLarge { bytes: usize },
     #[error("the uncommitted writes of all clients would pass {limit_bytes} bytes")]
     WriteMemoryFull { limit_bytes: usize },
+    #[error("the buffers of all clients have no room for it in their {limit_bytes} bytes")]
+    BuffersFull { limit_bytes: usize },
     #[error("a disk is too full for this class of write")]
     DiskFull { class: WriteClass, is_on_another_node: bool },
     #[error("there can be at most {limit} policies of this kind")]

@@ -30,10 +30,12 @@ mod store;
 mod upgrade;
 pub mod validate;
 
+#[cfg(test)]
+pub use client::Buffers;
 pub use client::{
-    Client, Credentials, Edits, Extras, Interrupt, JobChange, Login, MAX_SUBSCRIBED_QUEUES,
-    MAX_TRANSACTION_BYTES, Mailbox, OnDuplicate, PolicyChanges, Proof, Push, Savepoint,
-    Subscription, TakeOptions, Taken, Unsent, View, Worker, deadline_after,
+    BufferShare, Client, Credentials, Edits, Extras, FREE_BUFFER_BYTES, Interrupt, JobChange,
+    Login, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, Mailbox, OnDuplicate, PolicyChanges,
+    Proof, Push, Savepoint, Subscription, TakeOptions, Taken, Unsent, View, Worker, deadline_after,
 };
 pub use cluster::{
     Config as ClusterConfig, MemberChange, NodeId, PeerFiles, Report, Security, administer,

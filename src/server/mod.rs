@@ -85,7 +85,7 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     let queries =
         Queries::new(queue.clone(), config.query_memory_bytes, config.queue.data_dir.join("spill"))
             .context("cannot prepare for queries")?;
-    let services = Arc::new(Services { plans: Default::default(), queries, queue: queue.clone() });
+    let services = Arc::new(Services::new(queries, queue.clone()));
     let shared = Arc::new(Shared { services, tls, login_timeout: config.login_timeout });
 
     tracing::info!(

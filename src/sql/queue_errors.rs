@@ -98,6 +98,15 @@ fn refusal(error: Error, what: &dyn Display) -> Refusal {
             ),
             "Commit in smaller parts, try again later, or raise --write-memory.",
         ),
+        Error::BuffersFull { limit_bytes } => Refusal::new(
+            SqlState::OUT_OF_MEMORY,
+            format!(
+                "the messages, prepared statements and cursors of all sessions share {limit_bytes} \
+                 bytes, and this session cannot have more of them"
+            ),
+            "Send less at once, close the cursors and statements that are no longer needed, \
+             or raise --memory.",
+        ),
         Error::DiskFull { class, is_on_another_node } => disk_full(class, is_on_another_node),
         Error::TooManyPolicies { kind, limit } => too_many_policies(kind, limit),
         Error::TooManyQueues => Refusal::new(

@@ -29,6 +29,8 @@ pub struct Plan {
     pub shown: Arc<str>,
     /// The length of the whole string, which the plan's size follows.
     pub sql_bytes: usize,
+    /// How many tokens its text has.
+    pub tokens: usize,
 }
 
 /// One of `$1`, `$2` and so on, with the type that was declared or inferred for it.
@@ -291,7 +293,21 @@ impl Plan {
         columns: Option<Vec<OutputColumn>>,
         layout: Arc<Layout>,
     ) -> Self {
-        Self { statement, parameters, columns, layout, shown: Arc::default(), sql_bytes: 0 }
+        Self {
+            statement,
+            parameters,
+            columns,
+            layout,
+            shown: Arc::default(),
+            sql_bytes: 0,
+            tokens: 0,
+        }
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn weight_bytes(&self) -> usize {
+        const BYTES_PER_PART: usize = 100;
+        self.sql_bytes + BYTES_PER_PART * (self.tokens + self.columns.as_ref().map_or(0, Vec::len))
     }
 
     pub fn column_types(&self) -> impl Iterator<Item = Type> {

@@ -1,6 +1,8 @@
 //! A mixed load of real clients, which tell the history what they see.
 
-use crate::history::{self, Answer, Class, History, Row, STRAND_CAP, Session, Sight, Time, Verb};
+use crate::history::{
+    self, Answer, Class, History, Row, STRAND_CAP, Session, Sight, Time, Verb, Work,
+};
 use crate::support::{Client, Server, lines, soon};
 use fastrand::Rng;
 use itertools::Itertools;
@@ -126,7 +128,7 @@ impl Load {
 
     fn receive(&self, asked: Time, holder: Option<Session>, [name, id, receipt]: [&str; 3]) {
         let job = (name.parse().unwrap(), id.parse().unwrap());
-        self.history.borrow_mut().receive(asked, holder, job, receipt.into());
+        self.history.borrow_mut().receive(asked, holder, job, receipt.into(), Work::default());
         self.receipts.borrow_mut().push(receipt.into());
     }
 
@@ -167,6 +169,7 @@ impl Load {
             Verb::Ack => format!("SELECT ack('{receipt}', '\"{receipt}\"')"),
             Verb::Fail => format!("SELECT fail('{receipt}', 'oops')"),
             Verb::Release => format!("SELECT release('{receipt}')"),
+            Verb::Yield => format!("SELECT yield('{receipt}')"),
             Verb::Touch => format!("SELECT touch('{receipt}')"),
         });
         let inserts = request.jobs.iter().map(|&(name, class)| {
@@ -238,6 +241,7 @@ impl Load {
                 "the payload of job {id} has changed"
             );
             Row {
+                work: Work::default(),
                 id: id.parse().unwrap(),
                 name,
                 acked_by: (acked_by != "NULL").then(|| acked_by.into()),

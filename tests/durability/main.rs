@@ -24,5 +24,6 @@ mod samples;
 #[allow(dead_code, unused_imports, reason = "the other tests use the rest")]
 #[path = "../server/support/mod.rs"]
 mod support;
+mod time;
 mod tools;
 mod upgrades;

@@ -44,7 +44,7 @@ fn tar(command: &mut Command, folder: &Path) {
     assert!(command.current_dir(folder).status().unwrap().success());
 }
 
-/// Jobs fall due and history expires, so the server's clock stands where it stood for the sample.
+/// Jobs fall due and history expires, so the server's clock starts where it stood for the sample.
 pub fn on_that_day(root: &Path) -> Command {
     let mut command = jobwire();
     command.env("LD_PRELOAD", tools::library("clock", root));

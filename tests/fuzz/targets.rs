@@ -47,7 +47,8 @@ fn messages(bytes: &[u8]) {
     if let Ok(exchange) = scram::Exchange::begin(&ScramServerAuth::new(), first, &verifier) {
         let _ = exchange.finish(last.get(1..).unwrap_or_default());
     }
-    let (mut inbox, mut expected) = (Inbox::default(), Vec::new());
+    let (mut inbox, mut expected) =
+        (Inbox::new(crate::queue::Buffers::new(usize::MAX).share()), Vec::new());
     for chunk in bytes.chunks(7) {
         inbox.space().into_iter().for_each(|space| space.extend_from_slice(chunk));
         inbox.discard();

@@ -242,3 +242,18 @@ async fn the_first_password_is_read_as_an_editor_saves_it() {
         ["ok", "28P01"]
     );
 }
+
+#[tokio::test]
+async fn the_first_user_s_creator_becomes_it_and_other_trusted_sessions_end() {
+    let server = Server::start();
+    let (creator, mut other) = (server.connect().await, server.raw().await);
+    let abandoned = "BEGIN; CREATE USER ada PASSWORD 'pw'; ROLLBACK";
+    assert!(other.query(abandoned).replies().await.ends_with("C:ROLLBACK Z:I"));
+    creator.run("CREATE USER ada PASSWORD 'pw'").await;
+    assert_eq!(other.replies().await, "E:57P01 closed");
+    let who = "SELECT current_user, current_setting('session_authorization'), usename FROM pg_stat_activity";
+    creator.eventually(who, "ada|ada|ada").await;
+    creator.run("CREATE USER bo PASSWORD 'pw' IN ROLE admin").await;
+    server.connect_as("bo", "pw").await.run("REVOKE admin FROM ada; GRANT worker TO ada").await;
+    assert_eq!(creator.sqlstate("DELETE FROM jobs").await, "42501");
+}

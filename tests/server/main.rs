@@ -8,6 +8,7 @@
 )]
 
 mod access;
+mod buffers;
 mod command_line;
 mod copy;
 mod crons;

@@ -364,3 +364,11 @@ async fn powers_and_buckets_are_those_of_postgresql_18() {
         assert_eq!(client.run(&format!("SELECT {expression}")).await, expected, "{expression}");
     }
 }
+
+/// Older releases of PostgreSQL give 0 for the last.
+#[tokio::test]
+async fn the_quarter_of_an_interval_is_that_of_postgresql_18() {
+    let server = Server::start();
+    let quarters = "SELECT extract(quarter FROM i::interval) FROM unnest('{14 mon,-1 mon,-4 mon}'::text[]) AS i";
+    assert_eq!(server.connect().await.run(quarters).await, "1\n-1\n-2");
+}

@@ -72,3 +72,14 @@ async fn the_resets_that_pools_send_work() {
         assert_eq!(client.run("SHOW jobwire.prefetch").await, "1");
     }
 }
+
+#[tokio::test]
+async fn a_setting_whose_effect_would_be_missed_is_refused() {
+    let server = Server::start();
+    let client = server.connect().await;
+    for setting in ["search_path = tenant", "extra_float_digits = 0", "scram_iterations = 100000"] {
+        assert_eq!(client.sqlstate(&format!("SET {setting}")).await, "0A000", "{setting}");
+    }
+    client.run("SET search_path = app, \"public\"; SET extra_float_digits = 3").await;
+    assert_eq!(client.run("SHOW extra_float_digits").await, "3");
+}

@@ -46,3 +46,26 @@ async fn each_limit_runs_only_in_its_own_state() {
     clock.run(wait).await;
     assert_eq!(clock.run("SELECT count(*) FROM pg_stat_activity").await, "4");
 }
+
+/// Each would run for minutes, so the processor time would go on rising.
+#[tokio::test]
+async fn a_timeout_stops_the_work_inside_a_pattern() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let noise = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 30000) AS n)";
+    client.run(&format!("INSERT INTO jobs (type, payload) SELECT 't', to_jsonb({noise})")).await;
+    client.run("SET statement_timeout = '300ms'").await;
+    let (text, pattern) = ("repeat(payload::text, 10)", "'[0-7](?:.{250}){20}x'");
+    for slow in [format!("{text} ~ {pattern}"), format!("regexp_count({text}, {pattern})")] {
+        for tail in ["", "FOR TAKE"] {
+            assert_eq!(client.sqlstate(&format!("SELECT {slow} FROM jobs {tail}")).await, "57014");
+        }
+    }
+    crate::support::soon(async {
+        let mut before = None;
+        while before.replace(server.user_ticks()) != before {
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        }
+    })
+    .await;
+}

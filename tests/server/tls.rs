@@ -202,6 +202,37 @@ fn the_tools_follow_sslmode_as_psql_does() {
 }
 
 #[test]
+fn the_tools_accept_what_psql_accepts_or_name_the_cause() {
+    let own =
+        "openssl req -new -x509 -nodes -subj /CN=localhost -keyout server.key -out server.crt";
+    let issued = "openssl req -new -x509 -nodes -subj /CN=root -keyout ca.key -out ca.crt &&
+        openssl req -new -x509 -nodes -subj /CN=localhost -keyout server.key -out server.crt -CA ca.crt -CAkey ca.key";
+    let expired = "openssl x509 -in server.crt -signkey server.key -days -1 -out ca.crt && cp ca.crt server.crt";
+    for (script, is_psql_content, complaint) in [
+        (format!("{own} && cp server.crt ca.crt"), true, ""),
+        (format!("{issued} -addext basicConstraints=CA:FALSE"), true, ""),
+        (format!("{issued} -addext basicConstraints=CA:TRUE"), true, "marked as an authority's"),
+        (format!("{own} && {expired}"), false, "has expired"),
+    ] {
+        let files = Files::new();
+        let made =
+            std::process::Command::new("sh").args(["-c", &script]).current_dir(&files.0).output();
+        assert!(made.unwrap().status.success(), "{script}");
+        let server = files.serve(&[]);
+        assert_eq!(files.ask(&server, "") == "7\n", is_psql_content, "{script}");
+        let url = format!("postgres://jobwire:secret@localhost:{}?sslrootcert=ca.crt", server.port);
+        let output =
+            jobwire().args(["top", "--once", "--url", &url]).current_dir(&files.0).output();
+        let output = output.unwrap();
+        let printed = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.success() == complaint.is_empty() && printed.contains(complaint),
+            "{script}: {printed}"
+        );
+    }
+}
+
+#[test]
 fn the_tools_trust_the_authorities_of_the_user_or_the_system() {
     let files = Files::new();
     files.issue("other", "friend");

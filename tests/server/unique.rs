@@ -267,3 +267,24 @@ async fn asking_for_a_lost_job_is_no_conflict_and_is_safe_during_a_start() {
     server.crash_and_restart();
     assert_eq!(server.connect().await.sqlstate(&insert("k")).await, "23505");
 }
+
+#[tokio::test]
+async fn what_is_merged_into_a_running_job_is_run_before_it_completes() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let merge = |item| {
+        format!(
+            "INSERT INTO jobs (type, unique_key, payload) VALUES ('t', 'k', '[{item}]') \
+             ON CONFLICT (unique_key) DO UPDATE SET payload = jobs.payload || excluded.payload"
+        )
+    };
+    client.run(&merge(1)).await;
+    let receipt = client.run("SELECT receipt FROM jobs FOR TAKE").await;
+    client.run(&merge(2)).await;
+    assert_eq!(client.run(&format!("SELECT ack('{receipt}')")).await, "t");
+    assert_eq!(
+        client.run("SELECT payload, attempts, ack(receipt) FROM jobs FOR TAKE").await,
+        "[1, 2]|0|t"
+    );
+    assert_eq!(client.run("SELECT status FROM jobs").await, "completed");
+}

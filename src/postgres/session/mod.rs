@@ -32,11 +32,13 @@ use run::Run;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use timeouts::Limit;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use transaction::Transaction;
 
 /// Longer SQL takes over a millisecond to plan.
 const MAX_INLINE_SQL_BYTES: usize = 32 << 10;
+const MAX_LONG_PLANS_AT_ONCE: usize = 2;
 /// What a `*` can stand for.
 const BYTES_PER_STAR: usize = 1 << 10;
 const MAX_INLINE_LIFT_BYTES: usize = 256 << 10;
@@ -44,8 +46,17 @@ const MAX_INLINE_LIFT_BYTES: usize = 256 << 10;
 /// What all sessions share.
 pub struct Services {
     pub plans: PlanCache,
+    /// Planning takes many times the memory of the text, so long texts take turns.
+    long_planning: Arc<Semaphore>,
     pub queries: Queries,
     pub queue: Arc<Queue>,
+}
+
+impl Services {
+    pub fn new(queries: Queries, queue: Arc<Queue>) -> Self {
+        let long_planning = Arc::new(Semaphore::new(MAX_LONG_PLANS_AT_ONCE));
+        Self { plans: PlanCache::default(), long_planning, queries, queue }
+    }
 }
 
 /// A client that has logged in.
@@ -61,6 +72,8 @@ pub struct Session {
     idle_deadline: Option<(Instant, Limit)>,
     prepared: Named<Arc<Plan>>,
     portals: Named<Portal>,
+    /// Whether its settings are still those of a client that logged in without a password.
+    is_trusted: bool,
 }
 
 /// What a rollback puts back.
@@ -85,7 +98,6 @@ impl Session {
         // No text becomes a `json` or `jsonb` value without being parsed.
         client.vouch_for_json();
         Self {
-            client,
             listening: Listening::default(),
             services,
             initial: settings.clone(),
@@ -96,8 +108,16 @@ impl Session {
                 "prepared statements",
                 portal::MAX_PREPARED,
                 portal::MAX_PREPARED_SQL_BYTES,
+                client.buffer_share(),
             ),
-            portals: Named::new("portals", portal::MAX_PORTALS, portal::MAX_PORTAL_BYTES),
+            portals: Named::new(
+                "portals",
+                portal::MAX_PORTALS,
+                portal::MAX_PORTAL_BYTES,
+                client.buffer_share(),
+            ),
+            is_trusted: client.identity().account.is_none(),
+            client,
         }
     }
 
@@ -105,13 +125,28 @@ impl Session {
         &self.state.settings
     }
 
+    /// The session that creates the first user becomes that user.
+    pub fn follow_login(&mut self) {
+        if self.is_trusted && self.client.login().account.is_some() {
+            self.is_trusted = false;
+            for settings in [&mut self.initial, &mut self.state.settings] {
+                settings.record("session_authorization", self.client.identity().user.clone());
+            }
+        }
+    }
+
     pub async fn plan(&mut self, sql: &str, declared: &[Type]) -> Result<Script> {
         let stars = sql.bytes().filter(|&byte| byte == b'*').count();
         if sql.len() + BYTES_PER_STAR * stars <= MAX_INLINE_SQL_BYTES {
             return self.services.plans.plan(sql, declared);
         }
+        let turn = self.services.long_planning.clone().acquire_owned().await;
         let (services, sql, declared) = (self.services.clone(), sql.to_owned(), declared.to_vec());
-        offload_if(true, move || services.plans.plan(&sql, &declared)).await
+        offload_if(true, move || {
+            let _turn = turn;
+            services.plans.plan(&sql, &declared)
+        })
+        .await
     }
 
     /// A quicker way to the same end, for the statements that drivers fill in for every job: the
@@ -151,6 +186,7 @@ impl Session {
             now,
             statement_time: if self.is_in_block() { queue::now() } else { now },
             clock: queue::now,
+            deadline: self.client.deadline(),
             parameters,
             settings: self.settings().clone(),
             login: self.client.login().clone(),

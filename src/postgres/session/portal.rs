@@ -1,5 +1,6 @@
 //! Prepared statements, and portals: statements with their parameters, perhaps partly read.
 
+use super::named::Weight;
 use super::{Response, Session};
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use crate::sql::statement::{Plan, Statement};
@@ -11,6 +12,8 @@ pub const MAX_PREPARED: usize = 10_000;
 pub const MAX_PREPARED_SQL_BYTES: usize = 16 << 20;
 pub const MAX_PORTALS: usize = 1000;
 pub const MAX_PORTAL_BYTES: usize = 256 << 20;
+/// What the scans of a query that is partly read may have read ahead.
+const OPEN_QUERY_BYTES: usize = 256 << 10;
 
 /// A statement that Bind or DECLARE has made ready to run.
 pub struct Portal {
@@ -40,13 +43,19 @@ pub enum PortalState {
 pub struct Formats(pub Vec<bool>);
 
 impl Portal {
-    fn weight_bytes(&self) -> usize {
-        // It may be all that keeps a large plan alive.
-        16 * self.plan.sql_bytes
-            + match &self.state {
-                PortalState::Bound(parameters) => parameters.iter().map(Value::weight_bytes).sum(),
-                PortalState::Started(response) => response.rows.weight_bytes(),
+    fn weight(&self, is_named: bool) -> Weight {
+        let (bytes, is_reading) = match &self.state {
+            PortalState::Bound(values) => (values.iter().map(Value::weight_bytes).sum(), false),
+            PortalState::Started(Response { rows, .. }) => {
+                (rows.weight_bytes(), rows.is_streamed())
             }
+        };
+        // It may be all that keeps a large plan alive.
+        let plan_bytes = if is_named { self.plan.weight_bytes() } else { 0 };
+        Weight {
+            own_bytes: bytes + 16 * self.plan.sql_bytes,
+            shared_bytes: bytes + plan_bytes + if is_reading { OPEN_QUERY_BYTES } else { 0 },
+        }
     }
 }
 
@@ -71,9 +80,13 @@ impl Session {
                 "Use another name, or DEALLOCATE it.",
             ));
         }
-        self.prepared.insert(name, plan, |plan| {
-            plan.sql_bytes + 4 * plan.columns.as_ref().map_or(0, Vec::len)
-        })
+        // A plan that the cache and another session have already is counted there.
+        let is_shared = Arc::strong_count(&plan) > 2;
+        let weight = Weight {
+            own_bytes: plan.sql_bytes + 4 * plan.columns.as_ref().map_or(0, Vec::len),
+            shared_bytes: if is_shared { 0 } else { plan.weight_bytes() },
+        };
+        self.prepared.insert(name, plan, weight)
     }
 
     pub fn prepared(&self, name: &str) -> Result<&Arc<Plan>> {
@@ -123,7 +136,8 @@ impl Session {
                 "Use another name, or close it.",
             ));
         }
-        self.portals.insert(name, portal, Portal::weight_bytes)
+        let weight = portal.weight(!name.is_empty());
+        self.portals.insert(name, portal, weight)
     }
 
     pub fn portal(&self, name: &str) -> Result<&Portal> {

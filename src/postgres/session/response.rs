@@ -5,9 +5,9 @@ use crate::queue::job::Receipt;
 use crate::sql::copy::{Decoder, Encoder};
 use crate::sql::expr::Row;
 use crate::sql::refusal::{Refusal, Result};
+use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
 use std::collections::VecDeque;
 
 /// A statement that is its own transaction, and waits only for its commit.
@@ -92,7 +92,7 @@ impl From<Vec<Row>> for Rows {
 
 impl Rows {
     pub fn streamed(batches: BoxStream<'static, Result<Vec<Row>>>) -> Self {
-        Self { more: Some(batches.fuse().boxed()), ..Self::default() }
+        Self { more: Some(batches), ..Self::default() }
     }
 
     /// Ties each row to a taken job, which goes back if its row is dropped unsent.
@@ -110,7 +110,7 @@ impl Rows {
     }
 
     /// Roughly the memory that they hold. Long results are sampled, as this is asked at each fetch.
-    pub(super) fn weight_bytes(&self) -> usize {
+    pub fn weight_bytes(&self) -> usize {
         const SAMPLED_ROWS: usize = 1024;
         let step = self.ready.len().div_ceil(SAMPLED_ROWS).max(1);
         step * self.ready.iter().step_by(step).map(crate::sql::exec::row_bytes).sum::<usize>()
@@ -128,7 +128,10 @@ impl Rows {
     /// Waits for the next batch, which may be empty. False at the end.
     pub async fn refill(&mut self) -> Result<bool> {
         let Some(more) = &mut self.more else { return Ok(false) };
-        let Some(batch) = more.try_next().await? else { return Ok(false) };
+        let Some(batch) = more.try_next().await? else {
+            self.more = None;
+            return Ok(false);
+        };
         self.ready.extend(batch);
         Ok(true)
     }

@@ -90,6 +90,7 @@ impl Connection {
                 None | Some(Frame { tag: b'X', .. }) => break,
                 Some(frame) => self.handle(frame).await?,
             }
+            self.link.inbox.note_handled();
         }
         Ok(())
     }
@@ -138,6 +139,7 @@ impl Connection {
     }
 
     async fn ready(&mut self) -> Result<()> {
+        self.session.follow_login();
         self.update_subscription().await?;
         self.link.outbox.end_request();
         let (out, settings) = (self.link.outbox.tail(), self.session.settings());
@@ -217,7 +219,12 @@ impl Connection {
     /// Waits for the row, and for room to write it.
     pub(super) async fn next_row(&mut self, rows: &mut Rows) -> Result<Option<Row>> {
         loop {
-            self.wait_for_room().await?;
+            if self.link.outbox.is_full() {
+                self.link.unsent_rows_bytes = rows.weight_bytes();
+            }
+            let room = self.wait_for_room().await;
+            self.link.unsent_rows_bytes = 0;
+            room?;
             let row = rows.pop();
             if row.is_some() || !rows.is_streamed() {
                 return Ok(row);

@@ -66,6 +66,7 @@ impl Connection {
     /// `None` at CopyDone.
     async fn next_chunk(&mut self) -> Result<Option<Bytes>> {
         loop {
+            self.link.inbox.note_handled();
             if !self.link.inbox.has_frame() {
                 let arrival = async {
                     self.link

@@ -24,7 +24,8 @@ impl Connection {
         if name.is_empty() {
             self.session.close_prepared(name);
         }
-        let plan = match &self.link.during(self.session.plan(sql, &declared)).await?[..] {
+        let script = self.link.during(self.session.plan(sql, &declared)).await?;
+        let plan = match &script[..] {
             [] => Arc::new(Plan::utility(Statement::Empty, &declared)),
             [plan] => self.session.with_columns(plan.clone()?),
             _ => {
@@ -36,6 +37,7 @@ impl Connection {
                 ));
             }
         };
+        drop(script);
         self.session.check_usable(&plan)?;
         self.session.prepare(name, plan)?;
         backend::put(self.link.outbox.tail(), &ParseComplete::new());

@@ -1,11 +1,14 @@
 //! Keeps a socket moving in both directions, also while a statement waits.
+//!
+//! A client that *stalls*, in the middle of a large message or with replies unread, holds memory
+//! that all share. If that runs short, its message is refused, or its connection is closed.
 
 use super::inbox::Inbox;
 use super::outbox::Outbox;
 use super::{Socket, push};
 use crate::net::PeerWatch;
 use crate::queue::job::QueueName;
-use crate::queue::{Interrupt, Mailbox, Push};
+use crate::queue::{BufferShare, Client, Interrupt, Mailbox, Push};
 use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -17,6 +20,8 @@ use tokio::time::{Instant, Sleep};
 use tokio_util::io::poll_read_buf;
 
 const HEARTBEAT_PERIOD: Duration = Duration::from_secs(3);
+/// A client that moves no byte for this long has stalled.
+const STALL: Duration = Duration::from_millis(500);
 
 /// A session's socket, with its buffers and its mailbox.
 pub struct Link {
@@ -33,6 +38,14 @@ pub struct Link {
     /// Set during a transaction, when drivers do not expect notifications.
     pub holds_notifications: bool,
     heartbeat: Option<Pin<Box<Sleep>>>,
+    /// Covers what waits to be written: the outbox, the mailbox and `unsent_rows_bytes`.
+    output_share: BufferShare,
+    /// The rows that the running statement holds, while it waits for room in the outbox.
+    pub unsent_rows_bytes: usize,
+    /// Whether the last write found no room in the socket.
+    is_write_blocked: bool,
+    /// Runs from the last byte that moved, while the link waits for its client.
+    stall: Option<Pin<Box<Sleep>>>,
     pub has_input_ended: bool,
     /// Whether a write has failed.
     pub is_broken: bool,
@@ -41,21 +54,20 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(
-        socket: Socket,
-        peer: PeerWatch,
-        mailbox: Mailbox,
-        interrupt: Arc<Interrupt>,
-    ) -> Self {
+    pub fn new(socket: Socket, peer: PeerWatch, mailbox: Mailbox, client: &Client) -> Self {
         Self {
             socket,
             is_flushed: true,
-            inbox: Inbox::default(),
+            inbox: Inbox::new(client.buffer_share()),
             outbox: Outbox::default(),
             mailbox,
             named_queues: BTreeSet::new(),
             peer,
-            interrupt,
+            interrupt: client.interrupt().clone(),
+            output_share: client.buffer_share(),
+            unsent_rows_bytes: 0,
+            is_write_blocked: false,
+            stall: None,
             holds_notifications: false,
             heartbeat: None,
             has_input_ended: false,
@@ -127,7 +139,39 @@ impl Link {
         }
         while !self.outbox.is_front_full() && self.deliver_one() {}
         self.beat(cx);
-        has_moved | self.write(cx) | self.flush(cx) | self.read(cx)
+        has_moved | self.write(cx) | self.flush(cx) | self.read(cx) || self.watch_for_stall(cx)
+    }
+
+    fn count_output(&mut self) -> crate::queue::Result<()> {
+        let waiting = self.unsent_rows_bytes + self.mailbox.weight_bytes();
+        self.output_share.resize(self.outbox.weight_bytes() + waiting)
+    }
+
+    /// Returns whether it has taken memory back from the client.
+    fn watch_for_stall(&mut self, cx: &mut Context) -> bool {
+        if !self.is_write_blocked && !self.inbox.has_large_part() {
+            self.stall = None;
+            return false;
+        }
+        if self.stall.is_none() && self.is_write_blocked {
+            // A client that is refused has until the stall to make room.
+            let _ = self.count_output();
+        }
+        let timer = self.stall.get_or_insert_with(|| Box::pin(tokio::time::sleep(STALL)));
+        if timer.as_mut().poll(cx).is_pending() {
+            return false;
+        }
+        self.stall = None;
+        if self.inbox.is_in_the_way() {
+            self.inbox.refuse_part();
+        }
+        if self.is_write_blocked && self.count_output().is_err() {
+            let address = self.peer.address;
+            tracing::warn!("closing {address}, which reads no replies while memory is short");
+            (self.is_broken, self.must_close) = (true, true);
+            self.interrupt.end();
+        }
+        true
     }
 
     /// Puts all that the queue has pushed so far ahead of whatever is written next.
@@ -164,17 +208,33 @@ impl Link {
     }
 
     fn write(&mut self, cx: &mut Context) -> bool {
+        self.is_write_blocked = false;
+        if self.is_broken {
+            let had_any = !self.outbox.front.is_empty();
+            self.outbox.clear_front();
+            return had_any;
+        }
         let front = &self.outbox.front;
         if front.is_empty() || !(self.outbox.wants_flush || self.outbox.is_front_full()) {
             self.outbox.wants_flush = false;
             return false;
         }
         let Poll::Ready(result) = Pin::new(&mut self.socket).poll_write(cx, front) else {
+            self.is_write_blocked = true;
             return false;
         };
         let written = result.ok().filter(|&count| count > 0);
         self.outbox.note_written(written.unwrap_or(front.len()));
         self.is_flushed = false;
+        self.stall = None;
+        // An empty buffer is kept for the next reply, unless others need the memory.
+        if self.outbox.front.is_empty()
+            && (self.output_share.resize(self.outbox.weight_bytes()).is_err()
+                || self.output_share.is_in_the_way())
+        {
+            self.outbox.clear_front();
+            self.output_share.shrink_to(0);
+        }
         if written.is_none() {
             self.is_broken = true;
             self.interrupt.hang_up();
@@ -200,6 +260,9 @@ impl Link {
             return false;
         };
         self.inbox.discard();
+        if !self.is_write_blocked {
+            self.stall = None;
+        }
         if !result.is_ok_and(|count| count > 0) {
             self.has_input_ended = true;
             self.interrupt.hang_up();

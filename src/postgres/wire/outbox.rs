@@ -51,7 +51,8 @@ pub struct Outbox {
     gaps: VecDeque<Gap>,
     /// The requests of the gaps, and what follows all but the last.
     held_bytes: usize,
-    has_grown: bool,
+    /// The most that `front` has held since it was allocated.
+    peak_bytes: usize,
 }
 
 impl Outbox {
@@ -134,13 +135,24 @@ impl Outbox {
         self.wants_flush = true;
     }
 
+    /// The memory that it holds.
+    pub fn weight_bytes(&self) -> usize {
+        let last = self.gaps.back().map_or(0, |gap| gap.following.len());
+        self.peak_bytes.max(self.front.len()) + self.held_bytes + last
+    }
+
+    /// Lets the memory go, and with it whatever has not been written.
+    pub fn clear_front(&mut self) {
+        (self.front, self.peak_bytes, self.wants_flush) = Default::default();
+    }
+
     pub fn note_written(&mut self, count: usize) {
-        self.has_grown |= self.front.len() > 2 * MAX_IDLE_BYTES;
+        self.peak_bytes = self.peak_bytes.max(self.front.len());
         self.front.advance(count);
         if self.front.is_empty() {
             self.wants_flush = false;
-            if std::mem::take(&mut self.has_grown) {
-                self.front = BytesMut::new();
+            if self.peak_bytes > 2 * MAX_IDLE_BYTES {
+                self.clear_front();
             }
         }
     }

@@ -67,7 +67,7 @@ pub async fn accept(socket: TcpStream, peer: PeerWatch, shared: &Shared) -> Opti
         Ok(admitted) => admitted,
         Err(refusal) => return client.refuse(refusal).await,
     };
-    let mut link = Link::new(client.socket, peer, mailbox, session.client.interrupt().clone());
+    let mut link = Link::new(client.socket, peer, mailbox, &session.client);
     link.outbox.tail().extend_from_slice(&client.out);
     Some(Connection::new(link, session))
 }

@@ -1,6 +1,6 @@
 //! A transaction's writes until it commits, and the rows that they would leave.
 
-use crate::queue::engine::{Commit, Write};
+use crate::queue::engine::{Circumstances, Commit, Write};
 use crate::queue::job::{Epoch, Job, JobError, JobId, JobRow, Receipt, Timestamp, UniqueKey};
 use crate::queue::policy::{Policies, Policy, PolicyKey};
 use itertools::Itertools;
@@ -135,7 +135,8 @@ impl Draft {
             Write::Settle(Receipt { id, .. }, ref how) => {
                 let Some(job) = current(id) else { return };
                 // The commit draws the real jitter.
-                let (progress, error) = how.outcome(job, *now, epoch, 0.5);
+                let circumstances = Circumstances { now: *now, epoch, chance: 0.5, is_alone: true };
+                let (progress, error) = how.outcome(job, circumstances);
                 let job = Job { progress, ..job.clone() };
                 if let Some(error) = error {
                     self.shadow.errors.insert((id, error.sequence), error);

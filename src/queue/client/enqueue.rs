@@ -248,8 +248,15 @@ impl Client {
         Ok(written)
     }
 
-    async fn draft_merge(&mut self, holder: JobRow, edit: Edit, index: usize) -> Result<JobRow> {
+    async fn draft_merge(
+        &mut self,
+        holder: JobRow,
+        mut edit: Edit,
+        index: usize,
+    ) -> Result<JobRow> {
         edit::check(&holder, &edit)?;
+        let payload = edit.spec.as_ref().and_then(|spec| spec.payload.text());
+        edit.is_new_work = payload.is_some() && payload != holder.job.spec.payload.text();
         let now = runtime::now();
         let after = edit.applied_to(&holder.job, now);
         if !is_for_producers(&holder, &edit, &after) {

@@ -44,6 +44,19 @@ impl Interrupt {
         self.mailbox_reader.wake();
     }
 
+    /// For slow work that cannot await. `deadline` is from [`Client::deadline`].
+    pub fn check(&self, deadline: Option<Instant>) -> Result<()> {
+        if self.is_ended() {
+            Err(Error::Stopped)
+        } else if self.is_cancelled.load(SeqCst) {
+            Err(Error::Cancelled)
+        } else if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            Err(Error::TimedOut)
+        } else {
+            Ok(())
+        }
+    }
+
     pub(super) fn is_gone(&self) -> bool {
         self.is_gone.load(SeqCst)
     }
@@ -95,6 +108,11 @@ impl Client {
         self.interrupt().is_cancelled.store(false, SeqCst);
         self.deadline = deadline_after(timeout);
         if self.interrupt().is_ended() { Err(Error::Stopped) } else { Ok(()) }
+    }
+
+    /// When the current request times out.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
     }
 
     /// Limits each wait for another client's unique key or edit.

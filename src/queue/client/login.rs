@@ -1,6 +1,7 @@
 //! Who a client is, and what it may learn of the others or do to them.
 
-use super::ClientActivity;
+use super::registry::Registration;
+use super::{ClientActivity, Interrupt};
 use crate::queue::job::Timestamp;
 use crate::queue::policy::{Policies, Role, Roles, Verifier};
 use crate::queue::{Error, Queue, Result};
@@ -23,8 +24,8 @@ pub enum Proof {
     Password(Verifier),
 }
 
-/// What is settled when a client connects.
-#[derive(Debug)]
+/// What is settled when a client connects. Only the one that creates the first user gets another.
+#[derive(Clone, Debug)]
 pub struct Identity {
     /// Tells it from every other client of the cluster, while it is connected.
     pub number: i32,
@@ -41,6 +42,7 @@ pub struct Login {
     pub identity: Arc<Identity>,
     pub roles: Roles,
     pub users: Policies,
+    pub interrupt: Arc<Interrupt>,
     queue: Arc<Queue>,
 }
 
@@ -61,16 +63,20 @@ impl Credentials {
 }
 
 impl Identity {
-    /// `None` if the user has been dropped.
+    /// `None` if the user has been dropped, or the server has stopped trusting the client.
     pub(super) fn roles_in(&self, users: &Policies) -> Option<Roles> {
-        let Some(created_at) = self.account else { return Some(Roles::ADMIN) };
+        let Some(created_at) = self.account else {
+            return (!users.has_users()).then_some(Roles::ADMIN);
+        };
         users.user(&self.user).filter(|user| user.created_at == created_at).map(|user| user.roles)
     }
 }
 
 impl Login {
-    pub(super) fn new(identity: Arc<Identity>, users: Policies, queue: Arc<Queue>) -> Self {
-        Self { roles: identity.roles_in(&users).unwrap_or_default(), identity, users, queue }
+    pub(super) fn new(client: &Registration, users: Policies, queue: Arc<Queue>) -> Self {
+        let (identity, interrupt) = (client.identity_among(&users), client.interrupt.clone());
+        let roles = identity.roles_in(&users).unwrap_or_default();
+        Self { identity, roles, users, interrupt, queue }
     }
 
     /// Whether it may see another client's address and requests, and stop them.
@@ -91,8 +97,8 @@ impl Login {
     }
 
     /// Cancels what a client is doing, or ends it. `false` if there is no such client.
-    pub fn signal(&self, number: i32, ends_it: bool) -> Result<bool> {
-        self.queue.clients.signal(self, number, ends_it, &self.queue.engine)
+    pub async fn signal(&self, number: i32, ends_it: bool) -> Result<bool> {
+        self.queue.clients.signal(self, number, ends_it, &self.queue.engine).await
     }
 }
 

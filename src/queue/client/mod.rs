@@ -18,6 +18,7 @@
 //! verifiers to check passwords with.
 
 mod budget;
+mod buffers;
 mod draft;
 mod edit;
 mod edit_locks;
@@ -38,6 +39,7 @@ mod view;
 
 pub(super) use budget::Budget;
 pub use budget::MAX_TRANSACTION_BYTES;
+pub use buffers::{BufferShare, Buffers, FREE_BUFFER_BYTES};
 pub use edit::{Edits, JobChange};
 pub(super) use edit_locks::EditLocks;
 pub use enqueue::OnDuplicate;
@@ -113,7 +115,7 @@ impl Queue {
         let client = Client {
             queue: self.clone(),
             attachment,
-            login: Arc::new(Login::new(registration.identity.clone(), known, self.clone())),
+            login: Arc::new(Login::new(&registration, known, self.clone())),
             registration,
             users,
             deadline: None,
@@ -131,7 +133,12 @@ impl Queue {
 
 impl Client {
     pub fn identity(&self) -> &Identity {
-        &self.registration.identity
+        &self.login.identity
+    }
+
+    /// For one more buffer that the front end keeps for this client.
+    pub fn buffer_share(&self) -> BufferShare {
+        self.queue.buffers.share()
     }
 
     /// What [`Queue::cancel`] must be given.
@@ -147,9 +154,8 @@ impl Client {
     /// As of the last change to any user.
     pub fn login(&mut self) -> &Arc<Login> {
         if self.users.has_changed().unwrap_or(false) {
-            let (identity, users) =
-                (self.registration.identity.clone(), self.users.borrow_and_update().clone());
-            self.login = Arc::new(Login::new(identity, users, self.queue.clone()));
+            let users = self.users.borrow_and_update().clone();
+            self.login = Arc::new(Login::new(&self.registration, users, self.queue.clone()));
         }
         &self.login
     }
@@ -198,7 +204,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.queue.clients.remove(self.registration.identity.number);
+        self.queue.clients.remove(self.login.number);
     }
 }
 

@@ -140,6 +140,9 @@ impl Client {
             // So two admins cannot drop each other.
             let admin = changes.remaining_admin()?;
             self.transaction.draft.depend_on(&admin, changes.before.get(&admin));
+            if !changes.before.has_users() {
+                *self.registration.first_user.lock() = changes.after.user(&admin.name).cloned();
+            }
         }
         let now = runtime::now();
         for key in &changes.touched {

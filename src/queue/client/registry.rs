@@ -1,9 +1,10 @@
 //! The list of clients: how many there may be, what each is doing, and how to stop one.
 
 use super::{Credentials, Identity, Interrupt, Login};
+use crate::queue::engine::{Command, Reply};
 use crate::queue::job::{ClientId, Timestamp};
-use crate::queue::policy::{Policies, Role};
-use crate::queue::runtime::{self, Handle, Request, Signal};
+use crate::queue::policy::{Policies, Role, User};
+use crate::queue::runtime::{self, Handle, Request, Sender, Signal};
 use crate::queue::{Error, Result};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -31,7 +32,9 @@ struct Connected {
 
 /// The part of a client that others can reach.
 pub struct Registration {
-    pub identity: Arc<Identity>,
+    identity: Mutex<Arc<Identity>>,
+    /// The first user, if this client has asked to create it. It becomes that user.
+    pub first_user: Mutex<Option<Arc<User>>>,
     pub secret: i32,
     pub interrupt: Arc<Interrupt>,
     pub activity: Mutex<ClientActivity>,
@@ -47,6 +50,25 @@ pub struct ClientActivity {
     pub request: Arc<str>,
     pub request_start: Option<Timestamp>,
     pub transaction_start: Option<Timestamp>,
+}
+
+impl Registration {
+    fn identity(&self) -> Arc<Identity> {
+        self.identity.lock().clone()
+    }
+
+    /// Who the client is, once the users are these.
+    pub(super) fn identity_among(&self, users: &Policies) -> Arc<Identity> {
+        let exists = |asked: &mut Arc<User>| {
+            users.user(&asked.name).is_some_and(|user| user.created_at == asked.created_at)
+        };
+        let mut identity = self.identity.lock();
+        if let Some(first) = self.first_user.lock().take_if(exists) {
+            let (user, account) = (first.name.to_string(), Some(first.created_at));
+            *identity = Arc::new(Identity { user, account, ..Identity::clone(&identity) });
+        }
+        identity.clone()
+    }
 }
 
 impl Registry {
@@ -83,8 +105,10 @@ impl Registry {
             }
         };
         let connected_at = runtime::now();
+        let identity = Identity { number, user, account, database, address, connected_at };
         let registration = Arc::new(Registration {
-            identity: Arc::new(Identity { number, user, account, database, address, connected_at }),
+            identity: Mutex::new(Arc::new(identity)),
+            first_user: Mutex::default(),
             secret: secret.cast_signed(),
             interrupt: Arc::default(),
             activity: Mutex::default(),
@@ -103,7 +127,7 @@ impl Registry {
 
     pub(super) fn list(&self) -> Vec<(Arc<Identity>, ClientActivity)> {
         let all: Vec<_> = self.connected.lock().by_number.values().cloned().collect();
-        all.iter().map(|client| (client.identity.clone(), client.activity.lock().clone())).collect()
+        all.iter().map(|client| (client.identity(), client.activity.lock().clone())).collect()
     }
 
     fn find(&self, number: i32) -> Option<Arc<Registration>> {
@@ -126,7 +150,7 @@ impl Registry {
         }
     }
 
-    pub(super) fn signal(
+    pub(super) async fn signal(
         &self,
         asker: &Login,
         number: i32,
@@ -135,10 +159,15 @@ impl Registry {
     ) -> Result<bool> {
         let signal = Signal { client_number: number, secret: None, ends_it };
         match self.find(number) {
-            Some(client) if asker.oversees(&client.identity) => self.obey(signal),
+            Some(client) if asker.oversees(&client.identity()) => self.obey(signal),
             None if !self.is_elsewhere(number, engine) => return Ok(false),
             // This node cannot tell whose it is.
-            None if asker.roles.allows(Role::Admin) => engine.post(Request::Signal(signal)),
+            None if asker.roles.allows(Role::Admin) => {
+                let server = Sender { id: ClientId::SERVER, engine: engine.clone() };
+                let known = server.ask(Command::Knows(number));
+                engine.post(Request::Signal(signal));
+                return Ok(known.await? == Reply::Known(true));
+            }
             _ => return Err(Error::Forbidden(Role::Admin)),
         }
         Ok(true)
@@ -153,13 +182,14 @@ impl Registry {
         if ends_it { client.interrupt.end() } else { client.interrupt.cancel() }
     }
 
-    /// Ends the clients of users who are gone or may no longer work, as jobs could be pushed to
+    /// Ends the clients that are no longer trusted, and those of users who are gone or may no longer work, as jobs could be pushed to
     /// those without a call. Any other change takes effect with a client's next call.
     pub fn end_demoted(&self, before: &Policies, after: &Policies) {
         for client in self.connected.lock().by_number.values() {
+            let identity = client.identity_among(after);
             let could_work =
-                client.identity.roles_in(before).is_some_and(|roles| roles.allows(Role::Worker));
-            let is_barred = match client.identity.roles_in(after) {
+                identity.roles_in(before).is_some_and(|roles| roles.allows(Role::Worker));
+            let is_barred = match identity.roles_in(after) {
                 Some(roles) => could_work && !roles.allows(Role::Worker),
                 None => true,
             };

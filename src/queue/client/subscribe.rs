@@ -131,6 +131,7 @@ impl Client {
         Command::Subscribe(engine::Subscription {
             worker: wanted.worker,
             description: format::encode(&description).into(),
+            number: identity.number,
             is_listening: !description.topics.is_empty(),
             all_queues: wanted.all_queues,
             queues: wanted.queues,
@@ -186,6 +187,14 @@ impl Mailbox {
         if let Some(open) = &mut self.open {
             open.collect();
         }
+    }
+
+    /// Roughly the memory of what has been gathered and not popped. It takes time for each push.
+    pub fn weight_bytes(&self) -> usize {
+        let arrived = self.open.iter().flat_map(|open| &open.arrived);
+        arrived
+            .map(|event| if let Event::Pushed(job) = event { job.weight_bytes() } else { 0 })
+            .sum()
     }
 
     /// The next push. A job counts as sent from here on, so ask only with room to send it.

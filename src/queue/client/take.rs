@@ -97,9 +97,10 @@ impl Client {
         let take = self.prepare_take(options).await?;
         let first_count = take.limit.min(MAX_FIRST_CANDIDATES) + SPARE_CANDIDATES;
         let (mut count, mut taken) = (first_count, Taken::new(&self.attachment));
+        let max_bytes = take.room_bytes.clamp(1, MAX_TAKE_BYTES);
         let is_full = |taken: &Taken| {
             taken.jobs.len() == take.limit
-                || taken.jobs.iter().map(Job::weight_bytes).sum::<usize>() >= MAX_TAKE_BYTES
+                || taken.jobs.iter().map(Job::weight_bytes).sum::<usize>() >= max_bytes
         };
         loop {
             let view = View::committed(self.queue.engine.view().await?, &self.queue.engine);
@@ -152,6 +153,8 @@ impl Client {
             scope: Scope::default(),
             expected: Default::default(),
             limit: if self.interrupt().is_gone() { 0 } else { limit },
+            // Two batches can be under way, and the reply has to leave as much free as it holds.
+            room_bytes: self.queue.buffers.free_bytes() / 4,
             tenure: match lease {
                 None => Tenure::Held,
                 Some(length) if self.is_in_transaction() => Tenure::Provisional(length),

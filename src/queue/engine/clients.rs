@@ -104,6 +104,10 @@ impl Clients {
         workers
     }
 
+    pub fn has_number(&self, number: i32) -> bool {
+        self.clients.values().any(|client| client.subscription.number == number)
+    }
+
     pub fn wants_revocations(&self, id: ClientId) -> bool {
         self.clients.get(&id).is_some_and(|client| client.subscription.revocations)
     }

@@ -38,6 +38,8 @@ pub enum Command {
     /// The receipts of the jobs that were pushed to the client, or that end with its connection.
     Holdings,
     Workers,
+    /// Whether a client of any node has this number.
+    Knows(i32),
     /// For each queue, the earliest `run_at` of a ready job.
     OldestReady,
     /// Keeps these jobs from workers, in place of any that the client withheld before, so that an
@@ -159,6 +161,8 @@ pub struct Take {
     /// Of the jobs that `scope` names, those listed here are taken only as they were when read.
     pub expected: BTreeMap<JobId, Version>,
     pub limit: usize,
+    /// Once all takes of a batch have had this much, it gets only one job.
+    pub room_bytes: usize,
     pub tenure: Tenure,
     /// Whether to join the wait lists when no job is ready.
     pub wait: bool,
@@ -178,6 +182,8 @@ pub struct Subscription {
     pub worker: Arc<str>,
     /// What [`Command::Workers`] says of it. The engine does not read it.
     pub description: Bytes,
+    /// How people name it, in [`Command::Knows`].
+    pub number: i32,
     /// Whether it counts as a worker even while it asks for no job.
     pub is_listening: bool,
     pub all_queues: bool,
@@ -201,6 +207,7 @@ impl Default for Subscription {
         Self {
             worker: "".into(),
             description: Bytes::new(),
+            number: 0,
             is_listening: false,
             all_queues: false,
             queues: BTreeSet::new(),
@@ -235,6 +242,7 @@ pub enum Reply {
     Rows(Vec<JobRow>),
     Receipts(Vec<Receipt>),
     Workers(Vec<Worker>),
+    Known(bool),
     OldestReady(BTreeMap<QueueName, Timestamp>),
     /// The client has been disconnected, and the command has had no effect.
     Dismissed,

@@ -4,10 +4,10 @@
 //! became ready, limits that let go, queues that had nothing to hand out, and listeners that were
 //! full. It hands out nothing while jobs are being restored, or while the disk is full.
 
-use super::index::Place;
+use super::index::{Place, Suspects};
 use super::wait_lists::Taker;
 use super::{Engine, Event, Scope};
-use crate::queue::job::{ClientId, QueueName, Timestamp};
+use crate::queue::job::{ClientId, Holder, QueueName, Timestamp};
 use crate::queue::store::{Records, Result};
 
 impl<R: Records> Engine<R> {
@@ -31,14 +31,20 @@ impl<R: Records> Engine<R> {
                 self.serve(now, Taker::Waiter(client))?;
             }
         }
-        let freed = self.clients.enlist_freed();
+        let mut freed = self.clients.enlist_freed();
         for queue in self.index.queues.drain_opened() {
             self.serve_wait_list(now, &queue)?;
+        }
+        for holder in std::mem::take(&mut self.index.loads.cleared) {
+            if holder.boot == self.epoch {
+                self.serve(now, Taker::Waiter(holder.client))?;
+                freed.push_back(holder.client);
+            }
         }
         // A freed listener gets no job ahead of those who have waited longer for the same queue.
         for client in freed {
             while let Some((scope, _)) = self.clients.demand(client)
-                && let Some((_, queue)) = self.most_urgent(scope)
+                && let Some((_, queue)) = self.most_urgent(client, scope)
             {
                 self.serve_wait_list(now, &queue.clone())?;
             }
@@ -47,12 +53,24 @@ impl<R: Records> Engine<R> {
     }
 
     fn serve_wait_list(&mut self, now: Timestamp, queue: &QueueName) -> Result<()> {
-        while self.index.queues.head(queue).is_some()
-            && let Some(taker) = self.clients.wait_lists().next_for(queue)
-        {
+        while let Some(taker) = self.next_taker(queue) {
             assert!(self.serve(now, taker)?, "a worker in a queue's line refused its job");
         }
         Ok(())
+    }
+
+    /// Who has waited longest, of those that the queue has a job for.
+    fn next_taker(&self, queue: &QueueName) -> Option<Taker> {
+        let wait_lists = self.clients.wait_lists();
+        if self.index.queues.head(queue, Suspects::Barred).is_some() {
+            return wait_lists.next_for(queue, |_| true);
+        }
+        self.index.queues.head(queue, Suspects::Allowed)?;
+        wait_lists.next_for(queue, |client| self.suspects_for(client) == Suspects::Allowed)
+    }
+
+    pub(super) fn suspects_for(&self, client: ClientId) -> Suspects {
+        self.index.loads.suspects_for(Holder { boot: self.epoch, client })
     }
 
     /// Returns whether it had anything for the worker.
@@ -76,19 +94,22 @@ impl<R: Records> Engine<R> {
 
     fn push(&mut self, now: Timestamp, client: ClientId) -> Result<bool> {
         let Some((scope, terms)) = self.clients.demand(client) else { return Ok(false) };
-        let Some((place, _)) = self.most_urgent(scope) else { return Ok(false) };
+        let Some((place, _)) = self.most_urgent(client, scope) else { return Ok(false) };
         let job = self.deliver(now, client, place.id, terms)?;
         self.clients.note_pushed(client, &job);
         self.events.push((client, Event::Pushed(Box::new(job))));
         Ok(true)
     }
 
-    fn most_urgent<'a>(&'a self, scope: &'a Scope) -> Option<(Place, &'a QueueName)> {
+    fn most_urgent<'a>(
+        &'a self,
+        client: ClientId,
+        scope: &'a Scope,
+    ) -> Option<(Place, &'a QueueName)> {
+        let (ready, suspects) = (&self.index.queues, self.suspects_for(client));
         match &scope.queues {
-            None => self.index.queues.first(),
-            Some(queues) => {
-                queues.iter().filter_map(|q| Some((self.index.queues.head(q)?, q))).min()
-            }
+            None => ready.first(suspects),
+            Some(queues) => queues.iter().filter_map(|q| Some((ready.head(q, suspects)?, q))).min(),
         }
     }
 }

@@ -13,6 +13,8 @@ pub struct Edit {
     /// One that [`Edit::allows`].
     pub status: Option<Status>,
     pub resets: Vec<Reset>,
+    /// Whether it is a merge that changes the payload. A run that has begun does not cover that.
+    pub is_new_work: bool,
 }
 
 /// A column that the server keeps, put back to its initial value.
@@ -41,7 +43,7 @@ impl Edit {
     pub fn applied_to(&self, job: &Job, now: Timestamp) -> Job {
         let mut job = job.clone();
         let progress = &mut job.progress;
-        progress.outdate();
+        progress.outdate(self.is_new_work);
         match (self.status.map(Status::outcome), &mut progress.phase) {
             // Run now: the wait is cut short.
             (Some(None), Phase::Waiting { retrying }) if self.status == Some(Status::Ready) => {
@@ -53,7 +55,7 @@ impl Edit {
                 progress.phase = Phase::WAITING;
                 progress.run_at = now;
                 progress.attempts = 0;
-                progress.losses = 0;
+                (progress.losses, progress.was_singled_out) = (0, false);
             }
             // Kill or cancel.
             (Some(Some(outcome)), Phase::Waiting { .. } | Phase::InFlight(_)) => {
@@ -62,11 +64,14 @@ impl Edit {
             }
             _ => {}
         }
-        progress.run_at = self.run_at.unwrap_or(progress.run_at);
+        // An ORM writes back the time that it read, which is no choice of a time of day.
+        if let Some(run_at) = self.run_at.filter(|&run_at| run_at != progress.run_at) {
+            (progress.run_at, progress.is_delayed) = (run_at, false);
+        }
         for reset in &self.resets {
             match reset {
                 Reset::Attempts => progress.attempts = 0,
-                Reset::Losses => progress.losses = 0,
+                Reset::Losses => (progress.losses, progress.was_singled_out) = (0, false),
                 Reset::Stage => progress.stage = 0,
                 Reset::Checkpoint => progress.checkpoint = None,
                 Reset::Result => progress.result = None,

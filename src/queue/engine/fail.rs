@@ -1,41 +1,43 @@
 //! Failures, losses and timeouts: what is counted, when the job runs again, and when it is dead.
 //!
-//! A *loss* is a delivery that ends with no word from its worker. A job's first loss costs it
-//! nothing. Any later one is a failure, as a timeout is: it uses up an attempt, and adds a row to
-//! `job_errors`.
+//! A *loss* is a delivery that ends with no word from its worker. Some losses are failures, as
+//! every timeout is: they use up an attempt, and add a row to `job_errors`.
+//!
+//! A worker that dies loses all its jobs, whichever of them killed it. So a loss counts against a job
+//! only if it *singles the job out*: its worker had no other, or it was a *suspect*, a job that has
+//! been lost twice and of which a worker gets one at a time. The first such loss is free too, as it
+//! is most likely the worker's trouble. Later ones are failures.
 
-use super::Settlement;
-use crate::queue::job::{
-    Blob, Delivery, Epoch, Job, JobError, Outcome, Phase, Progress, Timestamp,
-};
+use super::{Circumstances, Settlement};
+use crate::queue::job::{Blob, Delivery, Job, JobError, Outcome, Phase, Progress};
 use std::sync::Arc;
 
 /// A delivery that ended badly.
 pub struct FailedRun<'a> {
     pub job: &'a Job,
     pub delivery: &'a Delivery,
-    pub now: Timestamp,
-    pub epoch: Epoch,
-    /// A random number from 0 to 1, for the backoff's jitter.
-    pub chance: f64,
+    pub circumstances: Circumstances,
 }
 
 impl FailedRun<'_> {
-    /// Moves `progress` on to a retry or to death. Gives the error to log, which a first loss
+    /// Moves `progress` on to a retry or to death. Gives the error to log, which a free loss
     /// lacks.
     pub fn record(&self, how: &Settlement, progress: &mut Progress) -> Option<JobError> {
+        let Circumstances { now, epoch, chance, is_alone } = self.circumstances;
         // A worker that fell silent may yet finish, and its ack saves a second run.
         let may_ack_late = !how.is_from_worker() && !self.delivery.is_outdated;
-        progress.lapsed = may_ack_late.then_some((self.delivery.stamp, self.epoch));
+        progress.lapsed = may_ack_late.then_some((self.delivery.stamp, epoch));
         let (error, backtrace, retry_at) = match how {
             Settlement::Fail { error, backtrace, retry_at } => {
                 (error.clone(), backtrace.clone(), *retry_at)
             }
             Settlement::Bury { error } => (error.clone(), None, None),
             Settlement::Lose(why) => {
+                let is_singled_out = is_alone || progress.is_suspect();
+                let is_failure = is_singled_out && progress.was_singled_out;
                 progress.losses = progress.losses.saturating_add(1);
-                // Once is most likely the worker's trouble. Again, and the job may be the cause.
-                if progress.losses == 1 {
+                progress.was_singled_out |= is_singled_out;
+                if !is_failure {
                     progress.phase = Phase::WAITING;
                     return None;
                 }
@@ -48,11 +50,12 @@ impl FailedRun<'_> {
         progress.attempts += 1;
         progress.last_error = error.clone().map(Blob::Inline);
         if progress.attempts >= spec.max_attempts || matches!(how, Settlement::Bury { .. }) {
-            progress.phase = Phase::Finished { outcome: Outcome::Dead, at: self.now };
-        } else {
-            let backoff = || self.now.after(spec.backoff.delay(progress.attempts, self.chance));
-            progress.run_at = retry_at.unwrap_or_else(backoff);
+            progress.phase = Phase::Finished { outcome: Outcome::Dead, at: now };
+        } else if let Some(retry_at) = retry_at {
+            (progress.run_at, progress.is_delayed) = (retry_at, false);
             progress.phase = Phase::Waiting { retrying: true };
+        } else {
+            progress.delay(now, spec.backoff.delay(progress.attempts, chance), true);
         }
 
         let sequence = progress.errors;
@@ -64,7 +67,7 @@ impl FailedRun<'_> {
             error,
             backtrace,
             worker: self.delivery.worker.clone(),
-            failed_at: self.now,
+            failed_at: now,
         })
     }
 }

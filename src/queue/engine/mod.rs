@@ -26,6 +26,7 @@
 mod apply;
 mod change;
 mod clients;
+mod clock_step;
 mod command;
 mod commit;
 mod cron;
@@ -55,7 +56,7 @@ pub use command::{
 pub use edit::{Edit, Reset};
 pub use index::IndexState;
 pub use replica::ReplicaRole;
-pub use settle::{Loss, Settlement};
+pub use settle::{Circumstances, Loss, Settlement};
 pub use take::MAX_TAKE_BYTES;
 pub use view::{CommittedView, JobFilter, QueueCounts};
 
@@ -96,8 +97,6 @@ pub struct Engine<R> {
     stamps: Epoch,
     /// How many receipts have been stamped with `stamps`.
     deliveries: u64,
-    /// An earlier time than this means that the clock has been set back.
-    latest_time: Timestamp,
     next_id: u64,
     /// Ids below this are reserved in the store, so a restart will not hand them out again.
     id_ceiling: u64,
@@ -118,6 +117,8 @@ pub struct Engine<R> {
     latest_sums: Option<(Period, Activity)>,
     /// The work that retention has put in the open batch.
     unsealed_expiries: usize,
+    /// The weight of the jobs that takes have had since the last seal.
+    unsealed_take_bytes: usize,
     /// From falling due to delivery.
     pub wait_times: Histogram,
     /// From delivery to its end.
@@ -135,7 +136,6 @@ impl<R: Records> Engine<R> {
             role: ReplicaRole::Single,
             stamps: start.epoch,
             deliveries: 0,
-            latest_time: start.now,
             next_id: start.next_id.0,
             id_ceiling: start.next_id.0,
             pins: FxHashMap::default(),
@@ -148,6 +148,7 @@ impl<R: Records> Engine<R> {
             watchers: results::Watchers::default(),
             latest_sums: None,
             unsealed_expiries: 0,
+            unsealed_take_bytes: 0,
             wait_times: Histogram::default(),
             run_times: Histogram::default(),
             events: Vec::new(),
@@ -174,6 +175,9 @@ impl<R: Records> Engine<R> {
     /// To be called after the last [`Self::restore`]. Deliveries begin here.
     pub fn finish_restoring(&mut self, now: Timestamp) -> Result<()> {
         self.restoring = false;
+        if matches!(self.role, ReplicaRole::Single) {
+            self.undo_future_times(now)?;
+        }
         self.dispatch(now)
     }
 
@@ -222,6 +226,7 @@ impl<R: Records> Engine<R> {
             Command::Workers => Some(Reply::Workers(
                 self.clients.workers(self.index.positions().holders(self.epoch)),
             )),
+            Command::Knows(number) => Some(Reply::Known(self.clients.has_number(number))),
             Command::OldestReady => Some(Reply::OldestReady(self.index.queues.oldest_ready())),
             Command::Withhold(ids) => {
                 self.withhold(now, client, ids)?;
@@ -288,6 +293,7 @@ impl<R: Records> Engine<R> {
             self.records.waive_sync();
         }
         self.unsealed_expiries = 0;
+        self.unsealed_take_bytes = 0;
         self.records.seal(is_whole)
     }
 
@@ -298,7 +304,6 @@ impl<R: Records> Engine<R> {
         {
             self.index.note_sent(subject, at, takes, now);
         }
-        self.latest_time = self.latest_time.max(now);
     }
 
     /// The half of a [`CommittedView`] that is not on disk, as of now.

@@ -45,7 +45,7 @@ impl<R: Records> Engine<R> {
     }
 
     /// `stamps` must be later than any leader's before. Clients have to subscribe again.
-    pub fn lead(&mut self, stamps: Epoch) {
+    pub fn lead(&mut self, now: Timestamp, stamps: Epoch) -> Result<()> {
         self.role = ReplicaRole::Leader(Vec::new());
         self.stamps = stamps;
         self.deliveries = 0;
@@ -56,6 +56,8 @@ impl<R: Records> Engine<R> {
                 self.clients.adopt(id, delivery);
             }
         }
+        self.watchers.start_remembering(now);
+        self.undo_future_times(now)
     }
 
     /// Keeps a change for the followers. Only a leader pays for building it.

@@ -1,21 +1,48 @@
 //! Clients that wait for a job to finish. Each is told when it does, so none polls.
+//!
+//! Who waits is not in a cluster's log, so a new leader is told again. A job that finishes just
+//! before that, and is not kept, would be missed. So a new leader *remembers* such jobs for a while.
 
 use super::{Engine, Event, Reply};
-use crate::queue::job::{BlobField, ClientId, Job, JobId, JobRow};
+use crate::queue::job::{BlobField, ClientId, Job, JobId, JobRow, Timestamp};
 use crate::queue::store::{Records, Result};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
+use std::time::Duration;
+
+/// The nodes tell a new leader at once, so the jobs that finish first are the ones that matter.
+const MAX_REMEMBERED_BYTES: usize = 32 << 20;
+const REMEMBERING_TIME: Duration = Duration::from_secs(10);
 
 /// Who waits for which job's result. A client waits for one at a time.
 #[derive(Default)]
 pub struct Watchers {
     by_job: FxHashMap<JobId, BTreeSet<ClientId>>,
     by_client: FxHashMap<ClientId, JobId>,
+    remembered: Option<Remembered>,
+}
+
+struct Remembered {
+    until: Timestamp,
+    rows: FxHashMap<JobId, JobRow>,
+    bytes: usize,
 }
 
 impl Watchers {
-    pub fn is_watched(&self, id: JobId) -> bool {
+    /// Whether the job's end has to be announced.
+    pub fn is_watched(&self, id: JobId, is_kept: bool) -> bool {
+        let has_room = |remembered: &Remembered| remembered.bytes < MAX_REMEMBERED_BYTES;
         self.by_job.contains_key(&id)
+            || (!is_kept && self.remembered.as_ref().is_some_and(has_room))
+    }
+
+    pub fn start_remembering(&mut self, now: Timestamp) {
+        let until = now.after(REMEMBERING_TIME);
+        self.remembered = Some(Remembered { until, rows: FxHashMap::default(), bytes: 0 });
+    }
+
+    pub fn stop_remembering_if_due(&mut self, now: Timestamp) {
+        self.remembered.take_if(|remembered| remembered.until <= now);
     }
 
     /// Returns whether the client was waiting.
@@ -48,18 +75,33 @@ impl<R: Records> Engine<R> {
                 self.watchers.by_client.insert(client, id);
                 Ok(None)
             }
-            _ => Ok(Some(Vec::new())),
+            Some(_) => Ok(Some(Vec::new())),
+            None => {
+                let remembered = self.watchers.remembered.as_ref().filter(|_| wait);
+                Ok(Some(remembered.and_then(|it| it.rows.get(&id)).into_iter().cloned().collect()))
+            }
         }
     }
 
     /// Tells those who wait for the job that it has ended. `finished` is `None` if a user deletes it.
-    pub(super) fn announce(&mut self, id: JobId, finished: Option<Job>) -> Result<()> {
+    pub(super) fn announce(
+        &mut self,
+        id: JobId,
+        finished: Option<Job>,
+        is_kept: bool,
+    ) -> Result<()> {
         let mut rows = Vec::new();
         if let Some(mut job) = finished
             && let Some((outcome, _)) = job.finished()
         {
             self.records.load_blobs(&mut job, &BlobField::ALL)?;
             rows.push(JobRow::new(job, outcome.status()));
+        }
+        if let (Some(remembered), Some(row), false) =
+            (&mut self.watchers.remembered, rows.first(), is_kept)
+        {
+            remembered.bytes += row.job.weight_bytes();
+            remembered.rows.insert(id, row.clone());
         }
         for client in self.watchers.by_job.remove(&id).unwrap_or_default() {
             self.watchers.by_client.remove(&client);

@@ -3,6 +3,9 @@
 //! The engine has no timer. Its driver asks [`Engine::next_tick`] when to call [`Engine::tick`],
 //! which does a bounded amount of each kind of work. A follower does only what changes no record,
 //! and gets the rest from its leader.
+//!
+//! Ending overdue deliveries is a call of its own, as only the driver knows whether it has read all
+//! that their workers have sent.
 
 use super::{Change, Engine, Loss, ReplicaRole, Revocation, Settlement};
 use crate::queue::job::{Lapse, Timestamp};
@@ -18,16 +21,12 @@ impl<R: Records> Engine<R> {
         if matches!(self.role, ReplicaRole::Follower) {
             return self.index.next_opening();
         }
-        let deadlines = self.index.next_deadline().into_iter().chain(self.next_expiry());
-        deadlines.min().filter(|_| !self.restoring)
+        let times = self.index.next_event().into_iter().chain(self.next_expiry());
+        times.min().filter(|_| !self.restoring)
     }
 
     pub fn tick(&mut self, now: Timestamp) -> Result<()> {
-        let was_clock_set_back = now < self.latest_time;
-        self.latest_time = now;
-        if was_clock_set_back {
-            self.index.rewind_windows(now);
-        }
+        self.watchers.stop_remembering_if_due(now);
         if self.next_tick().is_none_or(|due| due > now) {
             return Ok(());
         }
@@ -37,7 +36,6 @@ impl<R: Records> Engine<R> {
             return self.dispatch(now);
         }
         self.forget_old_takes(now)?;
-        self.end_overdue_deliveries(now)?;
         self.run_due_crons(now)?;
         self.delete_expired(now)?;
         self.dispatch(now)
@@ -52,9 +50,18 @@ impl<R: Records> Engine<R> {
         Ok(())
     }
 
-    fn end_overdue_deliveries(&mut self, now: Timestamp) -> Result<()> {
+    /// When a delivery next runs out of time, if this engine is the one to end it.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        let decides = !self.restoring && !matches!(self.role, ReplicaRole::Follower);
+        self.index.first_deadline().filter(|_| decides).map(|(at, ..)| at)
+    }
+
+    /// Ends some of the deliveries whose deadlines are no later than `up_to`.
+    pub fn end_overdue(&mut self, now: Timestamp, up_to: Timestamp) -> Result<()> {
         for _ in 0..LAPSES_PER_TICK {
-            let Some((receipt, lapse)) = self.index.first_overdue(now) else { break };
+            let overdue = self.index.first_deadline().filter(|&(at, ..)| at <= up_to);
+            let overdue = overdue.and_then(|(_, id, lapse)| Some((self.index.receipt(id)?, lapse)));
+            let Some((receipt, lapse)) = overdue else { break };
             let (how, why) = match lapse {
                 Lapse::Timeout => (Settlement::TimeOut, Revocation::TimedOut),
                 Lapse::Lease => (Settlement::Lose(Loss::Lease), Revocation::LeaseExpired),
@@ -63,6 +70,6 @@ impl<R: Records> Engine<R> {
             self.revoke(&job, why);
             self.settle(now, receipt, &how)?;
         }
-        Ok(())
+        self.dispatch(now)
     }
 }

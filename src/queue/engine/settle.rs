@@ -17,7 +17,7 @@ use std::time::Duration;
 /// What becomes of a delivery. A worker chooses among the first six, and the queue among the rest.
 #[derive(Clone, Debug)]
 pub enum Settlement {
-    /// The job is completed.
+    /// The job is completed, unless work has been merged into it since its delivery.
     Ack { result: Option<Arc<str>> },
     /// The job uses up an attempt, and if it has more, runs again at `retry_at` or after its
     /// backoff.
@@ -38,6 +38,17 @@ pub enum Settlement {
     Lose(Loss),
     /// The job has run for longer than its timeout.
     TimeOut,
+}
+
+/// What a settlement's outcome depends on, beside the job.
+#[derive(Clone, Copy)]
+pub struct Circumstances {
+    pub now: Timestamp,
+    pub epoch: Epoch,
+    /// A random number from 0 to 1, for the backoff's jitter.
+    pub chance: f64,
+    /// Whether its worker had no other job.
+    pub is_alone: bool,
 }
 
 /// Why a delivery ended without a word from its worker.
@@ -86,31 +97,25 @@ impl Settlement {
         }
     }
 
-    /// The job's progress afterwards, and the failure to record, if any. `chance` is from 0 to 1.
-    pub fn outcome(
-        &self,
-        job: &Job,
-        now: Timestamp,
-        epoch: Epoch,
-        chance: f64,
-    ) -> (Progress, Option<JobError>) {
+    /// The job's progress afterwards, and the failure to record, if any.
+    pub fn outcome(&self, job: &Job, circumstances: Circumstances) -> (Progress, Option<JobError>) {
+        let now = circumstances.now;
         let mut progress = job.progress.clone();
         let mut failure = None;
         match (self, job.delivery()) {
+            (Self::Ack { .. }, Some(delivery)) if delivery.has_new_work => {
+                progress.phase = Phase::WAITING;
+            }
             (Self::Ack { result }, _) => {
                 progress.result = result.clone().map(Blob::Inline);
                 progress.finish(Outcome::Completed, now);
             }
             (_, None) => {}
-            (Self::Release { delay }, _) => {
-                progress.run_at = now.after(*delay);
-                progress.phase = Phase::WAITING;
-            }
+            (Self::Release { delay }, _) => progress.delay(now, *delay, false),
             (Self::Yield { checkpoint, delay }, _) => {
                 progress.checkpoint = checkpoint.clone().map(Blob::Inline).or(progress.checkpoint);
                 progress.stage = progress.stage.saturating_add(1).min(i32::MAX.cast_unsigned());
-                progress.run_at = now.after(*delay);
-                progress.phase = Phase::WAITING;
+                progress.delay(now, *delay, false);
             }
             (Self::Unsent, _) => progress.phase = Phase::WAITING,
             (Self::Touch { checkpoint }, Some(delivery)) => {
@@ -128,7 +133,7 @@ impl Settlement {
                 Self::Fail { .. } | Self::Bury { .. } | Self::Lose(_) | Self::TimeOut,
                 Some(delivery),
             ) => {
-                let run = fail::FailedRun { job, delivery, now, epoch, chance };
+                let run = fail::FailedRun { job, delivery, circumstances };
                 failure = run.record(self, &mut progress);
             }
         }
@@ -148,7 +153,11 @@ impl<R: Records> Engine<R> {
         let Some(row) = self.row(id)?.filter(|row| how.fits(&row.job, receipt, self.epoch)) else {
             return Ok(false);
         };
-        let (progress, failure) = how.outcome(&row.job, now, self.epoch, self.random.f64());
+        let is_alone = matches!(how, Settlement::Lose(_))
+            && row.job.delivery().is_some_and(|it| self.index.loads.is_alone(it.holder));
+        let circumstances =
+            Circumstances { now, epoch: self.epoch, chance: self.random.f64(), is_alone };
+        let (progress, failure) = how.outcome(&row.job, circumstances);
         if let Some(failure) = failure {
             self.apply(now, Change::LogError(failure))?;
         }

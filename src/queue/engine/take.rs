@@ -4,7 +4,7 @@
 //! the wait lists, and `dispatch` then answers it. Takes and pushes both end in
 //! [`Engine::deliver`].
 
-use super::index::Place;
+use super::index::{Place, Suspects};
 use super::{Change, Engine, Event, Reply, Scope, Take};
 use crate::queue::job::{
     BlobField, ClientId, Delivery, Holder, IdSet, Job, JobId, QueueName, Stamp, Status, Tenure,
@@ -24,11 +24,13 @@ struct Gathered<'a> {
     take: &'a Take,
     jobs: Vec<Job>,
     bytes: usize,
+    /// It stops at this much, once it has a job.
+    max_bytes: usize,
 }
 
 impl Gathered<'_> {
     fn has_room(&self) -> bool {
-        self.jobs.len() < self.take.limit && self.bytes < MAX_TAKE_BYTES
+        self.jobs.len() < self.take.limit && (self.jobs.is_empty() || self.bytes < self.max_bytes)
     }
 }
 
@@ -90,7 +92,9 @@ impl<R: Records> Engine<R> {
         client: ClientId,
         take: &Take,
     ) -> Result<Vec<Job>> {
-        let mut gathered = Gathered { client, take, jobs: Vec::new(), bytes: 0 };
+        let max_bytes =
+            take.room_bytes.saturating_sub(self.unsealed_take_bytes).min(MAX_TAKE_BYTES);
+        let mut gathered = Gathered { client, take, jobs: Vec::new(), bytes: 0, max_bytes };
         match &take.scope {
             Scope { ids: Some(ids), queues } => {
                 self.take_by_id(now, &mut gathered, ids, queues.as_ref())?
@@ -100,12 +104,13 @@ impl<R: Records> Engine<R> {
             }
             Scope { .. } => {
                 while gathered.has_room()
-                    && let Some((place, _)) = self.index.queues.first()
+                    && let Some((place, _)) = self.index.queues.first(self.suspects_for(client))
                 {
                     self.gather(now, &mut gathered, place.id)?;
                 }
             }
         }
+        self.unsealed_take_bytes += gathered.bytes;
         Ok(gathered.jobs)
     }
 
@@ -116,14 +121,17 @@ impl<R: Records> Engine<R> {
         gathered: &mut Gathered,
         queues: &BTreeSet<QueueName>,
     ) -> Result<()> {
-        let head = |engine: &Self, queue| Some(Reverse((engine.index.queues.head(queue)?, queue)));
+        let client = gathered.client;
+        let head = |engine: &Self, queue| {
+            Some(Reverse((engine.index.queues.head(queue, engine.suspects_for(client))?, queue)))
+        };
         let mut heads: BinaryHeap<_> =
             queues.iter().filter_map(|queue| head(self, queue)).collect();
         while gathered.has_room()
             && let Some(Reverse((place, queue))) = heads.pop()
         {
             // A take from another queue may have filled the strand that was in front here.
-            if self.index.queues.head(queue) == Some(place) {
+            if head(self, queue) == Some(Reverse((place, queue))) {
                 self.gather(now, gathered, place.id)?;
             }
             if let Some(next) = head(self, queue) {
@@ -148,11 +156,14 @@ impl<R: Records> Engine<R> {
                 && gathered.take.expected.get(&id).is_none_or(|seen| *seen == row.version())
                 && queues.is_none_or(|queues| queues.contains(&row.job.spec.queue))
             {
-                ready.push((Place::of(&row.job), row.job.spec));
+                ready.push((Place::of(&row.job), row.job.progress.is_suspect(), row.job.spec));
             }
         }
-        ready.sort_unstable_by_key(|(place, _)| *place);
-        for (place, spec) in ready {
+        ready.sort_unstable_by_key(|(place, ..)| *place);
+        for (place, is_suspect, spec) in ready {
+            if is_suspect && self.suspects_for(gathered.client) == Suspects::Barred {
+                continue;
+            }
             if self.index.state().blocker(&spec).is_some() {
                 self.blocked_by_limits.insert(gathered.client);
             } else if gathered.has_room() {
@@ -189,6 +200,7 @@ impl<R: Records> Engine<R> {
             taken_at: now,
             touched_at: now,
             is_outdated: false,
+            has_new_work: false,
         });
         let mut is_written = delivery.is_leased();
         let mut job = self.apply_take(now, id, delivery)?;

@@ -45,15 +45,15 @@ impl<R: Records> Engine<R> {
             _ => self.revoke(before, Revocation::Deleted),
         }
         let (id, after) = (before.id, after(before, &change));
-        if self.watchers.is_watched(id) {
+        let is_kept = after.is_some_and(|(spec, progress)| self.is_kept(&spec.queue, progress));
+        if self.watchers.is_watched(id, is_kept) {
             let finished = after.map(|(spec, progress)| Job {
                 id,
                 spec: spec.clone(),
                 progress: progress.clone(),
             });
-            self.announce(id, finished)?;
+            self.announce(id, finished, is_kept)?;
         }
-        let is_kept = after.is_some_and(|(spec, progress)| self.is_kept(&spec.queue, progress));
         self.apply(now, if is_kept { change } else { Change::Delete(id) })
     }
 }

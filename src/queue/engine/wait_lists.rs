@@ -17,6 +17,13 @@ pub enum Taker {
     Waiter(ClientId),
 }
 
+impl Taker {
+    fn client(self) -> ClientId {
+        let (Self::Listener(client) | Self::Waiter(client)) = self;
+        client
+    }
+}
+
 /// When a worker joined its wait lists. Lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Turn(u64);
@@ -59,11 +66,11 @@ impl WaitLists {
         }
     }
 
-    /// Who has waited longest among those who would take any job of `queue`.
-    pub fn next_for(&self, queue: &QueueName) -> Option<Taker> {
+    /// Who has waited longest among those who would take any job of `queue`, and may.
+    pub fn next_for(&self, queue: &QueueName, may: impl Fn(ClientId) -> bool) -> Option<Taker> {
         let wait_lists = self.by_queue.get(queue).into_iter().chain([&self.any_queue]);
-        let first = wait_lists.filter_map(WaitList::first_key_value).min_by_key(|(turn, _)| **turn);
-        first.map(|(_, taker)| *taker)
+        let firsts = wait_lists.filter_map(|list| list.iter().find(|(_, it)| may(it.client())));
+        firsts.min_by_key(|(turn, _)| **turn).map(|(_, taker)| *taker)
     }
 
     /// Those who named this job.

@@ -50,6 +50,8 @@ fields!(Progress {
     lapsed: Option<(Stamp, Epoch)>,
     stage: u32,
     checkpoint: Option<Blob>,
+    is_delayed: bool,
+    was_singled_out: bool,
 });
 
 variants!(Phase {
@@ -67,6 +69,7 @@ fields!(Delivery {
     touched_at: Timestamp,
     pushed: bool,
     is_outdated: bool,
+    has_new_work: bool,
 });
 
 fields!(JobError {

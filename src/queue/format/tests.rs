@@ -45,6 +45,7 @@ fn the_bytes_of_a_job_do_not_change() {
         taken_at: Timestamp(8),
         touched_at: Timestamp(9),
         is_outdated: false,
+        has_new_work: false,
     }));
     (progress.checkpoint, progress.lapsed) = (Some(Blob::Apart), Some((stamp, Epoch(5))));
     let expected =

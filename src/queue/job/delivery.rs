@@ -14,7 +14,7 @@ impl ClientId {
 }
 
 /// The connection that a job was delivered to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Holder {
     /// The start of the server that the connection belongs to.
     pub boot: Epoch,
@@ -47,6 +47,8 @@ pub struct Delivery {
     pub touched_at: Timestamp,
     /// Whether the job has been edited since, so that its worker has not seen all of it.
     pub is_outdated: bool,
+    /// Whether a producer has added work to the job since, so that even an ack leaves it to run.
+    pub has_new_work: bool,
 }
 
 /// Which limit a silent worker runs into.

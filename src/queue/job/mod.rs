@@ -43,7 +43,7 @@ pub use progress::{Phase, Progress};
 pub use receipt::{Epoch, Receipt, Stamp};
 pub use spec::Spec;
 pub use status::{Outcome, Status};
-pub use time::{Interval, MICROS_PER_DAY, MICROS_PER_SECOND, Timestamp};
+pub use time::{Interval, MICROS_PER_DAY, MICROS_PER_SECOND, Step, Timestamp};
 pub use unique::{UniqueKey, UniqueWhile};
 
 use std::sync::Arc;
@@ -76,11 +76,17 @@ impl Job {
         }
     }
 
+    /// A job that was due when it was made stays so, even if the clock has been set back since.
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        let Progress { run_at, taken_at, .. } = self.progress;
+        run_at <= now || (run_at <= self.spec.created_at && taken_at.is_none())
+    }
+
     fn status_at(&self, now: Timestamp) -> Status {
         match self.progress.phase {
             Phase::InFlight(_) => Status::InFlight,
             Phase::Finished { outcome, .. } => outcome.status(),
-            Phase::Waiting { .. } if self.progress.run_at <= now => Status::Ready,
+            Phase::Waiting { .. } if self.is_due(now) => Status::Ready,
             Phase::Waiting { retrying: true } => Status::Retrying,
             Phase::Waiting { retrying: false } => Status::Scheduled,
         }

@@ -7,7 +7,7 @@ use super::{JobId, MICROS_PER_SECOND, Timestamp};
 use std::fmt;
 
 /// One start of a server. Each is greater than the last, and on disk before it is used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Epoch(pub u64);
 
 impl Epoch {

@@ -32,6 +32,17 @@ impl Timestamp {
     }
 }
 
+/// A jump of the time of day, in microseconds, during which no time has passed. Back is negative.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step(pub i64);
+
+impl Step {
+    /// What the clock now calls the instant that it called `time`.
+    pub fn move_along(self, time: Timestamp) -> Timestamp {
+        Timestamp(time.0.saturating_add(self.0)).min(Timestamp::LATEST)
+    }
+}
+
 /// PostgreSQL's `interval`. The parts stay apart, so `1 day` reads back as it was written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interval {

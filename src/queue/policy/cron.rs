@@ -7,9 +7,13 @@ use crate::queue::job::{Blob, Interval, MICROS_PER_SECOND, QueueName, Spec, Time
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Files beside the zones, whose meaning depends on the host.
 const HOST_ZONES: [&str; 3] = ["localtime", "posixrules", "Factory"];
+
+/// A cron waits this long for a clock that has been set back, rather than repeat any tick.
+const MAX_SILENCE: Duration = Duration::from_secs(60);
 
 /// A row of `crons`: a schedule, and the job that each of its ticks enqueues.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +66,18 @@ impl Cron {
             last_run_at: latest(|cron| cron.last_run_at),
             ..self.clone()
         }
+    }
+
+    /// The cron with its next tick counted from `now`, if the clock has gone back there from
+    /// `latest` and it would otherwise fall silent.
+    pub fn recalled(&self, latest: Timestamp, now: Timestamp) -> Option<Self> {
+        let waits_for =
+            self.next_run_at.filter(|&at| latest > now && at.since(now) > MAX_SILENCE)?;
+        let is_set_by_hand = waits_for > self.schedule.next_after(latest).ok()?;
+        let next = self.schedule.next_after(now).ok()?;
+        // If it is only one tick ahead, that tick has just run, and must not run twice.
+        let is_far_ahead = waits_for > self.schedule.next_after(next).ok()?;
+        (is_far_ahead && !is_set_by_hand).then(|| Self { next_run_at: Some(next), ..self.clone() })
     }
 
     /// The job that a tick enqueues.

@@ -3,7 +3,8 @@
 //! No timer holds a batch back. While one commits the next gathers, so they grow with the load.
 
 use super::committer::Committer;
-use super::{Request, Rounds, Space, now};
+use super::{Clock, Request, Rounds, Space};
+use crate::queue::job::Timestamp;
 use crate::queue::store::{Batch, Reader, Result};
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +19,7 @@ const MAX_FREED_INLINE: usize = 5000;
 
 /// A single server's loop, which gives its rounds a clock and a disk.
 pub struct Driver {
+    clock: Clock,
     rounds: Rounds<Reader>,
     committer: Committer,
     reader: Reader,
@@ -28,12 +30,13 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(
+        clock: Clock,
         rounds: Rounds<Reader>,
         committer: Committer,
         reader: Reader,
         space: Arc<Space>,
     ) -> Self {
-        Self { rounds, committer, reader, space, large_batch: None }
+        Self { clock, rounds, committer, reader, space, large_batch: None }
     }
 
     /// After a stop, it commits what has been handled, and dismisses what is left in the inbox.
@@ -41,7 +44,8 @@ impl Driver {
         let mut requests = Vec::new();
         let mut alarm = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
         while !self.rounds.stopping || self.committer.is_busy() {
-            let until_tick = self.rounds.next_tick().map_or(MAX_SLEEP, |tick| tick.since(now()));
+            let until_tick =
+                self.rounds.next_tick().map_or(MAX_SLEEP, |tick| tick.since(self.clock.now()));
             if until_tick.is_zero() {
                 // In a burst the last commit is always done by now, so nothing below would wait.
                 tokio::task::yield_now().await;
@@ -60,23 +64,26 @@ impl Driver {
                 _ = inbox.recv_many(&mut requests, MAX_REQUESTS_PER_TURN), if !self.rounds.stopping => {}
                 () = &mut alarm => {}
             }
-            let now = now();
+            let (now, step) = self.clock.take_step();
+            if let Some(step) = step {
+                self.rounds.step_clock(now, step)?;
+            }
             self.rounds.set_headroom(now, self.space.headroom())?;
             self.rounds.turn(now, &mut requests)?;
             if !self.committer.is_busy() {
-                self.commit()?;
+                self.commit(now)?;
             }
         }
         inbox.close();
         // These are dismissed, but a fault among them is still reported.
         requests.extend(std::iter::from_fn(|| inbox.try_recv().ok()));
-        self.rounds.turn(now(), &mut requests)?;
+        self.rounds.turn(self.clock.now(), &mut requests)?;
         self.committer.close()
     }
 
     /// Seals the open round, and starts its commit. No other may be running.
-    fn commit(&mut self) -> Result<()> {
-        let batch = self.rounds.seal();
+    fn commit(&mut self, now: Timestamp) -> Result<()> {
+        let batch = self.rounds.seal(now);
         let is_empty = !batch.sync && batch.writes() == 0;
         self.large_batch = (batch.jobs() > MAX_FREED_INLINE).then(|| batch.clone());
         if is_empty || self.committer.start(batch)? {
@@ -86,7 +93,7 @@ impl Driver {
     }
 
     fn release(&mut self) {
-        self.rounds.release(now(), || self.reader.snapshot());
+        self.rounds.release(self.clock.now(), || self.reader.snapshot());
         if let Some(batch) = self.large_batch.take() {
             tokio::task::spawn_blocking(|| drop(batch));
         }

@@ -16,6 +16,7 @@ mod driver;
 mod handle;
 mod meters;
 mod node_status;
+mod patience;
 mod request;
 mod rounds;
 mod router;
@@ -25,11 +26,12 @@ mod space;
 #[cfg(test)]
 mod tests;
 
-pub use clock::now;
+pub use clock::{Clock, now};
 pub use committer::Committer;
 pub use handle::{Events, Handle, PendingReply, Sender};
 pub use meters::{MAX_NAMED_QUEUES, Meters};
 pub use node_status::NodeStatus;
+pub use patience::Patience;
 pub use request::{Request, Signal};
 pub use router::{Answers, Router};
 pub use space::{Admission, Space};
@@ -57,13 +59,14 @@ pub fn start(
 ) -> (Handle, impl Future<Output = Result<()>> + Send) {
     let (handle, Ends { requests, is_restored, users }) = open_inbox(&store, false);
     let Opened { writer, reader, recovery, directory, epoch, next_id, flow } = store;
-    let now = now();
+    let clock = Clock::default();
+    let now = clock.now();
     let seed = fastrand::u64(..);
     let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes };
-    let rounds = Rounds::new(Engine::new(reader.clone(), start), is_restored, users);
+    let rounds = Rounds::new(now, Engine::new(reader.clone(), start), is_restored, users);
     let restorer = handle.inbox.clone();
     std::thread::spawn(move || restore(recovery, &restorer));
-    let driver = Driver::new(rounds, Committer::new(writer), reader, handle.space.clone());
+    let driver = Driver::new(clock, rounds, Committer::new(writer), reader, handle.space.clone());
     (handle, driver.run(requests).map_err(move |fault| directory.record_fault(fault)))
 }
 

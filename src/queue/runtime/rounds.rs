@@ -10,9 +10,9 @@
 //! | `seal` closes the round, and the caller commits its batch. | All of the batch is there or none, and no client has heard which. |
 //! | `release` sends the round's replies, events and views. | The batch survives a kill. It survives a power cut once it is synced, which it is already if a request asked for that. |
 
-use super::{Answers, Meters, Request, Router};
+use super::{Answers, Meters, Patience, Request, Router};
 use crate::queue::engine::{Command, CommittedView, Engine, IndexState, Reply};
-use crate::queue::job::{ClientId, Timestamp};
+use crate::queue::job::{ClientId, Step, Timestamp};
 use crate::queue::policy::Policies;
 use crate::queue::store::{Batch, Headroom, Records, Result, Snapshot};
 use std::sync::Arc;
@@ -32,6 +32,7 @@ struct Round {
 /// A single server's engine, with the round that is gathering and the one that is committing.
 pub struct Rounds<R> {
     engine: Engine<R>,
+    patience: Patience,
     restored: watch::Sender<bool>,
     users: watch::Sender<Policies>,
     router: Router,
@@ -44,12 +45,14 @@ pub struct Rounds<R> {
 
 impl<R: Records> Rounds<R> {
     pub fn new(
+        now: Timestamp,
         engine: Engine<R>,
         restored: watch::Sender<bool>,
         users: watch::Sender<Policies>,
     ) -> Self {
         Self {
             engine,
+            patience: Patience::new(now),
             restored,
             users,
             router: Router::default(),
@@ -61,7 +64,11 @@ impl<R: Records> Rounds<R> {
     }
 
     pub fn next_tick(&self) -> Option<Timestamp> {
-        self.engine.next_tick()
+        self.patience.next_tick(&self.engine)
+    }
+
+    pub fn step_clock(&mut self, now: Timestamp, step: Step) -> Result<()> {
+        if self.stopping { Ok(()) } else { self.patience.step_clock(now, step, &mut self.engine) }
     }
 
     pub fn set_headroom(&mut self, now: Timestamp, headroom: Headroom) -> Result<()> {
@@ -101,6 +108,10 @@ impl<R: Records> Rounds<R> {
                 }
             }
         }
+        if !self.stopping {
+            self.patience.look(now, &mut self.engine)?;
+            self.collect_events();
+        }
         Ok(())
     }
 
@@ -129,7 +140,8 @@ impl<R: Records> Rounds<R> {
     }
 
     /// Closes the round. Commit its batch, and then call [`Self::release`], before the next seal.
-    pub fn seal(&mut self) -> Arc<Batch> {
+    pub fn seal(&mut self, now: Timestamp) -> Arc<Batch> {
+        self.patience.note_sealed(now);
         let batch = self.engine.seal(self.stopping || !self.open.views.is_empty());
         self.meters.count_batch(&batch);
         std::mem::swap(&mut self.open, &mut self.sealed);
@@ -153,5 +165,6 @@ impl<R: Records> Rounds<R> {
             }
         }
         self.engine.committed(now);
+        self.patience.note_committed(now);
     }
 }

@@ -30,7 +30,15 @@ async fn a_stop_answers_what_it_has_handled_and_turns_away_the_rest() {
         ended = &mut driver => panic!("{ended:?}"),
     }
     let (scope, expected) = (Scope::default(), Default::default());
-    let take = Take { scope, expected, limit: 1, tenure: Tenure::Held, wait: true, durable: true };
+    let take = Take {
+        scope,
+        expected,
+        limit: 1,
+        room_bytes: 0,
+        tenure: Tenure::Held,
+        wait: true,
+        durable: true,
+    };
     let handled = ask(&handle, 1, Command::ReserveIds(1));
     let waiting = ask(&handle, 2, Command::Take(take));
     handle.stop();

@@ -6,7 +6,7 @@ mod users;
 pub use start::Config;
 pub(super) use users::{save_user, user};
 
-use super::client::{Budget, EditLocks, Registry};
+use super::client::{Budget, Buffers, EditLocks, Registry};
 use super::engine::{Command, QueueCounts, Reply};
 use super::job::{ClientId, Histogram};
 use super::policy::Policies;
@@ -21,6 +21,7 @@ pub struct Queue {
     pub(super) engine: Handle,
     pub(super) clients: Arc<Registry>,
     pub(super) write_budget: Arc<Budget>,
+    pub(super) buffers: Arc<Buffers>,
     pub(super) edit_locks: EditLocks,
     /// Whether everyone is let in while there are no users.
     pub(super) may_trust: bool,

@@ -1,7 +1,7 @@
 //! Opens a data directory, and starts the engine on it.
 
 use super::{Queue, save_user, user, users};
-use crate::queue::client::{Budget, EditLocks, Registry};
+use crate::queue::client::{Budget, Buffers, EditLocks, Registry};
 use crate::queue::format::CLUSTER_VERSION;
 use crate::queue::policy::{Kind, Policy};
 use crate::queue::store::{self, Opened, Options};
@@ -20,6 +20,7 @@ pub struct Config {
     pub cluster: Option<cluster::Config>,
     pub keep_completed: Duration,
     pub write_memory_bytes: usize,
+    pub buffer_memory_bytes: usize,
     pub store_memory_bytes: usize,
     pub job_cache_bytes: usize,
     pub disk_reserve_bytes: Option<u64>,
@@ -51,7 +52,7 @@ impl Queue {
             Some(cluster) => {
                 let signalled = clients.clone();
                 let replica = cluster::ReplicaConfig {
-                    clock: Arc::new(runtime::now),
+                    clock: runtime::Clock::default(),
                     on_signal: Box::new(move |signal| signalled.obey(signal)),
                     keep_completed,
                     cache_bytes,
@@ -68,6 +69,7 @@ impl Queue {
             engine,
             clients,
             write_budget: Arc::new(Budget::new(config.write_memory_bytes)),
+            buffers: Buffers::new(config.buffer_memory_bytes),
             edit_locks: EditLocks::default(),
             may_trust: exposed_at.is_none(),
             store,

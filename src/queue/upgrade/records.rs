@@ -106,11 +106,12 @@ fields!(Progress {
     last_error,
     taken_at,
     lapsed,
-});
+} with { was_singled_out: false, is_delayed: false });
 
 variants!(Phase { 0 Waiting { retrying }, 1 InFlight { 0 }, 2 Finished { outcome, at } });
 fields!(Delivery { stamp, holder, worker, tenure, pushed, taken_at, touched_at } with {
-    is_outdated: false
+    is_outdated: false,
+    has_new_work: false
 });
 fields!(JobError { job_id, sequence, attempt, error, backtrace, worker, failed_at });
 fields!(Period { minute, queue, kind });

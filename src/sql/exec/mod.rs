@@ -16,9 +16,11 @@ pub use scan::{Data, job_filter};
 
 use crate::queue::Queue;
 use crate::queue::job::JobId;
-use crate::sql::expr::{Context, Row, Slots};
+use crate::queue::policy::Role;
+use crate::sql::expr::{Context, Row, Slots, Subqueries};
 use crate::sql::plan::{Layout, Relation};
-use crate::sql::refusal::{Refusal, Result, SqlState};
+use crate::sql::refusal::{Refusal, Result};
+use crate::sql::tables::Table;
 use crate::sql::value::Value;
 use futures::stream::{self, BoxStream, StreamExt};
 use spill::{Memory, Quota, Sorter, SpillDir};
@@ -33,6 +35,7 @@ const ROWS_PER_BATCH: usize = 1024;
 const BYTES_PER_BATCH: usize = 1 << 20;
 /// All that queries may spill to disk, as a multiple of their memory.
 const SPILL_PER_MEMORY: usize = 4;
+const CONTROL_RESERVE_BYTES: usize = 8 << 20;
 const STACK_BYTES: usize = 16 << 20;
 
 type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
@@ -41,6 +44,8 @@ type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
 pub struct Queries {
     threads: Option<tokio::runtime::Runtime>,
     memory: Arc<Quota>,
+    /// The same with a reserve, so that an admin can always find a session or pause a queue.
+    control_memory: Arc<Quota>,
     spill_dir: SpillDir,
 }
 
@@ -82,9 +87,11 @@ impl Queries {
                 let _ = thread_priority::set_current_thread_priority(low);
             })
             .build()?;
+        let memory = Quota::new(memory_bytes);
         Ok(Self {
             threads: Some(threads),
-            memory: Quota::new(memory_bytes),
+            control_memory: memory.with_reserve(CONTROL_RESERVE_BYTES),
+            memory,
             spill_dir: SpillDir {
                 path: spill_dir.into(),
                 quota: Quota::new(memory_bytes.saturating_mul(SPILL_PER_MEMORY)),
@@ -95,10 +102,13 @@ impl Queries {
 
     pub fn runner(&self, layout: &Arc<Layout>, data: Data, mut context: Context) -> Runner {
         let (is_abandoned, answers) = Default::default();
+        let is_for_control = context.login.roles.allows(Role::Admin)
+            && !layout.scans.is_empty()
+            && !layout.scans.iter().any(|it| it.has_jobs() || it.source.is(Table::JobErrors));
         let execution = Arc::new(Execution {
             layout: layout.clone(),
             data,
-            memory: self.memory.clone(),
+            memory: if is_for_control { &self.control_memory } else { &self.memory }.clone(),
             spill_dir: self.spill_dir.clone(),
             is_abandoned,
             answers,
@@ -180,14 +190,7 @@ impl Runner {
     }
 
     fn check_alive(&self) -> Result<()> {
-        if self.execution.is_abandoned.load(Ordering::Relaxed) {
-            return Err(Refusal::new(
-                SqlState::QUERY_CANCELED,
-                "the query was abandoned",
-                "Run it again.",
-            ));
-        }
-        Ok(())
+        self.execution.check_alive()
     }
 
     fn memory(&self) -> Memory {

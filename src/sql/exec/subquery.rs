@@ -72,6 +72,14 @@ impl Answers {
 }
 
 impl Subqueries for Execution {
+    fn check_alive(&self) -> Result<()> {
+        if self.is_abandoned.load(std::sync::atomic::Ordering::Relaxed) {
+            let message = "the query was abandoned";
+            return Err(Refusal::new(SqlState::QUERY_CANCELED, message, "Run it again."));
+        }
+        Ok(())
+    }
+
     fn eval(
         self: Arc<Self>,
         index: usize,

@@ -103,6 +103,8 @@ pub struct Context {
     pub now: Timestamp,
     pub statement_time: Timestamp,
     pub clock: fn() -> Timestamp,
+    /// When the statement times out.
+    pub deadline: Option<tokio::time::Instant>,
     pub parameters: Arc<[Value]>,
     pub settings: Settings,
     pub login: Arc<Login>,
@@ -122,9 +124,21 @@ pub trait Subqueries: Send + Sync {
         row: &[Value],
         context: &Context,
     ) -> Result<Value>;
+
+    /// Fails once nobody wants the statement's rows.
+    fn check_alive(&self) -> Result<()>;
 }
 
 impl Context {
+    /// Fails once the statement has been cancelled. A function that can be slow calls it as it goes.
+    pub fn check_alive(&self) -> Result<()> {
+        match &self.subqueries {
+            // A cursor's query outlives the statement that began it, and its deadline.
+            Some(execution) => execution.check_alive(),
+            None => Ok(self.login.interrupt.check(self.deadline)?),
+        }
+    }
+
     pub fn listening(&self) -> Vec<String> {
         self.channels.to_vec()
     }
@@ -213,6 +227,11 @@ impl Expr {
     /// Whether it takes time in proportion to its input at most, and so may run on the event loop.
     pub fn is_light(&self) -> bool {
         self.parts().all(|part| match part.kind {
+            Kind::Call(function)
+                if matches!(function.name, "pg_cancel_backend" | "pg_terminate_backend") =>
+            {
+                false
+            }
             Kind::Call(function) => {
                 part.action().is_some() || function.takes.iter().all(|ty| ty.size_bytes() > 0)
             }

@@ -181,6 +181,7 @@ impl<'a> Lexer<'a> {
             'n' => '\n',
             'r' => '\r',
             't' => '\t',
+            'v' => '\u{b}',
             other => other,
         };
         out.extend(character.encode_utf8(&mut [0; 4]).as_bytes());

@@ -58,8 +58,16 @@ pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
     }
     .into();
     let plans = statements.into_iter().map(|tokens| {
+        let token_count = tokens.len();
         let plan = statement(Cursor::new(tokens), declared)?;
-        Ok(plan.map(|plan| Arc::new(Plan { shown: shown.clone(), sql_bytes: sql.len(), ..plan })))
+        Ok(plan.map(|plan| {
+            Arc::new(Plan {
+                shown: shown.clone(),
+                sql_bytes: sql.len(),
+                tokens: token_count,
+                ..plan
+            })
+        }))
     });
     Ok((plans.collect::<Result<_>>()?, is_secret))
 }

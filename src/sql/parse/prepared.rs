@@ -22,11 +22,15 @@ pub fn prepare(cursor: &mut Cursor, declared: &[Type]) -> Result<Result<Plan>> {
     let types = cursor.bracketed().map(types).transpose()?.unwrap_or_default();
     cursor.expect_word("as")?;
     let tokens = cursor.rest();
+    let token_count = tokens.len();
     let sql_bytes = tokens.iter().map(|token| token.token.to_string().len() + 1).sum();
     let plan = bind::statement(bind::parse(tokens)?, &types);
     Ok(plan.map(|plan| {
         Plan::utility(
-            Statement::Prepare { name, plan: Arc::new(Plan { sql_bytes, ..plan }) },
+            Statement::Prepare {
+                name,
+                plan: Arc::new(Plan { sql_bytes, tokens: token_count, ..plan }),
+            },
             declared,
         )
     }))

@@ -197,6 +197,33 @@ pub fn always_scram(_: &mut Effective, value: &str) -> Shown {
     Ok(value.to_ascii_lowercase())
 }
 
+pub fn scram_iterations(_: &mut Effective, value: &str) -> Shown {
+    if value.trim() != "4096" {
+        return Err(BadValue::Unsupported("Leave it at 4096, or give a verifier as the password."));
+    }
+    Ok("4096".into())
+}
+
+/// One who names only another schema expects other tables, and would take these tables' jobs.
+pub fn search_path(_: &mut Effective, value: &str) -> Shown {
+    let mut schemas = value.split(',').map(|schema| schema.trim().trim_matches(['"', '\'']));
+    let is_for_catalogs = |schema| matches!(schema, "" | "pg_catalog" | "pg_temp");
+    if !schemas.clone().all(is_for_catalogs) && !schemas.any(|it| it.eq_ignore_ascii_case("public"))
+    {
+        return Err(BadValue::Unsupported("Include public, which is the only schema of tables."));
+    }
+    Ok(value.into())
+}
+
+/// From 1 up, PostgreSQL shows the shortest text that reads back exactly. Below that it rounds.
+pub fn extra_float_digits(_: &mut Effective, value: &str) -> Shown {
+    match value.trim().parse::<i32>() {
+        Ok(digits @ 1..=3) => Ok(digits.to_string()),
+        Ok(-15..=0) => Err(BadValue::Unsupported("Leave it at 1, and round in the query.")),
+        _ => Err(BadValue::Invalid("Use 1, 2 or 3.")),
+    }
+}
+
 pub fn client_min_messages(effective: &mut Effective, value: &str) -> Shown {
     let level = value.to_ascii_lowercase();
     if !level.starts_with("debug")

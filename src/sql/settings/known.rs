@@ -169,9 +169,11 @@ pub static KNOWN: &[Setting] = &[
         "How passwords are kept.",
         effective::always_scram,
     ),
-    inert("scram_iterations", "4096").reported(),
-    inert("search_path", "\"$user\", public").reported(),
-    inert("extra_float_digits", "1"),
+    parsed("scram_iterations", "4096", "How passwords are hashed.", effective::scram_iterations)
+        .reported(),
+    parsed("search_path", "\"$user\", public", "The tables are in public.", effective::search_path)
+        .reported(),
+    parsed("extra_float_digits", "1", "Floats are shown exactly.", effective::extra_float_digits),
     inert("bytea_output", "hex"),
     inert("jit", "off"),
     inert("plan_cache_mode", "auto"),

@@ -9,6 +9,8 @@ use crate::queue::job::{Interval, MICROS_PER_DAY, Timestamp};
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
 
+const MAX_NAME_BYTES: usize = 63;
+
 /// How plainly a conversion must be asked for. Each level also allows those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Coercion {
@@ -33,8 +35,9 @@ impl Coercion {
             {
                 Self::between(array, to)?
             }
+            (Type::NAME, Type::BPCHAR) => Self::Assignment,
             _ if from.is_string() && to.is_string() => Self::Implicit,
-            (Type::RECORD, _) => return None,
+            (Type::RECORD, _) | (_, Type::CHAR) => return None,
             _ if to.is_string() => Self::Assignment,
             (_, Type::OID) if from.is_named_oid() => Self::Implicit,
             _ if to.is_named_oid() && (from.is_integer() || from == Type::OID) => Self::Implicit,
@@ -60,10 +63,14 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
         _ if from == to => Ok(value),
         Value::Null => Ok(value),
         Value::Text(string) if from == Type::BPCHAR && to.is_string() => {
-            Ok(string.trim_end_matches(' ').into())
+            cast(string.trim_end_matches(' ').into(), Type::TEXT, to, zone, now)
         }
-        Value::Text(string) if to == Type::CHAR => {
-            Ok(string[..string.ceil_char_boundary(1)].into())
+        Value::Text(string) if to == Type::CHAR => match string.get(..string.len().min(1)) {
+            Some(first) => Ok(first.into()),
+            None => Err(Refusal::unsupported("a \"char\" that is not ASCII", "Use text.")),
+        },
+        Value::Text(string) if to == Type::NAME => {
+            Ok(string[..string.floor_char_boundary(MAX_NAME_BYTES)].into())
         }
         Value::Text(_) if to.is_string() || (from.is_json() && to.is_json()) => Ok(value),
         Value::Text(json) if to.is_json() => {
@@ -72,7 +79,7 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
         }
         Value::Text(json) if from == Type::JSONB => from_jsonb(json.trim_ascii(), to, zone, now),
         Value::Text(string) => text::parse(&string, to, zone, now),
-        Value::Bool(flag) if to.is_string() => Ok(flag.to_string().into()),
+        Value::Bool(flag) if to.is_string() && to != Type::NAME => Ok(flag.to_string().into()),
         _ if to.is_string() => Ok(Shown { value: &value, ty: from, zone }.to_string().into()),
         Value::Array(items) => {
             let from = from.vector_array().unwrap_or(from);
@@ -85,7 +92,8 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
             Base::Interval => Ok(Interval::from_micros(number).into()),
             Base::Bool => Ok((number != 0).into()),
             Base::Numeric => Ok(BigDecimal::from(number).into()),
-            Base::Float4 | Base::Float8 => to.float(number as f64),
+            Base::Float4 => to.float((number as f32).into()),
+            Base::Float8 => to.float(number as f64),
             _ => to.integer(Some(number)),
         },
         Value::Float(number) => match to.base {

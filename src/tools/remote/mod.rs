@@ -3,6 +3,7 @@
 //! The flags, a [`Remote`], are resolved once to an [`Endpoint`], which opens each [`Connection`].
 //! A setting comes from the first that has it: a flag, the URL, a `PG*` variable, or the default.
 
+mod certificate;
 mod password_file;
 mod settings;
 mod tls;
@@ -119,7 +120,9 @@ impl Endpoint {
         }
         let hint = match format!("{cause:#}") {
             text if text.contains("password missing") => " without a password; set PGPASSWORD",
-            text if text.contains("peer certificate") => " with this --tls-ca and host name",
+            text if text.contains("CertificateRequired") => {
+                " without a client certificate; give --tls-cert and --tls-key"
+            }
             _ => "",
         };
         Err(cause.context(format!("cannot connect to {}{hint}", self.name)))

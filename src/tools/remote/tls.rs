@@ -3,6 +3,7 @@
 //! rustls's own verifier always checks both the chain and the name. libpq's modes may check only
 //! the chain, or neither, so this has a verifier of its own.
 
+use super::certificate::{is_current, name_fits, names_for};
 use super::settings::Settings;
 use crate::net::pem::{certificates, private_key, provider};
 use anyhow::{Context, Result, bail, ensure};
@@ -26,7 +27,6 @@ use x509_cert::der::{Decode, Encode};
 struct Verifier {
     /// With none, any certificate will do.
     trusted: Vec<CertificateDer<'static>>,
-    roots: RootCertStore,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -71,11 +71,13 @@ pub fn configure(settings: &mut Settings) -> Result<(SslMode, MakeRustlsConnect)
         }
     }
     let algorithms = provider().signature_verification_algorithms;
-    let verifier = Verifier { trusted, roots, checks_name: mode == "verify-full", algorithms };
+    let verifier = Verifier { trusted, checks_name: mode == "verify-full", algorithms };
     let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
+    let cert = cert.or_else(|| default_file("postgresql.crt"));
+    let key = key.or_else(|| default_file("postgresql.key").filter(|_| cert.is_some()));
     let config = match (cert, key) {
         (Some(cert), Some(key)) => config
             .with_client_auth_cert(certificates(cert.as_ref())?, private_key(key.as_ref())?)
@@ -84,6 +86,50 @@ pub fn configure(settings: &mut Settings) -> Result<(SslMode, MakeRustlsConnect)
         _ => bail!("give both --tls-cert and --tls-key, or neither"),
     };
     Ok((ssl_mode, MakeRustlsConnect::new(config)))
+}
+
+fn refusal(fault: &str) -> Error {
+    Error::General(format!("the server's certificate {fault}"))
+}
+
+/// Says in a user's words why a chain was refused.
+fn explain(cause: Error) -> Error {
+    let anew = "issue it again with `-addext subjectAltName=DNS:HOST -addext basicConstraints=CA:FALSE`, \
+        or give that certificate itself as --tls-ca";
+    match format!("{cause:?}") {
+        text if text.contains("UnknownIssuer") => {
+            refusal("is not from an authority in --tls-ca, or that has expired (UnknownIssuer)")
+        }
+        text if text.contains("UnsupportedCertVersion") => {
+            refusal(&format!("is of X.509 version 1, whose chain cannot be checked; {anew}"))
+        }
+        text if text.contains("CaUsedAsEndEntity") => {
+            refusal(&format!("is marked as an authority's; {anew}"))
+        }
+        text if text.contains("UnsupportedSignatureAlgorithm") => refusal(
+            "is signed in a way that is not supported; use RSA, P-256, P-384 or Ed25519, with SHA-256",
+        ),
+        _ => cause,
+    }
+}
+
+impl Verifier {
+    fn verify_chain(
+        &self,
+        own: &CertificateDer,
+        chain: &[CertificateDer],
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        // rustls would trust an authority whatever its dates.
+        let current = self
+            .trusted
+            .iter()
+            .filter(|root| Certificate::from_der(root).map_or(true, |root| is_current(&root, now)));
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(current.cloned());
+        let (own, all) = (ParsedCertificate::try_from(own)?, self.algorithms.all);
+        client::verify_server_cert_signed_by_trust_anchor(&own, &roots, chain, now, all)
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -95,13 +141,21 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        // A self-signed certificate is often its own authority, which rustls would refuse.
-        if !self.trusted.is_empty() && !self.trusted.iter().any(|trusted| trusted == own) {
-            let (own, all) = (ParsedCertificate::try_from(own)?, self.algorithms.all);
-            client::verify_server_cert_signed_by_trust_anchor(&own, &self.roots, chain, now, all)?;
+        if self.trusted.is_empty() {
+            return Ok(ServerCertVerified::assertion());
         }
-        if self.checks_name {
-            client::verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
+        let read = Certificate::from_der(own).map_err(|_| CertificateError::BadEncoding)?;
+        if !is_current(&read, now) {
+            return Err(refusal("has expired, or is not valid yet"));
+        }
+        // A self-signed certificate is often its own authority, which rustls would refuse.
+        if !self.trusted.iter().any(|trusted| trusted == own) {
+            self.verify_chain(own, chain, now).map_err(explain)?;
+        }
+        let host = name.to_str();
+        let names = names_for(&read, &host);
+        if self.checks_name && !names.iter().any(|name| name_fits(name, &host)) {
+            return Err(refusal(&format!("is not valid for name {host:?}, but for {names:?}")));
         }
         Ok(ServerCertVerified::assertion())
     }

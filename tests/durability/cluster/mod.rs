@@ -50,7 +50,8 @@ async fn every_node_serves_the_same_queue() {
     three.eventually(nodes, "follower|2\nleader|1").await;
 
     two.run("CREATE USER ada PASSWORD 'secret'").await;
-    one.run("SELECT count(*) FROM jobs").await;
+    assert!(one.simple_query("SELECT count(*) FROM jobs").await.is_err());
+    assert_eq!(two.run("SELECT current_user").await, "ada");
     assert!(Client::try_connect(&cluster.nodes[&1].url()).await.is_err());
     cluster.nodes[&1].connect_as("ada", "secret").await;
     cluster.check();
@@ -73,7 +74,8 @@ async fn a_session_can_be_stopped_through_any_node() {
     admin.eventually("SELECT pid / 1000000 FROM workers", "2").await;
     assert_eq!(admin.run("SELECT pg_terminate_backend(pid) FROM workers").await, "t");
     assert_eq!(waiting.await, "57P01");
-    assert_eq!(admin.run("SELECT pg_terminate_backend(4000001)").await, "f");
+    let absent = "SELECT pg_terminate_backend(4000001), pg_terminate_backend(2000999)";
+    assert_eq!(admin.run(absent).await, "f|f");
 }
 
 #[tokio::test]

@@ -39,6 +39,7 @@ impl History {
         audit.check_transactions()?;
         audit.check_ids()?;
         audit.check_settlements()?;
+        audit.check_work()?;
         audit.check_receipts()?;
         audit.check_limits()?;
         order::check(self, rows)?;
@@ -70,10 +71,22 @@ fn most_at_once(spans: impl IntoIterator<Item = (Time, Time)>) -> usize {
 }
 
 impl Audit<'_> {
+    /// Whether the rows agree with an accepted ack of this receipt.
     fn is_acked_by(&self, receipt: &str) -> bool {
-        self.rows
-            .get(&self.deliveries[receipt].name)
-            .is_some_and(|row| row.acked_by.as_deref() == Some(receipt))
+        let Delivery { name, work, .. } = self.deliveries[receipt];
+        self.rows.get(name).is_some_and(|row| {
+            row.acked_by.as_deref() == Some(receipt) || row.work.merges > work.merges
+        })
+    }
+
+    /// Every merge and stage that a job has had went to the worker that completed it.
+    fn check_work(&self) -> Verdict {
+        for row in self.rows.values() {
+            let Some(receipt) = &row.acked_by else { continue };
+            let given = self.deliveries[receipt.as_str()].work;
+            ensure!(given == row.work, "{row:?} was completed by a worker that had {given:?}");
+        }
+        Ok(())
     }
 
     fn check_transactions(&self) -> Verdict {

@@ -7,13 +7,20 @@
 mod audit;
 mod order;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub const STRAND_CAP: usize = 2;
 
 /// A count of what has happened, so it never goes back as a clock can.
 pub type Time = u64;
 pub type Name = u64;
+
+/// How much a job has been given to do: how many merges its payload holds, and its stage.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Work {
+    pub merges: usize,
+    pub stage: u32,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Session(usize);
@@ -31,6 +38,8 @@ pub enum Verb {
     Ack,
     Fail,
     Release,
+    #[allow(dead_code, reason = "only the simulations yield")]
+    Yield,
     Touch,
 }
 
@@ -60,6 +69,7 @@ struct Delivery {
     receipt: String,
     /// Set if it lasts as long as this session does.
     holder: Option<Session>,
+    work: Work,
     asked: Time,
     seen: Time,
 }
@@ -87,6 +97,7 @@ pub struct Row {
     pub name: Name,
     /// `None` if the job has not completed.
     pub acked_by: Option<String>,
+    pub work: Work,
 }
 
 #[derive(Clone, Default)]
@@ -101,6 +112,8 @@ pub struct History {
     /// The job that was last heard to change, and its id.
     pub latest: Option<(Name, u64)>,
     jobs_by_receipt: HashMap<String, (Name, u64)>,
+    /// The jobs that a merge was sent for. An ack of one may be accepted, and not complete it.
+    pub merged: HashSet<Name>,
     /// When, and whether it was a loss of power.
     crashes: Vec<(Time, bool)>,
     /// Whether confirmed writes may have been undone, so that no one order explains all.
@@ -160,11 +173,12 @@ impl History {
         holder: Option<Session>,
         (name, id): (Name, u64),
         receipt: String,
+        work: Work,
     ) {
         let seen = self.tick();
         self.latest = Some((name, id));
         self.jobs_by_receipt.insert(receipt.clone(), (name, id));
-        self.deliveries.push(Delivery { name, id: Some(id), receipt, holder, asked, seen });
+        self.deliveries.push(Delivery { name, id: Some(id), receipt, holder, work, asked, seen });
     }
 
     pub fn read(&mut self, asked: Time, name: Name, sight: Sight) {

@@ -42,7 +42,7 @@ impl<'a> State<'a> {
             (InFlight(live), Step::Lose(receipt)) if live == receipt => Waiting(Some(live)),
             (InFlight(live), Step::Settle(receipt, verb)) if live == receipt => match verb {
                 Verb::Ack => Completed(live),
-                Verb::Fail | Verb::Release => Waiting(None),
+                Verb::Fail | Verb::Release | Verb::Yield => Waiting(None),
                 Verb::Touch => self,
             },
             (Waiting(Some(late)), Step::Settle(receipt, Verb::Ack)) if late == receipt => {
@@ -61,7 +61,8 @@ impl<'a> State<'a> {
 }
 
 pub fn check(history: &History, rows: &[Row]) -> Result<(), String> {
-    for (name, mut spans) in spans(history, rows).into_iter().filter(|_| !history.has_gone_back) {
+    let is_checked = |name: &Name| !history.has_gone_back && !history.merged.contains(name);
+    for (name, mut spans) in spans(history, rows).into_iter().filter(|(name, _)| is_checked(name)) {
         spans.sort_by_key(|span| span.0);
         if !can_order(&spans, State::Absent, vec![false; spans.len()], &mut HashSet::new()) {
             let steps = spans.iter().map(|span| format!("{span:?}")).join("\n");

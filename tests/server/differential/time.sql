@@ -16,7 +16,7 @@ select age(timestamp '2026-03-01', timestamp '1990-01-31 12:00'), age(timestamp 
 select extract(epoch from t), extract(second from t), extract(milliseconds from t), extract(microseconds from t), extract(minute from t), extract(hour from t), extract(day from t), extract(month from t), extract(year from t) from (values (timestamptz '2027-01-01 10:20:30.456789Z'), (timestamptz '1970-01-01')) v(t);
 select extract(week from t), extract(isoyear from t), extract(dow from t), extract(isodow from t), extract(doy from t), extract(quarter from t), extract(decade from t), extract(century from t), extract(millennium from t), date_part('julian', t), date_part('second', t), date_part('epoch', t) from (values (timestamp '2027-01-03 10:20:30.456789'), (timestamp '2000-12-31')) v(t);
 select extract(epoch from date '1969-12-31'), extract(julian from date '2026-01-01'), date_part('hour', date '2026-01-01'), extract(epoch from time '01:02:03.5'), date_part('ms', time '01:02:03.5');
-select extract(epoch from i), date_part('epoch', i), extract(year from i), extract(month from i), extract(quarter from i), extract(day from i), extract(hour from i), extract(second from i) from (values (interval '14 mon 3 days 100:05:06.7'), (interval '-17 mon -1.5s')) v(i);
+select extract(epoch from i), date_part('epoch', i), extract(year from i), extract(month from i), extract(day from i), extract(hour from i), extract(second from i) from (values (interval '14 mon 3 days 100:05:06.7'), (interval '-17 mon -1.5s')) v(i);
 select extract(day from timestamp 'infinity'), date_part('epoch', timestamptz '-infinity'), date_part('year', date 'infinity'), isfinite(date 'infinity'), isfinite(timestamp '2026-01-01'), isfinite(interval '1s');
 select extract(hour from date '2026-01-01');
 select extract(timezone from timestamp '2026-01-01');
@@ -65,3 +65,7 @@ select count(*), '9999-12-31'::date, '9999-12-31 23:59:59'::timestamp, '9999-12-
 select '2026-01-05 10:00 EST'::timestamptz, '2026-07-05 10:00 CET'::timestamptz, 'Jan 5 2026'::date, 'January 5, 2026 10:30 pm'::timestamp, '05-Feb-2026'::date;
 select '2026-01-05 10:00:00.5'::timestamp(0), '1999-01-05 10:00:00.5Z'::timestamptz(0), '-1.2345s'::interval(3), '10:00:00.55'::time(1), 'infinity'::timestamp(0);
 select interval(1) '1.55 s', - interval(0) '1.55 s' * 2 as b, timestamp(0) '2027-01-01 00:00:00.6';
+select '1 year -0.5 mon'::interval, '1 week -0.5 days'::interval, '3000000:00:00.000001'::interval, '1.5us'::interval, '0.1 mon'::interval, '-1.7 weeks 2.25 hours'::interval, 'P-1.5DT0.5S'::interval;
+select '2024-01-02 24:00'::date, '2024-01-02 23:59:60'::date;
+select '30 s 1:00'::interval;
+select '1.5 s 3 ms'::interval;

@@ -147,6 +147,12 @@ impl Server {
         (0..8).map(sample).min().unwrap()
     }
 
+    /// The processor time that it has used, in the kernel's ticks.
+    pub fn user_ticks(&self) -> u64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
+        stat.split(' ').nth(13).unwrap().parse().unwrap()
+    }
+
     pub fn signal(&self, name: &str) {
         signal(&self.process, name);
     }

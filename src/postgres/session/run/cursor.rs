@@ -63,6 +63,7 @@ pub async fn fetch(session: &mut Session, run: &Run, fetch: &Fetch) -> Result<Re
         Response::new(Tag::Rows("FETCH"), std::mem::take(source))
     } else {
         let (mut rows, mut count, mut bytes) = (Vec::new(), 0, 0);
+        let mut share = session.client.buffer_share();
         while count < fetch.count {
             match source.pop() {
                 Some(row) => {
@@ -71,6 +72,7 @@ pub async fn fetch(session: &mut Session, run: &Run, fetch: &Fetch) -> Result<Re
                     if bytes > MAX_TRANSACTION_BYTES {
                         return Err(Refusal::too_large("one FETCH", bytes, MAX_TRANSACTION_BYTES));
                     }
+                    share.resize(bytes)?;
                     if !fetch.is_move {
                         rows.push(row);
                     }

@@ -143,7 +143,7 @@ async fn only_an_admin_sees_or_stops_what_another_user_does() {
     assert_eq!(seen(&mut root), ["root: a receipt", "ada: a report"]);
     assert_eq!(seen(&mut ada), ["root: ", "ada: a report"]);
     let (roots, adas) = (root.identity().number, ada.identity().number);
-    assert_eq!(ada.login().signal(roots, true), Err(Error::Forbidden(Role::Admin)));
-    assert_eq!(root.login().signal(adas, true), Ok(true));
+    assert_eq!(ada.login().signal(roots, true).await, Err(Error::Forbidden(Role::Admin)));
+    assert_eq!(root.login().signal(adas, true).await, Ok(true));
     assert_eq!(ada.view(Extras::default()).await.err(), Some(Error::Stopped));
 }

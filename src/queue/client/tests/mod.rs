@@ -33,6 +33,7 @@ impl Server {
             cluster: None,
             keep_completed: Duration::MAX,
             write_memory_bytes: 64 << 20,
+            buffer_memory_bytes: 1 << 30,
             store_memory_bytes: 16 << 20,
             job_cache_bytes: 1 << 20,
             disk_reserve_bytes: Some(0),

@@ -50,6 +50,7 @@ variants!(Command {
     15 Sent(bytes: usize),
     16 LoseHeld,
     18 Disconnect,
+    19 Knows(number: i32),
 });
 
 fields!(Commit {
@@ -89,6 +90,7 @@ fields!(Edit {
     run_at: Option<Timestamp>,
     spec: Option<Arc<Spec>>,
     resets: Vec<Reset>,
+    is_new_work: bool,
 });
 
 variants!(Reset { 0 Attempts, 1 Losses, 2 Stage, 3 Checkpoint, 4 Result, 5 LastError });
@@ -100,6 +102,7 @@ fields!(Take {
     durable: bool,
     wait: bool,
     expected: BTreeMap<JobId, Version>,
+    room_bytes: usize,
 });
 
 fields!(Scope { queues: Option<BTreeSet<QueueName>>, ids: Option<BTreeSet<JobId>> });
@@ -115,6 +118,7 @@ fields!(Subscription {
     all_queues: bool,
     queues: BTreeSet<QueueName>,
     revocations: bool,
+    number: i32,
 });
 
 variants!(Reply {
@@ -129,6 +133,7 @@ variants!(Reply {
     9 Workers(workers: Vec<Worker>),
     10 OldestReady(times: BTreeMap<QueueName, Timestamp>),
     11 Dismissed,
+    12 Known(is_known: bool),
 });
 
 variants!(Conflict {

@@ -26,6 +26,7 @@ use crate::queue::cluster::round::{
 use crate::queue::engine::{Change, Command, Commit, Write};
 use crate::queue::format;
 use crate::queue::job::{ClientId, Epoch, JobId};
+use crate::queue::runtime::Patience;
 use crate::queue::store::{Batch, Fault, Flow, Result, Staged};
 use bytes::Bytes;
 use openraft::EntryPayload;
@@ -190,7 +191,8 @@ impl Replica {
     fn lead(&mut self) -> Result<()> {
         tracing::info!("this node is now the leader");
         self.setup.liveness.reset_heartbeats();
-        self.engine.lead(self.applied.table.stamps);
+        self.engine.lead(self.setup.now(), self.applied.table.stamps)?;
+        self.patience = Patience::new(self.setup.now());
         // A store that has left another cluster may have jobs that were held there.
         let sessions = &self.applied.table.sessions;
         self.engine.disconnect_all(self.setup.now(), |client| {
@@ -250,6 +252,7 @@ impl Replica {
             tracing::info!("serving as node {}, under node {}", self.setup.node, table.leader);
         }
         self.engine.committed(self.setup.now());
+        self.patience.note_committed(self.setup.now());
         Ok(())
     }
 }

@@ -24,7 +24,7 @@ use super::raft::Applied;
 use super::round::{Forwarded, Proposal, RoundOutput};
 use crate::queue::engine::Engine;
 use crate::queue::job::Epoch;
-use crate::queue::runtime::{Committer, Meters, Request, Signal};
+use crate::queue::runtime::{Committer, Meters, Patience, Request, Signal};
 use crate::queue::store::{Reader, Result};
 use save::{Sealed, Unsaved};
 use setup::{Generation, load};
@@ -40,6 +40,7 @@ const MAX_REQUESTS_PER_TURN: usize = 1024;
 pub struct Replica {
     setup: Setup,
     engine: Engine<Reader>,
+    patience: Patience,
     committer: Committer,
     forwarder: Forwarder,
     applied: Applied,
@@ -69,6 +70,7 @@ impl Replica {
         let engine = load(&setup).await?;
         let forwarder = Forwarder::new(setup.node, is_serving);
         Ok(Self {
+            patience: Patience::new(setup.now()),
             setup,
             engine,
             committer,
@@ -94,8 +96,10 @@ impl Replica {
     ) -> Result<impl Send> {
         let mut requests = Vec::new();
         loop {
-            let until_tick =
-                self.engine.next_tick().map_or(MAX_SLEEP, |tick| tick.since(self.setup.now()));
+            let until_tick = self
+                .patience
+                .next_tick(&self.engine)
+                .map_or(MAX_SLEEP, |tick| tick.since(self.setup.now()));
             if until_tick.is_zero() {
                 tokio::task::yield_now().await;
             }
@@ -116,6 +120,7 @@ impl Replica {
             self.end_lost_sessions()?;
             self.claim_if_elected();
             self.forward()?;
+            self.end_overdue()?;
             self.propose();
             if self.unsaved.as_ref().is_some_and(Unsaved::is_due) {
                 self.save_followed().await?;
@@ -137,6 +142,9 @@ impl Replica {
     }
 
     fn tick(&mut self) -> Result<()> {
+        if let (now, Some(step)) = self.setup.config.clock.take_step() {
+            self.patience.step_clock(now, step, &mut self.engine)?;
+        }
         if self.leadership.is_some() {
             self.engine.set_headroom(self.setup.now(), self.setup.space.headroom())?;
         }
@@ -144,6 +152,13 @@ impl Replica {
         if let Some(leadership) = &mut self.leadership {
             leadership.collect_events(&mut self.engine);
         }
+        Ok(())
+    }
+
+    fn end_overdue(&mut self) -> Result<()> {
+        let Some(leadership) = &mut self.leadership else { return Ok(()) };
+        self.patience.look(self.setup.now(), &mut self.engine)?;
+        leadership.collect_events(&mut self.engine);
         Ok(())
     }
 
@@ -228,6 +243,7 @@ impl Replica {
         if self.proposed.is_some() || !leadership.has_output(&self.engine) {
             return;
         }
+        self.patience.note_sealed(self.setup.now());
         let sealed = self.seal();
         let Some(leadership) = &mut self.leadership else { return };
         let (round, output) = leadership.close_round(&mut self.engine, self.setup.now());

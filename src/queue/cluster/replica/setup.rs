@@ -7,7 +7,7 @@ use crate::queue::engine::{Engine, ReplicaRole, Start};
 use crate::queue::format::CLUSTER_VERSION;
 use crate::queue::job::{Epoch, JobId, Timestamp};
 use crate::queue::policy::{Policies, Policy};
-use crate::queue::runtime::{self, Signal, Space};
+use crate::queue::runtime::{Clock, Signal, Space};
 use crate::queue::store::{self, Chunks, Directory, Fault, Flow, Reader, Result, Staged};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -56,7 +56,7 @@ pub struct Generation {
 
 /// What the owner of a node chooses for its replica.
 pub struct ReplicaConfig {
-    pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
+    pub clock: Clock,
     /// Is given every signal, whichever node it is for.
     pub on_signal: Box<dyn Fn(Signal) + Send + Sync>,
     pub keep_completed: Duration,
@@ -71,7 +71,7 @@ impl ReplicaConfig {
     /// For a replica that only applies a log.
     pub(in crate::queue::cluster) fn idle() -> Self {
         Self {
-            clock: Arc::new(runtime::now),
+            clock: Clock::default(),
             on_signal: Box::new(drop),
             keep_completed: Duration::MAX,
             cache_bytes: 1 << 20,
@@ -103,7 +103,7 @@ pub struct Setup {
 
 impl Setup {
     pub(super) fn now(&self) -> Timestamp {
-        (self.config.clock)()
+        self.config.clock.now()
     }
 
     /// Fails if this node cannot read what may be written from now on.
@@ -143,9 +143,9 @@ pub async fn load(setup: &Setup) -> Result<Engine<Reader>> {
     let clock = setup.config.clock.clone();
     let restore = move || -> Result<Engine<Reader>> {
         while let Some(jobs) = recovery.next_jobs()? {
-            engine.restore(clock(), jobs);
+            engine.restore(clock.now(), jobs);
         }
-        engine.finish_restoring(clock())?;
+        engine.finish_restoring(clock.now())?;
         Ok(engine)
     };
     spawn_blocking(restore).await.map_err(|cause| Fault::Store(cause.to_string()))?

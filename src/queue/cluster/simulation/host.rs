@@ -58,7 +58,9 @@ impl Host {
             };
             let replica = ReplicaConfig {
                 on_signal: Box::new(drop),
-                clock: Arc::new(move || Timestamp(clock.load(Ordering::Relaxed))),
+                clock: crate::queue::runtime::Clock::new(move || {
+                    Timestamp(clock.load(Ordering::Relaxed))
+                }),
                 keep_completed: Duration::MAX,
                 cache_bytes: 4000,
                 version: CLUSTER_VERSION + process.borrow().upgrades,

@@ -163,7 +163,7 @@ impl World<'_> {
         let mut copies = Vec::new();
         while self.sim.elapsed() - began < TIMEOUT {
             self.heal();
-            // Beyond any skew, so that leases run out and scheduled jobs fall due.
+            // Beyond any skew, so that scheduled jobs fall due. Leases and backoffs take their time.
             self.advance_clocks(MICROS_PER_DAY);
             self.wind_down();
             copies = voters.iter().map(|&id| self.jobs(id)).collect();

@@ -6,7 +6,7 @@
 
 use super::Index;
 use super::queues::Gate;
-use crate::queue::job::{Blocker, QueueName, Spec, Subject, Timestamp};
+use crate::queue::job::{Blocker, QueueName, Spec, Step, Subject, Timestamp};
 use crate::queue::policy::{Kind, Limits, Policy, PolicyKey, QueueSettings};
 use std::sync::Arc;
 
@@ -158,9 +158,9 @@ impl Index {
         self.windows.schedule(subject, self.limits(subject).and_then(|limits| limits.period()));
     }
 
-    /// To be called when the clock has been set back, or takes would count for too long.
-    pub fn rewind_windows(&mut self, now: Timestamp) {
-        self.windows.rewind(now);
+    /// To be called when the clock has stepped, or takes would count for the wrong time.
+    pub fn step_windows(&mut self, step: Step) {
+        self.windows.step(step);
         for subject in self.windows.subjects() {
             self.recheck_limits(&subject);
         }

@@ -13,7 +13,7 @@
 //! | In flight | `deliveries`, and also `deadlines` if it can run out of time |
 //!
 //! A *strand* is a label on jobs that share a resource, such as `account:7`, and a rule may limit
-//! how many of them run. A *lane* is one strand's ready jobs in one queue. While its strand is
+//! how many of them run. A *lane* is one strand's ready jobs of one type in one queue. While its strand is
 //! under its limits, a lane *offers* its first job to the queue. So if `account:7` is full and has
 //! a million jobs ready, the queue sees none of them, and a take has none to skip.
 //!
@@ -21,15 +21,22 @@
 //! without a strand. A queue with settings has a *gate*, which closes while the queue is paused or
 //! at a limit. Behind a closed gate the queue has no head.
 //!
+//! A queue keeps its *suspects*, the jobs that have been lost twice, in a *line* of their own. A
+//! worker that has one gets no other, and so passes them all at no cost.
+//!
 //! [`Index::update`] follows every change to a job. [`IndexState`] is the part that queries read.
 
+mod by_type;
 mod deliveries;
 mod kept;
+mod labels;
 mod limits;
+mod loads;
 mod not_due;
 mod positions;
 mod queue;
 mod queues;
+mod sorted;
 mod state;
 mod strands;
 mod timetable;
@@ -39,6 +46,7 @@ mod withheld;
 
 pub use positions::Positions;
 pub use queue::Place;
+pub use queues::Suspects;
 pub use state::IndexState;
 
 use crate::queue::job::{
@@ -46,24 +54,23 @@ use crate::queue::job::{
 };
 use crate::queue::store::Flow;
 use crossbeam_skiplist::SkipMap;
+use labels::Labels;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// A job's queue and strand.
-type Labels = (QueueName, Option<Arc<str>>);
 
 /// All the in-memory indexes, which change together.
 #[derive(Default)]
 pub struct Index {
     pub queues: queues::Queues,
     strands: strands::Strands,
+    pub loads: loads::Loads,
     pub windows: windows::Windows,
     pub timetable: timetable::Timetable,
     /// When each queue that is paused for a time resumes.
     pauses: BTreeSet<(Timestamp, QueueName)>,
     review: limits::PendingReview,
-    not_due: not_due::NotDue,
+    pub not_due: not_due::NotDue,
     /// Deliveries that can run out of time.
     deadlines: SkipMap<(Timestamp, JobId), Lapse>,
     state: IndexState,
@@ -113,14 +120,19 @@ impl Index {
         let was_unfinished = before.filter(|job| job.finished().is_none());
         let is_unfinished = after.filter(|job| job.finished().is_none());
         // Counted first, so that its strand is not dropped and made anew in between.
-        let taken = after.filter(|job| job.delivery().is_some());
-        if let Some(job) = taken {
+        let taken = after.and_then(|job| Some((job, job.delivery()?)));
+        if let Some((job, delivery)) = taken {
             self.count_in_flight(&job.spec, 1);
+            self.loads.add(delivery.holder, job.progress.is_suspect());
         }
         let ended = match was_unfinished {
             Some(job) => self.unplace(job, taken.is_some()),
             None => None,
         };
+        if let (Some(job), Some(delivery)) = (was_unfinished, &ended) {
+            let is_lost = after.is_some_and(|after| after.progress.losses > job.progress.losses);
+            self.loads.remove(delivery.holder, job.progress.is_suspect(), is_lost);
+        }
 
         // With the same spec it has the same queue and type, so the id sets stay as they are.
         let spec_of = |job: Option<&Job>| job.map(|job| Arc::as_ptr(&job.spec));
@@ -155,7 +167,6 @@ impl Index {
     }
 
     fn place(&mut self, now: Timestamp, job: &Job) {
-        let run_at = job.progress.run_at;
         match &job.progress.phase {
             Phase::InFlight(delivery) => {
                 if let Some((at, lapse)) = delivery.deadline(job.spec.timeout) {
@@ -163,11 +174,11 @@ impl Index {
                 }
                 self.state.positions.deliveries.insert(job.id, delivery.clone());
             }
-            Phase::Waiting { retrying } if run_at > now => {
+            Phase::Waiting { retrying } if !job.is_due(now) => {
                 self.not_due.add(job);
                 self.state.positions.add_not_due(job.id, *retrying);
             }
-            _ => self.add_ready(&job.spec.queue, job.spec.strand.as_ref(), Place::of(job)),
+            _ => self.add_ready(Labels::of(job), Place::of(job)),
         }
     }
 
@@ -183,45 +194,39 @@ impl Index {
         if self.state.positions.remove_not_due(job.id) {
             self.not_due.remove(job.progress.run_at, job.id);
         } else if self.withheld.parked.remove(&Place::of(job)).is_none() {
-            self.remove_ready(&job.spec.queue, job.spec.strand.as_ref(), Place::of(job), is_taken);
+            self.remove_ready(Labels::of(job), Place::of(job), is_taken);
         }
         None
     }
 
-    fn add_ready(&mut self, name: &QueueName, strand: Option<&Arc<str>>, place: Place) {
+    fn add_ready(&mut self, labels: Labels, place: Place) {
         let turn = self.queues.next_turn();
-        self.queues.change(name, |queue| match strand {
+        self.queues.change(labels.queue, |queue| match labels.strand {
             Some(_) => queue.add_strand_job(place.run_at),
             None => {
                 if !queue.has_plain() {
                     queue.plain_turn = turn;
                 }
-                queue.add_plain(place);
+                queue.line(labels.is_suspect).plain.change(labels.kind, |set| set.insert(place));
             }
         });
-        if let Some(strand) = strand {
-            self.change_strand(strand, |strand| strand.add(name, place, turn));
+        if let Some(strand) = labels.strand {
+            self.change_strand(strand, |strand| strand.add(labels, place, turn));
         }
         self.readied_jobs.push(place.id);
     }
 
     /// A job that `is_taken` uses up its strand's turn.
-    fn remove_ready(
-        &mut self,
-        name: &QueueName,
-        strand: Option<&Arc<str>>,
-        place: Place,
-        is_taken: bool,
-    ) {
+    fn remove_ready(&mut self, labels: Labels, place: Place, is_taken: bool) {
         let turn = is_taken.then(|| self.queues.next_turn());
-        if let Some(strand) = strand {
-            self.change_strand(strand, |strand| strand.remove(name, place, turn));
+        if let Some(strand) = labels.strand {
+            self.change_strand(strand, |strand| strand.remove(labels, place, turn));
         }
-        self.queues.change(name, |queue| match strand {
+        self.queues.change(labels.queue, |queue| match labels.strand {
             Some(_) => queue.remove_strand_job(place.run_at),
             None => {
                 queue.plain_turn = turn.unwrap_or(queue.plain_turn);
-                queue.remove_plain(place);
+                queue.line(labels.is_suspect).plain.change(labels.kind, |set| set.remove(&place));
             }
         });
     }
@@ -234,14 +239,13 @@ impl Index {
                 break;
             };
             self.state.positions.remove_not_due(place.id);
-            self.add_ready(&labels.0, labels.1.as_ref(), place);
+            self.add_ready(labels.borrowed(), place);
         }
     }
 
-    /// The delivery that ran out of time first, if any has.
-    pub fn first_overdue(&self, now: Timestamp) -> Option<(Receipt, Lapse)> {
-        let entry = self.deadlines.front().filter(|entry| entry.key().0 <= now)?;
-        Some((self.receipt(entry.key().1)?, *entry.value()))
+    /// The delivery that runs out of time first: when, and why.
+    pub fn first_deadline(&self) -> Option<(Timestamp, JobId, Lapse)> {
+        self.deadlines.front().map(|entry| (entry.key().0, entry.key().1, *entry.value()))
     }
 
     /// When a job next falls due or a pause ends, which changes no record.
@@ -250,11 +254,10 @@ impl Index {
         due.into_iter().chain(self.pauses.first().map(|(at, _)| *at)).min()
     }
 
-    /// The earliest of an opening, a delivery's deadline, a cron's tick and a bucket's expiry.
-    pub fn next_deadline(&self) -> Option<Timestamp> {
-        let overdue = self.deadlines.front().map(|entry| entry.key().0);
+    /// The earliest of an opening, a cron's tick and a bucket's expiry.
+    pub fn next_event(&self) -> Option<Timestamp> {
         let tick = self.timetable.first().map(|(at, _)| *at);
-        [self.next_opening(), overdue, tick, self.windows.next_expiry()].into_iter().flatten().min()
+        [self.next_opening(), tick, self.windows.next_expiry()].into_iter().flatten().min()
     }
 
     /// When retention next has jobs to delete.

@@ -4,9 +4,10 @@
 //! strand's offer. In a fair queue, strands of equal priority go by *turn*: one that is taken from
 //! gets a new, higher number, and so goes to the back.
 
+use super::by_type::ByType;
 use crate::queue::job::{Job, JobId, Timestamp};
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// A ready job's sort key. The least is the most urgent.
@@ -34,67 +35,69 @@ pub type Rank = (i32, u64, Place);
 /// A queue that has ready jobs.
 #[derive(Default)]
 pub struct Queue {
-    /// The first job without a strand is kept out of the set, so that an idle queue allocates none.
-    first_plain: Option<Place>,
-    other_plain: BTreeSet<Place>,
+    /// Its other jobs, and then its suspects, which not every worker may have.
+    pub lines: [Line; 2],
     /// In a fair queue, the jobs without a strand share one turn.
     pub plain_turn: u64,
-    /// The first job of each strand that may run one. Those behind it are with their strand.
-    pub offers: BTreeMap<Rank, Arc<str>>,
     /// How many jobs with a strand are ready, blocked or not, for each `run_at`.
     strand_jobs: BTreeMap<Timestamp, u32>,
+}
+
+/// Ready jobs that any one worker may have all of, or none.
+#[derive(Default)]
+pub struct Line {
+    pub plain: ByType<Place>,
+    /// The first job of each lane that may run one, with its strand. Those behind it are in the lane.
+    pub offers: ByType<(Rank, Arc<str>)>,
     /// What a worker would get, as the map of all queues' heads has it.
     pub head: Option<Place>,
 }
 
+/// The job in front of a line, with its type and its strand.
+pub type Front<'a> = (Place, &'a Arc<str>, Option<&'a Arc<str>>);
+
+impl Line {
+    /// Whatever the queue's own limits. `plain_turn` is 0 unless the queue is fair.
+    pub fn front(&self, plain_turn: u64) -> Option<Front<'_>> {
+        let plain = self.plain.first();
+        match self.offers.first() {
+            Some(((rank, strand), kind))
+                if plain.is_none_or(|(place, _)| *rank < place.rank(plain_turn)) =>
+            {
+                Some((rank.2, kind, Some(strand)))
+            }
+            _ => plain.map(|(place, kind)| (*place, kind, None)),
+        }
+    }
+}
+
 impl Queue {
+    pub fn line(&mut self, is_suspect: bool) -> &mut Line {
+        &mut self.lines[usize::from(is_suspect)]
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.first_plain.is_none() && self.strand_jobs.is_empty() && self.offers.is_empty()
+        !self.has_plain()
+            && self.strand_jobs.is_empty()
+            && self.lines.iter().all(|line| line.offers.is_empty())
     }
 
     pub fn has_plain(&self) -> bool {
-        self.first_plain.is_some()
+        self.lines.iter().any(|line| !line.plain.is_empty())
     }
 
-    /// The next job, whatever the queue's own limits, and its strand.
-    pub fn first(&self, is_fair: bool) -> Option<(Place, Option<&Arc<str>>)> {
-        let plain =
-            self.first_plain.map(|place| place.rank(if is_fair { self.plain_turn } else { 0 }));
-        match self.offers.first_key_value() {
-            Some((rank, strand)) if plain.is_none_or(|plain| *rank < plain) => {
-                Some((rank.2, Some(strand)))
-            }
-            _ => self.first_plain.map(|place| (place, None)),
-        }
-    }
-
-    /// Looks only at the first job of each priority.
+    /// Looks only at the first job of each type and priority.
     pub fn oldest_ready(&self) -> Option<Timestamp> {
-        let next_priority = |place: &Place| {
-            let last = Place { run_at: Timestamp::INFINITY, id: JobId(u64::MAX), ..*place };
-            self.other_plain.range(last..).next().copied()
-        };
-        let plain =
-            std::iter::successors(self.first_plain, next_priority).map(|place| place.run_at);
-        plain.chain(self.strand_jobs.keys().next().copied()).min()
-    }
-
-    pub fn add_plain(&mut self, place: Place) {
-        match self.first_plain {
-            Some(first) => {
-                self.other_plain.insert(first.max(place));
-                self.first_plain = Some(first.min(place));
-            }
-            None => self.first_plain = Some(place),
-        }
-    }
-
-    pub fn remove_plain(&mut self, place: Place) {
-        if self.first_plain == Some(place) {
-            self.first_plain = self.other_plain.pop_first();
-        } else {
-            assert!(self.other_plain.remove(&place), "a ready job was not in its queue");
-        }
+        let plain = self.lines.iter().flat_map(|line| line.plain.sets()).flat_map(|set| {
+            std::iter::successors(set.first(), |place| {
+                set.next_after(&Place {
+                    run_at: Timestamp::INFINITY,
+                    id: JobId(u64::MAX),
+                    ..**place
+                })
+            })
+        });
+        plain.map(|place| place.run_at).chain(self.strand_jobs.keys().next().copied()).min()
     }
 
     pub fn add_strand_job(&mut self, run_at: Timestamp) {

@@ -3,6 +3,7 @@
 //! `heads` has one entry for each queue that has a head, so a take from any queue is one look-up,
 //! however many queues are empty or blocked.
 
+use super::labels::OwnedLabels;
 use super::queue::{Place, Queue};
 use crate::queue::job::{Blocker, QueueName, Timestamp};
 use crate::queue::policy::QueueSettings;
@@ -15,8 +16,8 @@ use std::sync::Arc;
 pub struct Queues {
     /// Every queue that has a ready job.
     by_name: FxHashMap<QueueName, Queue>,
-    /// The next job of each queue that may hand one out.
-    heads: BTreeMap<Place, QueueName>,
+    /// For each of a queue's two lines: the next job of each queue that may hand one out.
+    heads: [BTreeMap<Place, QueueName>; 2],
     /// For each queue that has settings.
     pub gates: FxHashMap<QueueName, Gate>,
     /// Those that have gained a head since the last dispatch.
@@ -24,6 +25,20 @@ pub struct Queues {
     /// While any job is withheld: those whose head is new, and so may be such a job.
     pub unchecked: Option<Vec<QueueName>>,
     turns: u64,
+}
+
+/// Whether a worker may have a suspect. One that has one in flight may not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Suspects {
+    Allowed,
+    Barred,
+}
+
+impl Suspects {
+    /// How many of a queue's lines the worker may take from.
+    fn lines(self) -> usize {
+        if self == Self::Allowed { 2 } else { 1 }
+    }
 }
 
 /// A queue's settings, with what it takes to enforce them.
@@ -54,15 +69,18 @@ impl Queues {
             None => self.by_name.entry(name.clone()).or_default(),
         };
         change(queue);
-        let head = match self.gates.get(name) {
-            Some(gate) if gate.blocker.is_some() => None,
-            gate => queue.first(gate.is_some_and(|gate| gate.settings.is_fair)),
-        };
-        let head = head.map(|(place, _)| place);
-        let old = std::mem::replace(&mut queue.head, head);
-        if old != head {
+        let gate = self.gates.get(name);
+        let is_open = gate.is_none_or(|gate| gate.blocker.is_none());
+        let turn =
+            if gate.is_some_and(|gate| gate.settings.is_fair) { queue.plain_turn } else { 0 };
+        for (line, heads) in queue.lines.iter_mut().zip(&mut self.heads) {
+            let head = line.front(turn).filter(|_| is_open).map(|(place, ..)| place);
+            let old = std::mem::replace(&mut line.head, head);
+            if old == head {
+                continue;
+            }
             // The name of the old entry is used again, which spares a clone.
-            let old_name = old.and_then(|old| self.heads.remove(&old));
+            let old_name = old.and_then(|old| heads.remove(&old));
             if let Some(head) = head {
                 if old_name.is_none() {
                     self.opened.push(name.clone());
@@ -70,7 +88,7 @@ impl Queues {
                 if let Some(unchecked) = &mut self.unchecked {
                     unchecked.push(name.clone());
                 }
-                self.heads.insert(head, old_name.unwrap_or_else(|| name.clone()));
+                heads.insert(head, old_name.unwrap_or_else(|| name.clone()));
             }
         }
         if queue.is_empty() {
@@ -78,28 +96,38 @@ impl Queues {
         }
     }
 
-    pub fn head(&self, name: &QueueName) -> Option<Place> {
-        self.by_name.get(name)?.head
+    pub fn head(&self, name: &QueueName, suspects: Suspects) -> Option<Place> {
+        self.by_name.get(name)?.lines[..suspects.lines()].iter().filter_map(|line| line.head).min()
     }
 
-    /// The strand of the queue's head, if it has one.
-    pub fn strand_in_front(&self, name: &QueueName) -> Option<Arc<str>> {
-        self.by_name.get(name)?.first(self.is_fair(name))?.1.cloned()
+    /// The head of one of the queue's lines, with its labels, if `is_wanted` picks one.
+    pub fn find_head(
+        &self,
+        name: &QueueName,
+        is_wanted: impl Fn(Place) -> bool,
+    ) -> Option<(Place, OwnedLabels)> {
+        let queue = self.by_name.get(name)?;
+        let found = queue.lines.iter().position(|line| line.head.is_some_and(&is_wanted))?;
+        let turn = if self.is_fair(name) { queue.plain_turn } else { 0 };
+        let (place, kind, strand) = queue.lines[found].front(turn)?;
+        let (queue, kind, strand) = (name.clone(), kind.clone(), strand.cloned());
+        Some((place, OwnedLabels { queue, kind, strand, is_suspect: found == 1 }))
     }
 
     /// The most urgent job of all that may be taken.
-    pub fn first(&self) -> Option<(Place, &QueueName)> {
-        self.heads.first_key_value().map(|(place, queue)| (*place, queue))
+    pub fn first(&self, suspects: Suspects) -> Option<(Place, &QueueName)> {
+        let firsts = self.heads[..suspects.lines()].iter().filter_map(BTreeMap::first_key_value);
+        firsts.map(|(place, queue)| (*place, queue)).min()
     }
 
     pub fn with_heads(&self) -> Vec<QueueName> {
-        self.heads.values().cloned().collect()
+        self.heads.iter().flat_map(BTreeMap::values).cloned().collect()
     }
 
     /// Those that have gained a head, the most urgent first, as one strand can open several.
     pub fn drain_opened(&mut self) -> Vec<QueueName> {
         let mut opened = std::mem::take(&mut self.opened);
-        opened.sort_by_cached_key(|name| self.head(name));
+        opened.sort_by_cached_key(|name| self.head(name, Suspects::Allowed));
         opened
     }
 

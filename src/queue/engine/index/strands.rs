@@ -5,12 +5,13 @@
 //! exists only while it has a job ready or in flight, and a lane only while it has one ready.
 
 use super::Index;
+use super::labels::Labels;
 use super::queue::{Place, Rank};
+use super::sorted::Sorted;
 use crate::queue::job::{Blocker, QueueName, Subject};
 use crate::queue::policy::{Kind, Limits, Policy, StrandRule};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// The strands in use, and the rules that they are matched against.
@@ -30,13 +31,13 @@ pub struct Strand {
     lanes: Vec<Lane>,
 }
 
-/// A strand's ready jobs in one queue.
+/// A strand's ready jobs of one type, in one line of one queue.
 struct Lane {
     queue: QueueName,
-    /// Kept out of the set, so that a strand with one job allocates none.
-    first: Option<Place>,
-    others: BTreeSet<Place>,
-    /// Its place in the rotation, if the queue is fair.
+    kind: Arc<str>,
+    is_suspect: bool,
+    places: Sorted<Place>,
+    /// Its place in the rotation, if the queue is fair. A strand's lanes in one queue share it.
     turn: u64,
     /// What the queue has been told.
     offer: Option<Rank>,
@@ -56,39 +57,40 @@ impl Strands {
 }
 
 impl Strand {
-    fn lane(&mut self, queue: &QueueName) -> Option<&mut Lane> {
-        self.lanes.iter_mut().find(|lane| lane.queue == *queue)
+    fn lane(&mut self, labels: Labels) -> Option<&mut Lane> {
+        self.lanes.iter_mut().find(|lane| {
+            (&lane.queue, &lane.kind, lane.is_suspect)
+                == (labels.queue, labels.kind, labels.is_suspect)
+        })
     }
 
     /// `turn` is for a strand that had no job in this queue.
-    pub fn add(&mut self, queue: &QueueName, place: Place, turn: u64) {
-        let Some(lane) = self.lane(queue) else {
-            // Most strands are in one queue, and a `Vec` would make room for four.
-            self.lanes.reserve_exact(1);
-            self.lanes.push(Lane {
-                queue: queue.clone(),
-                first: Some(place),
-                others: BTreeSet::new(),
-                turn,
-                offer: None,
-            });
-            return;
-        };
-        if let Some(later) = lane.first.max(Some(place)) {
-            lane.others.insert(later);
+    pub fn add(&mut self, labels: Labels, place: Place, turn: u64) {
+        if let Some(lane) = self.lane(labels) {
+            return lane.places.insert(place);
         }
-        lane.first = lane.first.min(Some(place));
+        let beside = self.lanes.iter().find(|lane| lane.queue == *labels.queue);
+        let mut lane = Lane {
+            queue: labels.queue.clone(),
+            kind: labels.kind.clone(),
+            is_suspect: labels.is_suspect,
+            places: Sorted::default(),
+            turn: beside.map_or(turn, |lane| lane.turn),
+            offer: None,
+        };
+        lane.places.insert(place);
+        // Most strands have one lane, and a `Vec` would make room for four.
+        self.lanes.reserve_exact(1);
+        self.lanes.push(lane);
     }
 
     /// With a `turn`, the strand goes to the back of a fair queue.
-    pub fn remove(&mut self, queue: &QueueName, place: Place, turn: Option<u64>) {
-        let Some(lane) = self.lane(queue) else { unreachable!("a ready job has no lane") };
-        if lane.first == Some(place) {
-            lane.first = lane.others.pop_first();
-        } else {
-            assert!(lane.others.remove(&place), "a ready job was not in its strand");
+    pub fn remove(&mut self, labels: Labels, place: Place, turn: Option<u64>) {
+        let Some(lane) = self.lane(labels) else { unreachable!("a ready job has no lane") };
+        lane.places.remove(&place);
+        for lane in self.lanes.iter_mut().filter(|lane| lane.queue == *labels.queue) {
+            lane.turn = turn.unwrap_or(lane.turn);
         }
-        lane.turn = turn.unwrap_or(lane.turn);
     }
 }
 
@@ -108,7 +110,7 @@ impl Index {
             }
         };
         change(strand);
-        let has_ready = strand.lanes.iter().any(|lane| lane.first.is_some());
+        let has_ready = strand.lanes.iter().any(|lane| lane.places.first().is_some());
         let mut blocker = None;
         if has_ready && let Some(rule) = &strand.rule {
             if rule.limits.is_full(strand.in_flight) {
@@ -125,19 +127,22 @@ impl Index {
         // Each lane renews its offer, and one that has emptied goes once its offer is withdrawn.
         strand.lanes.retain_mut(|lane| {
             let turn = if self.queues.is_fair(&lane.queue) { lane.turn } else { 0 };
-            let offer = lane.first.filter(|_| blocker.is_none()).map(|place| place.rank(turn));
+            let offer =
+                lane.places.first().filter(|_| blocker.is_none()).map(|place| place.rank(turn));
             let old = std::mem::replace(&mut lane.offer, offer);
             if old != offer {
                 self.queues.change(&lane.queue, |queue| {
-                    if let Some(old) = old {
-                        queue.offers.remove(&old);
-                    }
-                    if let Some(offer) = offer {
-                        queue.offers.insert(offer, name.clone());
-                    }
+                    queue.line(lane.is_suspect).offers.change(&lane.kind, |offers| {
+                        if let Some(old) = old {
+                            offers.remove(&(old, name.clone()));
+                        }
+                        if let Some(offer) = offer {
+                            offers.insert((offer, name.clone()));
+                        }
+                    });
                 });
             }
-            lane.first.is_some()
+            lane.places.first().is_some()
         });
         if !has_ready && strand.in_flight == 0 {
             self.strands.by_name.remove(name);

@@ -4,7 +4,8 @@
 //! would never commit. Withholding is lazy: a job stays in its queue until it becomes the head, and
 //! only then is it *parked* here. So no queue's head is ever a withheld job.
 
-use super::{Index, Labels, Place};
+use super::labels::OwnedLabels;
+use super::{Index, Place};
 use crate::queue::engine::Scope;
 use crate::queue::job::{ClientId, IdSet, JobId, QueueName};
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Withheld {
     by_client: BTreeMap<ClientId, IdSet>,
     /// A withheld job leaves its queue only when it comes to the front.
-    pub parked: BTreeMap<Place, Labels>,
+    pub parked: BTreeMap<Place, OwnedLabels>,
     parked_queues: BTreeSet<QueueName>,
 }
 
@@ -26,11 +27,12 @@ impl Index {
     /// To be called after anything that can give a queue a new head.
     pub(super) fn park_withheld(&mut self) {
         while let Some(queue) = self.queues.unchecked.as_mut().and_then(Vec::pop) {
-            if let Some(head) = self.queues.head(&queue).filter(|head| self.is_withheld(head.id)) {
-                let strand = self.queues.strand_in_front(&queue);
-                self.remove_ready(&queue, strand.as_ref(), head, false);
+            while let Some((head, labels)) =
+                self.queues.find_head(&queue, |head| self.is_withheld(head.id))
+            {
+                self.remove_ready(labels.borrowed(), head, false);
                 self.withheld.parked_queues.insert(queue.clone());
-                self.withheld.parked.insert(head, (queue, strand));
+                self.withheld.parked.insert(head, labels);
             }
         }
     }
@@ -56,8 +58,8 @@ impl Index {
         if let Some(freed) = freed {
             // All go back, and those that are still withheld are parked again below.
             self.withheld.parked_queues.clear();
-            for (place, (queue, strand)) in std::mem::take(&mut self.withheld.parked) {
-                self.add_ready(&queue, strand.as_ref(), place);
+            for (place, labels) in std::mem::take(&mut self.withheld.parked) {
+                self.add_ready(labels.borrowed(), place);
             }
             self.readied_jobs.extend(freed.bits().iter().map(JobId));
         }

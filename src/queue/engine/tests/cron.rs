@@ -87,12 +87,27 @@ fn a_clock_that_jumps_forward_or_a_server_that_was_down_catches_up_once() {
 }
 
 #[test]
-fn a_clock_that_jumps_back_repeats_no_tick() {
+fn a_clock_that_jumps_back_a_little_repeats_no_tick() {
     let mut rig = with_cron("2026-01-01T00:00Z", "0 * * * *", "UTC", None);
     assert_eq!(ticks(&mut rig, 130), "01T01:00 01T02:00");
-    rig.now = time("2026-01-01T00:30Z");
-    rig.restart();
-    assert_eq!(ticks(&mut rig, 160), "01T03:00");
+    rig.step_clock(-40 * 60);
+    assert_eq!(ticks(&mut rig, 100), "01T03:00");
+}
+
+#[test]
+fn a_cron_comes_back_when_a_wrong_clock_is_corrected() {
+    for restarts in [false, true] {
+        let mut rig = with_cron("2026-01-01T00:00Z", "0 * * * *", "UTC", None);
+        rig.step_clock(365 * 86_400);
+        assert_eq!(ticks(&mut rig, 10), "01T01:00");
+        if restarts {
+            rig.now = time("2026-01-01T00:10Z");
+            rig.restart();
+        } else {
+            rig.step_clock(-365 * 86_400);
+        }
+        assert_eq!(ticks(&mut rig, 120), "01T01:00 01T02:00");
+    }
 }
 
 #[test]

@@ -128,3 +128,20 @@ fn a_worker_hears_when_its_job_is_taken_away() {
         receipts.into_iter().zip(reasons).map(|(receipt, why)| (ANN, Event::Revoked(receipt, why)));
     assert_eq!(rig.events(), expected.collect::<Vec<_>>());
 }
+
+#[test]
+fn a_new_leader_has_the_result_of_a_job_that_finished_before_it_knew_who_waits() {
+    let mut rig = Rig::start(MemoryStore::default(), Epoch(1), Timestamp(0), Duration::ZERO);
+    let id = rig.enqueue();
+    let receipt = rig.hold(ANN);
+    rig.engine.lead(rig.now, Epoch(2)).unwrap();
+    rig.settle(receipt, ACK);
+    assert_eq!(rig.status(id), None);
+    let statuses = |rig: &mut Rig| match rig.ask(BOB, Command::AwaitResult { id, wait: true }) {
+        Some(Reply::Rows(rows)) => rows.iter().map(|row| row.status).collect::<Vec<_>>(),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(statuses(&mut rig), [Status::Completed]);
+    rig.pass(seconds(10));
+    assert_eq!(statuses(&mut rig), []);
+}

@@ -53,7 +53,7 @@ fn a_clock_that_is_set_back_costs_one_period_at_most() {
         let mut rig = after_one_take(5);
         rig.seal();
         rig.seal();
-        rig.now.0 -= 1_000_000_000_000;
+        rig.step_clock(-1_000_000);
         rig.set_status(JobId(2), Status::Ready);
         if restarts {
             rig.restart();

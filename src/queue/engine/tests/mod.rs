@@ -1,16 +1,18 @@
 //! The engine under a clock that the test moves, over a store in memory.
 
+mod clock_steps;
 mod cron;
 mod delivery;
 mod failure;
 mod flow;
 mod model;
+mod poison;
 mod restart;
 mod retention;
 mod transactions;
 
 use super::*;
-use crate::queue::job::{Blob, Interval, Receipt, Spec, Status, Tenure};
+use crate::queue::job::{Blob, Interval, Receipt, Spec, Status, Step, Tenure};
 use crate::queue::policy::Policy;
 use crate::queue::store::memory::MemoryStore;
 
@@ -83,11 +85,26 @@ impl Rig {
     }
 
     fn pass(&mut self, span: Duration) {
+        self.tick_after(span);
+        while self.engine.next_deadline().is_some_and(|due| due <= self.now) {
+            self.engine.end_overdue(self.now, self.now).unwrap();
+            self.tick_after(Duration::ZERO);
+        }
+    }
+
+    /// Ends no delivery.
+    fn tick_after(&mut self, span: Duration) {
         self.now = self.now.after(span);
         self.engine.tick(self.now).unwrap();
         while self.engine.next_tick().is_some_and(|due| due <= self.now) {
             self.engine.tick(self.now).unwrap();
         }
+    }
+
+    fn step_clock(&mut self, seconds: i64) {
+        let step = Step(seconds * 1_000_000);
+        self.now = step.move_along(self.now);
+        self.engine.step_clock(self.now, step).unwrap();
     }
 
     fn ask(&mut self, client: ClientId, command: Command) -> Option<Reply> {
@@ -127,6 +144,7 @@ impl Rig {
         let mut take = Take {
             scope: Scope::default(),
             expected: Default::default(),
+            room_bytes: usize::MAX,
             limit: 1,
             tenure: Tenure::Held,
             wait: false,

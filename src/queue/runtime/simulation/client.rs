@@ -1,14 +1,15 @@
 //! A client that enqueues, takes, listens and settles at random, and tells the history what it sees.
 
 use super::history::{
-    self, Answer, Class, History, Name, Row, STRAND_CAP, Session, Sight, Time, Verb,
+    self, Answer, Class, History, Name, Row, STRAND_CAP, Session, Sight, Time, Verb, Work,
 };
 use crate::queue::engine::{
-    Command, Commit, CommittedView, Event, NewJob, Reply, Scope, Settlement, Subscription, Take,
-    Write,
+    Command, Commit, CommittedView, Edit, Event, NewJob, Reply, Scope, Settlement, Subscription,
+    Take, Write,
 };
 use crate::queue::job::{
-    Blob, ClientId, Interval, Job, JobId, JobRow, Receipt, Spec, Tenure, Timestamp,
+    Backoff, Blob, BlobField, ClientId, Interval, Job, JobId, JobRow, Receipt, Spec, Tenure,
+    Timestamp,
 };
 use crate::queue::policy::{Limits, Policy, StrandRule};
 use crate::queue::runtime::{Events, Request};
@@ -49,6 +50,8 @@ pub struct Client {
     viewing: Option<(Time, (Name, u64), oneshot::Receiver<CommittedView>)>,
     /// Those that it has yet to settle. They outlive its connection, so many are stale.
     receipts: Vec<Receipt>,
+    /// The job that its next act merges into.
+    merge_base: Option<JobRow>,
 }
 
 enum Asked {
@@ -56,6 +59,9 @@ enum Asked {
     Commit(usize, usize),
     Take,
     Read(Name),
+    /// The read of a job that is to be merged into, and then the merge.
+    MergeBase,
+    Merge,
 }
 
 /// The rule that the checker expects.
@@ -67,7 +73,13 @@ pub fn strand_rule() -> Policy {
 
 pub fn row(job: &Job) -> Row {
     let acked_by = job.progress.result.as_ref().and_then(Blob::text).map(|it| it.to_string());
-    Row { id: job.id.0, name: job.spec.kind.parse().unwrap(), acked_by }
+    Row { id: job.id.0, name: job.spec.kind.parse().unwrap(), acked_by, work: work(job) }
+}
+
+/// A merge adds a 2 to the payload.
+fn work(job: &Job) -> Work {
+    let merges = job.spec.payload.text().map_or(0, |text| text.matches('2').count());
+    Work { merges, stage: job.progress.stage }
 }
 
 fn sight(row: Option<&JobRow>) -> Sight {
@@ -81,7 +93,8 @@ fn sight(row: Option<&JobRow>) -> Sight {
 
 fn new_job(now: Timestamp, (name, class): (Name, Class)) -> Write {
     let mut spec = Spec { kind: name.to_string().into(), max_attempts: u32::MAX, ..Spec::new(now) };
-    spec.backoff.exponent = 0.0;
+    let second = Interval::from_micros(1_000_000);
+    spec.backoff = Backoff { base: second, exponent: 0.0, jitter: second };
     spec.timeout = (name % 5 == 0).then(|| Interval::from_micros(2_000_000));
     if name % 7 == 0 {
         spec.payload = Blob::Inline("1".repeat(1100).into());
@@ -104,7 +117,16 @@ impl Client {
         server.post(Request::Attach(id, sender));
         server.ask(id, Command::Subscribe(Subscription::default()));
         let (session, began) = (history.connect(), history.tick());
-        Self { id, session, began, mailbox, pending: None, viewing: None, receipts: Vec::new() }
+        Self {
+            id,
+            session,
+            began,
+            mailbox,
+            pending: None,
+            viewing: None,
+            receipts: Vec::new(),
+            merge_base: None,
+        }
     }
 
     pub fn is_cut_off(&self) -> bool {
@@ -147,6 +169,10 @@ impl Client {
                     self.receive(history, asked, job);
                 }
             }
+            (Asked::MergeBase, Reply::Rows(mut rows)) => {
+                self.merge_base = rows.pop().filter(|row| row.job.finished().is_none());
+            }
+            (Asked::Merge, _) => {}
             (Asked::Read(name), Reply::Rows(rows)) => {
                 history.read(asked, name, sight(rows.first()))
             }
@@ -166,7 +192,13 @@ impl Client {
         assert!(job.spec.payload.text().is_some(), "a job went out without its payload");
         let is_held = !job.delivery().unwrap().is_leased() && job.spec.timeout.is_none();
         let named = (job.spec.kind.parse().unwrap(), job.id.0);
-        history.receive(asked, is_held.then_some(self.session), named, receipt.to_string());
+        history.receive(
+            asked,
+            is_held.then_some(self.session),
+            named,
+            receipt.to_string(),
+            work(job),
+        );
         self.receipts.push(receipt);
     }
 
@@ -181,6 +213,30 @@ impl Client {
         }
     }
 
+    /// Merges are kept to some of the small jobs, as the checker cannot order those.
+    fn start_merge(&mut self, server: &mut impl Service, history: &mut History) {
+        let Some((_, id)) = history.latest.filter(|(name, _)| name % 3 == 0 && name % 7 != 0)
+        else {
+            return;
+        };
+        let reply = server.ask(self.id, Command::Read(vec![JobId(id)], vec![BlobField::Payload]));
+        self.pending = Some((history.tick(), Asked::MergeBase, reply));
+    }
+
+    fn merge(&mut self, server: &mut impl Service, history: &mut History, base: &JobRow) {
+        let Job { id, spec, .. } = &base.job;
+        history.merged.insert(spec.kind.parse().unwrap());
+        let payload = Blob::Inline(format!("{}2", spec.payload.text().unwrap()).into());
+        let spec = Some(Arc::new(Spec { payload, ..Spec::clone(spec) }));
+        let commit = Commit {
+            writes: vec![Write::Edit(*id, Edit { spec, is_new_work: true, ..Edit::default() })],
+            expected: vec![(*id, base.version())],
+            ..Commit::default()
+        };
+        let reply = server.ask(self.id, Command::Commit(commit));
+        self.pending = Some((history.tick(), Asked::Merge, reply));
+    }
+
     pub fn act(&mut self, server: &mut impl Service, history: &mut History, random: &mut Rng) {
         if self.pending.is_some() {
             return drop(server.ask(self.id, Command::StopWaiting));
@@ -188,10 +244,11 @@ impl Client {
         let (durable, lease) = (random.bool(), Duration::from_millis(random.u64(100..5000)));
         let tenure = if random.bool() { Tenure::Held } else { Tenure::Leased(lease) };
         let classes: Vec<_> = (0..random.u8(1..4)).map(|_| history::class(random.u8(..))).collect();
-        match random.u8(..22) {
+        match random.u8(..24) {
             0..4 => self.commit(server, history, &classes, None, durable),
             // A real client holds back all but enqueues until then.
             _ if !server.is_restored() => {}
+            _ if let Some(base) = self.merge_base.take() => self.merge(server, history, &base),
             4 => {
                 let wish = Subscription {
                     all_queues: true,
@@ -203,12 +260,20 @@ impl Client {
                 server.ask(self.id, Command::Subscribe(wish));
             }
             5..9 => self.take(server, history, tenure, random.bool(), durable),
-            20.. => self.read(server, history, random),
+            20..22 => self.read(server, history, random),
+            22.. => self.start_merge(server, history),
             _ if self.receipts.is_empty() => {}
             choice => {
                 let place = random.usize(..self.receipts.len());
                 let verb = random
-                    .choice([Verb::Ack, Verb::Ack, Verb::Fail, Verb::Release, Verb::Touch])
+                    .choice([
+                        Verb::Ack,
+                        Verb::Ack,
+                        Verb::Fail,
+                        Verb::Release,
+                        Verb::Yield,
+                        Verb::Touch,
+                    ])
                     .unwrap();
                 let receipt = if verb == Verb::Touch || choice == 9 {
                     self.receipts[place]
@@ -249,6 +314,7 @@ impl Client {
         let take = Take {
             scope: Scope::default(),
             expected: Default::default(),
+            room_bytes: usize::MAX,
             limit: 3,
             tenure,
             wait,
@@ -278,6 +344,7 @@ impl Client {
                     Settlement::Fail { error: None, backtrace: None, retry_at: Some(server.now()) }
                 }
                 Verb::Release => Settlement::Release { delay: Duration::ZERO },
+                Verb::Yield => Settlement::Yield { checkpoint: None, delay: Duration::ZERO },
                 Verb::Touch => Settlement::Touch { checkpoint: None },
             };
             Write::Settle(receipt, how)

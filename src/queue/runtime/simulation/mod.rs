@@ -6,6 +6,7 @@ pub mod client;
 pub mod history;
 mod server;
 
+use crate::queue::job::Step;
 use client::{Client, Service};
 use fastrand::Rng;
 use history::{History, setting};
@@ -50,7 +51,7 @@ impl World {
                 }
                 history.crash(is_power_loss);
             }
-            4..8 => server.now.0 += random.i64(-3_600_000_000..3_600_000_000),
+            4..8 => server.step_clock(Step(random.i64(-3_600_000_000..3_600_000_000))),
             8..20 => client.reconnect(server, history),
             20..100 => server.now.0 += random.i64(0..300_000),
             100..250 => server.turn(random.u8(..8) == 0),
@@ -72,11 +73,11 @@ impl World {
         let mut quiet_turns = 0;
         for turn in 0.. {
             assert!(turn < 100_000, "the queue never drained");
-            if quiet_turns == 12 {
+            if quiet_turns == 30 {
                 break;
             }
             // Time passes only while nobody works, so that no job times out for ever.
-            if matches!(quiet_turns, 4 | 6) {
+            if (4..24).contains(&quiet_turns) {
                 server.now.0 += 100 * crate::queue::job::MICROS_PER_DAY;
             }
             server.restore_some();

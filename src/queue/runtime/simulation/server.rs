@@ -3,7 +3,7 @@
 use super::client::{Service, row, strand_rule};
 use super::history::Row;
 use crate::queue::engine::{Engine, Start};
-use crate::queue::job::{ClientId, Epoch, Job, JobId, Timestamp};
+use crate::queue::job::{ClientId, Epoch, Job, JobId, Step, Timestamp};
 use crate::queue::runtime::{Request, Rounds};
 use crate::queue::store::Batch;
 use crate::queue::store::memory::MemoryStore;
@@ -71,6 +71,7 @@ impl Server {
         let (unrestored, written) =
             (Some(contents.unfinished()), MemoryStore(std::rc::Rc::new(contents.into())));
         let rounds = Rounds::new(
+            now,
             Engine::new(written.clone(), start),
             watch::Sender::default(),
             watch::Sender::default(),
@@ -105,6 +106,11 @@ impl Server {
         }
     }
 
+    pub fn step_clock(&mut self, step: Step) {
+        self.now = step.move_along(self.now);
+        self.rounds.step_clock(self.now, step).unwrap();
+    }
+
     pub fn restore_some(&mut self) {
         let Some(jobs) = &mut self.unrestored else { return };
         self.inbox.push(Request::Restore(
@@ -123,7 +129,7 @@ impl Server {
         }
         self.rounds.turn(self.now, &mut self.inbox).unwrap();
         if self.committing.is_none() {
-            self.committing = Some(self.rounds.seal());
+            self.committing = Some(self.rounds.seal(self.now));
         }
     }
 

@@ -68,11 +68,11 @@ impl Binder {
     }
 
     fn null_if(&mut self, value: &Expr, other: &Expr) -> Result<Expr> {
-        let test = self.comparable(vec![value.clone(), other.clone()], "=")?;
+        let test = self.comparable_pair(value.clone(), "=", other.clone())?;
         // PostgreSQL compares integers of two widths, and times of two kinds, as they are.
         let is_mixed = (value.ty.is_integer() && other.ty.is_integer())
             || value.ty.time_rank().is_some()
-            || value.ty == Type::NAME;
+            || [Type::NAME, Type::FLOAT4].contains(&value.ty);
         let value = self.copy(if is_mixed { value } else { &test[0] })?;
         let equal = boolean(Kind::Compare(Comparison::Equal), test);
         Ok(Expr::new(Kind::Case, value.ty, [equal, Expr::constant(Value::Null, value.ty), value]))

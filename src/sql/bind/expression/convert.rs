@@ -56,8 +56,13 @@ impl Binder {
             _ if from == Type::JSONB && to != Type::JSONB && (to.is_string() || to.is_json()) => {
                 Ok(Expr::new(Kind::Cast, to, [self.as_printed(expr)]))
             }
-            Kind::Constant(value) if is_fixed => {
-                Ok(Expr::constant(cast(value, from, to, &Zone::UTC, Timestamp(0))?, to))
+            Kind::Constant(ref value) if is_fixed => {
+                match cast(value.clone(), from, to, &Zone::UTC, Timestamp(0)) {
+                    Ok(value) => Ok(Expr::constant(value, to)),
+                    Err(refusal) if from == Type::UNKNOWN => Err(refusal),
+                    // It may be in a branch that never runs.
+                    Err(_) => Ok(Expr::new(Kind::Cast, to, [expr])),
+                }
             }
             _ => Ok(Expr::new(Kind::Cast, to, [expr])),
         }

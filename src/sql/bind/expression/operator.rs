@@ -30,7 +30,10 @@ fn row_fields(expr: &ast::Expr) -> Option<Vec<&ast::Expr>> {
 
 /// The type in which these are compared.
 pub fn comparison_type(types: impl IntoIterator<Item = Type>, symbol: &str) -> Result<Type> {
+    let types: Vec<_> = types.into_iter().collect();
+    let has_text = types.iter().any(|ty| [Type::TEXT, Type::NAME].contains(ty));
     let plain = |ty: Type| match ty {
+        Type::BPCHAR | Type::CHAR if has_text => Type::TEXT,
         _ if ty.is_named_oid() => Type::OID,
         Type::VARCHAR | Type::NAME => Type::TEXT,
         _ => ty,
@@ -72,20 +75,9 @@ impl Binder {
         right: Expr,
     ) -> Result<Expr> {
         if let Some(comparison) = Comparison::from_symbol(symbol) {
-            // A real beside an exact number is compared as double precision.
-            let is_exact = |ty: Type| ty.is_integer() || ty == Type::NUMERIC;
-            let (left, right) = match (left.ty, right.ty) {
-                (Type::FLOAT4, ty) if is_exact(ty) => {
-                    (left, self.convert(right, Type::FLOAT8, Coercion::Implicit)?)
-                }
-                (ty, Type::FLOAT4) if is_exact(ty) => {
-                    (self.convert(left, Type::FLOAT8, Coercion::Implicit)?, right)
-                }
-                _ => (left, right),
-            };
             return Ok(boolean(
                 Kind::Compare(comparison),
-                self.comparable(vec![left, right], symbol)?,
+                self.comparable_pair(left, symbol, right)?,
             ));
         }
         let mut operands = vec![left, right];
@@ -104,6 +96,26 @@ impl Binder {
                 .collect::<Result<_>>()?;
         }
         self.call(symbol, operands)
+    }
+
+    /// A real beside an exact number is compared as double precision, though not in a list.
+    pub(super) fn comparable_pair(
+        &mut self,
+        left: Expr,
+        symbol: &str,
+        right: Expr,
+    ) -> Result<Vec<Expr>> {
+        let is_exact = |ty: Type| ty.is_integer() || ty == Type::NUMERIC;
+        let pair = match (left.ty, right.ty) {
+            (Type::FLOAT4, ty) if is_exact(ty) => {
+                vec![left, self.convert(right, Type::FLOAT8, Coercion::Implicit)?]
+            }
+            (ty, Type::FLOAT4) if is_exact(ty) => {
+                vec![self.convert(left, Type::FLOAT8, Coercion::Implicit)?, right]
+            }
+            _ => vec![left, right],
+        };
+        self.comparable(pair, symbol)
     }
 
     pub(super) fn comparable(&mut self, exprs: Vec<Expr>, symbol: &str) -> Result<Vec<Expr>> {
@@ -185,7 +197,10 @@ impl Binder {
                     .collect::<Result<Vec<_>>>()?,
             ));
         }
-        items = self.comparable(items, "=")?;
+        items = match <[Expr; 2]>::try_from(items) {
+            Ok([tested, only]) => self.comparable_pair(tested, "=", only)?,
+            Err(items) => self.comparable(items, "=")?,
+        };
         let tested = items.remove(0);
         let test = Kind::Quantified { test: Test::Compare(Comparison::Equal), is_all: false };
         Ok(boolean(test, [tested.clone(), array_of(tested.ty, items)]))

@@ -10,12 +10,17 @@ const MIN_RUN_BYTES: usize = 128 << 10;
 /// A number of bytes that all queries draw on.
 pub struct Quota {
     limit: usize,
-    used: AtomicUsize,
+    used: Arc<AtomicUsize>,
 }
 
 impl Quota {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0) })
+        Arc::new(Self { limit, used: Arc::default() })
+    }
+
+    /// The same bytes, for those who may go further.
+    pub fn with_reserve(&self, bytes: usize) -> Arc<Self> {
+        Arc::new(Self { limit: self.limit.saturating_add(bytes), used: self.used.clone() })
     }
 
     pub fn used(&self) -> usize {

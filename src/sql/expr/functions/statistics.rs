@@ -54,6 +54,9 @@ fn float_variance(values: Ordered<'_>, is_sample: bool) -> Result<Option<f64>> {
         let deviation = value * seen - sum;
         if seen > 1.0 {
             squares += deviation * deviation / (seen * (seen - 1.0));
+            if squares.is_infinite() && value.is_finite() {
+                return Err(Type::FLOAT8.out_of_range());
+            }
         } else if !value.is_finite() {
             squares = f64::NAN;
         }

@@ -51,9 +51,9 @@ pub static FUNCTIONS: &[Function] = &[
 ];
 
 fn signal(arguments: &[Value], context: &Context, ends_it: bool) -> Result<Value> {
-    let is_sent = context
-        .login
-        .signal(arguments[0].int()? as i32, ends_it)
+    // It may have to ask another node. Such a call never runs on the event loop.
+    let signal = context.login.signal(arguments[0].int()? as i32, ends_it);
+    let is_sent = futures::executor::block_on(signal)
         .map_err(Refusal::during("stopping another user's or another node's session"))?;
     Ok(is_sent.into())
 }

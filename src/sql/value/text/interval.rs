@@ -45,42 +45,66 @@ pub fn parse_interval(text: &str) -> Result<Interval> {
     if read.is_none() || terms.0.is_empty() {
         return Err(invalid(text, Type::INTERVAL, "'30s', '5 minutes' or '1 day 02:30:00'"));
     }
-    let (mut months, mut days, mut micros) = (0.0, 0.0, 0.0);
+    let mut sum = [0_i128; 3];
     for (amount, unit) in terms.0 {
-        match unit {
-            Unit::Micros(size) => micros += amount * size as f64,
-            Unit::Days(size) => days += amount * size as f64,
-            Unit::Months(1) => months += amount,
-            Unit::Months(size) => months += (amount * size as f64).round_ties_even(),
+        for (sum, part) in sum.iter_mut().zip(unit.spread(amount)) {
+            *sum = sum.saturating_add(part);
         }
     }
-    cascade(months, days, micros)
+    if let (Ok(months), Ok(days), Ok(micros)) =
+        (sum[0].try_into(), sum[1].try_into(), sum[2].try_into())
+    {
+        return Ok(Interval { months, days, micros });
+    }
+    let hint = "Use a shorter interval.";
+    Err(Refusal::new(SqlState::DATETIME_OVERFLOW, "interval out of range", hint))
 }
 
-/// Builds an interval, passing a fraction of a month on to the days and of a day on to the time.
-fn cascade(months: f64, days: f64, micros: f64) -> Result<Interval> {
-    // Rounded, or 0.1 of a month would come to just under 3 days.
-    let month_days = (months.fract() * 30e6).round() / 1e6;
-    let day_micros = ((days.fract() + month_days.fract()) * MICROS_PER_DAY as f64).round();
-    let carried = (day_micros / MICROS_PER_DAY as f64).trunc();
-    let days = days.trunc() + month_days.trunc() + carried;
-    let micros = (micros + day_micros - carried * MICROS_PER_DAY as f64).round_ties_even();
-    if months.abs() <= i32::MAX.into()
-        && days.abs() <= i32::MAX.into()
-        && micros.abs() < i64::MAX as f64
-    {
-        return Ok(Interval { months: months as i32, days: days as i32, micros: micros as i64 });
+/// A number as it was written. A float alone would lose the last digits of a long one.
+#[derive(Clone, Copy)]
+struct Amount {
+    whole: i64,
+    fraction: f64,
+}
+
+impl Amount {
+    fn parse(text: &str, sign: i64) -> Option<Self> {
+        let number: f64 = text.parse().ok()?;
+        let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
+        let whole = whole.parse().unwrap_or(number as i64).checked_mul(sign)?;
+        let fraction = fraction.parse::<f64>().unwrap_or(0.0).copysign(number) * sign as f64;
+        Some(Self { whole, fraction })
     }
-    Err(Refusal::new(
-        SqlState::DATETIME_OVERFLOW,
-        "interval out of range",
-        "Use a shorter interval.",
-    ))
+}
+
+impl Unit {
+    /// As months, days and microseconds. A fraction of a month goes on to the days, and one of a
+    /// day to the time.
+    fn spread(self, Amount { whole, fraction }: Amount) -> [i128; 3] {
+        // A half goes towards zero.
+        let round = |micros: f64| ((micros.abs() - 0.5).ceil().copysign(micros)) as i128;
+        let of_days = |days: f64| (days as i128, round(days.fract() * MICROS_PER_DAY as f64));
+        let times = |size: i64| i128::from(whole) * i128::from(size);
+        match self {
+            Self::Micros(size) => [0, 0, times(size) + round(fraction * size as f64)],
+            Self::Days(size) => {
+                let (days, micros) = of_days(fraction * size as f64);
+                [0, times(size) + days, micros]
+            }
+            Self::Months(1) => {
+                let (days, micros) = of_days(fraction * 30.0);
+                [times(1), days, micros]
+            }
+            Self::Months(size) => {
+                [times(size) + (fraction * size as f64).round_ties_even() as i128, 0, 0]
+            }
+        }
+    }
 }
 
 /// Amounts of units, none of which may come twice.
 #[derive(Default)]
-struct Terms(Vec<(f64, Unit)>);
+struct Terms(Vec<(Amount, Unit)>);
 
 fn split_while(text: &str, belongs: impl Fn(char) -> bool) -> (&str, &str) {
     text.split_at(text.find(|c| !belongs(c)).unwrap_or(text.len()))
@@ -92,17 +116,25 @@ fn is_numeric(c: char) -> bool {
 
 impl Terms {
     /// `None` if the unit has come before.
-    fn add(&mut self, amount: f64, unit: Unit) -> Option<()> {
+    fn add(&mut self, amount: Amount, unit: Unit) -> Option<()> {
         if self.0.iter().any(|(_, seen)| *seen == unit) {
             return None;
         }
         self.0.push((amount, unit));
+        if unit == Unit::Micros(MICROS_PER_SECOND) && amount.fraction != 0.0 {
+            self.rule_out(&[1000, 1])?;
+        }
         Some(())
     }
 
+    /// A clock, or seconds with a fraction, stands for the smaller units too.
+    fn rule_out(&mut self, sizes: &[i64]) -> Option<()> {
+        let zero = Amount { whole: 0, fraction: 0.0 };
+        sizes.iter().try_for_each(|&size| self.add(zero, Unit::Micros(size)))
+    }
+
     fn read_words(&mut self, text: &str) -> Option<()> {
-        let (mut rest, direction) =
-            text.strip_suffix("ago").map_or((text, 1.0), |rest| (rest, -1.0));
+        let (mut rest, direction) = text.strip_suffix("ago").map_or((text, 1), |rest| (rest, -1));
         loop {
             rest = rest.trim_start_matches([' ', '\t', '\n', ',']);
             if rest.is_empty() {
@@ -130,28 +162,27 @@ impl Terms {
                 split_while(after.trim_start_matches(['+', '-']), is_numeric).0.contains(':');
             let unit = match word {
                 "" if is_before_clock => Unit::Days(1),
-                "" if after.is_empty() => Unit::Micros(MICROS_PER_SECOND),
+                "" if after.is_empty() && direction > 0 => Unit::Micros(MICROS_PER_SECOND),
                 word => unit(word)?,
             };
-            self.add(sign * number.parse::<f64>().ok()?, unit)?;
+            self.add(Amount::parse(number, sign)?, unit)?;
         }
     }
 
     /// `h:m:s`, `h:m`, or `m:s` if it has a fraction.
-    fn read_clock(&mut self, clock: &str, sign: f64) -> Option<()> {
-        let parts: Vec<&str> = clock.splitn(4, ':').collect();
-        let sizes = match parts[..] {
-            [_, last] if last.contains('.') => &[MINUTE, MICROS_PER_SECOND][..],
-            [_, _] => &[HOUR, MINUTE],
-            [_, _, _] => &[HOUR, MINUTE, MICROS_PER_SECOND],
+    fn read_clock(&mut self, clock: &str, sign: i64) -> Option<()> {
+        let (hours, minutes, seconds) = match clock.splitn(4, ':').collect::<Vec<_>>()[..] {
+            [minutes, seconds] if seconds.contains('.') => ("0", minutes, seconds),
+            [hours, minutes] => (hours, minutes, "0"),
+            [hours, minutes, seconds] => (hours, minutes, seconds),
             _ => return None,
         };
-        for (part, &size) in parts.iter().zip(sizes) {
-            let amount =
-                part.parse::<f64>().ok().filter(|&amount| size == HOUR || amount <= 60.0)?;
-            self.add(sign * amount, Unit::Micros(size))?;
-        }
-        Some(())
+        let whole = |text: &str| Amount::parse(text, sign).filter(|_| !text.contains('.'));
+        let seconds = Amount::parse(seconds, sign).filter(|it| it.whole.abs() <= 60)?;
+        self.add(whole(hours)?, Unit::Micros(HOUR))?;
+        self.add(whole(minutes).filter(|it| it.whole.abs() < 60)?, Unit::Micros(MINUTE))?;
+        self.add(seconds, Unit::Micros(MICROS_PER_SECOND))?;
+        if seconds.fraction == 0.0 { self.rule_out(&[1000, 1]) } else { Some(()) }
     }
 
     /// What follows the `P`. An `M` is months before the `T`, and minutes after it.
@@ -163,7 +194,7 @@ impl Terms {
                 if !letters.contains(letter) {
                     return None;
                 }
-                self.add(number.parse().ok()?, unit(if letter == "m" { m } else { letter })?)?;
+                self.add(Amount::parse(number, 1)?, unit(if letter == "m" { m } else { letter })?)?;
             }
         }
         Some(())

@@ -122,7 +122,11 @@ pub fn parse_bool(text: &str) -> Option<bool> {
 }
 
 pub fn parse_uuid(text: &str) -> Option<u128> {
-    let digits = text.trim_start_matches('{').trim_end_matches('}').replace('-', "");
+    let text = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
+    if text.split('-').any(|group| group.is_empty() || group.len() % 4 != 0) {
+        return None;
+    }
+    let digits = text.replace('-', "");
     u128::from_str_radix(&digits, 16).ok().filter(|_| digits.len() == 32 && !digits.contains('+'))
 }
 

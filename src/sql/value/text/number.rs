@@ -71,17 +71,53 @@ pub fn write_float(number: f64, ty: Type, f: &mut fmt::Formatter<'_>) -> fmt::Re
     if number.is_infinite() {
         return f.write_str(if number > 0.0 { "Infinity" } else { "-Infinity" });
     }
-    let (scientific, plain_below) = match ty {
-        Type::FLOAT4 => (format!("{:e}", number as f32), 6),
-        _ => (format!("{number:e}"), 15),
-    };
+    let plain_below = if ty == Type::FLOAT4 { 6 } else { 15 };
+    let scientific = shortest(number, ty == Type::FLOAT4);
     let parts =
         scientific.split_once('e').and_then(|(digits, e)| Some((digits, e.parse::<i32>().ok()?)));
     match parts {
         Some((digits, exponent)) if !(-4..plain_below).contains(&exponent) => {
             write!(f, "{digits}e{exponent:+03}")
         }
-        _ if ty == Type::FLOAT4 => write!(f, "{}", number as f32),
-        _ => write!(f, "{number}"),
+        Some((digits, exponent)) => {
+            let decimals = digits.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+            write!(f, "{number:.*}", (decimals as i32 - exponent).max(0) as usize)
+        }
+        None => write!(f, "{number}"),
     }
+}
+
+/// Unlike Rust, PostgreSQL rounds a tie to even, and never gives a number that lies just halfway to
+/// the next float.
+fn shortest(number: f64, is_single: bool) -> String {
+    let single = number as f32;
+    let rusts = if is_single { format!("{single:e}") } else { format!("{number:e}") };
+    let reads_back = |text: &str| match is_single {
+        true => text.parse() == Ok(single),
+        false => text.parse() == Ok(number),
+    };
+    let neighbours = match is_single {
+        true => [single.next_down(), single.next_up()].map(f64::from),
+        false => [number.next_down(), number.next_up()],
+    };
+    let is_halfway = |text: &str| {
+        let exact = |number: f64| BigDecimal::try_from(number).ok();
+        let is_between = |other: f64| {
+            Some(text.parse::<BigDecimal>().ok()?.double() == exact(number)? + exact(other)?)
+        };
+        // Where floats are closer than this, a halfway point has more digits than they need.
+        neighbours[1] - number >= 1.0
+            && neighbours.into_iter().any(|it| is_between(it) == Some(true))
+    };
+    let fewest = rusts.bytes().take_while(|&byte| byte != b'e').filter(u8::is_ascii_digit).count();
+    for digits in fewest.max(1)..=17 {
+        let rounded = format!("{number:.*e}", digits - 1);
+        if reads_back(&rounded) && !is_halfway(&rounded) {
+            return rounded;
+        }
+        if digits == fewest && !is_halfway(&rusts) {
+            break;
+        }
+    }
+    rusts
 }

@@ -44,6 +44,11 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Timest
     };
     match ty {
         Type::TIMESTAMPTZ => given_zone.instant(wall_clock),
+        // The time is dropped first, or 24:00 would be the next day.
+        Type::DATE => {
+            let midnight = Fields { date: fields.date, ..Fields::default() }.wall_clock();
+            Zone::UTC.instant(midnight.unwrap_or(wall_clock))
+        }
         _ => convert(Zone::UTC.instant(wall_clock)?, Type::TIMESTAMP, ty),
     }
 }
@@ -225,6 +230,9 @@ pub fn write(time: Timestamp, ty: Type, zone: &Zone, f: &mut fmt::Formatter<'_>)
     let Ok((clock, offset)) = zone.wall_clock(time).or_else(|_| Zone::UTC.wall_clock(time)) else {
         return f.write_str(if time.0 < 0 { "-infinity" } else { "infinity" });
     };
+    // The first hours of the year 1 are still the year before in the west, so they are too.
+    let in_utc = Zone::UTC.wall_clock(time).ok().filter(|_| clock.year() < 1);
+    let (clock, offset) = in_utc.unwrap_or((clock, offset));
     write!(f, "{:04}-{:02}-{:02}", clock.year(), clock.month(), clock.day())?;
     if ty == Type::DATE {
         return Ok(());

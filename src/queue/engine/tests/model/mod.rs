@@ -17,6 +17,8 @@ use steps::{CLIENTS, Step, Wish, queue_name, step, time};
 
 struct History {
     rig: Rig,
+    /// As with a real server, no id comes back after a disconnect.
+    clients: [ClientId; CLIENTS],
     reference: Reference,
     listening: BTreeMap<ClientId, Wish>,
     waiting: BTreeMap<ClientId, Wish>,
@@ -29,13 +31,21 @@ impl History {
         let rig =
             Rig::start(MemoryStore::default(), Epoch(1), time(0), seconds(KEEP_SECONDS as u64));
         let (reference, listening, waiting, ids, receipts) = Default::default();
-        let mut history = Self { rig, reference, listening, waiting, ids, receipts };
+        let mut history = Self {
+            rig,
+            clients: std::array::from_fn(|place| ClientId(place as u64)),
+            reference,
+            listening,
+            waiting,
+            ids,
+            receipts,
+        };
         history.connect_all();
         history
     }
 
     fn connect_all(&mut self) {
-        (0..CLIENTS).for_each(|client| self.rig.connect(ClientId(client as u64), |_| {}));
+        self.clients.into_iter().for_each(|client| self.rig.connect(client, |_| {}));
     }
 
     fn run(&mut self, step: Step) {
@@ -77,9 +87,9 @@ impl History {
                     },
                 );
             }
-            Step::Take { client, wish, wait } => self.take(ClientId(client as u64), wish, wait),
+            Step::Take { client, wish, wait } => self.take(self.clients[client], wish, wait),
             Step::Listen { client, wish } => {
-                let client = ClientId(client as u64);
+                let client = self.clients[client];
                 self.rig.connect(client, |wanted| {
                     (wanted.all_queues, wanted.queues) =
                         (wish.queues.is_empty(), wish.queue_names());
@@ -115,9 +125,10 @@ impl History {
                 self.reference.jobs.remove(&id);
             }
             Step::Disconnect { client } => {
-                let client = ClientId(client as u64);
+                let (client, successor) = (self.clients[client], &mut self.clients[client]);
+                successor.0 += CLIENTS as u64;
                 self.rig.ask(client, Command::Disconnect);
-                self.rig.connect(client, |_| {});
+                self.rig.connect(*successor, |_| {});
                 self.reference.disconnect(client);
                 self.listening.remove(&client);
                 self.waiting.remove(&client);
@@ -128,8 +139,11 @@ impl History {
                     self.rig.seal();
                     self.rig.seal();
                 }
-                self.rig.pass(seconds(count as u64));
+                self.rig.tick_after(seconds(count as u64));
                 self.reference.pass(count);
+                self.check();
+                self.rig.pass(Duration::ZERO);
+                self.reference.end_overdue();
             }
             Step::SetQueue { queue, settings } => {
                 self.reference.queues.remove(&queue);
@@ -217,7 +231,7 @@ impl History {
         match (job.status(now), status) {
             (Status::Scheduled | Status::Retrying, Status::Ready) => job.wait_until(now, false),
             (Status::Dead | Status::Cancelled, Status::Ready) => {
-                (job.finished, job.attempts, job.losses) = (None, 0, 0);
+                (job.finished, job.attempts, job.losses, job.singled_out) = (None, 0, 0, 0);
                 job.wait_until(now, false);
             }
             (_, Status::Dead | Status::Cancelled) if job.finished.is_none() => {
@@ -232,7 +246,11 @@ impl History {
     /// The engine chooses the worker. What that worker gets must be its most urgent jobs.
     fn note_delivered(&mut self, client: ClientId, wish: &Wish, jobs: &[Job], is_pushed: bool) {
         for job in jobs {
-            assert!(self.reference.is_next(job.id, &wish.queues), "job {} was not next", job.id);
+            assert!(
+                self.reference.is_next(job.id, client, &wish.queues),
+                "job {} was not next",
+                job.id
+            );
             let receipt = job.receipt().unwrap();
             assert!(
                 self.receipts.iter().all(|old| old.stamp != receipt.stamp),
@@ -243,6 +261,7 @@ impl History {
             let flight = Flight {
                 receipt,
                 client: Some(client),
+                holder: (self.reference.restarts, client),
                 is_pushed,
                 is_edited: false,
                 lease: wish.lease,
@@ -253,16 +272,19 @@ impl History {
         let wanted = if is_pushed { 1 } else { wish.count as usize };
         assert!(
             jobs.len() == wanted
-                || (jobs.len() < wanted && self.reference.available(&wish.queues).is_empty())
+                || (jobs.len() < wanted
+                    && self.reference.available(client, &wish.queues).is_empty())
         );
     }
 
     fn check(&mut self) {
+        self.reference.forget_idle_losers();
         for (client, event) in self.rig.events() {
             match event {
                 Event::Pushed(job) => {
                     let wish = self.listening[&client].clone();
                     assert!(self.reference.pushed_to(client) < wish.count, "prefetch was exceeded");
+                    self.rig.ask(client, Command::Sent(job.weight_bytes()));
                     self.note_delivered(client, &wish, &[*job], true);
                 }
                 Event::Taken(jobs) => {
@@ -278,7 +300,7 @@ impl History {
             .filter(|(client, wish)| self.reference.pushed_to(**client) < wish.count);
         for (client, wish) in free.chain(&self.waiting) {
             assert_eq!(
-                self.reference.available(&wish.queues),
+                self.reference.available(*client, &wish.queues),
                 [],
                 "{client:?} is idle beside a ready job"
             );

@@ -1,6 +1,7 @@
 //! The contract in its plainest form: a list of jobs, searched from end to end. Times are seconds.
 
 use crate::queue::job::{Blocker, ClientId, JobId, Receipt, Status, UniqueWhile};
+use itertools::Itertools;
 use std::collections::BTreeMap;
 
 pub const MAX_ATTEMPTS: u32 = 3;
@@ -19,6 +20,7 @@ pub struct Job {
     pub timeout: Option<i64>,
     pub attempts: u32,
     pub losses: u32,
+    pub singled_out: u32,
     pub is_retrying: bool,
     pub flight: Option<Flight>,
     pub late_receipt: Option<Receipt>,
@@ -59,6 +61,8 @@ pub struct Flight {
     pub receipt: Receipt,
     /// `None` after a restart.
     pub client: Option<ClientId>,
+    /// The connection, by its start of the server and its id.
+    pub holder: (u32, ClientId),
     pub is_pushed: bool,
     pub lease: Option<i64>,
     pub touched_at: i64,
@@ -113,10 +117,16 @@ impl Job {
         }
     }
 
-    fn lapse(&mut self, now: i64, is_loss: bool) {
+    pub fn is_suspect(&self) -> bool {
+        self.losses >= 2
+    }
+
+    fn lapse(&mut self, now: i64, is_loss: bool, is_alone: bool) {
         let receipt = self.flight.filter(|flight| !flight.is_edited).map(|flight| flight.receipt);
+        let is_singled_out = is_loss && (is_alone || self.is_suspect());
         self.losses += u32::from(is_loss);
-        if is_loss && self.losses == 1 {
+        self.singled_out += u32::from(is_singled_out);
+        if is_loss && !(is_singled_out && self.singled_out > 1) {
             self.wait_until(self.run_at, false)
         } else {
             self.fail(now)
@@ -134,6 +144,9 @@ pub struct Reference {
     pub rules: BTreeMap<Option<u8>, Limits>,
     /// Those that count against a rate.
     pub takes: Vec<Take>,
+    pub restarts: u32,
+    /// The holders that have lost a job, and have not been idle since.
+    losers: Vec<(u32, ClientId)>,
 }
 
 impl Reference {
@@ -163,13 +176,33 @@ impl Reference {
         )
     }
 
-    /// The jobs of these queues that may be taken, most urgent first. No queues means all.
-    pub fn available(&self, queues: &[u8]) -> Vec<JobId> {
+    fn held_by(&self, holder: (u32, ClientId)) -> impl Iterator<Item = &Job> {
+        self.jobs.values().filter(move |job| job.flight.is_some_and(|it| it.holder == holder))
+    }
+
+    /// To be called whenever a delivery may have ended.
+    pub fn forget_idle_losers(&mut self) {
+        let losers = self.losers.iter().filter(|&&it| self.held_by(it).next().is_some());
+        self.losers = losers.copied().collect();
+    }
+
+    fn lapse(&mut self, id: JobId, is_loss: bool) {
+        let holder = self.jobs[&id].flight.unwrap().holder;
+        let is_alone = self.held_by(holder).count() == 1 && !self.losers.contains(&holder);
+        self.jobs.get_mut(&id).unwrap().lapse(self.now, is_loss, is_alone);
+        self.losers.extend(is_loss.then_some(holder));
+        self.forget_idle_losers();
+    }
+
+    /// The jobs of these queues that the client may take, most urgent first. No queues means all.
+    pub fn available(&self, client: ClientId, queues: &[u8]) -> Vec<JobId> {
+        let has_suspect = self.held_by((self.restarts, client)).any(Job::is_suspect);
         let mut ready: Vec<_> = (self.jobs.iter())
             .filter(|(_, job)| {
                 job.status(self.now) == Status::Ready
                     && (queues.is_empty() || queues.contains(&job.queue))
                     && self.blocker(job).is_none()
+                    && !(has_suspect && job.is_suspect())
             })
             .map(|(&id, job)| (job.priority, job.run_at, id))
             .collect();
@@ -179,11 +212,12 @@ impl Reference {
 
     /// Whether a worker of these queues should get this job now. Those that it passes over must be
     /// of its priority, and in another strand of a fair queue.
-    pub fn is_next(&self, id: JobId, queues: &[u8]) -> bool {
-        let (available, job) = (self.available(queues), &self.jobs[&id]);
+    pub fn is_next(&self, id: JobId, client: ClientId, queues: &[u8]) -> bool {
+        let (available, job) = (self.available(client, queues), &self.jobs[&id]);
         let may_wait = |other: &Job| {
             other.priority == job.priority
-                && (other.queue, other.strand) != (job.queue, job.strand)
+                && (other.queue, other.strand, other.is_suspect())
+                    != (job.queue, job.strand, job.is_suspect())
                 && self.queues.get(&other.queue).is_some_and(|settings| settings.is_fair)
         };
         let place = available.iter().position(|&other| other == id);
@@ -219,31 +253,37 @@ impl Reference {
     pub fn pass(&mut self, seconds: i64) {
         self.now += seconds;
         self.forget_takes();
-        for job in self.jobs.values_mut() {
-            let Some(flight) = job.flight else { continue };
-            let limits = [(job.timeout, false), (flight.lease, true)];
-            let first =
-                limits.into_iter().filter_map(|(length, is_loss)| Some((length?, is_loss))).min();
-            if let Some((_, is_loss)) =
-                first.filter(|(length, _)| flight.touched_at + length <= self.now)
-            {
-                job.lapse(self.now, is_loss);
+    }
+
+    pub fn end_overdue(&mut self) {
+        let deadlines = self.jobs.iter().filter_map(|(&id, job)| {
+            let flight = job.flight?;
+            let limits = [(job.timeout, false), (flight.lease, true)].into_iter();
+            let (length, is_loss) =
+                limits.filter_map(|(length, is_loss)| Some((length?, is_loss))).min()?;
+            Some((flight.touched_at + length, id, is_loss))
+        });
+        for (deadline, id, is_loss) in deadlines.sorted() {
+            if deadline <= self.now {
+                self.lapse(id, is_loss);
             }
         }
     }
 
     pub fn disconnect(&mut self, client: ClientId) {
-        for job in self.jobs.values_mut() {
-            match &mut job.flight {
+        for id in self.jobs.keys().copied().collect_vec() {
+            match &mut self.jobs.get_mut(&id).unwrap().flight {
                 Some(flight) if flight.client != Some(client) => {}
                 Some(Flight { lease: Some(_), client, .. }) => *client = None,
-                Some(_) => job.lapse(self.now, true),
+                Some(_) => self.lapse(id, true),
                 None => {}
             }
         }
     }
 
     pub fn restart(&mut self) {
+        self.restarts += 1;
+        self.losers.clear();
         self.takes.iter_mut().for_each(|take| take.is_rounded = take.at < self.now);
         for job in self.jobs.values_mut() {
             job.late_receipt = None;

@@ -108,7 +108,9 @@ fn of_interval(unit: Unit, interval: Interval) -> Option<Field> {
     Some(match unit {
         Unit::Day => Field::Whole(days),
         Unit::Month => Field::Whole(months % 12),
-        Unit::Quarter => Field::Whole(months % 12 / 3 + 1),
+        Unit::Quarter => {
+            Field::Whole((months.abs() % 12 / 3 + 1) * if months < 0 { -1 } else { 1 })
+        }
         Unit::Year | Unit::Decade | Unit::Century | Unit::Millennium => {
             Field::Whole(months / i64::from(unit.months()?))
         }

@@ -14,9 +14,6 @@ pub static FUNCTIONS: &[Function] = &[
         truncate(a, TIMESTAMPTZ, &cx.settings.zone)
     }),
     strict("date_trunc", &[TEXT, TIMESTAMPTZ, TEXT], TIMESTAMPTZ, |a, _| {
-        if !a[1].time()?.is_finite() {
-            return Ok(a[1].clone());
-        }
         truncate(a, TIMESTAMPTZ, &Zone::from_argument(a[2].text()?)?)
     }),
     strict("date_trunc", &[TEXT, TIMESTAMP], TIMESTAMP, |a, _| truncate(a, TIMESTAMP, &Zone::UTC)),
@@ -27,10 +24,10 @@ pub static FUNCTIONS: &[Function] = &[
 
 fn truncate(arguments: &[Value], ty: Type, zone: &Zone) -> Result<Value> {
     let (word, time) = (arguments[0].text()?, arguments[1].time()?);
+    let unit = Unit::of_length(word, ty)?;
     if !time.is_finite() {
         return Ok(time.into());
     }
-    let unit = Unit::of_length(word, ty)?;
     let clock = WallClock::at(time, zone)?;
     // Below a day the offset is kept, so the two hours that DST repeats stay apart.
     if let Some(size) = unit.micros() {

@@ -1,6 +1,7 @@
 //! Turns a pattern and its flags into a `Regex`, and keeps the latest few.
 
 use super::ambiguity::matches_alike;
+use super::search::Searcher;
 use super::syntax::{self, Node};
 use super::unsupported;
 use crate::sql::refusal::{Refusal, Result, SqlState};
@@ -67,7 +68,7 @@ impl Options {
 pub struct Pattern {
     source: String,
     options: Options,
-    pub regex: Regex,
+    pub searcher: Searcher,
     matches_alike: bool,
     has_word_boundary: bool,
 }
@@ -106,7 +107,7 @@ pub fn for_extracting(text: &str, source: &str, options: Options) -> Result<Arc<
 /// One that matches only a text as a whole.
 pub fn for_whole_texts(source: &str) -> Result<Regex> {
     let pattern = compile(source, Options::default())?;
-    Regex::new(&format!(r"\A(?:{})\z", pattern.regex.as_str())).map_err(|_| too_large())
+    Regex::new(&format!(r"\A(?:{})\z", pattern.searcher.source)).map_err(|_| too_large())
 }
 
 fn too_large() -> Refusal {
@@ -142,10 +143,24 @@ fn compile(source: &str, options: Options) -> Result<Pattern> {
     Ok(Pattern {
         source: source.to_owned(),
         options,
-        regex: Regex::new(&translated).map_err(|_| too_large())?,
+        searcher: Searcher::new(translated, positions(&tree.root)).ok_or_else(too_large)?,
         matches_alike: matches_alike(&tree),
         has_word_boundary: tree.has_word_boundary,
     })
+}
+
+/// How many characters the pattern names, with its repeats written out.
+fn positions(node: &Node) -> usize {
+    match node {
+        Node::Class(_) | Node::Assertion(_) => 1,
+        Node::Sequence(parts) | Node::Choice(parts) => {
+            parts.iter().map(positions).fold(0, usize::saturating_add)
+        }
+        Node::Capture(body) => positions(body).saturating_add(1),
+        Node::Repeat { body, min, max } => {
+            positions(body).saturating_mul(max.unwrap_or(*min).max(1) as usize)
+        }
+    }
 }
 
 /// Writes the tree in the regex crate's syntax.

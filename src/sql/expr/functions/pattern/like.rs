@@ -1,5 +1,6 @@
 //! The patterns of the SQL standard: LIKE is matched here, and SIMILAR TO is translated.
 
+use crate::sql::expr::Context;
 use crate::sql::expr::functions::check_size;
 use crate::sql::expr::functions::text::case::lower;
 use crate::sql::refusal::{Refusal, Result, SqlState};
@@ -8,27 +9,31 @@ use crate::sql::value::Value;
 const INVALID_ESCAPE: SqlState = SqlState("22025");
 const INVALID_ESCAPE_USE: SqlState = SqlState("2200C");
 
-/// Matching can take the product of the two lengths, and cannot be canceled meanwhile.
+/// Matching can take the product of the two lengths.
 const MAX_STEPS: usize = 1 << 29;
+const STEPS_PER_CHECK: usize = 1 << 16;
 
-pub fn like(a: &[Value]) -> Result<bool> {
-    is_like(a[0].text()?, a[1].text()?)
+pub fn like(a: &[Value], context: &Context) -> Result<bool> {
+    is_like(a[0].text()?, a[1].text()?, context)
 }
 
-pub fn ilike(a: &[Value]) -> Result<bool> {
+pub fn ilike(a: &[Value], context: &Context) -> Result<bool> {
     let folded =
         |value: &Value| value.text().map(|text| text.chars().map(lower).collect::<String>());
-    is_like(&folded(&a[0])?, &folded(&a[1])?)
+    is_like(&folded(&a[0])?, &folded(&a[1])?, context)
 }
 
 /// Walks the text and the pattern together. On a mismatch it goes back to the last `%`, and lets
 /// that take one more character.
-fn is_like(text: &str, pattern: &str) -> Result<bool> {
+fn is_like(text: &str, pattern: &str, context: &Context) -> Result<bool> {
     let (mut text, mut pattern) = (text.chars(), pattern.chars());
     // Only the latest `%` ever needs to take more, since it can take all that earlier ones could.
     let mut retry = None;
     let mut follows_percent = false;
-    for _ in 0..MAX_STEPS {
+    for step in 0..MAX_STEPS {
+        if step % STEPS_PER_CHECK == 0 {
+            context.check_alive()?;
+        }
         let fits = match pattern.next() {
             Some('%') => {
                 follows_percent |= !text.as_str().is_empty();

@@ -6,13 +6,14 @@
 //! syntax and choice of match are not PostgreSQL's. So `syntax` parses a pattern into a tree, with
 //! `class` for its sets of characters, and `compile` writes the tree in the crate's syntax.
 //! `ambiguity` decides whether the two engines would pick the same match. If they might not, the
-//! pattern can test a text, but extracting with it is refused. `regexp` has the SQL functions.
+//! pattern can test a text, but extracting with it is refused. `search` runs a pattern, and `regexp` has the SQL functions.
 
 mod ambiguity;
 mod class;
 mod compile;
 mod like;
 mod regexp;
+mod search;
 mod syntax;
 
 pub use compile::for_whole_texts;
@@ -31,46 +32,44 @@ const THREE: &[Type] = &[TEXT; 3];
 const PADDED: &[Type] = &[Type::BPCHAR, TEXT];
 
 pub static FUNCTIONS: &[Function] = &[
-    strict("~~", TWO, BOOL, |a, _| Ok(like::like(a)?.into())),
-    strict("~~*", TWO, BOOL, |a, _| Ok(like::ilike(a)?.into())),
-    strict("!~~", TWO, BOOL, |a, _| Ok((!like::like(a)?).into())),
-    strict("!~~*", TWO, BOOL, |a, _| Ok((!like::ilike(a)?).into())),
-    strict("~", TWO, BOOL, |a, _| Ok(regexp::is_match(a, "")?.into())),
-    strict("~*", TWO, BOOL, |a, _| Ok(regexp::is_match(a, "i")?.into())),
-    strict("!~", TWO, BOOL, |a, _| Ok((!regexp::is_match(a, "")?).into())),
-    strict("!~*", TWO, BOOL, |a, _| Ok((!regexp::is_match(a, "i")?).into())),
-    strict("~~", PADDED, BOOL, |a, _| Ok(like::like(a)?.into())),
-    strict("~~*", PADDED, BOOL, |a, _| Ok(like::ilike(a)?.into())),
-    strict("!~~", PADDED, BOOL, |a, _| Ok((!like::like(a)?).into())),
-    strict("!~~*", PADDED, BOOL, |a, _| Ok((!like::ilike(a)?).into())),
-    strict("~", PADDED, BOOL, |a, _| Ok(regexp::is_match(a, "")?.into())),
-    strict("~*", PADDED, BOOL, |a, _| Ok(regexp::is_match(a, "i")?.into())),
-    strict("!~", PADDED, BOOL, |a, _| Ok((!regexp::is_match(a, "")?).into())),
-    strict("!~*", PADDED, BOOL, |a, _| Ok((!regexp::is_match(a, "i")?).into())),
+    strict("~~", TWO, BOOL, |a, cx| Ok(like::like(a, cx)?.into())),
+    strict("~~*", TWO, BOOL, |a, cx| Ok(like::ilike(a, cx)?.into())),
+    strict("!~~", TWO, BOOL, |a, cx| Ok((!like::like(a, cx)?).into())),
+    strict("!~~*", TWO, BOOL, |a, cx| Ok((!like::ilike(a, cx)?).into())),
+    strict("~", TWO, BOOL, |a, cx| Ok(regexp::is_match(a, "", cx)?.into())),
+    strict("~*", TWO, BOOL, |a, cx| Ok(regexp::is_match(a, "i", cx)?.into())),
+    strict("!~", TWO, BOOL, |a, cx| Ok((!regexp::is_match(a, "", cx)?).into())),
+    strict("!~*", TWO, BOOL, |a, cx| Ok((!regexp::is_match(a, "i", cx)?).into())),
+    strict("~~", PADDED, BOOL, |a, cx| Ok(like::like(a, cx)?.into())),
+    strict("~~*", PADDED, BOOL, |a, cx| Ok(like::ilike(a, cx)?.into())),
+    strict("!~~", PADDED, BOOL, |a, cx| Ok((!like::like(a, cx)?).into())),
+    strict("!~~*", PADDED, BOOL, |a, cx| Ok((!like::ilike(a, cx)?).into())),
+    strict("~", PADDED, BOOL, |a, cx| Ok(regexp::is_match(a, "", cx)?.into())),
+    strict("~*", PADDED, BOOL, |a, cx| Ok(regexp::is_match(a, "i", cx)?.into())),
+    strict("!~", PADDED, BOOL, |a, cx| Ok((!regexp::is_match(a, "", cx)?).into())),
+    strict("!~*", PADDED, BOOL, |a, cx| Ok((!regexp::is_match(a, "i", cx)?).into())),
     strict("like_escape", TWO, TEXT, |a, _| like::with_backslashes(a)),
     strict("similar_to_escape", &[TEXT], TEXT, |a, _| like::similar_as_regex(a)),
     strict("similar_to_escape", TWO, TEXT, |a, _| like::similar_as_regex(a)),
-    strict("substring", TWO, TEXT, |a, _| regexp::substring(a)),
-    strict("regexp_like", TWO, BOOL, |a, _| regexp::like(a)),
-    strict("regexp_like", THREE, BOOL, |a, _| regexp::like(a)),
-    strict("regexp_match", TWO, TEXTS, |a, _| regexp::first_match(a)),
-    strict("regexp_match", THREE, TEXTS, |a, _| regexp::first_match(a)),
-    set("regexp_matches", TWO, TEXTS, |a, _| regexp::matches(a)),
-    set("regexp_matches", THREE, TEXTS, |a, _| regexp::matches(a)),
-    strict("regexp_replace", THREE, TEXT, |a, _| regexp::replace(a)),
-    strict("regexp_replace", &[TEXT; 4], TEXT, |a, _| regexp::replace(a)),
-    strict("regexp_replace", &[TEXT, TEXT, TEXT, INT4], TEXT, |a, _| regexp::replace(a)),
-    strict("regexp_replace", &[TEXT, TEXT, TEXT, INT4, INT4], TEXT, |a, _| regexp::replace(a)),
-    strict("regexp_replace", &[TEXT, TEXT, TEXT, INT4, INT4, TEXT], TEXT, |a, _| {
-        regexp::replace(a)
-    }),
-    strict("regexp_count", TWO, INT4, |a, _| regexp::count(a)),
-    strict("regexp_count", &[TEXT, TEXT, INT4], INT4, |a, _| regexp::count(a)),
-    strict("regexp_count", &[TEXT, TEXT, INT4, TEXT], INT4, |a, _| regexp::count(a)),
-    strict("regexp_split_to_array", TWO, TEXTS, |a, _| regexp::split(a)),
-    strict("regexp_split_to_array", THREE, TEXTS, |a, _| regexp::split(a)),
-    set("regexp_split_to_table", TWO, TEXT, |a, _| regexp::split_to_rows(a)),
-    set("regexp_split_to_table", THREE, TEXT, |a, _| regexp::split_to_rows(a)),
+    strict("substring", TWO, TEXT, regexp::substring),
+    strict("regexp_like", TWO, BOOL, regexp::like),
+    strict("regexp_like", THREE, BOOL, regexp::like),
+    strict("regexp_match", TWO, TEXTS, regexp::first_match),
+    strict("regexp_match", THREE, TEXTS, regexp::first_match),
+    set("regexp_matches", TWO, TEXTS, regexp::matches),
+    set("regexp_matches", THREE, TEXTS, regexp::matches),
+    strict("regexp_replace", THREE, TEXT, regexp::replace),
+    strict("regexp_replace", &[TEXT; 4], TEXT, regexp::replace),
+    strict("regexp_replace", &[TEXT, TEXT, TEXT, INT4], TEXT, regexp::replace),
+    strict("regexp_replace", &[TEXT, TEXT, TEXT, INT4, INT4], TEXT, regexp::replace),
+    strict("regexp_replace", &[TEXT, TEXT, TEXT, INT4, INT4, TEXT], TEXT, regexp::replace),
+    strict("regexp_count", TWO, INT4, regexp::count),
+    strict("regexp_count", &[TEXT, TEXT, INT4], INT4, regexp::count),
+    strict("regexp_count", &[TEXT, TEXT, INT4, TEXT], INT4, regexp::count),
+    strict("regexp_split_to_array", TWO, TEXTS, regexp::split),
+    strict("regexp_split_to_array", THREE, TEXTS, regexp::split),
+    set("regexp_split_to_table", TWO, TEXT, regexp::split_to_rows),
+    set("regexp_split_to_table", THREE, TEXT, regexp::split_to_rows),
 ];
 
 fn invalid(problem: &str) -> Refusal {

@@ -1,46 +1,54 @@
 //! The functions of regular expressions. Each takes the text first, and then the pattern.
 
 use super::compile::{Options, Pattern, for_extracting, for_matching};
+use super::search::Spans;
+use crate::sql::expr::Context;
 use crate::sql::expr::functions::Values;
 use crate::sql::expr::functions::text::{append, byte_offset, collect_array};
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::value::Value;
+use itertools::Itertools;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// Where a match is, and then each of its groups.
-type Spans = Vec<Option<Range<usize>>>;
 
 /// Every match in turn. Unlike the crate's iterators, it finds an empty one right after another.
 struct Matches {
     pattern: Arc<Pattern>,
     text: Arc<str>,
     at: usize,
+    cache: Option<regex_automata::hybrid::regex::Cache>,
+    context: Context,
 }
 
 impl Matches {
     /// `start` counts characters from 1.
-    fn new(a: &[Value], options: Options, start: i64) -> Result<Self> {
+    fn new(a: &[Value], options: Options, start: i64, context: &Context) -> Result<Self> {
         let text = Arc::clone(a[0].text()?);
         let pattern = for_extracting(&text, a[1].text()?, options)?;
         let is_past_end = start > 1 && start - 1 > text.chars().count() as i64;
         let at = if is_past_end { usize::MAX } else { byte_offset(&text, start - 1) };
-        Ok(Self { pattern, text, at })
+        Ok(Self { pattern, text, at, cache: None, context: context.clone() })
+    }
+
+    /// The whole match, and the spans of it and its groups.
+    fn find_next(&mut self) -> Result<Option<(Range<usize>, Spans)>> {
+        let Self { pattern, text, at, cache, context } = self;
+        if *at > text.len() {
+            return Ok(None);
+        }
+        let spans = pattern.searcher.captures_at(text, *at, cache, context)?.unwrap_or_default();
+        let Some(whole) = spans.first().cloned().flatten() else { return Ok(None) };
+        let width = text[whole.end..].chars().next().map_or(1, char::len_utf8);
+        *at = whole.end + if whole.is_empty() { width } else { 0 };
+        Ok(Some((whole, spans)))
     }
 }
 
 impl Iterator for Matches {
-    type Item = (Range<usize>, Spans);
+    type Item = Result<(Range<usize>, Spans)>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.at > self.text.len() {
-            return None;
-        }
-        let captures = self.pattern.regex.captures_at(&self.text, self.at)?;
-        let whole = captures.get(0)?.range();
-        let width = self.text[whole.end..].chars().next().map_or(1, char::len_utf8);
-        self.at = whole.end + if whole.is_empty() { width } else { 0 };
-        Some((whole, captures.iter().map(|group| group.map(|group| group.range())).collect()))
+        self.find_next().inspect_err(|_| self.at = usize::MAX).transpose()
     }
 }
 
@@ -77,17 +85,17 @@ fn number(argument: Option<&Value>, name: &str, least: i64) -> Result<Option<i64
     }
 }
 
-fn test(a: &[Value], options: Options) -> Result<bool> {
+fn test(a: &[Value], options: Options, context: &Context) -> Result<bool> {
     let text: &str = a[0].text()?;
-    Ok(for_matching(text, a[1].text()?, options)?.regex.is_match(text))
+    for_matching(text, a[1].text()?, options)?.searcher.is_match(text, context)
 }
 
-pub fn is_match(a: &[Value], flags: &str) -> Result<bool> {
-    test(a, Options::parse(flags)?)
+pub fn is_match(a: &[Value], flags: &str, context: &Context) -> Result<bool> {
+    test(a, Options::parse(flags)?, context)
 }
 
-pub fn like(a: &[Value]) -> Result<Value> {
-    test(a, options_without_global(&a[2..])?).map(Value::Bool)
+pub fn like(a: &[Value], context: &Context) -> Result<Value> {
+    test(a, options_without_global(&a[2..])?, context).map(Value::Bool)
 }
 
 /// The groups, or the whole match if the pattern has none.
@@ -96,32 +104,34 @@ fn groups(text: &str, spans: Spans) -> impl Iterator<Item = Value> {
     spans.into_iter().skip(skipped).map(move |span| Value::from(span.map(|span| &text[span])))
 }
 
-pub fn substring(a: &[Value]) -> Result<Value> {
+pub fn substring(a: &[Value], context: &Context) -> Result<Value> {
     let text = a[0].text()?;
-    let found = Matches::new(a, Options::default(), 1)?.next();
+    let found = Matches::new(a, Options::default(), 1, context)?.find_next()?;
     Ok(found.and_then(|(_, spans)| groups(text, spans).next()).unwrap_or_default())
 }
 
-pub fn first_match(a: &[Value]) -> Result<Value> {
-    match Matches::new(a, options_without_global(&a[2..])?, 1)?.next() {
+pub fn first_match(a: &[Value], context: &Context) -> Result<Value> {
+    match Matches::new(a, options_without_global(&a[2..])?, 1, context)?.find_next()? {
         Some((_, spans)) => collect_array(groups(a[0].text()?, spans)),
         None => Ok(Value::Null),
     }
 }
 
-pub fn matches(a: &[Value]) -> Result<Values> {
+pub fn matches(a: &[Value], context: &Context) -> Result<Values> {
     let text = Arc::clone(a[0].text()?);
     let options = options(&a[2..])?;
-    let found = Matches::new(a, options, 1)?.take(if options.is_global { usize::MAX } else { 1 });
-    Ok(Box::new(found.map(move |(_, spans)| collect_array(groups(&text, spans)))))
+    let found =
+        Matches::new(a, options, 1, context)?.take(if options.is_global { usize::MAX } else { 1 });
+    Ok(Box::new(found.map(move |found| collect_array(groups(&text, found?.1)))))
 }
 
-pub fn count(a: &[Value]) -> Result<Value> {
+pub fn count(a: &[Value], context: &Context) -> Result<Value> {
     let start = number(a.get(2), "start", 1)?.unwrap_or(1);
-    Ok(Value::Int(Matches::new(a, options_without_global(&a[2..])?, start)?.count() as i64))
+    let found = Matches::new(a, options_without_global(&a[2..])?, start, context)?;
+    found.process_results(|found| Value::Int(found.count() as i64))
 }
 
-pub fn replace(a: &[Value]) -> Result<Value> {
+pub fn replace(a: &[Value], context: &Context) -> Result<Value> {
     let (text, replacement): (&str, &str) = (a[0].text()?, a[2].text()?);
     let start = number(a.get(3), "start", 1)?.unwrap_or(1);
     let nth = number(a.get(4), "n", 0)?;
@@ -132,7 +142,12 @@ pub fn replace(a: &[Value]) -> Result<Value> {
     };
     let mut out = String::new();
     let mut copied = 0;
-    for (whole, spans) in Matches::new(a, options, start)?.skip(skipped).take(taken) {
+    let found = Matches::new(a, options, start, context)?;
+    for (index, found) in found.take(taken.saturating_add(skipped)).enumerate() {
+        let (whole, spans) = found?;
+        if index < skipped {
+            continue;
+        }
         append(&mut out, &text[copied..whole.start])?;
         expand(replacement, text, &spans, &mut out)?;
         copied = whole.end;
@@ -159,27 +174,31 @@ fn expand(mut replacement: &str, text: &str, spans: &Spans, out: &mut String) ->
 }
 
 /// The text between the matches.
-fn pieces(a: &[Value]) -> Result<impl Iterator<Item = Value> + Send + use<>> {
+fn pieces(
+    a: &[Value],
+    context: &Context,
+) -> Result<impl Iterator<Item = Result<Value>> + Send + use<>> {
     let text = Arc::clone(a[0].text()?);
     let end = text.len();
     let mut last_end = 0;
     let mut from = 0;
-    let found = Matches::new(a, options_without_global(&a[2..])?, 1)?.map(|(whole, _)| whole);
+    let found =
+        Matches::new(a, options_without_global(&a[2..])?, 1, context)?.map_ok(|(whole, _)| whole);
     // An empty match splits nothing at either end of the text, or right after another match.
-    let separators = found.filter(move |whole| {
+    let separators = found.filter_ok(move |whole| {
         let previous_end = std::mem::replace(&mut last_end, whole.end);
         whole.start < end && whole.end > previous_end
     });
-    Ok(separators.chain(std::iter::once(end..end)).map(move |separator| {
+    Ok(separators.chain(std::iter::once(Ok(end..end))).map_ok(move |separator| {
         let start = std::mem::replace(&mut from, separator.end);
         Value::from(&text[start..separator.start])
     }))
 }
 
-pub fn split(a: &[Value]) -> Result<Value> {
-    collect_array(pieces(a)?)
+pub fn split(a: &[Value], context: &Context) -> Result<Value> {
+    pieces(a, context)?.process_results(|pieces| collect_array(pieces))?
 }
 
-pub fn split_to_rows(a: &[Value]) -> Result<Values> {
-    Ok(Box::new(pieces(a)?.map(Ok)))
+pub fn split_to_rows(a: &[Value], context: &Context) -> Result<Values> {
+    Ok(Box::new(pieces(a, context)?))
 }

@@ -1,0 +1,96 @@
+//! Decides when a silent worker has really run out of time. A stall of the server is not its fault.
+//!
+//! A delivery ends at the second of two *looks*. The first finds it overdue, and a *grace* follows,
+//! in which the connections are read: a touch that was sent in time may still be in a socket. The
+//! later the first look came, the longer the server has stalled, and the longer the grace is.
+//!
+//! A slow commit is a stall too, as workers wait for its replies. None is judged during a commit,
+//! or for as long afterwards as a slow one took.
+
+use crate::queue::engine::Engine;
+use crate::queue::job::{Step, Timestamp};
+use crate::queue::store::{Records, Result};
+use std::time::Duration;
+
+const MIN_GRACE: Duration = Duration::from_millis(10);
+const MAX_GRACE: Duration = Duration::from_secs(5);
+/// A commit or a look that is later than this has stalled.
+const MIN_STALL: Duration = Duration::from_millis(100);
+/// A grace that a stall has used up is given again, but not for ever.
+const MAX_RENEWALS: u8 = 3;
+
+/// The state of the two looks, for one engine.
+pub struct Patience {
+    /// The deadlines up to here had passed at the last first look.
+    seen: Timestamp,
+    /// No look comes before this.
+    until: Timestamp,
+    renewals: u8,
+    /// When the commit that is under way began.
+    sealed_at: Option<Timestamp>,
+    /// No grace ends before this, when workers have had time to make up for the last slow commit.
+    recovers_at: Timestamp,
+}
+
+impl Patience {
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            seen: Timestamp::NEGATIVE_INFINITY,
+            until: now,
+            renewals: 0,
+            sealed_at: None,
+            recovers_at: now,
+        }
+    }
+
+    /// When either [`Engine::tick`] or [`Self::look`] next has something to do.
+    pub fn next_tick<R: Records>(&self, engine: &Engine<R>) -> Option<Timestamp> {
+        self.next_look(engine).into_iter().chain(engine.next_tick()).min()
+    }
+
+    fn next_look<R: Records>(&self, engine: &Engine<R>) -> Option<Timestamp> {
+        engine.next_deadline().filter(|_| self.sealed_at.is_none()).map(|at| at.max(self.until))
+    }
+
+    /// To be called in each turn, after its requests.
+    pub fn look<R: Records>(&mut self, now: Timestamp, engine: &mut Engine<R>) -> Result<()> {
+        let Some(due) = self.next_look(engine).filter(|&due| due <= now) else { return Ok(()) };
+        let lateness = now.since(due);
+        if engine.next_deadline() > Some(self.seen) {
+            (self.seen, self.renewals) = (now, 0);
+        } else if lateness > MIN_STALL && self.renewals < MAX_RENEWALS {
+            self.renewals += 1;
+        } else {
+            self.until = now;
+            return engine.end_overdue(now, self.seen);
+        }
+        self.until = now.after(lateness.clamp(MIN_GRACE, MAX_GRACE)).max(self.recovers_at);
+        Ok(())
+    }
+
+    pub fn note_sealed(&mut self, now: Timestamp) {
+        self.sealed_at = Some(now);
+    }
+
+    pub fn note_committed(&mut self, now: Timestamp) {
+        let took = self.sealed_at.take().map(|began| now.since(began));
+        if let Some(took) = took.filter(|&took| took > MIN_STALL) {
+            self.recovers_at = now.after(took.min(MAX_GRACE));
+        }
+    }
+
+    /// Moves the engine's times and its own along with a step of the clock.
+    pub fn step_clock<R: Records>(
+        &mut self,
+        now: Timestamp,
+        step: Step,
+        engine: &mut Engine<R>,
+    ) -> Result<()> {
+        tracing::warn!("the clock has jumped by {:+.1} s", step.0 as f64 / 1e6);
+        self.seen = step.move_along(self.seen);
+        self.until = step.move_along(self.until);
+        self.recovers_at = step.move_along(self.recovers_at);
+        self.sealed_at = self.sealed_at.map(|at| step.move_along(at));
+        engine.step_clock(now, step)
+    }
+}
