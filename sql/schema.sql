@@ -28,7 +28,14 @@ CREATE TABLE jobs (
     created_at       timestamptz NOT NULL,
     taken_at         timestamptz,                               -- the latest delivery
     finished_at      timestamptz,
-    blocked_by       text                                       -- why a ready job is not handed out
+    blocked_by       text,                                      -- why a ready or pending job is not handed out
+    meta             jsonb,                                     -- about the job, and not its input
+    expires_at       timestamptz,                               -- no delivery starts after this
+    deliveries       integer     NOT NULL DEFAULT 0,
+    flow             text,
+    step             text,                                      -- in a flow, the type unless it is given
+    after            text[],                                    -- steps, and signals as @name
+    run_if           text        NOT NULL DEFAULT 'completed' CHECK (run_if IN ('completed', 'failed', 'finished'))
 );
 
 -- Lists every queue that has jobs, listeners or settings. A NULL limit is none.
@@ -44,13 +51,25 @@ CREATE TABLE queues (
     keep_dead      interval CHECK (keep_dead >= '0')            -- NULL is until deleted
 );
 
+-- Lists every type that has unfinished jobs or settings. Its limits span all queues.
+CREATE TABLE job_types (
+    name          text     PRIMARY KEY,
+    paused        boolean  NOT NULL DEFAULT false,
+    paused_until  timestamptz,
+    max_in_flight integer  CHECK (max_in_flight >= 0),
+    rate_limit    integer  CHECK (rate_limit >= 0),
+    rate_period   interval NOT NULL DEFAULT '1s' CHECK (rate_period > '0')
+);
+
 -- The first rule that matches a whole strand limits it, by position and then pattern.
 CREATE TABLE strand_rules (
     pattern       text     PRIMARY KEY,                         -- a regular expression
     max_in_flight integer  CHECK (max_in_flight >= 0),          -- 0 pauses the strand
     rate_limit    integer  CHECK (rate_limit >= 0),
     rate_period   interval NOT NULL DEFAULT '1s' CHECK (rate_period > '0'),
-    position      integer  NOT NULL DEFAULT 0
+    position      integer  NOT NULL DEFAULT 0,
+    ordered       boolean  NOT NULL DEFAULT false,              -- one job at a time, by id
+    halt_on_dead  boolean  NOT NULL DEFAULT false               -- a dead job holds up the rest
 );
 
 -- Each tick enqueues one job.
@@ -68,7 +87,9 @@ CREATE TABLE crons (
     max_attempts integer NOT NULL DEFAULT 25 CHECK (max_attempts >= 1),
     paused       boolean NOT NULL DEFAULT false,
     next_run_at  timestamptz,                                   -- assigned
-    last_run_at  timestamptz                                    -- assigned
+    last_run_at  timestamptz,                                   -- assigned
+    meta         jsonb,
+    expires_after interval CHECK (expires_after > '0')          -- from the tick
 );
 
 -- Read-only. A row for each failure, deleted with its job.
@@ -91,7 +112,30 @@ CREATE TABLE queue_stats (
     completed       bigint NOT NULL,                            -- those that are still kept
     dead            bigint NOT NULL,
     cancelled       bigint NOT NULL,                            -- those that are still kept
-    oldest_ready_at timestamptz                                 -- the earliest run_at of a ready job
+    oldest_ready_at timestamptz,                                -- the earliest run_at of a ready job
+    pending         bigint NOT NULL
+);
+
+-- Read-only. Each flow that has jobs. Skipped jobs are in none of the counts.
+CREATE TABLE flows (
+    flow        text        NOT NULL,
+    status      text        NOT NULL,                           -- unfinished, completed, failed or skipped
+    unfinished  bigint      NOT NULL,
+    completed   bigint      NOT NULL,
+    failed      bigint      NOT NULL,
+    created_at  timestamptz NOT NULL,
+    finished_at timestamptz
+);
+
+-- Read-only. Each step of each flow, and each signal received, as @name.
+CREATE TABLE flow_steps (
+    flow       text   NOT NULL,
+    step       text   NOT NULL,
+    status     text   NOT NULL,
+    unfinished bigint NOT NULL,
+    completed  bigint NOT NULL,
+    failed     bigint NOT NULL,
+    result     jsonb                                            -- a signal's
 );
 
 -- Read-only. The connections that listen for, wait for or hold jobs.

@@ -1,6 +1,7 @@
 //! The bulk shape: four producers, and four workers that have jobs pushed to them.
 
 mod line;
+pub mod probe;
 
 use crate::support::{Client, Server};
 use itertools::Itertools;
@@ -25,8 +26,47 @@ pub struct Load {
     pub payload_bytes: usize,
     pub jobs_per_request: usize,
     pub queues: Queues,
-    /// Gives each job one of 1,000 strands and a random unique key, the dearest kind to look up.
-    pub has_flow: bool,
+    pub labels: Labels,
+}
+
+/// What each job has beside its payload and its queue.
+#[derive(Clone, Copy)]
+pub enum Labels {
+    None,
+    /// One of 1,000 strands and a random unique key, the dearest kind to look up.
+    StrandAndKey,
+    /// A place in a flow with a random name: one job, then three side by side, then one.
+    Diamond,
+}
+
+impl Labels {
+    fn columns(self) -> &'static [&'static str] {
+        match self {
+            Self::None => &[],
+            Self::StrandAndKey => &["strand", "unique_key"],
+            Self::Diamond => &["flow", "step", "after"],
+        }
+    }
+
+    /// Those of `count` jobs, one after another.
+    fn values(self, count: usize) -> Vec<String> {
+        const DIAMOND: [(&str, &str); 5] =
+            [("a", "{}"), ("b", "{a}"), ("c", "{a}"), ("d", "{a}"), ("e", "{b,c,d}")];
+        let random = || format!("{:x}", fastrand::u128(..));
+        match self {
+            Self::None => Vec::new(),
+            Self::StrandAndKey => (0..count)
+                .flat_map(|_| [format!("account:{}", fastrand::u32(..1000)), random()])
+                .collect(),
+            Self::Diamond => std::iter::repeat_with(random)
+                .take(count / DIAMOND.len())
+                .flat_map(|flow| {
+                    DIAMOND.map(|(step, after)| [flow.clone(), step.into(), after.into()])
+                })
+                .flatten()
+                .collect(),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -42,7 +82,7 @@ pub const BULK: Load = Load {
     payload_bytes: 256,
     jobs_per_request: 100,
     queues: Queues::One("bench"),
-    has_flow: false,
+    labels: Labels::None,
 };
 
 #[derive(Default)]
@@ -74,7 +114,9 @@ impl Load {
     }
 
     fn produce(self, mut line: Line, counts: &Counts) -> io::Result<()> {
-        let (columns, width) = if self.has_flow { (", strand, unique_key", 4) } else { ("", 2) };
+        let columns: String =
+            self.labels.columns().iter().map(|name| format!(", {name}")).collect();
+        let width = 2 + self.labels.columns().len();
         let numbers = (1..=self.jobs_per_request * width).map(|number| format!("${number}"));
         let rows =
             numbers.chunks(width).into_iter().map(|mut row| row.join(", ")).join("), ('t', ");
@@ -103,15 +145,11 @@ impl Load {
                 continue;
             }
             counts.enqueued.fetch_add(self.jobs_per_request, Relaxed);
-            let flow = (0..if self.has_flow { self.jobs_per_request } else { 0 }).map(|_| {
-                [format!("account:{}", fastrand::u32(..1000)), format!("{:x}", fastrand::u128(..))]
-            });
-            let (flow, shared, mut values) = (flow.collect_vec(), name(), Vec::new());
-            for (row, payload) in payloads.by_ref().take(self.jobs_per_request).enumerate() {
+            let labels = self.labels.values(self.jobs_per_request);
+            let (mut labels, shared, mut values) = (labels.iter(), name(), Vec::new());
+            for payload in payloads.by_ref().take(self.jobs_per_request) {
                 let queue = if matches!(self.queues, Queues::PerJob(_)) { name() } else { shared };
-                values.extend(
-                    [payload, queue].into_iter().chain(flow.get(row).into_iter().flatten()),
-                );
+                values.extend([payload, queue].into_iter().chain(labels.by_ref().take(width - 2)));
             }
             line.execute(values.into_iter().map(String::as_str))?;
         }

@@ -10,8 +10,10 @@ use std::time::Duration;
 #[derive(clap::Args)]
 #[command(after_help = "\
 The command gets the payload on stdin, and JOBWIRE_JOB_ID, _RECEIPT, _QUEUE, _TYPE, _PRIORITY,
-_ATTEMPTS, _STAGE, _STRAND and _CHECKPOINT as variables. Exit status 0 completes the job. Any other
-fails it, with the end of stderr as its error.
+_ATTEMPTS, _STAGE, _STRAND, _FLOW, _STEP, _META and _CHECKPOINT as variables, with JOBWIRE_URL.
+Exit status 0 completes the job. Any other fails it, with the last line of stderr as its error.
+To the file that JOBWIRE_REPORT names, it can write {\"result\": ...}, {\"progress\": ...} or
+{\"bury\": true}, which makes a failure final.
 
 Examples:
   jobwire work --queue emails --concurrency 8 -- python3 send.py

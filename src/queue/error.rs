@@ -1,5 +1,6 @@
 //! Why the queue turns a call down. Each front end puts these into its own protocol's words.
 
+use super::engine::FlowFault;
 use super::job::{JobId, Receipt, Status, UniqueKey};
 use super::policy::{Kind, Role};
 use super::store::WriteClass;
@@ -36,6 +37,8 @@ pub enum Error {
     DuplicateKey { key: UniqueKey, index: usize },
     #[error("an edit would make a second job hold the unique key {:?}", .0.key)]
     KeyHeld(UniqueKey),
+    #[error(transparent)]
+    Flow(FlowFault),
     #[error("one call would merge into the same job twice")]
     MergedTwice,
     #[error("job {0} cannot finish before its transaction commits")]

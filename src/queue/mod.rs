@@ -33,16 +33,19 @@ pub mod validate;
 #[cfg(test)]
 pub use client::Buffers;
 pub use client::{
-    BufferShare, Client, Credentials, Edits, Extras, FREE_BUFFER_BYTES, Interrupt, JobChange,
-    Login, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, Mailbox, OnDuplicate, PolicyChanges,
-    Proof, Push, Savepoint, Subscription, TakeOptions, Taken, Unsent, View, Worker, deadline_after,
+    BufferShare, Client, Credentials, Edits, Extras, FREE_BUFFER_BYTES, FlowRow, Interrupt,
+    JobChange, Login, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, Mailbox, OnDuplicate,
+    PolicyChanges, Proof, Push, Savepoint, Subscription, TakeOptions, Taken, Unsent, View, Worker,
+    deadline_after,
 };
 pub use cluster::{
     Config as ClusterConfig, MemberChange, NodeId, PeerFiles, Report, Security, administer,
 };
-pub use engine::{Edit, JobFilter, NewJob, QueueCounts, Reset, Revocation, Scope, Settlement};
+pub use engine::{
+    Edit, FlowFault, JobFilter, NewJob, QueueCounts, Reset, Revocation, Scope, Settlement,
+};
 pub use error::{Error, Result};
-pub use runtime::{MAX_NAMED_QUEUES, Meters, NodeStatus, now};
+pub use runtime::{MAX_LABELS, Meters, NodeStatus, Totals, now};
 pub use service::{Config, Queue};
 pub use store::WriteClass;
 

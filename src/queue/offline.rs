@@ -43,7 +43,7 @@ pub fn reset_user(
     let (_as_owner, mut store) = open_stopped(data_dir)?;
     let save = |store: &mut Opened| {
         ensure!(!store.writer.is_node(), "a node's users are changed only through its cluster");
-        let policies = &store.flow.policies;
+        let policies = &store.resident.policies;
         if !is_admin && policies.user(name).is_none() {
             let known = policies.users().map(|user| format!("{:?}", user.name)).join(", ");
             bail!("there is no user {name:?} among [{known}]; --admin creates one");

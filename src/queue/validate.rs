@@ -4,7 +4,7 @@
 //! first, to say which of its values is at fault.
 
 use super::engine::{Edit, NewJob, Settlement, Write};
-use super::job::{Interval, QueueName, Spec, Timestamp};
+use super::job::{Awaited, Interval, QueueName, Spec, Timestamp, is_signal};
 use super::policy::{Limits, Policy};
 use super::{Error, Result};
 use serde::de::IgnoredAny;
@@ -16,6 +16,9 @@ use std::time::Duration;
 pub const MAX_NAME_BYTES: usize = 1024;
 /// The limit on a payload, a checkpoint or a result.
 pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+pub const MAX_META_BYTES: usize = 64 << 10;
+/// The most steps and signals that a job may wait for.
+pub const MAX_AWAITED: usize = 1000;
 /// The most jobs that may be pushed to one client, and not settled.
 pub const MAX_PREFETCH: u32 = 1_000_000;
 /// A longer error is cut short, as refusing it would lose the failure too.
@@ -28,6 +31,8 @@ pub enum Unfit {
     MustBe(&'static str),
     #[error("is {bytes} bytes, and the limit is {limit_bytes}")]
     TooLarge { bytes: usize, limit_bytes: usize },
+    #[error("has {count} items, and the limit is {limit}")]
+    TooMany { count: usize, limit: usize },
 }
 
 type Verdict = std::result::Result<(), Unfit>;
@@ -52,6 +57,23 @@ pub fn name(text: &str) -> Verdict {
 /// Checks only its size.
 pub fn document(json: &str) -> Verdict {
     at_most(MAX_DOCUMENT_BYTES, json)
+}
+
+/// Checks only its size.
+pub fn meta(json: &str) -> Verdict {
+    at_most(MAX_META_BYTES, json)
+}
+
+pub fn step(text: &str) -> Verdict {
+    name(text)?;
+    require(!is_signal(text), "a name that does not start with @, which marks a signal")
+}
+
+pub fn awaited(names: &Awaited) -> Verdict {
+    if names.len() > MAX_AWAITED {
+        return Err(Unfit::TooMany { count: names.len(), limit: MAX_AWAITED });
+    }
+    names.iter().try_for_each(|text| name(text))
 }
 
 pub fn max_attempts(count: u32) -> Verdict {
@@ -93,9 +115,14 @@ pub(super) fn subscription(queues: &BTreeSet<QueueName>, prefetch: u32) -> Resul
 pub(super) fn json_of(write: &Write) -> Result<()> {
     let (name, text) = match write {
         Write::Insert(NewJob { spec, .. }) | Write::Edit(_, Edit { spec: Some(spec), .. }) => {
+            optional("meta", spec.meta.as_ref(), json)?;
             ("payload", spec.payload.text())
         }
-        Write::SetPolicy(_, Some(Policy::Cron(cron))) => ("payload", Some(&cron.payload)),
+        Write::SetPolicy(_, Some(Policy::Cron(cron))) => {
+            optional("meta", cron.meta.as_ref(), json)?;
+            ("payload", Some(&cron.payload))
+        }
+        Write::Signal(signal) => ("result", signal.result.as_ref()),
         Write::Settle(_, Settlement::Ack { result }) => ("result", result.as_ref()),
         Write::Settle(
             _,
@@ -103,7 +130,11 @@ pub(super) fn json_of(write: &Write) -> Result<()> {
         ) => ("checkpoint", checkpoint.as_ref()),
         _ => return Ok(()),
     };
-    optional(name, text, |text| require(serde_json::from_str::<IgnoredAny>(text).is_ok(), "JSON"))
+    optional(name, text, json)
+}
+
+fn json(text: &Arc<str>) -> Verdict {
+    require(serde_json::from_str::<IgnoredAny>(text).is_ok(), "JSON")
 }
 
 /// A spec that was read without its long fields lacks its payload, which only an edit may leave out.
@@ -122,21 +153,38 @@ pub(super) fn spec(spec: &Spec) -> Result<()> {
     field("backoff_base", span(spec.backoff.base))?;
     field("backoff_exponent", exponent(spec.backoff.exponent))?;
     field("backoff_jitter", span(spec.backoff.jitter))?;
+    optional("meta", spec.meta.as_deref(), meta)?;
+    if let Some(member) = &spec.member {
+        field("flow", name(&member.flow))?;
+        field("step", step(&member.step))?;
+        optional("after", member.after.as_ref(), awaited)?;
+    }
     optional("timeout", spec.timeout, period)
+}
+
+/// `step` is the signal's name with its `@`.
+pub(super) fn signal(flow: &str, step: &str, result: Option<&str>) -> Result<()> {
+    field("flow", name(flow))?;
+    field("name", name(step))?;
+    optional("result", result, document)
 }
 
 /// Also cuts long errors short.
 pub(super) fn settlement(how: &mut Settlement) -> Result<()> {
     match how {
         Settlement::Ack { result } => optional("result", result.as_deref(), document)?,
-        Settlement::Touch { checkpoint } | Settlement::Yield { checkpoint, .. } => {
-            optional("checkpoint", checkpoint.as_deref(), document)?;
+        Settlement::Touch { checkpoint } => {
+            optional("checkpoint", checkpoint.as_deref(), document)?
         }
-        Settlement::Fail { error, backtrace, .. } => {
+        Settlement::Yield { checkpoint, after, .. } => {
+            optional("checkpoint", checkpoint.as_deref(), document)?;
+            after.take_if(|names| names.is_empty());
+            optional("after", after.as_ref(), awaited)?;
+        }
+        Settlement::Fail { error, backtrace, .. } | Settlement::Bury { error, backtrace } => {
             shorten(error);
             shorten(backtrace);
         }
-        Settlement::Bury { error } => shorten(error),
         Settlement::Release { .. } => {}
         Settlement::Confirm | Settlement::Unsent | Settlement::Lose(_) | Settlement::TimeOut => {
             return Err(Error::Internal("only the queue itself settles a job in this way"));
@@ -163,11 +211,13 @@ pub(super) fn policy(policy: &Policy, now: Timestamp) -> Result<()> {
             optional("keep_dead", queue.keep_dead, span)?;
             limits(&queue.limits)
         }
+        Policy::Type(settings) => limits(&settings.limits),
         Policy::StrandRule(rule) => limits(&rule.limits),
         Policy::Cron(cron) => {
             let has_tick = cron.schedule.next_after(now).is_ok();
             field("schedule", require(has_tick, "a cron expression that some date matches"))?;
-            spec(&cron.spec(now))
+            optional("expires_after", cron.expires_after, period)?;
+            spec(&cron.spec(now, now))
         }
     }
 }

@@ -4,7 +4,7 @@ use super::refusal::{Refusal, SqlState, quoted};
 use super::tables::check::Unfit;
 use super::tables::{Table, write};
 use crate::queue::policy::{Kind, Role};
-use crate::queue::{Error, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, WriteClass};
+use crate::queue::{Error, FlowFault, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, WriteClass};
 use std::fmt::Display;
 
 impl From<Error> for Refusal {
@@ -65,6 +65,7 @@ fn refusal(error: Error, what: &dyn Display) -> Refusal {
                  id IN (SELECT max(id) FILTER (WHERE status IN ('dead', 'cancelled')) FROM jobs \
                  GROUP BY queue, unique_key HAVING bool_and(finished_at IS NOT NULL)))",
             ),
+        Error::Flow(fault) => flow_fault(&fault),
         Error::MergedTwice => write::merged_twice(),
         Error::Uncommitted(id) => Refusal::new(
             SqlState::WRONG_STATE,
@@ -188,10 +189,41 @@ fn disk_full(class: WriteClass, is_on_another_node: bool) -> Refusal {
     Refusal::new(SqlState::DISK_FULL, format!("{disk} is too full for {refused}"), hint)
 }
 
+fn flow_fault(fault: &FlowFault) -> Refusal {
+    let named = |flow: &str, step: &str| format!("step {} of flow {}", quoted(step), quoted(flow));
+    match fault {
+        FlowFault::NoSuchStep { flow, step } => Refusal::new(
+            SqlState::FOREIGN_KEY_VIOLATION,
+            format!("{} has no job to wait for", named(flow, step)),
+            "Enqueue a job of that step in the same transaction or before it, or leave the step out \
+             of after. A signal is written @name.",
+        ),
+        FlowFault::Cycle { flow, step } => Refusal::new(
+            SqlState::INVALID_RECURSION,
+            format!("{} would wait for itself", named(flow, step)),
+            "Take one step of the cycle out of after. A job that yields must wait for another step than its own.",
+        ),
+        FlowFault::TooLate { flow, step } => Refusal::new(
+            SqlState::WRONG_STATE,
+            format!(
+                "{} has ended, and a job that waited for it has been decided",
+                named(flow, step)
+            ),
+            "Use another step or flow. To extend a step, add the jobs in the transaction that acks one of its own.",
+        ),
+        FlowFault::NoFlow(id) => Refusal::new(
+            SqlState::CHECK_VIOLATION,
+            format!("job {id} has no flow, so it cannot wait for a step or a signal"),
+            "Enqueue it with a flow, or leave out after.",
+        ),
+    }
+}
+
 fn too_many_policies(kind: Kind, limit: usize) -> Refusal {
     let what = match kind {
         Kind::StrandRule => "strand rules",
         Kind::Queue => "queues with settings",
+        Kind::Type => "job types with settings",
         Kind::Cron => "crons",
         Kind::User => "users",
     };

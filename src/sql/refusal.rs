@@ -34,6 +34,7 @@ impl SqlState {
     pub const INVALID_TEXT: Self = Self("22P02");
     pub const INVALID_BINARY: Self = Self("22P03");
     pub const NOT_NULL_VIOLATION: Self = Self("23502");
+    pub const FOREIGN_KEY_VIOLATION: Self = Self("23503");
     pub const UNIQUE_VIOLATION: Self = Self("23505");
     pub const CHECK_VIOLATION: Self = Self("23514");
     pub const ACTIVE_TRANSACTION: Self = Self("25001");
@@ -71,6 +72,7 @@ impl SqlState {
     pub const DUPLICATE_ALIAS: Self = Self("42712");
     pub const GROUPING_ERROR: Self = Self("42803");
     pub const INVALID_COLUMN_REFERENCE: Self = Self("42P10");
+    pub const INVALID_RECURSION: Self = Self("42P19");
     pub const WINDOWING_ERROR: Self = Self("42P20");
     pub const DISK_FULL: Self = Self("53100");
     pub const OUT_OF_MEMORY: Self = Self("53400");

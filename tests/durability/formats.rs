@@ -6,7 +6,8 @@ use crate::support::{Client, Server};
 use crate::tools::{contents, copy_tree, run};
 use std::fs;
 
-const SCRIPT: &str = include_str!("format-1/script.sql");
+const SCRIPT: &str =
+    concat!(include_str!("format-1/script.sql"), include_str!("format-2/script.sql"));
 
 #[tokio::test]
 async fn a_data_directory_of_any_format_opens_whole() {
@@ -57,7 +58,7 @@ async fn the_script_of_the_samples_makes_every_status() {
         if *directory == first {
             run(&[&"restore", &"--data-dir", &data, &backup]).unwrap();
         } else {
-            assert_eq!(client.run("SELECT count(DISTINCT status) FROM jobs").await, "7");
+            assert_eq!(client.run("SELECT count(DISTINCT status) FROM jobs").await, "8");
             fs::write(made.join("rows.txt"), contents(&client).await.unwrap()).unwrap();
         }
         server.stop("TERM");
@@ -80,7 +81,7 @@ async fn the_script_of_the_samples_runs_on_a_node() {
         fs::write(made.join("node-rows.txt"), contents(&client).await.unwrap()).unwrap();
         let statuses = client.run("SELECT count(DISTINCT status) FROM jobs").await;
         assert!(cluster.node(1).stop("TERM").success());
-        assert_eq!(statuses == "7", part.contains("'cancelled'"));
+        assert_eq!(statuses == "8", part.contains("'cancelled'"));
         copy_tree(&cluster.directory(1).join(if part.is_empty() { "" } else { "wal" }), &node);
     }
     samples::write("format-2/node.tar.gz", &made);

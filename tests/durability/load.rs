@@ -174,13 +174,16 @@ impl Load {
         });
         let inserts = request.jobs.iter().map(|&(name, class)| {
             let (strand, key) = match class {
-                Class::Plain => ("NULL".into(), "NULL".into()),
+                Class::Plain | Class::Dependant => ("NULL".into(), "NULL".into()),
                 Class::Strand(strand) => (strand.to_string(), "NULL".into()),
                 Class::Key(key) => ("NULL".into(), key.to_string()),
             };
+            let place = request.place_in_flow(name).map_or("NULL, NULL, NULL".into(), |(flow, after)| {
+                format!("'{flow}', '{name}', '{{{}}}'", after.iter().join(","))
+            });
             format!(
-                "INSERT INTO jobs (type, strand, unique_key, max_attempts, backoff_base, backoff_exponent, backoff_jitter, payload)
-                 VALUES ('t', {strand}, {key}, 1000000, '0', 0, '0', '{{\"name\": {name}, \"padding\": \"{}\"}}') RETURNING id",
+                "INSERT INTO jobs (type, flow, step, after, strand, unique_key, max_attempts, backoff_base, backoff_exponent, backoff_jitter, payload)
+                 VALUES ('t', {place}, {strand}, {key}, 1000000, '0', 0, '0', '{{\"name\": {name}, \"padding\": \"{}\"}}') RETURNING id",
                 self.padding(name)
             )
         });

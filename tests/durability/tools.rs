@@ -29,11 +29,22 @@ pub fn library(name: &str, folder: &Path) -> PathBuf {
     library
 }
 
-/// Every row of every stored table.
+/// Every row of every stored table. What format 1 had comes first, so its samples are the start of it.
 pub async fn contents(client: &Client) -> Result<String, tokio_postgres::Error> {
-    let sql = "SELECT *, md5(payload::text) FROM jobs; SELECT * FROM job_errors; SELECT * FROM job_history;
-        SELECT * FROM queue_stats; SELECT * FROM queues; SELECT * FROM strand_rules; SELECT * FROM crons;
-        SELECT rolname, pg_has_role(rolname, 'worker', 'member'), rolsuper FROM pg_roles";
+    let sql = "
+        SELECT id, queue, type, payload, priority, status, run_at, attempts, max_attempts, backoff_base,
+            backoff_exponent, backoff_jitter, timeout, losses, unique_key, unique_while, strand, stage, checkpoint,
+            result, receipt, worker, last_error, created_at, taken_at, finished_at, blocked_by, md5(payload::text) FROM jobs;
+        SELECT * FROM job_errors; SELECT * FROM job_history;
+        SELECT queue, scheduled, ready, in_flight, retrying, completed, dead, cancelled, oldest_ready_at FROM queue_stats;
+        SELECT * FROM queues; SELECT pattern, max_in_flight, rate_limit, rate_period, position FROM strand_rules;
+        SELECT name, schedule, time_zone, queue, type, payload, priority, strand, unique_key, timeout, max_attempts,
+            paused, next_run_at, last_run_at FROM crons;
+        SELECT rolname, pg_has_role(rolname, 'worker', 'member'), rolsuper FROM pg_roles;
+
+        SELECT id, meta, expires_at, deliveries, flow, step, after, run_if FROM jobs;
+        SELECT pending FROM queue_stats; SELECT ordered, halt_on_dead FROM strand_rules;
+        SELECT meta, expires_after FROM crons; SELECT * FROM job_types; SELECT * FROM flows; SELECT * FROM flow_steps";
     Ok(lines(&client.simple_query(sql).await?))
 }
 

@@ -57,7 +57,7 @@ async fn queue_stats_counts_each_status() {
     client.run("UPDATE jobs SET run_at = '2020-01-01Z', priority = 9 WHERE id = 15").await;
     assert_eq!(
         client.run("SELECT * FROM queue_stats ORDER BY queue").await,
-        "default|0|4|1|2|4|3|1|2020-01-01 00:00:00+00\nlater|1|0|0|0|0|0|0|NULL"
+        "default|0|4|1|2|4|3|1|2020-01-01 00:00:00+00|0\nlater|1|0|0|0|0|0|0|NULL|0"
     );
     client.run("TRUNCATE jobs").await;
     assert_eq!(client.run("SELECT * FROM queue_stats; SELECT * FROM job_errors").await, "");

@@ -27,7 +27,7 @@ async fn a_job_arrives_as_json_on_the_channel_that_was_listened_to() {
     assert_eq!(first.channel(), format!("jobs:{queue}"));
     let receipt = worker.run("SELECT receipt FROM jobs WHERE id = 1").await;
     let expected = json!({"id": 1, "receipt": receipt, "queue": queue, "type": "a\"b", "priority": 0, "attempts": 0,
-        "stage": 0, "checkpoint": null, "strand": "s", "payload": payload});
+        "stage": 0, "meta": null, "flow": null, "step": null, "checkpoint": null, "strand": "s", "payload": payload});
     assert_eq!(serde_json::from_str::<serde_json::Value>(first.payload()).unwrap(), expected);
     assert_eq!(worker.notification().await.channel(), "jobs");
 }

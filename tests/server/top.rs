@@ -26,9 +26,9 @@ async fn once_prints_aligned_tables_without_escape_codes() {
     assert!(output.status.success(), "{output:?}");
     let printed = String::from_utf8(output.stdout).unwrap();
     let queues = "\
-QUEUE         STATE  READY  IN FLIGHT  SCHEDULED  RETRYING  DEAD  OLDEST
-日本          open       0          1          0         0     0       -
-q�]0;x��0;y�  open       0          0          0         0     1       -
+QUEUE         STATE  READY  IN FLIGHT  PENDING  SCHEDULED  RETRYING  DEAD  OLDEST
+日本          open       0          1        0          0         0     0       -
+q�]0;x��0;y�  open       0          0        0          0         0     1       -
 ";
     assert!(printed.starts_with(queues), "{printed}");
     assert!(

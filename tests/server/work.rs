@@ -65,9 +65,46 @@ async fn the_command_gets_the_job_as_data_and_its_status_settles_it() {
     let worker = Worker::start(&server, &["--queue", queue], script);
     client.eventually("SELECT status FROM jobs ORDER BY id", "completed\nretrying\nready").await;
     worker.writes("seen", &format!("{queue}|`id`|none|{{\"a\":  1.0}}\n")).await;
-    let error = client.run("SELECT last_error FROM jobs WHERE id = 2").await;
-    assert!(error.starts_with("exit status: 3\n") && error.len() < 4200);
-    assert!(error.ends_with("\n100000\na\u{fffd}\u{fffd}"));
+    let error = "SELECT error, length(backtrace) < 4096, right(backtrace, 7) FROM job_errors";
+    assert_eq!(client.run(error).await, "a\u{fffd}\u{fffd}|t|\n100000");
+    assert!(worker.read("log").contains("\n[2] 99999\n[2] 100000\n"));
+}
+
+#[tokio::test]
+async fn the_command_knows_its_flow_and_reports_without_a_connection() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let types = "'{saves,buries,garbles,nests,killed}'::text[]";
+    client
+        .run(&format!("INSERT INTO jobs (flow, type, meta) SELECT 'f', unnest({types}), '[7]'"))
+        .await;
+    let script = format!(
+        r#"report() {{ echo "$1" > "$JOBWIRE_REPORT"; }}
+        case $JOBWIRE_JOB_STEP in
+        saves) report '{{"progress": {{"page":
+            2}}}}'; {WAITS}
+            report "{{\"result\": [\"$JOBWIRE_JOB_FLOW\", $JOBWIRE_JOB_META, $(psql "$JOBWIRE_URL" -Atc 'SELECT 1')]}}";;
+        buries) report '{{"bury": true}}'; printf 'Traceback\nKeyError: 1\n' >&2; exit 1;;
+        garbles) report '{{"reslut": 1}}';;
+        nests) report '{{"result": {}{}}}';;
+        killed) echo starting >&2; kill -9 $$;;
+        esac"#,
+        "[".repeat(300),
+        "]".repeat(300),
+    );
+    let worker = Worker::start(&server, &[], &script);
+    client.eventually("SELECT checkpoint -> 'page' FROM jobs WHERE id = 1", "2").await;
+    worker.go();
+    let endings = "SELECT status, coalesce(result::text, left(error, 22)), backtrace FROM jobs \
+        LEFT JOIN job_errors ON job_id = id ORDER BY id";
+    let expected = [
+        r#"completed|["f", [7], 1]|NULL"#,
+        "dead|KeyError: 1|Traceback",
+        "retrying|what the command wrote|NULL",
+        "retrying|its result was refused|NULL",
+        "retrying|signal: 9 (SIGKILL)|starting",
+    ];
+    client.eventually(endings, &expected.join("\n")).await;
 }
 
 #[tokio::test]

@@ -33,6 +33,14 @@ pub fn job(out: &mut BytesMut, job: &Job, is_queue_named: bool) {
         json.raw(",\"stage\":").number(progress.stage);
         json.raw(",\"checkpoint\":").document(progress.checkpoint.as_ref());
         json.raw(",\"strand\":").string(spec.strand.as_deref());
+        json.raw(",\"meta\":").raw(spec.meta.as_deref().unwrap_or("null"));
+        match &spec.member {
+            Some(member) => {
+                json.raw(",\"flow\":").string(Some(&member.flow));
+                json.raw(",\"step\":").string(Some(&member.step));
+            }
+            None => _ = json.raw(",\"flow\":null,\"step\":null"),
+        }
         json.raw(",\"payload\":").document(Some(&spec.payload));
         json.raw("}");
     });

@@ -5,6 +5,7 @@ use crate::queue::job::{Epoch, Job, JobError, JobId, JobRow, Receipt, Timestamp,
 use crate::queue::policy::{Policies, Policy, PolicyKey};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// Rows as a transaction has left them, where `None` is deleted. It lies over the committed rows,
 /// and is free to clone.
@@ -15,6 +16,8 @@ pub struct Shadow {
     /// Each key that one of `jobs` has had in the transaction, which it may have lost since.
     pub keys: imbl::OrdSet<(UniqueKey, JobId)>,
     pub policies: imbl::OrdMap<PolicyKey, Option<Policy>>,
+    /// By flow and name, with their results.
+    pub signals: imbl::OrdMap<(Arc<str>, Arc<str>), Option<Arc<str>>>,
 }
 
 impl Shadow {
@@ -130,6 +133,11 @@ impl Draft {
             Write::Delete(id) => (id, None),
             Write::SetPolicy(ref key, ref policy) => {
                 self.shadow.policies.insert(key.clone(), policy.clone());
+                return;
+            }
+            Write::Signal(ref signal) => {
+                let key = (signal.flow.clone(), signal.step.clone());
+                self.shadow.signals.insert(key, signal.result.clone());
                 return;
             }
             Write::Settle(Receipt { id, .. }, ref how) => {

@@ -60,9 +60,12 @@ impl Drop for Withholding {
 
 pub(super) fn check(before: &JobRow, edit: &Edit) -> Result<()> {
     if let Some(to) = edit.status
-        && !Edit::allows(before.status, to)
+        && !Edit::allows(before, to)
     {
         return Err(Error::StatusChange { id: before.job.id, from: before.status, to });
+    }
+    if edit.spec.as_ref().is_some_and(|spec| spec.member != before.job.spec.member) {
+        return Err(Error::Internal("a job cannot change its flow, its step or what it waits for"));
     }
     edit.spec.as_deref().map_or(Ok(()), validate::spec)
 }

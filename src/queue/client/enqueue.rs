@@ -8,7 +8,7 @@
 
 use super::unique::newly_held;
 use super::{Client, JOBS_PER_COMMAND, edit};
-use crate::queue::engine::{Command, Edit, NewJob, Reply, Write};
+use crate::queue::engine::{Command, Conflict, Edit, NewJob, Reply, Write};
 use crate::queue::job::{BlobField, Job, JobId, JobRow, Timestamp};
 use crate::queue::policy::Role;
 use crate::queue::runtime::{self, PendingReply};
@@ -74,6 +74,12 @@ impl Client {
         self.queue.engine.space.check(WriteClass::Enqueue)
     }
 
+    /// Whether [`Self::enqueue_at_once`] can have these. A flow's jobs wait for a starting server.
+    pub fn can_enqueue_at_once(&self, jobs: &[NewJob]) -> bool {
+        !self.is_in_transaction()
+            && (self.queue.engine.is_restored() || jobs.iter().all(|job| job.spec.member.is_none()))
+    }
+
     /// Commits jobs outside any transaction. The future gives the first of their consecutive ids,
     /// and the client is free for more calls meanwhile, which is how one client fills a batch.
     ///
@@ -83,8 +89,8 @@ impl Client {
         &mut self,
         mut jobs: Vec<NewJob>,
     ) -> Result<impl Future<Output = Result<JobId>> + use<>> {
-        if self.is_in_transaction() {
-            return Err(Error::Internal("jobs were to be committed at once, in a transaction"));
+        if !self.can_enqueue_at_once(&jobs) {
+            return Err(Error::Internal("jobs were to be committed at once, which have to wait"));
         }
         self.vet(&mut jobs)?;
         let count = jobs.len();
@@ -98,6 +104,7 @@ impl Client {
             let _until_committed = guard;
             match reply.await? {
                 Reply::Committed { first_id, .. } => Ok(first_id),
+                Reply::Conflict(Conflict::Flow(fault)) => Err(Error::Flow(fault)),
                 Reply::Conflict(_) => Err(Error::ConcurrentUpdate),
                 _ => Err(Error::UNEXPECTED_REPLY),
             }
@@ -109,7 +116,7 @@ impl Client {
         if jobs.iter().any(|job| job.spec.unique_key.is_some()) {
             return Box::pin(self.enqueue_with(jobs, now, OnDuplicate::Refuse)).await.map(drop);
         }
-        if !self.is_in_transaction() {
+        if self.can_enqueue_at_once(&jobs) {
             return self.enqueue_at_once(jobs)?.await.map(drop);
         }
         self.vet(&mut jobs)?;
@@ -117,8 +124,7 @@ impl Client {
         for job in jobs {
             call.client.draft(Write::Insert(job), None, now)?;
         }
-        call.keep();
-        Ok(())
+        call.finish().await
     }
 
     /// Gives the jobs that were added or merged into, as they are at `now`.

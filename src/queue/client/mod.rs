@@ -1,6 +1,6 @@
 //! [`Client`], the only way to the jobs.
 //!
-//! It has a file for each verb: `enqueue`, `take`, `settle`, `edit`, `subscribe`, `read`,
+//! It has a file for each verb: `enqueue`, `take`, `settle`, `edit`, `subscribe`, `read`, `flows`,
 //! `transaction` and `policies`. Whatever a front end does, these hold:
 //!
 //! - Each call checks the user's role, as of the last change to any user.
@@ -23,6 +23,7 @@ mod draft;
 mod edit;
 mod edit_locks;
 mod enqueue;
+mod flows;
 mod interrupt;
 mod login;
 mod policies;
@@ -43,6 +44,7 @@ pub use buffers::{BufferShare, Buffers, FREE_BUFFER_BYTES};
 pub use edit::{Edits, JobChange};
 pub(super) use edit_locks::EditLocks;
 pub use enqueue::OnDuplicate;
+pub use flows::FlowRow;
 pub use interrupt::{Interrupt, deadline_after};
 pub use login::{Credentials, Identity, Login, Proof};
 pub use policies::PolicyChanges;

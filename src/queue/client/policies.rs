@@ -11,7 +11,7 @@ use std::sync::Arc;
 fn limit_of(kind: Kind) -> usize {
     match kind {
         Kind::StrandRule => 1000,
-        Kind::Queue | Kind::Cron => 100_000,
+        Kind::Queue | Kind::Type | Kind::Cron => 100_000,
         Kind::User => 10_000,
     }
 }

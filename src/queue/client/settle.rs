@@ -1,7 +1,7 @@
 //! Settling: a worker ends or extends its deliveries, by their receipts.
 
 use super::Client;
-use crate::queue::engine::{Command, Reply, Settlement, Write};
+use crate::queue::engine::{Command, Conflict, Reply, Settlement, Write};
 use crate::queue::job::{JobRow, Receipt};
 use crate::queue::policy::Role;
 use crate::queue::{Error, Result, runtime, validate};
@@ -61,6 +61,7 @@ impl Client {
             let _until_committed = guard;
             match reply.await? {
                 Reply::Committed { settled, .. } => Ok(settled),
+                Reply::Conflict(Conflict::Flow(fault)) => Err(Error::Flow(fault)),
                 _ => Err(Error::UNEXPECTED_REPLY),
             }
         })

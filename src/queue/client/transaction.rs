@@ -255,6 +255,9 @@ impl Client {
         {
             return Err(Error::StaleReceipt(receipt));
         }
+        if commit.writes.iter().any(Write::concerns_flow) {
+            self.wait_for_restore().await?;
+        }
         let _admission = self.queue.engine.space.admit(&commit.writes, deleted_errors)?;
         let (settlements, new_ids) = (commit.settlements(), commit.ids_needed());
         for &receipt in &self.transaction.taken {
@@ -271,6 +274,7 @@ impl Client {
                 Ok(settled)
             }
             Reply::Conflict(Conflict::Stale(receipt)) => Err(Error::StaleReceipt(receipt)),
+            Reply::Conflict(Conflict::Flow(fault)) => Err(Error::Flow(fault)),
             Reply::Conflict(_) => Err(Error::ConcurrentUpdate),
             _ => Err(Error::UNEXPECTED_REPLY),
         }

@@ -12,7 +12,7 @@ use crate::queue::job::{
 use crate::queue::policy::{Kind, Policies};
 use crate::queue::runtime::{Handle, NodeStatus};
 use crate::queue::store::{self, Fault, Records};
-use crate::queue::{Error, Result};
+use crate::queue::{Error, Result, validate};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::Peekable;
@@ -103,10 +103,14 @@ impl View {
     /// `is_sampled`, which makes the first few come sooner.
     pub fn jobs(
         self: &Arc<Self>,
-        filter: JobFilter,
+        mut filter: JobFilter,
         fields: Vec<BlobField>,
         is_sampled: bool,
     ) -> Result<JobScan> {
+        // They become part of a key, which one that no job could have may not fit.
+        for names in [&mut filter.flows, &mut filter.steps].into_iter().flatten() {
+            names.retain(|name| validate::name(name).is_ok());
+        }
         let own = match &filter.ids {
             Some(ids) => {
                 ids.iter().filter_map(|id| Some((*id, self.own.jobs.get(id)?.clone()))).collect()
@@ -161,6 +165,11 @@ impl View {
         Ok(counts)
     }
 
+    /// The types that committed jobs which are not finished have.
+    pub fn unfinished_types(&self) -> Result<impl Iterator<Item = Arc<str>>> {
+        Ok(self.whole()?.index_state.by_type.keys().cloned())
+    }
+
     /// The failures of these jobs, or of all.
     pub fn errors(
         self: &Arc<Self>,
@@ -211,11 +220,11 @@ impl View {
         self.engine.nodes.lock().clone()
     }
 
-    fn whole(&self) -> Result<&CommittedView> {
+    pub(super) fn whole(&self) -> Result<&CommittedView> {
         self.committed.as_ref().ok_or(Error::Internal("a view of a few jobs was asked for more"))
     }
 
-    fn stored<T>(&self, result: store::Result<T>) -> Result<T> {
+    pub(super) fn stored<T>(&self, result: store::Result<T>) -> Result<T> {
         result.map_err(|fault| self.engine.fail(fault))
     }
 

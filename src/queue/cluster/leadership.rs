@@ -168,9 +168,10 @@ mod tests {
     fn a_request_is_handled_once_in_its_turn_and_only_by_its_leadership() {
         let (directory, now) = (tempfile::tempdir().unwrap(), Timestamp(1));
         let opened = store::open(directory.path(), now, store::Options::TOOL).unwrap();
-        let store::Opened { reader, epoch, next_id, flow, .. } = opened;
+        let store::Opened { reader, epoch, next_id, resident, .. } = opened;
         let keep_completed = Duration::MAX;
-        let start = Start { epoch, next_id, now, flow, seed: 1, keep_completed, cache_bytes: 0 };
+        let start =
+            Start { epoch, next_id, now, resident, seed: 1, keep_completed, cache_bytes: 0 };
         let mut engine = Engine::new(reader, start);
         let mut leadership =
             Leadership::new(SessionTable { leadership: 7, ..SessionTable::default() });

@@ -4,9 +4,10 @@
 //! alike. Each write of a job moves it in the index and in its holder's holdings too, so those
 //! never disagree with the records.
 
+use super::index::Node;
 use super::{Change, Engine, ReplicaRole};
 use crate::queue::job::{Delivery, Job, JobId, Timestamp};
-use crate::queue::store::{Fault, Records, Result};
+use crate::queue::store::{Fault, FlowChange, Records, Result};
 use std::sync::Arc;
 
 impl<R: Records> Engine<R> {
@@ -42,6 +43,12 @@ impl<R: Records> Engine<R> {
             Change::RecentTakes(subject, at, takes) => {
                 self.index.set_recent_takes(&subject, at, takes);
                 self.records.write_recent_takes(subject, at, takes);
+            }
+            Change::Flow(name, change) => {
+                if let FlowChange::Signal { step, .. } = &change {
+                    self.index.waits.wake(Node::of(&name, step));
+                }
+                self.records.change_flow(&name, change)?;
             }
             Change::ReserveIds(ceiling) => {
                 self.id_ceiling = ceiling;
@@ -89,7 +96,20 @@ impl<R: Records> Engine<R> {
             after.progress.revision = before.progress.revision + 1;
         }
         self.reindex(now, id, before.as_deref(), after.as_ref());
-        self.records.write(id, before, after)
+        // A step's end may decide a job, and its reopening may put one back to waiting for it.
+        let is_finished = |job: Option<&Job>| job.map(|job| job.finished().is_some());
+        let has_turned =
+            is_finished(before.as_deref()) != is_finished(after.as_ref()) && before.is_some();
+        let member = after.as_ref().filter(|_| has_turned).and_then(|job| job.spec.member.clone());
+        let was_finished = is_finished(before.as_deref()) == Some(true);
+        self.records.write(id, before, after)?;
+        if let Some(member) = member
+            && let Some(step) = self.records.step(&member.flow, &member.step)?
+            && step.counts.unfinished == u64::from(was_finished)
+        {
+            self.index.waits.wake(Node::of(&member.flow, &member.step));
+        }
+        Ok(())
     }
 
     fn reindex(&mut self, now: Timestamp, id: JobId, before: Option<&Job>, after: Option<&Job>) {

@@ -5,6 +5,7 @@ use crate::queue::job::{
     Timestamp,
 };
 use crate::queue::policy::{Policy, PolicyKey};
+use crate::queue::store::FlowChange;
 use std::sync::Arc;
 
 /// A fact, not a request: applying it involves no choice, so a replica can do it too.
@@ -25,9 +26,11 @@ pub enum Change {
     SetPolicy(PolicyKey, Option<Policy>),
     /// This many takes, none later than this time, count against a rate limit.
     RecentTakes(Subject, Timestamp, u32),
+    /// With the name of the flow.
+    Flow(Arc<str>, FlowChange),
     /// Ids below this may be handed out.
     ReserveIds(u64),
-    /// No kept job of this queue and outcome finished before `oldest`.
+    /// The retention of no kept job of this queue and outcome starts before `oldest`.
     Sweep {
         queue: QueueName,
         outcome: Outcome,

@@ -5,7 +5,7 @@
 //! Those that a user named stay. Steps are rare, so all is moved at once.
 
 use super::{Change, Engine, ReplicaRole};
-use crate::queue::job::{Delivery, Progress, Step, Timestamp};
+use crate::queue::job::{ClockStep, Delivery, Progress, Timestamp};
 use crate::queue::policy::{Cron, Kind, Policy};
 use crate::queue::store::{Records, Result};
 use itertools::Itertools;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 impl<R: Records> Engine<R> {
     /// The clock has jumped to `now`. To be called before anything else is given that time.
-    pub fn step_clock(&mut self, now: Timestamp, step: Step) -> Result<()> {
+    pub fn step_clock(&mut self, now: Timestamp, step: ClockStep) -> Result<()> {
         self.index.step_windows(step);
         if self.restoring || matches!(self.role, ReplicaRole::Follower) {
             return Ok(());
@@ -24,7 +24,7 @@ impl<R: Records> Engine<R> {
             let run_at = step.move_along(progress.run_at);
             self.apply(now, Change::Advance(id, Progress { run_at, ..progress }))?;
         }
-        self.recall_crons(now, |_| Some(Step(-step.0).move_along(now)))?;
+        self.recall_crons(now, |_| Some(ClockStep(-step.0).move_along(now)))?;
         self.dispatch(now)
     }
 

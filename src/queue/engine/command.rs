@@ -3,10 +3,10 @@
 //! Each [`Command`] gets one [`Reply`]: at once, or as an [`Event`] if it has to wait. All of these
 //! are plain data, as a cluster sends them between nodes.
 
-use super::{Edit, Settlement};
+use super::{Edit, FlowFault, Settlement};
 use crate::queue::job::{
-    BlobField, IdSet, Job, JobId, JobRow, Progress, QueueName, Receipt, Spec, Tenure, Timestamp,
-    UniqueKey, Version,
+    BlobField, IdSet, Job, JobId, JobRow, QueueName, Receipt, Spec, Tenure, Timestamp, UniqueKey,
+    Version,
 };
 use crate::queue::policy::{Policy, PolicyKey};
 use bytes::Bytes;
@@ -40,6 +40,11 @@ pub enum Command {
     Workers,
     /// Whether a client of any node has this number.
     Knows(i32),
+    /// Whether the flow has the step, or with its `@`, the signal.
+    HasStep {
+        flow: Arc<str>,
+        step: Arc<str>,
+    },
     /// For each queue, the earliest `run_at` of a ready job.
     OldestReady,
     /// Keeps these jobs from workers, in place of any that the client withheld before, so that an
@@ -58,7 +63,10 @@ impl Command {
     /// Whether it has to wait until a starting server has indexed its jobs.
     pub fn needs_index(&self) -> bool {
         match self {
-            Self::Commit(commit) => !commit.writes.iter().all(|w| matches!(w, Write::Insert(_))),
+            Self::Commit(commit) => !commit
+                .writes
+                .iter()
+                .all(|write| matches!(write, Write::Insert(_)) && !write.concerns_flow()),
             Self::Take(_) | Self::Read(..) | Self::AwaitResult { .. } => true,
             _ => false,
         }
@@ -109,6 +117,22 @@ pub enum Write {
     Delete(JobId),
     /// `None` deletes it.
     SetPolicy(PolicyKey, Option<Policy>),
+    Signal(FlowSignal),
+}
+
+/// A signal for a flow. The commit is refused if the flow has had it already.
+#[derive(Clone, Debug)]
+pub struct FlowSignal {
+    pub flow: Arc<str>,
+    /// Its name, with the `@`.
+    pub step: Arc<str>,
+    pub result: Option<Arc<str>>,
+}
+
+impl FlowSignal {
+    pub fn text_bytes(&self) -> usize {
+        self.flow.len() + self.step.len() + self.result.as_ref().map_or(0, |result| result.len())
+    }
 }
 
 impl Write {
@@ -117,11 +141,20 @@ impl Write {
         !matches!(self, Self::Settle(..))
     }
 
+    /// Whether it adds a job, a wait or a signal to a flow.
+    pub fn concerns_flow(&self) -> bool {
+        match self {
+            Self::Insert(job) => job.spec.member.is_some(),
+            Self::Settle(_, Settlement::Yield { after, .. }) => after.is_some(),
+            other => matches!(other, Self::Signal(_)),
+        }
+    }
+
     /// `None` for a new job that has no id yet.
     pub fn job_id(&self) -> Option<JobId> {
         match self {
             Self::Insert(job) => job.id,
-            Self::SetPolicy(..) => None,
+            Self::SetPolicy(..) | Self::Signal(_) => None,
             Self::Settle(Receipt { id, .. }, _) | Self::Edit(id, _) | Self::Delete(id) => Some(*id),
         }
     }
@@ -133,6 +166,7 @@ impl Write {
                 Self::Insert(NewJob { spec, .. })
                 | Self::Edit(_, Edit { spec: Some(spec), .. }) => spec.text_bytes(),
                 Self::Settle(_, how) => how.text_bytes(),
+                Self::Signal(signal) => signal.text_bytes(),
                 Self::SetPolicy(_, Some(policy)) => policy.weight_bytes(),
                 Self::Edit(..) | Self::Delete(_) | Self::SetPolicy(..) => 0,
             }
@@ -150,7 +184,7 @@ pub struct NewJob {
 
 impl NewJob {
     pub fn into_job(self, id: JobId) -> Job {
-        Job { id, spec: self.spec, progress: Progress::new(self.run_at) }
+        Job::new(id, self.spec, self.run_at)
     }
 }
 
@@ -260,6 +294,7 @@ pub enum Conflict {
     KeyTaken,
     /// Waiting for the keys would close a cycle.
     Deadlock,
+    Flow(FlowFault),
 }
 
 /// What a client is told other than straight after its command.

@@ -4,9 +4,9 @@
 //! versions that it saw. Nothing can be undone once it is applied, so every reason to refuse a
 //! commit is found before its first write.
 
-use super::{Change, Commit, Conflict, Edit, Engine, NewJob, Reply, Write};
+use super::{Change, Commit, Conflict, Edit, Engine, FlowSignal, NewJob, Reply, Write};
 use crate::queue::job::{Activity, ClientId, JobId, Timestamp};
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{FlowChange, Records, Result};
 
 /// Ids are put on disk this many at a time. A restart skips what is left of a block.
 const IDS_PER_BLOCK: u64 = 100_000;
@@ -24,6 +24,9 @@ impl<R: Records> Engine<R> {
         }
         if self.has_taken_key(client, &commit.writes)? {
             return Ok(Reply::Conflict(Conflict::KeyTaken));
+        }
+        if let Some(conflict) = self.find_flow_conflict(now, &commit.writes)? {
+            return Ok(Reply::Conflict(conflict));
         }
         let first_id = self.reserve_ids(now, commit.ids_needed())?;
         let mut next_id = first_id.0;
@@ -43,6 +46,13 @@ impl<R: Records> Engine<R> {
                 Write::Edit(id, edit) => self.edit(now, id, &edit)?,
                 Write::Delete(id) => self.delete(now, id)?,
                 Write::SetPolicy(key, policy) => self.apply(now, Change::SetPolicy(key, policy))?,
+                Write::Signal(FlowSignal { flow, step, result }) => {
+                    self.finish_dropping(now, &flow)?;
+                    self.apply(
+                        now,
+                        Change::Flow(flow, FlowChange::Signal { step, at: now, result }),
+                    )?;
+                }
             }
         }
         if commit.durable && self.records.writes() > writes_before {
@@ -111,6 +121,9 @@ impl<R: Records> Engine<R> {
 
     pub(super) fn insert(&mut self, now: Timestamp, id: JobId, job: NewJob) -> Result<()> {
         self.count(now, &job.spec, Activity { enqueued: 1, ..Activity::default() })?;
+        if let Some(member) = &job.spec.member {
+            self.finish_dropping(now, &member.flow)?;
+        }
         self.apply(now, Change::Insert(job.into_job(id)))
     }
 

@@ -74,7 +74,7 @@ impl<R: Records> Engine<R> {
             self.index.timetable.set(&cron.name, None);
             return Ok(());
         };
-        let spec = Arc::new(cron.spec(now));
+        let spec = Arc::new(cron.spec(tick, now));
         // The log and the shards each get the job, and the cron with its own copy of the payload.
         if !self.headroom.take(WriteClass::Enqueue, 4 * spec.text_bytes() as u64) {
             self.index.timetable.set(&cron.name, Some(now.after(FULL_DISK_DELAY)));

@@ -13,6 +13,8 @@ use crate::queue::store::{Records, Result};
 impl<R: Records> Engine<R> {
     pub(super) fn dispatch(&mut self, now: Timestamp) -> Result<()> {
         self.index.review();
+        self.keep_expired_from_workers(now)?;
+        self.advance_flows(now)?;
         if !self.restoring && !self.has_room_to_deliver() {
             return Ok(());
         }

@@ -1,7 +1,7 @@
 //! What a user's edit does to a job. It is a pure function, so a client can show its own edits
 //! before they commit.
 
-use crate::queue::job::{Blob, Job, Outcome, Phase, Spec, Status, Timestamp};
+use crate::queue::job::{Blob, Job, JobRow, Outcome, Phase, Spec, Status, Timestamp};
 use std::sync::Arc;
 
 /// The changes to one job. A field that is `None` is left as it is.
@@ -30,10 +30,12 @@ pub enum Reset {
 
 impl Edit {
     /// Whether a user may move a job between these statuses. Only a worker completes or takes one.
-    pub fn allows(from: Status, to: Status) -> bool {
+    pub fn allows(row: &JobRow, to: Status) -> bool {
+        let from = row.status;
         from == to
             || match to {
                 Status::Ready => !matches!(from, Status::InFlight | Status::Completed),
+                Status::Cancelled if row.job.halted_strand().is_some() => true,
                 Status::Dead | Status::Cancelled => from.outcome().is_none(),
                 _ => false,
             }
@@ -50,17 +52,27 @@ impl Edit {
                 *retrying = false;
                 progress.run_at = progress.run_at.min(now);
             }
+            (Some(None), Phase::Pending { .. }) if self.status == Some(Status::Ready) => {
+                (progress.phase, progress.run_at) = (Phase::WAITING, now);
+            }
             // Revive: the job starts again, with all its attempts.
-            (Some(None), Phase::Finished { .. }) => {
-                progress.phase = Phase::WAITING;
+            (Some(None), Phase::Finished { .. }) if self.status == Some(Status::Ready) => {
+                progress.reopen(Phase::WAITING);
                 progress.run_at = now;
                 progress.attempts = 0;
                 (progress.losses, progress.was_singled_out) = (0, false);
             }
             // Kill or cancel.
-            (Some(Some(outcome)), Phase::Waiting { .. } | Phase::InFlight(_)) => {
+            (
+                Some(Some(outcome)),
+                Phase::Waiting { .. } | Phase::Pending { .. } | Phase::InFlight(_),
+            ) => {
                 debug_assert_ne!(outcome, Outcome::Completed);
                 progress.finish(outcome, now);
+            }
+            // A dead job lets its strand go on.
+            (Some(Some(Outcome::Cancelled)), Phase::Finished { outcome: Outcome::Dead, .. }) => {
+                progress.finish(Outcome::Cancelled, now);
             }
             _ => {}
         }

@@ -31,7 +31,7 @@ impl FailedRun<'_> {
             Settlement::Fail { error, backtrace, retry_at } => {
                 (error.clone(), backtrace.clone(), *retry_at)
             }
-            Settlement::Bury { error } => (error.clone(), None, None),
+            Settlement::Bury { error, backtrace } => (error.clone(), backtrace.clone(), None),
             Settlement::Lose(why) => {
                 let is_singled_out = is_alone || progress.is_suspect();
                 let is_failure = is_singled_out && progress.was_singled_out;
@@ -51,6 +51,8 @@ impl FailedRun<'_> {
         progress.last_error = error.clone().map(Blob::Inline);
         if progress.attempts >= spec.max_attempts || matches!(how, Settlement::Bury { .. }) {
             progress.phase = Phase::Finished { outcome: Outcome::Dead, at: now };
+            // Its death may decide other jobs, which cannot be undone.
+            progress.lapsed = progress.lapsed.filter(|_| spec.member.is_none());
         } else if let Some(retry_at) = retry_at {
             (progress.run_at, progress.is_delayed) = (retry_at, false);
             progress.phase = Phase::Waiting { retrying: true };

@@ -17,9 +17,9 @@
 //! Every command goes the same way:
 //!
 //! 1. The file of its verb (`commit`, `take`, `settle`, `unique`, `results`) decides on [`Change`]s.
-//!    For what time alone brings about, `schedule` does, with `cron` and `retention`.
+//!    For what time alone brings about, `schedule` does, with `cron`, `expiry` and `retention`.
 //! 2. `apply` writes each change to the records, and moves the job in the in-memory `index`.
-//! 3. `dispatch` hands any job that can now be taken to the worker that has waited longest.
+//! 3. `dispatch` lets `flows` decide the jobs that waited for these, and hands any job that can now be taken to the worker that has waited longest.
 //!
 //! Queries never enter the engine. They read a [`CommittedView`].
 
@@ -32,7 +32,9 @@ mod commit;
 mod cron;
 mod dispatch;
 mod edit;
+mod expiry;
 mod fail;
+mod flows;
 mod history;
 mod index;
 mod replica;
@@ -50,10 +52,11 @@ mod wait_lists;
 
 pub use change::Change;
 pub use command::{
-    Command, Commit, Conflict, Event, NewJob, Reply, Reservation, Revocation, Scope, Subscription,
-    Take, Worker, Write,
+    Command, Commit, Conflict, Event, FlowSignal, NewJob, Reply, Reservation, Revocation, Scope,
+    Subscription, Take, Worker, Write,
 };
 pub use edit::{Edit, Reset};
+pub use flows::FlowFault;
 pub use index::IndexState;
 pub use replica::ReplicaRole;
 pub use settle::{Circumstances, Loss, Settlement};
@@ -65,7 +68,7 @@ use crate::queue::job::{
     Receipt, Timestamp,
 };
 use crate::queue::policy::Policies;
-use crate::queue::store::{Batch, Flow, Headroom, Overlay, Records, Result, WriteClass};
+use crate::queue::store::{Batch, Headroom, Overlay, Records, Resident, Result, WriteClass};
 use clients::Clients;
 use index::Index;
 use rustc_hash::FxHashMap;
@@ -78,7 +81,7 @@ pub struct Start {
     pub epoch: Epoch,
     pub next_id: JobId,
     pub now: Timestamp,
-    pub flow: Flow,
+    pub resident: Resident,
     /// Seeds the jitter of retries.
     pub seed: u64,
     pub keep_completed: Duration,
@@ -116,7 +119,10 @@ pub struct Engine<R> {
     /// Sums of history that are not applied yet. Most jobs are of the same period as the last.
     latest_sums: Option<(Period, Activity)>,
     /// The work that retention has put in the open batch.
-    unsealed_expiries: usize,
+    unsealed_deletes: usize,
+    /// The changes that expiry and flows have put there.
+    unsealed_background: usize,
+    backlog: flows::Backlog,
     /// The weight of the jobs that takes have had since the last seal.
     unsealed_take_bytes: usize,
     /// From falling due to delivery.
@@ -127,10 +133,14 @@ pub struct Engine<R> {
 }
 
 impl<R: Records> Engine<R> {
-    pub fn new(committed: R, start: Start) -> Self {
+    pub fn new(committed: R, mut start: Start) -> Self {
+        let mut records = Overlay::new(committed, start.resident.claims, start.cache_bytes);
+        for (key, due) in start.resident.chores.drain(..) {
+            records.chores.set(&key, Some(due), None);
+        }
         Self {
-            records: Overlay::new(committed, start.flow.claims, start.cache_bytes),
-            index: Index::new(start.now, start.keep_completed, start.flow),
+            records,
+            index: Index::new(start.now, start.keep_completed, start.resident),
             clients: Clients::default(),
             epoch: start.epoch,
             role: ReplicaRole::Single,
@@ -147,8 +157,10 @@ impl<R: Records> Engine<R> {
             reservations: unique::Reservations::default(),
             watchers: results::Watchers::default(),
             latest_sums: None,
-            unsealed_expiries: 0,
+            unsealed_deletes: 0,
             unsealed_take_bytes: 0,
+            unsealed_background: 0,
+            backlog: flows::Backlog::default(),
             wait_times: Histogram::default(),
             run_times: Histogram::default(),
             events: Vec::new(),
@@ -170,6 +182,7 @@ impl<R: Records> Engine<R> {
         }
         // No take can be waiting for them yet.
         self.index.drain_readied_jobs();
+        self.index.waits.woken.clear();
     }
 
     /// To be called after the last [`Self::restore`]. Deliveries begin here.
@@ -177,6 +190,7 @@ impl<R: Records> Engine<R> {
         self.restoring = false;
         if matches!(self.role, ReplicaRole::Single) {
             self.undo_future_times(now)?;
+            self.review_flows();
         }
         self.dispatch(now)
     }
@@ -227,6 +241,9 @@ impl<R: Records> Engine<R> {
                 self.clients.workers(self.index.positions().holders(self.epoch)),
             )),
             Command::Knows(number) => Some(Reply::Known(self.clients.has_number(number))),
+            Command::HasStep { flow, step } => {
+                Some(Reply::Known(self.has_step(now, &flow, &step)?))
+            }
             Command::OldestReady => Some(Reply::OldestReady(self.index.queues.oldest_ready())),
             Command::Withhold(ids) => {
                 self.withhold(now, client, ids)?;
@@ -292,8 +309,9 @@ impl<R: Records> Engine<R> {
             // The cluster's log is on disk before the batch is committed.
             self.records.waive_sync();
         }
-        self.unsealed_expiries = 0;
+        self.unsealed_deletes = 0;
         self.unsealed_take_bytes = 0;
+        self.unsealed_background = 0;
         self.records.seal(is_whole)
     }
 

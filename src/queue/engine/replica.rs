@@ -57,6 +57,7 @@ impl<R: Records> Engine<R> {
             }
         }
         self.watchers.start_remembering(now);
+        self.review_flows();
         self.undo_future_times(now)
     }
 

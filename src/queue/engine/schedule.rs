@@ -14,6 +14,8 @@ use crate::queue::store::{Records, Result};
 /// Each is about a millisecond of work, so clients are served between the ticks of a burst.
 const PROMOTIONS_PER_TICK: usize = 1000;
 const LAPSES_PER_TICK: usize = 250;
+/// Changes that ran far ahead of the disk would make the next commit, and so every reply, slow.
+const BACKGROUND_PER_BATCH: usize = 2000;
 
 impl<R: Records> Engine<R> {
     /// When [`Self::tick`] next has something to do. In the past, if it has left some undone.
@@ -21,8 +23,15 @@ impl<R: Records> Engine<R> {
         if matches!(self.role, ReplicaRole::Follower) {
             return self.index.next_opening();
         }
-        let times = self.index.next_event().into_iter().chain(self.next_expiry());
-        times.min().filter(|_| !self.restoring)
+        let lift = self.index.halts.lifted.first().map(|_| Timestamp(0));
+        let times = [
+            self.index.next_event(),
+            self.next_sweep(),
+            self.next_expiry(),
+            self.next_flow_work(),
+            lift,
+        ];
+        times.into_iter().flatten().min().filter(|_| !self.restoring)
     }
 
     pub fn tick(&mut self, now: Timestamp) -> Result<()> {
@@ -37,7 +46,12 @@ impl<R: Records> Engine<R> {
         }
         self.forget_old_takes(now)?;
         self.run_due_crons(now)?;
-        self.delete_expired(now)?;
+        if self.next_expiry().is_some_and(|due| due <= now) {
+            self.cancel_expired(now)?;
+        }
+        self.work_off_flows(now)?;
+        self.lift_halts(now)?;
+        self.run_sweeps(now)?;
         self.dispatch(now)
     }
 
@@ -50,10 +64,18 @@ impl<R: Records> Engine<R> {
         Ok(())
     }
 
+    /// Whether it may make changes of its own: it knows all jobs, and follows no leader.
+    pub(super) fn decides(&self) -> bool {
+        !self.restoring && !matches!(self.role, ReplicaRole::Follower)
+    }
+
+    pub(super) fn has_room_for_background(&self) -> bool {
+        self.unsealed_background < BACKGROUND_PER_BATCH
+    }
+
     /// When a delivery next runs out of time, if this engine is the one to end it.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let decides = !self.restoring && !matches!(self.role, ReplicaRole::Follower);
-        self.index.first_deadline().filter(|_| decides).map(|(at, ..)| at)
+        self.index.first_deadline().filter(|_| self.decides()).map(|(at, ..)| at)
     }
 
     /// Ends some of the deliveries whose deadlines are no later than `up_to`.

@@ -7,8 +7,8 @@
 
 use super::{Change, Engine, Event, Revocation, fail};
 use crate::queue::job::{
-    Blob, ClientId, Delivery, Epoch, Job, JobError, Outcome, Phase, Progress, Receipt, Tenure,
-    Timestamp,
+    Awaited, Blob, ClientId, Delivery, Epoch, Job, JobError, Outcome, Phase, Progress, Receipt,
+    Tenure, Timestamp,
 };
 use crate::queue::store::{Records, Result};
 use std::sync::Arc;
@@ -23,13 +23,14 @@ pub enum Settlement {
     /// backoff.
     Fail { error: Option<Arc<str>>, backtrace: Option<Arc<str>>, retry_at: Option<Timestamp> },
     /// The job is dead, whatever attempts it has left.
-    Bury { error: Option<Arc<str>> },
+    Bury { error: Option<Arc<str>>, backtrace: Option<Arc<str>> },
     /// The job waits again, and no attempt is counted.
     Release { delay: Duration },
     /// The delivery goes on, and its timeout and lease start again.
     Touch { checkpoint: Option<Arc<str>> },
-    /// A release that also moves the job to its next stage.
-    Yield { checkpoint: Option<Arc<str>>, delay: Duration },
+    /// A release that also moves the job to its next stage. With `after`, which is not empty, the job
+    /// is pending until those steps have finished and those signals have come.
+    Yield { checkpoint: Option<Arc<str>>, delay: Duration, after: Option<Awaited> },
     /// The transaction that took the job commits, so its lease no longer needs the connection.
     Confirm,
     /// The worker never saw the job. It goes back to its place, and nothing is counted.
@@ -79,11 +80,14 @@ impl Settlement {
     pub fn text_bytes(&self) -> usize {
         let length = |text: &Option<Arc<str>>| text.as_ref().map_or(0, |text| text.len());
         match self {
-            Self::Ack { result: text }
-            | Self::Bury { error: text }
-            | Self::Touch { checkpoint: text }
-            | Self::Yield { checkpoint: text, .. } => length(text),
-            Self::Fail { error, backtrace, .. } => length(error) + length(backtrace),
+            Self::Ack { result: text } | Self::Touch { checkpoint: text } => length(text),
+            Self::Yield { checkpoint, after, .. } => {
+                let names = after.iter().flat_map(|names| names.iter());
+                length(checkpoint) + names.map(|name| name.len()).sum::<usize>()
+            }
+            Self::Fail { error, backtrace, .. } | Self::Bury { error, backtrace } => {
+                length(error) + length(backtrace)
+            }
             _ => 0,
         }
     }
@@ -112,10 +116,13 @@ impl Settlement {
             }
             (_, None) => {}
             (Self::Release { delay }, _) => progress.delay(now, *delay, false),
-            (Self::Yield { checkpoint, delay }, _) => {
+            (Self::Yield { checkpoint, delay, after }, _) => {
                 progress.checkpoint = checkpoint.clone().map(Blob::Inline).or(progress.checkpoint);
                 progress.stage = progress.stage.saturating_add(1).min(i32::MAX.cast_unsigned());
                 progress.delay(now, *delay, false);
+                if let Some(names) = after {
+                    progress.phase = Phase::pending(names, after.clone());
+                }
             }
             (Self::Unsent, _) => progress.phase = Phase::WAITING,
             (Self::Touch { checkpoint }, Some(delivery)) => {

@@ -42,6 +42,7 @@ impl<R: Records> Engine<R> {
         client: ClientId,
         take: Take,
     ) -> Result<Option<Vec<Job>>> {
+        self.keep_expired_from_workers(now)?;
         let jobs = self.take_ready(now, client, &take)?;
         // An empty reply would tell the worker that the queue is empty, so it waits out an edit
         // instead.
@@ -156,18 +157,19 @@ impl<R: Records> Engine<R> {
                 && gathered.take.expected.get(&id).is_none_or(|seen| *seen == row.version())
                 && queues.is_none_or(|queues| queues.contains(&row.job.spec.queue))
             {
-                ready.push((Place::of(&row.job), row.job.progress.is_suspect(), row.job.spec));
+                ready.push(row.job);
             }
         }
-        ready.sort_unstable_by_key(|(place, ..)| *place);
-        for (place, is_suspect, spec) in ready {
-            if is_suspect && self.suspects_for(gathered.client) == Suspects::Barred {
+        ready.sort_unstable_by_key(Place::of);
+        for job in ready {
+            if job.progress.is_suspect() && self.suspects_for(gathered.client) == Suspects::Barred {
                 continue;
             }
-            if self.index.state().blocker(&spec).is_some() {
+            let is_held = job.spec.expires_at.is_some() && self.index.queues.holds_expiring();
+            if is_held || self.index.state().blocker(&job).is_some() {
                 self.blocked_by_limits.insert(gathered.client);
             } else if gathered.has_room() {
-                self.gather(now, gathered, place.id)?;
+                self.gather(now, gathered, job.id)?;
             }
         }
         Ok(())

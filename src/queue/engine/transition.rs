@@ -1,16 +1,15 @@
-//! A job's move from one state to the next, whoever causes it: a settlement, a timeout, an edit or a
-//! deletion. [`Engine::end`] is the one place where a job ends.
+//! A job's move from one state to the next, whoever causes it: a settlement, a timeout, an edit, its
+//! flow or a deletion. [`Engine::end`] is the one place where a job ends.
 
 use super::{Change, Engine, Revocation};
-use crate::queue::job::{Job, Outcome, Phase, Progress, Spec, Timestamp};
+use crate::queue::job::{Job, Outcome, Phase, Progress, Retention, Spec, Timestamp};
 use crate::queue::store::{Records, Result};
-use std::sync::Arc;
 
 /// What the change leaves of the job, or `None` if it deletes it.
-fn after<'a>(before: &'a Job, change: &'a Change) -> Option<(&'a Arc<Spec>, &'a Progress)> {
+fn after<'a>(before: &'a Job, change: &'a mut Change) -> Option<(&'a Spec, &'a mut Progress)> {
     match change {
         Change::Advance(_, progress) => Some((&before.spec, progress)),
-        Change::Edit(job) => Some((&job.spec, &job.progress)),
+        Change::Edit(job) => Some((&job.spec, &mut job.progress)),
         _ => None,
     }
 }
@@ -21,20 +20,27 @@ impl<R: Records> Engine<R> {
         &mut self,
         now: Timestamp,
         before: &Job,
-        change: Change,
+        mut change: Change,
     ) -> Result<()> {
-        let progress = after(before, &change).map(|(_, progress)| progress);
-        self.count_step(now, before, progress)?;
-        match progress.map(|progress| &progress.phase) {
-            Some(Phase::Waiting { .. } | Phase::InFlight(_)) => self.apply(now, change),
-            Some(Phase::Finished { .. }) | None => self.end(now, before, change),
+        let Some((spec, progress)) = after(before, &mut change) else {
+            self.count_step(now, before, None)?;
+            return self.end(now, before, change);
+        };
+        let would_wait = matches!(progress.phase, Phase::Waiting { .. } | Phase::Pending { .. });
+        if would_wait && spec.expires_at.is_some_and(|at| at <= now) {
+            progress.cancel("expired", now);
+        }
+        self.count_step(now, before, Some(progress))?;
+        match progress.phase {
+            Phase::Finished { .. } => self.end(now, before, change),
+            _ => self.apply(now, change),
         }
     }
 
     /// The change leaves the job finished, or deletes it. It may have finished before, too.
     ///
     /// Everyone is told before the change is applied, as that may delete the job's long fields.
-    fn end(&mut self, now: Timestamp, before: &Job, change: Change) -> Result<()> {
+    fn end(&mut self, now: Timestamp, before: &Job, mut change: Change) -> Result<()> {
         match &change {
             // Its worker has settled it, or has been told that it ran out of time.
             Change::Advance(..) => {}
@@ -44,15 +50,32 @@ impl<R: Records> Engine<R> {
             Change::Edit(_) => self.revoke(before, Revocation::Cancelled),
             _ => self.revoke(before, Revocation::Deleted),
         }
-        let (id, after) = (before.id, after(before, &change));
-        let is_kept = after.is_some_and(|(spec, progress)| self.is_kept(&spec.queue, progress));
+        let id = before.id;
+        let mut is_kept = false;
+        if let Some((spec, progress)) = after(before, &mut change)
+            && let Phase::Finished { outcome, .. } = progress.phase
+        {
+            // An edit of a dead job that has been passed over does not bring it back in the way.
+            let may_halt = before.finished().is_none() || progress.retention == Retention::Halting;
+            let retention = self.retention_of(spec, outcome, may_halt);
+            progress.retention = retention.unwrap_or_default();
+            is_kept = retention.is_some();
+        }
         if self.watchers.is_watched(id, is_kept) {
-            let finished = after.map(|(spec, progress)| Job {
-                id,
-                spec: spec.clone(),
-                progress: progress.clone(),
-            });
+            let finished = match &change {
+                Change::Advance(_, progress) => {
+                    Some(Job { progress: progress.clone(), ..before.clone() })
+                }
+                Change::Edit(job) => Some(job.clone()),
+                _ => None,
+            };
             self.announce(id, finished, is_kept)?;
+        }
+        if !is_kept && before.spec.member.is_some() && before.finished().is_none() {
+            // A user has deleted it, which its step has to count as a failure.
+            let mut progress = before.progress.clone();
+            progress.finish(Outcome::Cancelled, now);
+            self.apply(now, Change::Advance(id, progress))?;
         }
         self.apply(now, if is_kept { change } else { Change::Delete(id) })
     }

@@ -5,6 +5,7 @@
 
 use super::IndexState;
 use crate::queue::job::{Job, JobId, JobRow, Outcome, QueueName, Status, Timestamp};
+use crate::queue::store::flow_keys::{self, Link};
 use crate::queue::store::{Records, Result, Snapshot};
 use itertools::Itertools;
 use roaring::{MultiOps, RoaringTreemap};
@@ -27,6 +28,9 @@ pub struct JobFilter {
     pub queues: Option<BTreeSet<QueueName>>,
     pub kinds: Option<BTreeSet<Arc<str>>>,
     pub statuses: Option<BTreeSet<Status>>,
+    pub flows: Option<BTreeSet<Arc<str>>>,
+    /// An index serves it only together with `flows`.
+    pub steps: Option<BTreeSet<Arc<str>>>,
 }
 
 /// A row of `queue_stats`.
@@ -59,6 +63,8 @@ impl Default for JobFilter {
             queues: None,
             kinds: None,
             statuses: None,
+            flows: None,
+            steps: None,
         }
     }
 }
@@ -82,6 +88,12 @@ impl JobFilter {
             && allows(&self.queues, &row.job.spec.queue)
             && allows(&self.kinds, &row.job.spec.kind)
             && allows(&self.statuses, &row.status)
+            && match &row.job.spec.member {
+                Some(member) => {
+                    allows(&self.flows, &member.flow) && allows(&self.steps, &member.step)
+                }
+                None => self.flows.is_none() && self.steps.is_none(),
+            }
     }
 }
 
@@ -98,6 +110,10 @@ impl CommittedView {
         Ok(match (&filter.ids, &filter.queues, &filter.statuses) {
             _ if filter.id_range.is_empty() => Box::new(std::iter::empty()),
             (Some(ids), ..) => self.read(ids.clone().into_iter().map(Ok)),
+            _ if let Some(flows) = &filter.flows => {
+                let ids = self.members(flows, &filter.steps)?;
+                self.read_in_range(ids, &filter.id_range)
+            }
             (None, None, None) => Box::new(self.snapshot.jobs(filter.id_range.clone())),
             _ if is_sampled => self.read(
                 self.unfinished(filter)
@@ -109,11 +125,32 @@ impl CommittedView {
                 let mut ids = self.unfinished(filter);
                 self.finished(filter)
                     .process_results(|finished| ids.extend(finished.map(|id| id.0)))?;
-                ids.remove_range(..filter.id_range.start().0);
-                ids.remove_range(filter.id_range.end().0.saturating_add(1)..);
-                self.read(ids.into_iter().map(|id| Ok(JobId(id))))
+                self.read_in_range(ids, &filter.id_range)
             }
         })
+    }
+
+    fn read_in_range(&self, mut ids: RoaringTreemap, range: &RangeInclusive<JobId>) -> Items<Job> {
+        ids.remove_range(..range.start().0);
+        ids.remove_range(range.end().0.saturating_add(1)..);
+        self.read(ids.into_iter().map(|id| Ok(JobId(id))))
+    }
+
+    /// The jobs of these steps, or of all, in these flows.
+    fn members(
+        &self,
+        flows: &BTreeSet<Arc<str>>,
+        steps: &Option<BTreeSet<Arc<str>>>,
+    ) -> Result<RoaringTreemap> {
+        let steps =
+            steps.as_ref().map_or(vec![None], |steps| steps.iter().map(|it| Some(&**it)).collect());
+        let mut ids = RoaringTreemap::new();
+        for (flow, step) in flows.iter().cartesian_product(steps) {
+            for link in self.snapshot.flow_records(&flow_keys::links(flow, Link::Member, step)) {
+                ids.insert(flow_keys::linked_job(&link?.0)?.0);
+            }
+        }
+        Ok(ids)
     }
 
     /// It starts with a few at a time, as that may be all that is wanted.

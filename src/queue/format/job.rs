@@ -2,9 +2,9 @@
 
 use super::{fields, records, variants, wraps};
 use crate::queue::job::{
-    Activity, Backoff, Blob, ClientId, Delivery, Epoch, Holder, Interval, Job, JobError, JobId,
-    Outcome, Period, Phase, Progress, QueueName, Spec, Stamp, Subject, Tenure, Timestamp,
-    UniqueWhile,
+    Activity, Awaited, Backoff, Blob, ClientId, Counts, Delivery, Epoch, FlowState, Holder,
+    Interval, Job, JobError, JobId, Member, Outcome, Period, Phase, Progress, QueueName, Retention,
+    RunIf, Spec, Stamp, StepState, Subject, Tenure, Timestamp, UniqueWhile, Verdict,
 };
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,13 +35,32 @@ fields!(Spec {
     timeout: Option<Interval>,
     unique_key: Option<Arc<str>>,
     strand: Option<Arc<str>>,
+    member: Option<Arc<Member>>,
+    meta: Option<Arc<str>>,
+    expires_at: Option<Timestamp>,
+    run_if: RunIf,
 });
+
+fields!(Member { flow: Arc<str>, step: Arc<str>, after: Option<Awaited> });
+fields!(Counts { completed: u64, unfinished: u64, failed: u64, skipped: u64 });
+fields!(StepState { counts: Counts, has_decided: bool, result: Option<Arc<str>> });
+fields!(FlowState {
+    counts: Counts,
+    created_at: Timestamp,
+    last_event_at: Timestamp,
+    stored: u64,
+    held: u64
+});
+variants!(RunIf { 0 Completed, 1 Failed, 2 Finished } default);
+variants!(Verdict { 0 Skipped, 1 Doomed });
+variants!(Retention { 0 FromFinish, 1 From(at: Timestamp), 2 AfterFlow, 3 Halting } default);
 
 fields!(Progress {
     revision: u64,
     phase: Phase,
     run_at: Timestamp,
     taken_at: Option<Timestamp>,
+    deliveries: u32,
     result: Option<Blob>,
     attempts: u32,
     errors: u32,
@@ -51,6 +70,8 @@ fields!(Progress {
     stage: u32,
     checkpoint: Option<Blob>,
     is_delayed: bool,
+    verdict: Option<Verdict>,
+    retention: Retention,
     was_singled_out: bool,
 });
 
@@ -58,6 +79,7 @@ variants!(Phase {
     0 Waiting { retrying: bool },
     1 InFlight(delivery: Arc<Delivery>),
     2 Finished { outcome: Outcome, at: Timestamp },
+    3 Pending { is_for_signals: bool, yielded_for: Option<Awaited> },
 });
 
 fields!(Delivery {
@@ -104,4 +126,4 @@ variants!(Blob { 0 Inline(text: Arc<str>), 1 Apart });
 variants!(Outcome { 0 Completed, 1 Dead, 2 Cancelled });
 variants!(UniqueWhile { 0 Queued, 1 Active, 2 Exists });
 variants!(Tenure { 0 Held, 1 Provisional(length: Duration), 2 Leased(length: Duration) });
-variants!(Subject { 0 Queue(name: QueueName), 1 Strand(name: Arc<str>) });
+variants!(Subject { 0 Queue(name: QueueName), 1 Strand(name: Arc<str>), 2 Type(name: Arc<str>) });

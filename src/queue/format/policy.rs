@@ -4,7 +4,7 @@ use super::{Decoder, Error, Result, Stored, fields, records, variants, wraps};
 use crate::queue::job::{Interval, QueueName, Timestamp};
 use crate::queue::policy::{
     Cron, Kind, Limits, Matcher, Policy, PolicyKey, QueueSettings, Roles, Schedule, StrandRule,
-    User, Verifier,
+    TypeSettings, User, Verifier,
 };
 use std::sync::Arc;
 
@@ -15,9 +15,10 @@ variants!(Policy {
     1 Queue(settings: Arc<QueueSettings>),
     2 StrandRule(rule: Arc<StrandRule>),
     3 Cron(cron: Arc<Cron>),
+    4 Type(settings: Arc<TypeSettings>),
 });
 
-variants!(Kind { 0 User, 1 Queue, 2 StrandRule, 3 Cron });
+variants!(Kind { 0 User, 1 Queue, 2 StrandRule, 3 Cron, 4 Type });
 fields!(PolicyKey { kind: Kind, name: Arc<str> });
 
 fields!(User { name: Arc<str>, created_at: Timestamp, roles: Roles, verifier: Option<Verifier> });
@@ -34,7 +35,8 @@ fields!(QueueSettings {
     keep_dead: Option<Interval>,
 });
 
-fields!(StrandRule { pattern: Arc<str>, matcher: Matcher, limits: Limits, position: i32 });
+fields!(StrandRule { pattern: Arc<str>, matcher: Matcher, limits: Limits, position: i32, is_ordered: bool, halts_on_dead: bool });
+fields!(TypeSettings { name: Arc<str>, limits: Limits, is_paused: bool, paused_until: Option<Timestamp> });
 fields!(Limits { rate_period: Interval, rate_limit: Option<u32>, max_in_flight: Option<u32> });
 
 fields!(Cron {
@@ -50,6 +52,8 @@ fields!(Cron {
     strand: Option<Arc<str>>,
     unique_key: Option<Arc<str>>,
     timeout: Option<Interval>,
+    meta: Option<Arc<str>>,
+    expires_after: Option<Interval>,
 });
 
 fields!(Schedule { fields: Arc<str>, time_zone: Arc<str> });

@@ -105,15 +105,27 @@ macro_rules! fields {
 }
 
 /// The schema of an enum: each variant's number, which is never used again, and its fields.
+/// With `default` after them, the enum's default is its empty value.
 macro_rules! variants {
+    (@empty default) => {
+        fn empty() -> Option<Self> {
+            Some(Self::default())
+        }
+
+        fn is_empty(&self) -> bool {
+            *self == Self::default()
+        }
+    };
     ($name:ty { $(
         $(#[$condition:meta])?
         $number:literal $variant:ident
         $(($($item:ident: $item_type:ty),*))?
         $({ $($field:ident: $type:ty),* $(,)? })?
-    ),* $(,)? }) => {
+    ),* $(,)? } $($empty:ident)?) => {
         #[allow(unused_mut, unused_variables, reason = "a variant may have no fields")]
         impl $crate::queue::format::Stored for $name {
+            $($crate::queue::format::variants!(@empty $empty);)?
+
             fn write(&self, out: &mut Vec<u8>) {
                 match self {$(
                     $(#[$condition])?

@@ -79,12 +79,16 @@ fn the_bytes_of_policies_do_not_change() {
             keep_dead: Some(Interval::from_micros(5)),
         })),
         Policy::StrandRule(Arc::new(StrandRule {
+            is_ordered: false,
+            halts_on_dead: false,
             pattern: "p".into(),
             matcher: String::from("m").try_into().unwrap(),
             limits,
             position: 4,
         })),
         Policy::Cron(Arc::new(Cron {
+            meta: None,
+            expires_after: None,
             name: "c".into(),
             schedule: Schedule { fields: "f".into(), time_zone: "z".into() },
             queue: "q".into(),

@@ -12,10 +12,13 @@
 //! A job may have a *strand*: a label that it shares with the jobs that use the same resource, such
 //! as `account:7`, so that they can be limited together.
 //!
+//! It may be part of a *flow*, and wait for other jobs of it: see `flow`.
+//!
 //! All of this is plain data. Nothing here reads a clock or a disk.
 
 mod backoff;
 mod blob;
+mod blocker;
 mod delivery;
 mod error;
 mod flow;
@@ -32,18 +35,21 @@ mod unique;
 
 pub use backoff::Backoff;
 pub use blob::{Blob, BlobField};
+pub use blocker::{Blocker, Subject};
 pub use delivery::{ClientId, Delivery, Holder, Lapse, Tenure};
 pub use error::JobError;
-pub use flow::{Blocker, Subject};
+pub use flow::{
+    Awaited, Counts, FlowState, Member, RunIf, Standing, StepState, Verdict, Wait, is_signal,
+};
 pub use histogram::Histogram;
 pub use history::{Activity, Period};
 pub use id::{JobId, QueueName};
 pub use id_set::IdSet;
-pub use progress::{Phase, Progress};
+pub use progress::{Phase, Progress, Retention};
 pub use receipt::{Epoch, Receipt, Stamp};
 pub use spec::Spec;
 pub use status::{Outcome, Status};
-pub use time::{Interval, MICROS_PER_DAY, MICROS_PER_SECOND, Step, Timestamp};
+pub use time::{ClockStep, Interval, MICROS_PER_DAY, MICROS_PER_SECOND, Timestamp};
 pub use unique::{UniqueKey, UniqueWhile};
 
 use std::sync::Arc;
@@ -57,6 +63,15 @@ pub struct Job {
 }
 
 impl Job {
+    /// One that has just been enqueued.
+    pub fn new(id: JobId, spec: Arc<Spec>, run_at: Timestamp) -> Self {
+        let mut progress = Progress::new(run_at);
+        if let Some(names) = spec.after().filter(|names| !names.is_empty()) {
+            progress.phase = Phase::pending(names, None);
+        }
+        Self { id, spec, progress }
+    }
+
     pub fn delivery(&self) -> Option<&Arc<Delivery>> {
         match &self.progress.phase {
             Phase::InFlight(delivery) => Some(delivery),
@@ -76,6 +91,36 @@ impl Job {
         }
     }
 
+    /// How the job finished, and when its retention starts. While it is held, that is never.
+    pub fn kept_from(&self) -> Option<(Outcome, Timestamp)> {
+        let (outcome, at) = self.finished()?;
+        Some(match self.progress.retention {
+            Retention::FromFinish => (outcome, at),
+            Retention::From(later) => (outcome, later),
+            Retention::AfterFlow | Retention::Halting => (outcome, Timestamp::LATEST),
+        })
+    }
+
+    pub fn halted_strand(&self) -> Option<&Arc<str>> {
+        self.spec.strand.as_ref().filter(|_| self.progress.retention == Retention::Halting)
+    }
+
+    /// When it expires, if it is waiting or pending. One that is in flight runs on.
+    pub fn expiry(&self) -> Option<Timestamp> {
+        let can_expire =
+            matches!(self.progress.phase, Phase::Waiting { .. } | Phase::Pending { .. });
+        self.spec.expires_at.filter(|_| can_expire)
+    }
+
+    /// Whether it waits for a step or for a signal, if it is pending.
+    pub fn awaits(&self) -> Option<Blocker> {
+        match self.progress.phase {
+            Phase::Pending { is_for_signals: true, .. } => Some(Blocker::Signal),
+            Phase::Pending { .. } => Some(Blocker::Step),
+            _ => None,
+        }
+    }
+
     /// A job that was due when it was made stays so, even if the clock has been set back since.
     pub fn is_due(&self, now: Timestamp) -> bool {
         let Progress { run_at, taken_at, .. } = self.progress;
@@ -85,6 +130,7 @@ impl Job {
     fn status_at(&self, now: Timestamp) -> Status {
         match self.progress.phase {
             Phase::InFlight(_) => Status::InFlight,
+            Phase::Pending { .. } => Status::Pending,
             Phase::Finished { outcome, .. } => outcome.status(),
             Phase::Waiting { .. } if self.is_due(now) => Status::Ready,
             Phase::Waiting { retrying: true } => Status::Retrying,
@@ -124,7 +170,7 @@ impl JobRow {
 
     /// The row of a job that no index has placed, such as one not yet committed.
     pub fn at(job: Job, now: Timestamp) -> Self {
-        Self { status: job.status_at(now), job, blocked_by: None }
+        Self { status: job.status_at(now), blocked_by: job.awaits(), job }
     }
 
     pub fn version(&self) -> Version {

@@ -1,6 +1,6 @@
 //! The part of a job that changes as it runs. It is small, and stored on its own.
 
-use super::{Blob, Delivery, Epoch, Outcome, Stamp, Timestamp};
+use super::{Awaited, Blob, Delivery, Epoch, Outcome, Stamp, Timestamp, Verdict};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +31,24 @@ pub struct Progress {
     /// Its worker's late ack counts until the job is delivered, edited or asked for again, or the
     /// server restarts.
     pub lapsed: Option<(Stamp, Epoch)>,
+    /// How many deliveries have begun.
+    pub deliveries: u32,
+    /// Set while it is cancelled because of the steps that it waited for.
+    pub verdict: Option<Verdict>,
+    pub retention: Retention,
+}
+
+/// When the time for which a finished job is kept starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Retention {
+    #[default]
+    FromFinish,
+    /// Its flow ended then.
+    From(Timestamp),
+    /// Its flow is still running.
+    AfterFlow,
+    /// It is dead, and holds up its strand.
+    Halting,
 }
 
 /// The stored part of a job's status. Whether a waiting job is due follows from its `run_at`.
@@ -39,6 +57,13 @@ pub enum Phase {
     Waiting {
         /// Whether the wait is a backoff.
         retrying: bool,
+    },
+    /// It waits for other jobs of its flow.
+    Pending {
+        /// Whether it is going to run, and lacks only signals.
+        is_for_signals: bool,
+        /// What it waits for in place of its `after`, as it has already run.
+        yielded_for: Option<Awaited>,
     },
     InFlight(Arc<Delivery>),
     Finished {
@@ -69,6 +94,9 @@ impl Progress {
             last_error: None,
             taken_at: None,
             lapsed: None,
+            deliveries: 0,
+            verdict: None,
+            retention: Retention::FromFinish,
         }
     }
 
@@ -77,6 +105,9 @@ impl Progress {
             // It is later only if the clock has been set back, and would hold the job up if it
             // came back.
             self.run_at = self.run_at.min(delivery.taken_at);
+        }
+        if !matches!(&self.phase, Phase::InFlight(current) if current.stamp == delivery.stamp) {
+            self.deliveries = self.deliveries.saturating_add(1).min(i32::MAX.cast_unsigned());
         }
         self.taken_at = Some(delivery.taken_at);
         self.phase = Phase::InFlight(delivery);
@@ -113,5 +144,17 @@ impl Progress {
     pub fn finish(&mut self, outcome: Outcome, at: Timestamp) {
         self.phase = Phase::Finished { outcome, at };
         self.lapsed = None;
+        self.retention = Retention::FromFinish;
+    }
+
+    /// Ends the job at the queue's own word.
+    pub fn cancel(&mut self, reason: &str, at: Timestamp) {
+        self.finish(Outcome::Cancelled, at);
+        self.last_error = Some(Blob::Inline(reason.into()));
+    }
+
+    /// Makes a finished job unfinished, in this phase.
+    pub fn reopen(&mut self, phase: Phase) {
+        (self.phase, self.verdict, self.retention) = (phase, None, Retention::FromFinish);
     }
 }

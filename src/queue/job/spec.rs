@@ -1,6 +1,6 @@
 //! The part of a job that its producer gives. Only a user's edit changes it.
 
-use super::{Backoff, Blob, Interval, QueueName, Timestamp, UniqueWhile};
+use super::{Awaited, Backoff, Blob, Interval, Member, QueueName, RunIf, Timestamp, UniqueWhile};
 use std::sync::{Arc, LazyLock};
 
 /// What to run, in which queue, and how to retry it.
@@ -19,6 +19,12 @@ pub struct Spec {
     pub strand: Option<Arc<str>>,
     pub created_at: Timestamp,
     pub payload: Blob,
+    /// JSON that is about the job, and not its input.
+    pub meta: Option<Arc<str>>,
+    /// No delivery starts after this.
+    pub expires_at: Option<Timestamp>,
+    pub member: Option<Arc<Member>>,
+    pub run_if: RunIf,
 }
 
 static DEFAULTS: LazyLock<Spec> = LazyLock::new(|| Spec {
@@ -33,6 +39,10 @@ static DEFAULTS: LazyLock<Spec> = LazyLock::new(|| Spec {
     strand: None,
     created_at: Timestamp(0),
     payload: Blob::Inline("{}".into()),
+    meta: None,
+    expires_at: None,
+    member: None,
+    run_if: RunIf::Completed,
 });
 
 impl Spec {
@@ -41,13 +51,23 @@ impl Spec {
         Self { created_at, ..DEFAULTS.clone() }
     }
 
+    pub fn after(&self) -> Option<&Awaited> {
+        self.member.as_ref()?.after.as_ref()
+    }
+
     pub fn text_bytes(&self) -> usize {
-        let optional = [self.payload.text(), self.unique_key.as_ref(), self.strand.as_ref()];
-        optional
-            .into_iter()
-            .flatten()
-            .chain([&self.queue.0, &self.kind])
-            .map(|text| text.len())
-            .sum()
+        let optional = [
+            self.payload.text(),
+            self.unique_key.as_ref(),
+            self.strand.as_ref(),
+            self.meta.as_ref(),
+        ];
+        let texts = optional.into_iter().flatten().chain([&self.queue.0, &self.kind]);
+        let member_bytes = self.member.as_ref().map_or(0, |member| {
+            // Each name also has an entry in the flow's indexes.
+            let names = member.after.iter().flat_map(|names| names.iter()).chain([&member.step]);
+            names.map(|name| 32 + member.flow.len() + name.len()).sum()
+        });
+        texts.map(|text| text.len()).sum::<usize>() + member_bytes
     }
 }

@@ -3,6 +3,7 @@
 /// The `status` column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
+    Pending,
     Scheduled,
     Ready,
     InFlight,
@@ -13,7 +14,8 @@ pub enum Status {
 }
 
 impl Status {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
+        Self::Pending,
         Self::Scheduled,
         Self::Ready,
         Self::InFlight,
@@ -23,11 +25,12 @@ impl Status {
         Self::Cancelled,
     ];
 
-    pub const UNFINISHED: [Self; 4] =
-        [Self::Scheduled, Self::Ready, Self::InFlight, Self::Retrying];
+    pub const UNFINISHED: [Self; 5] =
+        [Self::Pending, Self::Scheduled, Self::Ready, Self::InFlight, Self::Retrying];
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Pending => "pending",
             Self::Scheduled => "scheduled",
             Self::Ready => "ready",
             Self::InFlight => "in_flight",

@@ -34,9 +34,9 @@ impl Timestamp {
 
 /// A jump of the time of day, in microseconds, during which no time has passed. Back is negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Step(pub i64);
+pub struct ClockStep(pub i64);
 
-impl Step {
+impl ClockStep {
     /// What the clock now calls the instant that it called `time`.
     pub fn move_along(self, time: Timestamp) -> Timestamp {
         Timestamp(time.0.saturating_add(self.0)).min(Timestamp::LATEST)

@@ -50,7 +50,8 @@ impl Job {
 
     /// The key that it holds now, which no new job may have.
     pub fn held_key(&self) -> Option<UniqueKey> {
-        let is_waiting = matches!(self.progress.phase, Phase::Waiting { .. });
+        let is_waiting =
+            matches!(self.progress.phase, Phase::Waiting { .. } | Phase::Pending { .. });
         self.claim().filter(|_| is_waiting || self.spec.unique_while != UniqueWhile::Queued)
     }
 }

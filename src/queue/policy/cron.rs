@@ -28,6 +28,9 @@ pub struct Cron {
     pub unique_key: Option<Arc<str>>,
     pub timeout: Option<Interval>,
     pub max_attempts: u32,
+    pub meta: Option<Arc<str>>,
+    /// How long after its tick each job expires.
+    pub expires_after: Option<Interval>,
     /// `None` while it is paused.
     pub next_run_at: Option<Timestamp>,
     pub last_run_at: Option<Timestamp>,
@@ -81,7 +84,7 @@ impl Cron {
     }
 
     /// The job that a tick enqueues.
-    pub fn spec(&self, now: Timestamp) -> Spec {
+    pub fn spec(&self, tick: Timestamp, now: Timestamp) -> Spec {
         Spec {
             queue: self.queue.clone(),
             kind: self.kind.clone(),
@@ -91,6 +94,8 @@ impl Cron {
             unique_key: self.unique_key.clone(),
             timeout: self.timeout,
             max_attempts: self.max_attempts,
+            meta: self.meta.clone(),
+            expires_at: self.expires_after.map(|span| tick.after(span.duration())),
             ..Spec::new(now)
         }
     }

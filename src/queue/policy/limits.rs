@@ -1,11 +1,11 @@
-//! The settings of a queue, and the rules for strands.
+//! The settings of a queue and of a job type, and the rules for strands.
 
 use crate::queue::job::{Interval, MICROS_PER_SECOND, QueueName, Timestamp};
 use regex::Regex;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How many jobs of a queue or a strand may run at once, and how fast. `None` is no limit.
+/// How many jobs of a queue, a type or a strand may run at once, and how fast. `None` is no limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub max_in_flight: Option<u32>,
@@ -29,6 +29,15 @@ pub struct QueueSettings {
     pub keep_dead: Option<Interval>,
 }
 
+/// A row of `job_types`. It holds for the type in all queues together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TypeSettings {
+    pub name: Arc<str>,
+    pub is_paused: bool,
+    pub paused_until: Option<Timestamp>,
+    pub limits: Limits,
+}
+
 /// Limits for the strands that match a pattern. Each strand is counted separately.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StrandRule {
@@ -37,6 +46,10 @@ pub struct StrandRule {
     pub limits: Limits,
     /// A strand gets the matching rule whose position is lowest.
     pub position: i32,
+    /// Whether each strand runs one job at a time, in order of id.
+    pub is_ordered: bool,
+    /// Whether a job of an ordered strand that dies holds up the rest.
+    pub halts_on_dead: bool,
 }
 
 /// A pattern in the syntax of the regex crate, anchored at both ends.
@@ -76,6 +89,18 @@ impl QueueSettings {
 
     pub fn is_paused_at(&self, now: Timestamp) -> bool {
         self.is_paused || self.paused_until > Some(now)
+    }
+}
+
+impl TypeSettings {
+    pub fn new(name: Arc<str>) -> Self {
+        Self { name, is_paused: false, paused_until: None, limits: Limits::default() }
+    }
+}
+
+impl StrandRule {
+    pub fn halts(&self) -> bool {
+        self.is_ordered && self.halts_on_dead
     }
 }
 

@@ -1,4 +1,4 @@
-//! What an operator sets up beside the jobs: users, queue settings, strand rules and crons.
+//! What an operator sets up beside the jobs: users, settings of queues and types, strand rules and crons.
 //!
 //! Each of these is a *policy*, and is found by its kind and its name. They are few and small, so
 //! all are kept in memory, and they commit as jobs do. This module only describes them: the engine
@@ -10,7 +10,7 @@ mod user;
 mod verifier;
 
 pub use cron::{Cron, Schedule, ScheduleError, find_time_zone};
-pub use limits::{Limits, Matcher, QueueSettings, StrandRule};
+pub use limits::{Limits, Matcher, QueueSettings, StrandRule, TypeSettings};
 pub use user::{Role, Roles, User};
 pub use verifier::Verifier;
 
@@ -24,6 +24,7 @@ pub enum Kind {
     Queue = 1,
     StrandRule = 2,
     Cron = 3,
+    Type = 4,
 }
 
 /// Names one policy. A strand rule's name is its pattern.
@@ -40,6 +41,7 @@ pub enum Policy {
     Queue(Arc<QueueSettings>),
     StrandRule(Arc<StrandRule>),
     Cron(Arc<Cron>),
+    Type(Arc<TypeSettings>),
 }
 
 /// A set of policies, in order of key. It is free to clone.
@@ -59,12 +61,17 @@ impl Policy {
             Self::Queue(queue) => Kind::Queue.key(queue.name.0.clone()),
             Self::StrandRule(rule) => Kind::StrandRule.key(rule.pattern.clone()),
             Self::Cron(cron) => Kind::Cron.key(cron.name.clone()),
+            Self::Type(settings) => Kind::Type.key(settings.name.clone()),
         }
     }
 
     /// Roughly the memory that it holds.
     pub fn weight_bytes(&self) -> usize {
-        let payload = if let Self::Cron(cron) = self { cron.payload.len() } else { 0 };
+        let payload = if let Self::Cron(cron) = self {
+            cron.payload.len() + cron.meta.as_ref().map_or(0, |meta| meta.len())
+        } else {
+            0
+        };
         500 + self.key().name.len() + payload
     }
 }

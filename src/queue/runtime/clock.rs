@@ -1,6 +1,6 @@
 //! The one place where the time of day is read.
 
-use crate::queue::job::{Step, Timestamp};
+use crate::queue::job::{ClockStep, Timestamp};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -36,11 +36,11 @@ impl Clock {
 
     pub fn now(&self) -> Timestamp {
         let (instant, time) = self.read();
-        self.step_at(instant, time).map_or(time, |step| Step(-step.0).move_along(time))
+        self.step_at(instant, time).map_or(time, |step| ClockStep(-step.0).move_along(time))
     }
 
     /// The time of day, and the step that it has made since the last call, if any.
-    pub fn take_step(&mut self) -> (Timestamp, Option<Step>) {
+    pub fn take_step(&mut self) -> (Timestamp, Option<ClockStep>) {
         let (instant, time) = self.read();
         let step = self.step_at(instant, time);
         self.base = (instant, time);
@@ -56,8 +56,8 @@ impl Clock {
         }
     }
 
-    fn step_at(&self, instant: Instant, time: Timestamp) -> Option<Step> {
+    fn step_at(&self, instant: Instant, time: Timestamp) -> Option<ClockStep> {
         let expected = self.base.1.after(instant.duration_since(self.base.0));
-        Some(Step(time.0 - expected.0)).filter(|step| step.0.abs() >= MIN_STEP_MICROS)
+        Some(ClockStep(time.0 - expected.0)).filter(|step| step.0.abs() >= MIN_STEP_MICROS)
     }
 }

@@ -1,26 +1,35 @@
 //! What has happened since the server started, for its metrics.
 
 use crate::queue::engine::Engine;
-use crate::queue::job::{Activity, Histogram, MICROS_PER_SECOND, Period, QueueName, Timestamp};
+use crate::queue::job::{Activity, Histogram, MICROS_PER_SECOND, Period, Timestamp};
 use crate::queue::store::Batch;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
-/// The most queues that metrics name. Each costs a monitoring system about 15 series.
-pub const MAX_NAMED_QUEUES: usize = 500;
-/// A queue that has been quiet for this long gives up its name.
+/// The most queues, and the most types, that metrics name. A queue costs a monitoring system about 15 series.
+pub const MAX_LABELS: usize = 500;
+/// One that has been quiet for this long gives up its name.
 const MAX_QUIET_MICROS: i64 = 3600 * MICROS_PER_SECOND;
 
 /// Running totals of what jobs have done, and of how long they waited and ran.
 #[derive(Clone, Default)]
 pub struct Meters {
-    /// With the last minute in which each was busy.
-    pub by_queue: FxHashMap<QueueName, (Activity, Timestamp)>,
-    /// Of the queues beyond the limit.
-    pub others: Option<Activity>,
-    /// The last minute in which quiet queues were looked for.
-    swept_minute: Option<Timestamp>,
+    pub by_queue: Totals,
+    /// Only of the types that have failed.
+    pub by_type: Totals,
     pub wait: Histogram,
     pub run: Histogram,
+}
+
+/// Sums by name, for a bounded number of names.
+#[derive(Clone, Default)]
+pub struct Totals {
+    /// With the last minute in which each was busy.
+    named: FxHashMap<Arc<str>, (Activity, Timestamp)>,
+    /// Of the names beyond the limit.
+    others: Option<Activity>,
+    /// The last minute in which quiet names were looked for.
+    swept_minute: Option<Timestamp>,
 }
 
 impl Meters {
@@ -30,22 +39,33 @@ impl Meters {
     }
 
     pub fn count_batch(&mut self, batch: &Batch) {
-        for (period, &more) in batch.history() {
-            self.count(period, more);
+        for (Period { minute, queue, kind }, &more) in batch.history() {
+            self.by_queue.count(&queue.0, *minute, more);
+            if more.failed > 0 || more.dead > 0 {
+                self.by_type.count(kind, *minute, more);
+            }
         }
     }
+}
 
-    fn count(&mut self, Period { minute, queue, .. }: &Period, more: Activity) {
-        if let Some((sums, last_busy)) = self.by_queue.get_mut(queue) {
+impl Totals {
+    /// `None` stands for all the names beyond the limit.
+    pub fn iter(&self) -> impl Iterator<Item = (Option<&str>, &Activity)> {
+        let named = self.named.iter().map(|(name, (sums, _))| (Some(&**name), sums));
+        named.chain(self.others.iter().map(|sums| (None, sums)))
+    }
+
+    fn count(&mut self, name: &Arc<str>, minute: Timestamp, more: Activity) {
+        if let Some((sums, last_busy)) = self.named.get_mut(name) {
             *sums += more;
-            *last_busy = *minute;
+            *last_busy = minute;
             return;
         }
-        if self.swept_minute.replace(*minute) != Some(*minute) {
-            self.by_queue.retain(|_, (_, last_busy)| minute.0 - last_busy.0 < MAX_QUIET_MICROS);
+        if self.swept_minute.replace(minute) != Some(minute) {
+            self.named.retain(|_, (_, last_busy)| minute.0 - last_busy.0 < MAX_QUIET_MICROS);
         }
-        if self.by_queue.len() < MAX_NAMED_QUEUES {
-            self.by_queue.insert(queue.clone(), (more, *minute));
+        if self.named.len() < MAX_LABELS {
+            self.named.insert(name.clone(), (more, minute));
         } else {
             *self.others.get_or_insert_default() += more;
         }

@@ -29,7 +29,7 @@ mod tests;
 pub use clock::{Clock, now};
 pub use committer::Committer;
 pub use handle::{Events, Handle, PendingReply, Sender};
-pub use meters::{MAX_NAMED_QUEUES, Meters};
+pub use meters::{MAX_LABELS, Meters, Totals};
 pub use node_status::NodeStatus;
 pub use patience::Patience;
 pub use request::{Request, Signal};
@@ -58,11 +58,11 @@ pub fn start(
     cache_bytes: usize,
 ) -> (Handle, impl Future<Output = Result<()>> + Send) {
     let (handle, Ends { requests, is_restored, users }) = open_inbox(&store, false);
-    let Opened { writer, reader, recovery, directory, epoch, next_id, flow } = store;
+    let Opened { writer, reader, recovery, directory, epoch, next_id, resident } = store;
     let clock = Clock::default();
     let now = clock.now();
     let seed = fastrand::u64(..);
-    let start = Start { epoch, next_id, now, flow, seed, keep_completed, cache_bytes };
+    let start = Start { epoch, next_id, now, resident, seed, keep_completed, cache_bytes };
     let rounds = Rounds::new(now, Engine::new(reader.clone(), start), is_restored, users);
     let restorer = handle.inbox.clone();
     std::thread::spawn(move || restore(recovery, &restorer));
@@ -79,7 +79,7 @@ pub struct Ends {
 
 /// Makes the inbox, and starts the thread that syncs the store and reports its faults there.
 pub fn open_inbox(store: &Opened, is_clustered: bool) -> (Handle, Ends) {
-    let (users_sender, users) = watch::channel(store.flow.policies.clone());
+    let (users_sender, users) = watch::channel(store.resident.policies.clone());
     let (inbox, requests) = mpsc::unbounded_channel();
     let (restored_sender, is_restored) = watch::channel(false);
 

@@ -8,7 +8,7 @@
 //! or for as long afterwards as a slow one took.
 
 use crate::queue::engine::Engine;
-use crate::queue::job::{Step, Timestamp};
+use crate::queue::job::{ClockStep, Timestamp};
 use crate::queue::store::{Records, Result};
 use std::time::Duration;
 
@@ -83,7 +83,7 @@ impl Patience {
     pub fn step_clock<R: Records>(
         &mut self,
         now: Timestamp,
-        step: Step,
+        step: ClockStep,
         engine: &mut Engine<R>,
     ) -> Result<()> {
         tracing::warn!("the clock has jumped by {:+.1} s", step.0 as f64 / 1e6);

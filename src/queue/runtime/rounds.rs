@@ -12,7 +12,7 @@
 
 use super::{Answers, Meters, Patience, Request, Router};
 use crate::queue::engine::{Command, CommittedView, Engine, IndexState, Reply};
-use crate::queue::job::{ClientId, Step, Timestamp};
+use crate::queue::job::{ClientId, ClockStep, Timestamp};
 use crate::queue::policy::Policies;
 use crate::queue::store::{Batch, Headroom, Records, Result, Snapshot};
 use std::sync::Arc;
@@ -67,7 +67,7 @@ impl<R: Records> Rounds<R> {
         self.patience.next_tick(&self.engine)
     }
 
-    pub fn step_clock(&mut self, now: Timestamp, step: Step) -> Result<()> {
+    pub fn step_clock(&mut self, now: Timestamp, step: ClockStep) -> Result<()> {
         if self.stopping { Ok(()) } else { self.patience.step_clock(now, step, &mut self.engine) }
     }
 

@@ -46,6 +46,9 @@ fn classify(write: &Write) -> (WriteClass, Option<usize>) {
         Write::Edit(_, Edit { spec: Some(spec), .. }) => {
             (WriteClass::Growth, Some(spec.text_bytes()))
         }
+        Write::Signal(signal) => {
+            (by_length(signal.text_bytes(), MAX_SHORT_BYTES), Some(signal.text_bytes()))
+        }
         Write::Edit(..) => (WriteClass::Drain, Some(0)),
         // An error is stored twice: as the job's last, and in `job_errors`.
         Write::Settle(_, how @ (Settlement::Fail { .. } | Settlement::Bury { .. })) => {
@@ -57,7 +60,7 @@ fn classify(write: &Write) -> (WriteClass, Option<usize>) {
         Write::SetPolicy(key, Some(policy)) => {
             let bytes = policy.weight_bytes();
             // A queue's settings can pause it or shorten its retention, which a full disk needs.
-            let is_brake = key.kind == Kind::Queue;
+            let is_brake = matches!(key.kind, Kind::Queue | Kind::Type);
             let class =
                 if is_brake { WriteClass::Deletion } else { by_length(bytes, MAX_SHORT_BYTES) };
             (class, Some(bytes))

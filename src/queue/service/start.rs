@@ -105,7 +105,7 @@ fn prepare(
     );
     let mut first_admin = None;
     match &config.first_admin {
-        Some(_) if store.flow.policies.has_users() => {
+        Some(_) if store.resident.policies.has_users() => {
             tracing::info!("there are users already, so the first admin's password is not used");
         }
         Some((name, password)) if config.cluster.is_some() => {
@@ -121,14 +121,14 @@ fn prepare(
     if let Some(address) = exposed_at
         && !store.writer.is_node()
         && first_admin.is_none()
-        && !store.flow.policies.has_users()
+        && !store.resident.policies.has_users()
     {
         bail!(
             "there are no users, so anyone who can reach {address} could read and change every job; \
              set JOBWIRE_PASSWORD to create an admin, or pass --trust-network"
         );
     }
-    for policy in store.flow.policies.of_kind(Kind::Cron) {
+    for policy in store.resident.policies.of_kind(Kind::Cron) {
         let Policy::Cron(cron) = policy else { continue };
         if let Err(cause) = cron.schedule.next_after(runtime::now()) {
             tracing::error!("the cron {:?} will not run: {cause}", cron.name);

@@ -17,7 +17,7 @@ pub fn user(store: &Opened, name: &str, password: &str, is_admin: bool) -> Resul
     );
     ensure!(!password.is_empty(), "the password is empty");
     let verifier = Some(Verifier::of(password).context("the SCRAM-SHA-256 verifier is malformed")?);
-    let old = store.flow.policies.user(name);
+    let old = store.resident.policies.user(name);
     let (created_at, roles) =
         old.map_or((runtime::now(), Roles::default()), |old| (old.created_at, old.roles));
     let roles = if is_admin { roles.with(Role::Admin, true) } else { roles };
@@ -28,7 +28,7 @@ pub fn user(store: &Opened, name: &str, password: &str, is_admin: bool) -> Resul
 pub fn save_user(store: &mut Opened, name: &str, password: &str, is_admin: bool) -> Result<()> {
     let user = user(store, name, password, is_admin)?;
     store.writer.commit(&Batch::of_policy(user.clone()))?;
-    store.flow.policies.set(user.key(), Some(user));
+    store.resident.policies.set(user.key(), Some(user));
     Ok(())
 }
 

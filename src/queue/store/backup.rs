@@ -6,7 +6,8 @@
 use super::{Fault, Result};
 use crate::queue::format;
 use crate::queue::job::{
-    Activity, Epoch, JobError, JobId, Period, Progress, Spec, Subject, Timestamp,
+    Activity, Epoch, FlowState, JobError, JobId, Period, Progress, Spec, StepState, Subject,
+    Timestamp,
 };
 use crate::queue::policy::Policy;
 use std::io::{self, Read};
@@ -34,6 +35,19 @@ pub enum Entry {
     /// They follow their job.
     Error(JobError),
     History(Period, Activity),
+    /// Flows follow all jobs. They count deleted jobs too, which a restore cannot.
+    Flow(Arc<str>, FlowState),
+    /// A step or a signal. They follow their flow.
+    Step {
+        flow: Arc<str>,
+        name: Arc<str>,
+        step: StepState,
+    },
+    /// A step that has been revived, whose failure's cancelled jobs are not all pending again yet.
+    Reviving {
+        flow: Arc<str>,
+        step: Arc<str>,
+    },
     End,
 }
 

@@ -1,11 +1,14 @@
 //! What one commit writes. A job that changes many times within it is written once.
 
+use super::FlowRecord;
 use super::claims::{Claim, Claimants};
+use super::flow_keys::FlowKey;
 use crate::queue::job::{
     Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject, Timestamp,
 };
 use crate::queue::policy::{Kind, Policy, PolicyKey};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -22,6 +25,7 @@ pub struct Batch {
     /// All who claim each key whose claimants have changed.
     pub(super) claims: FxHashMap<Claim, Claimants>,
     pub(super) claim_count: Option<u64>,
+    pub(super) flows: BTreeMap<FlowKey, Option<FlowRecord>>,
     pub(super) id_ceiling: Option<u64>,
     /// Whether a client is waiting to hear that this is on disk.
     pub sync: bool,
@@ -82,6 +86,8 @@ impl Batch {
             + self.history.len()
             + self.recent_takes.len()
             + self.claims.len()
+            + self.flows.values().flatten().map(FlowRecord::text_bytes).sum::<usize>() / 1024
+            + self.flows.len()
             + policy_writes
             + usize::from(self.id_ceiling.is_some())
             + long_bytes / 1024
@@ -96,7 +102,7 @@ pub struct Tally(pub [Kept; 3]);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Kept {
     pub count: u64,
-    /// None of them finished earlier. Clean-up seeks from here, past the tombstones that it left.
+    /// The retention of none of them starts earlier. Clean-up seeks from here, past the tombstones that it left.
     pub oldest: Option<Timestamp>,
 }
 

@@ -2,12 +2,15 @@
 
 use super::backup::Entry;
 use super::claims::Claim;
-use super::format::decode_ids;
+use super::flow_keys::{self, Link};
+use super::flows::{FlowRecord, doomed_links};
+use super::format::{Text, decode_ids};
 use super::header::Census;
 use super::tree::{Layers, ReadOnlyTree};
 use super::{Directory, Fault, Options, Records, Result, Snapshot, Tally, key, live};
 use crate::queue::format;
-use crate::queue::job::{Job, JobId, Outcome};
+use crate::queue::job::{Job, JobId, Member, Outcome};
+use itertools::Itertools;
 use std::sync::Arc;
 use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -28,6 +31,8 @@ struct Sums {
     finished: u64,
     counts: u64,
     keys: u64,
+    /// The links, the halts, and the unfinished and the stored jobs of each step and flow.
+    flows: u64,
 }
 
 fn add(sum: &mut u64, key: &[u8], number: u64, times: u64) {
@@ -37,7 +42,7 @@ fn add(sum: &mut u64, key: &[u8], number: u64, times: u64) {
 impl Sums {
     fn add_job(&mut self, job: &Job) {
         let (id, queue) = (job.id, &job.spec.queue);
-        match job.finished() {
+        match job.kept_from() {
             None => add(&mut self.unfinished, &[], id.0, 1),
             Some((outcome, at)) => {
                 add(
@@ -48,6 +53,19 @@ impl Sums {
                 );
                 add(&mut self.counts, &key::tally(queue), outcome as u64, 1);
             }
+        }
+        if let Some(strand) = job.halted_strand() {
+            add(&mut self.flows, &[&key::halt(id), strand.as_bytes()].concat(), 0, 1);
+        }
+        if let Some(Member { flow, step, .. }) = job.spec.member.as_deref() {
+            let own = flow_keys::link(flow, Link::Member, step, id);
+            for link in doomed_links(job).unique().chain([own]) {
+                add(&mut self.flows, &link, 0, 1);
+            }
+            let unfinished = job.finished().is_none().into();
+            add(&mut self.flows, &flow_keys::step(flow, step), 0, unfinished);
+            add(&mut self.flows, &flow_keys::flow(flow), 0, unfinished);
+            add(&mut self.flows, &flow_keys::flow(flow), 1, 1);
         }
         if let Some(unique_key) = job.claim() {
             add(&mut self.keys, &key::unique(Claim::of(&unique_key)), id.0, 1);
@@ -66,6 +84,18 @@ impl Sums {
                     add(&mut self.finished, key, id.0, 1);
                 }
             }
+            key::HALT => {
+                let Text(strand) = format::decode(value)?;
+                add(&mut self.flows, &[key, strand.as_bytes()].concat(), 0, 1);
+            }
+            key::FLOW | key::LINK => match format::decode(value)? {
+                FlowRecord::Flow(flow) => {
+                    add(&mut self.flows, key, 0, flow.counts.unfinished);
+                    add(&mut self.flows, key, 1, flow.stored);
+                }
+                FlowRecord::Step(step) => add(&mut self.flows, key, 0, step.counts.unfinished),
+                _ => add(&mut self.flows, key, 0, 1),
+            },
             key::UNIQUE => {
                 for id in decode_ids(value)? {
                     add(&mut self.keys, key, id.0, 1);
@@ -154,7 +184,9 @@ impl Inspection {
 
     fn check_indexes(&self, implied: &Sums) -> Result<()> {
         let mut held = Sums::default();
-        for tag in [key::LIVE, key::FINISHED, key::UNIQUE, key::TALLY] {
+        for tag in
+            [key::LIVE, key::FINISHED, key::UNIQUE, key::TALLY, key::HALT, key::FLOW, key::LINK]
+        {
             for entry in self.snapshot.keys.tagged(tag) {
                 let (key, value) = entry?;
                 held.add_entry(&key, &value)?;
@@ -173,6 +205,10 @@ impl Inspection {
             "the finished jobs are not as many as were counted",
         )?;
         require(held.keys == implied.keys, "the jobs' unique keys are not those in their index")?;
+        require(
+            held.flows == implied.flows,
+            "the jobs of flows or halted strands are not those in their index",
+        )?;
         // Compaction reads deleted records too, and would stop the server at a damaged one.
         for entry in self.snapshot.keys.all() {
             entry?;

@@ -2,7 +2,7 @@
 
 use super::backup::Entry;
 use super::format::Takes;
-use super::{Fault, Records, Result, Snapshot, Tally, key};
+use super::{Fault, FlowRecord, Records, Result, Snapshot, Tally, flow_keys, key};
 use crate::queue::format;
 use crate::queue::job::{BlobField, Job, JobId, Outcome, Timestamp};
 use std::iter::once;
@@ -25,10 +25,23 @@ impl Snapshot {
         let history = self
             .history(Timestamp(0))
             .map(|row| row.map(|(period, sums)| Entry::History(period, sums)));
+        let flows = self.flow_records(&[key::FLOW]).chain(self.flow_records(&[key::CHORE]));
+        let flows = flows.map(|entry| {
+            let (key, record) = entry?;
+            Ok(match (flow_keys::names(&key)?, record) {
+                ((name, None), FlowRecord::Flow(flow)) => Some(Entry::Flow(name, flow)),
+                ((flow, Some(name)), FlowRecord::Step(step)) => {
+                    Some(Entry::Step { flow, name, step })
+                }
+                ((flow, Some(step)), FlowRecord::Chore(_)) => Some(Entry::Reviving { flow, step }),
+                _ => None,
+            })
+        });
         Ok(once(Ok(self.start()?))
             .chain(policies)
             .chain(recent_takes)
             .chain(jobs)
+            .chain(flows.filter_map(Result::transpose))
             .chain(history)
             .chain(once(Ok(Entry::End))))
     }

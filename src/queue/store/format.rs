@@ -4,10 +4,11 @@ use super::backup::Entry;
 use super::header::{Census, Header};
 use super::live::Bits;
 use super::shards::{Listing, Manifest};
-use super::{Kept, Result, Tally};
+use super::{FlowRecord, Kept, Result, Tally};
 use crate::queue::format::{self, Decoder, Enqueued, Stored, fields, records, variants, wraps};
 use crate::queue::job::{
-    Activity, Epoch, Job, JobError, JobId, Period, Progress, Spec, Subject, Timestamp,
+    Activity, Epoch, FlowState, Job, JobError, JobId, Period, Progress, Spec, StepState, Subject,
+    Timestamp,
 };
 use crate::queue::policy::Policy;
 use bytes::Bytes;
@@ -23,7 +24,19 @@ pub struct Text(pub Arc<str>);
 /// How many takes are in one bucket of a rate limit's window.
 pub struct Takes(pub u32);
 
-records!(Header = 1, Tally = 1, Bits = 1, Ids = 1, Text = 1, Takes = 1, Manifest = 1, Entry = 1);
+records!(
+    Header = 1,
+    Tally = 1,
+    Bits = 1,
+    Ids = 1,
+    Text = 1,
+    Takes = 1,
+    Manifest = 1,
+    Entry = 1,
+    FlowRecord = 1
+);
+
+variants!(FlowRecord { 0 Flow(flow: FlowState), 1 Step(step: StepState), 2 Link, 3 Chore(due: Timestamp) });
 
 wraps!(Ids(Vec<u64>), Text(Arc<str>), Takes(u32), Tally([Kept; 3]));
 
@@ -62,6 +75,9 @@ variants!(Entry {
     4 Error(error: JobError),
     5 History(period: Period, sums: Activity),
     6 End,
+    7 Flow(name: Arc<str>, flow: FlowState),
+    8 Step { flow: Arc<str>, name: Arc<str>, step: StepState },
+    9 Reviving { flow: Arc<str>, step: Arc<str> },
 });
 
 impl Stored for Slice {
@@ -94,6 +110,8 @@ pub fn decode_ids(bytes: &[u8]) -> Result<Vec<JobId>> {
 /// Joins the two records of a job. One that has made no progress has only the first.
 pub fn decode_job(id: JobId, enqueued: &[u8], progress: Option<&[u8]>) -> Result<Job> {
     let Enqueued { run_at, spec } = format::decode(enqueued)?;
-    let progress = progress.map_or_else(|| Ok(Progress::new(run_at)), format::decode)?;
-    Ok(Job { id, spec, progress })
+    match progress {
+        Some(progress) => Ok(Job { id, spec, progress: format::decode(progress)? }),
+        None => Ok(Job::new(id, spec, run_at)),
+    }
 }

@@ -9,19 +9,27 @@ use crate::queue::policy::PolicyKey;
 pub const BLOB: u8 = b'b';
 /// `e id sequence`: a row of `job_errors`.
 pub const ERROR: u8 = b'e';
+/// `f flow 0`: a flow. `f flow 0 step 0`: a step or a signal of it. See `flow_keys`.
+pub const FLOW: u8 = b'f';
+/// `g flow 0 kind step 0 id`: a link from a step to a job.
+pub const LINK: u8 = b'g';
 /// `j id 0`: a job as it was enqueued or last edited. `j id 1`: its progress, if it has any.
 pub const JOB: u8 = b'j';
-/// `k outcome queue time range`: the kept jobs of an id range that finished at that time.
+/// `k outcome queue time range`: the kept jobs of an id range whose retention starts at that time.
 pub const FINISHED: u8 = b'k';
 /// `l range`: which ids of a range are unfinished jobs.
 pub const LIVE: u8 = b'l';
 /// `m minute queue type`: a row of `job_history`.
 pub const HISTORY: u8 = b'm';
-/// `p kind name`: a user, a queue's settings, a strand rule or a cron.
+/// `n flow 0` and `n flow 0 step 0`: work on a flow that has yet to be done.
+pub const CHORE: u8 = b'n';
+/// `o id`: a dead job that halts its strand, and that strand.
+pub const HALT: u8 = b'o';
+/// `p kind name`: a user, a queue's or a type's settings, a strand rule or a cron.
 pub const POLICY: u8 = b'p';
 /// `q queue`: counts of the queue's kept jobs, and where their clean-up stands.
 pub const TALLY: u8 = b'q';
-/// `r kind name 0 time`: takes that count against the rate limit of a queue or a strand.
+/// `r kind name 0 time`: takes that count against the rate limit of a queue, a type or a strand.
 pub const RECENT_TAKES: u8 = b'r';
 /// The header's whole key.
 pub const HEADER: [u8; 2] = [b's', 0];
@@ -37,7 +45,7 @@ pub const PROGRESS_PART: u8 = 1;
 /// ids extend the last shard of their kind. The rest, which most commits write, share one.
 pub fn family(key: &[u8]) -> u8 {
     match key.first() {
-        Some(&tag @ (BLOB | ERROR | JOB | UNIQUE)) => tag,
+        Some(&tag @ (BLOB | ERROR | FLOW | LINK | JOB | UNIQUE)) => tag,
         _ => FINISHED,
     }
 }
@@ -99,6 +107,7 @@ pub fn recent_takes(subject: &Subject, at: Timestamp) -> Vec<u8> {
     let (kind, name) = match subject {
         Subject::Queue(queue) => (0, &queue.0),
         Subject::Strand(strand) => (1, strand),
+        Subject::Type(kind) => (2, kind),
     };
     [&[RECENT_TAKES, kind], name.as_bytes(), &[0], &(at.0 ^ i64::MIN).to_be_bytes()].concat()
 }
@@ -107,6 +116,7 @@ pub fn subject_and_time(key: &[u8]) -> Result<(Subject, Timestamp)> {
     let parts = key.split_last_chunk().and_then(|(rest, time)| match rest {
         [_, 0, name @ .., 0] => Some((Subject::Queue(str::from_utf8(name).ok()?.into()), time)),
         [_, 1, name @ .., 0] => Some((Subject::Strand(str::from_utf8(name).ok()?.into()), time)),
+        [_, 2, name @ .., 0] => Some((Subject::Type(str::from_utf8(name).ok()?.into()), time)),
         _ => None,
     });
     let (subject, time) = parts.ok_or_else(|| malformed(key))?;
@@ -116,6 +126,10 @@ pub fn subject_and_time(key: &[u8]) -> Result<(Subject, Timestamp)> {
 pub fn live(range: u64) -> [u8; 9] {
     let [key @ .., _] = tagged(LIVE, range, 0);
     key
+}
+
+pub fn halt(id: JobId) -> [u8; 10] {
+    tagged(HALT, id.0, 0)
 }
 
 pub fn tally(queue: &QueueName) -> Vec<u8> {

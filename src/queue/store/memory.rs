@@ -1,7 +1,8 @@
 //! A store in memory, so that the engine's tests need no disk.
 
 use super::claims::{Claim, Claimants};
-use super::{Batch, Flow, Records, Result, Tally};
+use super::flow_keys::{self, FlowKey};
+use super::{Batch, FlowRecord, Records, Resident, Result, Tally};
 use crate::queue::job::{BlobField, Job, JobError, JobId, Outcome, QueueName, Subject, Timestamp};
 use crate::queue::policy::Policies;
 use std::cell::RefCell;
@@ -24,15 +25,27 @@ pub struct Contents {
     pub policies: Policies,
     pub recent_takes: BTreeMap<(Subject, Timestamp), u32>,
     pub claims: HashMap<Claim, Claimants>,
+    pub flows: BTreeMap<FlowKey, FlowRecord>,
     pub id_ceiling: u64,
 }
 
 impl Contents {
-    pub fn flow(&self) -> Flow {
-        Flow {
+    pub fn resident(&self) -> Resident {
+        Resident {
             tallies: self.tallies.clone().into_iter().collect(),
             policies: self.policies.clone(),
             claims: self.claims.len() as u64,
+            chores: (self.flows.iter())
+                .filter_map(|(key, record)| match record {
+                    FlowRecord::Chore(due) => Some((key.clone(), *due)),
+                    _ => None,
+                })
+                .collect(),
+            halts: self
+                .jobs
+                .values()
+                .filter_map(|job| Some((job.id, job.halted_strand()?.clone())))
+                .collect(),
             recent_takes: self.recent_takes.clone().into_iter().collect(),
         }
     }
@@ -68,6 +81,12 @@ impl MemoryStore {
         contents.claims.extend(batch.claims.clone());
         contents.claims.retain(|_, ids| !ids.is_empty());
         assert!(batch.claim_count.is_none_or(|count| count == contents.claims.len() as u64));
+        for (key, record) in &batch.flows {
+            match record {
+                Some(record) => contents.flows.insert(key.clone(), record.clone()),
+                None => contents.flows.remove(key),
+            };
+        }
         contents.id_ceiling = batch.id_ceiling.unwrap_or(contents.id_ceiling);
     }
 }
@@ -95,6 +114,25 @@ impl Records for MemoryStore {
         Ok(self.0.borrow().claims.get(&claim).cloned().unwrap_or_default())
     }
 
+    fn flow_record(&self, key: &FlowKey) -> Result<Option<FlowRecord>> {
+        Ok(self.0.borrow().flows.get(key).cloned())
+    }
+
+    fn flow_keys(
+        &self,
+        prefix: &FlowKey,
+        first: &FlowKey,
+    ) -> impl Iterator<Item = Result<FlowKey>> {
+        let end = flow_keys::end_of(prefix);
+        let first_from = move |from: FlowKey| {
+            self.0.borrow().flows.range(from..end.clone()).next().map(|(key, _)| key.clone())
+        };
+        std::iter::successors(first_from(first.clone()), move |key| {
+            first_from(flow_keys::next_after(key))
+        })
+        .map(Ok)
+    }
+
     fn finished(
         &self,
         queue: &QueueName,
@@ -104,7 +142,7 @@ impl Records for MemoryStore {
     ) -> Result<Vec<(Timestamp, JobId)>> {
         let contents = self.0.borrow();
         let mut found: Vec<_> = (contents.jobs.values().filter(|job| job.spec.queue == *queue))
-            .filter_map(|job| job.finished().map(|(how, at)| (how, at, job.id)))
+            .filter_map(|job| job.kept_from().map(|(how, at)| (how, at, job.id)))
             .filter_map(|(how, at, id)| (how == outcome && at >= from).then_some((at, id)))
             .collect();
         found.sort();

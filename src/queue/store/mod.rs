@@ -26,6 +26,8 @@
 //! - Which ids are unfinished (`live`), and a *census* of those jobs: their count and a checksum.
 //! - The finished jobs that are still *kept*, by time, and a *tally* of them for each queue.
 //! - The *claims*: for each unique key, the jobs that hold it or may hold it again.
+//! - For each flow and step, its jobs and their counts (`flows`).
+//! - The dead jobs that halt their strands.
 //!
 //! # Where to look
 //!
@@ -49,6 +51,8 @@ mod disk;
 mod dump;
 mod fault;
 pub mod files;
+pub mod flow_keys;
+mod flows;
 pub mod format;
 mod header;
 mod history;
@@ -75,9 +79,10 @@ pub use check::Inspection;
 pub use directory::{AsOwner, Directory, exists_at};
 pub use disk::{DELETION_BYTES, Headroom, WriteClass};
 pub use fault::{Fault, Result};
+pub use flows::{FlowChange, FlowRecord};
 pub use header::{Census, Header};
 pub use log::Log;
-pub use open::{Flow, Opened, Options, contents, create_from, open};
+pub use open::{Opened, Options, Resident, contents, create_from, open};
 pub use overlay::{Overlay, Records};
 pub use reader::Reader;
 pub use recovery::Recovery;

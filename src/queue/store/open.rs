@@ -7,12 +7,15 @@
 
 use super::directory::Directory;
 use super::files::exists;
-use super::format::Takes;
+use super::flow_keys::FlowKey;
+use super::format::{Takes, Text};
 use super::header::Header;
 use super::log::{Log, Scanned};
 use super::shards::{Shards, Staged, Volumes};
 use super::tree::{Edits, ReadOnlyTree};
-use super::{Batch, Fault, Reader, Recovery, Result, Snapshot, Syncer, Tally, Writer, key};
+use super::{
+    Batch, Fault, FlowRecord, Reader, Recovery, Result, Snapshot, Syncer, Tally, Writer, key,
+};
 use crate::queue::format::{self, Record};
 use crate::queue::job::{Epoch, JobId, QueueName, Subject, Timestamp};
 use crate::queue::policy::Policies;
@@ -45,24 +48,37 @@ pub struct Opened {
     pub epoch: Epoch,
     /// Higher than any id that was ever handed out.
     pub next_id: JobId,
-    pub flow: Flow,
+    pub resident: Resident,
 }
 
 /// What the engine keeps in memory from the start, as it does not follow from the unfinished jobs.
 #[derive(Default)]
-pub struct Flow {
+pub struct Resident {
     pub tallies: Vec<(QueueName, Tally)>,
     pub policies: Policies,
     /// How many unique keys are claimed.
     pub claims: u64,
     /// Each subject's are in order of time.
     pub recent_takes: Vec<((Subject, Timestamp), u32)>,
+    /// The work on flows that has yet to be done, and when each is due.
+    pub chores: Vec<(FlowKey, Timestamp)>,
+    /// The dead jobs that halt their strands, with those.
+    pub halts: Vec<(JobId, Arc<str>)>,
 }
 
 impl Snapshot {
-    fn flow(&self, claims: u64) -> Result<Flow> {
+    fn resident(&self, claims: u64) -> Result<Resident> {
         let recent_takes = self.read_all(key::RECENT_TAKES, key::subject_and_time)?;
-        Ok(Flow {
+        let chores = self.read_all(key::CHORE, |key| Ok(FlowKey::from(key)))?.into_iter();
+        let halts = self.read_all(key::HALT, key::number)?.into_iter();
+        Ok(Resident {
+            chores: chores
+                .filter_map(|(key, record)| match record {
+                    FlowRecord::Chore(due) => Some((key, due)),
+                    _ => None,
+                })
+                .collect(),
+            halts: halts.map(|(id, Text(strand))| (JobId(id), strand)).collect(),
             claims,
             tallies: self.read_all(key::TALLY, key::tally_queue)?,
             policies: self
@@ -118,13 +134,16 @@ fn create(directory: &Arc<Directory>, is_node: bool) -> Result<Log> {
 }
 
 /// What an engine starts from, with the next id.
-pub fn contents(reader: &Reader, directory: &Arc<Directory>) -> Result<(Flow, JobId, Recovery)> {
+pub fn contents(
+    reader: &Reader,
+    directory: &Arc<Directory>,
+) -> Result<(Resident, JobId, Recovery)> {
     let snapshot = reader.snapshot();
     let header = snapshot.header()?;
     let ranges = snapshot.read_all(key::LIVE, key::number)?;
-    let flow = snapshot.flow(header.claims)?;
+    let resident = snapshot.resident(header.claims)?;
     let recovery = Recovery::new(snapshot, ranges, header.unfinished, directory.clone());
-    Ok((flow, JobId(header.id_ceiling.max(1)), recovery))
+    Ok((resident, JobId(header.id_ceiling.max(1)), recovery))
 }
 
 /// The same as [`open`], but heeds no marker, so that a restore can use it.
@@ -144,7 +163,7 @@ pub(super) fn open_store(
     let mut header = Header::of(&replayed.layers)?;
     let (tree, background) = replayed.resume()?;
     let reader = Reader { tree };
-    let (flow, next_id, recovery) = contents(&reader, directory)?;
+    let (resident, next_id, recovery) = contents(&reader, directory)?;
 
     header.epoch = Epoch::at(now).max(Epoch(header.epoch.0 + 1));
     let epoch = header.epoch;
@@ -160,5 +179,5 @@ pub(super) fn open_store(
     };
     writer.commit(&Batch::sync_only())?;
 
-    Ok(Opened { writer, reader, recovery, directory: directory.clone(), epoch, next_id, flow })
+    Ok(Opened { writer, reader, recovery, directory: directory.clone(), epoch, next_id, resident })
 }

@@ -7,12 +7,15 @@
 use super::batch::JobWrite;
 use super::cache::Cache;
 use super::claims::{Claim, Claimants, Claims};
-use super::{Batch, Fault, Result, Tally};
+use super::flow_keys::{self, FlowKey};
+use super::flows::{Chores, FlowCache};
+use super::{Batch, Fault, FlowRecord, Result, Tally, key};
 use crate::queue::job::{
     Activity, Blob, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject,
     Timestamp, UniqueKey,
 };
 use crate::queue::policy::{Policy, PolicyKey};
+use itertools::{EitherOrBoth, Itertools};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -37,7 +40,13 @@ pub trait Records {
 
     fn claimants(&self, claim: Claim) -> Result<Claimants>;
 
-    /// The first `limit` kept jobs that finished at `from` or later, oldest first.
+    fn flow_record(&self, key: &FlowKey) -> Result<Option<FlowRecord>>;
+
+    /// The keys of flows that start with `prefix`, in order, from `first` on.
+    fn flow_keys(&self, prefix: &FlowKey, first: &FlowKey)
+    -> impl Iterator<Item = Result<FlowKey>>;
+
+    /// The first `limit` kept jobs whose retention starts at `from` or later, oldest first.
     fn finished(
         &self,
         queue: &QueueName,
@@ -64,15 +73,18 @@ pub struct Overlay<R> {
     committed: R,
     /// Sealed, and perhaps in the store already.
     committing: Option<Arc<Batch>>,
-    open: Batch,
+    pub(super) open: Batch,
     cache: Cache,
+    /// It has the last sealed write of each of its records.
+    pub(super) flow_cache: FlowCache,
+    pub chores: Chores,
     /// Read for a large commit that is coming, and kept until they are written or unpinned.
     pinned: BTreeMap<JobId, Arc<Job>>,
     claims: Claims,
     /// Keys that were looked up since the last seal, as a check is mostly followed by a write.
     seen_claims: FxHashMap<Claim, Claimants>,
     /// Counts writes, so that a caller can tell whether a command made any.
-    writes: u64,
+    pub(super) writes: u64,
 }
 
 impl<R: Records> Overlay<R> {
@@ -83,6 +95,8 @@ impl<R: Records> Overlay<R> {
             committing: None,
             open: Batch::default(),
             cache: Cache::new(cache_bytes),
+            flow_cache: FlowCache::new(cache_bytes / 4),
+            chores: Chores::default(),
             pinned: BTreeMap::new(),
             claims: Claims::new(claims, cache_bytes / 4),
             seen_claims: FxHashMap::default(),
@@ -150,6 +164,11 @@ impl<R: Records> Overlay<R> {
             if let Some(key) = new_claim {
                 self.set_claim(Claim::of(&key), id, true)?;
             }
+        }
+        if let Some(member) =
+            before.as_deref().or(after.as_ref()).and_then(|job| job.spec.member.as_ref())
+        {
+            self.count_in_flow(id, member, before.as_deref(), after.as_ref())?;
         }
         if let Some(job) = &mut after {
             self.set_long_texts_apart(job);
@@ -269,6 +288,9 @@ impl<R: Records> Overlay<R> {
         } else {
             Batch::default()
         };
+        for (key, record) in batch.flows.iter().filter(|(key, _)| key[0] == key::FLOW) {
+            self.flow_cache.set(key, record.as_ref());
+        }
         self.committing.insert(Arc::new(batch)).clone()
     }
 
@@ -305,6 +327,36 @@ impl<R: Records> Records for Overlay<R> {
         }
     }
 
+    fn flow_record(&self, key: &FlowKey) -> Result<Option<FlowRecord>> {
+        match self.uncommitted().find_map(|batch| batch.flows.get(key)) {
+            Some(record) => Ok(record.clone()),
+            None => self.committed.flow_record(key),
+        }
+    }
+
+    fn flow_keys(
+        &self,
+        prefix: &FlowKey,
+        first: &FlowKey,
+    ) -> impl Iterator<Item = Result<FlowKey>> {
+        let range = first.clone()..flow_keys::end_of(prefix);
+        let written =
+            self.uncommitted().map(|batch| batch.flows.range(range.clone()).map(|(key, _)| key));
+        let written = written.collect_vec().into_iter().kmerge().dedup();
+        let stored = self.committed.flow_keys(prefix, first);
+        // A fault comes out as soon as it is met.
+        let all = stored.merge_join_by(written, |stored, written| {
+            stored.as_ref().map_or(std::cmp::Ordering::Less, |stored| stored.cmp(written))
+        });
+        all.filter_map(|key| match key {
+            EitherOrBoth::Left(stored) => Some(stored),
+            EitherOrBoth::Right(key) | EitherOrBoth::Both(_, key) => {
+                let last_write = self.uncommitted().find_map(|batch| batch.flows.get(key))?;
+                last_write.as_ref().map(|_| Ok(key.clone()))
+            }
+        })
+    }
+
     /// May also list jobs that an uncommitted write has deleted or revived.
     fn finished(
         &self,
@@ -316,7 +368,7 @@ impl<R: Records> Records for Overlay<R> {
         let mut found = self.committed.finished(queue, outcome, from, limit)?;
         let written = self.uncommitted().flat_map(|batch| batch.jobs.values());
         for job in written.filter_map(|write| write.after.as_ref()) {
-            match job.finished() {
+            match job.kept_from() {
                 Some((how, at)) if how == outcome && at >= from && job.spec.queue == *queue => {
                     found.push((at, job.id));
                 }

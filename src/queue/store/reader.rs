@@ -1,8 +1,9 @@
 //! The engine's reads of the latest committed records.
 
 use super::claims::{Claim, Claimants};
+use super::flow_keys::FlowKey;
 use super::tree::Tree;
-use super::{Records, Result, Snapshot};
+use super::{FlowRecord, Records, Result, Snapshot};
 use crate::queue::job::{BlobField, Histogram, Job, JobId, Outcome, QueueName, Timestamp};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -49,6 +50,18 @@ impl Records for Reader {
 
     fn claimants(&self, claim: Claim) -> Result<Claimants> {
         self.snapshot().claimants(claim)
+    }
+
+    fn flow_record(&self, key: &FlowKey) -> Result<Option<FlowRecord>> {
+        self.snapshot().flow_record(key)
+    }
+
+    fn flow_keys(
+        &self,
+        prefix: &FlowKey,
+        first: &FlowKey,
+    ) -> impl Iterator<Item = Result<FlowKey>> {
+        self.snapshot().flow_keys_from(prefix, first)
     }
 
     fn finished(

@@ -5,8 +5,8 @@
 
 use super::backup::Entry;
 use super::directory::Directory;
-use super::{Opened, Options, Overlay, Reader, Result, Tally, Writer, open};
-use crate::queue::job::{Job, JobId, QueueName, Timestamp};
+use super::{Opened, Options, Overlay, Reader, Result, Tally, Writer, flow_keys, open};
+use crate::queue::job::{Counts, FlowState, Job, JobId, QueueName, Timestamp};
 use rustc_hash::FxHashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -60,6 +60,18 @@ pub fn restore(
     directory.end_restore()
 }
 
+/// The `saved` counts, given those of the jobs that were `found`. An unfinished job that a salvage has
+/// lost counts as failed, so that nothing waits for it.
+fn reconciled(saved: Counts, found: Counts) -> Counts {
+    let lost = saved.unfinished.saturating_sub(found.unfinished);
+    Counts {
+        unfinished: found.unfinished,
+        completed: saved.completed.max(found.completed),
+        failed: saved.failed.max(found.failed) + lost,
+        skipped: saved.skipped.max(found.skipped),
+    }
+}
+
 impl Loader {
     fn add(&mut self, entry: Entry) -> Result<()> {
         if !matches!(entry, Entry::Error(_)) {
@@ -85,7 +97,7 @@ impl Loader {
                 if let Some(delivery) = job.delivery() {
                     header.epoch = header.epoch.max(delivery.stamp.epoch);
                 }
-                if let Some((outcome, at)) = job.finished() {
+                if let Some((outcome, at)) = job.kept_from() {
                     let tally = self.tallies.entry(job.spec.queue.clone()).or_default();
                     tally[outcome].add(at);
                     self.records.write_tally(job.spec.queue.clone(), *tally);
@@ -104,6 +116,26 @@ impl Loader {
                 self.records.write_error(error);
             }
             Entry::History(period, sums) => self.records.add_history(period, sums),
+            Entry::Flow(name, saved) => {
+                let found = self.records.flow(&name)?;
+                let FlowState { counts, stored, held, .. } =
+                    found.clone().unwrap_or_else(|| FlowState::new(saved.created_at));
+                let counts = reconciled(saved.counts, counts);
+                let last_event_at = saved
+                    .last_event_at
+                    .max(found.as_ref().map_or(Timestamp(0), |it| it.last_event_at));
+                let flow = FlowState { counts, stored, held, last_event_at, ..saved };
+                self.records.write_flow(&name, found.as_ref(), Some(flow));
+            }
+            Entry::Step { flow, name, mut step } => {
+                let found = self.records.step(&flow, &name)?.unwrap_or_default();
+                step.counts = reconciled(step.counts, found.counts);
+                self.uncommitted_bytes += step.result.as_ref().map_or(0, |result| result.len());
+                self.records.write_step(&flow, &name, Some(step));
+            }
+            Entry::Reviving { flow, step } => {
+                self.records.write_chore(flow_keys::chore(&flow, Some(&step)), Some(Timestamp(0)));
+            }
             Entry::End => {}
         }
         Ok(())
@@ -128,6 +160,7 @@ impl Loader {
         self.uncommitted_bytes = 0;
         self.writer.commit(&self.records.seal(true))?;
         self.records.committed();
+        self.records.chores = Default::default();
         Ok(())
     }
 }

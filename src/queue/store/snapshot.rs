@@ -1,10 +1,11 @@
 //! The records as of one commit, for any thread to read for as long as it likes.
 
 use super::claims::{Claim, Claimants};
+use super::flow_keys::{self, FlowKey};
 use super::format::{Text, decode_ids, decode_job};
 use super::header::Header;
 use super::tree::Layers;
-use super::{Records, Result, key};
+use super::{FlowRecord, Records, Result, key};
 use crate::queue::format;
 use crate::queue::job::{
     Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
@@ -101,7 +102,18 @@ impl Snapshot {
         })
     }
 
-    /// A queue's kept jobs from a time on, grouped by when they finished.
+    /// The records of flows whose keys start with `prefix`, in order.
+    pub fn flow_records(
+        &self,
+        prefix: &[u8],
+    ) -> impl Iterator<Item = Result<(FlowKey, FlowRecord)>> + Send + use<> {
+        self.keys.range(FlowKey::from(prefix)..=flow_keys::end_of(prefix)).map(|entry| {
+            let (key, record) = entry?;
+            Ok((FlowKey::from(&*key), format::decode(&record)?))
+        })
+    }
+
+    /// A queue's kept jobs from a time on, grouped by when their retention starts.
     pub fn finished_groups(
         &self,
         queue: &QueueName,
@@ -114,6 +126,18 @@ impl Snapshot {
             let (key, ids) = entry?;
             Ok((key::finished_time(&key)?, decode_ids(&ids)?))
         })
+    }
+}
+
+impl Snapshot {
+    /// The same as [`Records::flow_keys`], but it outlives the snapshot.
+    pub(super) fn flow_keys_from(
+        &self,
+        prefix: &FlowKey,
+        first: &FlowKey,
+    ) -> impl Iterator<Item = Result<FlowKey>> + use<> {
+        let entries = self.keys.range(first.clone()..=flow_keys::end_of(prefix));
+        entries.map(|entry| Ok(FlowKey::from(&*entry?.0)))
     }
 }
 
@@ -132,6 +156,18 @@ impl Records for Snapshot {
     fn claimants(&self, claim: Claim) -> Result<Claimants> {
         let bytes = self.keys.get(key::unique(claim))?;
         Ok(bytes.map(|bytes| decode_ids(&bytes)).transpose()?.unwrap_or_default().into())
+    }
+
+    fn flow_record(&self, key: &FlowKey) -> Result<Option<FlowRecord>> {
+        Ok(self.keys.get(key)?.map(|bytes| format::decode(&bytes)).transpose()?)
+    }
+
+    fn flow_keys(
+        &self,
+        prefix: &FlowKey,
+        first: &FlowKey,
+    ) -> impl Iterator<Item = Result<FlowKey>> {
+        self.flow_keys_from(prefix, first)
     }
 
     fn finished(

@@ -28,7 +28,7 @@ struct Store {
 impl Store {
     fn open(path: &Path) -> Result<Self> {
         let opened = open(path, Timestamp(0), Options::TOOL)?;
-        Ok(Self { overlay: Overlay::new(opened.reader.clone(), opened.flow.claims, 0), opened })
+        Ok(Self { overlay: Overlay::new(opened.reader.clone(), opened.resident.claims, 0), opened })
     }
 
     fn change(&mut self, id: u64, change: impl FnOnce(Option<Job>) -> Option<Job>) {

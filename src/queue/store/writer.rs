@@ -49,7 +49,7 @@ struct GroupEdit {
     removed: Vec<JobId>,
 }
 
-/// The key of such an entry: queue, outcome, time of finishing, and range of ids.
+/// The key of such an entry: queue, outcome, start of retention, and range of ids.
 type Group<'a> = (&'a QueueName, Outcome, Timestamp, u64);
 
 impl Writer {
@@ -78,6 +78,9 @@ impl Writer {
         for (&claim, ids) in batch.claims.iter().sorted_unstable_by_key(|&(&claim, _)| claim) {
             let ids = (!ids.is_empty()).then(|| Ids::of(ids.iter().copied()));
             self.edits.set(key::unique(claim), ids.as_ref());
+        }
+        for (key, record) in &batch.flows {
+            self.edits.set(key, record.as_ref());
         }
         for ((subject, at), &takes) in &batch.recent_takes {
             self.edits.set(key::recent_takes(subject, *at), (takes > 0).then_some(&Takes(takes)));
@@ -135,6 +138,10 @@ impl Writer {
             }
             (None, None) => {}
         }
+        let [halted, halts] = [before, after].map(|job| job.as_ref()?.halted_strand());
+        if halted != halts {
+            self.edits.set(key::halt(id), halts.cloned().map(Text).as_ref());
+        }
         for field in BlobField::ALL {
             let is_apart =
                 |job: &Option<Arc<Job>>| job.as_ref().is_some_and(|job| job.is_apart(field));
@@ -182,7 +189,7 @@ impl Writer {
     fn index_finished<'a>(&mut self, writes: &[(JobId, &'a JobWrite)]) -> Result<()> {
         let group = |job: &'a Option<Arc<Job>>| {
             let job = job.as_ref()?;
-            job.finished()
+            job.kept_from()
                 .map(|(outcome, at)| (&job.spec.queue, outcome, at, key::finished_range(job.id)))
         };
         let mut edits = BTreeMap::<Group<'a>, GroupEdit>::new();
@@ -200,13 +207,17 @@ impl Writer {
         let indexed_until = self.header.last_finish_micros;
         for ((queue, outcome, at, range), GroupEdit { added: mut ids, removed }) in edits {
             let key = key::finished(queue, outcome, at, range);
-            let stored = if at.0 <= indexed_until { self.tree.layers().get(&key)? } else { None };
+            let is_held = at == Timestamp::LATEST;
+            let stored =
+                if at.0 <= indexed_until || is_held { self.tree.layers().get(&key)? } else { None };
             if let Some(stored) = &stored {
                 let kept = decode_ids(stored)?.into_iter();
                 let kept = kept.filter(|id| removed.binary_search(id).is_err());
                 ids = kept.chain(ids).collect::<BTreeSet<_>>().into_iter().collect();
             }
-            self.header.last_finish_micros = self.header.last_finish_micros.max(at.0);
+            if !is_held {
+                self.header.last_finish_micros = self.header.last_finish_micros.max(at.0);
+            }
             self.edits.set(key, (!ids.is_empty()).then(|| Ids::of(ids)).as_ref());
         }
         Ok(())

@@ -91,7 +91,7 @@ fields!(Spec {
     strand,
     created_at,
     payload,
-});
+} with { meta: None, expires_at: None, member: None, run_if: Default::default() });
 
 fields!(Progress {
     revision,
@@ -106,7 +106,7 @@ fields!(Progress {
     last_error,
     taken_at,
     lapsed,
-} with { was_singled_out: false, is_delayed: false });
+} with { was_singled_out: false, is_delayed: false, deliveries: 0, verdict: None, retention: Default::default() });
 
 variants!(Phase { 0 Waiting { retrying }, 1 InFlight { 0 }, 2 Finished { outcome, at } });
 fields!(Delivery { stamp, holder, worker, tenure, pushed, taken_at, touched_at } with {
@@ -155,7 +155,7 @@ fields!(QueueSettings {
     keep_completed,
     keep_dead
 });
-fields!(StrandRule { pattern, matcher, limits, position });
+fields!(StrandRule { pattern, matcher, limits, position } with { is_ordered: false, halts_on_dead: false });
 fields!(Limits { max_in_flight, rate_limit, rate_period });
 fields!(Schedule { fields, time_zone });
 
@@ -172,7 +172,7 @@ fields!(Cron {
     max_attempts,
     next_run_at,
     last_run_at,
-});
+} with { meta: None, expires_after: None });
 
 impl Old for Matcher {
     fn read(input: &mut &[u8]) -> Result<Self> {

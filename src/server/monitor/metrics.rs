@@ -3,7 +3,7 @@
 use super::process;
 use crate::queue::job::{Activity, Histogram, Status, Timestamp};
 use crate::queue::policy::Policies;
-use crate::queue::{self, MAX_NAMED_QUEUES, Meters, NodeStatus, Queue, QueueCounts};
+use crate::queue::{self, MAX_LABELS, Meters, NodeStatus, Queue, QueueCounts, Totals};
 use anyhow::Result;
 use itertools::Itertools;
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet, text};
@@ -54,7 +54,7 @@ fn add_queues(page: &mut Page, counts: Vec<QueueCounts>, policies: &Policies) {
         -Status::UNFINISHED.into_iter().map(|status| counts.of(status)).sum::<i64>()
     });
     for (rank, counts) in largest_first.enumerate() {
-        let name = if rank < MAX_NAMED_QUEUES { counts.queue.as_str() } else { OTHERS };
+        let name = if rank < MAX_LABELS { counts.queue.as_str() } else { OTHERS };
         let queue = vec![("queue", name.to_owned())];
         for status in Status::ALL {
             let labels = vec![queue[0].clone(), ("status", status.name().into())];
@@ -73,20 +73,25 @@ fn add_queues(page: &mut Page, counts: Vec<QueueCounts>, policies: &Policies) {
 }
 
 fn add_meters(page: &mut Page, meters: &Meters) {
-    let mut count = |event: &str, help: &str, read: fn(&Activity) -> u64| {
+    let mut count = |(label, totals): (&'static str, &Totals),
+                     name: &str,
+                     help: &str,
+                     read: fn(&Activity) -> u64| {
         let family = Family::<Labels, Counter>::default();
-        let named = meters.by_queue.iter().map(|(queue, (sums, _))| (queue.as_str(), sums));
-        for (queue, sums) in named.chain(meters.others.iter().map(|sums| (OTHERS, sums))) {
-            family.get_or_create(&vec![("queue", queue.into())]).inc_by(read(sums));
+        for (value, sums) in totals.iter() {
+            family.get_or_create(&vec![(label, value.unwrap_or(OTHERS).into())]).inc_by(read(sums));
         }
-        page.register(format!("jobwire_{event}"), help, family);
+        page.register(format!("jobwire_{name}"), help, family);
     };
-    count("enqueued", "Jobs inserted", |sums| sums.enqueued);
-    count("taken", "Deliveries begun", |sums| sums.taken);
-    count("completed", "Jobs acked", |sums| sums.completed);
-    count("failed", "Failed attempts", |sums| sums.failed);
-    count("dead", "Jobs that died", |sums| sums.dead);
-    count("cancelled", "Jobs cancelled", |sums| sums.cancelled);
+    let (queues, types) = (("queue", &meters.by_queue), ("type", &meters.by_type));
+    count(queues, "enqueued", "Jobs inserted", |sums| sums.enqueued);
+    count(queues, "taken", "Deliveries begun", |sums| sums.taken);
+    count(queues, "completed", "Jobs acked", |sums| sums.completed);
+    count(queues, "failed", "Failed attempts", |sums| sums.failed);
+    count(queues, "dead", "Jobs that died", |sums| sums.dead);
+    count(queues, "cancelled", "Jobs cancelled", |sums| sums.cancelled);
+    count(types, "type_failed", "Failed attempts, by type", |sums| sums.failed);
+    count(types, "type_dead", "Jobs that died, by type", |sums| sums.dead);
     page.register("jobwire_wait_seconds", "From falling due to delivery", Buckets(meters.wait));
     page.register("jobwire_run_seconds", "From delivery to its end", Buckets(meters.run));
 }

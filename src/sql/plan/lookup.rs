@@ -34,9 +34,10 @@ impl Scan {
     /// it cannot be volatile or read the scan's own columns.
     pub fn lookup<'a>(&self, condition: &'a Expr) -> Option<Lookup<'a>> {
         let indexed = match self.source {
-            _ if self.has_jobs() => &["id", "queue", "type"][..],
+            _ if self.has_jobs() => &["id", "queue", "type", "flow", "step"][..],
             source if source.is(Table::JobErrors) => &["job_id"],
-            source if source.is(Table::Queues) => &["name"],
+            source if source.is(Table::Queues) || source.is(Table::JobTypes) => &["name"],
+            source if source.is(Table::Flows) || source.is(Table::FlowSteps) => &["flow"],
             source if source.is(Table::JobHistory) => &["minute"],
             _ => return None,
         };

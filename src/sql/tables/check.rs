@@ -1,7 +1,7 @@
 //! Turns a SQL value into a column's field, by the queue's rules, and says why if it does not fit.
 
 use super::Table;
-use crate::queue::job::{Interval, UniqueWhile};
+use crate::queue::job::{Awaited, Interval, RunIf, Timestamp, UniqueWhile};
 use crate::queue::validate;
 use crate::sql::refusal::{Refusal, Rule, SqlState};
 use crate::sql::value::Value;
@@ -34,6 +34,11 @@ impl From<validate::Unfit> for Unfit {
             validate::Unfit::TooLarge { bytes, limit_bytes } => {
                 Self::TooLarge { bytes, limit_bytes }
             }
+            validate::Unfit::TooMany { count, limit } => Self::Refused(Refusal::new(
+                SqlState::LIMIT_EXCEEDED,
+                format!("after has {count} names, and the limit is {limit}"),
+                "Give the jobs one step, and wait for that.",
+            )),
         }
     }
 }
@@ -71,6 +76,28 @@ pub fn name(value: &Value) -> Checked<Arc<str>> {
 pub fn document(value: &Value) -> Checked<Arc<str>> {
     validate::document(value.text()?)?;
     Ok(value.text()?.clone())
+}
+
+pub fn meta(value: &Value) -> Checked<Arc<str>> {
+    validate::meta(value.text()?)?;
+    Ok(value.text()?.clone())
+}
+
+pub fn time(value: &Value) -> Checked<Timestamp> {
+    Ok(value.time()?)
+}
+
+pub fn awaited(value: &Value) -> Checked<Awaited> {
+    let name = |item: &Value| item.non_null().map_or(Err(Unfit::Invalid("free of NULLs")), name);
+    let names = value.array()?.iter().map(name).collect::<Checked<_>>()?;
+    validate::awaited(&names)?;
+    Ok(names)
+}
+
+pub fn run_if(value: &Value) -> Checked<RunIf> {
+    let name = value.text()?;
+    let rule = RunIf::ALL.into_iter().find(|rule| rule.name() == &**name);
+    rule.ok_or(Unfit::Invalid("'completed', 'failed' or 'finished'"))
 }
 
 pub fn integer(value: &Value) -> Checked<i32> {

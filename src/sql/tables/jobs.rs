@@ -4,7 +4,7 @@ use super::check;
 use super::write::{Access, Access::*};
 use super::{Field, field};
 use crate::queue::Reset;
-use crate::queue::job::{Blob, BlobField, Blocker, JobRow, QueueName};
+use crate::queue::job::{Awaited, Blob, BlobField, Blocker, JobRow, Member, QueueName};
 use crate::queue::policy::{Role, Roles};
 use crate::sql::value::{Type, Value};
 
@@ -26,7 +26,7 @@ pub static FIELDS: &[Field<JobRow, Access>] = &[
     field("priority", Type::INT4, "Lower runs first. Ties go by run_at, then id.",
         |row: &JobRow| row.job.spec.priority.into(),
         Required(|spec, value| check::integer(value).map(|number| spec.priority = number))).default("0"),
-    field("status", Type::TEXT, "scheduled, ready, in_flight, retrying, completed, dead or cancelled.",
+    field("status", Type::TEXT, "pending, scheduled, ready, in_flight, retrying, completed, dead or cancelled.",
         |row: &JobRow| row.status.name().into(), Status),
     field("run_at", Type::TIMESTAMPTZ, "The job is not delivered before this.",
         |row: &JobRow| row.job.progress.run_at.into(), RunAt).default("now()"),
@@ -52,7 +52,7 @@ pub static FIELDS: &[Field<JobRow, Access>] = &[
         |row: &JobRow| row.job.spec.timeout.into(),
         Optional(|spec, value| value.map(check::timeout).transpose().map(|span| spec.timeout = span))).nullable()
         .check("timeout > '00:00:00'::interval"),
-    field("losses", Type::INT4, "Deliveries that ended in silence. Each after the first is also a failure.",
+    field("losses", Type::INT4, "Deliveries that ended in silence. Repeated ones are also failures.",
         |row: &JobRow| row.job.progress.losses.into(), Counted(Reset::Losses)).default("0"),
     field("unique_key", Type::TEXT, "No two jobs of a queue hold the same key. INSERT ... ON CONFLICT skips or merges a duplicate.",
         |row: &JobRow| row.job.spec.unique_key.clone().into(),
@@ -77,14 +77,43 @@ pub static FIELDS: &[Field<JobRow, Access>] = &[
     field("last_error", Type::TEXT, "The error of the latest failure. job_errors has them all.",
         |row: &JobRow| blob(row, BlobField::LastError), Counted(Reset::LastError)).nullable(),
     field("created_at", Type::TIMESTAMPTZ, "When the job was enqueued.",
-        |row: &JobRow| row.job.spec.created_at.into(), Assigned),
+        |row: &JobRow| row.job.spec.created_at.into(), CreatedAt),
     field("taken_at", Type::TIMESTAMPTZ, "When it was last delivered.",
         |row: &JobRow| row.job.progress.taken_at.into(), Assigned).nullable(),
     field("finished_at", Type::TIMESTAMPTZ, "When it was completed, died or was cancelled.",
         |row: &JobRow| row.job.finished().map(|(_, at)| at).into(), Assigned).nullable(),
-    field("blocked_by", Type::TEXT, "Why a ready job is not handed out: paused, queue_limit, rate_limit or strand_limit.",
+    field("blocked_by", Type::TEXT, "Why a job is not handed out: paused, queue_limit, type_paused, type_limit, rate_limit, strand_limit or strand_order if it is ready, and step or signal if it is pending.",
         |row: &JobRow| row.blocked_by.map(Blocker::name).into(), Assigned).nullable(),
+    field("meta", Type::JSONB, "What is about the job and not its input, such as tags or a traceparent.",
+        |row: &JobRow| row.job.spec.meta.clone().into(),
+        Optional(|spec, value| value.map(check::meta).transpose().map(|json| spec.meta = json))).nullable(),
+    field("expires_at", Type::TIMESTAMPTZ, "No delivery starts after this. A job that still waits is then cancelled.",
+        |row: &JobRow| row.job.spec.expires_at.into(),
+        Optional(|spec, value| value.map(check::time).transpose().map(|at| spec.expires_at = at))).nullable(),
+    field("deliveries", Type::INT4, "Deliveries begun, however they ended.",
+        |row: &JobRow| row.job.progress.deliveries.into(), Assigned).default("0"),
+    field("flow", Type::TEXT, "Names one run of a workflow, or one batch. It spans queues.",
+        |row: &JobRow| member(row).map(|member| member.flow.clone()).into(),
+        InFlow(|place, value| check::name(value).map(|name| place.flow = Some(name)))).nullable(),
+    field("step", Type::TEXT, "What other jobs of the flow wait for it by. Without one, that is its type.",
+        |row: &JobRow| member(row).map(|member| member.step.clone()).into(),
+        InFlow(|place, value| check::name(value).map(|name| place.step = Some(name)))).nullable(),
+    field("after", Type::TEXT.array(), "The steps of its flow, and the signals as @name, that it waits for.",
+        |row: &JobRow| row.job.spec.after().map_or(Value::Null, names),
+        InFlow(|place, value| check::awaited(value).map(|names| place.after = Some(names)))).nullable(),
+    field("run_if", Type::TEXT, "How those steps must end for it to run: completed, failed or finished.",
+        |row: &JobRow| row.job.spec.run_if.name().into(),
+        Required(|spec, value| check::run_if(value).map(|rule| spec.run_if = rule))).default("'completed'::text")
+        .check("run_if IN ('completed', 'failed', 'finished')"),
 ];
+
+fn member(row: &JobRow) -> Option<&Member> {
+    row.job.spec.member.as_deref()
+}
+
+fn names(names: &Awaited) -> Value {
+    names.iter().cloned().map(Value::from).collect::<Vec<_>>().into()
+}
 
 fn blob(row: &JobRow, field: BlobField) -> Value {
     row.job.blob(field).and_then(Blob::text).cloned().into()

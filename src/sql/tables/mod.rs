@@ -10,6 +10,7 @@
 
 pub mod check;
 pub mod cluster_nodes;
+pub mod flows;
 pub mod job_errors;
 pub mod job_history;
 pub mod jobs;
@@ -33,6 +34,9 @@ pub enum Table {
     StrandRules = 16_470,
     Crons = 16_480,
     ClusterNodes = 16_490,
+    JobTypes = 16_500,
+    Flows = 16_510,
+    FlowSteps = 16_520,
 }
 
 /// What the binder and the catalog know of a column.
@@ -89,7 +93,7 @@ impl<R, W> Field<R, W> {
 }
 
 impl Table {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 13] = [
         Self::Jobs,
         Self::JobErrors,
         Self::QueueStats,
@@ -100,6 +104,9 @@ impl Table {
         Self::StrandRules,
         Self::Crons,
         Self::ClusterNodes,
+        Self::JobTypes,
+        Self::Flows,
+        Self::FlowSteps,
     ];
 
     pub fn oid(self) -> u32 {
@@ -118,6 +125,9 @@ impl Table {
             Self::StrandRules => "strand_rules",
             Self::Crons => "crons",
             Self::ClusterNodes => "cluster_nodes",
+            Self::JobTypes => "job_types",
+            Self::Flows => "flows",
+            Self::FlowSteps => "flow_steps",
         }
     }
 
@@ -141,6 +151,11 @@ impl Table {
             }
             Self::Crons => "Jobs that are enqueued on a schedule.",
             Self::ClusterNodes => "The nodes of the cluster. A single server has none. Read-only.",
+            Self::JobTypes => {
+                "Each job type's pause and limits, over all queues. A NULL limit is none."
+            }
+            Self::Flows => "Each flow's jobs, by how they stand. Read-only.",
+            Self::FlowSteps => "Each step of each flow, and each signal received. Read-only.",
         }
     }
 
@@ -179,7 +194,11 @@ impl Table {
             Self::ClusterNodes => columns_of(cluster_nodes::FIELDS),
             Self::Workers => columns_of(workers::FIELDS),
             Self::JobHistory => columns_of(job_history::FIELDS),
-            Self::Queues | Self::StrandRules | Self::Crons => policy::columns(self),
+            Self::Flows => columns_of(flows::FLOW_FIELDS),
+            Self::FlowSteps => columns_of(flows::STEP_FIELDS),
+            Self::Queues | Self::JobTypes | Self::StrandRules | Self::Crons => {
+                policy::columns(self)
+            }
         }
     }
 }

@@ -64,4 +64,11 @@ pub static FIELDS: &[Field<QueueCounts>] = &[
         (),
     )
     .nullable(),
+    field(
+        "pending",
+        Type::INT8,
+        "Jobs that wait for a step or a signal.",
+        |row| row.of(Status::Pending).into(),
+        (),
+    ),
 ];

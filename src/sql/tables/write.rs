@@ -4,8 +4,8 @@
 use super::Table;
 use super::check::{Checked, Unfit};
 use super::jobs::FIELDS;
-use crate::queue::job::{Blob, JobId, JobRow, Spec, Status, Timestamp};
-use crate::queue::{Edit, NewJob, Reset};
+use crate::queue::job::{Awaited, Blob, JobId, JobRow, Member, Spec, Status, Timestamp};
+use crate::queue::{Edit, NewJob, Reset, validate};
 use crate::sql::refusal::{Refusal, Result, Rule, SqlState, quoted};
 use crate::sql::value::Value;
 use std::sync::Arc;
@@ -16,12 +16,40 @@ pub enum Access {
     Required(fn(&mut Spec, &Value) -> Checked<()>),
     /// Part of the job's `Spec`, which NULL clears.
     Optional(fn(&mut Spec, Option<&Value>) -> Checked<()>),
+    /// Part of the job's place in a flow, which only an INSERT can give.
+    InFlow(fn(&mut Place, &Value) -> Checked<()>),
+    /// Only an INSERT can give it.
+    CreatedAt,
     RunAt,
     Status,
     /// The server keeps it, and a user can only put it back.
     Counted(Reset),
     /// Only the server sets it.
     Assigned,
+}
+
+/// The columns that put a new job in a flow.
+#[derive(Default)]
+pub struct Place {
+    pub flow: Option<Arc<str>>,
+    pub step: Option<Arc<str>>,
+    pub after: Option<Awaited>,
+}
+
+impl Place {
+    fn into_member(self, kind: &Arc<str>) -> Result<Option<Arc<Member>>> {
+        let needs_flow = |column| Err(Unfit::Invalid("NULL unless the job has a flow").of(column));
+        match self {
+            Self { flow: Some(flow), step, after } => {
+                let step = step.unwrap_or_else(|| kind.clone());
+                validate::step(&step).map_err(|cause| Unfit::from(cause).of("step"))?;
+                Ok(Some(Arc::new(Member { flow, step, after })))
+            }
+            Self { after: Some(names), .. } if !names.is_empty() => needs_flow("after"),
+            Self { step: Some(_), .. } => needs_flow("step"),
+            _ => Ok(None),
+        }
+    }
 }
 
 /// Builds a job from `(column, value)` pairs, in which NULL means the default.
@@ -31,6 +59,7 @@ pub fn new_job(
 ) -> Result<NewJob> {
     let mut spec = Spec::new(now);
     let mut run_at = now;
+    let mut place = Place::default();
     let mut has_type = false;
     let mut assigned = Vec::new();
     for pair in values {
@@ -41,6 +70,8 @@ pub fn new_job(
             _ if value.is_null() => continue,
             Access::Required(write) => write(&mut spec, &value).map_err(named)?,
             Access::Optional(write) => write(&mut spec, Some(&value)).map_err(named)?,
+            Access::InFlow(write) => write(&mut place, &value).map_err(named)?,
+            Access::CreatedAt => spec.created_at = value.time()?,
             Access::RunAt => run_at = value.time()?,
             _ => assigned.push((field, value)),
         }
@@ -48,6 +79,13 @@ pub fn new_job(
     }
     if !has_type {
         return Err(missing(Table::Jobs, "type"));
+    }
+    spec.member = place.into_member(&spec.kind)?;
+    // A job that was due when it was made is due for good.
+    if !spec.created_at.is_finite() || (run_at > now && run_at <= spec.created_at) {
+        return Err(
+            Unfit::Invalid("finite, and before a run_at that is still to come").of("created_at")
+        );
     }
     let job = NewJob { id: None, spec: Arc::new(spec), run_at };
     // A column that the server assigns may be given only the value that it would get anyway.
@@ -98,6 +136,11 @@ pub fn edit(row: &JobRow, values: Vec<(usize, Value)>, now: Timestamp) -> Result
             }
             // ORMs write back every column that they read.
             _ if value == (field.read)(row) => {}
+            Access::InFlow(_) | Access::CreatedAt => {
+                let message = format!("column \"{name}\" cannot be changed");
+                let hint = "Enqueue a new job with the value that you want, and cancel this one.";
+                return Err(Refusal::new(SqlState::GENERATED_ALWAYS, message, hint));
+            }
             _ => return Err(assigned_by_server(name)),
         }
     }
@@ -113,7 +156,7 @@ pub fn bad_status(id: JobId, from: Status, to: &str) -> Refusal {
     Refusal::new(
         SqlState::WRONG_STATE,
         format!("job {id} is {} and cannot be set to {}", from.name(), quoted(to)),
-        "'ready' runs a waiting job now, or revives a dead or cancelled one. \
+        "'ready' runs a waiting or pending job now, or revives a dead or cancelled one. \
          'cancelled' and 'dead' stop an unfinished one. Workers use ack and release.",
     )
 }

@@ -41,6 +41,8 @@ pub struct Remote {
 pub struct Endpoint {
     /// The host and the port, for people.
     pub name: String,
+    /// The URL that was given, with whatever else psql would need to reach the same server.
+    pub url: String,
     /// One for each host, so that each gets its own password and its own time to answer.
     hosts: Vec<Config>,
     tls: MakeRustlsConnect,
@@ -82,12 +84,16 @@ impl Remote {
         ] {
             settings.entry(key.into()).or_insert(default.into());
         }
+        // With an authority and no mode, psql would not check the name.
+        if settings.contains_key("sslrootcert") {
+            settings.entry("sslmode".into()).or_insert("verify-full".into());
+        }
+        let url = settings::completed(url, &settings)?;
         let (ssl_mode, tls) = tls::configure(&mut settings)?;
         let passwords = password_file::read(settings.remove("passfile"));
         let mut hosts = Vec::new();
         for host in settings::for_each_host(&settings)? {
-            let quote = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
-            let keywords = host.iter().map(|(key, value)| format!("{key}='{}'", quote(value)));
+            let keywords = host.iter().map(|(key, value)| settings::keyword(key, value));
             let mut config: Config = keywords.format(" ").to_string().parse()?;
             config.ssl_mode(ssl_mode);
             if !host.contains_key("password")
@@ -97,7 +103,7 @@ impl Remote {
             }
             hosts.push(config);
         }
-        Ok(Endpoint { name: format!("{}:{}", settings["host"], settings["port"]), hosts, tls })
+        Ok(Endpoint { name: format!("{}:{}", settings["host"], settings["port"]), url, hosts, tls })
     }
 }
 

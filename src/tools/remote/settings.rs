@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use regex::Regex;
 use std::collections::BTreeMap;
 
@@ -75,6 +75,30 @@ pub fn read(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Sett
         }
     }
     Ok(settings)
+}
+
+/// One setting, as it is written in a list of keywords.
+pub fn keyword(key: &str, value: &str) -> String {
+    format!("{key}='{}'", value.replace('\\', r"\\").replace('\'', r"\'"))
+}
+
+/// `url`, followed by those of `settings` that say where the server is and that it lacks.
+pub fn completed(url: &str, settings: &Settings) -> Result<String> {
+    let given = read(url, |_| None)?;
+    let keys = ["host", "port", "user", "sslmode", "sslrootcert", "sslcert", "sslkey"].into_iter();
+    let missing = keys
+        .filter_map(|key| Some((key, settings.get(key).filter(|&it| given.get(key) != Some(it))?)));
+    let mut url = if url.trim().is_empty() { "postgres://" } else { url.trim() }.to_owned();
+    let is_keywords = !url.starts_with("postgres://") && !url.starts_with("postgresql://");
+    for (key, value) in missing {
+        url += &if is_keywords {
+            format!(" {}", keyword(key, value))
+        } else {
+            let separator = if url.contains('?') { '&' } else { '?' };
+            format!("{separator}{key}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))
+        };
+    }
+    Ok(url)
 }
 
 /// Splits the lists of hosts, addresses and ports. One port, or one host's name, serves for all.

@@ -41,7 +41,7 @@ fn default_file(name: &str) -> Option<String> {
 pub fn configure(settings: &mut Settings) -> Result<(SslMode, MakeRustlsConnect)> {
     let [mode, authority, cert, key] =
         ["sslmode", "sslrootcert", "sslcert", "sslkey"].map(|key| settings.remove(key));
-    let mode = mode.unwrap_or(if authority.is_some() { "verify-full" } else { "prefer" }.into());
+    let mode = mode.unwrap_or("prefer".into());
     let is_system = authority.as_deref() == Some("system");
     ensure!(!is_system || mode == "verify-full", "sslrootcert=system needs sslmode=verify-full");
     let default_file = |name| default_file(name).filter(|_| mode != "disable");

@@ -7,7 +7,7 @@ use tokio_postgres::{Client, Row};
 
 const QUEUES: &str = "SELECT name, paused OR coalesce(paused_until > now(), false), \
         extract(epoch FROM now() - greatest(oldest_ready_at, '1970-01-01Z'))::float8, \
-        oldest_ready_at IS NOT NULL, ready, in_flight, scheduled, retrying, dead \
+        oldest_ready_at IS NOT NULL, ready, in_flight, pending, scheduled, retrying, dead \
     FROM queues LEFT JOIN queue_stats ON queue = name \
     ORDER BY coalesce(ready + in_flight, 0) = 0, name LIMIT 1000";
 const COMPLETED: &str = "SELECT queue, extract(epoch FROM minute)::int8, sum(completed)::int8 \
@@ -35,7 +35,7 @@ pub struct Queue {
     pub name: String,
     pub is_paused: bool,
     pub oldest_seconds: Option<f64>,
-    /// Ready, in flight, scheduled, retrying and dead.
+    /// Ready, in flight, pending, scheduled, retrying and dead.
     pub counts: Vec<i64>,
 }
 

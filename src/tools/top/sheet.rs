@@ -34,7 +34,7 @@ impl Sheet {
             row.extend(trend.into_iter().flat_map(|trend| trend(&queue.name)));
             row
         });
-        let headings = "QUEUE,STATE,>READY,>IN FLIGHT,>SCHEDULED,>RETRYING,>DEAD,>OLDEST";
+        let headings = "QUEUE,STATE,>READY,>IN FLIGHT,>PENDING,>SCHEDULED,>RETRYING,>DEAD,>OLDEST";
         Self::new("Queues", &[headings, trend.map_or("", |_| ",>DONE/S,")].concat(), rows)
     }
 

@@ -1,7 +1,7 @@
 //! `jobwire work`: makes any program a worker.
 //!
 //! The worker listens for pushed jobs, with a prefetch equal to its concurrency. `runs` keeps track
-//! of them, and `process` runs the command for one. How a job ended is kept until the server has
+//! of them, and `process` runs the command for one, with its `output` and its `report`s. How a job ended is kept until the server has
 //! confirmed it, so a lost connection loses no result: the processes go on, and the worker connects
 //! again. `guard` stops them if the worker is killed, and `init` reaps them in a container.
 //!
@@ -10,19 +10,23 @@
 
 pub mod guard;
 mod init;
+mod output;
 mod process;
+mod report;
 mod runs;
 
 use super::remote::{self, Connection, Endpoint};
 use anyhow::{Context, Error, Result};
+use futures::future::try_join_all;
 use guard::Guard;
 use postgres_protocol::escape::escape_identifier;
-use process::Ending;
+use process::{Ending, Setup};
 use runs::Runs;
 use std::ffi::OsString;
 use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{sleep, timeout};
+use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Notification};
 
 /// The server sends a heartbeat after 3 s, but not while it applies a very large transaction.
@@ -51,12 +55,14 @@ pub fn run(server: &Endpoint, config: &Config) -> Result<()> {
         return remote::event_loop()?.block_on(init::run());
     }
     let guard = Guard::start().context("cannot start the process that guards the commands")?;
-    // Each process takes three file descriptors.
-    rlimit::increase_nofile_limit(1024 + 3 * u64::from(config.concurrency))?;
+    // Each process takes five file descriptors.
+    rlimit::increase_nofile_limit(1024 + 5 * u64::from(config.concurrency))?;
     remote::event_loop()?.block_on(async {
-        let command = config.command.as_slice().into();
+        let (argv, url, kill_after) =
+            (config.command.clone(), server.url.clone(), config.kill_after);
+        let setup = Setup { argv, url, kill_after, guard, progress: Default::default() };
         let mut worker = Worker {
-            runs: Runs::new(command, config.concurrency.into(), config.kill_after, guard),
+            runs: Runs::new(setup, config.concurrency.into()),
             signals: [
                 signal(SignalKind::interrupt())?,
                 signal(SignalKind::terminate())?,
@@ -153,7 +159,7 @@ impl Worker {
     async fn serve(&mut self, mut connection: Connection, subscription: &str) -> Result<()> {
         let client = &connection.client;
         execute(client, subscription).await?;
-        let mut is_paused = true;
+        let (mut is_paused, setup) = (true, self.runs.setup.clone());
         loop {
             // Pushes pause before the reports, so that a released job does not come straight back.
             // They resume after them, as a late ack counts only until the job is delivered again.
@@ -173,6 +179,7 @@ impl Worker {
                     let received = received.context("the server has gone silent")?;
                     self.handle_notification(&received.context("the connection was lost")??)?;
                 }
+                () = setup.progress.changed.notified() => {}
                 () = self.supervise() => {}
             }
         }
@@ -194,22 +201,69 @@ impl Worker {
 
     /// They are sent together, and so share a commit. Sending one twice does no harm.
     async fn report(&mut self, client: &Client) -> Result<()> {
-        use tokio_postgres::types::Type;
-        let settle = async |(receipt, ending): &(String, Ending)| {
-            let receipt = (receipt as _, Type::TEXT);
-            match ending {
-                Ending::Succeeded => client.query_typed("SELECT ack($1)", &[receipt]).await,
-                Ending::Stopped => client.query_typed("SELECT release($1)", &[receipt]).await,
-                Ending::Failed(error) => {
-                    client.query_typed("SELECT fail($1, $2)", &[receipt, (error, Type::TEXT)]).await
+        let progress = std::mem::take(&mut *self.runs.setup.progress.unsent.lock());
+        let touches = progress.iter().map(async |(receipt, json)| {
+            match call(client, "SELECT touch($1, $2::jsonb)", &[Some(receipt), Some(json)]).await {
+                Err(error) if is_bad_value(&error) => {
+                    tracing::warn!("a job's progress was refused")
                 }
+                sent => sent?,
             }
-        };
-        let all = futures::future::try_join_all(self.runs.ended.iter().map(settle));
+            Ok(())
+        });
+        let endings = self.runs.ended.iter().map(async |(receipt, ending)| {
+            match settle(client, receipt, ending).await {
+                Err(error) if is_bad_value(&error) => {
+                    let cause = error.as_db_error().map_or("", |it| it.message());
+                    settle(
+                        client,
+                        receipt,
+                        &Ending::failure(format!("its result was refused: {cause}")),
+                    )
+                    .await
+                }
+                sent => sent,
+            }
+        });
+        // A job's last progress goes before its end.
+        let all = async { try_join_all(touches).await.and(try_join_all(endings).await) };
         timeout(SERVER_TIMEOUT, all).await.context("the server has gone silent")??;
         self.runs.ended.clear();
         Ok(())
     }
+}
+
+/// Whether the server has refused what a command reported, which must not stop the worker.
+fn is_bad_value(error: &tokio_postgres::Error) -> bool {
+    error.code().is_some_and(|code| ["22", "54"].contains(&&code.code()[..2]))
+}
+
+async fn settle(
+    client: &Client,
+    receipt: &String,
+    ending: &Ending,
+) -> Result<(), tokio_postgres::Error> {
+    let receipt = Some(receipt);
+    match ending {
+        Ending::Succeeded { result } => {
+            call(client, "SELECT ack($1, $2::jsonb)", &[receipt, result.as_ref()]).await
+        }
+        Ending::Stopped => call(client, "SELECT release($1)", &[receipt]).await,
+        Ending::Failed { error, backtrace, is_for_good } => {
+            let sql =
+                if *is_for_good { "SELECT bury($1, $2, $3)" } else { "SELECT fail($1, $2, $3)" };
+            call(client, sql, &[receipt, Some(error), backtrace.as_ref()]).await
+        }
+    }
+}
+
+async fn call(
+    client: &Client,
+    sql: &str,
+    texts: &[Option<&String>],
+) -> Result<(), tokio_postgres::Error> {
+    let parameters: Vec<_> = texts.iter().map(|text| (text as _, Type::TEXT)).collect();
+    client.query_typed(sql, &parameters).await.map(drop)
 }
 
 async fn execute(client: &Client, sql: &str) -> Result<()> {

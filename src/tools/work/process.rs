@@ -1,28 +1,31 @@
 //! Runs the command for one job.
 //!
-//! The payload goes to its stdin. Its stderr is passed on, and the last 4 KiB become the error if
-//! it fails. To stop it, its whole process group gets SIGTERM, and SIGKILL if any of it outlasts
+//! The payload goes to its stdin. Its output is passed on, and if it fails, the end of its stderr
+//! becomes the error and the backtrace. To stop it, its whole process group gets SIGTERM, and SIGKILL if any of it outlasts
 //! that.
 
 use super::guard::Guard;
+use super::output::Output;
+use super::report::{Progress, Reported};
+use command_fds::{CommandFdExt, FdMapping};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::value::RawValue;
-use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::process::Stdio;
+use std::io;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStderr, Command};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 /// Failures to spawn that pass, so the job waits and tries again.
 const TRANSIENT_ERRORS: [Errno; 4] = [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE];
-const TAIL_BYTES: usize = 4096;
-/// A process that the command has left behind can hold its stderr open for ever.
-const STDERR_DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
+const REPORT_FD: i32 = 3;
+/// A process that the command has left behind can hold its pipes open for ever.
+const PIPE_DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A notification on `jobs`.
 #[derive(serde::Deserialize)]
@@ -36,29 +39,58 @@ pub struct Job {
     stage: i32,
     checkpoint: Option<Box<RawValue>>,
     strand: Option<String>,
+    meta: Option<Box<RawValue>>,
+    flow: Option<String>,
+    step: Option<String>,
     payload: Box<RawValue>,
 }
 
 /// How a run ended, which decides whether its job is acked, failed or released.
 #[derive(Clone)]
 pub enum Ending {
-    Succeeded,
-    Failed(String),
+    Succeeded { result: Option<String> },
+    Failed { error: String, backtrace: Option<String>, is_for_good: bool },
     Stopped,
 }
 
+/// What all runs share.
+pub struct Setup {
+    pub argv: Vec<OsString>,
+    /// The server, as psql takes it.
+    pub url: String,
+    pub kill_after: Duration,
+    pub guard: Guard,
+    pub progress: Progress,
+}
+
+impl Ending {
+    pub fn failure(error: impl Into<String>) -> Self {
+        Self::Failed { error: error.into(), backtrace: None, is_for_good: false }
+    }
+
+    fn of(status: ExitStatus, stderr: &str, reported: Reported) -> Self {
+        if status.success() {
+            return reported
+                .fault()
+                .map_or(Self::Succeeded { result: reported.result }, Self::failure);
+        }
+        let stderr = stderr.trim_end();
+        // What a command last said before a signal killed it is not the cause.
+        let (backtrace, error) = match stderr.rsplit_once('\n').unwrap_or(("", stderr)) {
+            (rest, last) if status.code().is_some() && !last.is_empty() => (rest, last.to_owned()),
+            _ => (stderr, status.to_string()),
+        };
+        let backtrace = (!backtrace.is_empty()).then(|| backtrace.into());
+        Self::Failed { error, backtrace, is_for_good: reported.buries }
+    }
+}
+
 /// An error means that the command cannot be run, which is not the job's fault.
-pub async fn run(
-    argv: &[OsString],
-    job: Job,
-    stop: CancellationToken,
-    kill_after: Duration,
-    guard: &Guard,
-) -> io::Result<Ending> {
-    let mut child = loop {
-        match spawn(argv, &job) {
+pub async fn run(setup: &Setup, job: Job, stop: CancellationToken) -> io::Result<Ending> {
+    let (mut child, reports) = loop {
+        match spawn(setup, &job) {
             Err(cause) if cause.kind() == io::ErrorKind::ArgumentListTooLong => {
-                return Ok(Ending::Failed("the checkpoint is too long for a variable".into()));
+                return Ok(Ending::failure("the checkpoint is too long for a variable"));
             }
             Err(cause)
                 if Errno::from_io_error(&cause)
@@ -72,19 +104,23 @@ pub async fn run(
             spawned => break spawned?,
         }
     };
-    let _watch = child.id().map(|group| guard.watch(group));
-    let pipes = child.stdin.take().zip(child.stderr.take());
-    let (mut stdin, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+    let _watch = child.id().map(|group| setup.guard.watch(group));
+    let pipes = child.stdin.take().zip(child.stdout.take().zip(child.stderr.take()));
+    let (mut stdin, (stdout, stderr)) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
     // A command need not read its payload, so this may fail.
     let feeder = tokio::spawn(async move { stdin.write_all(job.payload.get().as_bytes()).await });
-    let mut tail = VecDeque::new();
+    let (mut out, mut errors) =
+        (Output::new(io::stdout(), job.id), Output::new(io::stderr(), job.id));
+    let mut reported = Reported::default();
     let ended = {
-        let mut relaying = std::pin::pin!(futures::future::maybe_done(relay(stderr, &mut tail)));
+        let reading = reported.read(reports, &job.receipt, &setup.progress);
+        let relaying = futures::future::join3(out.relay(stdout), errors.relay(stderr), reading);
+        let mut relaying = std::pin::pin!(futures::future::maybe_done(relaying));
         let ending = async {
             match stop.run_until_cancelled(child.wait()).await {
                 Some(status) => status.map(Some),
                 None => {
-                    terminate(&mut child, kill_after).await?;
+                    terminate(&mut child, setup.kill_after).await?;
                     Ok(None)
                 }
             }
@@ -93,20 +129,27 @@ pub async fn run(
             ended = ending => ended,
             never = async { relaying.as_mut().await; std::future::pending().await } => never,
         };
-        let _ = timeout(STDERR_DRAIN_TIMEOUT, relaying).await;
+        let _ = timeout(PIPE_DRAIN_TIMEOUT, relaying).await;
         ended
     };
     feeder.abort();
-    let tail = String::from_utf8_lossy(tail.make_contiguous()).replace('\0', "\u{fffd}");
-    Ok(match ended? {
-        None => Ending::Stopped,
-        Some(status) if status.success() => Ending::Succeeded,
-        Some(status) => Ending::Failed(format!("{status}\n{tail}").trim_end().into()),
-    })
+    out.finish();
+    let stderr = errors.finish();
+    let Some(status) = ended? else { return Ok(Ending::Stopped) };
+    if !status.success() {
+        // The error is the command's own words, which may quote the payload.
+        tracing::warn!("job {} failed: {status}", job.id);
+    }
+    Ok(Ending::of(status, &stderr, reported))
 }
 
-fn spawn(argv: &[OsString], job: &Job) -> io::Result<Child> {
+/// Also gives the pipe of its reports.
+fn spawn(Setup { argv, url, .. }: &Setup, job: &Job) -> io::Result<(Child, pipe::Receiver)> {
     let mut command = Command::new(&argv[0]);
+    let (writer, reports) = pipe::pipe()?;
+    let writer = FdMapping { parent_fd: writer.into_blocking_fd()?, child_fd: REPORT_FD };
+    command.fd_mappings(vec![writer]).map_err(io::Error::other)?;
+    command.env("JOBWIRE_URL", url).env("JOBWIRE_REPORT", format!("/dev/fd/{REPORT_FD}"));
     for (field, value) in [
         ("ID", Some(job.id.to_string())),
         ("RECEIPT", Some(job.receipt.clone())),
@@ -116,6 +159,9 @@ fn spawn(argv: &[OsString], job: &Job) -> io::Result<Child> {
         ("ATTEMPTS", Some(job.attempts.to_string())),
         ("STAGE", Some(job.stage.to_string())),
         ("STRAND", job.strand.clone()),
+        ("FLOW", job.flow.clone()),
+        ("STEP", job.step.clone()),
+        ("META", job.meta.as_ref().map(|json| json.get().into())),
         ("CHECKPOINT", job.checkpoint.as_ref().map(|json| json.get().into())),
     ] {
         let name = format!("JOBWIRE_JOB_{field}");
@@ -126,16 +172,9 @@ fn spawn(argv: &[OsString], job: &Job) -> io::Result<Child> {
         };
     }
     // In a group of its own, it is spared the terminal's Ctrl-C, and can be stopped whole.
-    command.args(&argv[1..]).process_group(0).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()
-}
-
-async fn relay(mut stderr: ChildStderr, tail: &mut VecDeque<u8>) {
-    let mut buffer = [0; TAIL_BYTES];
-    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-        let _ = io::stderr().write_all(&buffer[..count]);
-        tail.extend(&buffer[..count]);
-        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
-    }
+    command.args(&argv[1..]).process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    Ok((command.spawn()?, reports))
 }
 
 async fn terminate(child: &mut Child, kill_after: Duration) -> io::Result<()> {

@@ -9,12 +9,10 @@
 //! arrive with no place to run. Its timeout is running, so it soon goes back, and the worker is
 //! *crowded*, and wants no jobs, until a process ends.
 
-use super::guard::Guard;
-use super::process::{self, Ending, Job};
+use super::process::{self, Ending, Job, Setup};
 use anyhow::{Context, Result};
 use futures::future::OptionFuture;
 use std::collections::{HashMap, VecDeque};
-use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::{self, JoinSet};
@@ -26,10 +24,8 @@ const WAIT_FOR_A_PLACE: Duration = Duration::from_millis(200);
 
 /// At most `concurrency` processes, and the jobs on either side of them.
 pub struct Runs {
-    command: Arc<[OsString]>,
+    pub setup: Arc<Setup>,
     concurrency: usize,
-    kill_after: Duration,
-    guard: Arc<Guard>,
     /// Each with the time at which it goes back.
     waiting: VecDeque<(Job, Instant)>,
     tasks: JoinSet<std::io::Result<Ending>>,
@@ -49,17 +45,10 @@ struct Run {
 }
 
 impl Runs {
-    pub fn new(
-        command: Arc<[OsString]>,
-        concurrency: usize,
-        kill_after: Duration,
-        guard: Guard,
-    ) -> Self {
+    pub fn new(setup: Setup, concurrency: usize) -> Self {
         Self {
-            command,
+            setup: Arc::new(setup),
             concurrency,
-            kill_after,
-            guard: Arc::new(guard),
             waiting: VecDeque::new(),
             tasks: JoinSet::new(),
             running: HashMap::new(),
@@ -103,12 +92,11 @@ impl Runs {
             && let Some(place) = self.waiting.iter().position(|(job, _)| !self.is_stopping(job))
             && let Some((job, _)) = self.waiting.remove(place)
         {
-            let (command, guard) = (self.command.clone(), self.guard.clone());
-            let kill_after = self.kill_after;
+            let setup = self.setup.clone();
             let stop = CancellationToken::new();
             let receipt = job.receipt.clone();
             let run = Run { job_id: job.id, receipt, stop: stop.clone(), is_orphan: false };
-            let task = async move { process::run(&command, job, stop, kill_after, &guard).await };
+            let task = async move { process::run(&setup, job, stop).await };
             self.running.insert(self.tasks.spawn(task).id(), run);
         }
     }
@@ -138,17 +126,14 @@ impl Runs {
         self.is_crowded = false;
         let Run { job_id, receipt, .. } = self.running.remove(&task).context("an unknown run")?;
         match &ran {
-            Ok(Ending::Succeeded) => tracing::debug!("job {job_id} succeeded"),
-            // The rest is the command's own words, which may quote the payload.
-            Ok(Ending::Failed(error)) => {
-                tracing::warn!("job {job_id} failed: {}", error.lines().next().unwrap_or_default())
-            }
+            Ok(Ending::Succeeded { .. }) => tracing::debug!("job {job_id} succeeded"),
+            Ok(Ending::Failed { .. }) => {}
             Ok(Ending::Stopped) => tracing::info!("job {job_id} was stopped"),
             Err(_) => self.is_draining = true,
         }
         self.ended.push_back((receipt, ran.as_ref().map_or(Ending::Stopped, Ending::clone)));
         self.start_waiting();
-        ran.map(drop).with_context(|| format!("cannot run {}", self.command[0].display()))
+        ran.map(drop).with_context(|| format!("cannot run {}", self.setup.argv[0].display()))
     }
 
     pub fn revoke(&mut self, receipt: &str) {

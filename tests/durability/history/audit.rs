@@ -40,6 +40,7 @@ impl History {
         audit.check_ids()?;
         audit.check_settlements()?;
         audit.check_work()?;
+        audit.check_flows()?;
         audit.check_receipts()?;
         audit.check_limits()?;
         order::check(self, rows)?;
@@ -77,6 +78,31 @@ impl Audit<'_> {
         self.rows.get(name).is_some_and(|row| {
             row.acked_by.as_deref() == Some(receipt) || row.work.merges > work.merges
         })
+    }
+
+    /// No job is delivered before each job that it waits for has been acked. That it is delivered at
+    /// all is checked as for any job.
+    fn check_flows(&self) -> Verdict {
+        let acks = self.settlements.iter().flat_map(|(receipt, settlements)| {
+            let acks = settlements.iter().filter(|(verb, _)| *verb == Verb::Ack);
+            acks.map(|(_, request)| (self.deliveries[receipt].name, request.sent))
+        });
+        let first_acks = acks.into_grouping_map().min();
+        let deliveries = self.deliveries.values().map(|delivery| (delivery.name, delivery.seen));
+        let first_seen = deliveries.into_grouping_map().min();
+        for request in &self.history.requests {
+            for (job, seen) in
+                request.jobs.iter().filter_map(|job| first_seen.get_key_value(&job.0))
+            {
+                for step in request.place_in_flow(*job).into_iter().flat_map(|(_, after)| after) {
+                    ensure!(
+                        first_acks.get(&step).is_some_and(|acked| acked < seen),
+                        "job {job} was delivered before job {step}, which it waits for, was acked"
+                    );
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Every merge and stage that a job has had went to the worker that completed it.

@@ -31,6 +31,8 @@ pub enum Class {
     Strand(u8),
     /// A unique key, held until the job finishes.
     Key(u8),
+    /// It waits for the jobs before it in its transaction, which so all make one flow.
+    Dependant,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -118,6 +120,16 @@ pub struct History {
     crashes: Vec<(Time, bool)>,
     /// Whether confirmed writes may have been undone, so that no one order explains all.
     has_gone_back: bool,
+}
+
+impl Request {
+    /// If its jobs are a flow: the flow's name, and the steps that `job` waits for. Each job is a step.
+    pub fn place_in_flow(&self, job: Name) -> Option<(Name, Vec<Name>)> {
+        let first = self.jobs.first()?.0;
+        let is_flow = self.jobs[1..].iter().any(|job| job.1 == Class::Dependant);
+        let waits = self.jobs.contains(&(job, Class::Dependant));
+        is_flow.then(|| (first, (first..job).filter(|_| waits).collect()))
+    }
 }
 
 impl History {
@@ -232,6 +244,7 @@ pub fn class(number: u8) -> Class {
     match number % 8 {
         0 | 1 => Class::Strand(number / 8 % 3),
         2 => Class::Key(number / 8 % 16),
+        3 | 4 => Class::Dependant,
         _ => Class::Plain,
     }
 }

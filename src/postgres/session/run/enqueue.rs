@@ -27,7 +27,9 @@ pub async fn insert(client: &mut Client, run: Run, insert: &Insert) -> Result<St
     let jobs = new_jobs(client, &run, insert).await?;
     let has_keys = jobs.iter().any(|job| job.spec.unique_key.is_some());
     // In RETURNING, anything but a column can fail, and must do so before the jobs are committed.
-    if !client.is_in_transaction() && insert.returning.as_ref().is_none_or(Projection::is_plain) {
+    if client.can_enqueue_at_once(&jobs)
+        && insert.returning.as_ref().is_none_or(Projection::is_plain)
+    {
         if !has_keys {
             return commit_at_once(client, run, jobs).map(Step::Committing);
         }

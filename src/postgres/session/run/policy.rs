@@ -1,4 +1,4 @@
-//! INSERT, UPDATE and DELETE on `queues`, `strand_rules` and `crons`.
+//! INSERT, UPDATE and DELETE on `queues`, `job_types`, `strand_rules` and `crons`.
 
 use super::rows::{assigned, output_row};
 use super::{Run, edit, enqueue, read};
@@ -64,7 +64,7 @@ pub async fn modify(client: &mut Client, run: &Run, modify: &Modify) -> Result<R
     let command = format!("{} on {}", modify.command, modify.table.name());
     client.require_to_write(Role::Admin).map_err(Refusal::during(command))?;
     let mut input = read::input(client, run, None).await?;
-    input.data.adds_queues = !modify.assignments.is_empty();
+    input.data.adds_rows = !modify.assignments.is_empty();
     let changes = input.data.view()?.policy_changes(kind_of(modify.table)?)?;
     let (own_run, own) = (run.clone(), modify.clone());
     let mut effects = read::batches(run, input, size_of_val, move |runner| {
@@ -135,7 +135,7 @@ fn modified(
         effect.changes.remove(name.clone());
         if !modify.assignments.is_empty() {
             let old = effect.changes.before().get(&kind.key(name.clone())).cloned();
-            let old = old.unwrap_or_else(|| policy::plain_queue(name));
+            let old = old.unwrap_or_else(|| policy::without_settings(kind, name));
             let values = assigned(&modify.assignments, context, &row, |_| Value::Null)?;
             let policy = build(run, table, Some(&old), values)?;
             fill(run, &mut row, 0, &policy);

@@ -2,7 +2,7 @@
 //!
 //! These functions are *actions*: the evaluator does not run them, and leaves their arguments in the
 //! row where the result belongs. Here the arguments of all rows become settlements, which commit
-//! together, and then each call's result is put in its place. `set_config` and `lastval` are actions
+//! together, and then each call's result is put in its place. `signal`, `set_config` and `lastval` are actions
 //! too, as they need the session.
 
 use super::settlements::{self, Settlements};
@@ -34,7 +34,7 @@ pub async fn run_actions(
     mut rows: Vec<Row>,
     tag: Tag,
 ) -> Result<Step> {
-    let settles = |action| !matches!(action, Action::SetConfig | Action::LastId);
+    let settles = |action| !matches!(action, Action::SetConfig | Action::LastId | Action::Signal);
     if outputs.iter().filter_map(Expr::action).any(settles) {
         session.client.require(Role::Worker).map_err(Refusal::during("settling"))?;
     }
@@ -46,6 +46,12 @@ pub async fn run_actions(
             match action {
                 Action::SetConfig => {
                     values[column] = utility::set_config(session, arguments.array()?)?
+                }
+                Action::Signal => {
+                    // All of a statement's signals and settlements commit together.
+                    session.client.begin();
+                    values[column] =
+                        Box::pin(signal(&mut session.client, arguments.array()?)).await?;
                 }
                 Action::LastId => values[column] = Box::pin(last_id(&mut session.client)).await?,
                 _ => {
@@ -128,7 +134,7 @@ async fn add_settlements(
             }
         }
         Action::ReleaseAll => Box::pin(release_all(session, out)).await?,
-        Action::SetConfig | Action::LastId => {}
+        Action::SetConfig | Action::LastId | Action::Signal => {}
     }
     Ok(())
 }
@@ -144,6 +150,15 @@ async fn release_all(session: &mut Session, out: &mut Settlements) -> Result<()>
         out.push((receipt, Settlement::Release { delay: Duration::ZERO }));
     }
     Ok(())
+}
+
+/// NULL for a NULL flow or name.
+async fn signal(client: &mut Client, arguments: &[Value]) -> Result<Value> {
+    let given = |index: usize| arguments.get(index).and_then(Value::non_null);
+    let (Some(flow), Some(name)) = (given(0), given(1)) else { return Ok(Value::Null) };
+    let result = given(2).map(Value::text).transpose()?.cloned();
+    let is_first = client.signal(flow.text()?.clone(), name.text()?, result).await;
+    Ok(is_first.map_err(Refusal::during("signal"))?.into())
 }
 
 async fn last_id(client: &mut Client) -> Result<Value> {

@@ -65,9 +65,13 @@ fn settlement(verb: Verb, arguments: &[Value]) -> Result<Settlement> {
             backtrace: error(2)?,
             retry_at: given(3).map(Value::time).transpose()?,
         },
-        Verb::Bury => Settlement::Bury { error: error(1)? },
+        Verb::Bury => Settlement::Bury { error: error(1)?, backtrace: error(2)? },
         Verb::Release => Settlement::Release { delay: delay(1)? },
-        Verb::Yield => Settlement::Yield { checkpoint: document("checkpoint")?, delay: delay(2)? },
+        Verb::Yield => Settlement::Yield {
+            checkpoint: document("checkpoint")?,
+            delay: delay(2)?,
+            after: given(3).map(check::awaited).transpose().map_err(|unfit| unfit.of("after"))?,
+        },
         Verb::Touch => Settlement::Touch { checkpoint: document("checkpoint")? },
     })
 }
@@ -92,6 +96,12 @@ fn named_arguments(function: &Function, payload: &str, context: &Context) -> Res
         arguments[place] = match (json.get(), function.takes[place]) {
             ("null", _) => Value::Null,
             (json, Type::JSONB) => json.into(),
+            (json, ty) if ty.is_array && json.starts_with('[') => {
+                let names: Vec<&RawValue> =
+                    serde_json::from_str(json).map_err(|cause| refuse(cause.to_string()))?;
+                let name = |json: &str| (json != "null").then(|| as_text(json)).into();
+                names.into_iter().map(|json| name(json.get())).collect::<Vec<Value>>().into()
+            }
             (json, ty) => text::parse(&as_text(json), ty, &context.settings.zone, context.now)?,
         };
     }

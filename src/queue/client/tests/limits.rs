@@ -34,7 +34,10 @@ async fn fields_are_checked_in_new_jobs_edits_and_settlements() {
         settle(&mut client, receipt, Settlement::Unsent).await,
         Err(Error::Internal(_))
     ));
-    assert_eq!(settle(&mut client, receipt, Settlement::Bury { error: huge }).await, Ok(true));
+    assert_eq!(
+        settle(&mut client, receipt, Settlement::Bury { backtrace: None, error: huge }).await,
+        Ok(true)
+    );
     let error = read(&mut client, 1).await.unwrap().job.progress.last_error.unwrap();
     assert_eq!(error.text().unwrap().len(), 64 << 10);
 }

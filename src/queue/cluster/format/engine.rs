@@ -1,16 +1,17 @@
 //! The engine's commands, which go to the leader, and its changes and replies, which are logged.
 
 use crate::queue::engine::{
-    Change, Command, Commit, Conflict, Edit, Event, Loss, NewJob, Reply, Reservation, Reset,
-    Revocation, Scope, Settlement, Subscription, Take, Worker, Write,
+    Change, Command, Commit, Conflict, Edit, Event, FlowFault, FlowSignal, Loss, NewJob, Reply,
+    Reservation, Reset, Revocation, Scope, Settlement, Subscription, Take, Worker, Write,
 };
 use crate::queue::format::{Decoder, Error, Result, Stored, fields, variants};
 use crate::queue::job::{
-    Activity, BlobField, Blocker, Delivery, IdSet, Job, JobError, JobId, JobRow, Outcome, Period,
-    Progress, QueueName, Receipt, Spec, Stamp, Status, Subject, Tenure, Timestamp, UniqueKey,
-    Version,
+    Activity, Awaited, BlobField, Blocker, Delivery, IdSet, Job, JobError, JobId, JobRow, Outcome,
+    Period, Progress, QueueName, Receipt, Spec, Stamp, Status, Subject, Tenure, Timestamp,
+    UniqueKey, Version,
 };
 use crate::queue::policy::{Policy, PolicyKey};
+use crate::queue::store::FlowChange;
 use bytes::Bytes;
 use roaring::RoaringTreemap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,6 +31,24 @@ variants!(Change {
     8 RecentTakes(subject: Subject, at: Timestamp, takes: u32),
     9 ReserveIds(ceiling: u64),
     10 Sweep { queue: QueueName, outcome: Outcome, oldest: Timestamp },
+    11 Flow(name: Arc<str>, change: FlowChange),
+});
+
+variants!(FlowChange {
+    0 Signal { step: Arc<str>, at: Timestamp, result: Option<Arc<str>> },
+    1 Decided(step: Arc<str>),
+    2 Revived(step: Arc<str>),
+    3 DropStep(step: Arc<str>),
+    4 Drop,
+});
+
+fields!(FlowSignal { flow: Arc<str>, step: Arc<str>, result: Option<Arc<str>> });
+
+variants!(FlowFault {
+    0 NoSuchStep { flow: Arc<str>, step: Arc<str> },
+    1 Cycle { flow: Arc<str>, step: Arc<str> },
+    2 TooLate { flow: Arc<str>, step: Arc<str> },
+    3 NoFlow(id: JobId),
 });
 
 variants!(Command {
@@ -51,6 +70,7 @@ variants!(Command {
     16 LoseHeld,
     18 Disconnect,
     19 Knows(number: i32),
+    20 HasStep { flow: Arc<str>, step: Arc<str> },
 });
 
 fields!(Commit {
@@ -66,6 +86,7 @@ variants!(Write {
     2 Edit(id: JobId, edit: Edit),
     3 Delete(id: JobId),
     4 SetPolicy(key: PolicyKey, policy: Option<Policy>),
+    5 Signal(signal: FlowSignal),
 });
 
 fields!(NewJob { spec: Arc<Spec>, run_at: Timestamp, id: Option<JobId> });
@@ -73,10 +94,10 @@ fields!(NewJob { spec: Arc<Spec>, run_at: Timestamp, id: Option<JobId> });
 variants!(Settlement {
     0 Ack { result: Option<Arc<str>> },
     1 Fail { error: Option<Arc<str>>, backtrace: Option<Arc<str>>, retry_at: Option<Timestamp> },
-    2 Bury { error: Option<Arc<str>> },
+    2 Bury { error: Option<Arc<str>>, backtrace: Option<Arc<str>> },
     3 Release { delay: Duration },
     4 Touch { checkpoint: Option<Arc<str>> },
-    5 Yield { delay: Duration, checkpoint: Option<Arc<str>> },
+    5 Yield { delay: Duration, checkpoint: Option<Arc<str>>, after: Option<Awaited> },
     6 Confirm,
     7 Unsent,
     8 Lose(why: Loss),
@@ -142,6 +163,7 @@ variants!(Conflict {
     2 PolicyChanged,
     3 KeyTaken,
     4 Deadlock,
+    5 Flow(fault: FlowFault),
 });
 
 variants!(Event {
@@ -153,7 +175,7 @@ variants!(Event {
 
 variants!(Revocation { 0 Cancelled, 1 Killed, 2 Deleted, 3 TimedOut, 4 LeaseExpired });
 variants!(BlobField { 0 Payload, 1 Checkpoint, 2 Result, 3 LastError });
-variants!(Blocker { 0 Paused, 1 QueueLimit, 2 RateLimit, 3 StrandLimit });
+variants!(Blocker { 0 Paused, 1 QueueLimit, 2 RateLimit, 3 StrandLimit, 4 TypePaused, 5 TypeLimit, 6 StrandOrder, 7 Step, 8 Signal });
 
 variants!(Status {
     0 Scheduled,
@@ -163,6 +185,7 @@ variants!(Status {
     4 Completed,
     5 Dead,
     6 Cancelled,
+    7 Pending,
 });
 
 fields!(Worker { description: Bytes, prefetch: u32, in_flight: i64 });

@@ -27,7 +27,7 @@ use crate::queue::engine::{Change, Command, Commit, Write};
 use crate::queue::format;
 use crate::queue::job::{ClientId, Epoch, JobId};
 use crate::queue::runtime::Patience;
-use crate::queue::store::{Batch, Fault, Flow, Result, Staged};
+use crate::queue::store::{Batch, Fault, Resident, Result, Staged};
 use bytes::Bytes;
 use openraft::EntryPayload;
 use rustc_hash::FxHashMap;
@@ -102,7 +102,7 @@ impl Replica {
         self.unsaved = None;
         self.setup.liveness.set_loading(true);
         // The old jobs are freed meanwhile, so that memory does not double.
-        let blank = self.setup.engine(Flow::default(), JobId(1));
+        let blank = self.setup.engine(Resident::default(), JobId(1));
         let stale = std::mem::replace(&mut self.engine, blank);
         spawn_blocking(|| drop(stale));
         self.engine = load(&self.setup).await?;

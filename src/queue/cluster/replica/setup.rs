@@ -8,7 +8,7 @@ use crate::queue::format::CLUSTER_VERSION;
 use crate::queue::job::{Epoch, JobId, Timestamp};
 use crate::queue::policy::{Policies, Policy};
 use crate::queue::runtime::{Clock, Signal, Space};
-use crate::queue::store::{self, Chunks, Directory, Fault, Flow, Reader, Result, Staged};
+use crate::queue::store::{self, Chunks, Directory, Fault, Reader, Resident, Result, Staged};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -120,13 +120,13 @@ impl Setup {
     }
 
     /// A follower's engine that has no jobs yet.
-    pub(super) fn engine(&self, flow: Flow, next_id: JobId) -> Engine<Reader> {
+    pub(super) fn engine(&self, resident: Resident, next_id: JobId) -> Engine<Reader> {
         let ReplicaConfig { keep_completed, cache_bytes, .. } = self.config;
         let start = Start {
             epoch: Epoch::CLUSTER,
             next_id,
             now: self.now(),
-            flow,
+            resident,
             seed: fastrand::u64(..),
             keep_completed,
             cache_bytes,
@@ -137,9 +137,9 @@ impl Setup {
 
 /// An engine that holds what the store does, and nothing more.
 pub async fn load(setup: &Setup) -> Result<Engine<Reader>> {
-    let (flow, next_id, mut recovery) = store::contents(&setup.reader, &setup.directory)?;
-    setup.users.send_replace(flow.policies.clone());
-    let mut engine = setup.engine(flow, next_id);
+    let (resident, next_id, mut recovery) = store::contents(&setup.reader, &setup.directory)?;
+    setup.users.send_replace(resident.policies.clone());
+    let mut engine = setup.engine(resident, next_id);
     let clock = setup.config.clock.clone();
     let restore = move || -> Result<Engine<Reader>> {
         while let Some(jobs) = recovery.next_jobs()? {

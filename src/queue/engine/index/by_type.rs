@@ -1,13 +1,15 @@
-//! An ordered set that keeps each job type's members apart.
+//! An ordered set that keeps each job type's members apart, so that a blocked type costs the others
+//! nothing.
 
 use super::sorted::Sorted;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// Finds its least member, and that member's type, in one look.
+/// Finds the least member of the types that are open, and that member's type, in one look.
 pub struct ByType<T> {
-    sets: FxHashMap<Arc<str>, Sorted<T>>,
-    /// The first of each set.
+    /// Each with whether its type is open.
+    sets: FxHashMap<Arc<str>, (Sorted<T>, bool)>,
+    /// The first of each open set.
     fronts: Sorted<(T, Arc<str>)>,
 }
 
@@ -22,25 +24,31 @@ impl<T: Clone + Ord> ByType<T> {
         self.sets.is_empty()
     }
 
+    pub fn has(&self, kind: &Arc<str>) -> bool {
+        self.sets.contains_key(kind)
+    }
+
     pub fn first(&self) -> Option<&(T, Arc<str>)> {
         self.fronts.first()
     }
 
     /// In no order.
     pub fn sets(&self) -> impl Iterator<Item = &Sorted<T>> {
-        self.sets.values()
+        self.sets.values().map(|(set, _)| set)
     }
 
-    pub fn change(&mut self, kind: &Arc<str>, change: impl FnOnce(&mut Sorted<T>)) {
+    /// `is_open` is whether the type may hand out jobs from now on.
+    pub fn change(&mut self, kind: &Arc<str>, is_open: bool, change: impl FnOnce(&mut Sorted<T>)) {
         // Looking first spares cloning the name of a set that exists.
-        let set = match self.sets.get_mut(kind) {
-            Some(set) => set,
+        let (set, was_open) = match self.sets.get_mut(kind) {
+            Some(entry) => entry,
             None => self.sets.entry(kind.clone()).or_default(),
         };
-        let old = set.first().cloned();
+        let old = set.first().filter(|_| *was_open).cloned();
         change(set);
-        let new = set.first().cloned();
-        if new.is_none() {
+        *was_open = is_open;
+        let new = set.first().filter(|_| is_open).cloned();
+        if set.first().is_none() {
             self.sets.remove(kind);
         }
         if old != new {

@@ -1,7 +1,7 @@
 //! Finished jobs cost no memory each: a queue has only their count and the age of the oldest.
 //!
 //! Those are its *tally*. Each outcome that has kept jobs and a retention has one entry in
-//! `expiries`, which is found again by computing it. So it must be removed before the retention
+//! `sweeps`, which is found again by computing it. So it must be removed before the retention
 //! changes.
 
 use super::Index;
@@ -28,8 +28,8 @@ impl Index {
     }
 
     /// A queue and outcome with jobs to delete, and a time that none of them finished before.
-    pub fn first_expired(&self, now: Timestamp) -> Option<(QueueName, Outcome, Timestamp)> {
-        let (_, queue, outcome) = self.expiries.first().filter(|(due, ..)| *due <= now)?;
+    pub fn first_sweep(&self, now: Timestamp) -> Option<(QueueName, Outcome, Timestamp)> {
+        let (_, queue, outcome) = self.sweeps.first().filter(|(due, ..)| *due <= now)?;
         Some((queue.clone(), *outcome, self.tally(queue)[*outcome].oldest?))
     }
 
@@ -43,13 +43,13 @@ impl Index {
     }
 
     pub(super) fn add_kept(&mut self, job: &Job) {
-        if let Some((outcome, at)) = job.finished() {
+        if let Some((outcome, at)) = job.kept_from() {
             self.change_kept(&job.spec.queue, outcome, |kept| kept.add(at));
         }
     }
 
     pub(super) fn remove_kept(&mut self, job: &Job) {
-        if let Some((outcome, _)) = job.finished() {
+        if let Some((outcome, _)) = job.kept_from() {
             self.change_kept(&job.spec.queue, outcome, |kept| {
                 kept.count -= 1;
                 kept.oldest = kept.oldest.filter(|_| kept.count > 0);
@@ -99,9 +99,9 @@ impl Index {
         let wait = keep.saturating_add((keep / 8).min(Duration::from_secs(1)));
         let entry = (oldest.after(wait), queue.clone(), outcome);
         if is_added {
-            self.expiries.insert(entry);
+            self.sweeps.insert(entry);
         } else {
-            self.expiries.remove(&entry);
+            self.sweeps.remove(&entry);
         }
     }
 }

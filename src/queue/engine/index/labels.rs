@@ -9,7 +9,14 @@ pub struct Labels<'a> {
     pub queue: &'a QueueName,
     pub kind: &'a Arc<str>,
     pub strand: Option<&'a Arc<str>>,
+    pub class: Class,
+}
+
+/// The jobs of one class can be passed over together, at no cost for each.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Class {
     pub is_suspect: bool,
+    pub can_expire: bool,
 }
 
 /// [`Labels`] that outlive the job's record.
@@ -18,7 +25,7 @@ pub struct OwnedLabels {
     pub queue: QueueName,
     pub kind: Arc<str>,
     pub strand: Option<Arc<str>>,
-    pub is_suspect: bool,
+    pub class: Class,
 }
 
 impl<'a> Labels<'a> {
@@ -27,7 +34,10 @@ impl<'a> Labels<'a> {
             queue: &job.spec.queue,
             kind: &job.spec.kind,
             strand: job.spec.strand.as_ref(),
-            is_suspect: job.progress.is_suspect(),
+            class: Class {
+                is_suspect: job.progress.is_suspect(),
+                can_expire: job.spec.expires_at.is_some(),
+            },
         }
     }
 
@@ -36,14 +46,14 @@ impl<'a> Labels<'a> {
             queue: self.queue.clone(),
             kind: self.kind.clone(),
             strand: self.strand.cloned(),
-            is_suspect: self.is_suspect,
+            class: self.class,
         }
     }
 }
 
 impl OwnedLabels {
     pub fn borrowed(&self) -> Labels<'_> {
-        let Self { queue, kind, strand, is_suspect } = self;
-        Labels { queue, kind, strand: strand.as_ref(), is_suspect: *is_suspect }
+        let Self { queue, kind, strand, class } = self;
+        Labels { queue, kind, strand: strand.as_ref(), class: *class }
     }
 }

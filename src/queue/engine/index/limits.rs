@@ -1,12 +1,12 @@
-//! Puts queue settings, strand rules and rate limits into force.
+//! Puts the settings of queues and types, strand rules and rate limits into force.
 //!
-//! Whether a queue or a strand is blocked is worked out when one of its inputs changes: a policy,
+//! Whether a queue, a type or a strand is blocked is worked out when one of its inputs changes: a policy,
 //! its count in flight, its window of recent takes, or the end of a pause. A take only reads the
 //! result.
 
 use super::Index;
-use super::queues::Gate;
-use crate::queue::job::{Blocker, QueueName, Spec, Step, Subject, Timestamp};
+use super::gate::Gate;
+use crate::queue::job::{Blocker, ClockStep, QueueName, Spec, Subject, Timestamp};
 use crate::queue::policy::{Kind, Limits, Policy, PolicyKey, QueueSettings};
 use std::sync::Arc;
 
@@ -25,6 +25,10 @@ impl Index {
                 self.set_queue(now, &settings.name, Some(settings.clone()))
             }
             (Kind::Queue, _) => self.set_queue(now, &QueueName(key.name.clone()), None),
+            (_, Some(Policy::Type(settings))) => {
+                self.set_type(now, &key.name, Some(settings.clone()))
+            }
+            (Kind::Type, _) => self.set_type(now, &key.name, None),
             (Kind::StrandRule, _) => self.review.rules = true,
             (_, Some(Policy::Cron(cron))) => self.timetable.set(&key.name, cron.next_run_at),
             (Kind::Cron, _) => self.timetable.set(&key.name, None),
@@ -42,24 +46,32 @@ impl Index {
         let was_fair = self.queues.is_fair(name);
         self.schedule_sweeps(name, false);
         let old = self.queues.gates.remove(name);
-        if let Some(at) = old.as_ref().and_then(|gate| gate.resumes_at) {
-            self.pauses.remove(&(at, name.clone()));
-        }
+        let subject = Subject::Queue(name.clone());
+        let resumes_at = settings.as_ref().and_then(|it| it.paused_until).filter(|&at| at > now);
+        self.move_pause(&subject, old.as_ref().and_then(|gate| gate.resumes_at), resumes_at);
         if let Some(settings) = settings {
             self.update_unfinished();
-            let in_flight = old.map_or_else(|| self.state.in_flight(name), |gate| gate.in_flight);
-            let resumes_at = settings.paused_until.filter(|&until| until > now);
-            if let Some(at) = resumes_at {
-                self.pauses.insert((at, name.clone()));
-            }
+            let count = || self.state.in_flight(self.state.by_queue.get(name));
+            let in_flight = old.map_or_else(count, |gate| gate.in_flight);
             self.queues
                 .gates
                 .insert(name.clone(), Gate { settings, in_flight, resumes_at, blocker: None });
         }
         self.schedule_sweeps(name, true);
         self.review.fairness |= was_fair != self.queues.is_fair(name);
-        self.check_gate(name);
-        self.recheck_limits(&Subject::Queue(name.clone()));
+        self.recheck_limits(&subject);
+    }
+
+    pub(super) fn move_pause(
+        &mut self,
+        subject: &Subject,
+        from: Option<Timestamp>,
+        to: Option<Timestamp>,
+    ) {
+        if let Some(at) = from {
+            self.pauses.remove(&(at, subject.clone()));
+        }
+        self.pauses.extend(to.map(|at| (at, subject.clone())));
     }
 
     /// Matches strands with their rules again, if policies have changed since the last call.
@@ -80,15 +92,10 @@ impl Index {
     pub(super) fn check_gate(&mut self, name: &QueueName) {
         let mut blocker = None;
         if let Some(gate) = self.queues.gates.get_mut(name) {
-            let limits = &gate.settings.limits;
-            if gate.settings.is_paused || gate.resumes_at.is_some() {
-                blocker = Some(Blocker::Paused);
-            } else if limits.is_full(gate.in_flight) {
-                blocker = Some(Blocker::QueueLimit);
-            } else if self.windows.is_spent(limits, || Subject::Queue(name.clone())) {
-                blocker = Some(Blocker::RateLimit);
-            }
-            gate.blocker = blocker;
+            let limits = gate.settings.limits;
+            let is_spent = self.windows.is_spent(&limits, || Subject::Queue(name.clone()));
+            let reasons = [Blocker::Paused, Blocker::QueueLimit];
+            blocker = gate.check(gate.settings.is_paused, limits, is_spent, reasons);
         }
         if self.state.blocked_queues.get(name) != blocker {
             self.state.blocked_queues.set(name, blocker);
@@ -105,6 +112,10 @@ impl Index {
                 self.check_gate(&spec.queue);
             }
         }
+        if let Some(gate) = self.types.gate_mut(&spec.kind) {
+            gate.in_flight = gate.in_flight.saturating_add_signed(change);
+            self.check_type(&spec.kind);
+        }
         if let Some(name) = &spec.strand {
             self.change_strand(name, |strand| {
                 strand.in_flight = strand.in_flight.saturating_add_signed(change)
@@ -114,31 +125,40 @@ impl Index {
 
     pub fn end_pauses(&mut self, now: Timestamp) {
         while self.pauses.first().is_some_and(|(at, _)| *at <= now)
-            && let Some((_, name)) = self.pauses.pop_first()
+            && let Some((_, subject)) = self.pauses.pop_first()
         {
-            if let Some(gate) = self.queues.gates.get_mut(&name) {
-                gate.resumes_at = None;
+            let resumes_at = match &subject {
+                Subject::Queue(name) => {
+                    self.queues.gates.get_mut(name).map(|it| &mut it.resumes_at)
+                }
+                Subject::Type(name) => self.types.gate_mut(name).map(|it| &mut it.resumes_at),
+                Subject::Strand(_) => None,
+            };
+            if let Some(resumes_at) = resumes_at {
+                *resumes_at = None;
             }
-            self.check_gate(&name);
+            self.recheck_limits(&subject);
         }
     }
 
     fn limits(&self, subject: &Subject) -> Option<Limits> {
         match subject {
             Subject::Queue(name) => self.queues.gates.get(name).map(|gate| gate.settings.limits),
-            Subject::Strand(name) => self.strands.limits(name),
+            Subject::Type(name) => self.types.gate(name).map(|gate| gate.settings.limits),
+            Subject::Strand(name) => self.strands.rule(name).map(|rule| rule.limits),
         }
     }
 
-    /// What taking this job adds to the windows of its queue and its strand.
+    /// What taking this job adds to the windows of its queue, its type and its strand.
     pub fn recent_takes(
         &self,
         now: Timestamp,
         spec: &Spec,
-    ) -> [Option<(Subject, Timestamp, u32)>; 2] {
+    ) -> [Option<(Subject, Timestamp, u32)>; 3] {
         let queue =
             self.queues.gates.contains_key(&spec.queue).then(|| Subject::Queue(spec.queue.clone()));
-        [queue, spec.strand.clone().map(Subject::Strand)].map(|subject| {
+        let kind = self.types.gate(&spec.kind).map(|_| Subject::Type(spec.kind.clone()));
+        [queue, kind, spec.strand.clone().map(Subject::Strand)].map(|subject| {
             let subject = subject?;
             let (at, takes) =
                 self.windows.next_bucket(&subject, now, self.limits(&subject)?.period()?);
@@ -159,18 +179,19 @@ impl Index {
     }
 
     /// To be called when the clock has stepped, or takes would count for the wrong time.
-    pub fn step_windows(&mut self, step: Step) {
+    pub fn step_windows(&mut self, step: ClockStep) {
         self.windows.step(step);
         for subject in self.windows.subjects() {
             self.recheck_limits(&subject);
         }
     }
 
-    /// To be called when the window or the limits of a queue or a strand have changed.
-    fn recheck_limits(&mut self, subject: &Subject) {
+    /// To be called when the window or the limits of a subject have changed.
+    pub(super) fn recheck_limits(&mut self, subject: &Subject) {
         self.windows.schedule(subject, self.limits(subject).and_then(|limits| limits.period()));
         match subject {
             Subject::Queue(name) => self.check_gate(name),
+            Subject::Type(name) => self.check_type(name),
             Subject::Strand(name) => self.change_strand(name, |_| {}),
         }
     }

@@ -6,6 +6,7 @@
 //!
 //! | The job is | It is in |
 //! |---|---|
+//! | Pending | `waits`, by what it waits for |
 //! | Scheduled, or retrying | `not_due`, by the time at which it falls due |
 //! | Ready, without a strand | Its `queue`, by [`Place`] |
 //! | Ready, with a strand | Its strand's lane, in `strands` |
@@ -21,18 +22,22 @@
 //! without a strand. A queue with settings has a *gate*, which closes while the queue is paused or
 //! at a limit. Behind a closed gate the queue has no head.
 //!
-//! A queue keeps its *suspects*, the jobs that have been lost twice, in a *line* of their own. A
-//! worker that has one gets no other, and so passes them all at no cost.
+//! A job type with settings has a gate too, and a queue keeps each type's jobs apart. It also has a
+//! *line* for each class of job that may have to be passed over: *suspects*, which have been lost
+//! twice and of which a worker gets one at a time, and jobs that can expire. So no take ever has to
+//! skip jobs one by one.
 //!
 //! [`Index::update`] follows every change to a job. [`IndexState`] is the part that queries read.
 
 mod by_type;
 mod deliveries;
+mod gate;
 mod kept;
 mod labels;
 mod limits;
 mod loads;
 mod not_due;
+mod order;
 mod positions;
 mod queue;
 mod queues;
@@ -40,7 +45,9 @@ mod sorted;
 mod state;
 mod strands;
 mod timetable;
+mod types;
 mod unfinished;
+mod waits;
 mod windows;
 mod withheld;
 
@@ -48,11 +55,12 @@ pub use positions::Positions;
 pub use queue::Place;
 pub use queues::Suspects;
 pub use state::IndexState;
+pub use waits::{Group, Node};
 
 use crate::queue::job::{
-    Delivery, Job, JobId, Lapse, Outcome, Phase, QueueName, Receipt, Timestamp,
+    Delivery, Job, JobId, Lapse, Outcome, Phase, QueueName, Receipt, Subject, Timestamp,
 };
-use crate::queue::store::Flow;
+use crate::queue::store::Resident;
 use crossbeam_skiplist::SkipMap;
 use labels::Labels;
 use std::collections::BTreeSet;
@@ -64,11 +72,16 @@ use std::time::Duration;
 pub struct Index {
     pub queues: queues::Queues,
     strands: strands::Strands,
+    types: types::Types,
+    pub halts: order::Halts,
+    pub waits: waits::Waits,
+    /// The waiting and pending jobs that have an `expires_at`.
+    pub expiring: BTreeSet<(Timestamp, JobId)>,
     pub loads: loads::Loads,
     pub windows: windows::Windows,
     pub timetable: timetable::Timetable,
-    /// When each queue that is paused for a time resumes.
-    pauses: BTreeSet<(Timestamp, QueueName)>,
+    /// When each queue and type that is paused for a time resumes.
+    pauses: BTreeSet<(Timestamp, Subject)>,
     review: limits::PendingReview,
     pub not_due: not_due::NotDue,
     /// Deliveries that can run out of time.
@@ -80,7 +93,7 @@ pub struct Index {
     /// The server's retention, for a queue that sets none.
     keep_completed: Duration,
     /// When each queue next has kept jobs to delete.
-    expiries: BTreeSet<(Timestamp, QueueName, Outcome)>,
+    sweeps: BTreeSet<(Timestamp, QueueName, Outcome)>,
     /// The queues whose counts of kept jobs the next seal has to write.
     changed_tallies: BTreeSet<QueueName>,
     /// The jobs that have become ready since the last dispatch.
@@ -90,17 +103,20 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn new(now: Timestamp, keep_completed: Duration, flow: Flow) -> Self {
+    pub fn new(now: Timestamp, keep_completed: Duration, resident: Resident) -> Self {
         let mut index = Self { keep_completed, ..Self::default() };
-        for (key, policy) in flow.policies {
+        for (key, policy) in resident.policies {
             index.set_policy(now, key, Some(policy));
         }
         index.review();
-        for ((subject, at), takes) in flow.recent_takes {
+        for (id, strand) in resident.halts {
+            index.set_halt(id, &strand, true);
+        }
+        for ((subject, at), takes) in resident.recent_takes {
             index.set_recent_takes(&subject, at, takes);
             index.note_sent(&subject, at, takes, at.min(now));
         }
-        for (queue, tally) in flow.tallies {
+        for (queue, tally) in resident.tallies {
             for outcome in Outcome::ALL {
                 index.change_kept(&queue, outcome, |kept| *kept = tally[outcome]);
             }
@@ -143,9 +159,15 @@ impl Index {
         }
         if let Some(job) = before {
             self.remove_kept(job);
+            if let Some(strand) = job.halted_strand() {
+                self.set_halt(job.id, strand, false);
+            }
         }
         if let Some(job) = after {
             self.add_kept(job);
+            if let Some(strand) = job.halted_strand() {
+                self.set_halt(job.id, strand, true);
+            }
         }
 
         if let Some(job) = is_unfinished {
@@ -167,6 +189,17 @@ impl Index {
     }
 
     fn place(&mut self, now: Timestamp, job: &Job) {
+        if let Some(at) = job.expiry() {
+            self.expiring.insert((at, job.id));
+        }
+        if let Some(wait) = job.wait() {
+            self.waits.add(job.id, wait);
+            self.state.positions.pending.insert(job.id);
+            return;
+        }
+        if job.delivery().is_none() {
+            self.set_in_order(job, true);
+        }
         match &job.progress.phase {
             Phase::InFlight(delivery) => {
                 if let Some((at, lapse)) = delivery.deadline(job.spec.timeout) {
@@ -191,23 +224,36 @@ impl Index {
             self.count_in_flight(&job.spec, -1);
             return Some(delivery);
         }
+        if let Some(at) = job.spec.expires_at {
+            self.expiring.remove(&(at, job.id));
+        }
+        if let Some(wait) = job.wait() {
+            self.waits.remove(job.id, wait);
+            self.state.positions.pending.remove(job.id);
+            return None;
+        }
         if self.state.positions.remove_not_due(job.id) {
             self.not_due.remove(job.progress.run_at, job.id);
         } else if self.withheld.parked.remove(&Place::of(job)).is_none() {
             self.remove_ready(Labels::of(job), Place::of(job), is_taken);
         }
+        self.set_in_order(job, false);
         None
     }
 
     fn add_ready(&mut self, labels: Labels, place: Place) {
         let turn = self.queues.next_turn();
+        let is_open = self.types.is_open_in(labels.kind, labels.queue);
         self.queues.change(labels.queue, |queue| match labels.strand {
             Some(_) => queue.add_strand_job(place.run_at),
             None => {
                 if !queue.has_plain() {
                     queue.plain_turn = turn;
                 }
-                queue.line(labels.is_suspect).plain.change(labels.kind, |set| set.insert(place));
+                queue
+                    .line(labels.class)
+                    .plain
+                    .change(labels.kind, is_open, |set| set.insert(place));
             }
         });
         if let Some(strand) = labels.strand {
@@ -219,6 +265,7 @@ impl Index {
     /// A job that `is_taken` uses up its strand's turn.
     fn remove_ready(&mut self, labels: Labels, place: Place, is_taken: bool) {
         let turn = is_taken.then(|| self.queues.next_turn());
+        let is_open = self.types.is_open_in(labels.kind, labels.queue);
         if let Some(strand) = labels.strand {
             self.change_strand(strand, |strand| strand.remove(labels, place, turn));
         }
@@ -226,7 +273,10 @@ impl Index {
             Some(_) => queue.remove_strand_job(place.run_at),
             None => {
                 queue.plain_turn = turn.unwrap_or(queue.plain_turn);
-                queue.line(labels.is_suspect).plain.change(labels.kind, |set| set.remove(&place));
+                queue
+                    .line(labels.class)
+                    .plain
+                    .change(labels.kind, is_open, |set| set.remove(&place));
             }
         });
     }
@@ -261,8 +311,8 @@ impl Index {
     }
 
     /// When retention next has jobs to delete.
-    pub fn next_expiry(&self) -> Option<Timestamp> {
-        self.expiries.first().map(|(at, ..)| *at)
+    pub fn next_sweep(&self) -> Option<Timestamp> {
+        self.sweeps.first().map(|(at, ..)| *at)
     }
 
     pub fn positions(&self) -> &Positions {

@@ -52,6 +52,10 @@ impl NotDue {
         self.by_time.front().map(|entry| *entry.key())
     }
 
+    pub fn strands(&self) -> impl Iterator<Item = (JobId, Option<Arc<str>>)> {
+        self.by_time.iter().map(|entry| (entry.key().1, entry.value().labels.strand.clone()))
+    }
+
     /// The jobs that wait for a span of time, and not for a time of day.
     pub fn delayed(&self) -> Vec<JobId> {
         let delayed = self.by_time.iter().filter(|entry| entry.value().is_delayed);

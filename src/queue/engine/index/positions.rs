@@ -12,6 +12,7 @@ pub struct Positions {
     pub(super) deliveries: Deliveries,
     scheduled: IdSet,
     retrying: IdSet,
+    pub(super) pending: IdSet,
 }
 
 impl Positions {
@@ -36,6 +37,9 @@ impl Positions {
     pub(super) fn locate(&self, job: &mut Job) -> Status {
         if let Some((outcome, _)) = job.finished() {
             return outcome.status();
+        }
+        if job.awaits().is_some() {
+            return Status::Pending;
         }
         if let Some(delivery) = self.delivery(job.id) {
             job.progress.deliver(delivery.clone());
@@ -69,8 +73,9 @@ impl Positions {
     }
 
     /// The ids of the unfinished jobs that are not ready, by status.
-    pub fn not_ready(&self) -> [(Status, RoaringTreemap); 3] {
+    pub fn not_ready(&self) -> [(Status, RoaringTreemap); 4] {
         [
+            (Status::Pending, self.pending.bits().clone()),
             (Status::Scheduled, self.scheduled.bits().clone()),
             (Status::Retrying, self.retrying.bits().clone()),
             (Status::InFlight, self.deliveries.iter().map(|(id, _)| id.0).collect()),

@@ -5,7 +5,9 @@
 //! gets a new, higher number, and so goes to the back.
 
 use super::by_type::ByType;
+use super::labels::Class;
 use crate::queue::job::{Job, JobId, Timestamp};
+use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
@@ -35,55 +37,73 @@ pub type Rank = (i32, u64, Place);
 /// A queue that has ready jobs.
 #[derive(Default)]
 pub struct Queue {
-    /// Its other jobs, and then its suspects, which not every worker may have.
-    pub lines: [Line; 2],
+    /// Those that are not empty. Most queues have one.
+    pub lines: SmallVec<[Line; 1]>,
     /// In a fair queue, the jobs without a strand share one turn.
     pub plain_turn: u64,
     /// How many jobs with a strand are ready, blocked or not, for each `run_at`.
     strand_jobs: BTreeMap<Timestamp, u32>,
+    /// The best of its other jobs, and then of its suspects, as the maps of all queues' heads have them.
+    pub heads: [Option<Place>; 2],
 }
 
-/// Ready jobs that any one worker may have all of, or none.
-#[derive(Default)]
+/// A queue's ready jobs of one class.
 pub struct Line {
+    pub class: Class,
     pub plain: ByType<Place>,
     /// The first job of each lane that may run one, with its strand. Those behind it are in the lane.
     pub offers: ByType<(Rank, Arc<str>)>,
-    /// What a worker would get, as the map of all queues' heads has it.
-    pub head: Option<Place>,
 }
 
-/// The job in front of a line, with its type and its strand.
-pub type Front<'a> = (Place, &'a Arc<str>, Option<&'a Arc<str>>);
+/// The job in front of a line.
+pub struct Front<'a> {
+    pub rank: Rank,
+    pub class: Class,
+    pub kind: &'a Arc<str>,
+    pub strand: Option<&'a Arc<str>>,
+}
 
 impl Line {
-    /// Whatever the queue's own limits. `plain_turn` is 0 unless the queue is fair.
-    pub fn front(&self, plain_turn: u64) -> Option<Front<'_>> {
-        let plain = self.plain.first();
-        match self.offers.first() {
-            Some(((rank, strand), kind))
-                if plain.is_none_or(|(place, _)| *rank < place.rank(plain_turn)) =>
-            {
-                Some((rank.2, kind, Some(strand)))
-            }
-            _ => plain.map(|(place, kind)| (*place, kind, None)),
-        }
+    pub fn is_empty(&self) -> bool {
+        self.plain.is_empty() && self.offers.is_empty()
+    }
+
+    fn front(&self, plain_turn: u64) -> Option<Front<'_>> {
+        let class = self.class;
+        let plain = self.plain.first().map(|(place, kind)| (place.rank(plain_turn), kind, None));
+        let offer = self.offers.first().map(|((rank, strand), kind)| (*rank, kind, Some(strand)));
+        let (rank, kind, strand) = plain.into_iter().chain(offer).min_by_key(|(rank, ..)| *rank)?;
+        Some(Front { rank, class, kind, strand })
     }
 }
 
 impl Queue {
-    pub fn line(&mut self, is_suspect: bool) -> &mut Line {
-        &mut self.lines[usize::from(is_suspect)]
+    pub fn line(&mut self, class: Class) -> &mut Line {
+        let found = self.lines.iter().position(|line| line.class == class);
+        let place = found.unwrap_or_else(|| {
+            self.lines.push(Line { class, plain: ByType::default(), offers: ByType::default() });
+            self.lines.len() - 1
+        });
+        &mut self.lines[place]
+    }
+
+    /// The next job of the classes that are wanted, whatever the queue's own limits.
+    pub fn front(&self, is_fair: bool, is_wanted: impl Fn(Class) -> bool) -> Option<Front<'_>> {
+        let lines = self.lines.iter().filter(|line| is_wanted(line.class));
+        let fronts = lines.filter_map(|line| line.front(if is_fair { self.plain_turn } else { 0 }));
+        fronts.min_by_key(|front| front.rank)
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.has_plain()
-            && self.strand_jobs.is_empty()
-            && self.lines.iter().all(|line| line.offers.is_empty())
+        self.lines.is_empty() && self.strand_jobs.is_empty()
     }
 
     pub fn has_plain(&self) -> bool {
         self.lines.iter().any(|line| !line.plain.is_empty())
+    }
+
+    pub fn has_type(&self, kind: &Arc<str>) -> bool {
+        self.lines.iter().any(|line| line.plain.has(kind) || line.offers.has(kind))
     }
 
     /// Looks only at the first job of each type and priority.

@@ -3,12 +3,13 @@
 //! `heads` has one entry for each queue that has a head, so a take from any queue is one look-up,
 //! however many queues are empty or blocked.
 
-use super::labels::OwnedLabels;
-use super::queue::{Place, Queue};
-use crate::queue::job::{Blocker, QueueName, Timestamp};
+use super::gate::Gate;
+use super::labels::{Class, OwnedLabels};
+use super::queue::{Front, Place, Queue};
+use crate::queue::job::{QueueName, Timestamp};
 use crate::queue::policy::QueueSettings;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// The ready jobs and the gates, by queue.
@@ -16,14 +17,15 @@ use std::sync::Arc;
 pub struct Queues {
     /// Every queue that has a ready job.
     by_name: FxHashMap<QueueName, Queue>,
-    /// For each of a queue's two lines: the next job of each queue that may hand one out.
+    /// The next job of each queue that may hand one out, and then the same for suspects.
     heads: [BTreeMap<Place, QueueName>; 2],
     /// For each queue that has settings.
-    pub gates: FxHashMap<QueueName, Gate>,
+    pub gates: FxHashMap<QueueName, Gate<QueueSettings>>,
     /// Those that have gained a head since the last dispatch.
     pub opened: Vec<QueueName>,
     /// While any job is withheld: those whose head is new, and so may be such a job.
     pub unchecked: Option<Vec<QueueName>>,
+    holds_expiring: bool,
     turns: u64,
 }
 
@@ -35,20 +37,15 @@ pub enum Suspects {
 }
 
 impl Suspects {
-    /// How many of a queue's lines the worker may take from.
-    fn lines(self) -> usize {
+    /// How many of a queue's two heads the worker may have.
+    fn heads(self) -> usize {
         if self == Self::Allowed { 2 } else { 1 }
     }
 }
 
-/// A queue's settings, with what it takes to enforce them.
-pub struct Gate {
-    pub settings: Arc<QueueSettings>,
-    pub in_flight: u32,
-    /// The end of a pause that has not ended yet.
-    pub resumes_at: Option<Timestamp>,
-    /// Why the gate is closed, if it is.
-    pub blocker: Option<Blocker>,
+/// Whether jobs of the class count for the first or the second of a queue's heads.
+fn is_offered(class: Class, head: usize, holds_expiring: bool) -> bool {
+    usize::from(class.is_suspect) == head && !(class.can_expire && holds_expiring)
 }
 
 impl Queues {
@@ -69,13 +66,14 @@ impl Queues {
             None => self.by_name.entry(name.clone()).or_default(),
         };
         change(queue);
+        queue.lines.retain(|line| !line.is_empty());
         let gate = self.gates.get(name);
         let is_open = gate.is_none_or(|gate| gate.blocker.is_none());
-        let turn =
-            if gate.is_some_and(|gate| gate.settings.is_fair) { queue.plain_turn } else { 0 };
-        for (line, heads) in queue.lines.iter_mut().zip(&mut self.heads) {
-            let head = line.front(turn).filter(|_| is_open).map(|(place, ..)| place);
-            let old = std::mem::replace(&mut line.head, head);
+        let is_fair = gate.is_some_and(|gate| gate.settings.is_fair);
+        for (index, heads) in self.heads.iter_mut().enumerate() {
+            let is_wanted = |class| is_open && is_offered(class, index, self.holds_expiring);
+            let head = queue.front(is_fair, is_wanted).map(|front| front.rank.2);
+            let old = std::mem::replace(&mut queue.heads[index], head);
             if old == head {
                 continue;
             }
@@ -97,26 +95,46 @@ impl Queues {
     }
 
     pub fn head(&self, name: &QueueName, suspects: Suspects) -> Option<Place> {
-        self.by_name.get(name)?.lines[..suspects.lines()].iter().filter_map(|line| line.head).min()
+        self.by_name.get(name)?.heads[..suspects.heads()].iter().flatten().copied().min()
     }
 
-    /// The head of one of the queue's lines, with its labels, if `is_wanted` picks one.
+    /// One of the queue's heads, with its labels, if `is_wanted` picks one.
     pub fn find_head(
         &self,
         name: &QueueName,
         is_wanted: impl Fn(Place) -> bool,
     ) -> Option<(Place, OwnedLabels)> {
         let queue = self.by_name.get(name)?;
-        let found = queue.lines.iter().position(|line| line.head.is_some_and(&is_wanted))?;
-        let turn = if self.is_fair(name) { queue.plain_turn } else { 0 };
-        let (place, kind, strand) = queue.lines[found].front(turn)?;
+        let index = queue.heads.iter().position(|head| head.is_some_and(&is_wanted))?;
+        let Front { rank, class, kind, strand } = queue
+            .front(self.is_fair(name), |class| is_offered(class, index, self.holds_expiring))?;
         let (queue, kind, strand) = (name.clone(), kind.clone(), strand.cloned());
-        Some((place, OwnedLabels { queue, kind, strand, is_suspect: found == 1 }))
+        Some((rank.2, OwnedLabels { queue, kind, strand, class }))
+    }
+
+    /// Whether the jobs that can expire are kept from workers.
+    pub fn holds_expiring(&self) -> bool {
+        self.holds_expiring
+    }
+
+    /// This takes time for every queue.
+    pub fn hold_expiring(&mut self, holds: bool) {
+        if std::mem::replace(&mut self.holds_expiring, holds) != holds {
+            for name in self.by_name.keys().cloned().collect::<Vec<_>>() {
+                self.change(&name, |_| {});
+            }
+        }
+    }
+
+    /// Those that have a job of the type to offer. This takes time for every queue.
+    pub fn with_type(&self, kind: &Arc<str>) -> BTreeSet<QueueName> {
+        let found = self.by_name.iter().filter(|(_, queue)| queue.has_type(kind));
+        found.map(|(name, _)| name.clone()).collect()
     }
 
     /// The most urgent job of all that may be taken.
     pub fn first(&self, suspects: Suspects) -> Option<(Place, &QueueName)> {
-        let firsts = self.heads[..suspects.lines()].iter().filter_map(BTreeMap::first_key_value);
+        let firsts = self.heads[..suspects.heads()].iter().filter_map(BTreeMap::first_key_value);
         firsts.map(|(place, queue)| (*place, queue)).min()
     }
 

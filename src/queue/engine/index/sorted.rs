@@ -24,6 +24,14 @@ impl<T: Ord> Sorted<T> {
         self.others.range(bound..).find(|member| *member > bound)
     }
 
+    pub fn contains(&self, member: &T) -> bool {
+        self.first.as_ref() == Some(member) || self.others.contains(member)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.first.iter().chain(&self.others)
+    }
+
     pub fn insert(&mut self, member: T) {
         match &mut self.first {
             Some(first) if member < *first => {

@@ -2,7 +2,7 @@
 
 use super::Positions;
 use super::unfinished::Unfinished;
-use crate::queue::job::{Blocker, Job, JobRow, QueueName, Spec, Status};
+use crate::queue::job::{Blocker, IdSet, Job, JobId, JobRow, QueueName, Status};
 use crate::queue::policy::Policies;
 use crate::queue::store::Tally;
 use imbl::OrdMap;
@@ -20,6 +20,9 @@ pub struct IndexState {
     pub tallies: OrdMap<QueueName, Tally>,
     pub policies: Policies,
     pub(super) blocked_queues: Blocked<QueueName>,
+    pub(super) blocked_types: Blocked<Arc<str>>,
+    /// For each ordered strand that holds a ready job back: the one whose turn it is, if any.
+    pub(super) strand_turns: imbl::HashMap<Arc<str>, Option<JobId>>,
     /// Only those that have a ready job.
     pub(super) blocked_strands: Blocked<Arc<str>>,
 }
@@ -36,19 +39,24 @@ impl IndexState {
     pub fn complete(&self, row: &mut JobRow) {
         row.status = self.positions.locate(&mut row.job);
         row.blocked_by =
-            if row.status == Status::Ready { self.blocker(&row.job.spec) } else { None };
+            if row.status == Status::Ready { self.blocker(&row.job) } else { row.job.awaits() };
     }
 
-    /// What would hold such a job back, if it were ready.
-    pub fn blocker(&self, spec: &Spec) -> Option<Blocker> {
-        self.blocked_queues
-            .get(&spec.queue)
-            .or_else(|| self.blocked_strands.get(spec.strand.as_ref()?))
+    /// What holds a ready job back.
+    pub fn blocker(&self, Job { id, spec, .. }: &Job) -> Option<Blocker> {
+        let of_strand = || {
+            let strand = spec.strand.as_ref()?;
+            let is_behind = self.strand_turns.get(strand).is_some_and(|turn| *turn != Some(*id));
+            is_behind.then_some(Blocker::StrandOrder).or_else(|| self.blocked_strands.get(strand))
+        };
+        (self.blocked_queues.get(&spec.queue))
+            .or_else(|| self.blocked_types.get(&spec.kind))
+            .or_else(of_strand)
     }
 
     /// It walks every delivery, so it serves only to start the count of a new gate.
-    pub(super) fn in_flight(&self, queue: &QueueName) -> u32 {
-        let Some(ids) = self.by_queue.get(queue) else { return 0 };
+    pub(super) fn in_flight(&self, ids: Option<&IdSet>) -> u32 {
+        let Some(ids) = ids else { return 0 };
         self.positions.deliveries.iter().filter(|&(id, _)| ids.contains(id)).count() as u32
     }
 }

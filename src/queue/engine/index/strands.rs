@@ -2,14 +2,15 @@
 //! so the jobs behind a full strand cost a take nothing.
 //!
 //! A strand's limits span all queues, so it blocks and unblocks all of its lanes together. A strand
-//! exists only while it has a job ready or in flight, and a lane only while it has one ready.
+//! exists only while it has a job ready or in flight, or any waiting if it is ordered, and a lane only while it has one ready.
 
 use super::Index;
-use super::labels::Labels;
+use super::labels::{Class, Labels};
+use super::order::Order;
 use super::queue::{Place, Rank};
 use super::sorted::Sorted;
-use crate::queue::job::{Blocker, QueueName, Subject};
-use crate::queue::policy::{Kind, Limits, Policy, StrandRule};
+use crate::queue::job::{Blocker, JobId, QueueName, Subject};
+use crate::queue::policy::{Kind, Policy, StrandRule};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub struct Strands {
     by_name: FxHashMap<Arc<str>, Strand>,
     /// In the order in which they are tried.
     rules: Vec<Arc<StrandRule>>,
+    has_ordered_rule: bool,
 }
 
 /// One strand: the first rule that matches it, and its jobs in all queues.
@@ -29,13 +31,15 @@ pub struct Strand {
     rule: Option<Arc<StrandRule>>,
     blocker: Option<Blocker>,
     lanes: Vec<Lane>,
+    /// Set if its rule is ordered.
+    pub order: Option<Box<Order>>,
 }
 
 /// A strand's ready jobs of one type, in one line of one queue.
 struct Lane {
     queue: QueueName,
     kind: Arc<str>,
-    is_suspect: bool,
+    class: Class,
     places: Sorted<Place>,
     /// Its place in the rotation, if the queue is fair. A strand's lanes in one queue share it.
     turn: u64,
@@ -48,24 +52,46 @@ impl Strands {
         self.rules.iter().find(|rule| rule.matcher.0.is_match(name)).cloned()
     }
 
-    pub fn limits(&self, name: &str) -> Option<Limits> {
-        match self.by_name.get(name) {
-            Some(strand) => strand.rule.as_ref().map(|rule| rule.limits),
-            None => self.rule_for(name).map(|rule| rule.limits),
-        }
+    pub fn rule(&self, name: &str) -> Option<Arc<StrandRule>> {
+        self.by_name.get(name).map_or_else(|| self.rule_for(name), |strand| strand.rule.clone())
+    }
+
+    pub fn is_ordered(&self, name: &str) -> bool {
+        self.has_ordered_rule && self.rule(name).is_some_and(|rule| rule.is_ordered)
     }
 }
 
 impl Strand {
+    /// If that makes it ordered, the jobs that are not in its lanes have yet to be added.
+    fn set_rule(&mut self, rule: Option<Arc<StrandRule>>) {
+        if !rule.as_ref().is_some_and(|rule| rule.is_ordered) {
+            self.order = None;
+        } else if self.order.is_none() {
+            let places = self.lanes.iter().flat_map(|lane| lane.places.iter());
+            self.order = Some(Box::new(places.map(|&place| (place.id, Some(place))).collect()));
+        }
+        self.rule = rule;
+    }
+
+    /// The job whose turn it is in an ordered strand. `first_halt` is its first halting job.
+    fn turn(&self, first_halt: Option<JobId>) -> Option<(JobId, Option<Place>)> {
+        let (&id, &place) = self.order.as_ref()?.first_key_value()?;
+        let halts = self.rule.as_ref().is_some_and(|rule| rule.halts());
+        let is_halted = halts && first_halt.is_some_and(|dead| dead < id);
+        (self.in_flight == 0 && !is_halted).then_some((id, place))
+    }
+
     fn lane(&mut self, labels: Labels) -> Option<&mut Lane> {
         self.lanes.iter_mut().find(|lane| {
-            (&lane.queue, &lane.kind, lane.is_suspect)
-                == (labels.queue, labels.kind, labels.is_suspect)
+            (&lane.queue, &lane.kind, lane.class) == (labels.queue, labels.kind, labels.class)
         })
     }
 
     /// `turn` is for a strand that had no job in this queue.
     pub fn add(&mut self, labels: Labels, place: Place, turn: u64) {
+        if let Some(order) = &mut self.order {
+            order.insert(place.id, Some(place));
+        }
         if let Some(lane) = self.lane(labels) {
             return lane.places.insert(place);
         }
@@ -73,7 +99,7 @@ impl Strand {
         let mut lane = Lane {
             queue: labels.queue.clone(),
             kind: labels.kind.clone(),
-            is_suspect: labels.is_suspect,
+            class: labels.class,
             places: Sorted::default(),
             turn: beside.map_or(turn, |lane| lane.turn),
             offer: None,
@@ -88,6 +114,9 @@ impl Strand {
     pub fn remove(&mut self, labels: Labels, place: Place, turn: Option<u64>) {
         let Some(lane) = self.lane(labels) else { unreachable!("a ready job has no lane") };
         lane.places.remove(&place);
+        if let Some(order) = &mut self.order {
+            order.insert(place.id, None);
+        }
         for lane in self.lanes.iter_mut().filter(|lane| lane.queue == *labels.queue) {
             lane.turn = turn.unwrap_or(lane.turn);
         }
@@ -100,12 +129,14 @@ impl Index {
         let strand = match self.strands.by_name.get_mut(name) {
             Some(strand) => strand,
             None => {
-                let new = Strand {
+                let mut new = Strand {
                     in_flight: 0,
-                    rule: self.strands.rule_for(name),
+                    rule: None,
                     blocker: None,
                     lanes: Vec::new(),
+                    order: None,
                 };
+                new.set_rule(self.strands.rule_for(name));
                 self.strands.by_name.entry(name.clone()).or_insert(new)
             }
         };
@@ -124,15 +155,32 @@ impl Index {
             self.state.blocked_strands.set(name, blocker);
             self.has_unblocked |= blocker.is_none();
         }
+        let is_ordered = strand.order.is_some();
+        let in_turn = if is_ordered { strand.turn(self.halts.first(name)) } else { None };
+        let holds_any_back = |order: &Order| has_ready && (in_turn.is_none() || order.len() > 1);
+        let shown =
+            strand.order.as_deref().is_some_and(holds_any_back).then(|| in_turn.map(|it| it.0));
+        if self.state.strand_turns.get(name) != shown.as_ref() {
+            match shown {
+                Some(turn) => self.state.strand_turns.insert(name.clone(), turn),
+                None => self.state.strand_turns.remove(name),
+            };
+            self.has_unblocked = true;
+        }
         // Each lane renews its offer, and one that has emptied goes once its offer is withdrawn.
         strand.lanes.retain_mut(|lane| {
             let turn = if self.queues.is_fair(&lane.queue) { lane.turn } else { 0 };
-            let offer =
-                lane.places.first().filter(|_| blocker.is_none()).map(|place| place.rank(turn));
+            let first = if is_ordered {
+                in_turn.and_then(|(_, place)| place).filter(|place| lane.places.contains(place))
+            } else {
+                lane.places.first().copied()
+            };
+            let offer = first.filter(|_| blocker.is_none()).map(|place| place.rank(turn));
             let old = std::mem::replace(&mut lane.offer, offer);
             if old != offer {
+                let is_open = self.types.is_open_in(&lane.kind, &lane.queue);
                 self.queues.change(&lane.queue, |queue| {
-                    queue.line(lane.is_suspect).offers.change(&lane.kind, |offers| {
+                    queue.line(lane.class).offers.change(&lane.kind, is_open, |offers| {
                         if let Some(old) = old {
                             offers.remove(&(old, name.clone()));
                         }
@@ -144,7 +192,8 @@ impl Index {
             }
             lane.places.first().is_some()
         });
-        if !has_ready && strand.in_flight == 0 {
+        let has_waiting = has_ready || strand.order.as_ref().is_some_and(|order| !order.is_empty());
+        if !has_waiting && strand.in_flight == 0 {
             self.strands.by_name.remove(name);
         }
     }
@@ -164,6 +213,11 @@ impl Index {
         let patterns =
             |rules: &[Arc<StrandRule>]| rules.iter().map(|rule| rule.pattern.clone()).collect_vec();
         let has_same_patterns = patterns(&old) == patterns(&self.strands.rules);
+        self.strands.has_ordered_rule = self.strands.rules.iter().any(|rule| rule.is_ordered);
+        let has_same_orders =
+            old.iter().zip(&self.strands.rules).all(|(a, b)| a.is_ordered == b.is_ordered);
+        let may_order_more =
+            self.strands.has_ordered_rule && !(has_same_patterns && has_same_orders);
         let replacements: Option<FxHashMap<_, _>> = has_same_patterns
             .then(|| old.iter().map(Arc::as_ptr).zip(&self.strands.rules).collect());
         let changed = self.strands.by_name.iter().filter_map(|(name, strand)| {
@@ -178,7 +232,8 @@ impl Index {
             (has_fairness_changed || !is_same).then(|| (name.clone(), rule))
         });
         for (name, rule) in changed.collect_vec() {
-            self.change_strand(&name, |strand| strand.rule = rule);
+            self.change_strand(&name, |strand| strand.set_rule(rule));
         }
+        self.review_orders(may_order_more);
     }
 }

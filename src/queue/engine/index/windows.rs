@@ -5,7 +5,7 @@
 //! one *bucket*, from the last of them, which bounds the size of a sliding *window*: with a period
 //! of a minute a bucket spans 234 ms, so there are about 256 however high the limit.
 
-use crate::queue::job::{Step, Subject, Timestamp};
+use crate::queue::job::{ClockStep, Subject, Timestamp};
 use crate::queue::policy::Limits;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeSet, VecDeque};
@@ -101,7 +101,7 @@ impl Windows {
         }
     }
 
-    pub fn step(&mut self, step: Step) {
+    pub fn step(&mut self, step: ClockStep) {
         for window in self.by_subject.values_mut() {
             for bucket in &mut window.buckets {
                 bucket.sent_at = bucket.sent_at.map(|at| step.move_along(at));

@@ -37,7 +37,7 @@ fn a_lease_and_a_timeout_keep_their_length() {
 #[test]
 fn a_backoff_and_a_delay_keep_their_length() {
     let release = Settlement::Release { delay: seconds(10) };
-    let pause = Settlement::Yield { checkpoint: None, delay: seconds(10) };
+    let pause = Settlement::Yield { checkpoint: None, after: None, delay: seconds(10) };
     for (step, how) in itertools::iproduct!(STEPS, [FAIL, release, pause]) {
         let mut rig = Rig::new();
         let backoff = Backoff { base: interval(9), exponent: 1.0, jitter: interval(0) };

@@ -21,6 +21,8 @@ fn with_cron(now: &str, fields: &str, zone: &str, unique_key: Option<&str>) -> R
         unique_key: unique_key.map(Into::into),
         timeout: None,
         max_attempts: 1,
+        meta: None,
+        expires_after: None,
     })));
     rig
 }

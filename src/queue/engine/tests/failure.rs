@@ -152,7 +152,7 @@ fn revival_resets_the_counts_and_keeps_the_errors() {
     let id = rig.enqueue();
     for _ in 0..2 {
         let receipt = rig.hold(ANN);
-        rig.settle(receipt, Settlement::Bury { error: None });
+        rig.settle(receipt, Settlement::Bury { error: None, backtrace: None });
         assert_eq!(rig.standing(id), (Status::Dead, 1, 0));
         rig.set_status(id, Status::Ready);
     }

@@ -4,7 +4,8 @@ mod clock_steps;
 mod cron;
 mod delivery;
 mod failure;
-mod flow;
+mod flows;
+mod limits;
 mod model;
 mod poison;
 mod restart;
@@ -12,7 +13,7 @@ mod retention;
 mod transactions;
 
 use super::*;
-use crate::queue::job::{Blob, Interval, Receipt, Spec, Status, Step, Tenure};
+use crate::queue::job::{Blob, ClockStep, Interval, Receipt, Spec, Status, Tenure};
 use crate::queue::policy::Policy;
 use crate::queue::store::memory::MemoryStore;
 
@@ -50,7 +51,7 @@ impl Rig {
             epoch,
             next_id: JobId(contents.id_ceiling.max(1)),
             now,
-            flow: contents.flow(),
+            resident: contents.resident(),
             seed: 7,
             keep_completed,
             // Room for two jobs, so that most reads go past the cache.
@@ -102,7 +103,7 @@ impl Rig {
     }
 
     fn step_clock(&mut self, seconds: i64) {
-        let step = Step(seconds * 1_000_000);
+        let step = ClockStep(seconds * 1_000_000);
         self.now = step.move_along(self.now);
         self.engine.step_clock(self.now, step).unwrap();
     }

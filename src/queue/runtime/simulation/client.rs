@@ -8,8 +8,8 @@ use crate::queue::engine::{
     Take, Write,
 };
 use crate::queue::job::{
-    Backoff, Blob, BlobField, ClientId, Interval, Job, JobId, JobRow, Receipt, Spec, Tenure,
-    Timestamp,
+    Backoff, Blob, BlobField, ClientId, Interval, Job, JobId, JobRow, Member, Receipt, Spec,
+    Tenure, Timestamp,
 };
 use crate::queue::policy::{Limits, Policy, StrandRule};
 use crate::queue::runtime::{Events, Request};
@@ -68,7 +68,17 @@ enum Asked {
 pub fn strand_rule() -> Policy {
     let limits = Limits { max_in_flight: Some(STRAND_CAP as u32), ..Limits::default() };
     let matcher = String::new().try_into().unwrap();
-    Policy::StrandRule(StrandRule { pattern: "".into(), matcher, limits, position: 0 }.into())
+    Policy::StrandRule(
+        StrandRule {
+            pattern: "".into(),
+            matcher,
+            limits,
+            position: 0,
+            is_ordered: false,
+            halts_on_dead: false,
+        }
+        .into(),
+    )
 }
 
 pub fn row(job: &Job) -> Row {
@@ -91,7 +101,7 @@ fn sight(row: Option<&JobRow>) -> Sight {
     }
 }
 
-fn new_job(now: Timestamp, (name, class): (Name, Class)) -> Write {
+fn new_job(now: Timestamp, request: &history::Request, (name, class): (Name, Class)) -> Write {
     let mut spec = Spec { kind: name.to_string().into(), max_attempts: u32::MAX, ..Spec::new(now) };
     let second = Interval::from_micros(1_000_000);
     spec.backoff = Backoff { base: second, exponent: 0.0, jitter: second };
@@ -100,10 +110,18 @@ fn new_job(now: Timestamp, (name, class): (Name, Class)) -> Write {
         spec.payload = Blob::Inline("1".repeat(1100).into());
     }
     match class {
-        Class::Plain => spec.queue = ["a", "b"][name as usize % 2].into(),
+        Class::Plain | Class::Dependant => spec.queue = ["a", "b"][name as usize % 2].into(),
         Class::Strand(strand) => spec.strand = Some(strand.to_string().into()),
         Class::Key(key) => spec.unique_key = Some(key.to_string().into()),
     }
+    spec.member = request.place_in_flow(name).map(|(flow, after)| {
+        let text = |name: Name| Arc::from(name.to_string());
+        Arc::new(Member {
+            flow: text(flow),
+            step: text(name),
+            after: Some(after.into_iter().map(text).collect()),
+        })
+    });
     Write::Insert(NewJob {
         id: None,
         spec: Arc::new(spec),
@@ -245,7 +263,9 @@ impl Client {
         let tenure = if random.bool() { Tenure::Held } else { Tenure::Leased(lease) };
         let classes: Vec<_> = (0..random.u8(1..4)).map(|_| history::class(random.u8(..))).collect();
         match random.u8(..24) {
-            0..4 => self.commit(server, history, &classes, None, durable),
+            0..4 if server.is_restored() || !classes.contains(&Class::Dependant) => {
+                self.commit(server, history, &classes, None, durable)
+            }
             // A real client holds back all but enqueues until then.
             _ if !server.is_restored() => {}
             _ if let Some(base) = self.merge_base.take() => self.merge(server, history, &base),
@@ -344,14 +364,16 @@ impl Client {
                     Settlement::Fail { error: None, backtrace: None, retry_at: Some(server.now()) }
                 }
                 Verb::Release => Settlement::Release { delay: Duration::ZERO },
-                Verb::Yield => Settlement::Yield { checkpoint: None, delay: Duration::ZERO },
+                Verb::Yield => {
+                    Settlement::Yield { checkpoint: None, after: None, delay: Duration::ZERO }
+                }
                 Verb::Touch => Settlement::Touch { checkpoint: None },
             };
             Write::Settle(receipt, how)
         });
         let writes = settlement
             .into_iter()
-            .chain(request.jobs.iter().map(|&job| new_job(server.now(), job)))
+            .chain(request.jobs.iter().map(|&job| new_job(server.now(), &request, job)))
             .collect();
         let commit = Command::Commit(Commit { writes, durable, ..Commit::default() });
         self.pending = Some((

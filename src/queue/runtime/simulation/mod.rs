@@ -6,7 +6,7 @@ pub mod client;
 pub mod history;
 mod server;
 
-use crate::queue::job::Step;
+use crate::queue::job::ClockStep;
 use client::{Client, Service};
 use fastrand::Rng;
 use history::{History, setting};
@@ -51,7 +51,7 @@ impl World {
                 }
                 history.crash(is_power_loss);
             }
-            4..8 => server.step_clock(Step(random.i64(-3_600_000_000..3_600_000_000))),
+            4..8 => server.step_clock(ClockStep(random.i64(-3_600_000_000..3_600_000_000))),
             8..20 => client.reconnect(server, history),
             20..100 => server.now.0 += random.i64(0..300_000),
             100..250 => server.turn(random.u8(..8) == 0),

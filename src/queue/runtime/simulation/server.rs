@@ -3,7 +3,7 @@
 use super::client::{Service, row, strand_rule};
 use super::history::Row;
 use crate::queue::engine::{Engine, Start};
-use crate::queue::job::{ClientId, Epoch, Job, JobId, Step, Timestamp};
+use crate::queue::job::{ClientId, ClockStep, Epoch, Job, JobId, Timestamp};
 use crate::queue::runtime::{Request, Rounds};
 use crate::queue::store::Batch;
 use crate::queue::store::memory::MemoryStore;
@@ -62,7 +62,7 @@ impl Server {
             epoch,
             next_id: JobId(contents.id_ceiling.max(1)),
             now,
-            flow: contents.flow(),
+            resident: contents.resident(),
             seed: epoch.0,
             keep_completed: Duration::MAX,
             // Room for a few jobs and keys, so that some reads go past the caches.
@@ -106,7 +106,7 @@ impl Server {
         }
     }
 
-    pub fn step_clock(&mut self, step: Step) {
+    pub fn step_clock(&mut self, step: ClockStep) {
         self.now = step.move_along(self.now);
         self.rounds.step_clock(self.now, step).unwrap();
     }

@@ -37,6 +37,9 @@ pub fn job_filter(
                 let values = values.iter().filter_map(Value::non_null);
                 let texts = values.clone().filter_map(|value| value.text().ok().cloned());
                 match column {
+                    "flow" => narrow(&mut filter.flows, texts),
+                    "step" => narrow(&mut filter.steps, texts),
+                    "name" if scan.source.is(Table::JobTypes) => narrow(&mut filter.kinds, texts),
                     "queue" | "name" => narrow(&mut filter.queues, texts.map(QueueName)),
                     "type" => narrow(&mut filter.kinds, texts),
                     _ => narrow(

@@ -16,14 +16,15 @@ pub use filter::job_filter;
 
 use super::{Rows, Runner};
 use crate::queue::job::JobId;
-use crate::queue::{self, View};
+use crate::queue::{self, FlowRow, View};
 use crate::sql::expr::{Expr, Row};
 use crate::sql::plan::{Scan, Source};
 use crate::sql::refusal::{Refusal, Result};
 use crate::sql::tables::{
-    Field, Table, cluster_nodes, job_errors, job_history, queue_stats, workers,
+    Field, Table, cluster_nodes, flows, job_errors, job_history, queue_stats, workers,
 };
 use crate::sql::value::Value;
+use itertools::Itertools;
 use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -35,8 +36,8 @@ pub struct Data {
     view: Option<Arc<View>>,
     /// Keeps the first scan to these jobs, when an edit checks some of its rows again.
     pub only: Option<BTreeSet<JobId>>,
-    /// Whether the first scan, of `queues`, has a row for each name that it looks up.
-    pub adds_queues: bool,
+    /// Whether the first scan, of `queues` or `job_types`, has a row for each name that it looks up.
+    pub adds_rows: bool,
     /// The catalog's tables that have been built so far.
     catalog: Mutex<HashMap<u32, Arc<[Row]>>>,
     hash_indexes: hashed::HashIndexes,
@@ -59,6 +60,7 @@ impl Runner {
         let data = &self.execution.data;
         let (mut filter, rest) = job_filter(scan, filters, &self.context, outer)?;
         if filter.ids.is_none()
+            && filter.flows.is_none()
             && let Some(rows) = self.probe_hash_index(index, filters, outer)
         {
             return Ok(rows);
@@ -85,6 +87,20 @@ impl Runner {
                 let queues = data.view()?.counts(&None)?;
                 self.fill(queues.into_iter().map(Ok), queue_stats::FIELDS, scan, outer)
             }
+            Source::Queue(Table::Flows) => {
+                let rows = data.view()?.flows(filter.flows)?.filter_map_ok(|row| match row {
+                    FlowRow::Flow(name, state) if state.counts.total() > 0 => Some((name, state)),
+                    _ => None,
+                });
+                self.fill(rows, flows::FLOW_FIELDS, scan, outer)
+            }
+            Source::Queue(Table::FlowSteps) => {
+                let rows = data.view()?.flows(filter.flows)?.filter_map_ok(|row| match row {
+                    FlowRow::Step { flow, name, state } => Some((flow, name, state)),
+                    FlowRow::Flow(..) => None,
+                });
+                self.fill(rows, flows::STEP_FIELDS, scan, outer)
+            }
             Source::Queue(Table::ClusterNodes) => {
                 let nodes = data.view()?.nodes();
                 self.fill(nodes.into_iter().map(Ok), cluster_nodes::FIELDS, scan, outer)
@@ -97,9 +113,10 @@ impl Runner {
                 let first_minute = filter::first_minute(scan, filters, &self.context, outer)?;
                 self.fill(data.view()?.history(first_minute)?, job_history::FIELDS, scan, outer)
             }
-            Source::Queue(table @ (Table::Queues | Table::StrandRules | Table::Crons)) => {
-                let policies =
-                    self.policies(table, filter.queues, data.adds_queues && index == 0)?;
+            Source::Queue(
+                table @ (Table::Queues | Table::JobTypes | Table::StrandRules | Table::Crons),
+            ) => {
+                let policies = self.policies(table, filter, data.adds_rows && index == 0)?;
                 let rows =
                     policies.into_iter().map(|policy| Ok(crate::sql::tables::policy::row(&policy)));
                 self.fill_with(rows, scan, outer, |row, column| row[column].clone())

@@ -7,7 +7,7 @@
 //! For example, `round(1)` fits both `numeric` and `double precision`. It takes the second, which
 //! is the preferred type of number.
 
-use super::{Body, Function};
+use super::{Action, Body, Function};
 use crate::sql::value::{Base, Coercion, Type};
 
 /// A function, with the types that it has in one call.
@@ -40,6 +40,7 @@ impl Function {
         let fewest = match self.argument_names {
             _ if self.is_variadic => self.takes.len().saturating_sub(1),
             [] => self.takes.len(),
+            _ if matches!(self.body, Body::Action(Action::Signal)) => 2,
             _ => usize::from(matches!(self.body, Body::Action(_))),
         };
         if given.len() < fewest || (!self.is_variadic && given.len() > self.takes.len()) {

@@ -39,10 +39,15 @@ pub static FIELDS: &[Field<Row>] = &[
         |row: &Row| row.next_run_at.into(), ()).nullable(),
     field("last_run_at", Type::TIMESTAMPTZ, "When it last enqueued a job.",
         |row: &Row| row.last_run_at.into(), ()).nullable(),
+    field("meta", Type::JSONB, "The meta of each tick's job.",
+        |row: &Row| row.meta.clone().into(), ()).nullable(),
+    field("expires_after", Type::INTERVAL, "Each job expires this long after its tick.",
+        |row: &Row| row.expires_after.into(), ()).nullable()
+        .check("expires_after > '00:00:00'::interval"),
 ];
 
 pub fn build(input: &RowValues, old: Option<&Row>, now: Timestamp) -> Result<Row> {
-    let time = |name| input.optional(name, |value| Ok(value.time()?));
+    let time = |name| input.optional(name, check::time);
     let (next_run_at, last_run_at) = (time("next_run_at")?, time("last_run_at")?);
     if last_run_at.is_some() && last_run_at != old.and_then(|old| old.last_run_at) {
         return Err(crate::sql::tables::write::assigned_by_server("last_run_at"));
@@ -74,6 +79,8 @@ pub fn build(input: &RowValues, old: Option<&Row>, now: Timestamp) -> Result<Row
             .unwrap_or(defaults.max_attempts),
         next_run_at: (!input.flag("paused")?).then_some(next_run_at),
         last_run_at,
+        meta: input.optional("meta", check::meta)?,
+        expires_after: input.optional("expires_after", check::timeout)?,
     })
 }
 

@@ -1,9 +1,10 @@
-//! The tables whose rows are policies: `queues`, `strand_rules` and `crons`.
+//! The tables whose rows are policies: `queues`, `job_types`, `strand_rules` and `crons`.
 //!
 //! A policy is always built whole. An UPDATE reads the old one as a row, sets its columns, and
 //! checks the result just as an INSERT would.
 
 mod crons;
+mod job_types;
 mod queues;
 mod strand_rules;
 mod warnings;
@@ -13,7 +14,7 @@ pub use warnings::warning;
 use super::check::{self, Checked, Unfit};
 use super::{Column, Field, Table};
 use crate::queue::job::{QueueName, Timestamp};
-use crate::queue::policy::{Kind, Limits, Policy, QueueSettings};
+use crate::queue::policy::{Kind, Limits, Policy, QueueSettings, TypeSettings};
 use crate::sql::refusal::Result;
 use crate::sql::value::Value;
 use std::sync::Arc;
@@ -38,6 +39,7 @@ impl Table {
         match self {
             Self::Queues => Some(Kind::Queue),
             Self::StrandRules => Some(Kind::StrandRule),
+            Self::JobTypes => Some(Kind::Type),
             Self::Crons => Some(Kind::Cron),
             _ => None,
         }
@@ -47,14 +49,18 @@ impl Table {
 pub(super) fn columns(table: Table) -> Vec<&'static Column> {
     match table {
         Table::Queues => super::columns_of(queues::FIELDS),
+        Table::JobTypes => super::columns_of(job_types::FIELDS),
         Table::StrandRules => super::columns_of(strand_rules::FIELDS),
         _ => super::columns_of(crons::FIELDS),
     }
 }
 
-/// The row of a queue that has no settings.
-pub fn plain_queue(name: Arc<str>) -> Policy {
-    Policy::Queue(Arc::new(QueueSettings::new(QueueName(name))))
+/// The row of a type, or else of a queue, that has no settings.
+pub fn without_settings(kind: Kind, name: Arc<str>) -> Policy {
+    match kind {
+        Kind::Type => Policy::Type(Arc::new(TypeSettings::new(name))),
+        _ => Policy::Queue(Arc::new(QueueSettings::new(QueueName(name)))),
+    }
 }
 
 pub fn row(policy: &Policy) -> Vec<Value> {
@@ -63,6 +69,7 @@ pub fn row(policy: &Policy) -> Vec<Value> {
     }
     match policy {
         Policy::Queue(settings) => read(queues::FIELDS, settings),
+        Policy::Type(settings) => read(job_types::FIELDS, settings),
         Policy::StrandRule(rule) => read(strand_rules::FIELDS, rule),
         Policy::Cron(cron) => read(crons::FIELDS, cron),
         Policy::User(_) => Vec::new(),
@@ -83,6 +90,7 @@ pub fn build(
     let input = RowValues { table, values: &values };
     Ok(match (table, old) {
         (Table::Queues, _) => Policy::Queue(queues::build(&input)?.into()),
+        (Table::JobTypes, _) => Policy::Type(job_types::build(&input)?.into()),
         (Table::StrandRules, _) => Policy::StrandRule(strand_rules::build(&input, means)?.into()),
         (_, Some(Policy::Cron(old))) => {
             Policy::Cron(crons::build(&input, Some(old), means.now)?.into())

@@ -38,7 +38,7 @@ pub fn build(input: &RowValues) -> Result<Row> {
     Ok(Row {
         name: QueueName(input.required("name", check::name)?),
         is_paused: input.flag("paused")?,
-        paused_until: input.optional("paused_until", |value| Ok(value.time()?))?,
+        paused_until: input.optional("paused_until", check::time)?,
         limits: input.limits()?,
         is_fair: input.flag("fair")?,
         keep_completed: input.optional("keep_completed", check::span)?,

@@ -21,6 +21,10 @@ pub static FIELDS: &[Field<Row>] = &[
         .check("rate_period > '00:00:00'::interval"),
     field("position", Type::INT4, "Only the first rule that matches counts, by position and then pattern.",
         |row: &Row| row.position.into(), ()).default("0"),
+    field("ordered", Type::BOOL, "Each matching strand runs one job at a time, in order of id.",
+        |row: &Row| row.is_ordered.into(), ()).default("false"),
+    field("halt_on_dead", Type::BOOL, "A job of an ordered strand that dies holds up the rest, until it is revived, cancelled or deleted.",
+        |row: &Row| row.halts_on_dead.into(), ()).default("false"),
 ];
 
 pub fn build(input: &RowValues, means: Means) -> Result<Row> {
@@ -30,5 +34,7 @@ pub fn build(input: &RowValues, means: Means) -> Result<Row> {
         pattern,
         limits: input.limits()?,
         position: input.optional("position", check::integer)?.unwrap_or(0),
+        is_ordered: input.flag("ordered")?,
+        halts_on_dead: input.flag("halt_on_dead")?,
     })
 }

@@ -51,12 +51,24 @@ impl History {
     fn run(&mut self, step: Step) {
         let now = self.reference.now;
         match step {
-            Step::Enqueue { queue, priority, delay, timeout, is_large, strand, key } => {
+            Step::Enqueue {
+                queue,
+                priority,
+                delay,
+                timeout,
+                is_large,
+                strand,
+                key,
+                kind,
+                expires_in,
+            } => {
                 let job = self.rig.new_job(|spec| {
                     (spec.queue, spec.priority, spec.max_attempts) =
                         (queue_name(queue), priority, MAX_ATTEMPTS);
                     spec.backoff =
                         Backoff { base: interval(2), exponent: 1.0, jitter: interval(0) };
+                    spec.kind = kind.to_string().into();
+                    spec.expires_at = expires_in.map(|seconds| time(now + seconds));
                     spec.timeout = timeout.map(interval);
                     spec.strand = strand.map(|strand| strand.to_string().into());
                     spec.unique_key = key.map(|(key, _)| key.to_string().into());
@@ -79,6 +91,8 @@ impl History {
                     reference::Job {
                         queue,
                         priority,
+                        kind,
+                        expires_at: expires_in.map(|seconds| now + seconds),
                         run_at: now + delay,
                         timeout,
                         strand,
@@ -150,10 +164,15 @@ impl History {
                 self.reference.queues.extend(settings.map(|settings| (queue, settings)));
                 self.change_limits(steps::write_settings(queue, settings));
             }
-            Step::SetRule { strand, limits } => {
+            Step::SetRule { strand, rule } => {
                 self.reference.rules.remove(&strand);
-                self.reference.rules.extend(limits.map(|limits| (strand, limits)));
-                self.change_limits(steps::write_rule(strand, limits));
+                self.reference.rules.extend(rule.map(|rule| (strand, rule)));
+                self.change_limits(steps::write_rule(strand, rule));
+            }
+            Step::SetType { kind, settings } => {
+                self.reference.types.remove(&kind);
+                self.reference.types.extend(settings.map(|settings| (kind, settings)));
+                self.change_limits(steps::write_type(kind, settings));
             }
             Step::Seal => drop(self.rig.seal()),
             Step::Restart => {
@@ -211,11 +230,15 @@ impl History {
             ),
             3 => {
                 job.attempts += 1;
-                (job.finish(Status::Dead, now), Settlement::Bury { error: None })
+                (job.finish(Status::Dead, now), Settlement::Bury { error: None, backtrace: None })
             }
             4 => {
                 job.stage += 1;
-                let how = Settlement::Yield { checkpoint: None, delay: seconds(delay as u64) };
+                let how = Settlement::Yield {
+                    checkpoint: None,
+                    after: None,
+                    delay: seconds(delay as u64),
+                };
                 (job.wait_until(now + delay, false), how)
             }
             _ => {
@@ -234,6 +257,7 @@ impl History {
                 (job.finished, job.attempts, job.losses, job.singled_out) = (None, 0, 0, 0);
                 job.wait_until(now, false);
             }
+            (_, Status::Cancelled) if job.is_halting => job.finish(status, now),
             (_, Status::Dead | Status::Cancelled) if job.finished.is_none() => {
                 job.finish(status, now)
             }
@@ -278,7 +302,7 @@ impl History {
     }
 
     fn check(&mut self) {
-        self.reference.forget_idle_losers();
+        self.reference.catch_up();
         for (client, event) in self.rig.events() {
             match event {
                 Event::Pushed(job) => {
@@ -328,7 +352,7 @@ impl History {
                     time(job.run_at),
                     job.flight.map(|flight| flight.receipt),
                     job.stage,
-                    self.reference.blocker(job).filter(|_| job.status(now) == Status::Ready),
+                    self.reference.blocker(id).filter(|_| job.status(now) == Status::Ready),
                 )
             });
             let found = row.map(|JobRow { job, status, blocked_by }| {

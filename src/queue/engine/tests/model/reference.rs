@@ -2,7 +2,7 @@
 
 use crate::queue::job::{Blocker, ClientId, JobId, Receipt, Status, UniqueWhile};
 use itertools::Itertools;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub const MAX_ATTEMPTS: u32 = 3;
 pub const KEEP_SECONDS: i64 = 40;
@@ -12,6 +12,9 @@ pub const SWEEP_SLACK_SECONDS: i64 = 1;
 #[derive(Clone, Debug, Default)]
 pub struct Job {
     pub queue: u8,
+    pub kind: u8,
+    pub expires_at: Option<i64>,
+    pub is_halting: bool,
     pub priority: i32,
     pub strand: Option<u8>,
     pub key: Option<(u8, UniqueWhile)>,
@@ -42,9 +45,17 @@ pub struct Settings {
     pub is_fair: bool,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rule {
+    pub limits: Limits,
+    pub is_ordered: bool,
+    pub halts_on_dead: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Subject {
     Queue(u8),
+    Type(u8),
     Strand(u8),
 }
 
@@ -81,7 +92,9 @@ impl Job {
     }
 
     fn subjects(&self) -> impl Iterator<Item = Subject> + use<> {
-        [Subject::Queue(self.queue)].into_iter().chain(self.strand.map(Subject::Strand))
+        [Subject::Queue(self.queue), Subject::Type(self.kind)]
+            .into_iter()
+            .chain(self.strand.map(Subject::Strand))
     }
 
     pub fn holds_key(&self, queue: u8, key: u8) -> bool {
@@ -141,7 +154,11 @@ pub struct Reference {
     pub jobs: BTreeMap<JobId, Job>,
     pub queues: BTreeMap<u8, Settings>,
     /// The rule for one strand comes before that for all, which is under `None`.
-    pub rules: BTreeMap<Option<u8>, Limits>,
+    pub rules: BTreeMap<Option<u8>, Rule>,
+    /// `is_fair` means nothing for a type.
+    pub types: BTreeMap<u8, Settings>,
+    /// The jobs whose death [`Self::catch_up`] has seen.
+    known_dead: BTreeSet<JobId>,
     /// Those that count against a rate.
     pub takes: Vec<Take>,
     pub restarts: u32,
@@ -150,30 +167,77 @@ pub struct Reference {
 }
 
 impl Reference {
-    fn limits(&self, subject: Subject) -> Limits {
-        let found = match subject {
-            Subject::Queue(queue) => self.queues.get(&queue).map(|settings| &settings.limits),
-            Subject::Strand(strand) => self.rules.get(&Some(strand)).or(self.rules.get(&None)),
-        };
+    fn rule(&self, strand: Option<u8>) -> Rule {
+        let found = strand.and_then(|_| self.rules.get(&strand).or(self.rules.get(&None)));
         found.copied().unwrap_or_default()
     }
 
-    pub fn blocker(&self, job: &Job) -> Option<Blocker> {
-        let settings = self.queues.get(&job.queue).copied().unwrap_or_default();
-        if settings.is_paused || settings.paused_until > Some(self.now) {
-            return Some(Blocker::Paused);
+    fn settings(&self, subject: Subject) -> Settings {
+        match subject {
+            Subject::Queue(queue) => self.queues.get(&queue).copied().unwrap_or_default(),
+            Subject::Type(kind) => self.types.get(&kind).copied().unwrap_or_default(),
+            Subject::Strand(strand) => {
+                Settings { limits: self.rule(Some(strand)).limits, ..Settings::default() }
+            }
         }
-        job.subjects().zip([Blocker::QueueLimit, Blocker::StrandLimit]).find_map(
-            |(subject, full)| {
-                let Limits { max_in_flight, rate } = self.limits(subject);
-                let flying =
-                    |job: &&Job| job.flight.is_some() && job.subjects().any(|own| own == subject);
-                let in_flight = || self.jobs.values().filter(flying).count() as u32;
-                let takes = self.takes.iter().filter(|take| take.subject == subject).count() as u32;
-                let full = max_in_flight.is_some_and(|most| in_flight() >= most).then_some(full);
-                full.or(rate.is_some_and(|(most, _)| takes >= most).then_some(Blocker::RateLimit))
-            },
-        )
+    }
+
+    fn limits(&self, subject: Subject) -> Limits {
+        self.settings(subject).limits
+    }
+
+    fn is_out_of_turn(&self, id: JobId) -> bool {
+        let strand = self.jobs[&id].strand;
+        let mut others = self.jobs.iter().filter(|(_, other)| other.strand == strand);
+        self.rule(strand).is_ordered
+            && others.any(|(&own, job)| {
+                job.flight.is_some() || (own < id && (job.finished.is_none() || job.is_halting))
+            })
+    }
+
+    pub fn blocker(&self, id: JobId) -> Option<Blocker> {
+        self.jobs[&id].subjects().find_map(|subject| {
+            let Settings {
+                limits: Limits { max_in_flight, rate }, is_paused, paused_until, ..
+            } = self.settings(subject);
+            let is_paused = is_paused || paused_until > Some(self.now);
+            let (is_stopped, stopped, full) = match subject {
+                Subject::Queue(_) => (is_paused, Blocker::Paused, Blocker::QueueLimit),
+                Subject::Type(_) => (is_paused, Blocker::TypePaused, Blocker::TypeLimit),
+                Subject::Strand(_) => {
+                    (self.is_out_of_turn(id), Blocker::StrandOrder, Blocker::StrandLimit)
+                }
+            };
+            let flying =
+                |job: &&Job| job.flight.is_some() && job.subjects().any(|own| own == subject);
+            let in_flight = || self.jobs.values().filter(flying).count() as u32;
+            let takes = self.takes.iter().filter(|take| take.subject == subject).count() as u32;
+            (is_stopped.then_some(stopped))
+                .or(max_in_flight.is_some_and(|most| in_flight() >= most).then_some(full))
+                .or(rate.is_some_and(|(most, _)| takes >= most).then_some(Blocker::RateLimit))
+        })
+    }
+
+    /// Cancels what has expired, and notes which dead jobs halt their strands.
+    pub fn catch_up(&mut self) {
+        for id in self.jobs.keys().copied().collect_vec() {
+            let rule = self.rule(self.jobs[&id].strand);
+            let job = self.jobs.get_mut(&id).unwrap();
+            if job.finished.is_none()
+                && job.flight.is_none()
+                && job.expires_at.is_some_and(|at| at <= self.now)
+            {
+                job.finish(Status::Cancelled, self.now);
+            }
+            let is_dead = job.status(self.now) == Status::Dead;
+            let has_just_died = !self.known_dead.remove(&id);
+            self.known_dead.extend(is_dead.then_some(id));
+            job.is_halting = is_dead
+                && rule.is_ordered
+                && rule.halts_on_dead
+                && (job.is_halting || has_just_died);
+        }
+        self.forget_idle_losers();
     }
 
     fn held_by(&self, holder: (u32, ClientId)) -> impl Iterator<Item = &Job> {
@@ -181,7 +245,7 @@ impl Reference {
     }
 
     /// To be called whenever a delivery may have ended.
-    pub fn forget_idle_losers(&mut self) {
+    fn forget_idle_losers(&mut self) {
         let losers = self.losers.iter().filter(|&&it| self.held_by(it).next().is_some());
         self.losers = losers.copied().collect();
     }
@@ -198,10 +262,10 @@ impl Reference {
     pub fn available(&self, client: ClientId, queues: &[u8]) -> Vec<JobId> {
         let has_suspect = self.held_by((self.restarts, client)).any(Job::is_suspect);
         let mut ready: Vec<_> = (self.jobs.iter())
-            .filter(|(_, job)| {
+            .filter(|&(&id, job)| {
                 job.status(self.now) == Status::Ready
                     && (queues.is_empty() || queues.contains(&job.queue))
-                    && self.blocker(job).is_none()
+                    && self.blocker(id).is_none()
                     && !(has_suspect && job.is_suspect())
             })
             .map(|(&id, job)| (job.priority, job.run_at, id))

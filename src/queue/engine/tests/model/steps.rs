@@ -1,10 +1,10 @@
 //! What can happen in a history.
 
-use super::reference::{Limits, Settings};
+use super::reference::{Limits, Rule, Settings};
 use super::{interval, seconds};
 use crate::queue::engine::Write;
 use crate::queue::job::{QueueName, Status, Tenure, Timestamp, UniqueWhile};
-use crate::queue::policy::{self, Kind, Matcher, Policy, QueueSettings, StrandRule};
+use crate::queue::policy::{self, Kind, Matcher, Policy, QueueSettings, StrandRule, TypeSettings};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
@@ -29,6 +29,8 @@ pub enum Step {
         delay: i64,
         timeout: Option<i64>,
         is_large: bool,
+        kind: u8,
+        expires_in: Option<i64>,
         strand: Option<u8>,
         key: Option<(u8, UniqueWhile)>,
     },
@@ -63,7 +65,11 @@ pub enum Step {
     },
     SetRule {
         strand: Option<u8>,
-        limits: Option<Limits>,
+        rule: Option<Rule>,
+    },
+    SetType {
+        kind: u8,
+        settings: Option<Settings>,
     },
     Delete {
         job: Index,
@@ -91,10 +97,11 @@ pub fn step() -> impl Strategy<Value = Step> {
     };
     let status = select(&[Status::Ready, Status::Dead, Status::Cancelled][..]);
     prop_oneof![
-        8 => (0..3_u8, -1..2, -3..6_i64, limit(), any::<bool>(), strand(), key)
-            .prop_map(|(queue, priority, delay, timeout, is_large, strand, key)| Step::Enqueue { queue, priority, delay, timeout, is_large, strand, key }),
+        8 => (0..3_u8, -1..2, -3..6_i64, limit(), any::<bool>(), strand(), key, 0..3_u8, option::weighted(0.2, -1..30_i64))
+            .prop_map(|(queue, priority, delay, timeout, is_large, strand, key, kind, expires_in)| Step::Enqueue { kind, expires_in, queue, priority, delay, timeout, is_large, strand, key }),
         1 => (0..3_u8, option::of(settings())).prop_map(|(queue, settings)| Step::SetQueue { queue, settings }),
-        1 => (option::of(0..2_u8), option::weighted(0.7, limits())).prop_map(|(strand, limits)| Step::SetRule { strand, limits }),
+        1 => (option::of(0..2_u8), option::weighted(0.7, rule())).prop_map(|(strand, rule)| Step::SetRule { strand, rule }),
+        1 => (0..2_u8, option::of(settings())).prop_map(|(kind, settings)| Step::SetType { kind, settings }),
         5 => (0..CLIENTS, wish(), any::<bool>()).prop_map(|(client, wish, wait)| Step::Take { client, wish, wait }),
         2 => (0..CLIENTS, wish()).prop_map(|(client, wish)| Step::Listen { client, wish }),
         10 => (any::<Index>(), 0..6_u8, 0..3_i64).prop_map(|(receipt, verb, delay)| Step::Settle { receipt, verb, delay }),
@@ -131,6 +138,16 @@ fn limits() -> impl Strategy<Value = Limits> {
         .prop_map(|(max_in_flight, rate)| Limits { max_in_flight, rate })
 }
 
+fn rule() -> impl Strategy<Value = Rule> {
+    (option::of(limits()), any::<bool>(), any::<bool>()).prop_map(
+        |(limits, is_ordered, halts_on_dead)| Rule {
+            limits: limits.unwrap_or_default(),
+            is_ordered,
+            halts_on_dead,
+        },
+    )
+}
+
 fn settings() -> impl Strategy<Value = Settings> {
     (limits(), proptest::bool::weighted(0.1), option::weighted(0.2, 0..200_i64), any::<bool>())
         .prop_map(|(limits, is_paused, paused_until, is_fair)| Settings {
@@ -160,9 +177,21 @@ pub fn write_settings(queue: u8, settings: Option<Settings>) -> Write {
     )
 }
 
-pub fn write_rule(strand: Option<u8>, limits: Option<Limits>) -> Write {
+pub fn write_type(kind: u8, settings: Option<Settings>) -> Write {
+    let real = settings.map(|settings| TypeSettings {
+        name: kind.to_string().into(),
+        is_paused: settings.is_paused,
+        paused_until: settings.paused_until.map(time),
+        limits: real_limits(settings.limits),
+    });
+    Write::SetPolicy(Kind::Type.key(kind.to_string()), real.map(|real| Policy::Type(real.into())))
+}
+
+pub fn write_rule(strand: Option<u8>, rule: Option<Rule>) -> Write {
     let pattern: Arc<str> = strand.map_or(".*".into(), |strand| strand.to_string().into());
-    let real = limits.map(|limits| StrandRule {
+    let real = rule.map(|Rule { limits, is_ordered, halts_on_dead }| StrandRule {
+        is_ordered,
+        halts_on_dead,
         matcher: Matcher::try_from(format!("^{pattern}$")).unwrap(),
         pattern: pattern.clone(),
         limits: real_limits(limits),

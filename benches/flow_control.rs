@@ -1,4 +1,4 @@
-//! What flow control costs, against the same server without it: `cargo bench --bench flow`.
+//! What flow control costs, against the same server without it: `cargo bench --bench flow_control`.
 
 #![allow(
     clippy::unwrap_used,
@@ -13,7 +13,7 @@ mod load;
 #[path = "../tests/server/support/mod.rs"]
 mod support;
 
-use load::{BULK, Load, compare, median};
+use load::{BULK, Labels, Load, compare, median};
 use std::time::Instant;
 use support::{Client, Server};
 
@@ -81,7 +81,7 @@ async fn main() {
         let (limited, _) = start("INSERT INTO strand_rules VALUES ('account:.*', 5)").await;
         let load = Load { sync, ..BULK };
         let [plain, limited] =
-            compare([(&plain, load), (&limited, Load { has_flow: true, ..load })]);
+            compare([(&plain, load), (&limited, Load { labels: Labels::StrandAndKey, ..load })]);
         println!("| {sync} | {plain:.0} | {limited:.0} | {:.2} |", limited / plain);
     }
     println!();
