@@ -11,6 +11,7 @@
 
 mod backlogs;
 mod habits;
+#[allow(dead_code, reason = "the other benchmarks use the rest")]
 #[path = "../load/mod.rs"]
 mod load;
 mod pauses;

@@ -21,6 +21,9 @@ mod cluster;
 mod engine;
 mod error;
 mod format;
+#[cfg(test)]
+#[path = "../../tests/durability/history/mod.rs"]
+mod history;
 pub mod job;
 pub mod offline;
 pub mod policy;

@@ -200,3 +200,87 @@ async fn a_late_ack_does_not_complete_a_dead_job_of_a_flow() {
     client.eventually("SELECT status FROM flows", "failed").await;
     assert_eq!(client.run(&format!("SELECT ack('{receipt}')")).await, "f");
 }
+
+const REVIVE: &str = "UPDATE jobs SET status = 'ready' WHERE step = 'charge'";
+
+#[tokio::test]
+async fn a_doomed_job_that_has_expired_is_no_longer_revived() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run("INSERT INTO jobs (flow, type, after) VALUES ('o', 'charge', NULL), ('o', 'ship', '{charge}')").await;
+    finish(&client, "charge", "bury").await;
+    client.run("UPDATE jobs SET expires_at = now() WHERE step = 'ship'").await;
+    client.run(REVIVE).await;
+    assert_eq!(standing(&client).await, "ready cancelled");
+    finish(&client, "charge", "bury").await;
+    client.run("DELETE FROM jobs WHERE step = 'ship'").await;
+    client.run(REVIVE).await;
+    assert_eq!(standing(&client).await, "ready");
+}
+
+#[tokio::test]
+async fn no_job_is_decided_by_a_failure_that_a_revival_is_undoing() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let order = "INSERT INTO jobs (flow, type, after, run_if) VALUES ('o', 'charge', NULL, DEFAULT),
+        ('o', 'fix', NULL, DEFAULT), ('o', 'ship', '{charge}', DEFAULT), ('o', 'refund', '{ship,fix}', 'failed')";
+    client.run(order).await;
+    finish(&client, "charge", "bury").await;
+    client.run(&format!("BEGIN; {REVIVE}")).await;
+    finish(&client, "fix", "ack").await;
+    client.run("COMMIT").await;
+    assert_eq!(standing(&client).await, "ready completed step step");
+    finish(&client, "charge", "bury").await;
+    assert_eq!(standing(&client).await, "dead completed cancelled ready");
+}
+
+#[tokio::test]
+async fn a_flow_that_one_transaction_starts_afresh_has_none_of_its_old_steps_or_signals() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let start = "INSERT INTO jobs (flow, type, after) VALUES ('o', 'a', '{@go}')";
+    client.run(&format!("{start}; SELECT signal('o', 'go')")).await;
+    let again = format!("BEGIN; DELETE FROM jobs; {start}; SELECT signal('o', 'go'); COMMIT");
+    assert_eq!(client.run(&again).await, "t");
+    assert_eq!(standing(&client).await, "ready");
+    let late = "SELECT signal('o', 'new'); DELETE FROM jobs; \
+        INSERT INTO jobs (flow, type, after) VALUES ('o', 'b', '{a}')";
+    assert_eq!(client.sqlstate(late).await, "23503");
+}
+
+#[tokio::test]
+async fn a_revival_waits_for_a_reserved_key_and_says_what_it_could_not_revive() {
+    let server = Server::start();
+    let (client, rival) = (server.connect().await, server.connect().await);
+    let order = "INSERT INTO jobs (flow, type, after, unique_key) \
+        VALUES ('o', 'charge', NULL, NULL), ('o', 'ship', '{charge}', 'k')";
+    client.run(order).await;
+    let ship = "SELECT status, last_error FROM jobs WHERE step = 'ship'";
+    for (end, expected) in [
+        ("ROLLBACK", "pending|NULL"),
+        ("COMMIT", "cancelled|not revived: another job holds its unique key"),
+    ] {
+        finish(&client, "charge", "bury").await;
+        rival.run("BEGIN; INSERT INTO jobs (type, unique_key) VALUES ('other', 'k')").await;
+        client.run(REVIVE).await;
+        rival.run(end).await;
+        client.eventually(ship, expected).await;
+    }
+}
+
+#[tokio::test]
+async fn a_revival_closes_no_cycle() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let flow = "INSERT INTO jobs (flow, type, after, run_if) VALUES ('o', 'ok', NULL, DEFAULT),
+        ('o', 'charge', NULL, DEFAULT), ('o', 'q', '{ok}', 'failed'), ('o', 'p', '{q,charge}', DEFAULT),
+        ('o', 'p', NULL, DEFAULT)";
+    client.run(flow).await;
+    finish(&client, "ok", "ack").await;
+    finish(&client, "charge", "bury").await;
+    client.run("UPDATE jobs SET status = 'ready' WHERE step = 'q'").await;
+    client.run("SELECT yield(receipt, after => '{p}') FROM jobs WHERE step = 'q' FOR TAKE").await;
+    client.run(REVIVE).await;
+    finish(&client, "p", "ack").await;
+    assert_eq!(standing(&client).await, "completed ready ready cancelled completed");
+}

@@ -263,3 +263,16 @@ async fn a_tool_passes_a_frozen_host_and_reads_the_password_file() {
     let _worker = Worker(command.spawn().unwrap(), home);
     client.eventually("SELECT status FROM jobs", "completed").await;
 }
+
+#[tokio::test]
+async fn output_that_nobody_reads_holds_up_only_its_own_command() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run("INSERT INTO jobs (type) VALUES ('loud'), ('quiet')").await;
+    let script = r#"if [ "$JOBWIRE_JOB_TYPE" = loud ]; then seq 100000; else sleep 0.5; fi"#;
+    let mut command = jobwire();
+    command.env("PATH", "/usr/bin:/bin").stdout(std::process::Stdio::piped());
+    command.args(["work", "--url", &server.url(), "--concurrency", "2", "--", "sh", "-c", script]);
+    let _worker = Worker(command.spawn().unwrap(), TempDir::new().unwrap());
+    client.eventually("SELECT status FROM jobs ORDER BY id", "in_flight\ncompleted").await;
+}

@@ -1,11 +1,14 @@
 //! A transaction's writes until it commits, and the rows that they would leave.
 
 use crate::queue::engine::{Circumstances, Commit, Write};
-use crate::queue::job::{Epoch, Job, JobError, JobId, JobRow, Receipt, Timestamp, UniqueKey};
+use crate::queue::job::{Epoch, Job, JobError, JobId, JobRow, Receipt, Spec, Timestamp, UniqueKey};
 use crate::queue::policy::{Policies, Policy, PolicyKey};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
+
+/// A flow, and a signal of it.
+type SignalName = (Arc<str>, Arc<str>);
 
 /// Rows as a transaction has left them, where `None` is deleted. It lies over the committed rows,
 /// and is free to clone.
@@ -16,8 +19,8 @@ pub struct Shadow {
     /// Each key that one of `jobs` has had in the transaction, which it may have lost since.
     pub keys: imbl::OrdSet<(UniqueKey, JobId)>,
     pub policies: imbl::OrdMap<PolicyKey, Option<Policy>>,
-    /// By flow and name, with their results.
-    pub signals: imbl::OrdMap<(Arc<str>, Arc<str>), Option<Arc<str>>>,
+    /// With their results.
+    pub signals: imbl::OrdMap<SignalName, Option<Arc<str>>>,
 }
 
 impl Shadow {
@@ -95,6 +98,25 @@ impl Draft {
             _ => None,
         });
         deleted.map(|row| u64::from(row.job.progress.errors)).sum()
+    }
+
+    /// How many of a flow's jobs it deletes before it adds any. If that is all, the flow starts afresh.
+    pub fn deletions_from(&self, flow: &str) -> u64 {
+        if self.bases.is_empty() {
+            return 0;
+        }
+        let is_member = |spec: &Spec| spec.member.as_ref().is_some_and(|it| *it.flow == *flow);
+        let mut count = 0;
+        for (write, _) in &self.writes {
+            match write {
+                Write::Insert(job) if is_member(&job.spec) => break,
+                Write::Delete(id) if self.base(*id).is_some_and(|job| is_member(&job.spec)) => {
+                    count += 1
+                }
+                _ => {}
+            }
+        }
+        count
     }
 
     /// Whether the job is one that it has enqueued.

@@ -45,7 +45,9 @@ impl Client {
         // No queue's name holds a zero byte, so this is no job's key.
         let key = UniqueKey { queue: QueueName(format!("\0{flow}").into()), key: step.clone() };
         self.reserve_keys(vec![key], false, None).await?;
-        let Reply::Known(has_come) = self.attachment.ask(Command::HasStep { flow, step }).await?
+        let deleted = self.transaction.draft.deletions_from(&flow);
+        let Reply::Known(has_come) =
+            self.attachment.ask(Command::HasStep { flow, step, deleted }).await?
         else {
             return Err(Error::UNEXPECTED_REPLY);
         };

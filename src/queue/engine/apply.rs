@@ -48,7 +48,11 @@ impl<R: Records> Engine<R> {
                 if let FlowChange::Signal { step, .. } = &change {
                     self.index.waits.wake(Node::of(&name, step));
                 }
+                let is_revived = matches!(change, FlowChange::Revived(_));
                 self.records.change_flow(&name, change)?;
+                if is_revived && !self.records.chores.is_reviving(&name) {
+                    self.index.waits.resume(&name);
+                }
             }
             Change::ReserveIds(ceiling) => {
                 self.id_ceiling = ceiling;

@@ -44,6 +44,8 @@ pub enum Command {
     HasStep {
         flow: Arc<str>,
         step: Arc<str>,
+        /// How many of the flow's jobs the client's commit will delete first.
+        deleted: u64,
     },
     /// For each queue, the earliest `run_at` of a ready job.
     OldestReady,

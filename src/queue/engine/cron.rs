@@ -1,5 +1,6 @@
 //! Cron ticks. A tick's job and the cron's next time are in one commit, so each enqueues once.
 
+use super::unique::RESERVED_KEY_DELAY;
 use super::{Change, Commit, Engine, NewJob, Write};
 use crate::queue::job::Timestamp;
 use crate::queue::policy::{Cron, Kind, Policy};
@@ -10,9 +11,7 @@ use std::time::Duration;
 
 /// Clients are served between groups of this many, when many crons are due together.
 const TICKS_AT_ONCE: usize = 50;
-/// How soon a tick looks again at a key that an open transaction has reserved.
-const RESERVED_KEY_DELAY: Duration = Duration::from_millis(100);
-/// How soon it looks again at a full disk. The ticks that it misses meanwhile make one run.
+/// How soon a tick looks again at a full disk. The ticks that it misses meanwhile make one run.
 const FULL_DISK_DELAY: Duration = Duration::from_secs(1);
 
 impl<R: Records> Engine<R> {

@@ -65,14 +65,14 @@ pub use view::{CommittedView, JobFilter, QueueCounts};
 
 use crate::queue::job::{
     Activity, BlobField, ClientId, Epoch, Histogram, IdSet, Job, JobId, JobRow, Period, Phase,
-    Receipt, Timestamp,
+    QueueName, Receipt, Timestamp,
 };
 use crate::queue::policy::Policies;
 use crate::queue::store::{Batch, Headroom, Overlay, Records, Resident, Result, WriteClass};
 use clients::Clients;
 use index::Index;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -110,6 +110,8 @@ pub struct Engine<R> {
     restoring: bool,
     /// The room on the disk, for the writes that no client asks for: pushes, and crons' jobs.
     headroom: Headroom,
+    /// Set while the store is behind with its writes. Work that no client waits for then pauses.
+    pub is_store_lagging: bool,
     /// Clients whose take did not ask to wait, and waits only because its jobs are withheld.
     waiting_out_edits: BTreeSet<ClientId>,
     /// Clients whose take named a blocked job. They try again when any limit lets go.
@@ -123,6 +125,8 @@ pub struct Engine<R> {
     /// The changes that expiry and flows have put there.
     unsealed_background: usize,
     backlog: flows::Backlog,
+    /// The queues that have expired jobs left to cancel, in the order of their turns.
+    overdue: VecDeque<QueueName>,
     /// The weight of the jobs that takes have had since the last seal.
     unsealed_take_bytes: usize,
     /// From falling due to delivery.
@@ -152,6 +156,7 @@ impl<R: Records> Engine<R> {
             random: fastrand::Rng::with_seed(start.seed),
             restoring: true,
             headroom: Headroom::UNLIMITED,
+            is_store_lagging: false,
             waiting_out_edits: BTreeSet::new(),
             blocked_by_limits: BTreeSet::new(),
             reservations: unique::Reservations::default(),
@@ -161,6 +166,7 @@ impl<R: Records> Engine<R> {
             unsealed_take_bytes: 0,
             unsealed_background: 0,
             backlog: flows::Backlog::default(),
+            overdue: VecDeque::new(),
             wait_times: Histogram::default(),
             run_times: Histogram::default(),
             events: Vec::new(),
@@ -241,8 +247,8 @@ impl<R: Records> Engine<R> {
                 self.clients.workers(self.index.positions().holders(self.epoch)),
             )),
             Command::Knows(number) => Some(Reply::Known(self.clients.has_number(number))),
-            Command::HasStep { flow, step } => {
-                Some(Reply::Known(self.has_step(now, &flow, &step)?))
+            Command::HasStep { flow, step, deleted } => {
+                Some(Reply::Known(self.has_step(now, &flow, &step, deleted)?))
             }
             Command::OldestReady => Some(Reply::OldestReady(self.index.queues.oldest_ready())),
             Command::Withhold(ids) => {

@@ -165,7 +165,8 @@ impl<R: Records> Engine<R> {
             if job.progress.is_suspect() && self.suspects_for(gathered.client) == Suspects::Barred {
                 continue;
             }
-            let is_held = job.spec.expires_at.is_some() && self.index.queues.holds_expiring();
+            let is_held =
+                job.spec.expires_at.is_some() && self.index.queues.holds_expiring(&job.spec.queue);
             if is_held || self.index.state().blocker(&job).is_some() {
                 self.blocked_by_limits.insert(gathered.client);
             } else if gathered.has_room() {

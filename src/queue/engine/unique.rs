@@ -11,6 +11,10 @@ use super::{Change, Conflict, Engine, Event, Reply, Reservation, Write};
 use crate::queue::job::{ClientId, JobRow, Progress, Timestamp, UniqueKey, UniqueWhile};
 use crate::queue::store::{Records, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::time::Duration;
+
+/// How soon the engine's own work looks again at a key that an open transaction has reserved.
+pub const RESERVED_KEY_DELAY: Duration = Duration::from_millis(100);
 
 /// The lock table of unique keys.
 #[derive(Default)]

@@ -48,8 +48,13 @@ fn the_bytes_of_a_job_do_not_change() {
         has_new_work: false,
     }));
     (progress.checkpoint, progress.lapsed) = (Some(Blob::Apart), Some((stamp, Epoch(5))));
-    let expected =
-        ["018c00", "8201878203048205066177820281070809f5", "0208f60000f600", "8282030405", "0001"];
+    let expected = [
+        "018d00",
+        "8201878203048205066177820281070809f5",
+        "020801f60000f600",
+        "8282030405",
+        "0001",
+    ];
     assert_eq!(stored(&progress), expected.concat());
 }
 

@@ -13,6 +13,8 @@ use tokio::time::Instant;
 
 /// The clock can be set forward during a sleep, so none is longer than this.
 const MAX_SLEEP: Duration = Duration::from_secs(1);
+/// How soon it looks again at a store that has work of its own under way.
+const STORE_POLL_PERIOD: Duration = Duration::from_millis(5);
 pub(super) const MAX_REQUESTS_PER_TURN: usize = 1024;
 /// Freeing a batch of more jobs than this would hold up the event loop.
 const MAX_FREED_INLINE: usize = 5000;
@@ -44,13 +46,16 @@ impl Driver {
         let mut requests = Vec::new();
         let mut alarm = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
         while !self.rounds.stopping || self.committer.is_busy() {
+            let is_lagging = self.reader.is_lagging();
+            self.rounds.set_store_lagging(is_lagging);
+            let longest = if is_lagging { STORE_POLL_PERIOD } else { MAX_SLEEP };
             let until_tick =
-                self.rounds.next_tick().map_or(MAX_SLEEP, |tick| tick.since(self.clock.now()));
+                self.rounds.next_tick().map_or(longest, |tick| tick.since(self.clock.now()));
             if until_tick.is_zero() {
                 // In a burst the last commit is always done by now, so nothing below would wait.
                 tokio::task::yield_now().await;
             }
-            let wake_at = Instant::now() + until_tick.min(MAX_SLEEP);
+            let wake_at = Instant::now() + until_tick.min(longest);
             // Resetting the timer costs more than waking early for nothing.
             if alarm.is_elapsed() || wake_at < alarm.deadline() {
                 alarm.as_mut().reset(wake_at);

@@ -75,6 +75,10 @@ impl<R: Records> Rounds<R> {
         if self.stopping { Ok(()) } else { self.engine.set_headroom(now, headroom) }
     }
 
+    pub fn set_store_lagging(&mut self, is_lagging: bool) {
+        self.engine.is_store_lagging = is_lagging;
+    }
+
     /// Adds to the open round.
     pub fn turn(&mut self, now: Timestamp, requests: &mut Vec<Request>) -> Result<()> {
         if !self.stopping {

@@ -245,7 +245,8 @@ impl<R: Records> Overlay<R> {
             u64::from(job.is_some_and(|job| job.progress.retention == Retention::AfterFlow))
         };
         let (from, to) = (before.map(Job::standing), after.map(Job::standing));
-        if from == to && is_held(before) == is_held(after) {
+        let verdict = |job: Option<&Job>| job.and_then(|job| job.progress.verdict);
+        if from == to && is_held(before) == is_held(after) && verdict(before) == verdict(after) {
             return Ok(());
         }
         if before.is_none() || after.is_none() {

@@ -19,6 +19,11 @@ impl Reader {
         Snapshot { keys: self.tree.layers() }
     }
 
+    /// Whether writes that no client waits for should pause, to let a checkpoint catch up.
+    pub fn is_lagging(&self) -> bool {
+        self.tree.is_lagging()
+    }
+
     /// How long commits have taken, and how long syncs.
     pub fn timings(&self) -> (Histogram, Histogram) {
         (*self.tree.commit_times.lock(), *self.tree.sync_times.lock())

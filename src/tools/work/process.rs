@@ -109,32 +109,33 @@ pub async fn run(setup: &Setup, job: Job, stop: CancellationToken) -> io::Result
     let (mut stdin, (stdout, stderr)) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
     // A command need not read its payload, so this may fail.
     let feeder = tokio::spawn(async move { stdin.write_all(job.payload.get().as_bytes()).await });
-    let (mut out, mut errors) =
-        (Output::new(io::stdout(), job.id), Output::new(io::stderr(), job.id));
-    let mut reported = Reported::default();
-    let ended = {
-        let reading = reported.read(reports, &job.receipt, &setup.progress);
-        let relaying = futures::future::join3(out.relay(stdout), errors.relay(stderr), reading);
-        let mut relaying = std::pin::pin!(futures::future::maybe_done(relaying));
+    let (mut reported, is_late) = (Reported::default(), CancellationToken::new());
+    let relaying = futures::future::join3(
+        Output::new(tokio::io::stdout(), job.id).relay(stdout, &is_late),
+        Output::new(tokio::io::stderr(), job.id).relay(stderr, &is_late),
+        is_late.run_until_cancelled(reported.read(reports, &job.receipt, &setup.progress)),
+    );
+    let (ended, (_, stderr, _)) = {
+        let mut relaying = std::pin::pin!(relaying);
         let ending = async {
             match stop.run_until_cancelled(child.wait()).await {
                 Some(status) => status.map(Some),
-                None => {
-                    terminate(&mut child, setup.kill_after).await?;
-                    Ok(None)
-                }
+                None => terminate(&mut child, setup.kill_after).await.map(|()| None),
             }
         };
-        let ended = tokio::select! {
-            ended = ending => ended,
-            never = async { relaying.as_mut().await; std::future::pending().await } => never,
-        };
-        let _ = timeout(PIPE_DRAIN_TIMEOUT, relaying).await;
-        ended
+        let mut ending = std::pin::pin!(ending);
+        tokio::select! {
+            relayed = &mut relaying => (ending.await, relayed),
+            ended = &mut ending => match timeout(PIPE_DRAIN_TIMEOUT, &mut relaying).await {
+                Ok(relayed) => (ended, relayed),
+                Err(_) => {
+                    is_late.cancel();
+                    (ended, relaying.await)
+                }
+            },
+        }
     };
     feeder.abort();
-    out.finish();
-    let stderr = errors.finish();
     let Some(status) = ended? else { return Ok(Ending::Stopped) };
     if !status.success() {
         // The error is the command's own words, which may quote the payload.

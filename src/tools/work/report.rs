@@ -10,8 +10,10 @@ use std::collections::BTreeMap;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::Notify;
 
-/// The server's limit on a result or a checkpoint.
+/// The server's limit on a result.
 const MAX_REPORT_BYTES: usize = 16 << 20;
+/// The next attempt gets it in a variable, and Linux allows one 128 KiB.
+const MAX_PROGRESS_BYTES: usize = 120 << 10;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -70,6 +72,10 @@ impl Reported {
                         report.result.map(|json| json.get().into()).or(self.result.take());
                     self.buries = report.bury.unwrap_or(self.buries);
                     if let Some(json) = report.progress {
+                        if json.get().len() > MAX_PROGRESS_BYTES {
+                            self.fault = Some("its progress is over 120 KiB".into());
+                            break;
+                        }
                         progress.unsent.lock().insert(receipt.into(), json.get().into());
                         progress.changed.notify_one();
                     }

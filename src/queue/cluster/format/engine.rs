@@ -70,7 +70,7 @@ variants!(Command {
     16 LoseHeld,
     18 Disconnect,
     19 Knows(number: i32),
-    20 HasStep { flow: Arc<str>, step: Arc<str> },
+    20 HasStep { flow: Arc<str>, step: Arc<str>, deleted: u64 },
 });
 
 fields!(Commit {

@@ -146,6 +146,7 @@ impl Replica {
             self.patience.step_clock(now, step, &mut self.engine)?;
         }
         if self.leadership.is_some() {
+            self.engine.is_store_lagging = self.setup.reader.is_lagging();
             self.engine.set_headroom(self.setup.now(), self.setup.space.headroom())?;
         }
         self.engine.tick(self.setup.now())?;

@@ -9,9 +9,9 @@ mod upgrade;
 
 use super::NodeId;
 use crate::queue::engine::{Command, Commit, JobFilter, Write};
+use crate::queue::history::{History, setting};
 use crate::queue::job::{ClientId, Job, MICROS_PER_DAY, Timestamp};
 use crate::queue::runtime::simulation::client::{Client, Service, row, strand_rule};
-use crate::queue::runtime::simulation::history::{History, setting};
 use admin::Plan;
 use fastrand::Rng;
 use host::Host;

@@ -79,7 +79,11 @@ impl<R: Records> Engine<R> {
                 }
                 _ => continue,
             };
-            if flows.insert(&**flow) {
+            // After its first new job, the commit cannot leave the flow empty.
+            let is_new_job = matches!(write, Write::Insert(_));
+            let may_be_empty =
+                if is_new_job { flows.insert(&**flow) } else { !flows.contains(&**flow) };
+            if may_be_empty {
                 let is_emptied = match deletions.get(flow) {
                     Some(&count) => self.records.flow(flow)?.is_some_and(|it| it.stored == count),
                     None => self.is_to_be_dropped(now, flow)?,
@@ -106,8 +110,13 @@ impl<R: Records> Engine<R> {
         now: Timestamp,
         flow: &str,
         step: &str,
+        deleted: u64,
     ) -> Result<bool> {
-        Ok(!self.is_to_be_dropped(now, flow)? && self.records.step(flow, step)?.is_some())
+        let is_emptied =
+            deleted > 0 && self.records.flow(flow)?.is_some_and(|it| it.stored == deleted);
+        Ok(!is_emptied
+            && !self.is_to_be_dropped(now, flow)?
+            && self.records.step(flow, step)?.is_some())
     }
 
     fn stored_step(

@@ -1,8 +1,9 @@
 //! The work on a flow that follows a revival, or its end. Each is done in slices, and goes on from
 //! the key at which the last slice stopped.
 
+use crate::queue::engine::unique::RESERVED_KEY_DELAY;
 use crate::queue::engine::{Change, Engine};
-use crate::queue::job::{JobId, Phase, Retention, Timestamp};
+use crate::queue::job::{Blob, JobId, Phase, Retention, Timestamp};
 use crate::queue::store::flow_keys::{self as keys, FlowKey, Link};
 use crate::queue::store::{FlowChange, Records, Result};
 use std::sync::Arc;
@@ -25,7 +26,10 @@ impl<R: Records> Engine<R> {
             let prefix = keys::links(&flow, Link::Doomed, Some(&step));
             let (links, is_last) = self.next_slice(now, chore, &prefix, budget)?;
             for link in links {
-                self.make_pending_again(now, keys::linked_job(&link)?)?;
+                if !self.make_pending_again(now, keys::linked_job(&link)?)? {
+                    self.records.chores.set(chore, Some(now.after(RESERVED_KEY_DELAY)), Some(link));
+                    return Ok(());
+                }
             }
             if is_last {
                 self.apply(now, Change::Flow(flow, FlowChange::Revived(step)))?;
@@ -57,20 +61,36 @@ impl<R: Records> Engine<R> {
         Ok((found, is_last))
     }
 
-    /// A job whose unique key another has taken meanwhile stays cancelled.
-    fn make_pending_again(&mut self, now: Timestamp, id: JobId) -> Result<()> {
+    /// A job that cannot be pending stays cancelled, and says why. Gives `false` if it has to wait
+    /// for a transaction that has reserved its unique key.
+    fn make_pending_again(&mut self, now: Timestamp, id: JobId) -> Result<bool> {
         let job = self.stored(id)?;
-        let Some(names) = job.spec.after() else { return Ok(()) };
-        if let Some(key) = job.spec.key().filter(|_| job.claim().is_none())
-            && (self.reservations.is_reserved(&key) || !self.holders(&key)?.is_empty())
-        {
-            return Ok(());
-        }
+        let (Some(member), Some(names)) = (&job.spec.member, job.spec.after()) else {
+            return Ok(true);
+        };
+        let key = job.spec.key().filter(|_| job.claim().is_none());
+        let obstacle = match key {
+            Some(key) if self.reservations.is_reserved(&key) => return Ok(false),
+            Some(key) if !self.holders(&key)?.is_empty() => {
+                Some("another job holds its unique key")
+            }
+            _ if self.index.waits.would_close_cycle(member, names) => {
+                Some("it would wait for itself")
+            }
+            _ => None,
+        };
         let mut progress = job.progress.clone();
-        progress.reopen(Phase::pending(names, None));
-        progress.last_error = None;
         self.unsealed_background += 1;
-        self.transition(now, &job, Change::Advance(id, progress))
+        if let Some(obstacle) = obstacle {
+            progress.verdict = None;
+            progress.last_error = Some(Blob::Inline(format!("not revived: {obstacle}").into()));
+            self.apply(now, Change::Advance(id, progress))?;
+        } else {
+            progress.reopen(Phase::pending(names, None));
+            progress.last_error = None;
+            self.transition(now, &job, Change::Advance(id, progress))?;
+        }
+        Ok(true)
     }
 
     /// Starts the retention of the jobs that were held for the flow's end.

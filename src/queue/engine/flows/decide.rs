@@ -9,6 +9,8 @@ use crate::queue::store::{FlowChange, Records, Result};
 enum Decision {
     AwaitSteps,
     AwaitSignals,
+    /// A step has failed, and a revival that is under way may reopen it.
+    AwaitRevival,
     Run,
     /// With the reason that people are shown.
     Cancel(Verdict, String),
@@ -29,6 +31,10 @@ impl<R: Records> Engine<R> {
         match decision {
             Decision::AwaitSteps if !wait.is_for_signals => return Ok(true),
             Decision::AwaitSignals if wait.is_for_signals => return Ok(true),
+            Decision::AwaitRevival => {
+                self.index.waits.defer(group);
+                return Ok(true);
+            }
             _ => {}
         }
         while let Some(id) = self.index.waits.first_job(group) {
@@ -74,6 +80,9 @@ impl<R: Records> Engine<R> {
             if step.is_some_and(|step| !step.has_decided) {
                 undecided.push(name.clone());
             }
+        }
+        if matches!(worst, Some((Standing::Failed, _))) && self.records.chores.is_reviving(flow) {
+            return Ok(Decision::AwaitRevival);
         }
         for step in undecided {
             self.apply(now, Change::Flow(flow.clone(), FlowChange::Decided(step)))?;

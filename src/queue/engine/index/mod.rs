@@ -31,6 +31,7 @@
 
 mod by_type;
 mod deliveries;
+mod expiring;
 mod gate;
 mod kept;
 mod labels;
@@ -75,8 +76,7 @@ pub struct Index {
     types: types::Types,
     pub halts: order::Halts,
     pub waits: waits::Waits,
-    /// The waiting and pending jobs that have an `expires_at`.
-    pub expiring: BTreeSet<(Timestamp, JobId)>,
+    pub expiring: expiring::Expiring,
     pub loads: loads::Loads,
     pub windows: windows::Windows,
     pub timetable: timetable::Timetable,
@@ -190,7 +190,7 @@ impl Index {
 
     fn place(&mut self, now: Timestamp, job: &Job) {
         if let Some(at) = job.expiry() {
-            self.expiring.insert((at, job.id));
+            self.expiring.add(&job.spec.queue, at, job.id);
         }
         if let Some(wait) = job.wait() {
             self.waits.add(job.id, wait);
@@ -225,7 +225,7 @@ impl Index {
             return Some(delivery);
         }
         if let Some(at) = job.spec.expires_at {
-            self.expiring.remove(&(at, job.id));
+            self.expiring.remove(&job.spec.queue, at, job.id);
         }
         if let Some(wait) = job.wait() {
             self.waits.remove(job.id, wait);

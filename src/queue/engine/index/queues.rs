@@ -8,7 +8,7 @@ use super::labels::{Class, OwnedLabels};
 use super::queue::{Front, Place, Queue};
 use crate::queue::job::{QueueName, Timestamp};
 use crate::queue::policy::QueueSettings;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -25,7 +25,8 @@ pub struct Queues {
     pub opened: Vec<QueueName>,
     /// While any job is withheld: those whose head is new, and so may be such a job.
     pub unchecked: Option<Vec<QueueName>>,
-    holds_expiring: bool,
+    /// Those whose jobs that can expire are kept from workers.
+    held: FxHashSet<QueueName>,
     turns: u64,
 }
 
@@ -70,8 +71,9 @@ impl Queues {
         let gate = self.gates.get(name);
         let is_open = gate.is_none_or(|gate| gate.blocker.is_none());
         let is_fair = gate.is_some_and(|gate| gate.settings.is_fair);
+        let is_held = self.held.contains(name);
         for (index, heads) in self.heads.iter_mut().enumerate() {
-            let is_wanted = |class| is_open && is_offered(class, index, self.holds_expiring);
+            let is_wanted = |class| is_open && is_offered(class, index, is_held);
             let head = queue.front(is_fair, is_wanted).map(|front| front.rank.2);
             let old = std::mem::replace(&mut queue.heads[index], head);
             if old == head {
@@ -106,24 +108,25 @@ impl Queues {
     ) -> Option<(Place, OwnedLabels)> {
         let queue = self.by_name.get(name)?;
         let index = queue.heads.iter().position(|head| head.is_some_and(&is_wanted))?;
-        let Front { rank, class, kind, strand } = queue
-            .front(self.is_fair(name), |class| is_offered(class, index, self.holds_expiring))?;
+        let Front { rank, class, kind, strand } = queue.front(self.is_fair(name), |class| {
+            is_offered(class, index, self.holds_expiring(name))
+        })?;
         let (queue, kind, strand) = (name.clone(), kind.clone(), strand.cloned());
         Some((rank.2, OwnedLabels { queue, kind, strand, class }))
     }
 
-    /// Whether the jobs that can expire are kept from workers.
-    pub fn holds_expiring(&self) -> bool {
-        self.holds_expiring
+    /// Whether the queue's jobs that can expire are kept from workers.
+    pub fn holds_expiring(&self, name: &QueueName) -> bool {
+        self.held.contains(name)
     }
 
-    /// This takes time for every queue.
-    pub fn hold_expiring(&mut self, holds: bool) {
-        if std::mem::replace(&mut self.holds_expiring, holds) != holds {
-            for name in self.by_name.keys().cloned().collect::<Vec<_>>() {
-                self.change(&name, |_| {});
-            }
+    pub fn hold_expiring(&mut self, name: &QueueName, holds: bool) {
+        if holds {
+            self.held.insert(name.clone());
+        } else {
+            self.held.remove(name);
         }
+        self.change(name, |_| {});
     }
 
     /// Those that have a job of the type to offer. This takes time for every queue.

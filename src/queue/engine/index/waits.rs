@@ -4,7 +4,7 @@
 //! together. Names are kept only as hashes, so a pending job costs a few words, however long its names
 //! are. Each key starts with the flow's, which keeps a flow's entries side by side.
 
-use crate::queue::job::{JobId, Wait};
+use crate::queue::job::{Awaited, JobId, Member, Wait};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -27,6 +27,8 @@ pub struct Waits {
     edges: BTreeMap<(Node, u64), u32>,
     /// Groups that are new, or whose wait may have ended, since the last dispatch.
     pub woken: VecDeque<Group>,
+    /// Groups whose steps have failed, in a flow where a revival may be about to undo that.
+    deferred: BTreeSet<Group>,
 }
 
 impl Node {
@@ -94,6 +96,33 @@ impl Waits {
     pub fn wake(&mut self, node: Node) {
         let waiting = self.groups.range((node, 0)..=(node, u64::MAX));
         self.woken.extend(waiting.map(|&(_, group)| Group(node.0, group)));
+    }
+
+    pub fn defer(&mut self, group: Group) {
+        self.deferred.insert(group);
+    }
+
+    /// Wakes the flow's deferred groups.
+    pub fn resume(&mut self, flow: &str) {
+        let flow = xxh3_64(flow.as_bytes());
+        self.woken
+            .extend(self.deferred.extract_if(Group(flow, 0)..=Group(flow, u64::MAX), |_| true));
+    }
+
+    /// Whether the step would wait for itself, if a job of it waited for these.
+    pub fn would_close_cycle(&self, member: &Member, names: &Awaited) -> bool {
+        let own = Node::of(&member.flow, &member.step);
+        if !self.is_awaited(own) {
+            return false;
+        }
+        let mut stack: Vec<_> = names.iter().map(|name| Node::of(&member.flow, name)).collect();
+        let mut reached = BTreeSet::new();
+        while let Some(node) = stack.pop() {
+            if reached.insert(node) {
+                stack.extend(self.awaited_by(node));
+            }
+        }
+        reached.contains(&own)
     }
 
     pub fn is_awaited(&self, node: Node) -> bool {

@@ -1,11 +1,11 @@
 //! A client that enqueues, takes, listens and settles at random, and tells the history what it sees.
 
-use super::history::{
-    self, Answer, Class, History, Name, Row, STRAND_CAP, Session, Sight, Time, Verb, Work,
-};
 use crate::queue::engine::{
     Command, Commit, CommittedView, Edit, Event, NewJob, Reply, Scope, Settlement, Subscription,
     Take, Write,
+};
+use crate::queue::history::{
+    self, Answer, Class, History, Name, Row, STRAND_CAP, Session, Sight, Time, Verb, Work,
 };
 use crate::queue::job::{
     Backoff, Blob, BlobField, ClientId, Interval, Job, JobId, JobRow, Member, Receipt, Spec,

@@ -2,14 +2,12 @@
 //! jumps of the clock. `SEEDS` says how many histories to run, and `SEED` which is the first.
 
 pub mod client;
-#[path = "../../../../tests/durability/history/mod.rs"]
-pub mod history;
 mod server;
 
+use crate::queue::history::{History, setting};
 use crate::queue::job::ClockStep;
 use client::{Client, Service};
 use fastrand::Rng;
-use history::{History, setting};
 use server::Server;
 
 const STEPS: usize = 1500;

@@ -1,8 +1,8 @@
 //! The commit loop over a disk in memory, which knows what it has synced.
 
 use super::client::{Service, row, strand_rule};
-use super::history::Row;
 use crate::queue::engine::{Engine, Start};
+use crate::queue::history::Row;
 use crate::queue::job::{ClientId, ClockStep, Epoch, Job, JobId, Timestamp};
 use crate::queue::runtime::{Request, Rounds};
 use crate::queue::store::Batch;

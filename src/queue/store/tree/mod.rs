@@ -107,6 +107,15 @@ impl Tree {
         self.appender.is_locked() || self.is_full()
     }
 
+    /// Whether the buffer is half full while the last is still on its way to the shards. If it fills,
+    /// every commit waits.
+    pub fn is_lagging(&self) -> bool {
+        let state = self.state.lock();
+        state.sealed.is_some()
+            && !state.is_out_of_room
+            && state.layers.active.bytes >= self.max_buffer_bytes / 2
+    }
+
     fn is_full(&self) -> bool {
         let state = self.state.lock();
         state.logged_bytes >= state.max_logged_bytes

@@ -111,7 +111,7 @@ fn signals_that_no_job_follows_are_dropped_after_30_days() {
         result: None,
     })]);
     rig.restart();
-    let has_signal = Command::HasStep { flow: "f".into(), step: "@x".into() };
+    let has_signal = Command::HasStep { flow: "f".into(), step: "@x".into(), deleted: 0 };
     rig.pass(30 * 24 * HOUR - seconds(1));
     assert_eq!(rig.ask(ANN, has_signal), Some(Reply::Known(true)));
     rig.pass(seconds(1));
@@ -134,4 +134,18 @@ fn while_many_jobs_expire_none_of_them_is_delivered_and_others_are() {
     assert_eq!(rig.take_all(ANN), [plain]);
     assert!(rig.work_off() <= MOST_JOBS_PER_COMMIT);
     assert_eq!((rig.count(Status::Cancelled), rig.take_all(ANN)), (MANY, vec![later]));
+}
+
+#[test]
+fn a_mass_expiry_holds_back_no_job_of_another_queue() {
+    let mut rig = Rig::new();
+    let expiring = |rig: &Rig, queue: &str, span| {
+        let at = rig.now.after(span);
+        Write::Insert(rig.new_job(|spec| (spec.queue, spec.expires_at) = (queue.into(), Some(at))))
+    };
+    rig.commit((0..5000).map(|_| expiring(&rig, "mass", seconds(1))).collect());
+    rig.commit(vec![expiring(&rig, "other", seconds(2)), expiring(&rig, "other", HOUR)]);
+    rig.now = rig.now.after(seconds(3));
+    assert_eq!(rig.take_all(ANN), [JobId(5002)]);
+    assert_eq!(rig.status(JobId(5000)), Some(Status::Ready));
 }

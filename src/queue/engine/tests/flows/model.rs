@@ -5,8 +5,8 @@
 
 use super::reference::{self, Flow};
 use super::*;
+use crate::queue::history::setting;
 use crate::queue::job::Standing;
-use crate::queue::runtime::simulation::history::setting;
 use fastrand::Rng;
 
 const STEPS: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -22,7 +22,7 @@ struct History {
 
 impl History {
     fn new(seed: u64) -> Self {
-        let keep = if seed % 2 == 0 { Duration::ZERO } else { HOUR };
+        let keep = if seed.is_multiple_of(2) { Duration::ZERO } else { HOUR };
         let rig = || Rig::start(MemoryStore::default(), Epoch::CLUSTER, Timestamp(1), keep);
         let (flow, receipts) = Default::default();
         let mut history =
