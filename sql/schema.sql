@@ -164,6 +164,19 @@ CREATE TABLE job_history (
     run_seconds  float8      NOT NULL                           -- over the deliveries that ended
 );
 
+-- Read-only, for operators and admins. Who changed jobs, settings, users and databases, for 90 days.
+CREATE TABLE audit_log (
+    at               timestamptz NOT NULL,
+    user_name        text,
+    client_addr      text,
+    application_name text        NOT NULL,
+    command          text        NOT NULL,
+    relation         text,
+    statement        text        NOT NULL,                      -- the first 1 KiB
+    statements       bigint      NOT NULL,                      -- its runs in the minute from at
+    rows             bigint      NOT NULL
+);
+
 -- Read-only. The nodes of the cluster, as the leader sees them. A single server has none.
 CREATE TABLE cluster_nodes (
     id             bigint NOT NULL,

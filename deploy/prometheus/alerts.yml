@@ -40,7 +40,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: 'A ready job in {{ $labels.queue }} has waited {{ $value | humanizeDuration }}'
+          summary: 'A ready job in {{ $labels.database }}/{{ $labels.queue }} has waited {{ $value | humanizeDuration }}'
 
       # A queue's counters appear with its first activity, and increase() misses a series' first value.
       - alert: JobwireJobsDying
@@ -53,7 +53,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: 'Jobs in {{ $labels.queue }} have died in the last 15 minutes'
+          summary: 'Jobs in {{ $labels.database }}/{{ $labels.queue }} have died in the last 15 minutes'
 
       # The floor keeps one bad job in a quiet queue from firing this.
       - alert: JobwireFailureRatioHigh
@@ -65,7 +65,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: '{{ $value | humanizePercentage }} of the attempts in {{ $labels.queue }} fail'
+          summary: '{{ $value | humanizePercentage }} of the attempts in {{ $labels.database }}/{{ $labels.queue }} fail'
 
       - alert: JobwireDiskNearReserve
         expr: jobwire_disk_spare_bytes < 0.1 * jobwire_disk_bytes

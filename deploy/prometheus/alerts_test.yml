@@ -33,17 +33,17 @@ tests:
   - name: old jobs fire unless their queue is paused
     interval: 1m
     input_series:
-      - series: 'jobwire_oldest_ready_seconds{job="jobwire", instance="a:9432", queue="stalled"}'
+      - series: 'jobwire_oldest_ready_seconds{job="jobwire", instance="a:9432", database="jobs", queue="stalled"}'
         values: 0+60x30
-      - series: 'jobwire_queue_paused{job="jobwire", instance="a:9432", queue="stalled"}'
+      - series: 'jobwire_queue_paused{job="jobwire", instance="a:9432", database="jobs", queue="stalled"}'
         values: 0x30
-      - series: 'jobwire_oldest_ready_seconds{job="jobwire", instance="a:9432", queue="paused"}'
+      - series: 'jobwire_oldest_ready_seconds{job="jobwire", instance="a:9432", database="jobs", queue="paused"}'
         values: 0+60x30
-      - series: 'jobwire_queue_paused{job="jobwire", instance="a:9432", queue="paused"}'
+      - series: 'jobwire_queue_paused{job="jobwire", instance="a:9432", database="jobs", queue="paused"}'
         values: 1x30
-      - series: 'jobwire_oldest_ready_seconds{job="jobwire", instance="a:9432", queue="healthy"}'
+      - series: 'jobwire_oldest_ready_seconds{job="jobwire", instance="a:9432", database="jobs", queue="healthy"}'
         values: 5x30
-      - series: 'jobwire_queue_paused{job="jobwire", instance="a:9432", queue="healthy"}'
+      - series: 'jobwire_queue_paused{job="jobwire", instance="a:9432", database="jobs", queue="healthy"}'
         values: 0x30
     alert_rule_test:
       - eval_time: 12m
@@ -52,19 +52,19 @@ tests:
       - eval_time: 20m
         alertname: JobwireQueueBehind
         exp_alerts:
-          - exp_labels: { job: jobwire, instance: "a:9432", severity: warning, queue: stalled }
-            exp_annotations: { summary: 'A ready job in stalled has waited 20m 0s' }
+          - exp_labels: { job: jobwire, instance: "a:9432", severity: warning, database: jobs, queue: stalled }
+            exp_annotations: { summary: 'A ready job in jobs/stalled has waited 20m 0s' }
 
   - name: a death fires, even in a new queue, and earlier deaths do not
     interval: 1m
     input_series:
       - series: 'up{job="jobwire", instance="a:9432"}'
         values: 1x60
-      - series: 'jobwire_dead_total{job="jobwire", instance="a:9432", queue="old"}'
+      - series: 'jobwire_dead_total{job="jobwire", instance="a:9432", database="jobs", queue="old"}'
         values: 3x19 4x40
-      - series: 'jobwire_dead_total{job="jobwire", instance="a:9432", queue="new"}'
+      - series: 'jobwire_dead_total{job="jobwire", instance="a:9432", database="jobs", queue="new"}'
         values: _x20 1x40
-      - series: 'jobwire_dead_total{job="jobwire", instance="a:9432", queue="healthy"}'
+      - series: 'jobwire_dead_total{job="jobwire", instance="a:9432", database="jobs", queue="healthy"}'
         values: _x20 0x40
     alert_rule_test:
       - eval_time: 10m
@@ -73,10 +73,10 @@ tests:
       - eval_time: 25m
         alertname: JobwireJobsDying
         exp_alerts:
-          - exp_labels: { job: jobwire, instance: "a:9432", severity: warning, queue: old }
-            exp_annotations: { summary: 'Jobs in old have died in the last 15 minutes' }
-          - exp_labels: { job: jobwire, instance: "a:9432", severity: warning, queue: new }
-            exp_annotations: { summary: 'Jobs in new have died in the last 15 minutes' }
+          - exp_labels: { job: jobwire, instance: "a:9432", severity: warning, database: jobs, queue: old }
+            exp_annotations: { summary: 'Jobs in jobs/old have died in the last 15 minutes' }
+          - exp_labels: { job: jobwire, instance: "a:9432", severity: warning, database: jobs, queue: new }
+            exp_annotations: { summary: 'Jobs in jobs/new have died in the last 15 minutes' }
       - eval_time: 40m
         alertname: JobwireJobsDying
         exp_alerts: []
@@ -84,17 +84,17 @@ tests:
   - name: a high share of failures fires, and a low share or a trickle does not
     interval: 1m
     input_series:
-      - series: 'jobwire_failed_total{job="jobwire", instance="a:9432", queue="broken"}'
+      - series: 'jobwire_failed_total{job="jobwire", instance="a:9432", database="jobs", queue="broken"}'
         values: 0+25x30
-      - series: 'jobwire_completed_total{job="jobwire", instance="a:9432", queue="broken"}'
+      - series: 'jobwire_completed_total{job="jobwire", instance="a:9432", database="jobs", queue="broken"}'
         values: 0+75x30
-      - series: 'jobwire_failed_total{job="jobwire", instance="a:9432", queue="busy"}'
+      - series: 'jobwire_failed_total{job="jobwire", instance="a:9432", database="jobs", queue="busy"}'
         values: 0+25x30
-      - series: 'jobwire_completed_total{job="jobwire", instance="a:9432", queue="busy"}'
+      - series: 'jobwire_completed_total{job="jobwire", instance="a:9432", database="jobs", queue="busy"}'
         values: 0+1000x30
-      - series: 'jobwire_failed_total{job="jobwire", instance="a:9432", queue="quiet"}'
+      - series: 'jobwire_failed_total{job="jobwire", instance="a:9432", database="jobs", queue="quiet"}'
         values: 0x14 1x15
-      - series: 'jobwire_completed_total{job="jobwire", instance="a:9432", queue="quiet"}'
+      - series: 'jobwire_completed_total{job="jobwire", instance="a:9432", database="jobs", queue="quiet"}'
         values: 0x30
     alert_rule_test:
       - eval_time: 5m
@@ -103,8 +103,8 @@ tests:
       - eval_time: 25m
         alertname: JobwireFailureRatioHigh
         exp_alerts:
-          - exp_labels: { job: jobwire, instance: "a:9432", severity: warning, queue: broken }
-            exp_annotations: { summary: '25% of the attempts in broken fail' }
+          - exp_labels: { job: jobwire, instance: "a:9432", severity: warning, database: jobs, queue: broken }
+            exp_annotations: { summary: '25% of the attempts in jobs/broken fail' }
 
   - name: under a tenth of the disk to spare fires
     interval: 1m

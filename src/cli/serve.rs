@@ -37,6 +37,10 @@ pub struct Options {
     #[arg(long, env = "JOBWIRE_TRUST_NETWORK", value_parser = BoolishValueParser::new())]
     trust_network: bool,
 
+    /// Serve queries only, and change nothing: no job is delivered, and no cron or retention runs
+    #[arg(long, env = "JOBWIRE_READ_ONLY", value_parser = BoolishValueParser::new())]
+    read_only: bool,
+
     /// How long completed and cancelled jobs are kept. 0 deletes them at once
     #[arg(long, env = "JOBWIRE_KEEP_COMPLETED", value_name = "DURATION", default_value = "24h", value_parser = duration)]
     keep_completed: Duration,
@@ -129,6 +133,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         queue: crate::queue::Config {
             data_dir: options.data_dir,
             cluster: options.node.config()?,
+            is_read_only: options.read_only,
             keep_completed: options.keep_completed,
             write_memory_bytes: options.write_memory_bytes.unwrap_or(options.memory_bytes / 4),
             buffer_memory_bytes: buffer_memory_bytes(options.memory_bytes),

@@ -23,6 +23,15 @@ pub enum Error {
     PlacesReserved,
     #[error("it needs the role {}", .0.name())]
     Forbidden(Role),
+    #[error("it needs the role admin, in all databases")]
+    NotServerAdmin,
+    #[error("there is no database {0:?}")]
+    NoSuchDatabase(Arc<str>),
+    /// `allowed` are the databases that the user has roles in.
+    #[error("the user has no role in the database {database:?}")]
+    Barred { database: Arc<str>, allowed: Vec<Arc<str>> },
+    #[error("the server is read-only")]
+    ReadOnlyServer,
     #[error("a call of the transaction failed half-way, so it was rolled back")]
     Aborted,
     #[error("the transaction is read-only")]
@@ -49,6 +58,16 @@ pub enum Error {
     DropsOwnUser,
     #[error("no admin would be left who can log in")]
     LastAdmin,
+    #[error("{0:?} cannot name a database")]
+    DatabaseName(Arc<str>),
+    #[error("there is a database {0:?} already")]
+    DatabaseExists(Arc<str>),
+    #[error("a client cannot drop its own database")]
+    DropsOwnDatabase,
+    #[error("the default database cannot be dropped")]
+    DropsDefaultDatabase,
+    #[error("the database {0:?} has clients")]
+    DatabaseInUse(Arc<str>),
 
     #[error("the transaction would write {bytes} bytes, which is too many")]
     TransactionTooLarge { bytes: usize },

@@ -38,8 +38,8 @@ pub use client::Buffers;
 pub use client::{
     BufferShare, Client, Credentials, Edits, Extras, FREE_BUFFER_BYTES, FlowRow, Interrupt,
     JobChange, Login, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, Mailbox, OnDuplicate,
-    PolicyChanges, Proof, Push, Savepoint, Subscription, TakeOptions, Taken, Unsent, View, Worker,
-    deadline_after,
+    PolicyChanges, Proof, Purpose, Push, Savepoint, Subscription, TakeOptions, Taken, Unsent, View,
+    Worker, deadline_after,
 };
 pub use cluster::{
     Config as ClusterConfig, MemberChange, NodeId, PeerFiles, Report, Security, administer,
@@ -49,7 +49,7 @@ pub use engine::{
 };
 pub use error::{Error, Result};
 pub use runtime::{MAX_LABELS, Meters, NodeStatus, Totals, now};
-pub use service::{Config, Queue};
+pub use service::{Backlog, Config, Queue};
 pub use store::WriteClass;
 
 /// The decoders of stored bytes, for the fuzzer.

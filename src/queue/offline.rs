@@ -4,7 +4,8 @@ pub use super::store::backup::{Entry, Packer};
 pub use super::store::{AsOwner, Fault};
 pub use super::upgrade::{inspect, unpack_backup};
 
-use super::service::save_user;
+use super::job::AuditRow;
+use super::service::{save_user, user};
 use super::store::{self, Opened, Options};
 use super::{cluster, runtime, upgrade};
 use anyhow::{Result, bail, ensure};
@@ -43,12 +44,26 @@ pub fn reset_user(
     let (_as_owner, mut store) = open_stopped(data_dir)?;
     let save = |store: &mut Opened| {
         ensure!(!store.writer.is_node(), "a node's users are changed only through its cluster");
-        let policies = &store.resident.policies;
+        let policies = &store.residents.default.policies;
         if !is_admin && policies.user(name).is_none() {
             let known = policies.users().map(|user| format!("{:?}", user.name)).join(", ");
             bail!("there is no user {name:?} among [{known}]; --admin creates one");
         }
-        save_user(store, name, &password()?, is_admin)
+        let user = user(policies, name, &password()?, is_admin)?;
+        let audit = AuditRow {
+            at: runtime::now(),
+            user: None,
+            address: None,
+            application: "jobwire user".into(),
+            command: if policies.user(name).is_some() { "ALTER USER" } else { "CREATE USER" }
+                .into(),
+            relation: None,
+            statement: format!("jobwire user {name:?}{}", if is_admin { " --admin" } else { "" })
+                .into(),
+            statements: 1,
+            rows: 1,
+        };
+        save_user(store, user, Some(audit))
     };
     let saved = save(&mut store);
     store.writer.close().map_err(Into::into).and(saved)

@@ -205,7 +205,7 @@ pub(super) fn policy(policy: &Policy, now: Timestamp) -> Result<()> {
     let limits = |limits: &Limits| field("rate_period", period(limits.rate_period));
     field("name", name(&policy.key().name))?;
     match policy {
-        Policy::User(_) => Ok(()),
+        Policy::User(_) | Policy::Database(_) => Ok(()),
         Policy::Queue(queue) => {
             optional("keep_completed", queue.keep_completed, span)?;
             optional("keep_dead", queue.keep_dead, span)?;

@@ -82,9 +82,10 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     let raft = raft.map(|threads| threads.handle().clone());
     let (queue, mut engine) =
         Queue::start(&config.queue, listener.max_connections, exposed_at, raft).await?;
-    let queries =
-        Queries::new(queue.clone(), config.query_memory_bytes, config.queue.data_dir.join("spill"))
-            .context("cannot prepare for queries")?;
+    let scratch = queue.is_read_only().then(tempfile::tempdir).transpose()?;
+    let spill_dir = scratch.as_ref().map_or(&*config.queue.data_dir, |it| it.path()).join("spill");
+    let queries = Queries::new(queue.clone(), config.query_memory_bytes, spill_dir)
+        .context("cannot prepare for queries")?;
     let services = Arc::new(Services::new(queries, queue.clone()));
     let shared = Arc::new(Shared { services, tls, login_timeout: config.login_timeout });
 
@@ -93,6 +94,9 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
         env!("CARGO_PKG_VERSION"),
         config.queue.data_dir.display()
     );
+    if queue.is_read_only() {
+        tracing::info!("it is read-only: no job is delivered, and no cron or retention runs");
+    }
     if let Some(http) = http {
         monitor::start(http, queue.clone())?;
     }

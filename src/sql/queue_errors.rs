@@ -5,6 +5,7 @@ use super::tables::check::Unfit;
 use super::tables::{Table, write};
 use crate::queue::policy::{Kind, Role};
 use crate::queue::{Error, FlowFault, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, WriteClass};
+use itertools::Itertools;
 use std::fmt::Display;
 
 impl From<Error> for Refusal {
@@ -43,6 +44,29 @@ fn refusal(error: Error, what: &dyn Display) -> Refusal {
             "Close idle connections, or raise --max-connections.",
         ),
         Error::Forbidden(role) => Refusal::forbidden(what, role.name()),
+        Error::NotServerAdmin => Refusal::forbidden(what, "admin").with_hint(
+            "It needs the role admin in all databases, which GRANT admin TO name gives.",
+        ),
+        Error::NoSuchDatabase(name) => Refusal::new(
+            SqlState::UNDEFINED_DATABASE,
+            format!("database {} does not exist", quoted(&name)),
+            "The default database is jobs. There, \\l lists the others, and CREATE DATABASE adds one.",
+        ),
+        Error::Barred { database, allowed } => Refusal::new(
+            SqlState::INSUFFICIENT_PRIVILEGE,
+            format!("permission denied for database {}", quoted(&database)),
+            match allowed.iter().take(10).map(|name| quoted(name)).join(" or ") {
+                names if names.is_empty() => "Ask an admin to GRANT a role ON DATABASE.".into(),
+                names => {
+                    format!("Connect to {names}, or ask an admin to GRANT a role ON DATABASE.")
+                }
+            },
+        ),
+        Error::ReadOnlyServer => Refusal::new(
+            SqlState::READ_ONLY_TRANSACTION,
+            format!("cannot execute {what} on a read-only server"),
+            "Start the server without --read-only.",
+        ),
         Error::Aborted => Refusal::new(
             SqlState::FAILED_TRANSACTION,
             "the transaction was rolled back, as a statement of it had failed",
@@ -87,6 +111,32 @@ fn refusal(error: Error, what: &dyn Display) -> Refusal {
             SqlState::WRONG_STATE,
             "the last admin who can log in cannot be dropped, demoted or locked out",
             "GRANT admin to another user with a password first.",
+        ),
+
+        Error::DatabaseName(name) => Refusal::new(
+            SqlState::INVALID_NAME,
+            format!("database name {} is not allowed", quoted(&name)),
+            "Give 1 to 63 bytes.",
+        ),
+        Error::DatabaseExists(name) => Refusal::new(
+            SqlState::DUPLICATE_DATABASE,
+            format!("database {} already exists", quoted(&name)),
+            "Choose another name, or DROP DATABASE first.",
+        ),
+        Error::DropsOwnDatabase => Refusal::new(
+            SqlState::OBJECT_IN_USE,
+            "cannot drop the currently open database",
+            "Connect to another first. The default database, jobs, can never be dropped.",
+        ),
+        Error::DropsDefaultDatabase => Refusal::new(
+            SqlState::OBJECT_IN_USE,
+            "cannot drop the default database",
+            "It holds the users. To empty it, TRUNCATE its tables.",
+        ),
+        Error::DatabaseInUse(name) => Refusal::new(
+            SqlState::OBJECT_IN_USE,
+            format!("database {} is being accessed by other users", quoted(&name)),
+            "Close its sessions, or add WITH (FORCE), which ends them.",
         ),
 
         Error::TransactionTooLarge { bytes } => {
@@ -226,6 +276,7 @@ fn too_many_policies(kind: Kind, limit: usize) -> Refusal {
         Kind::Type => "job types with settings",
         Kind::Cron => "crons",
         Kind::User => "users",
+        Kind::Database => "databases beside the default",
     };
     let message = format!("there can be at most {limit} {what}");
     Refusal::new(SqlState::LIMIT_EXCEEDED, message, "Delete those that are no longer needed.")

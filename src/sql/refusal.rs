@@ -47,6 +47,7 @@ impl SqlState {
     pub const INVALID_AUTHORIZATION: Self = Self("28000");
     pub const INVALID_PASSWORD: Self = Self("28P01");
     pub const INVALID_CURSOR_NAME: Self = Self("34000");
+    pub const UNDEFINED_DATABASE: Self = Self("3D000");
     pub const INVALID_SAVEPOINT: Self = Self("3B001");
     pub const SERIALIZATION_FAILURE: Self = Self("40001");
     pub const DEADLOCK_DETECTED: Self = Self("40P01");
@@ -54,6 +55,7 @@ impl SqlState {
     pub const DUPLICATE_OBJECT: Self = Self("42710");
     pub const RESERVED_NAME: Self = Self("42939");
     pub const GENERATED_ALWAYS: Self = Self("428C9");
+    pub const INVALID_NAME: Self = Self("42602");
     pub const SYNTAX_ERROR: Self = Self("42601");
     pub const DUPLICATE_COLUMN: Self = Self("42701");
     pub const UNDEFINED_COLUMN: Self = Self("42703");
@@ -66,6 +68,7 @@ impl SqlState {
     pub const UNDEFINED_TABLE: Self = Self("42P01");
     pub const UNDEFINED_PARAMETER: Self = Self("42P02");
     pub const DUPLICATE_CURSOR: Self = Self("42P03");
+    pub const DUPLICATE_DATABASE: Self = Self("42P04");
     pub const DUPLICATE_STATEMENT: Self = Self("42P05");
     pub const INDETERMINATE_DATATYPE: Self = Self("42P18");
     pub const AMBIGUOUS_COLUMN: Self = Self("42702");
@@ -166,7 +169,8 @@ impl Refusal {
     }
 
     pub fn role_exists(name: &str) -> Self {
-        let hint = "Choose another name. admin, producer, reader and worker are the roles.";
+        let hint =
+            "Choose another name. admin, operator, producer, reader and worker are the roles.";
         Self::new(SqlState::DUPLICATE_OBJECT, format!("role {} already exists", quoted(name)), hint)
     }
 

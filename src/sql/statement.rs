@@ -9,7 +9,7 @@
 
 use crate::sql::copy;
 use crate::sql::expr::Expr;
-use crate::sql::parse::{AccountChange, Channel};
+use crate::sql::parse::{AccountChange, Channel, DatabaseChange};
 use crate::sql::plan::{Layout, Query, Relation};
 use crate::sql::refusal::{Refusal, Result};
 use crate::sql::tables::Table;
@@ -27,6 +27,10 @@ pub struct Plan {
     pub layout: Arc<Layout>,
     /// What `pg_stat_activity` shows: the start of its query string.
     pub shown: Arc<str>,
+    /// What the audit log shows: the start of its own part of that string, less any password.
+    pub text: Arc<str>,
+    /// Those that it names before a schema, each of which must be the session's own.
+    pub databases: Vec<String>,
     /// The length of the whole string, which the plan's size follows.
     pub sql_bytes: usize,
     /// How many tokens its text has.
@@ -78,6 +82,7 @@ pub enum Statement {
     },
     Execute(Execute),
     Account(AccountChange),
+    Database(DatabaseChange),
     Backup,
     /// Without a list of columns, a header can choose them.
     CopyIn {
@@ -299,6 +304,8 @@ impl Plan {
             columns,
             layout,
             shown: Arc::default(),
+            text: Arc::default(),
+            databases: Vec::new(),
             sql_bytes: 0,
             tokens: 0,
         }

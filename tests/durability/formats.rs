@@ -14,7 +14,10 @@ async fn a_data_directory_of_any_format_opens_whole() {
     for sample in ["format-1", "format-1/killed.tar.gz", "format-2/single.tar.gz"] {
         let root = tempfile::tempdir().unwrap();
         samples::unpack(sample, root.path());
-        check_directory(root.path(), "data", "rows.txt").await;
+        let server = check_directory(root.path(), "data", "rows.txt").await;
+        if sample.starts_with("format-2") {
+            samples::check_second_database(&server).await;
+        }
     }
 }
 
@@ -25,7 +28,10 @@ async fn a_backup_of_any_format_restores_whole() {
         samples::unpack(sample, root.path());
         let [data, backup] = ["restored", "backup"].map(|name| root.path().join(name));
         run(&[&"restore", &"--data-dir", &data, &backup]).unwrap();
-        check_directory(root.path(), "restored", "rows.txt").await;
+        let server = check_directory(root.path(), "restored", "rows.txt").await;
+        if sample.starts_with("format-2") {
+            samples::check_second_database(&server).await;
+        }
     }
 }
 
@@ -37,7 +43,10 @@ async fn the_log_of_a_node_of_any_format_is_applied_whole() {
         let mut detach = on_that_day(root.path());
         detach.args(["cluster", "detach", "--data-dir"]).arg(root.path().join("node"));
         assert!(detach.status().unwrap().success());
-        check_directory(root.path(), "node", "node-rows.txt").await;
+        let server = check_directory(root.path(), "node", "node-rows.txt").await;
+        if sample.starts_with("format-2") {
+            samples::check_second_database(&server).await;
+        }
     }
 }
 
@@ -53,6 +62,9 @@ async fn the_script_of_the_samples_makes_every_status() {
         let client = server.connect_as("ada", "secret").await;
         for sql in part.split_inclusive(";\n") {
             client.run(sql).await;
+        }
+        if part.contains("CREATE DATABASE") {
+            samples::fill_second_database(&server).await;
         }
         run(&[&"backup", &"--url", &server.url_as("ada", "secret"), &backup]).unwrap();
         if *directory == first {
@@ -77,6 +89,9 @@ async fn the_script_of_the_samples_runs_on_a_node() {
         let client = until(async || Client::try_connect(&url).await.ok()).await;
         for sql in part.split_inclusive(";\n") {
             client.run(sql).await;
+        }
+        if part.contains("CREATE DATABASE") {
+            samples::fill_second_database(&cluster.nodes[&1]).await;
         }
         fs::write(made.join("node-rows.txt"), contents(&client).await.unwrap()).unwrap();
         let statuses = client.run("SELECT count(DISTINCT status) FROM jobs").await;

@@ -11,6 +11,7 @@ mod backups;
 mod cluster;
 mod crashes;
 mod damage;
+mod databases;
 mod disk;
 mod formats;
 mod full;

@@ -59,12 +59,29 @@ pub async fn check_rows(client: &Client, rows: &Path) {
 }
 
 /// Checks the directory `data` in `root`, serves it, and changes it.
-pub async fn check_directory(root: &Path, data: &str, rows: &str) {
+pub async fn check_directory(root: &Path, data: &str, rows: &str) -> Server {
     tools::run(&[&"check", &"--data-dir", &root.join(data)]).unwrap();
     let server = Server::start_in(&root.join(data), on_that_day(root), &[]).unwrap();
     let client = server.connect_as("ada", "secret").await;
     check_rows(&client, &root.join(rows)).await;
     check_hidden_state(&client).await;
+    server
+}
+
+/// The end of format 2's script, which has to be run in the database that it creates.
+pub async fn fill_second_database(server: &Server) {
+    let shop = Client::connect(&server.url_in("shop", "ada", "secret")).await;
+    shop.run("INSERT INTO jobs (type, unique_key) VALUES ('elsewhere', 'kept')").await;
+    shop.run("UPDATE jobs SET priority = 3").await;
+}
+
+pub async fn check_second_database(server: &Server) {
+    let shop = Client::connect(&server.url_in("shop", "ada", "secret")).await;
+    let rows = "SELECT type, priority, statement, datacl FROM jobs, audit_log, pg_database WHERE datname = 'shop'";
+    assert_eq!(
+        shop.run(rows).await,
+        "elsewhere|3|UPDATE jobs SET priority = 3|{ada=operator/admin}"
+    );
 }
 
 /// What no table shows: the unique keys, a spent rate, a lease's receipt, and the reserved ids.

@@ -67,7 +67,7 @@ async fn a_servers_upgrade_survives_a_kill_or_a_power_cut_at_any_sync() {
     let (source, stride) = (tempfile::tempdir().unwrap(), setting("STRIDE", 9));
     let Some(before) = std::env::var_os("BEFORE_BIN") else {
         samples::unpack("format-1", source.path());
-        let check = async |root: &Path| check_directory(root, "data", "rows.txt").await;
+        let check = async |root: &Path| drop(check_directory(root, "data", "rows.txt").await);
         return cut_everywhere(source.path(), ("data", &[]), stride, check).await;
     };
     let load = Load::new(setting("SEED", 1), 400_000);

@@ -224,7 +224,7 @@ async fn the_user_command_lets_the_locked_out_back_in() {
     server.connect_as("ada", "new").await.run("DELETE FROM jobs").await;
     let listed = psql(&server.url_as("jobwire", "new"), &["-At"], "\\du");
     let names = listed.lines().filter_map(|line| line.split('|').next()).join(" ");
-    assert_eq!(names, "ada admin jobwire producer reader worker");
+    assert_eq!(names, "ada admin jobwire operator producer reader worker");
 }
 
 #[tokio::test]

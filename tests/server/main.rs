@@ -8,16 +8,19 @@
 )]
 
 mod access;
+mod audit;
 mod buffers;
 mod command_line;
 mod copy;
 mod crons;
+mod databases;
 mod differential;
 mod enqueueing;
 mod examples;
 mod expiry;
 mod flow_control;
 mod flows;
+mod isolation;
 mod job_types;
 mod layers;
 mod limits;
@@ -26,6 +29,7 @@ mod monitoring;
 mod ordered_strands;
 mod protocol;
 mod queries;
+mod read_only;
 mod recovery;
 mod refusals;
 mod results;

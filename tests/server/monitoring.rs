@@ -37,15 +37,15 @@ async fn metrics_follow_the_jobs() {
     let (status, page) = get(&server, "/metrics");
     assert_eq!(status, 200);
     for (series, expected) in [
-        (r#"jobwire_jobs{queue="default",status="ready"}"#, 1),
-        (r#"jobwire_jobs{queue="default",status="in_flight"}"#, 1),
-        (r#"jobwire_jobs{queue="default",status="dead"}"#, 1),
-        (r#"jobwire_jobs{queue="default",status="retrying"}"#, 0),
-        (r#"jobwire_queue_paused{queue="default"}"#, 1),
-        (r#"jobwire_enqueued_total{queue="default"}"#, 4),
-        (r#"jobwire_taken_total{queue="default"}"#, 3),
-        (r#"jobwire_completed_total{queue="default"}"#, 1),
-        (r#"jobwire_dead_total{queue="default"}"#, 1),
+        (r#"jobwire_jobs{database="jobs",queue="default",status="ready"}"#, 1),
+        (r#"jobwire_jobs{database="jobs",queue="default",status="in_flight"}"#, 1),
+        (r#"jobwire_jobs{database="jobs",queue="default",status="dead"}"#, 1),
+        (r#"jobwire_jobs{database="jobs",queue="default",status="retrying"}"#, 0),
+        (r#"jobwire_queue_paused{database="jobs",queue="default"}"#, 1),
+        (r#"jobwire_enqueued_total{database="jobs",queue="default"}"#, 4),
+        (r#"jobwire_taken_total{database="jobs",queue="default"}"#, 3),
+        (r#"jobwire_completed_total{database="jobs",queue="default"}"#, 1),
+        (r#"jobwire_dead_total{database="jobs",queue="default"}"#, 1),
         (r#"jobwire_wait_seconds_bucket{le="120.0"}"#, 0),
         (r#"jobwire_wait_seconds_bucket{le="600.0"}"#, 3),
         (r#"jobwire_run_seconds_bucket{le="+Inf"}"#, 2),
@@ -53,11 +53,34 @@ async fn metrics_follow_the_jobs() {
     ] {
         assert_eq!(value(&page, series), f64::from(expected), "{series}");
     }
-    let age = value(&page, r#"jobwire_oldest_ready_seconds{queue="default"}"#);
+    let age = value(&page, r#"jobwire_oldest_ready_seconds{database="jobs",queue="default"}"#);
     assert!((300.0..600.0).contains(&age));
     assert!(value(&page, "jobwire_sync_seconds_count") >= 5.0);
     assert!(value(&page, "process_resident_memory_bytes") > 1e6);
     assert_eq!(["/healthz", "/readyz", "/"].map(|path| get(&server, path).0), [200, 200, 404]);
+}
+
+#[tokio::test]
+async fn each_database_has_its_own_series_until_it_is_dropped() {
+    let server = start();
+    let admin = server.connect().await;
+    admin.run("CREATE DATABASE shop").await;
+    admin.enqueue(1).await;
+    let shop = server.connect_to("shop").await;
+    shop.enqueue(3).await;
+    shop.run("SELECT fail(receipt) FROM jobs FOR TAKE").await;
+    let (_, page) = get(&server, "/metrics");
+    for (series, expected) in [
+        (r#"jobwire_jobs{database="jobs",queue="default",status="ready"}"#, 1),
+        (r#"jobwire_jobs{database="shop",queue="default",status="ready"}"#, 2),
+        (r#"jobwire_enqueued_total{database="shop",queue="default"}"#, 3),
+        (r#"jobwire_type_failed_total{database="shop",type="t"}"#, 1),
+    ] {
+        assert_eq!(value(&page, series), f64::from(expected), "{series}");
+    }
+    assert!(!page.contains(r#"jobwire_type_failed_total{database="jobs""#));
+    admin.run("DROP DATABASE shop WITH (FORCE); CREATE DATABASE shop").await;
+    assert!(!get(&server, "/metrics").1.contains("shop"));
 }
 
 #[tokio::test]
@@ -70,9 +93,15 @@ async fn queue_names_are_escaped_and_their_number_is_bounded() {
         .run("INSERT INTO jobs (queue, type) SELECT 'q' || n, 't' FROM generate_series(1, 600) n")
         .await;
     let (_, page) = get(&server, "/metrics");
-    assert_eq!(value(&page, r#"jobwire_jobs{queue="a\"} 1\nb\\",status="ready"}"#), 2.0);
-    assert_eq!(value(&page, r#"jobwire_jobs{queue="(other)",status="ready"}"#), 101.0);
-    assert_eq!(value(&page, r#"jobwire_enqueued_total{queue="(other)"}"#), 101.0);
+    assert_eq!(
+        value(&page, r#"jobwire_jobs{database="jobs",queue="a\"} 1\nb\\",status="ready"}"#),
+        2.0
+    );
+    assert_eq!(
+        value(&page, r#"jobwire_jobs{database="jobs",queue="(other)",status="ready"}"#),
+        101.0
+    );
+    assert_eq!(value(&page, r#"jobwire_enqueued_total{database="jobs",queue="(other)"}"#), 101.0);
     for family in ["jobwire_enqueued_total", "jobwire_oldest_ready_seconds"] {
         assert_eq!(page.lines().filter(|line| line.starts_with(family)).count(), 501);
     }

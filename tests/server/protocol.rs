@@ -220,7 +220,7 @@ async fn the_server_describes_itself_as_drivers_need() {
     let sql = "SELECT current_setting('standard_conforming_strings'), current_setting('integer_datetimes'),
         version() ~ '^PostgreSQL \\d+', user, current_user, session_user, current_schema, current_catalog,
         current_date = current_timestamp::date";
-    assert_eq!(server.connect().await.run(sql).await, "on|on|t|test|test|test|public|any|t");
+    assert_eq!(server.connect().await.run(sql).await, "on|on|t|test|test|test|public|jobs|t");
 }
 
 #[tokio::test]

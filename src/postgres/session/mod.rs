@@ -17,12 +17,11 @@ pub use portal::{Formats, Lifetime, Portal, PortalState};
 pub use response::{Pending, Response, Rows, Step, Tag, Transfer};
 pub use transaction::Phase;
 
-use crate::queue::policy::Role;
 use crate::queue::{self, Client, NewJob, Queue};
 use crate::sql::exec::Queries;
 use crate::sql::expr::Context;
 use crate::sql::parse::{Channel, PlanCache, Script};
-use crate::sql::refusal::{Refusal, Result};
+use crate::sql::refusal::{Refusal, Result, quoted};
 use crate::sql::settings::Settings;
 use crate::sql::statement::Plan;
 use crate::sql::value::{Type, Value, text};
@@ -91,9 +90,15 @@ impl State {
 
 impl Session {
     pub fn new(services: Arc<Services>, mut client: Client, mut settings: Settings) -> Self {
-        let is_admin = client.login().roles.allows(Role::Admin);
+        let is_admin = client.login().is_server_admin;
         settings.record("session_authorization", client.identity().user.clone());
         settings.record("is_superuser", if is_admin { "on" } else { "off" }.into());
+        if services.queue.is_read_only() {
+            // Drivers that are given several hosts look at these to pass over a standby.
+            for name in ["default_transaction_read_only", "transaction_read_only"] {
+                settings.record(name, "on".into());
+            }
+        }
         client.activity().state = "idle";
         // No text becomes a `json` or `jsonb` value without being parsed.
         client.vouch_for_json();
@@ -173,6 +178,7 @@ impl Session {
         is_last: bool,
     ) -> Result<Step> {
         self.check_usable(plan)?;
+        self.check_databases(plan)?;
         self.listening.note_statement();
         let now = self.transaction_time();
         // A statement that is a whole transaction needs no draft, and goes straight to the engine.
@@ -187,6 +193,7 @@ impl Session {
             statement_time: if self.is_in_block() { queue::now() } else { now },
             clock: queue::now,
             deadline: self.client.deadline(),
+            statement: plan.text.clone(),
             parameters,
             settings: self.settings().clone(),
             login: self.client.login().clone(),
@@ -196,6 +203,19 @@ impl Session {
         self.note_started(plan, &context);
         let run = Run { plan: plan.clone(), context, services: self.services.clone() };
         run::statement(self, run, plan).await
+    }
+
+    /// To pass over the `staging` of `staging.public.jobs` would change the wrong database's jobs.
+    fn check_databases(&mut self, plan: &Plan) -> Result<()> {
+        for name in &plan.databases {
+            let login = self.client.login();
+            let meant = login.users.database_meant(name, &login.user);
+            if meant.is_none_or(|database| database.id != login.database_id) {
+                let what = format!("a reference to another database, {},", quoted(name));
+                return Err(Refusal::unsupported(what, "Connect to that database."));
+            }
+        }
+        Ok(())
     }
 
     /// Enqueues a COPY's jobs in its transaction. Each comes with its line in the data.

@@ -33,7 +33,7 @@ pub fn check_size(bytes: usize) -> Result<()> {
 }
 
 pub fn may_use_reserve(write: &Write) -> bool {
-    matches!(write, Write::Settle(..) | Write::SetPolicy(..))
+    matches!(write, Write::Settle(..) | Write::SetPolicy(..) | Write::Audit { .. })
 }
 
 impl Budget {

@@ -153,6 +153,7 @@ impl Draft {
             },
             Write::Edit(id, ref edit) => (id, current(id).map(|job| edit.applied_to(job, *now))),
             Write::Delete(id) => (id, None),
+            Write::Audit { .. } => return,
             Write::SetPolicy(ref key, ref policy) => {
                 self.shadow.policies.insert(key.clone(), policy.clone());
                 return;

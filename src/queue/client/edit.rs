@@ -12,11 +12,11 @@
 
 use super::interrupt::sleep_until;
 use super::unique::newly_held;
-use super::{Attachment, Client, JOBS_PER_COMMAND, budget};
+use super::{Attachment, Client, JOBS_PER_COMMAND, Purpose, budget};
 use crate::queue::engine::{Command, Commit, Conflict, Edit, Reply, Write};
 use crate::queue::job::{IdSet, JobId, JobRow, Timestamp, UniqueKey, Version};
 use crate::queue::policy::Role;
-use crate::queue::{Error, Result, validate};
+use crate::queue::{Error, Result, runtime, validate};
 use itertools::Itertools;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,6 +41,7 @@ struct Planned {
 
 /// Changes that commit together, each with a `T` of the caller's own.
 pub struct Edits<T> {
+    purpose: Purpose,
     changes: BTreeMap<JobId, (Planned, T)>,
     bytes: usize,
     conflicts: u32,
@@ -101,13 +102,12 @@ impl JobChange {
     }
 }
 
-impl<T> Default for Edits<T> {
-    fn default() -> Self {
-        Self { changes: BTreeMap::new(), bytes: 0, conflicts: 0, withholding: None, lock: None }
-    }
-}
-
 impl<T> Edits<T> {
+    pub fn new(purpose: Purpose) -> Self {
+        let changes = BTreeMap::new();
+        Self { purpose, changes, bytes: 0, conflicts: 0, withholding: None, lock: None }
+    }
+
     /// How many jobs they change.
     pub fn count(&self) -> usize {
         self.changes.len()
@@ -136,7 +136,7 @@ impl Client {
         value: T,
         value_bytes: usize,
     ) -> Result<()> {
-        self.require_to_write(Role::Admin)?;
+        self.require_to_write(Role::Operator)?;
         let Entry::Vacant(entry) = edits.changes.entry(before.job.id) else { return Ok(()) };
         edits.bytes += planned.write.weight_bytes() + value_bytes;
         if self.is_in_transaction() {
@@ -159,11 +159,13 @@ impl Client {
         &mut self,
         edits: &mut Edits<T>,
     ) -> Result<Option<BTreeSet<JobId>>> {
-        self.require_to_write(Role::Admin)?;
+        self.require_to_write(Role::Operator)?;
         self.wait_for_restore().await?;
         if self.is_in_transaction() {
+            let audit = self.login.audit(&edits.purpose, edits.count(), false);
             let call = self.start_call();
             call.client.check_keys(edits).await?;
+            call.client.draft(audit, None, runtime::now())?;
             call.keep();
             self.transaction.has_unchecked_edits = false;
             return Ok(None);
@@ -206,8 +208,9 @@ impl Client {
     /// Gives the jobs that have changed, if that kept it from committing.
     async fn commit_edits<T>(&mut self, edits: &mut Edits<T>) -> Result<Option<Vec<JobId>>> {
         self.check_keys(edits).await?;
+        let audit = self.login.audit(&edits.purpose, edits.count(), false);
         let commit = Commit {
-            writes: edits.planned().map(|planned| planned.write.clone()).collect(),
+            writes: edits.planned().map(|planned| planned.write.clone()).chain([audit]).collect(),
             expected: edits.changes.iter().map(|(&id, (planned, _))| (id, planned.seen)).collect(),
             durable: self.is_durable,
             ..Commit::default()

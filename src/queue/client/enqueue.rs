@@ -7,7 +7,7 @@
 //! | [`Client::enqueue_with`] | one or two for each 1,000 jobs | the jobs, after skips and merges |
 
 use super::unique::newly_held;
-use super::{Client, JOBS_PER_COMMAND, edit};
+use super::{Client, JOBS_PER_COMMAND, Purpose, edit};
 use crate::queue::engine::{Command, Conflict, Edit, NewJob, Reply, Write};
 use crate::queue::job::{BlobField, Job, JobId, JobRow, Timestamp};
 use crate::queue::policy::Role;
@@ -30,6 +30,8 @@ pub enum OnDuplicate<'a, E> {
     Merge {
         fields: &'a [BlobField],
         merge: &'a Merge<'a, E>,
+        /// For the audit log, if any edit does more than a producer may.
+        purpose: Purpose,
     },
 }
 
@@ -199,6 +201,7 @@ impl Client {
         }
         let chunk_len = if has_keys { JOBS_PER_COMMAND } else { jobs.len().max(1) };
         let (mut written, mut written_ids) = (Vec::new(), FxHashSet::default());
+        let mut operated = 0;
         for (chunk_number, chunk) in jobs.chunks(chunk_len).enumerate() {
             let mut committed_holders = Vec::new().into_iter();
             if has_keys {
@@ -231,14 +234,18 @@ impl Client {
                         return Err(Error::DuplicateKey { key, index }.into());
                     }
                     (Some(_), OnDuplicate::Skip) => None,
-                    (Some((_, holder)), OnDuplicate::Merge { fields, merge }) => {
+                    (Some((_, holder)), OnDuplicate::Merge { fields, merge, .. }) => {
                         if written_ids.contains(&holder.job.id) {
                             return Err(Error::MergedTwice.into());
                         }
                         let holder = self.with_long_fields(holder, fields).await?;
                         let edit = merge(holder.clone(), new).await?;
                         match edit {
-                            Some(edit) => Some(self.draft_merge(holder, edit, index).await?),
+                            Some(edit) => {
+                                let (row, role) = self.draft_merge(holder, edit, index).await?;
+                                operated += usize::from(role == Role::Operator);
+                                Some(row)
+                            }
                             None => None,
                         }
                     }
@@ -251,23 +258,29 @@ impl Client {
                 }
             }
         }
+        if let OnDuplicate::Merge { purpose, .. } = &on_duplicate
+            && operated > 0
+        {
+            self.draft(self.login.audit(purpose, operated, false), None, now)?;
+        }
         Ok(written)
     }
 
+    /// Also gives the role that the edit needed.
     async fn draft_merge(
         &mut self,
         holder: JobRow,
         mut edit: Edit,
         index: usize,
-    ) -> Result<JobRow> {
+    ) -> Result<(JobRow, Role)> {
         edit::check(&holder, &edit)?;
         let payload = edit.spec.as_ref().and_then(|spec| spec.payload.text());
         edit.is_new_work = payload.is_some() && payload != holder.job.spec.payload.text();
         let now = runtime::now();
         let after = edit.applied_to(&holder.job, now);
-        if !is_for_producers(&holder, &edit, &after) {
-            self.require_to_write(Role::Admin)?;
-        }
+        let is_for_producers = is_for_producers(&holder, &edit, &after);
+        let role = if is_for_producers { Role::Producer } else { Role::Operator };
+        self.require_to_write(role)?;
         if let Some(key) = newly_held(&holder.job, &after) {
             let committed = self.reserve_keys(vec![key.clone()], false, None).await?.concat();
             if !self.holders(&key, committed).is_empty() {
@@ -275,7 +288,7 @@ impl Client {
             }
         }
         self.draft(Write::Edit(after.id, edit), Some(holder), now)?;
-        Ok(JobRow::at(after, now))
+        Ok((JobRow::at(after, now), role))
     }
 
     async fn with_long_fields(&mut self, mut row: JobRow, fields: &[BlobField]) -> Result<JobRow> {

@@ -1,9 +1,11 @@
 //! [`Client`], the only way to the jobs.
 //!
 //! It has a file for each verb: `enqueue`, `take`, `settle`, `edit`, `subscribe`, `read`, `flows`,
-//! `transaction` and `policies`. Whatever a front end does, these hold:
+//! `transaction`, `policies` and `databases`. Whatever a front end does, these hold:
 //!
+//! - A client is in one database for life, and no call of it can name the jobs of another.
 //! - Each call checks the user's role, as of the last change to any user.
+//! - An edit of jobs or a change of policy commits with its row of the audit log.
 //! - A write is validated, counted in the memory budget, and given room on the disk, before the
 //!   engine sees it.
 //! - A call that needs the indexes waits until a starting server has built them.
@@ -17,8 +19,10 @@
 //! What a front end *shows* is its own concern. It is given receipts with the jobs, and the users'
 //! verifiers to check passwords with.
 
+mod audit;
 mod budget;
 mod buffers;
+mod databases;
 mod draft;
 mod edit;
 mod edit_locks;
@@ -38,6 +42,7 @@ mod transaction;
 mod unique;
 mod view;
 
+pub use audit::Purpose;
 pub(super) use budget::Budget;
 pub use budget::MAX_TRANSACTION_BYTES;
 pub use buffers::{BufferShare, Buffers, FREE_BUFFER_BYTES};
@@ -106,11 +111,10 @@ impl Queue {
     pub fn connect(self: &Arc<Self>, credentials: Credentials) -> Result<(Client, Mailbox)> {
         let mut users = self.engine.users.clone();
         let known = users.borrow_and_update().clone();
-        let account = credentials.check(&known, self.may_trust)?;
-        // Without users, everyone is an admin.
-        let is_admin = known.user(&credentials.user).is_none_or(|it| it.roles.allows(Role::Admin));
-        let (id, registration) = self.clients.add(credentials, account, is_admin)?;
-        let sender = Sender { id, engine: self.engine.clone() };
+        let identity = credentials.check(&known, self.may_trust)?;
+        let (database, is_admin) = (identity.database_id, identity.is_server_admin_among(&known));
+        let (id, registration) = self.clients.add(identity, is_admin)?;
+        let sender = Sender { id, database, engine: self.engine.clone() };
         let events = sender.attach();
         let attachment = Arc::new(Attachment { sender, is_subscribed: false.into() });
         let mailbox = Mailbox::new(events, attachment.clone(), registration.interrupt.clone());
@@ -191,7 +195,31 @@ impl Client {
         self.require_read_write()
     }
 
+    /// For what concerns the whole server: users, databases and backups.
+    pub fn require_server_admin(&mut self) -> Result<()> {
+        if self.interrupt().is_ended() {
+            return Err(Error::Stopped);
+        }
+        if self.login().is_server_admin { Ok(()) } else { Err(Error::NotServerAdmin) }
+    }
+
+    /// The same for a write, which the commit checks again.
+    pub fn require_server_admin_to_write(&mut self) -> Result<()> {
+        self.require_server_admin()?;
+        self.transaction.is_server_wide = true;
+        self.require_read_write()
+    }
+
+    /// Jobs are pushed outside any transaction, so one that is read-only does not stop that.
+    pub fn require_to_listen(&mut self) -> Result<()> {
+        self.require(Role::Worker)?;
+        if self.queue.is_read_only() { Err(Error::ReadOnlyServer) } else { Ok(()) }
+    }
+
     fn require_read_write(&self) -> Result<()> {
+        if self.queue.is_read_only() {
+            return Err(Error::ReadOnlyServer);
+        }
         if self.transaction.is_read_only { Err(Error::ReadOnly) } else { Ok(()) }
     }
 

@@ -1,6 +1,6 @@
 //! Changing policies: users, queue settings, strand rules and crons.
 
-use super::Client;
+use super::{Client, Purpose};
 use crate::queue::engine::Write;
 use crate::queue::policy::{Kind, Policies, Policy, PolicyKey, Role, User};
 use crate::queue::{Error, Result, runtime, validate};
@@ -10,7 +10,7 @@ use std::sync::Arc;
 /// A new strand is tried against every rule, and each of the others costs memory.
 fn limit_of(kind: Kind) -> usize {
     match kind {
-        Kind::StrandRule => 1000,
+        Kind::StrandRule | Kind::Database => 1000,
         Kind::Queue | Kind::Type | Kind::Cron => 100_000,
         Kind::User => 10_000,
     }
@@ -73,6 +73,16 @@ impl PolicyChanges {
         self.after.set(key, None);
     }
 
+    /// An operator can pause and limit, but cannot have jobs kept for longer or shorter.
+    fn role_needed(&self) -> Role {
+        let retention = |policies: &Policies, key| match policies.get(key) {
+            Some(Policy::Queue(queue)) => (queue.keep_completed, queue.keep_dead),
+            _ => (None, None),
+        };
+        let keeps_retention = |key| retention(&self.before, key) == retention(&self.after, key);
+        if self.touched.iter().all(keeps_retention) { self.kind.least_role() } else { Role::Admin }
+    }
+
     /// Without any user the server would trust everyone, so one admin must remain, and one who can
     /// log in if any could. Gives that admin.
     fn remaining_admin(&self) -> Result<PolicyKey> {
@@ -99,7 +109,10 @@ impl Client {
     pub async fn policy_changes(&mut self, kind: Kind) -> Result<PolicyChanges> {
         self.wait_for_restore().await?;
         let committed = match kind {
-            Kind::User => self.login().users.clone(),
+            Kind::User | Kind::Database => {
+                self.queue.engine.await_users().await?;
+                self.login().users.clone()
+            }
             _ => {
                 self.require(Role::Reader)?;
                 self.committed_view().await?.index_state.policies.clone()
@@ -108,16 +121,34 @@ impl Client {
         Ok(PolicyChanges::new(kind, self.transaction.draft.shadow().over(&committed)))
     }
 
-    /// Only an admin may, except that any user may set its own password. The commit fails if a rival
-    /// has changed any of the same policies.
-    pub async fn change_policies(&mut self, changes: &PolicyChanges) -> Result<()> {
-        if self.is_own_password(changes) {
-            self.require_read_write()?;
-        } else {
-            self.require_to_write(Role::Admin)?;
+    /// Any user may set its own password. The commit fails if a rival has changed any of the same
+    /// policies. `rows` is how many the front end says that it has changed.
+    pub async fn change_policies(
+        &mut self,
+        changes: &PolicyChanges,
+        purpose: &Purpose,
+        rows: usize,
+    ) -> Result<()> {
+        match changes.kind {
+            Kind::Database => return Err(Error::Internal("databases have calls of their own")),
+            Kind::User if self.is_own_password(changes) => self.require_read_write()?,
+            Kind::User => self.require_server_admin_to_write()?,
+            _ => self.require_to_write(changes.role_needed())?,
         }
+        self.write_policies(changes, purpose, rows).await
+    }
+
+    /// The caller must have checked the user's roles.
+    pub(super) async fn write_policies(
+        &mut self,
+        changes: &PolicyChanges,
+        purpose: &Purpose,
+        rows: usize,
+    ) -> Result<()> {
+        let audit = self.login.audit(purpose, rows, changes.kind.is_server_wide());
         let call = self.start_call();
         call.client.draft_policies(changes)?;
+        call.client.draft(audit, None, runtime::now())?;
         call.finish().await
     }
 
@@ -128,7 +159,7 @@ impl Client {
         };
         touched.iter().eq([&Kind::User.key(old.name.clone())])
             && login.account == Some(old.created_at)
-            && (old.roles, old.created_at) == (new.roles, new.created_at)
+            && (old.roles, &old.grants, old.created_at) == (new.roles, &new.grants, new.created_at)
             && new.verifier.is_some()
     }
 

@@ -1,8 +1,8 @@
 //! Reading: which commit a client sees, and how it gets there.
 
-use super::{Client, View, Worker};
+use super::{Client, Purpose, View, Worker};
 use crate::queue::engine::{Command, CommittedView, Reply};
-use crate::queue::job::{BlobField, JobId, JobRow};
+use crate::queue::job::{BlobField, DatabaseId, JobId, JobRow};
 use crate::queue::policy::Role;
 use crate::queue::store::backup::Packer;
 use crate::queue::{Error, Result};
@@ -28,6 +28,7 @@ impl Client {
         let workers = extras.workers.then(|| self.attachment.ask(Command::Workers));
         let oldest_ready = extras.oldest_ready.then(|| self.attachment.ask(Command::OldestReady));
         let mut view = View::committed(self.committed_view().await?, &self.queue.engine);
+        view.may_audit = self.login.roles.allows(Role::Operator);
         view.own = self.transaction.draft.shadow().clone();
         for reply in workers.into_iter().chain(oldest_ready) {
             match reply.await? {
@@ -61,12 +62,18 @@ impl Client {
     }
 
     /// Gives a function, for another thread, that yields a backup's bytes in parts. It has all that
-    /// is committed, users too.
-    pub async fn backup(&mut self) -> Result<impl FnOnce() -> Result<BackupParts> + Send + use<>> {
-        self.require(Role::Admin)?;
+    /// is committed, in every database, and the users too.
+    pub async fn backup(
+        &mut self,
+        purpose: &Purpose,
+    ) -> Result<impl FnOnce() -> Result<BackupParts> + Send + use<>> {
+        self.require_server_admin()?;
         // A starting server has yet to find out whether its data is whole.
         self.wait_for_restore().await?;
-        let (snapshot, engine) = (self.committed_view().await?.snapshot, self.queue.engine.clone());
+        // It is recorded first, so that it holds its own row, and shows even if it is cut short.
+        self.login.audit_at_once(purpose, 0, true)?.await?;
+        let engine = self.queue.engine.clone();
+        let snapshot = engine.view(DatabaseId::DEFAULT).await?.snapshot;
         Ok(move || {
             let (entries, mut packer) =
                 (snapshot.dump().map_err(|fault| engine.fail(fault))?, Packer::default());
@@ -95,7 +102,7 @@ impl Client {
         if let Some(view) = &self.transaction.view {
             return Ok(view.clone());
         }
-        let view = self.queue.engine.view().await?;
+        let view = self.queue.engine.view(self.login.database_id).await?;
         if self.transaction.is_repeatable {
             self.transaction.view = Some(view.clone());
         }

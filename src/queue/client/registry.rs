@@ -1,10 +1,9 @@
 //! The list of clients: how many there may be, what each is doing, and how to stop one.
 
-use super::{Credentials, Identity, Interrupt, Login};
-use crate::queue::engine::{Command, Reply};
-use crate::queue::job::{ClientId, Timestamp};
+use super::{Identity, Interrupt};
+use crate::queue::job::{ClientId, DatabaseId, Timestamp};
 use crate::queue::policy::{Policies, Role, User};
-use crate::queue::runtime::{self, Handle, Request, Sender, Signal};
+use crate::queue::runtime::{Handle, Request, Signal};
 use crate::queue::{Error, Result};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -53,7 +52,7 @@ pub struct ClientActivity {
 }
 
 impl Registration {
-    fn identity(&self) -> Arc<Identity> {
+    pub(super) fn identity(&self) -> Arc<Identity> {
         self.identity.lock().clone()
     }
 
@@ -83,8 +82,7 @@ impl Registry {
     /// The id is the engine's name for the client. Unlike its number, it never comes round again.
     pub(super) fn add(
         &self,
-        Credentials { user, database, address, .. }: Credentials,
-        account: Option<Timestamp>,
+        identity: Identity,
         is_admin: bool,
     ) -> Result<(ClientId, Arc<Registration>)> {
         let secret = getrandom::u32().map_err(|_| Error::Internal("there is no randomness"))?;
@@ -104,10 +102,8 @@ impl Registry {
                 break number;
             }
         };
-        let connected_at = runtime::now();
-        let identity = Identity { number, user, account, database, address, connected_at };
         let registration = Arc::new(Registration {
-            identity: Mutex::new(Arc::new(identity)),
+            identity: Mutex::new(Arc::new(Identity { number, ..identity })),
             first_user: Mutex::default(),
             secret: secret.cast_signed(),
             interrupt: Arc::default(),
@@ -125,52 +121,29 @@ impl Registry {
         self.connected.lock().by_number.len()
     }
 
-    pub(super) fn list(&self) -> Vec<(Arc<Identity>, ClientActivity)> {
+    pub(super) fn list(&self, database: DatabaseId) -> Vec<(Arc<Identity>, ClientActivity)> {
         let all: Vec<_> = self.connected.lock().by_number.values().cloned().collect();
-        all.iter().map(|client| (client.identity(), client.activity.lock().clone())).collect()
+        let own = all.iter().filter(|client| client.identity().database_id == database);
+        own.map(|client| (client.identity(), client.activity.lock().clone())).collect()
     }
 
-    fn find(&self, number: i32) -> Option<Arc<Registration>> {
+    pub(super) fn find(&self, number: i32) -> Option<Arc<Registration>> {
         self.connected.lock().by_number.get(&number).cloned()
     }
 
     /// Whether another node of the cluster gives out this number.
-    fn is_elsewhere(&self, number: i32, engine: &Handle) -> bool {
+    pub(super) fn is_elsewhere(&self, number: i32, engine: &Handle) -> bool {
         let node = u64::try_from(number / NUMBERS_PER_NODE);
         !self.numbers.contains(&number) && engine.nodes.lock().iter().any(|it| Ok(it.id) == node)
     }
 
-    /// A load balancer may have sent the request to another node than its client's.
-    pub fn cancel(&self, number: i32, secret: i32, engine: &Handle) {
-        let signal = Signal { client_number: number, secret: Some(secret), ends_it: false };
-        if self.is_elsewhere(number, engine) {
+    /// Acts on a signal, or passes it to the node that has its client.
+    pub fn send(&self, signal: Signal, engine: &Handle) {
+        if self.is_elsewhere(signal.client_number, engine) {
             engine.post(Request::Signal(signal));
         } else {
             self.obey(signal);
         }
-    }
-
-    pub(super) async fn signal(
-        &self,
-        asker: &Login,
-        number: i32,
-        ends_it: bool,
-        engine: &Handle,
-    ) -> Result<bool> {
-        let signal = Signal { client_number: number, secret: None, ends_it };
-        match self.find(number) {
-            Some(client) if asker.oversees(&client.identity()) => self.obey(signal),
-            None if !self.is_elsewhere(number, engine) => return Ok(false),
-            // This node cannot tell whose it is.
-            None if asker.roles.allows(Role::Admin) => {
-                let server = Sender { id: ClientId::SERVER, engine: engine.clone() };
-                let known = server.ask(Command::Knows(number));
-                engine.post(Request::Signal(signal));
-                return Ok(known.await? == Reply::Known(true));
-            }
-            _ => return Err(Error::Forbidden(Role::Admin)),
-        }
-        Ok(true)
     }
 
     /// Acts on a signal, if it is for one of this node's clients.
@@ -182,8 +155,8 @@ impl Registry {
         if ends_it { client.interrupt.end() } else { client.interrupt.cancel() }
     }
 
-    /// Ends the clients that are no longer trusted, and those of users who are gone or may no longer work, as jobs could be pushed to
-    /// those without a call. Any other change takes effect with a client's next call.
+    /// Ends the clients that could no longer connect, and those who may no longer work, as jobs could
+    /// be pushed to them without a call. Any other change takes effect with a client's next call.
     pub fn end_demoted(&self, before: &Policies, after: &Policies) {
         for client in self.connected.lock().by_number.values() {
             let identity = client.identity_among(after);

@@ -8,7 +8,6 @@ use super::{Attachment, Client, Interrupt, in_background};
 use crate::queue::engine::{self, Command, Event, Revocation, Settlement};
 use crate::queue::format::{self, fields, records};
 use crate::queue::job::{Job, QueueName, Receipt, Tenure, Timestamp};
-use crate::queue::policy::Role;
 use crate::queue::runtime::Events;
 use crate::queue::{Error, Result, validate};
 use std::collections::{BTreeSet, VecDeque};
@@ -98,7 +97,7 @@ impl Client {
     pub async fn subscribe(&mut self, wanted: Subscription) -> Result<()> {
         let wants_jobs = wanted.all_queues || !wanted.queues.is_empty();
         if wants_jobs {
-            self.require(Role::Worker)?;
+            self.require_to_listen()?;
         }
         if wanted.queues.len() > MAX_SUBSCRIBED_QUEUES {
             return Err(Error::TooManyQueues);

@@ -103,7 +103,10 @@ impl Client {
                 || taken.jobs.iter().map(Job::weight_bytes).sum::<usize>() >= max_bytes
         };
         loop {
-            let view = View::committed(self.queue.engine.view().await?, &self.queue.engine);
+            let view = View::committed(
+                self.queue.engine.view(self.login.database_id).await?,
+                &self.queue.engine,
+            );
             let found = self.interruptible(find(view, count)).await?;
             for some in found.chunks(first_count.max(JOBS_PER_COMMAND)) {
                 if is_full(&taken) {

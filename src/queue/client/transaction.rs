@@ -27,6 +27,8 @@ pub(super) struct Transaction {
     /// How many unique keys the engine has reserved for it.
     pub reserved_keys: usize,
     pub roles_used: Roles,
+    /// Whether it has written as an admin of the whole server.
+    pub is_server_wide: bool,
     pub is_read_only: bool,
     pub is_repeatable: bool,
     /// What a repeatable read goes on reading.
@@ -246,6 +248,9 @@ impl Client {
             if self.transaction.roles_used.is_granted(role) {
                 self.require(role)?;
             }
+        }
+        if self.transaction.is_server_wide {
+            self.require_server_admin()?;
         }
         let draft = std::mem::take(&mut self.transaction.draft);
         let (stale, deleted_errors) = (draft.stale, draft.deleted_errors());

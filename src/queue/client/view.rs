@@ -24,6 +24,7 @@ pub struct View {
     /// Without it, `own` holds every job that was asked for.
     committed: Option<CommittedView>,
     pub(super) own: Shadow,
+    pub(super) may_audit: bool,
     pub(super) workers: Vec<Worker>,
     pub(super) oldest_ready: BTreeMap<QueueName, Timestamp>,
 }
@@ -73,7 +74,7 @@ impl JobScan {
 impl View {
     fn new(committed: Option<CommittedView>, engine: &Handle) -> Self {
         let (own, workers, oldest_ready) = Default::default();
-        Self { engine: engine.clone(), committed, own, workers, oldest_ready }
+        Self { engine: engine.clone(), committed, own, may_audit: false, workers, oldest_ready }
     }
 
     pub(super) fn committed(committed: CommittedView, engine: &Handle) -> Self {

@@ -98,10 +98,10 @@ impl Leadership {
             Forwarded::Barrier => {}
             Forwarded::Signal(signal) => self.signals.push(signal),
             Forwarded::Leave => self.end_sessions(engine, now, |other, _| other == session)?,
-            Forwarded::Command { client, mut command, wants_reply } => {
+            Forwarded::Command { database, client, mut command, wants_reply } => {
                 make_due(&mut command, now);
                 let client = session.client(client);
-                let reply = engine.handle(now, client, command)?;
+                let reply = engine.handle(now, database, client, command)?;
                 self.collect_events(engine);
                 if wants_reply {
                     self.outputs.push((client, Output::Reply(number, reply)));
@@ -168,10 +168,10 @@ mod tests {
     fn a_request_is_handled_once_in_its_turn_and_only_by_its_leadership() {
         let (directory, now) = (tempfile::tempdir().unwrap(), Timestamp(1));
         let opened = store::open(directory.path(), now, store::Options::TOOL).unwrap();
-        let store::Opened { reader, epoch, next_id, resident, .. } = opened;
+        let store::Opened { reader, epoch, next_id, residents, .. } = opened;
         let keep_completed = Duration::MAX;
         let start =
-            Start { epoch, next_id, now, resident, seed: 1, keep_completed, cache_bytes: 0 };
+            Start { epoch, next_id, now, residents, seed: 1, keep_completed, cache_bytes: 0 };
         let mut engine = Engine::new(reader, start);
         let mut leadership =
             Leadership::new(SessionTable { leadership: 7, ..SessionTable::default() });
@@ -182,6 +182,7 @@ mod tests {
         let session = leadership.table.last_session;
         let mut send = |meant_for, first, count| {
             let request = Forwarded::Command {
+                database: Default::default(),
                 client: ClientId(1),
                 command: Command::Disconnect,
                 wants_reply: true,

@@ -6,7 +6,7 @@
 
 use super::output::{Logged, Output};
 use crate::queue::engine::{Change, Command};
-use crate::queue::job::{ClientId, Epoch, Timestamp};
+use crate::queue::job::{ClientId, DatabaseId, Epoch, Timestamp};
 use crate::queue::runtime::Signal;
 use bytes::Bytes;
 use std::collections::BTreeMap;
@@ -116,6 +116,7 @@ pub enum RequestBatch {
 #[derive(Clone)]
 pub enum Forwarded {
     Command {
+        database: DatabaseId,
         client: ClientId,
         command: Command,
         wants_reply: bool,

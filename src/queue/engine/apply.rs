@@ -7,16 +7,22 @@
 use super::index::Node;
 use super::{Change, Engine, ReplicaRole};
 use crate::queue::job::{Delivery, Job, JobId, Timestamp};
-use crate::queue::store::{Fault, FlowChange, Records, Result};
+use crate::queue::store::{Fault, FlowChange, Result, Store};
 use std::sync::Arc;
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     pub(super) fn apply(&mut self, now: Timestamp, change: Change) -> Result<()> {
         // `apply_take` notes its own change, as it is also called directly.
-        if !matches!(change, Change::Take(..)) {
+        if !matches!(change, Change::Take(..) | Change::Enter(_)) {
             self.note_change(|| change.clone());
         }
         match change {
+            Change::Enter(database) => {
+                if !self.enter(database) {
+                    return Err(Fault::Damaged(format!("database {} is missing", database.0)));
+                }
+            }
+            Change::Audit(row) => self.db.records.add_audit(row),
             Change::Insert(job) => self.replace(now, job.id, None, Some(job))?,
             Change::Take(id, delivery) => {
                 self.apply_take(now, id, delivery)?;
@@ -34,31 +40,34 @@ impl<R: Records> Engine<R> {
                 let before = self.stored(id)?;
                 self.replace(now, id, Some(before), None)?;
             }
-            Change::LogError(error) => self.records.write_error(error),
-            Change::Count(period, activity) => self.records.add_history(period, activity),
+            Change::LogError(error) => self.db.records.write_error(error),
+            Change::Count(period, activity) => self.db.records.add_history(period, activity),
             Change::SetPolicy(key, policy) => {
-                self.records.write_policy(key.clone(), policy.clone());
-                self.index.set_policy(now, key, policy);
+                self.follow_policy(now, self.policies().get(&key).cloned(), policy.as_ref());
+                self.db.records.write_policy(key.clone(), policy.clone());
+                self.db.index.set_policy(now, key, policy);
             }
             Change::RecentTakes(subject, at, takes) => {
-                self.index.set_recent_takes(&subject, at, takes);
-                self.records.write_recent_takes(subject, at, takes);
+                self.db.index.set_recent_takes(&subject, at, takes);
+                self.db.records.write_recent_takes(subject, at, takes);
             }
             Change::Flow(name, change) => {
                 if let FlowChange::Signal { step, .. } = &change {
-                    self.index.waits.wake(Node::of(&name, step));
+                    self.db.index.waits.wake(Node::of(&name, step));
                 }
                 let is_revived = matches!(change, FlowChange::Revived(_));
-                self.records.change_flow(&name, change)?;
-                if is_revived && !self.records.chores.is_reviving(&name) {
-                    self.index.waits.resume(&name);
+                self.db.records.change_flow(&name, change)?;
+                if is_revived && !self.db.records.chores.is_reviving(&name) {
+                    self.db.index.waits.resume(&name);
                 }
             }
             Change::ReserveIds(ceiling) => {
                 self.id_ceiling = ceiling;
-                self.records.write_id_ceiling(ceiling);
+                self.unsealed_ceiling = Some(ceiling);
             }
-            Change::Sweep { queue, outcome, oldest } => self.index.sweep(&queue, outcome, oldest),
+            Change::Sweep { queue, outcome, oldest } => {
+                self.db.index.sweep(&queue, outcome, oldest)
+            }
         }
         Ok(())
     }
@@ -86,7 +95,10 @@ impl<R: Records> Engine<R> {
 
     /// The record of a job that must have one. It may lack a delivery that was never written.
     pub(super) fn stored(&mut self, id: JobId) -> Result<Arc<Job>> {
-        self.records.get(id)?.ok_or_else(|| Fault::Damaged(format!("job {id} has lost its record")))
+        self.db
+            .records
+            .get(id)?
+            .ok_or_else(|| Fault::Damaged(format!("job {id} has lost its record")))
     }
 
     fn replace(
@@ -106,25 +118,25 @@ impl<R: Records> Engine<R> {
             is_finished(before.as_deref()) != is_finished(after.as_ref()) && before.is_some();
         let member = after.as_ref().filter(|_| has_turned).and_then(|job| job.spec.member.clone());
         let was_finished = is_finished(before.as_deref()) == Some(true);
-        self.records.write(id, before, after)?;
+        self.db.records.write(id, before, after)?;
         if let Some(member) = member
-            && let Some(step) = self.records.step(&member.flow, &member.step)?
+            && let Some(step) = self.db.records.step(&member.flow, &member.step)?
             && step.counts.unfinished == u64::from(was_finished)
         {
-            self.index.waits.wake(Node::of(&member.flow, &member.step));
+            self.db.index.waits.wake(Node::of(&member.flow, &member.step));
         }
         Ok(())
     }
 
     fn reindex(&mut self, now: Timestamp, id: JobId, before: Option<&Job>, after: Option<&Job>) {
-        let ended = self.index.update(now, before, after);
+        let ended = self.db.index.update(now, before, after);
         if let Some(delivery) = ended.filter(|delivery| delivery.holder.boot == self.epoch) {
-            self.clients.remove_holding(id, &delivery);
+            self.db.clients.remove_holding(id, &delivery);
         }
         if let Some(delivery) = after.and_then(Job::delivery)
             && delivery.holder.boot == self.epoch
         {
-            self.clients.add_holding(id, delivery);
+            self.db.clients.add_holding(id, delivery);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Every way in which the queue's state can move. The engine decides these, then applies them.
 
 use crate::queue::job::{
-    Activity, Delivery, Job, JobError, JobId, Outcome, Period, Progress, QueueName, Subject,
-    Timestamp,
+    Activity, AuditRow, DatabaseId, Delivery, Job, JobError, JobId, Outcome, Period, Progress,
+    QueueName, Subject, Timestamp,
 };
 use crate::queue::policy::{Policy, PolicyKey};
 use crate::queue::store::FlowChange;
@@ -11,6 +11,8 @@ use std::sync::Arc;
 /// A fact, not a request: applying it involves no choice, so a replica can do it too.
 #[derive(Clone, Debug)]
 pub enum Change {
+    /// The changes that follow are this database's. Those before the first are the default one's.
+    Enter(DatabaseId),
     Insert(Job),
     /// A ready job goes to a worker.
     Take(JobId, Arc<Delivery>),
@@ -22,6 +24,7 @@ pub enum Change {
     LogError(JobError),
     /// Adds to a minute of `job_history`.
     Count(Period, Activity),
+    Audit(Arc<AuditRow>),
     /// `None` deletes it.
     SetPolicy(PolicyKey, Option<Policy>),
     /// This many takes, none later than this time, count against a rate limit.

@@ -104,6 +104,10 @@ impl Clients {
         workers
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.clients.is_empty()
+    }
+
     pub fn has_number(&self, number: i32) -> bool {
         self.clients.values().any(|client| client.subscription.number == number)
     }

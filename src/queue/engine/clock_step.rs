@@ -7,19 +7,24 @@
 use super::{Change, Engine, ReplicaRole};
 use crate::queue::job::{ClockStep, Delivery, Progress, Timestamp};
 use crate::queue::policy::{Cron, Kind, Policy};
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{Result, Store};
 use itertools::Itertools;
 use std::sync::Arc;
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     /// The clock has jumped to `now`. To be called before anything else is given that time.
     pub fn step_clock(&mut self, now: Timestamp, step: ClockStep) -> Result<()> {
-        self.index.step_windows(step);
+        self.in_each_database(|engine| engine.step_database(now, step))
+    }
+
+    fn step_database(&mut self, now: Timestamp, step: ClockStep) -> Result<()> {
+        self.db.ticked_at = self.db.ticked_at.min(now);
+        self.db.index.step_windows(step);
         if self.restoring || matches!(self.role, ReplicaRole::Follower) {
             return Ok(());
         }
         self.retime_deliveries(now, |time| step.move_along(time))?;
-        for id in self.index.not_due.delayed() {
+        for id in self.db.index.not_due.delayed() {
             let progress = self.indexed_job(id)?.progress;
             let run_at = step.move_along(progress.run_at);
             self.apply(now, Change::Advance(id, Progress { run_at, ..progress }))?;
@@ -39,7 +44,7 @@ impl<R: Records> Engine<R> {
         now: Timestamp,
         retime: impl Fn(Timestamp) -> Timestamp,
     ) -> Result<()> {
-        let deliveries = self.index.positions().deliveries();
+        let deliveries = self.db.index.positions().deliveries();
         let moved = deliveries.filter(|(_, it)| retime(it.touched_at) != it.touched_at);
         let moved = moved.map(|(id, old)| {
             let (taken_at, touched_at) = (retime(old.taken_at), retime(old.touched_at));

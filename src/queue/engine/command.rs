@@ -5,8 +5,8 @@
 
 use super::{Edit, FlowFault, Settlement};
 use crate::queue::job::{
-    BlobField, IdSet, Job, JobId, JobRow, QueueName, Receipt, Spec, Tenure, Timestamp, UniqueKey,
-    Version,
+    AuditRow, BlobField, IdSet, Job, JobId, JobRow, QueueName, Receipt, Spec, Tenure, Timestamp,
+    UniqueKey, Version,
 };
 use crate::queue::policy::{Policy, PolicyKey};
 use bytes::Bytes;
@@ -38,8 +38,10 @@ pub enum Command {
     /// The receipts of the jobs that were pushed to the client, or that end with its connection.
     Holdings,
     Workers,
-    /// Whether a client of any node has this number.
+    /// Whether a client of the database, on any node, has this number.
     Knows(i32),
+    /// Whether the database has a client on any node.
+    IsInUse,
     /// Whether the flow has the step, or with its `@`, the signal.
     HasStep {
         flow: Arc<str>,
@@ -65,10 +67,9 @@ impl Command {
     /// Whether it has to wait until a starting server has indexed its jobs.
     pub fn needs_index(&self) -> bool {
         match self {
-            Self::Commit(commit) => !commit
-                .writes
-                .iter()
-                .all(|write| matches!(write, Write::Insert(_)) && !write.concerns_flow()),
+            Self::Commit(commit) => !commit.writes.iter().all(|write| {
+                matches!(write, Write::Insert(_) | Write::Audit { .. }) && !write.concerns_flow()
+            }),
             Self::Take(_) | Self::Read(..) | Self::AwaitResult { .. } => true,
             _ => false,
         }
@@ -120,6 +121,11 @@ pub enum Write {
     /// `None` deletes it.
     SetPolicy(PolicyKey, Option<Policy>),
     Signal(FlowSignal),
+    /// The commit gives the row its time.
+    Audit {
+        row: Arc<AuditRow>,
+        is_server_wide: bool,
+    },
 }
 
 /// A signal for a flow. The commit is refused if the flow has had it already.
@@ -140,7 +146,15 @@ impl FlowSignal {
 impl Write {
     /// A transaction with one of these fails if a receipt that it settles is stale.
     pub fn changes_rows(&self) -> bool {
-        !matches!(self, Self::Settle(..))
+        !matches!(self, Self::Settle(..) | Self::Audit { .. })
+    }
+
+    /// Whether it is written in the default database, whichever its client is in.
+    pub fn is_server_wide(&self) -> bool {
+        match self {
+            Self::SetPolicy(key, _) => key.kind.is_server_wide(),
+            other => matches!(other, Self::Audit { is_server_wide: true, .. }),
+        }
     }
 
     /// Whether it adds a job, a wait or a signal to a flow.
@@ -156,7 +170,7 @@ impl Write {
     pub fn job_id(&self) -> Option<JobId> {
         match self {
             Self::Insert(job) => job.id,
-            Self::SetPolicy(..) | Self::Signal(_) => None,
+            Self::SetPolicy(..) | Self::Signal(_) | Self::Audit { .. } => None,
             Self::Settle(Receipt { id, .. }, _) | Self::Edit(id, _) | Self::Delete(id) => Some(*id),
         }
     }
@@ -169,6 +183,7 @@ impl Write {
                 | Self::Edit(_, Edit { spec: Some(spec), .. }) => spec.text_bytes(),
                 Self::Settle(_, how) => how.text_bytes(),
                 Self::Signal(signal) => signal.text_bytes(),
+                Self::Audit { row, .. } => row.text_bytes(),
                 Self::SetPolicy(_, Some(policy)) => policy.weight_bytes(),
                 Self::Edit(..) | Self::Delete(_) | Self::SetPolicy(..) => 0,
             }
@@ -280,7 +295,7 @@ pub enum Reply {
     Workers(Vec<Worker>),
     Known(bool),
     OldestReady(BTreeMap<QueueName, Timestamp>),
-    /// The client has been disconnected, and the command has had no effect.
+    /// The client has been disconnected or its database dropped, and the command has had no effect.
     Dismissed,
 }
 

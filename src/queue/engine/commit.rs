@@ -5,13 +5,14 @@
 //! commit is found before its first write.
 
 use super::{Change, Commit, Conflict, Edit, Engine, FlowSignal, NewJob, Reply, Write};
-use crate::queue::job::{Activity, ClientId, JobId, Timestamp};
-use crate::queue::store::{FlowChange, Records, Result};
+use crate::queue::job::{Activity, AuditRow, ClientId, DatabaseId, JobId, Timestamp};
+use crate::queue::policy::{Policy, PolicyKey};
+use crate::queue::store::{FlowChange, Result, Store};
 
 /// Ids are put on disk this many at a time. A restart skips what is left of a block.
 const IDS_PER_BLOCK: u64 = 100_000;
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     pub(super) fn commit(
         &mut self,
         now: Timestamp,
@@ -29,11 +30,30 @@ impl<R: Records> Engine<R> {
             return Ok(Reply::Conflict(conflict));
         }
         let first_id = self.reserve_ids(now, commit.ids_needed())?;
+        let server_wide: Vec<_> = commit.writes.extract_if(.., |it| it.is_server_wide()).collect();
+        let settled = self.write_all(now, commit.writes, first_id, commit.durable)?;
+        if !server_wide.is_empty() {
+            let own = self.db.id;
+            self.enter(DatabaseId::DEFAULT);
+            self.write_all(now, server_wide, first_id, commit.durable)?;
+            self.enter(own);
+        }
+        Ok(Reply::Committed { first_id, settled })
+    }
+
+    /// Tells for each settlement whether its receipt was good.
+    fn write_all(
+        &mut self,
+        now: Timestamp,
+        writes: Vec<Write>,
+        first_id: JobId,
+        is_durable: bool,
+    ) -> Result<Vec<bool>> {
         let mut next_id = first_id.0;
         let mut settled = Vec::new();
-        let writes_before = self.records.writes();
-        self.records.reserve(commit.writes.len());
-        for write in commit.writes {
+        let writes_before = self.db.records.writes();
+        self.db.records.reserve(writes.len());
+        for write in writes {
             match write {
                 Write::Insert(job) => {
                     let id = job.id.unwrap_or_else(|| {
@@ -46,6 +66,10 @@ impl<R: Records> Engine<R> {
                 Write::Edit(id, edit) => self.edit(now, id, &edit)?,
                 Write::Delete(id) => self.delete(now, id)?,
                 Write::SetPolicy(key, policy) => self.apply(now, Change::SetPolicy(key, policy))?,
+                Write::Audit { row, .. } => {
+                    let row = AuditRow { at: now, ..AuditRow::clone(&row) };
+                    self.apply(now, Change::Audit(row.into()))?;
+                }
                 Write::Signal(FlowSignal { flow, step, result }) => {
                     self.finish_dropping(now, &flow)?;
                     self.apply(
@@ -55,24 +79,24 @@ impl<R: Records> Engine<R> {
                 }
             }
         }
-        if commit.durable && self.records.writes() > writes_before {
-            self.records.require_sync();
+        if is_durable && self.db.records.writes() > writes_before {
+            self.db.records.require_sync();
         }
-        Ok(Reply::Committed { first_id, settled })
+        Ok(settled)
     }
 
     pub(super) fn pin(&mut self, client: ClientId, ids: Vec<JobId>) -> Result<()> {
         for &id in &ids {
-            self.records.pin(id)?;
+            self.db.records.pin(id)?;
         }
-        self.pins.entry(client).or_default().extend(ids);
+        self.db.pins.entry(client).or_default().extend(ids);
         Ok(())
     }
 
     pub(super) fn unpin(&mut self, client: ClientId) {
-        let Some(ids) = self.pins.remove(&client) else { return };
+        let Some(ids) = self.db.pins.remove(&client) else { return };
         for id in ids {
-            self.records.unpin(id);
+            self.db.records.unpin(id);
         }
     }
 
@@ -86,8 +110,12 @@ impl<R: Records> Engine<R> {
         if !changed.is_empty() {
             return Ok(Some(Conflict::Changed(changed)));
         }
-        let policies = &self.index.state().policies;
-        if commit.expected_policies.iter().any(|(key, seen)| policies.get(key) != seen.as_ref()) {
+        let is_changed = |(key, seen): &(PolicyKey, Option<Policy>)| {
+            let all =
+                if key.kind.is_server_wide() { self.server_policies() } else { self.policies() };
+            all.get(key) != seen.as_ref()
+        };
+        if commit.expected_policies.iter().any(is_changed) {
             return Ok(Some(Conflict::PolicyChanged));
         }
         // Settlements alone stand or fall one by one, and the reply says which were stale.

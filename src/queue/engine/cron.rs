@@ -4,7 +4,7 @@ use super::unique::RESERVED_KEY_DELAY;
 use super::{Change, Commit, Engine, NewJob, Write};
 use crate::queue::job::Timestamp;
 use crate::queue::policy::{Cron, Kind, Policy};
-use crate::queue::store::{Records, Result, WriteClass};
+use crate::queue::store::{Result, Store, WriteClass};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,15 +14,15 @@ const TICKS_AT_ONCE: usize = 50;
 /// How soon a tick looks again at a full disk. The ticks that it misses meanwhile make one run.
 const FULL_DISK_DELAY: Duration = Duration::from_secs(1);
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     pub(super) fn run_due_crons(&mut self, now: Timestamp) -> Result<()> {
         for _ in 0..TICKS_AT_ONCE {
-            let Some((_, name)) = self.index.timetable.first().filter(|(due, _)| *due <= now)
+            let Some((_, name)) = self.db.index.timetable.first().filter(|(due, _)| *due <= now)
             else {
                 break;
             };
             let Some(Policy::Cron(cron)) =
-                self.index.state().policies.get(&Kind::Cron.key(name.clone()))
+                self.db.index.state().policies.get(&Kind::Cron.key(name.clone()))
             else {
                 unreachable!("the timetable lists a cron that does not exist")
             };
@@ -70,18 +70,18 @@ impl<R: Records> Engine<R> {
         // Counting from now makes one run of all the ticks that were missed.
         let Ok(next) = cron.schedule.next_after(now.max(tick)) else {
             // The host has lost the time zone. The cron is tried again at the next start.
-            self.index.timetable.set(&cron.name, None);
+            self.db.index.timetable.set(&cron.name, None);
             return Ok(());
         };
         let spec = Arc::new(cron.spec(tick, now));
         // The log and the shards each get the job, and the cron with its own copy of the payload.
         if !self.headroom.take(WriteClass::Enqueue, 4 * spec.text_bytes() as u64) {
-            self.index.timetable.set(&cron.name, Some(now.after(FULL_DISK_DELAY)));
+            self.db.index.timetable.set(&cron.name, Some(now.after(FULL_DISK_DELAY)));
             return Ok(());
         }
         let is_held = match spec.key() {
-            Some(key) if self.reservations.is_reserved(&key) => {
-                self.index.timetable.set(&cron.name, Some(now.after(RESERVED_KEY_DELAY)));
+            Some(key) if self.db.reservations.is_reserved(&key) => {
+                self.db.index.timetable.set(&cron.name, Some(now.after(RESERVED_KEY_DELAY)));
                 return Ok(());
             }
             Some(key) => !self.holders(&key)?.is_empty(),
@@ -94,7 +94,7 @@ impl<R: Records> Engine<R> {
         }
         cron.next_run_at = Some(next);
         // Without a sync, a power cut could undo a tick whose job has already run.
-        self.records.require_sync();
+        self.db.records.require_sync();
         let policy = Policy::Cron(Arc::new(cron));
         self.apply(now, Change::SetPolicy(policy.key(), Some(policy)))
     }

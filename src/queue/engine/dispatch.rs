@@ -8,36 +8,36 @@ use super::index::{Place, Suspects};
 use super::wait_lists::Taker;
 use super::{Engine, Event, Scope};
 use crate::queue::job::{ClientId, Holder, QueueName, Timestamp};
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{Result, Store};
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     pub(super) fn dispatch(&mut self, now: Timestamp) -> Result<()> {
-        self.index.review();
+        self.db.index.review();
         self.keep_expired_from_workers(now)?;
         self.advance_flows(now)?;
         if !self.restoring && !self.has_room_to_deliver() {
             return Ok(());
         }
-        let readied = self.index.drain_readied_jobs();
+        let readied = self.db.index.drain_readied_jobs();
         if self.restoring {
             return Ok(());
         }
         // Takes that name their jobs go first, as no other job will do for them.
         for id in readied {
-            for taker in self.clients.wait_lists().waiting_for(id) {
+            for taker in self.db.clients.wait_lists().waiting_for(id) {
                 self.serve(now, taker)?;
             }
         }
-        if std::mem::take(&mut self.index.has_unblocked) {
-            for client in std::mem::take(&mut self.blocked_by_limits) {
+        if std::mem::take(&mut self.db.index.has_unblocked) {
+            for client in std::mem::take(&mut self.db.blocked_by_limits) {
                 self.serve(now, Taker::Waiter(client))?;
             }
         }
-        let mut freed = self.clients.enlist_freed();
-        for queue in self.index.queues.drain_opened() {
+        let mut freed = self.db.clients.enlist_freed();
+        for queue in self.db.index.queues.drain_opened() {
             self.serve_wait_list(now, &queue)?;
         }
-        for holder in std::mem::take(&mut self.index.loads.cleared) {
+        for holder in std::mem::take(&mut self.db.index.loads.cleared) {
             if holder.boot == self.epoch {
                 self.serve(now, Taker::Waiter(holder.client))?;
                 freed.push_back(holder.client);
@@ -45,7 +45,7 @@ impl<R: Records> Engine<R> {
         }
         // A freed listener gets no job ahead of those who have waited longer for the same queue.
         for client in freed {
-            while let Some((scope, _)) = self.clients.demand(client)
+            while let Some((scope, _)) = self.db.clients.demand(client)
                 && let Some((_, queue)) = self.most_urgent(client, scope)
             {
                 self.serve_wait_list(now, &queue.clone())?;
@@ -63,16 +63,16 @@ impl<R: Records> Engine<R> {
 
     /// Who has waited longest, of those that the queue has a job for.
     fn next_taker(&self, queue: &QueueName) -> Option<Taker> {
-        let wait_lists = self.clients.wait_lists();
-        if self.index.queues.head(queue, Suspects::Barred).is_some() {
+        let wait_lists = self.db.clients.wait_lists();
+        if self.db.index.queues.head(queue, Suspects::Barred).is_some() {
             return wait_lists.next_for(queue, |_| true);
         }
-        self.index.queues.head(queue, Suspects::Allowed)?;
+        self.db.index.queues.head(queue, Suspects::Allowed)?;
         wait_lists.next_for(queue, |client| self.suspects_for(client) == Suspects::Allowed)
     }
 
     pub(super) fn suspects_for(&self, client: ClientId) -> Suspects {
-        self.index.loads.suspects_for(Holder { boot: self.epoch, client })
+        self.db.index.loads.suspects_for(Holder { boot: self.epoch, client })
     }
 
     /// Returns whether it had anything for the worker.
@@ -80,14 +80,14 @@ impl<R: Records> Engine<R> {
         match taker {
             Taker::Listener(client) => self.push(now, client),
             Taker::Waiter(client) => {
-                let Some(take) = self.clients.waiting_take(client).cloned() else {
+                let Some(take) = self.db.clients.waiting_take(client).cloned() else {
                     return Ok(false);
                 };
                 let jobs = self.take_ready(now, client, &take)?;
                 if jobs.is_empty() {
                     return Ok(false);
                 }
-                self.clients.stop_waiting(client);
+                self.db.clients.stop_waiting(client);
                 self.events.push((client, Event::Taken(jobs)));
                 Ok(true)
             }
@@ -95,10 +95,10 @@ impl<R: Records> Engine<R> {
     }
 
     fn push(&mut self, now: Timestamp, client: ClientId) -> Result<bool> {
-        let Some((scope, terms)) = self.clients.demand(client) else { return Ok(false) };
+        let Some((scope, terms)) = self.db.clients.demand(client) else { return Ok(false) };
         let Some((place, _)) = self.most_urgent(client, scope) else { return Ok(false) };
         let job = self.deliver(now, client, place.id, terms)?;
-        self.clients.note_pushed(client, &job);
+        self.db.clients.note_pushed(client, &job);
         self.events.push((client, Event::Pushed(Box::new(job))));
         Ok(true)
     }
@@ -108,7 +108,7 @@ impl<R: Records> Engine<R> {
         client: ClientId,
         scope: &'a Scope,
     ) -> Option<(Place, &'a QueueName)> {
-        let (ready, suspects) = (&self.index.queues, self.suspects_for(client));
+        let (ready, suspects) = (&self.db.index.queues, self.suspects_for(client));
         match &scope.queues {
             None => ready.first(suspects),
             Some(queues) => queues.iter().filter_map(|q| Some((ready.head(q, suspects)?, q))).min(),

@@ -6,11 +6,11 @@
 
 use super::{Change, Engine};
 use crate::queue::job::{Activity, Job, Outcome, Period, Phase, Progress, Spec, Timestamp};
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{Result, Store};
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     pub(super) fn count(&mut self, now: Timestamp, spec: &Spec, activity: Activity) -> Result<()> {
-        match &mut self.latest_sums {
+        match &mut self.db.latest_sums {
             Some((period, sums)) if period.covers(spec, now) => *sums += activity,
             latest => {
                 if let Some((period, sums)) = latest.replace((Period::of(spec, now), activity)) {

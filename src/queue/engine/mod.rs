@@ -21,6 +21,8 @@
 //! 2. `apply` writes each change to the records, and moves the job in the in-memory `index`.
 //! 3. `dispatch` lets `flows` decide the jobs that waited for these, and hands any job that can now be taken to the worker that has waited longest.
 //!
+//! All of this happens within one database. `databases` says how the engine goes from one to another.
+//!
 //! Queries never enter the engine. They read a [`CommittedView`].
 
 mod apply;
@@ -30,6 +32,7 @@ mod clock_step;
 mod command;
 mod commit;
 mod cron;
+mod databases;
 mod dispatch;
 mod edit;
 mod expiry;
@@ -41,6 +44,7 @@ mod replica;
 mod results;
 mod retention;
 mod schedule;
+mod seal;
 mod settle;
 mod take;
 #[cfg(test)]
@@ -61,19 +65,15 @@ pub use index::IndexState;
 pub use replica::ReplicaRole;
 pub use settle::{Circumstances, Loss, Settlement};
 pub use take::MAX_TAKE_BYTES;
-pub use view::{CommittedView, JobFilter, QueueCounts};
+pub use view::{CommittedView, IndexStates, JobFilter, QueueCounts};
 
 use crate::queue::job::{
-    Activity, BlobField, ClientId, Epoch, Histogram, IdSet, Job, JobId, JobRow, Period, Phase,
-    QueueName, Receipt, Timestamp,
+    BlobField, ClientId, DatabaseId, Epoch, Histogram, IdSet, Job, JobId, JobRow, Phase, Receipt,
+    Timestamp,
 };
 use crate::queue::policy::Policies;
-use crate::queue::store::{Batch, Headroom, Overlay, Records, Resident, Result, WriteClass};
-use clients::Clients;
-use index::Index;
-use rustc_hash::FxHashMap;
-use std::collections::{BTreeSet, VecDeque};
-use std::sync::Arc;
+use crate::queue::store::{Headroom, Records, Residents, Result, Store, WriteClass};
+use databases::{Database, Parked};
 use std::time::Duration;
 
 /// What the engine starts from.
@@ -81,7 +81,7 @@ pub struct Start {
     pub epoch: Epoch,
     pub next_id: JobId,
     pub now: Timestamp,
-    pub resident: Resident,
+    pub residents: Residents,
     /// Seeds the jitter of retries.
     pub seed: u64,
     pub keep_completed: Duration,
@@ -90,9 +90,19 @@ pub struct Start {
 
 /// The state of every job and client, over the committed records `R`.
 pub struct Engine<R> {
-    records: Overlay<R>,
-    index: Index,
-    clients: Clients,
+    store: R,
+    /// The database that it is working in. All but `databases` and `schedule` know of no other.
+    db: Box<Database<R>>,
+    parked: Parked<R>,
+    /// What a new database is given.
+    keep_completed: Duration,
+    cache_bytes: usize,
+    /// The databases that have been dropped since the last seal.
+    unsealed_drops: Vec<DatabaseId>,
+    /// Those that are in the batch that is committing.
+    committing: Vec<DatabaseId>,
+    /// What is left of dropped databases, which is too slow to free here.
+    remains: Vec<Database<R>>,
     /// This start of the server. A holder from another has no connection here.
     epoch: Epoch,
     role: ReplicaRole,
@@ -103,8 +113,8 @@ pub struct Engine<R> {
     next_id: u64,
     /// Ids below this are reserved in the store, so a restart will not hand them out again.
     id_ceiling: u64,
-    /// The jobs that stay cached until each client's next commit.
-    pins: FxHashMap<ClientId, Vec<JobId>>,
+    /// Set if it has been raised since the last seal.
+    unsealed_ceiling: Option<u64>,
     random: fastrand::Rng,
     /// Until the unfinished jobs are back in the index, only enqueueing is sound.
     restoring: bool,
@@ -112,21 +122,11 @@ pub struct Engine<R> {
     headroom: Headroom,
     /// Set while the store is behind with its writes. Work that no client waits for then pauses.
     pub is_store_lagging: bool,
-    /// Clients whose take did not ask to wait, and waits only because its jobs are withheld.
-    waiting_out_edits: BTreeSet<ClientId>,
-    /// Clients whose take named a blocked job. They try again when any limit lets go.
-    blocked_by_limits: BTreeSet<ClientId>,
-    reservations: unique::Reservations,
-    watchers: results::Watchers,
-    /// Sums of history that are not applied yet. Most jobs are of the same period as the last.
-    latest_sums: Option<(Period, Activity)>,
+    remembered: Option<results::Remembered>,
     /// The work that retention has put in the open batch.
     unsealed_deletes: usize,
     /// The changes that expiry and flows have put there.
     unsealed_background: usize,
-    backlog: flows::Backlog,
-    /// The queues that have expired jobs left to cancel, in the order of their turns.
-    overdue: VecDeque<QueueName>,
     /// The weight of the jobs that takes have had since the last seal.
     unsealed_take_bytes: usize,
     /// From falling due to delivery.
@@ -136,41 +136,47 @@ pub struct Engine<R> {
     events: Vec<(ClientId, Event)>,
 }
 
-impl<R: Records> Engine<R> {
-    pub fn new(committed: R, mut start: Start) -> Self {
-        let mut records = Overlay::new(committed, start.resident.claims, start.cache_bytes);
-        for (key, due) in start.resident.chores.drain(..) {
-            records.chores.set(&key, Some(due), None);
-        }
-        Self {
-            records,
-            index: Index::new(start.now, start.keep_completed, start.resident),
-            clients: Clients::default(),
+impl<R: Store> Engine<R> {
+    pub fn new(store: R, start: Start) -> Self {
+        let Start { now, keep_completed, cache_bytes, residents, .. } = start;
+        let open = |id, resident| {
+            Box::new(Database::new(id, &store, resident, now, keep_completed, cache_bytes))
+        };
+        let db = open(DatabaseId::DEFAULT, residents.default);
+        let others = residents.others.into_iter().map(|(id, resident)| open(id, resident));
+        let others: Vec<_> = others.collect();
+        let mut engine = Self {
+            store,
+            db,
+            parked: Parked::new(cache_bytes),
+            keep_completed,
+            cache_bytes,
+            unsealed_drops: Vec::new(),
+            committing: Vec::new(),
+            remains: Vec::new(),
             epoch: start.epoch,
             role: ReplicaRole::Single,
             stamps: start.epoch,
             deliveries: 0,
             next_id: start.next_id.0,
             id_ceiling: start.next_id.0,
-            pins: FxHashMap::default(),
+            unsealed_ceiling: None,
             random: fastrand::Rng::with_seed(start.seed),
             restoring: true,
             headroom: Headroom::UNLIMITED,
             is_store_lagging: false,
-            waiting_out_edits: BTreeSet::new(),
-            blocked_by_limits: BTreeSet::new(),
-            reservations: unique::Reservations::default(),
-            watchers: results::Watchers::default(),
-            latest_sums: None,
+            remembered: None,
             unsealed_deletes: 0,
             unsealed_take_bytes: 0,
             unsealed_background: 0,
-            backlog: flows::Backlog::default(),
-            overdue: VecDeque::new(),
             wait_times: Histogram::default(),
             run_times: Histogram::default(),
             events: Vec::new(),
+        };
+        for other in others {
+            engine.park(other);
         }
+        engine
     }
 
     pub fn with_role(self, role: ReplicaRole) -> Self {
@@ -179,33 +185,39 @@ impl<R: Records> Engine<R> {
 
     /// Indexes jobs that were unfinished at the start. Leases stand, and other deliveries are void
     /// unless their connections may live on, as in a cluster.
-    pub fn restore(&mut self, now: Timestamp, jobs: Vec<Job>) {
+    pub fn restore(&mut self, now: Timestamp, database: DatabaseId, jobs: Vec<Job>) {
+        assert!(self.enter(database), "a database went missing during the restore");
         for mut job in jobs {
             if job.delivery().is_some_and(|it| !it.is_leased() && it.holder.boot != self.epoch) {
                 job.progress.phase = Phase::WAITING;
             }
-            self.index.update(now, None, Some(&job));
+            self.db.index.update(now, None, Some(&job));
         }
         // No take can be waiting for them yet.
-        self.index.drain_readied_jobs();
-        self.index.waits.woken.clear();
+        self.db.index.drain_readied_jobs();
+        self.db.index.waits.woken.clear();
     }
 
     /// To be called after the last [`Self::restore`]. Deliveries begin here.
     pub fn finish_restoring(&mut self, now: Timestamp) -> Result<()> {
         self.restoring = false;
-        if matches!(self.role, ReplicaRole::Single) {
-            self.undo_future_times(now)?;
-            self.review_flows();
-        }
-        self.dispatch(now)
+        self.in_each_database(|engine| {
+            if matches!(engine.role, ReplicaRole::Single) {
+                engine.undo_future_times(now)?;
+                engine.review_flows();
+            }
+            engine.dispatch(now)
+        })
     }
 
     /// Notes the room on the disk, and resumes deliveries if they had stopped for want of it.
     pub fn set_headroom(&mut self, now: Timestamp, headroom: Headroom) -> Result<()> {
         let had_room = self.has_room_to_deliver();
         self.headroom = headroom;
-        if had_room { Ok(()) } else { self.dispatch(now) }
+        if had_room || !self.has_room_to_deliver() {
+            return Ok(());
+        }
+        self.in_each_database(|engine| engine.dispatch(now))
     }
 
     /// A delivery leads to writes that cannot be refused: its lease, and its timeout or its loss.
@@ -217,9 +229,13 @@ impl<R: Records> Engine<R> {
     pub fn handle(
         &mut self,
         now: Timestamp,
+        database: DatabaseId,
         client: ClientId,
         command: Command,
     ) -> Result<Option<Reply>> {
+        if !self.enter(database) {
+            return Ok(Some(Reply::Dismissed));
+        }
         assert!(!self.restoring || !command.needs_index(), "a command ran ahead of the restore");
         let reply = match command {
             Command::Commit(commit) => {
@@ -244,23 +260,24 @@ impl<R: Records> Engine<R> {
             }
             Command::Holdings => Some(Reply::Receipts(self.receipts_held_by(client))),
             Command::Workers => Some(Reply::Workers(
-                self.clients.workers(self.index.positions().holders(self.epoch)),
+                self.db.clients.workers(self.db.index.positions().holders(self.epoch)),
             )),
-            Command::Knows(number) => Some(Reply::Known(self.clients.has_number(number))),
+            Command::Knows(number) => Some(Reply::Known(self.db.clients.has_number(number))),
+            Command::IsInUse => Some(Reply::Known(!self.db.clients.is_empty())),
             Command::HasStep { flow, step, deleted } => {
                 Some(Reply::Known(self.has_step(now, &flow, &step, deleted)?))
             }
-            Command::OldestReady => Some(Reply::OldestReady(self.index.queues.oldest_ready())),
+            Command::OldestReady => Some(Reply::OldestReady(self.db.index.queues.oldest_ready())),
             Command::Withhold(ids) => {
                 self.withhold(now, client, ids)?;
                 Some(Reply::Done)
             }
             Command::Subscribe(subscription) => {
-                self.clients.subscribe(client, subscription);
+                self.db.clients.subscribe(client, subscription);
                 Some(Reply::Done)
             }
             Command::Sent(bytes) => {
-                self.clients.note_sent(client, bytes);
+                self.db.clients.note_sent(client, bytes);
                 Some(Reply::Done)
             }
             Command::StopWaiting => {
@@ -281,15 +298,15 @@ impl<R: Records> Engine<R> {
     }
 
     fn receipts_held_by(&self, client: ClientId) -> Vec<Receipt> {
-        let held = self.clients.holdings(client);
-        held.into_iter().filter_map(|id| self.index.receipt(id)).collect()
+        let held = self.db.clients.holdings(client);
+        held.into_iter().filter_map(|id| self.db.index.receipt(id)).collect()
     }
 
     /// Frees all that the client had: its jobs, pins, waits, unique keys and withheld jobs.
     fn disconnect(&mut self, now: Timestamp, client: ClientId) -> Result<()> {
         self.lose_held(now, client, Loss::Disconnect)?;
-        self.clients.remove(client);
-        self.blocked_by_limits.remove(&client);
+        self.db.clients.remove(client);
+        self.db.blocked_by_limits.remove(&client);
         self.unpin(client);
         self.stop_waiting(client);
         self.release_keys(now, client, 0)?;
@@ -301,61 +318,27 @@ impl<R: Records> Engine<R> {
         self.events.drain(..)
     }
 
-    /// All that has changed since the last seal, which must have been committed by now.
-    /// Unless `is_whole`, sums of history may be left for a later batch.
-    pub fn seal(&mut self, is_whole: bool) -> Arc<Batch> {
-        for (queue, tally) in self.index.drain_changed_tallies() {
-            self.records.write_tally(queue, tally);
-        }
-        if let Some((period, sums)) = self.latest_sums.take() {
-            self.note_change(|| Change::Count(period.clone(), sums));
-            self.records.add_history(period, sums);
-        }
-        if !matches!(self.role, ReplicaRole::Single) {
-            // The cluster's log is on disk before the batch is committed.
-            self.records.waive_sync();
-        }
-        self.unsealed_deletes = 0;
-        self.unsealed_take_bytes = 0;
-        self.unsealed_background = 0;
-        self.records.seal(is_whole)
-    }
-
-    /// The sealed batch is in the store, and what waited for it is sent at `now`.
-    pub fn committed(&mut self, now: Timestamp) {
-        for (subject, at, takes) in
-            self.records.committed().iter().flat_map(|batch| batch.recent_takes())
-        {
-            self.index.note_sent(subject, at, takes, now);
-        }
-    }
-
-    /// The half of a [`CommittedView`] that is not on disk, as of now.
-    pub fn index_state(&mut self) -> IndexState {
-        self.index.update_unfinished();
-        self.index.state().clone()
-    }
-
-    pub fn policies(&self) -> &Policies {
-        &self.index.state().policies
+    /// Those of the database that it is working in.
+    fn policies(&self) -> &Policies {
+        &self.db.index.state().policies
     }
 
     /// The job as clients see it: its record, with the status and delivery that the index has.
     fn row(&mut self, id: JobId) -> Result<Option<JobRow>> {
-        Ok(self.records.get(id)?.map(|stored| self.index.state().row(Job::clone(&stored))))
+        Ok(self.db.records.get(id)?.map(|stored| self.db.index.state().row(Job::clone(&stored))))
     }
 
     /// A job that the index lists, and so must have a record.
     fn indexed_job(&mut self, id: JobId) -> Result<Job> {
         let stored = self.stored(id)?;
-        Ok(self.index.state().row(Job::clone(&stored)).job)
+        Ok(self.db.index.state().row(Job::clone(&stored)).job)
     }
 
     fn read(&mut self, ids: &[JobId], fields: &[BlobField]) -> Result<Vec<JobRow>> {
         let mut rows = Vec::with_capacity(ids.len());
         for &id in ids {
             if let Some(mut row) = self.row(id)? {
-                self.records.load_blobs(&mut row.job, fields)?;
+                self.db.records.load_blobs(&mut row.job, fields)?;
                 rows.push(row);
             }
         }

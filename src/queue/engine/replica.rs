@@ -2,8 +2,8 @@
 //! applies. The followers apply the same changes in the same order, and so are ready to take over.
 
 use super::{Change, Command, Engine, Settlement};
-use crate::queue::job::{BlobField, ClientId, Epoch, Job, Receipt, Timestamp};
-use crate::queue::store::{Records, Result};
+use crate::queue::job::{BlobField, ClientId, DatabaseId, Epoch, Job, Receipt, Timestamp};
+use crate::queue::store::{Records, Result, Store};
 
 /// The engine's part in a cluster.
 #[derive(Default)]
@@ -14,10 +14,18 @@ pub enum ReplicaRole {
     /// It applies the leader's changes, and decides none.
     Follower,
     /// With the changes that the followers have not been given.
-    Leader(Vec<Change>),
+    Leader(Unsent),
 }
 
-impl<R: Records> Engine<R> {
+/// Changes in the order that they were applied.
+#[derive(Default)]
+pub struct Unsent {
+    changes: Vec<Change>,
+    /// That of the last of them.
+    database: DatabaseId,
+}
+
+impl<R: Store> Engine<R> {
     /// Applies the leader's changes. Gives the jobs that they deliver to this node's own clients,
     /// as they went out.
     pub fn follow(
@@ -27,14 +35,23 @@ impl<R: Records> Engine<R> {
         is_own: impl Fn(ClientId) -> bool,
     ) -> Result<Vec<Job>> {
         let mut delivered = Vec::new();
+        self.enter(DatabaseId::DEFAULT);
         for change in changes {
             match change {
+                Change::Enter(_) => {
+                    self.dispatch(now)?;
+                    self.apply(now, change)?;
+                }
                 Change::Take(id, delivery)
                     if is_own(delivery.holder.client)
-                        && self.index.receipt(id).is_none_or(|it| it.stamp != delivery.stamp) =>
+                        && self
+                            .db
+                            .index
+                            .receipt(id)
+                            .is_none_or(|it| it.stamp != delivery.stamp) =>
                 {
                     let mut job = self.apply_take(now, id, delivery)?;
-                    self.records.load_blobs(&mut job, &BlobField::ALL)?;
+                    self.db.records.load_blobs(&mut job, &BlobField::ALL)?;
                     delivered.push(job);
                 }
                 change => self.apply(now, change)?,
@@ -46,36 +63,41 @@ impl<R: Records> Engine<R> {
 
     /// `stamps` must be later than any leader's before. Clients have to subscribe again.
     pub fn lead(&mut self, now: Timestamp, stamps: Epoch) -> Result<()> {
-        self.role = ReplicaRole::Leader(Vec::new());
+        self.role = ReplicaRole::Leader(Unsent::default());
         self.stamps = stamps;
         self.deliveries = 0;
         // The last leader may have handed out any id below the ceiling.
         self.next_id = self.id_ceiling;
-        for (id, delivery) in self.index.positions().deliveries() {
-            if delivery.holder.boot == self.epoch {
-                self.clients.adopt(id, delivery);
+        self.start_remembering(now);
+        self.in_each_database(|engine| {
+            for (id, delivery) in engine.db.index.positions().deliveries() {
+                if delivery.holder.boot == engine.epoch {
+                    engine.db.clients.adopt(id, delivery);
+                }
             }
-        }
-        self.watchers.start_remembering(now);
-        self.review_flows();
-        self.undo_future_times(now)
+            engine.review_flows();
+            engine.undo_future_times(now)
+        })
     }
 
     /// Keeps a change for the followers. Only a leader pays for building it.
     pub(super) fn note_change(&mut self, change: impl FnOnce() -> Change) {
-        if let ReplicaRole::Leader(changes) = &mut self.role {
+        if let ReplicaRole::Leader(Unsent { changes, database }) = &mut self.role {
+            if std::mem::replace(database, self.db.id) != self.db.id {
+                changes.push(Change::Enter(self.db.id));
+            }
             changes.push(change());
         }
     }
 
     pub fn has_changes(&self) -> bool {
-        matches!(&self.role, ReplicaRole::Leader(changes) if !changes.is_empty())
+        matches!(&self.role, ReplicaRole::Leader(unsent) if !unsent.changes.is_empty())
     }
 
     /// To be called right after a seal. They are what the batch holds.
     pub fn drain_changes(&mut self) -> Vec<Change> {
         match &mut self.role {
-            ReplicaRole::Leader(changes) => std::mem::take(changes),
+            ReplicaRole::Leader(unsent) => std::mem::take(unsent).changes,
             _ => Vec::new(),
         }
     }
@@ -86,19 +108,29 @@ impl<R: Records> Engine<R> {
         now: Timestamp,
         is_gone: impl Fn(ClientId) -> bool,
     ) -> Result<()> {
-        let gone: Vec<_> = self.clients.ids().into_iter().filter(|&id| is_gone(id)).collect();
+        self.in_each_database(|engine| engine.disconnect_in_database(now, &is_gone))
+    }
+
+    fn disconnect_in_database(
+        &mut self,
+        now: Timestamp,
+        is_gone: impl Fn(ClientId) -> bool,
+    ) -> Result<()> {
+        let gone: Vec<_> = self.db.clients.ids().into_iter().filter(|&id| is_gone(id)).collect();
         // All leave the wait lists first, or one would be given the jobs of another.
         for &client in &gone {
-            self.clients.subscribe(client, Default::default());
+            self.db.clients.subscribe(client, Default::default());
             self.stop_waiting(client);
         }
         for client in gone {
-            for id in self.clients.holdings(client) {
-                if let Some(held) = self.index.positions().delivery(id).filter(|d| !d.is_leased()) {
+            for id in self.db.clients.holdings(client) {
+                if let Some(held) =
+                    self.db.index.positions().delivery(id).filter(|d| !d.is_leased())
+                {
                     self.settle(now, Receipt { id, stamp: held.stamp }, &Settlement::Unsent)?;
                 }
             }
-            self.handle(now, client, Command::Disconnect)?;
+            self.handle(now, self.db.id, client, Command::Disconnect)?;
         }
         Ok(())
     }

@@ -4,8 +4,8 @@
 //! before that, and is not kept, would be missed. So a new leader *remembers* such jobs for a while.
 
 use super::{Engine, Event, Reply};
-use crate::queue::job::{BlobField, ClientId, Job, JobId, JobRow, Timestamp};
-use crate::queue::store::{Records, Result};
+use crate::queue::job::{BlobField, ClientId, DatabaseId, Job, JobId, JobRow, Timestamp};
+use crate::queue::store::{Records, Result, Store};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -19,32 +19,16 @@ const REMEMBERING_TIME: Duration = Duration::from_secs(10);
 pub struct Watchers {
     by_job: FxHashMap<JobId, BTreeSet<ClientId>>,
     by_client: FxHashMap<ClientId, JobId>,
-    remembered: Option<Remembered>,
 }
 
-struct Remembered {
+/// The jobs that a new leader has seen finish, and has not kept.
+pub struct Remembered {
     until: Timestamp,
-    rows: FxHashMap<JobId, JobRow>,
+    rows: FxHashMap<(DatabaseId, JobId), JobRow>,
     bytes: usize,
 }
 
 impl Watchers {
-    /// Whether the job's end has to be announced.
-    pub fn is_watched(&self, id: JobId, is_kept: bool) -> bool {
-        let has_room = |remembered: &Remembered| remembered.bytes < MAX_REMEMBERED_BYTES;
-        self.by_job.contains_key(&id)
-            || (!is_kept && self.remembered.as_ref().is_some_and(has_room))
-    }
-
-    pub fn start_remembering(&mut self, now: Timestamp) {
-        let until = now.after(REMEMBERING_TIME);
-        self.remembered = Some(Remembered { until, rows: FxHashMap::default(), bytes: 0 });
-    }
-
-    pub fn stop_remembering_if_due(&mut self, now: Timestamp) {
-        self.remembered.take_if(|remembered| remembered.until <= now);
-    }
-
     /// Returns whether the client was waiting.
     pub fn stop_waiting(&mut self, client: ClientId) -> bool {
         let Some(id) = self.by_client.remove(&client) else { return false };
@@ -58,7 +42,23 @@ impl Watchers {
     }
 }
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
+    /// Whether the job's end has to be announced.
+    pub(super) fn is_watched(&self, id: JobId, is_kept: bool) -> bool {
+        let has_room = |remembered: &Remembered| remembered.bytes < MAX_REMEMBERED_BYTES;
+        self.db.watchers.by_job.contains_key(&id)
+            || (!is_kept && self.remembered.as_ref().is_some_and(has_room))
+    }
+
+    pub(super) fn start_remembering(&mut self, now: Timestamp) {
+        let until = now.after(REMEMBERING_TIME);
+        self.remembered = Some(Remembered { until, rows: FxHashMap::default(), bytes: 0 });
+    }
+
+    pub(super) fn stop_remembering_if_due(&mut self, now: Timestamp) {
+        self.remembered.take_if(|remembered| remembered.until <= now);
+    }
+
     /// `None` when the client is left waiting.
     pub(super) fn await_result(
         &mut self,
@@ -71,14 +71,20 @@ impl<R: Records> Engine<R> {
                 self.read(&[id], &BlobField::ALL).map(Some)
             }
             Some(_) if wait => {
-                self.watchers.by_job.entry(id).or_default().insert(client);
-                self.watchers.by_client.insert(client, id);
+                self.db.watchers.by_job.entry(id).or_default().insert(client);
+                self.db.watchers.by_client.insert(client, id);
                 Ok(None)
             }
             Some(_) => Ok(Some(Vec::new())),
             None => {
-                let remembered = self.watchers.remembered.as_ref().filter(|_| wait);
-                Ok(Some(remembered.and_then(|it| it.rows.get(&id)).into_iter().cloned().collect()))
+                let remembered = self.remembered.as_ref().filter(|_| wait);
+                Ok(Some(
+                    remembered
+                        .and_then(|it| it.rows.get(&(self.db.id, id)))
+                        .into_iter()
+                        .cloned()
+                        .collect(),
+                ))
             }
         }
     }
@@ -94,17 +100,16 @@ impl<R: Records> Engine<R> {
         if let Some(mut job) = finished
             && let Some((outcome, _)) = job.finished()
         {
-            self.records.load_blobs(&mut job, &BlobField::ALL)?;
+            self.db.records.load_blobs(&mut job, &BlobField::ALL)?;
             rows.push(JobRow::new(job, outcome.status()));
         }
-        if let (Some(remembered), Some(row), false) =
-            (&mut self.watchers.remembered, rows.first(), is_kept)
+        if let (Some(remembered), Some(row), false) = (&mut self.remembered, rows.first(), is_kept)
         {
             remembered.bytes += row.job.weight_bytes();
-            remembered.rows.insert(id, row.clone());
+            remembered.rows.insert((self.db.id, id), row.clone());
         }
-        for client in self.watchers.by_job.remove(&id).unwrap_or_default() {
-            self.watchers.by_client.remove(&client);
+        for client in self.db.watchers.by_job.remove(&id).unwrap_or_default() {
+            self.db.watchers.by_client.remove(&client);
             self.events.push((client, Event::Answered(Reply::Rows(rows.clone()))));
         }
         Ok(())

@@ -7,9 +7,10 @@
 //! Ending overdue deliveries is a call of its own, as only the driver knows whether it has read all
 //! that their workers have sent.
 
+use super::databases::Database;
 use super::{Change, Engine, Loss, ReplicaRole, Revocation, Settlement};
-use crate::queue::job::{Lapse, Timestamp};
-use crate::queue::store::{Records, Result};
+use crate::queue::job::{DatabaseId, Lapse, Timestamp};
+use crate::queue::store::{Result, Store};
 
 /// Each is about a millisecond of work, so clients are served between the ticks of a burst.
 const PROMOTIONS_PER_TICK: usize = 1000;
@@ -17,36 +18,87 @@ const LAPSES_PER_TICK: usize = 250;
 /// Changes that ran far ahead of the disk would make the next commit, and so every reply, slow.
 const BACKGROUND_PER_BATCH: usize = 2000;
 
-impl<R: Records> Engine<R> {
+/// When many databases are due together, clients are served between groups of this many.
+const DATABASES_PER_TICK: usize = 4;
+
+/// The kinds of work that time brings. They are told apart because each is put off for its own reasons.
+#[derive(Clone, Copy)]
+pub enum Duty {
+    /// What is never put off.
+    Timer,
+    Sweep,
+    /// Expiry and flows, as far as no command has seen to them.
+    Background,
+    Deadline,
+}
+
+impl Duty {
+    pub const ALL: [Self; 4] = [Self::Timer, Self::Sweep, Self::Background, Self::Deadline];
+}
+
+impl<R: Store> Engine<R> {
     /// When [`Self::tick`] next has something to do. In the past, if it has left some undone.
     pub fn next_tick(&self) -> Option<Timestamp> {
-        if matches!(self.role, ReplicaRole::Follower) {
-            return self.index.next_opening();
-        }
-        let lift = self.index.halts.lifted.first().map(|_| Timestamp(0));
-        let times = [
-            self.index.next_event(),
-            self.next_sweep(),
-            self.next_expiry(),
-            self.next_flow_work(),
-            lift,
+        self.first_to_tick().map(|(at, _)| at)
+    }
+
+    fn first_to_tick(&self) -> Option<(Timestamp, DatabaseId)> {
+        let duties = [
+            (Duty::Timer, !self.restoring),
+            (Duty::Sweep, self.decides() && self.has_room_to_sweep()),
+            (Duty::Background, self.decides() && self.has_room_for_background()),
         ];
-        times.into_iter().flatten().min().filter(|_| !self.restoring)
+        let open = duties.into_iter().filter(|(_, is_open)| *is_open);
+        open.filter_map(|(duty, _)| self.first_due(duty)).min()
+    }
+
+    fn first_due(&self, duty: Duty) -> Option<(Timestamp, DatabaseId)> {
+        let own = self.due_in(&self.db, duty).map(|at| (at, self.db.id));
+        own.into_iter().chain(self.parked.first_due(duty)).min()
+    }
+
+    pub(super) fn due_in(&self, database: &Database<R>, duty: Duty) -> Option<Timestamp> {
+        let Database { index, records, backlog, overdue, ticked_at, .. } = database;
+        let due = match duty {
+            Duty::Timer if matches!(self.role, ReplicaRole::Follower) => index.next_opening(),
+            Duty::Timer => {
+                let lift = index.halts.lifted.first().map(|_| Timestamp(0));
+                let expiry = index.expiring.first().map(|(at, _)| *at);
+                [index.next_event(), expiry, lift].into_iter().flatten().min()
+            }
+            Duty::Sweep => index.next_sweep(),
+            Duty::Background if !overdue.is_empty() || !backlog.is_empty() => Some(Timestamp(0)),
+            Duty::Background => records.chores.first().map(|(due, _)| *due),
+            Duty::Deadline => return index.first_deadline().map(|(at, ..)| at),
+        };
+        due.map(|at| at.max(*ticked_at))
     }
 
     pub fn tick(&mut self, now: Timestamp) -> Result<()> {
-        self.watchers.stop_remembering_if_due(now);
-        if self.next_tick().is_none_or(|due| due > now) {
-            return Ok(());
+        self.stop_remembering_if_due(now);
+        let mut last = None;
+        for _ in 0..DATABASES_PER_TICK {
+            match self.first_to_tick() {
+                Some((due, database)) if due <= now && last.replace(database) != Some(database) => {
+                    self.enter(database);
+                    self.tick_database(now)?;
+                }
+                _ => break,
+            }
         }
-        self.index.promote(now, PROMOTIONS_PER_TICK);
-        self.index.end_pauses(now);
+        Ok(())
+    }
+
+    fn tick_database(&mut self, now: Timestamp) -> Result<()> {
+        self.db.ticked_at = now;
+        self.db.index.promote(now, PROMOTIONS_PER_TICK);
+        self.db.index.end_pauses(now);
         if matches!(self.role, ReplicaRole::Follower) {
             return self.dispatch(now);
         }
         self.forget_old_takes(now)?;
         self.run_due_crons(now)?;
-        if self.next_expiry().is_some_and(|due| due <= now) {
+        if self.has_expired_jobs(now) {
             self.cancel_expired(now)?;
         }
         self.work_off_flows(now)?;
@@ -58,7 +110,7 @@ impl<R: Records> Engine<R> {
     /// Drops the buckets that no longer count against a rate limit.
     fn forget_old_takes(&mut self, now: Timestamp) -> Result<()> {
         for _ in 0..PROMOTIONS_PER_TICK {
-            let Some((subject, at)) = self.index.windows.first_expired(now) else { break };
+            let Some((subject, at)) = self.db.index.windows.first_expired(now) else { break };
             self.apply(now, Change::RecentTakes(subject, at, 0))?;
         }
         Ok(())
@@ -77,14 +129,17 @@ impl<R: Records> Engine<R> {
 
     /// When a delivery next runs out of time, if this engine is the one to end it.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.index.first_deadline().filter(|_| self.decides()).map(|(at, ..)| at)
+        self.first_due(Duty::Deadline).filter(|_| self.decides()).map(|(at, _)| at)
     }
 
     /// Ends some of the deliveries whose deadlines are no later than `up_to`.
     pub fn end_overdue(&mut self, now: Timestamp, up_to: Timestamp) -> Result<()> {
+        let Some((_, database)) = self.first_due(Duty::Deadline) else { return Ok(()) };
+        self.enter(database);
         for _ in 0..LAPSES_PER_TICK {
-            let overdue = self.index.first_deadline().filter(|&(at, ..)| at <= up_to);
-            let overdue = overdue.and_then(|(_, id, lapse)| Some((self.index.receipt(id)?, lapse)));
+            let overdue = self.db.index.first_deadline().filter(|&(at, ..)| at <= up_to);
+            let overdue =
+                overdue.and_then(|(_, id, lapse)| Some((self.db.index.receipt(id)?, lapse)));
             let Some((receipt, lapse)) = overdue else { break };
             let (how, why) = match lapse {
                 Lapse::Timeout => (Settlement::TimeOut, Revocation::TimedOut),

@@ -10,7 +10,7 @@ use crate::queue::job::{
     Awaited, Blob, ClientId, Delivery, Epoch, Job, JobError, Outcome, Phase, Progress, Receipt,
     Tenure, Timestamp,
 };
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{Result, Store};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -148,7 +148,7 @@ impl Settlement {
     }
 }
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     /// Returns false for a stale receipt, which changes nothing.
     pub(super) fn settle(
         &mut self,
@@ -161,7 +161,7 @@ impl<R: Records> Engine<R> {
             return Ok(false);
         };
         let is_alone = matches!(how, Settlement::Lose(_))
-            && row.job.delivery().is_some_and(|it| self.index.loads.is_alone(it.holder));
+            && row.job.delivery().is_some_and(|it| self.db.index.loads.is_alone(it.holder));
         let circumstances =
             Circumstances { now, epoch: self.epoch, chance: self.random.f64(), is_alone };
         let (progress, failure) = how.outcome(&row.job, circumstances);
@@ -181,8 +181,10 @@ impl<R: Records> Engine<R> {
 
     /// Counts a loss for each job that the client holds without a lease.
     pub(super) fn lose_held(&mut self, now: Timestamp, client: ClientId, why: Loss) -> Result<()> {
-        for id in self.clients.holdings(client) {
-            if let Some(delivery) = self.index.positions().delivery(id).filter(|d| !d.is_leased()) {
+        for id in self.db.clients.holdings(client) {
+            if let Some(delivery) =
+                self.db.index.positions().delivery(id).filter(|d| !d.is_leased())
+            {
                 let receipt = Receipt { id, stamp: delivery.stamp };
                 self.settle(now, receipt, &Settlement::Lose(why))?;
             }
@@ -194,7 +196,7 @@ impl<R: Records> Engine<R> {
     pub(super) fn revoke(&mut self, job: &Job, why: Revocation) {
         if let (Some(delivery), Some(receipt)) = (job.delivery(), job.receipt())
             && delivery.holder.boot == self.epoch
-            && self.clients.wants_revocations(delivery.holder.client)
+            && self.db.clients.wants_revocations(delivery.holder.client)
         {
             self.events.push((delivery.holder.client, Event::Revoked(receipt, why)));
         }

@@ -10,7 +10,7 @@ use crate::queue::job::{
     BlobField, ClientId, Delivery, Holder, IdSet, Job, JobId, QueueName, Stamp, Status, Tenure,
     Timestamp,
 };
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{Records, Result, Store};
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
@@ -34,7 +34,7 @@ impl Gathered<'_> {
     }
 }
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     /// `None` when the client is left waiting.
     pub(super) fn take(
         &mut self,
@@ -48,12 +48,12 @@ impl<R: Records> Engine<R> {
         // instead.
         if jobs.is_empty()
             && take.limit > 0
-            && (take.wait || self.index.withholds_from(&take.scope))
+            && (take.wait || self.db.index.withholds_from(&take.scope))
         {
             if !take.wait {
-                self.waiting_out_edits.insert(client);
+                self.db.waiting_out_edits.insert(client);
             }
-            self.clients.start_waiting(client, take);
+            self.db.clients.start_waiting(client, take);
             return Ok(None);
         }
         Ok(Some(jobs))
@@ -62,12 +62,12 @@ impl<R: Records> Engine<R> {
     /// Replaces what the client withholds, and answers the takes that no longer have an edit to
     /// wait out.
     pub(super) fn withhold(&mut self, now: Timestamp, client: ClientId, ids: IdSet) -> Result<()> {
-        self.index.withhold(client, ids);
+        self.db.index.withhold(client, ids);
         self.dispatch(now)?;
-        for client in std::mem::take(&mut self.waiting_out_edits) {
-            match self.clients.waiting_take(client).filter(|take| !take.wait) {
-                Some(take) if self.index.withholds_from(&take.scope) => {
-                    self.waiting_out_edits.insert(client);
+        for client in std::mem::take(&mut self.db.waiting_out_edits) {
+            match self.db.clients.waiting_take(client).filter(|take| !take.wait) {
+                Some(take) if self.db.index.withholds_from(&take.scope) => {
+                    self.db.waiting_out_edits.insert(client);
                 }
                 Some(_) => self.stop_waiting(client),
                 None => {}
@@ -78,10 +78,10 @@ impl<R: Records> Engine<R> {
 
     /// Gives an empty answer to whatever the client waits for: jobs, a result or unique keys.
     pub(super) fn stop_waiting(&mut self, client: ClientId) {
-        if self.clients.stop_waiting(client).is_some() {
+        if self.db.clients.stop_waiting(client).is_some() {
             self.events.push((client, Event::Taken(Vec::new())));
         }
-        if self.watchers.stop_waiting(client) || self.reservations.stop_waiting(client) {
+        if self.db.watchers.stop_waiting(client) || self.db.reservations.stop_waiting(client) {
             self.events.push((client, Event::Answered(Reply::Done)));
         }
     }
@@ -105,7 +105,7 @@ impl<R: Records> Engine<R> {
             }
             Scope { .. } => {
                 while gathered.has_room()
-                    && let Some((place, _)) = self.index.queues.first(self.suspects_for(client))
+                    && let Some((place, _)) = self.db.index.queues.first(self.suspects_for(client))
                 {
                     self.gather(now, &mut gathered, place.id)?;
                 }
@@ -124,7 +124,7 @@ impl<R: Records> Engine<R> {
     ) -> Result<()> {
         let client = gathered.client;
         let head = |engine: &Self, queue| {
-            Some(Reverse((engine.index.queues.head(queue, engine.suspects_for(client))?, queue)))
+            Some(Reverse((engine.db.index.queues.head(queue, engine.suspects_for(client))?, queue)))
         };
         let mut heads: BinaryHeap<_> =
             queues.iter().filter_map(|queue| head(self, queue)).collect();
@@ -153,7 +153,7 @@ impl<R: Records> Engine<R> {
         for &id in ids {
             if let Some(row) = self.row(id)?
                 && row.status == Status::Ready
-                && !self.index.is_withheld(id)
+                && !self.db.index.is_withheld(id)
                 && gathered.take.expected.get(&id).is_none_or(|seen| *seen == row.version())
                 && queues.is_none_or(|queues| queues.contains(&row.job.spec.queue))
             {
@@ -165,10 +165,10 @@ impl<R: Records> Engine<R> {
             if job.progress.is_suspect() && self.suspects_for(gathered.client) == Suspects::Barred {
                 continue;
             }
-            let is_held =
-                job.spec.expires_at.is_some() && self.index.queues.holds_expiring(&job.spec.queue);
-            if is_held || self.index.state().blocker(&job).is_some() {
-                self.blocked_by_limits.insert(gathered.client);
+            let is_held = job.spec.expires_at.is_some()
+                && self.db.index.queues.holds_expiring(&job.spec.queue);
+            if is_held || self.db.index.state().blocker(&job).is_some() {
+                self.db.blocked_by_limits.insert(gathered.client);
             } else if gathered.has_room() {
                 self.gather(now, gathered, job.id)?;
             }
@@ -197,7 +197,7 @@ impl<R: Records> Engine<R> {
         let delivery = Arc::new(Delivery {
             stamp: Stamp { epoch: self.stamps, counter: self.deliveries },
             holder: Holder { boot: self.epoch, client },
-            worker: self.clients.worker(client),
+            worker: self.db.clients.worker(client),
             tenure: terms.tenure,
             pushed: terms.pushed,
             taken_at: now,
@@ -207,15 +207,16 @@ impl<R: Records> Engine<R> {
         });
         let mut is_written = delivery.is_leased();
         let mut job = self.apply_take(now, id, delivery)?;
-        for (subject, at, takes) in self.index.recent_takes(now, &job.spec).into_iter().flatten() {
+        for (subject, at, takes) in self.db.index.recent_takes(now, &job.spec).into_iter().flatten()
+        {
             self.apply(now, Change::RecentTakes(subject, at, takes))?;
             is_written = true;
         }
         if terms.durable && is_written {
-            self.records.require_sync();
+            self.db.records.require_sync();
         }
         self.count_taken(now, &job)?;
-        self.records.load_blobs(&mut job, &BlobField::ALL)?;
+        self.db.records.load_blobs(&mut job, &BlobField::ALL)?;
         Ok(job)
     }
 }

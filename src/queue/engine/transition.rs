@@ -3,7 +3,7 @@
 
 use super::{Change, Engine, Revocation};
 use crate::queue::job::{Job, Outcome, Phase, Progress, Retention, Spec, Timestamp};
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{Result, Store};
 
 /// What the change leaves of the job, or `None` if it deletes it.
 fn after<'a>(before: &'a Job, change: &'a mut Change) -> Option<(&'a Spec, &'a mut Progress)> {
@@ -14,7 +14,7 @@ fn after<'a>(before: &'a Job, change: &'a mut Change) -> Option<(&'a Spec, &'a m
     }
 }
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     /// Counts and applies a [`Change::Advance`], [`Change::Edit`] or [`Change::Delete`] of `before`.
     pub(super) fn transition(
         &mut self,
@@ -61,7 +61,7 @@ impl<R: Records> Engine<R> {
             progress.retention = retention.unwrap_or_default();
             is_kept = retention.is_some();
         }
-        if self.watchers.is_watched(id, is_kept) {
+        if self.is_watched(id, is_kept) {
             let finished = match &change {
                 Change::Advance(_, progress) => {
                     Some(Job { progress: progress.clone(), ..before.clone() })

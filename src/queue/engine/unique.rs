@@ -9,7 +9,7 @@
 
 use super::{Change, Conflict, Engine, Event, Reply, Reservation, Write};
 use crate::queue::job::{ClientId, JobRow, Progress, Timestamp, UniqueKey, UniqueWhile};
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{Result, Store};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ impl Reservations {
     }
 }
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     /// `None` when the client is left waiting. It then keeps the keys that sort before the one
     /// that it waits for, so it cannot starve, and two such calls alone never form a cycle.
     pub(super) fn reserve_keys(
@@ -58,7 +58,7 @@ impl<R: Records> Engine<R> {
         client: ClientId,
         wanted: Reservation,
     ) -> Result<Option<Reply>> {
-        let Reservations { owners, waits, waiters, .. } = &mut self.reservations;
+        let Reservations { owners, waits, waiters, .. } = &mut self.db.reservations;
         let owned = wanted.keys.iter().filter_map(|key| Some((key, *owners.get(key)?)));
         if let Some((first, owner)) = owned.filter(|&(_, owner)| owner != client).min() {
             let mut chain = std::iter::successors(Some(owner), |waiter| Some(waits.get(waiter)?.1));
@@ -67,20 +67,20 @@ impl<R: Records> Engine<R> {
             }
             waiters.entry(owner).or_default().push(client);
             for key in wanted.keys.iter().filter(|&key| key < first) {
-                self.reservations.reserve(client, key.clone());
+                self.db.reservations.reserve(client, key.clone());
             }
-            self.reservations.waits.insert(client, (wanted, owner));
+            self.db.reservations.waits.insert(client, (wanted, owner));
             return Ok(None);
         }
         let mut holders = Vec::with_capacity(wanted.keys.len());
         for key in wanted.keys {
             let held = self.ask_for(now, &key)?;
             if held.is_empty() || !wanted.skips_held {
-                self.reservations.reserve(client, key);
+                self.db.reservations.reserve(client, key);
             }
             holders.push(held);
         }
-        let reserved = self.reservations.keys.get(&client).map_or(0, Vec::len);
+        let reserved = self.db.reservations.keys.get(&client).map_or(0, Vec::len);
         Ok(Some(Reply::Reserved { holders, reserved }))
     }
 
@@ -91,7 +91,7 @@ impl<R: Records> Engine<R> {
         client: ClientId,
         kept: usize,
     ) -> Result<()> {
-        let Reservations { owners, keys, waiters, .. } = &mut self.reservations;
+        let Reservations { owners, keys, waiters, .. } = &mut self.db.reservations;
         let Some(own) = keys.get_mut(&client) else { return Ok(()) };
         for key in own.drain(kept.min(own.len())..) {
             owners.remove(&key);
@@ -102,7 +102,7 @@ impl<R: Records> Engine<R> {
         // All stop waiting first, or one that has yet to try again would seem part of a cycle.
         let waiting = waiters.remove(&client).unwrap_or_default().into_iter();
         let waiting: Vec<_> = waiting
-            .filter_map(|waiter| Some((waiter, self.reservations.waits.remove(&waiter)?.0)))
+            .filter_map(|waiter| Some((waiter, self.db.reservations.waits.remove(&waiter)?.0)))
             .collect();
         for (waiter, wanted) in waiting {
             if let Some(reply) = self.reserve_keys(now, waiter, wanted)? {
@@ -131,12 +131,12 @@ impl<R: Records> Engine<R> {
     /// The jobs that hold the key, in order of id. Retries and releases can leave more than one.
     pub(super) fn holders(&mut self, key: &UniqueKey) -> Result<Vec<JobRow>> {
         let mut holders = Vec::new();
-        for id in self.records.claimants_of(key)? {
+        for id in self.db.records.claimants_of(key)? {
             let stored = self.stored(id)?;
             // A starting server may not have indexed the lease yet.
             let has_left = stored.spec.unique_while == UniqueWhile::Queued
                 && stored.delivery().is_some_and(|delivery| delivery.is_leased());
-            let row = self.index.state().row(std::sync::Arc::unwrap_or_clone(stored));
+            let row = self.db.index.state().row(std::sync::Arc::unwrap_or_clone(stored));
             if !has_left && row.job.held_key().is_some() {
                 holders.push(row);
             }
@@ -150,7 +150,7 @@ impl<R: Records> Engine<R> {
         for write in writes {
             let Write::Insert(job) = write else { continue };
             let Some(key) = job.spec.key() else { continue };
-            let is_taken = match self.reservations.owners.get(&key) {
+            let is_taken = match self.db.reservations.owners.get(&key) {
                 Some(&owner) => owner != client,
                 None => !self.holders(&key)?.is_empty() || !seen.insert(key),
             };

@@ -1,12 +1,12 @@
-//! The whole queue as of one commit, for queries to read away from the engine.
+//! One database as of one commit, for queries to read away from the engine.
 //!
 //! A view never changes, and holding one does not hold the engine up. Unfinished jobs are found
 //! through the id sets in memory, and finished ones through the store's lists by queue and outcome.
 
 use super::IndexState;
-use crate::queue::job::{Job, JobId, JobRow, Outcome, QueueName, Status, Timestamp};
+use crate::queue::job::{DatabaseId, Job, JobId, JobRow, Outcome, QueueName, Status, Timestamp};
 use crate::queue::store::flow_keys::{self, Link};
-use crate::queue::store::{Records, Result, Snapshot};
+use crate::queue::store::{Records, Result, Snapshot, Store};
 use itertools::Itertools;
 use roaring::{MultiOps, RoaringTreemap};
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +18,22 @@ use std::sync::Arc;
 pub struct CommittedView {
     pub index_state: Arc<IndexState>,
     pub snapshot: Snapshot,
+}
+
+/// What some databases' indexes were at a seal.
+#[derive(Default)]
+pub struct IndexStates(pub(super) BTreeMap<DatabaseId, Arc<IndexState>>);
+
+impl IndexStates {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `snapshot` must be as of the sealed batch. `None` if the database has been dropped.
+    pub fn view(&self, database: DatabaseId, snapshot: &Snapshot) -> Option<CommittedView> {
+        let index_state = self.0.get(&database)?.clone();
+        Some(CommittedView { index_state, snapshot: snapshot.within(database) })
+    }
 }
 
 /// The conditions on jobs that indexes can serve. `None` is any.

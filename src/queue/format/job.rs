@@ -2,9 +2,9 @@
 
 use super::{fields, records, variants, wraps};
 use crate::queue::job::{
-    Activity, Awaited, Backoff, Blob, ClientId, Counts, Delivery, Epoch, FlowState, Holder,
-    Interval, Job, JobError, JobId, Member, Outcome, Period, Phase, Progress, QueueName, Retention,
-    RunIf, Spec, Stamp, StepState, Subject, Tenure, Timestamp, UniqueWhile, Verdict,
+    Activity, AuditRow, Awaited, Backoff, Blob, ClientId, Counts, Delivery, Epoch, FlowState,
+    Holder, Interval, Job, JobError, JobId, Member, Outcome, Period, Phase, Progress, QueueName,
+    Retention, RunIf, Spec, Stamp, StepState, Subject, Tenure, Timestamp, UniqueWhile, Verdict,
 };
 use std::sync::Arc;
 use std::time::Duration;
@@ -127,3 +127,17 @@ variants!(Outcome { 0 Completed, 1 Dead, 2 Cancelled });
 variants!(UniqueWhile { 0 Queued, 1 Active, 2 Exists });
 variants!(Tenure { 0 Held, 1 Provisional(length: Duration), 2 Leased(length: Duration) });
 variants!(Subject { 0 Queue(name: QueueName), 1 Strand(name: Arc<str>), 2 Type(name: Arc<str>) });
+
+records!(AuditRow = 1);
+
+fields!(AuditRow {
+    at: Timestamp,
+    command: Arc<str>,
+    statement: Arc<str>,
+    statements: u64,
+    rows: u64,
+    user: Option<Arc<str>>,
+    address: Option<Arc<str>>,
+    relation: Option<Arc<str>>,
+    application: Arc<str>,
+});

@@ -1,11 +1,12 @@
-//! The schemas of users, queue settings, strand rules and crons.
+//! The schemas of users, databases, queue settings, strand rules and crons.
 
 use super::{Decoder, Error, Result, Stored, fields, records, variants, wraps};
-use crate::queue::job::{Interval, QueueName, Timestamp};
+use crate::queue::job::{DatabaseId, Interval, QueueName, Timestamp};
 use crate::queue::policy::{
-    Cron, Kind, Limits, Matcher, Policy, PolicyKey, QueueSettings, Roles, Schedule, StrandRule,
-    TypeSettings, User, Verifier,
+    Cron, Database, Kind, Limits, Matcher, Policy, PolicyKey, QueueSettings, Roles, Schedule,
+    StrandRule, TypeSettings, User, Verifier,
 };
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 records!(Policy = 1);
@@ -16,14 +17,23 @@ variants!(Policy {
     2 StrandRule(rule: Arc<StrandRule>),
     3 Cron(cron: Arc<Cron>),
     4 Type(settings: Arc<TypeSettings>),
+    5 Database(database: Database),
 });
 
-variants!(Kind { 0 User, 1 Queue, 2 StrandRule, 3 Cron, 4 Type });
+variants!(Kind { 0 User, 1 Queue, 2 StrandRule, 3 Cron, 4 Type, 5 Database });
 fields!(PolicyKey { kind: Kind, name: Arc<str> });
 
-fields!(User { name: Arc<str>, created_at: Timestamp, roles: Roles, verifier: Option<Verifier> });
+fields!(User {
+    name: Arc<str>,
+    created_at: Timestamp,
+    roles: Roles,
+    verifier: Option<Verifier>,
+    grants: BTreeMap<DatabaseId, Roles>,
+});
+
 fields!(Verifier { iterations: u32, salt: Vec<u8>, stored_key: [u8; 32], server_key: [u8; 32] });
-wraps!(Roles(u8));
+wraps!(Roles(u8), DatabaseId(u64));
+fields!(Database { id: DatabaseId, name: Arc<str> });
 
 fields!(QueueSettings {
     name: QueueName,

@@ -69,6 +69,7 @@ fn the_bytes_of_policies_do_not_change() {
         Verifier { iterations: 4, salt: vec![5], stored_key: [6; 32], server_key: [7; 32] };
     let policies = [
         Policy::User(Arc::new(User {
+            grants: Default::default(),
             name: "u".into(),
             created_at: Timestamp(1),
             verifier: Some(verifier),

@@ -1,4 +1,4 @@
-//! The names of jobs and queues.
+//! The names of jobs, queues and databases.
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,6 +21,15 @@ impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+/// A database's number. It is drawn from the ids of jobs, and so is never used twice either.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DatabaseId(pub u64);
+
+impl DatabaseId {
+    /// The database that every server has. It also keeps what is the server's own, such as users.
+    pub const DEFAULT: Self = Self(0);
 }
 
 /// A queue exists as soon as it is named.

@@ -16,6 +16,7 @@
 //!
 //! All of this is plain data. Nothing here reads a clock or a disk.
 
+mod audit;
 mod backoff;
 mod blob;
 mod blocker;
@@ -33,6 +34,7 @@ mod status;
 mod time;
 mod unique;
 
+pub use audit::AuditRow;
 pub use backoff::Backoff;
 pub use blob::{Blob, BlobField};
 pub use blocker::{Blocker, Subject};
@@ -43,7 +45,7 @@ pub use flow::{
 };
 pub use histogram::Histogram;
 pub use history::{Activity, Period};
-pub use id::{JobId, QueueName};
+pub use id::{DatabaseId, JobId, QueueName};
 pub use id_set::IdSet;
 pub use progress::{Phase, Progress, Retention};
 pub use receipt::{Epoch, Receipt, Stamp};

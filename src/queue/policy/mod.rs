@@ -1,20 +1,26 @@
-//! What an operator sets up beside the jobs: users, settings of queues and types, strand rules and crons.
+//! What an operator sets up beside the jobs: users, databases, settings of queues and types, strand
+//! rules and crons.
 //!
 //! Each of these is a *policy*, and is found by its kind and its name. They are few and small, so
 //! all are kept in memory, and they commit as jobs do. This module only describes them: the engine
 //! enforces the limits and runs the crons, and the client checks the roles.
+//!
+//! Users and databases are the whole server's, and are kept among the default database's policies.
 
 mod cron;
+mod database;
 mod limits;
 mod user;
 mod verifier;
 
 pub use cron::{Cron, Schedule, ScheduleError, find_time_zone};
+pub use database::Database;
 pub use limits::{Limits, Matcher, QueueSettings, StrandRule, TypeSettings};
 pub use user::{Role, Roles, User};
 pub use verifier::Verifier;
 
-use crate::queue::job::QueueName;
+use crate::queue::job::{DatabaseId, QueueName};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Which sort of policy. The numbers are part of the store's keys.
@@ -25,6 +31,7 @@ pub enum Kind {
     StrandRule = 2,
     Cron = 3,
     Type = 4,
+    Database = 5,
 }
 
 /// Names one policy. A strand rule's name is its pattern.
@@ -42,6 +49,7 @@ pub enum Policy {
     StrandRule(Arc<StrandRule>),
     Cron(Arc<Cron>),
     Type(Arc<TypeSettings>),
+    Database(Database),
 }
 
 /// A set of policies, in order of key. It is free to clone.
@@ -51,6 +59,15 @@ pub struct Policies(imbl::OrdMap<PolicyKey, Policy>);
 impl Kind {
     pub fn key(self, name: impl Into<Arc<str>>) -> PolicyKey {
         PolicyKey { kind: self, name: name.into() }
+    }
+
+    /// No lesser role may change one.
+    pub fn least_role(self) -> Role {
+        if matches!(self, Self::Queue | Self::Type) { Role::Operator } else { Role::Admin }
+    }
+
+    pub fn is_server_wide(self) -> bool {
+        matches!(self, Self::User | Self::Database)
     }
 }
 
@@ -62,6 +79,7 @@ impl Policy {
             Self::StrandRule(rule) => Kind::StrandRule.key(rule.pattern.clone()),
             Self::Cron(cron) => Kind::Cron.key(cron.name.clone()),
             Self::Type(settings) => Kind::Type.key(settings.name.clone()),
+            Self::Database(database) => Kind::Database.key(database.name.clone()),
         }
     }
 
@@ -106,6 +124,33 @@ impl Policies {
             Some(Policy::User(user)) => Some(user),
             _ => None,
         }
+    }
+
+    /// The default one, and then the others in order of name.
+    pub fn databases(&self) -> impl Iterator<Item = Database> {
+        let others = self.of_kind(Kind::Database).filter_map(|policy| match policy {
+            Policy::Database(database) => Some(database.clone()),
+            _ => None,
+        });
+        std::iter::once(Database::default()).chain(others)
+    }
+
+    pub fn database(&self, name: &str) -> Option<Database> {
+        match self.get(&Kind::Database.key(name)) {
+            Some(Policy::Database(database)) => Some(database.clone()),
+            _ => (name == Database::DEFAULT_NAME).then(Database::default),
+        }
+    }
+
+    /// The database that a client means. Drivers that are given no name send one of their own, which
+    /// means the default database unless another has it.
+    pub fn database_meant(&self, name: &str, user: &str) -> Option<Database> {
+        let is_alias = ["postgres", "jobwire", user].contains(&name);
+        self.database(name).or_else(|| is_alias.then(Database::default))
+    }
+
+    pub fn database_names(&self) -> BTreeMap<DatabaseId, Arc<str>> {
+        self.databases().map(|database| (database.id, database.name)).collect()
     }
 
     pub fn queue(&self, name: &QueueName) -> Option<&Arc<QueueSettings>> {

@@ -1,7 +1,8 @@
 //! Who may log in, and what they may do.
 
 use super::Verifier;
-use crate::queue::job::Timestamp;
+use crate::queue::job::{DatabaseId, Timestamp};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// An account that clients log in as.
@@ -12,12 +13,36 @@ pub struct User {
     pub created_at: Timestamp,
     /// Without one, the user cannot log in.
     pub verifier: Option<Verifier>,
+    /// Those that it has in every database.
     pub roles: Roles,
+    /// Those that it has in one. A grant outlasts its database, or to drop that would let a user who
+    /// had no other into all the rest.
+    pub grants: BTreeMap<DatabaseId, Roles>,
 }
 
 impl User {
     /// PostgreSQL's own limit on a name.
     pub const MAX_NAME_BYTES: usize = 63;
+
+    /// With no password and no role.
+    pub fn new(name: Arc<str>, created_at: Timestamp) -> Self {
+        Self { name, created_at, verifier: None, roles: Roles::default(), grants: BTreeMap::new() }
+    }
+
+    /// `None` if it may not connect there, as all its roles are in other databases.
+    pub fn roles_in(&self, database: DatabaseId) -> Option<Roles> {
+        match self.grants.get(&database) {
+            Some(granted) => Some(Roles(self.roles.0 | granted.0)),
+            None => (!self.roles.is_empty() || self.grants.is_empty()).then_some(self.roles),
+        }
+    }
+
+    /// Gives a role or takes it away, in one database, or with `None` in all.
+    pub fn set_role(&mut self, database: Option<DatabaseId>, role: Role, is_granted: bool) {
+        let roles = database.map_or(&mut self.roles, |id| self.grants.entry(id).or_default());
+        *roles = roles.with(role, is_granted);
+        self.grants.retain(|_, roles| !roles.is_empty());
+    }
 
     /// Whether a user may have this name. Those of roles, and those that PostgreSQL reserves, are
     /// not.
@@ -36,6 +61,7 @@ pub enum Role {
     Producer = 2,
     Worker = 4,
     Admin = 8,
+    Operator = 16,
 }
 
 /// The roles that a user has been granted.
@@ -43,7 +69,8 @@ pub enum Role {
 pub struct Roles(pub u8);
 
 impl Role {
-    pub const ALL: [Self; 4] = [Self::Admin, Self::Producer, Self::Reader, Self::Worker];
+    pub const ALL: [Self; 5] =
+        [Self::Admin, Self::Operator, Self::Producer, Self::Reader, Self::Worker];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -51,6 +78,7 @@ impl Role {
             Self::Producer => "producer",
             Self::Worker => "worker",
             Self::Admin => "admin",
+            Self::Operator => "operator",
         }
     }
 
@@ -70,10 +98,15 @@ impl Roles {
         self.0 & role as u8 != 0
     }
 
-    /// An admin may do anything, and every role may read.
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// An admin may do anything, an operator may enqueue, and every role may read.
     pub fn allows(self, role: Role) -> bool {
         self.is_granted(role)
             || self.is_granted(Role::Admin)
-            || (role == Role::Reader && self.0 != 0)
+            || (role == Role::Producer && self.is_granted(Role::Operator))
+            || (role == Role::Reader && !self.is_empty())
     }
 }

@@ -48,6 +48,11 @@ impl Committer {
         self.running.is_some()
     }
 
+    /// Whether even an empty batch should be committed. Never, while a commit is running.
+    pub fn wants_commit(&self) -> bool {
+        self.writer.as_ref().is_some_and(Writer::wants_commit)
+    }
+
     /// Returns true if the batch is committed already. If not, await [`Self::finished`].
     pub fn start(&mut self, batch: Arc<Batch>) -> Result<bool> {
         let Some(mut writer) = self.writer.take() else { unreachable!("two commits at once") };
@@ -55,7 +60,7 @@ impl Committer {
         let max_writes = if batch.sync { MAX_INLINE_SYNCED_WRITES } else { MAX_INLINE_WRITES };
         // A sync with nothing to write is of what earlier commits left, which may be a lot.
         let is_small = (1..=max_writes).contains(&batch.writes());
-        if is_small && *self.probation.of(batch.sync) == 0 && !writer.must_make_room() {
+        if is_small && *self.probation.of(batch.sync) == 0 && !writer.may_be_slow() {
             let took = writer.commit(&batch)?;
             self.note_finished(writer, took);
             return Ok(true);

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 /// The clock can be set forward during a sleep, so none is longer than this.
-const MAX_SLEEP: Duration = Duration::from_secs(1);
+pub(super) const MAX_SLEEP: Duration = Duration::from_secs(1);
 /// How soon it looks again at a store that has work of its own under way.
 const STORE_POLL_PERIOD: Duration = Duration::from_millis(5);
 pub(super) const MAX_REQUESTS_PER_TURN: usize = 1024;
@@ -89,7 +89,8 @@ impl Driver {
     /// Seals the open round, and starts its commit. No other may be running.
     fn commit(&mut self, now: Timestamp) -> Result<()> {
         let batch = self.rounds.seal(now);
-        let is_empty = !batch.sync && batch.writes() == 0;
+        let is_wanted = self.committer.wants_commit() && !self.rounds.stopping;
+        let is_empty = !batch.sync && batch.writes() == 0 && !is_wanted;
         self.large_batch = (batch.jobs() > MAX_FREED_INLINE).then(|| batch.clone());
         if is_empty || self.committer.start(batch)? {
             self.release();
@@ -101,6 +102,9 @@ impl Driver {
         self.rounds.release(self.clock.now(), || self.reader.snapshot());
         if let Some(batch) = self.large_batch.take() {
             tokio::task::spawn_blocking(|| drop(batch));
+        }
+        if let Some(remains) = self.rounds.take_remains() {
+            tokio::task::spawn_blocking(|| drop(remains));
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use super::{Meters, NodeStatus, Request, Space};
 use crate::queue::engine::{Command, CommittedView, Event, Reply};
-use crate::queue::job::{ClientId, Epoch};
+use crate::queue::job::{ClientId, DatabaseId, Epoch};
 use crate::queue::policy::Policies;
 use crate::queue::store::Fault;
 use crate::queue::{Error, Result};
@@ -29,7 +29,7 @@ pub struct Handle {
     pub(super) inbox: mpsc::UnboundedSender<Request>,
     /// Whether a single server has indexed its jobs, or a node is in a node session.
     pub(super) is_restored: watch::Receiver<bool>,
-    /// As of the last commit that changed a user. Only the users in it are up to date.
+    /// As of the last commit that changed a user or a database. Only those are up to date in it.
     pub users: watch::Receiver<Policies>,
     pub epoch: Epoch,
     pub space: Arc<Space>,
@@ -64,11 +64,11 @@ impl Handle {
         if !self.is_clustered() || self.is_restored() { Ok(()) } else { Err(Error::OutOfTouch) }
     }
 
-    /// Returns once this node knows of every user that has been created or dropped.
+    /// Returns once this node knows of every user and database that has been created or dropped.
     pub async fn await_users(&self) -> Result<()> {
         self.check_open()?;
         if self.is_clustered() {
-            self.view().await.map_err(|_| Error::OutOfTouch)?;
+            self.view(DatabaseId::DEFAULT).await.map_err(|_| Error::OutOfTouch)?;
         }
         Ok(())
     }
@@ -81,10 +81,10 @@ impl Handle {
         Ok(())
     }
 
-    /// The queue as of a commit that includes everything asked before now.
-    pub async fn view(&self) -> Result<CommittedView> {
+    /// A database as of a commit that includes everything asked before now.
+    pub async fn view(&self, database: DatabaseId) -> Result<CommittedView> {
         let (replier, view) = oneshot::channel();
-        self.post(Request::View(replier));
+        self.post(Request::View(database, replier));
         view.await.map_err(|_| Error::Stopped)
     }
 
@@ -105,10 +105,17 @@ impl Handle {
 /// Sends one client's commands, which run in the order that they are sent.
 pub struct Sender {
     pub id: ClientId,
+    /// The only one that its commands can reach.
+    pub database: DatabaseId,
     pub engine: Handle,
 }
 
 impl Sender {
+    /// For what the server itself asks.
+    pub fn of_server(engine: &Handle, database: DatabaseId) -> Self {
+        Self { id: ClientId::SERVER, database, engine: engine.clone() }
+    }
+
     /// To be called once, before its first command.
     pub fn attach(&self) -> Events {
         let (sender, events) = mpsc::unbounded_channel();
@@ -119,12 +126,12 @@ impl Sender {
     /// Sends the command at once, whether or not the reply is awaited.
     pub fn ask(&self, command: Command) -> PendingReply {
         let (replier, reply) = oneshot::channel();
-        self.engine.post(Request::Command(self.id, command, Some(replier)));
+        self.engine.post(Request::Command(self.database, self.id, command, Some(replier)));
         PendingReply(reply)
     }
 
     pub fn tell(&self, command: Command) {
-        self.engine.post(Request::Command(self.id, command, None));
+        self.engine.post(Request::Command(self.database, self.id, command, None));
     }
 }
 

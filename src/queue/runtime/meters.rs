@@ -1,12 +1,13 @@
 //! What has happened since the server started, for its metrics.
 
 use crate::queue::engine::Engine;
-use crate::queue::job::{Activity, Histogram, MICROS_PER_SECOND, Period, Timestamp};
+use crate::queue::job::{Activity, DatabaseId, Histogram, MICROS_PER_SECOND, Period, Timestamp};
 use crate::queue::store::Batch;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// The most queues, and the most types, that metrics name. A queue costs a monitoring system about 15 series.
+/// The most queues, and the most types, that metrics name in all databases together. A queue costs a
+/// monitoring system about 15 series.
 pub const MAX_LABELS: usize = 500;
 /// One that has been quiet for this long gives up its name.
 const MAX_QUIET_MICROS: i64 = 3600 * MICROS_PER_SECOND;
@@ -25,9 +26,9 @@ pub struct Meters {
 #[derive(Clone, Default)]
 pub struct Totals {
     /// With the last minute in which each was busy.
-    named: FxHashMap<Arc<str>, (Activity, Timestamp)>,
-    /// Of the names beyond the limit.
-    others: Option<Activity>,
+    named: FxHashMap<(DatabaseId, Arc<str>), (Activity, Timestamp)>,
+    /// Of each database's names beyond the limit.
+    others: FxHashMap<DatabaseId, Activity>,
     /// The last minute in which quiet names were looked for.
     swept_minute: Option<Timestamp>,
 }
@@ -39,24 +40,35 @@ impl Meters {
     }
 
     pub fn count_batch(&mut self, batch: &Batch) {
-        for (Period { minute, queue, kind }, &more) in batch.history() {
-            self.by_queue.count(&queue.0, *minute, more);
-            if more.failed > 0 || more.dead > 0 {
-                self.by_type.count(kind, *minute, more);
+        for &(database, ref section) in &batch.sections {
+            for (Period { minute, queue, kind }, &more) in section.history() {
+                self.by_queue.count((database, queue.0.clone()), *minute, more);
+                if more.failed > 0 || more.dead > 0 {
+                    self.by_type.count((database, kind.clone()), *minute, more);
+                }
             }
+        }
+        for &database in &batch.dropped {
+            self.by_queue.forget(database);
+            self.by_type.forget(database);
         }
     }
 }
 
 impl Totals {
     /// `None` stands for all the names beyond the limit.
-    pub fn iter(&self) -> impl Iterator<Item = (Option<&str>, &Activity)> {
-        let named = self.named.iter().map(|(name, (sums, _))| (Some(&**name), sums));
-        named.chain(self.others.iter().map(|sums| (None, sums)))
+    pub fn iter(&self) -> impl Iterator<Item = (DatabaseId, Option<&str>, &Activity)> {
+        let named = self.named.iter().map(|((id, name), (sums, _))| (*id, Some(&**name), sums));
+        named.chain(self.others.iter().map(|(id, sums)| (*id, None, sums)))
     }
 
-    fn count(&mut self, name: &Arc<str>, minute: Timestamp, more: Activity) {
-        if let Some((sums, last_busy)) = self.named.get_mut(name) {
+    fn forget(&mut self, database: DatabaseId) {
+        self.named.retain(|(id, _), _| *id != database);
+        self.others.remove(&database);
+    }
+
+    fn count(&mut self, name: (DatabaseId, Arc<str>), minute: Timestamp, more: Activity) {
+        if let Some((sums, last_busy)) = self.named.get_mut(&name) {
             *sums += more;
             *last_busy = minute;
             return;
@@ -65,9 +77,9 @@ impl Totals {
             self.named.retain(|_, (_, last_busy)| minute.0 - last_busy.0 < MAX_QUIET_MICROS);
         }
         if self.named.len() < MAX_LABELS {
-            self.named.insert(name.clone(), (more, minute));
+            self.named.insert(name, (more, minute));
         } else {
-            *self.others.get_or_insert_default() += more;
+            *self.others.entry(name.0).or_default() += more;
         }
     }
 }

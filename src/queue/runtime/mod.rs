@@ -17,6 +17,7 @@ mod handle;
 mod meters;
 mod node_status;
 mod patience;
+mod read_only;
 mod request;
 mod rounds;
 mod router;
@@ -32,6 +33,7 @@ pub use handle::{Events, Handle, PendingReply, Sender};
 pub use meters::{MAX_LABELS, Meters, Totals};
 pub use node_status::NodeStatus;
 pub use patience::Patience;
+pub use read_only::start_read_only;
 pub use request::{Request, Signal};
 pub use router::{Answers, Router};
 pub use space::{Admission, Space};
@@ -40,7 +42,7 @@ use crate::queue::engine::{Engine, Start};
 use crate::queue::format::CLUSTER_VERSION;
 use crate::queue::job::Epoch;
 use crate::queue::policy::Policies;
-use crate::queue::store::{Opened, Recovery, Result, Syncer};
+use crate::queue::store::{Directory, Opened, Recovery, Result, Syncer};
 use driver::Driver;
 use futures::TryFutureExt;
 use rounds::Rounds;
@@ -58,11 +60,11 @@ pub fn start(
     cache_bytes: usize,
 ) -> (Handle, impl Future<Output = Result<()>> + Send) {
     let (handle, Ends { requests, is_restored, users }) = open_inbox(&store, false);
-    let Opened { writer, reader, recovery, directory, epoch, next_id, resident } = store;
+    let Opened { writer, reader, recovery, directory, epoch, next_id, residents } = store;
     let clock = Clock::default();
     let now = clock.now();
     let seed = fastrand::u64(..);
-    let start = Start { epoch, next_id, now, resident, seed, keep_completed, cache_bytes };
+    let start = Start { epoch, next_id, now, residents, seed, keep_completed, cache_bytes };
     let rounds = Rounds::new(now, Engine::new(reader.clone(), start), is_restored, users);
     let restorer = handle.inbox.clone();
     std::thread::spawn(move || restore(recovery, &restorer));
@@ -79,24 +81,28 @@ pub struct Ends {
 
 /// Makes the inbox, and starts the thread that syncs the store and reports its faults there.
 pub fn open_inbox(store: &Opened, is_clustered: bool) -> (Handle, Ends) {
-    let (users_sender, users) = watch::channel(store.resident.policies.clone());
-    let (inbox, requests) = mpsc::unbounded_channel();
-    let (restored_sender, is_restored) = watch::channel(false);
-
+    let epoch = if is_clustered { Epoch::CLUSTER } else { store.epoch };
+    let (handle, ends) = channels(&store.residents.default.policies, epoch, &store.directory);
     let syncer = Arc::downgrade(&store.writer.syncer);
-    let faults = inbox.clone();
+    let faults = handle.inbox.clone();
     std::thread::spawn(move || {
         if let Err(fault) = sync_lazily(&syncer) {
             let _ = faults.send(Request::Fail(fault));
         }
     });
+    (handle, ends)
+}
 
+fn channels(users: &Policies, epoch: Epoch, directory: &Arc<Directory>) -> (Handle, Ends) {
+    let (users_sender, users) = watch::channel(users.clone());
+    let (inbox, requests) = mpsc::unbounded_channel();
+    let (restored_sender, is_restored) = watch::channel(false);
     let handle = Handle {
         inbox,
         is_restored,
         users,
-        epoch: if is_clustered { Epoch::CLUSTER } else { store.epoch },
-        space: Arc::new(Space::new(store.directory.clone(), is_clustered)),
+        epoch,
+        space: Arc::new(Space::new(directory.clone(), epoch == Epoch::CLUSTER)),
         nodes: Arc::default(),
         version: Arc::new(CLUSTER_VERSION.into()),
     };
@@ -121,9 +127,9 @@ fn restore(mut recovery: Recovery, inbox: &mpsc::UnboundedSender<Request>) {
     let mut indexed: Option<oneshot::Receiver<()>> = None;
     let last = loop {
         match recovery.next_jobs() {
-            Ok(Some(jobs)) => {
+            Ok(Some((database, jobs))) => {
                 let (done, next) = oneshot::channel();
-                let _ = inbox.send(Request::Restore(jobs, done));
+                let _ = inbox.send(Request::Restore(database, jobs, done));
                 if let Some(previous) = indexed.replace(next)
                     && previous.blocking_recv().is_err()
                 {

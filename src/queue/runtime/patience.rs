@@ -9,7 +9,7 @@
 
 use crate::queue::engine::Engine;
 use crate::queue::job::{ClockStep, Timestamp};
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{Result, Store};
 use std::time::Duration;
 
 const MIN_GRACE: Duration = Duration::from_millis(10);
@@ -44,16 +44,16 @@ impl Patience {
     }
 
     /// When either [`Engine::tick`] or [`Self::look`] next has something to do.
-    pub fn next_tick<R: Records>(&self, engine: &Engine<R>) -> Option<Timestamp> {
+    pub fn next_tick<R: Store>(&self, engine: &Engine<R>) -> Option<Timestamp> {
         self.next_look(engine).into_iter().chain(engine.next_tick()).min()
     }
 
-    fn next_look<R: Records>(&self, engine: &Engine<R>) -> Option<Timestamp> {
+    fn next_look<R: Store>(&self, engine: &Engine<R>) -> Option<Timestamp> {
         engine.next_deadline().filter(|_| self.sealed_at.is_none()).map(|at| at.max(self.until))
     }
 
     /// To be called in each turn, after its requests.
-    pub fn look<R: Records>(&mut self, now: Timestamp, engine: &mut Engine<R>) -> Result<()> {
+    pub fn look<R: Store>(&mut self, now: Timestamp, engine: &mut Engine<R>) -> Result<()> {
         let Some(due) = self.next_look(engine).filter(|&due| due <= now) else { return Ok(()) };
         let lateness = now.since(due);
         if engine.next_deadline() > Some(self.seen) {
@@ -80,7 +80,7 @@ impl Patience {
     }
 
     /// Moves the engine's times and its own along with a step of the clock.
-    pub fn step_clock<R: Records>(
+    pub fn step_clock<R: Store>(
         &mut self,
         now: Timestamp,
         step: ClockStep,

@@ -2,7 +2,7 @@
 
 use super::Meters;
 use crate::queue::engine::{Command, CommittedView, Event, Reply};
-use crate::queue::job::{ClientId, Job};
+use crate::queue::job::{ClientId, DatabaseId, Job};
 use crate::queue::store::Fault;
 use tokio::sync::{mpsc, oneshot};
 
@@ -21,13 +21,13 @@ pub enum Request {
     /// Says where a new client's events go.
     Attach(ClientId, mpsc::UnboundedSender<Vec<Event>>),
     /// With where its reply goes, if one is wanted.
-    Command(ClientId, Command, Option<oneshot::Sender<Reply>>),
-    /// Asks for the queue as of a commit that includes every earlier request.
-    View(oneshot::Sender<CommittedView>),
+    Command(DatabaseId, ClientId, Command, Option<oneshot::Sender<Reply>>),
+    /// Asks for a database as of a commit that includes every earlier request.
+    View(DatabaseId, oneshot::Sender<CommittedView>),
     Meters(oneshot::Sender<Meters>),
     Signal(Signal),
     /// Unfinished jobs that a starting server has read from disk, and where to say that they are in.
-    Restore(Vec<Job>, oneshot::Sender<()>),
+    Restore(DatabaseId, Vec<Job>, oneshot::Sender<()>),
     /// The last of those jobs has been sent.
     Restored,
     /// Another thread has met a fault.
@@ -38,7 +38,7 @@ pub enum Request {
 impl Request {
     /// Says that it has had no effect. To drop it instead says that its outcome is unknown.
     pub fn dismiss(self) {
-        if let Self::Command(_, _, Some(to)) = self {
+        if let Self::Command(.., Some(to)) = self {
             let _ = to.send(Reply::Dismissed);
         }
     }

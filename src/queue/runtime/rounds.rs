@@ -11,10 +11,10 @@
 //! | `release` sends the round's replies, events and views. | The batch survives a kill. It survives a power cut once it is synced, which it is already if a request asked for that. |
 
 use super::{Answers, Meters, Patience, Request, Router};
-use crate::queue::engine::{Command, CommittedView, Engine, IndexState, Reply};
-use crate::queue::job::{ClientId, ClockStep, Timestamp};
+use crate::queue::engine::{Command, CommittedView, Engine, IndexStates, Reply};
+use crate::queue::job::{ClientId, ClockStep, DatabaseId, Timestamp};
 use crate::queue::policy::Policies;
-use crate::queue::store::{Batch, Headroom, Records, Result, Snapshot};
+use crate::queue::store::{Batch, Headroom, Result, Snapshot, Store};
 use std::sync::Arc;
 use tokio::sync::{oneshot, watch};
 
@@ -22,10 +22,10 @@ use tokio::sync::{oneshot, watch};
 #[derive(Default)]
 struct Round {
     answers: Answers,
-    views: Vec<oneshot::Sender<CommittedView>>,
-    /// The engine's index as of the seal, if a view is wanted.
-    index_state: Option<Arc<IndexState>>,
-    /// Set if the batch changes a user.
+    views: Vec<(DatabaseId, oneshot::Sender<CommittedView>)>,
+    /// As of the seal, for the views.
+    index_states: IndexStates,
+    /// Set if the batch changes a user or a database.
     users: Option<Policies>,
 }
 
@@ -43,7 +43,7 @@ pub struct Rounds<R> {
     pub stopping: bool,
 }
 
-impl<R: Records> Rounds<R> {
+impl<R: Store> Rounds<R> {
     pub fn new(
         now: Timestamp,
         engine: Engine<R>,
@@ -79,6 +79,11 @@ impl<R: Records> Rounds<R> {
         self.engine.is_store_lagging = is_lagging;
     }
 
+    /// See [`Engine::take_remains`].
+    pub fn take_remains(&mut self) -> Option<impl Sized + use<R>> {
+        self.engine.take_remains()
+    }
+
     /// Adds to the open round.
     pub fn turn(&mut self, now: Timestamp, requests: &mut Vec<Request>) -> Result<()> {
         if !self.stopping {
@@ -90,15 +95,17 @@ impl<R: Records> Rounds<R> {
                 Request::Fail(fault) => return Err(fault),
                 _ if self.stopping => request.dismiss(),
                 Request::Attach(client, mailbox) => self.router.attach(client, mailbox),
-                Request::Command(client, command, to) => self.run(now, client, command, to)?,
-                Request::View(to) => self.open.views.push(to),
+                Request::Command(database, client, command, to) => {
+                    self.run(now, database, client, command, to)?
+                }
+                Request::View(database, to) => self.open.views.push((database, to)),
                 Request::Meters(to) => {
                     let _ = to.send(self.meters.reading(&self.engine));
                 }
                 // A single server has no other node to pass it to.
                 Request::Signal(_) => {}
-                Request::Restore(jobs, done) => {
-                    self.engine.restore(now, jobs);
+                Request::Restore(database, jobs, done) => {
+                    self.engine.restore(now, database, jobs);
                     let _ = done.send(());
                 }
                 Request::Restored => {
@@ -122,6 +129,7 @@ impl<R: Records> Rounds<R> {
     fn run(
         &mut self,
         now: Timestamp,
+        database: DatabaseId,
         client: ClientId,
         command: Command,
         to: Option<oneshot::Sender<Reply>>,
@@ -129,7 +137,7 @@ impl<R: Records> Rounds<R> {
         if matches!(command, Command::Disconnect) {
             self.router.detach(client);
         }
-        let reply = self.engine.handle(now, client, command)?;
+        let reply = self.engine.handle(now, database, client, command)?;
         self.collect_events();
         if let Some(to) = to {
             self.router.route_reply(client, to, reply, &mut self.open.answers);
@@ -149,10 +157,9 @@ impl<R: Records> Rounds<R> {
         let batch = self.engine.seal(self.stopping || !self.open.views.is_empty());
         self.meters.count_batch(&batch);
         std::mem::swap(&mut self.open, &mut self.sealed);
-        if !self.sealed.views.is_empty() {
-            self.sealed.index_state = Some(Arc::new(self.engine.index_state()));
-        }
-        self.sealed.users = batch.changes_users().then(|| self.engine.policies().clone());
+        let viewed = self.sealed.views.iter().map(|(database, _)| *database);
+        self.sealed.index_states = self.engine.index_states(viewed);
+        self.sealed.users = batch.changes_access().then(|| self.engine.server_policies().clone());
         batch
     }
 
@@ -162,10 +169,13 @@ impl<R: Records> Rounds<R> {
             self.users.send_replace(users);
         }
         self.router.send(&mut self.sealed.answers);
-        if let Some(index_state) = self.sealed.index_state.take() {
-            let view = CommittedView { index_state, snapshot: snapshot() };
-            for to in self.sealed.views.drain(..) {
-                let _ = to.send(view.clone());
+        if !self.sealed.views.is_empty() {
+            let (index_states, snapshot) =
+                (std::mem::take(&mut self.sealed.index_states), snapshot());
+            for (database, to) in self.sealed.views.drain(..) {
+                if let Some(view) = index_states.view(database, &snapshot) {
+                    let _ = to.send(view);
+                }
             }
         }
         self.engine.committed(now);

@@ -49,6 +49,8 @@ fn classify(write: &Write) -> (WriteClass, Option<usize>) {
         Write::Signal(signal) => {
             (by_length(signal.text_bytes(), MAX_SHORT_BYTES), Some(signal.text_bytes()))
         }
+        // It goes with a deletion, say, which a full disk must not refuse for its sake.
+        Write::Audit { row, .. } => (WriteClass::Deletion, Some(row.text_bytes())),
         Write::Edit(..) => (WriteClass::Drain, Some(0)),
         // An error is stored twice: as the job's last, and in `job_errors`.
         Write::Settle(_, how @ (Settlement::Fail { .. } | Settlement::Bury { .. })) => {

@@ -4,7 +4,7 @@ use super::driver::MAX_REQUESTS_PER_TURN;
 use super::{Handle, Sender, now, start};
 use crate::queue::Error;
 use crate::queue::engine::{Command, Scope, Take};
-use crate::queue::job::{ClientId, Tenure};
+use crate::queue::job::{ClientId, DatabaseId, Tenure};
 use crate::queue::store::{self, Result};
 use futures::FutureExt;
 use std::path::Path;
@@ -16,7 +16,8 @@ fn engine(directory: &Path) -> (Handle, impl Future<Output = Result<()>> + use<>
 
 /// Gives why it was refused, if it was.
 fn ask(engine: &Handle, id: u64, command: Command) -> impl Future<Output = Option<Error>> + use<> {
-    let reply = Sender { id: ClientId(id), engine: engine.clone() }.ask(command);
+    let reply = Sender { id: ClientId(id), database: DatabaseId::DEFAULT, engine: engine.clone() }
+        .ask(command);
     reply.map(std::result::Result::err)
 }
 

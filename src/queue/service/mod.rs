@@ -8,9 +8,9 @@ pub(super) use users::{save_user, user};
 
 use super::client::{Budget, Buffers, EditLocks, Registry};
 use super::engine::{Command, QueueCounts, Reply};
-use super::job::{ClientId, Histogram};
-use super::policy::Policies;
-use super::runtime::{Handle, Meters, NodeStatus, Sender};
+use super::job::{DatabaseId, Histogram};
+use super::policy::{Database, Policies};
+use super::runtime::{Handle, Meters, NodeStatus, Sender, Signal};
 use super::store::{self, Directory, Reader};
 use super::{Error, Result};
 use std::sync::Arc;
@@ -25,8 +25,16 @@ pub struct Queue {
     pub(super) edit_locks: EditLocks,
     /// Whether everyone is let in while there are no users.
     pub(super) may_trust: bool,
-    store: Reader,
+    /// A read-only server has none.
+    store: Option<Reader>,
     directory: Arc<Directory>,
+}
+
+/// One database's counts for each queue that has jobs, and its policies as of the same commit.
+pub struct Backlog {
+    pub database: Arc<str>,
+    pub queues: Vec<QueueCounts>,
+    pub policies: Policies,
 }
 
 /// The sizes and speed of this server's own storage.
@@ -44,7 +52,7 @@ impl Queue {
         self.engine.stop();
     }
 
-    /// As this server last heard of them. Only the users in it are up to date.
+    /// As this server last heard of them. Only the users and the databases in it are up to date.
     pub fn users(&self) -> Policies {
         self.engine.users.borrow().clone()
     }
@@ -57,7 +65,13 @@ impl Queue {
 
     /// Cancels what a client is doing, on whichever node it is, if the secret is its own.
     pub fn cancel(&self, client_number: i32, secret: i32) {
-        self.clients.cancel(client_number, secret, &self.engine);
+        let signal = Signal { client_number, secret: Some(secret), ends_it: false };
+        self.clients.send(signal, &self.engine);
+    }
+
+    /// Whether it only serves queries, and changes nothing on disk.
+    pub fn is_read_only(&self) -> bool {
+        self.store.is_none()
     }
 
     /// Fails if this node is not serving.
@@ -72,20 +86,26 @@ impl Queue {
 
     /// Returns once a commit has finished.
     pub async fn ping(&self) -> Result<()> {
-        self.engine.view().await.map(drop)
+        self.engine.view(DatabaseId::DEFAULT).await.map(drop)
     }
 
-    /// The counts of each queue that has jobs, and the policies as of the same commit.
-    pub async fn backlog(&self) -> Result<(Vec<QueueCounts>, Policies)> {
-        let sender = Sender { id: ClientId::SERVER, engine: self.engine.clone() };
+    /// Leaves out a database that is dropped meanwhile, and all if the server stops.
+    pub async fn backlogs(&self) -> Vec<Backlog> {
+        let users = self.users();
+        let backlogs = users.databases().map(|database| self.backlog(database));
+        futures::future::join_all(backlogs).await.into_iter().flatten().collect()
+    }
+
+    async fn backlog(&self, Database { id, name }: Database) -> Result<Backlog> {
+        let sender = Sender::of_server(&self.engine, id);
         let (view, oldest) =
-            tokio::try_join!(self.engine.view(), sender.ask(Command::OldestReady))?;
+            tokio::try_join!(self.engine.view(id), sender.ask(Command::OldestReady))?;
         let Reply::OldestReady(oldest) = oldest else { return Err(Error::UNEXPECTED_REPLY) };
         let mut queues: Vec<_> = view.counts(&None).into_values().collect();
         for counts in &mut queues {
             counts.oldest_ready_at = oldest.get(&counts.queue).copied();
         }
-        Ok((queues, view.index_state.policies.clone()))
+        Ok(Backlog { database: name, queues, policies: view.index_state.policies.clone() })
     }
 
     pub async fn meters(&self) -> Result<Meters> {
@@ -93,7 +113,8 @@ impl Queue {
     }
 
     pub fn storage(&self) -> store::Result<Storage> {
-        let (commit_times, sync_times) = self.store.timings();
+        let (commit_times, sync_times) =
+            self.store.as_ref().map(Reader::timings).unwrap_or_default();
         Ok(Storage {
             store_bytes: self.directory.size_bytes(),
             disk_bytes: self.directory.disk.size_bytes,
@@ -110,7 +131,8 @@ impl Queue {
 
     /// Counts a write to a temporary file on the store's disk. `false` if it would enter the reserve.
     pub fn admit_scratch(&self, bytes: u64) -> bool {
-        self.directory.disk.admit_scratch(bytes)
+        // A read-only server keeps its temporary files elsewhere.
+        self.is_read_only() || self.directory.disk.admit_scratch(bytes)
     }
 
     pub fn client_count(&self) -> usize {

@@ -3,8 +3,9 @@
 use super::{Queue, save_user, user, users};
 use crate::queue::client::{Budget, Buffers, EditLocks, Registry};
 use crate::queue::format::CLUSTER_VERSION;
-use crate::queue::policy::{Kind, Policy};
-use crate::queue::store::{self, Opened, Options};
+use crate::queue::policy::{Kind, Policies, Policy};
+use crate::queue::runtime::Handle;
+use crate::queue::store::{self, Directory, Opened, Options, Reader, Residents};
 use crate::queue::{cluster, runtime, upgrade};
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryFutureExt;
@@ -18,6 +19,8 @@ use tokio::task::JoinHandle;
 pub struct Config {
     pub data_dir: PathBuf,
     pub cluster: Option<cluster::Config>,
+    /// Whether to serve only queries, and change nothing. A node of a cluster cannot.
+    pub is_read_only: bool,
     pub keep_completed: Duration,
     pub write_memory_bytes: usize,
     pub buffer_memory_bytes: usize,
@@ -26,6 +29,14 @@ pub struct Config {
     pub disk_reserve_bytes: Option<u64>,
     /// A name and a password, used only if there are no users.
     pub first_admin: Option<(String, String)>,
+}
+
+/// An engine that is running, and what it runs on.
+struct Started {
+    engine: Handle,
+    task: JoinHandle<Result<()>>,
+    store: Option<Reader>,
+    directory: Arc<Directory>,
 }
 
 impl Queue {
@@ -39,30 +50,12 @@ impl Queue {
         exposed_at: Option<SocketAddr>,
         raft_threads: Option<tokio::runtime::Handle>,
     ) -> Result<(Arc<Self>, JoinHandle<Result<()>>)> {
-        let (opened, first_admin) = open(config, exposed_at)?;
-        let (store, directory) = (opened.reader.clone(), opened.directory.clone());
-        let Config { keep_completed, job_cache_bytes: cache_bytes, .. } = *config;
         let node = config.cluster.as_ref().map(|cluster| cluster.node);
         let clients = Arc::new(Registry::new(max_clients, node));
-        let (engine, task) = match &config.cluster {
-            None => {
-                let (engine, driver) = runtime::start(opened, keep_completed, cache_bytes);
-                (engine, tokio::spawn(driver.err_into()))
-            }
-            Some(cluster) => {
-                let signalled = clients.clone();
-                let replica = cluster::ReplicaConfig {
-                    clock: runtime::Clock::default(),
-                    on_signal: Box::new(move |signal| signalled.obey(signal)),
-                    keep_completed,
-                    cache_bytes,
-                    version: CLUSTER_VERSION,
-                    first_admin,
-                };
-                let threads = raft_threads.context("a node needs threads for Raft")?;
-                let (engine, driver) = cluster::start(cluster, opened, replica, threads).await?;
-                (engine, tokio::spawn(driver))
-            }
+        let Started { engine, task, store, directory } = if config.is_read_only {
+            start_read_only(config, exposed_at)?
+        } else {
+            start_writable(config, exposed_at, &clients, raft_threads).await?
         };
         tokio::spawn(users::follow_changes(engine.users.clone(), clients.clone()));
         let queue = Self {
@@ -76,6 +69,78 @@ impl Queue {
             directory,
         };
         Ok((Arc::new(queue), task))
+    }
+}
+
+async fn start_writable(
+    config: &Config,
+    exposed_at: Option<SocketAddr>,
+    clients: &Arc<Registry>,
+    raft_threads: Option<tokio::runtime::Handle>,
+) -> Result<Started> {
+    let (opened, first_admin) = open(config, exposed_at)?;
+    let (store, directory) = (Some(opened.reader.clone()), opened.directory.clone());
+    let Config { keep_completed, job_cache_bytes: cache_bytes, .. } = *config;
+    let (engine, task) = match &config.cluster {
+        None => {
+            let (engine, driver) = runtime::start(opened, keep_completed, cache_bytes);
+            (engine, tokio::spawn(driver.err_into()))
+        }
+        Some(cluster) => {
+            let signalled = clients.clone();
+            let replica = cluster::ReplicaConfig {
+                clock: runtime::Clock::default(),
+                on_signal: Box::new(move |signal| signalled.obey(signal)),
+                keep_completed,
+                cache_bytes,
+                version: CLUSTER_VERSION,
+                first_admin,
+            };
+            let threads = raft_threads.context("a node needs threads for Raft")?;
+            let (engine, driver) = cluster::start(cluster, opened, replica, threads).await?;
+            (engine, tokio::spawn(driver))
+        }
+    };
+    Ok(Started { engine, task, store, directory })
+}
+
+/// A first admin lasts only as long as the process.
+fn start_read_only(config: &Config, exposed_at: Option<SocketAddr>) -> Result<Started> {
+    ensure!(config.cluster.is_none(), "a node of a cluster cannot be --read-only");
+    let inspection = upgrade::inspect(&config.data_dir)?;
+    ensure!(
+        !inspection.is_node(),
+        "{} belongs to a node of a cluster; restore a backup, or `jobwire cluster detach` a copy of it",
+        config.data_dir.display()
+    );
+    let directory = inspection.directory.clone();
+    let mut contents = store::contents(&inspection.snapshot()?, &directory)?;
+    let users = &mut contents.0.default.policies;
+    if let Some(admin) = first_admin(config, users)? {
+        users.set(admin.key(), Some(admin));
+    }
+    require_users(users, exposed_at)?;
+    let (engine, driver) = runtime::start_read_only(inspection, contents, config.job_cache_bytes)?;
+    Ok(Started { engine, task: tokio::spawn(driver.err_into()), store: None, directory })
+}
+
+/// The one to create, if any.
+fn first_admin(config: &Config, users: &Policies) -> Result<Option<Policy>> {
+    let Some((name, password)) = &config.first_admin else { return Ok(None) };
+    if users.has_users() {
+        tracing::info!("there are users already, so the first admin's password is not used");
+        return Ok(None);
+    }
+    user(users, name, password, true).map(Some)
+}
+
+fn require_users(users: &Policies, exposed_at: Option<SocketAddr>) -> Result<()> {
+    match exposed_at {
+        Some(address) if !users.has_users() => bail!(
+            "there are no users, so anyone who can reach {address} could read and change every job; \
+             set JOBWIRE_PASSWORD to create an admin, or pass --trust-network"
+        ),
+        _ => Ok(()),
     }
 }
 
@@ -103,32 +168,19 @@ fn prepare(
         "{} belongs to a node of a cluster; give its --node-id and --peer-listen, or see `jobwire cluster detach`",
         config.data_dir.display()
     );
-    let mut first_admin = None;
-    match &config.first_admin {
-        Some(_) if store.resident.policies.has_users() => {
-            tracing::info!("there are users already, so the first admin's password is not used");
-        }
-        Some((name, password)) if config.cluster.is_some() => {
-            first_admin = Some(user(store, name, password, true)?);
-        }
-        Some((name, password)) => {
-            save_user(store, name, password, true)?;
-            tracing::info!("created the admin {name:?}");
-        }
-        None => {}
+    let mut first_admin = first_admin(config, &store.residents.default.policies)?;
+    if let Some(admin) = first_admin.take_if(|_| config.cluster.is_none()) {
+        let name = admin.key().name;
+        save_user(store, admin, None)?;
+        tracing::info!("created the admin {name:?}");
     }
+    let Residents { default, others } = &store.residents;
     // A node may have its users only in its log so far. It trusts no client for want of them.
-    if let Some(address) = exposed_at
-        && !store.writer.is_node()
-        && first_admin.is_none()
-        && !store.resident.policies.has_users()
-    {
-        bail!(
-            "there are no users, so anyone who can reach {address} could read and change every job; \
-             set JOBWIRE_PASSWORD to create an admin, or pass --trust-network"
-        );
+    if !store.writer.is_node() && first_admin.is_none() {
+        require_users(&default.policies, exposed_at)?;
     }
-    for policy in store.resident.policies.of_kind(Kind::Cron) {
+    let residents = others.iter().map(|(_, resident)| resident).chain([default]);
+    for policy in residents.flat_map(|resident| resident.policies.of_kind(Kind::Cron)) {
         let Policy::Cron(cron) = policy else { continue };
         if let Err(cause) = cron.schedule.next_after(runtime::now()) {
             tracing::error!("the cron {:?} will not run: {cause}", cron.name);

@@ -6,10 +6,10 @@
 use super::{Fault, Result};
 use crate::queue::format;
 use crate::queue::job::{
-    Activity, Epoch, FlowState, JobError, JobId, Period, Progress, Spec, StepState, Subject,
-    Timestamp,
+    Activity, AuditRow, Epoch, FlowState, JobError, JobId, Period, Progress, Spec, StepState,
+    Subject, Timestamp,
 };
-use crate::queue::policy::Policy;
+use crate::queue::policy::{Database, Policy};
 use std::io::{self, Read};
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -48,6 +48,9 @@ pub enum Entry {
         flow: Arc<str>,
         step: Arc<str>,
     },
+    Audit(AuditRow),
+    /// The entries that follow are this database's. Those before the first are the default one's.
+    Database(Database),
     End,
 }
 
@@ -118,6 +121,13 @@ pub fn unpack(
                 if id <= std::mem::replace(&mut last_job, id) || id >= JobId::LIMIT =>
             {
                 Err(bad("is out of place"))
+            }
+            Entry::Database(database) if !(1..JobId::LIMIT).contains(&database.id.0) => {
+                Err(bad("is out of place"))
+            }
+            entry @ Entry::Database(_) => {
+                last_job = 0;
+                Ok(Some(entry))
             }
             Entry::End if input.read(&mut stated).map_err(unreadable)? > 0 => {
                 Err(bad("is the last, but more follows"))

@@ -4,9 +4,10 @@ use super::FlowRecord;
 use super::claims::{Claim, Claimants};
 use super::flow_keys::FlowKey;
 use crate::queue::job::{
-    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject, Timestamp,
+    Activity, AuditRow, BlobField, DatabaseId, Job, JobError, JobId, Outcome, Period, QueueName,
+    Subject, Timestamp,
 };
-use crate::queue::policy::{Kind, Policy, PolicyKey};
+use crate::queue::policy::{Policy, PolicyKey};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
@@ -15,6 +16,18 @@ use std::sync::Arc;
 /// The writes that the engine has gathered for one commit.
 #[derive(Debug, Default)]
 pub struct Batch {
+    pub sections: Vec<(DatabaseId, Arc<Section>)>,
+    /// The databases that end with it. None of them has a section.
+    pub dropped: Vec<DatabaseId>,
+    /// Ids below this may be handed out.
+    pub id_ceiling: Option<u64>,
+    /// Whether a client is waiting to hear that this is on disk.
+    pub sync: bool,
+}
+
+/// One database's part of a batch.
+#[derive(Debug, Default)]
+pub struct Section {
     pub(super) jobs: FxHashMap<JobId, JobWrite>,
     pub(super) blobs: FxHashMap<(JobId, BlobField), Arc<str>>,
     pub(super) errors: Vec<JobError>,
@@ -26,9 +39,8 @@ pub struct Batch {
     pub(super) claims: FxHashMap<Claim, Claimants>,
     pub(super) claim_count: Option<u64>,
     pub(super) flows: BTreeMap<FlowKey, Option<FlowRecord>>,
-    pub(super) id_ceiling: Option<u64>,
-    /// Whether a client is waiting to hear that this is on disk.
-    pub sync: bool,
+    pub(super) audit: Vec<Arc<AuditRow>>,
+    pub(super) sync: bool,
 }
 
 /// A job as the previous commit left it, and as this one does.
@@ -39,19 +51,50 @@ pub(super) struct JobWrite {
 }
 
 impl Batch {
-    /// One that writes only this, and syncs.
-    pub fn of_policy(policy: Policy) -> Self {
-        Self {
+    pub fn of_section(database: DatabaseId, section: Arc<Section>) -> Self {
+        let mut batch = Self::default();
+        batch.add(database, section);
+        batch
+    }
+
+    /// One that writes only this in the default database, and syncs.
+    pub fn of_policy(policy: Policy, audit: Option<AuditRow>) -> Self {
+        let section = Section {
             policies: [(policy.key(), Some(policy))].into_iter().collect(),
+            audit: audit.into_iter().map(Arc::new).collect(),
             sync: true,
-            ..Self::default()
-        }
+            ..Section::default()
+        };
+        Self::of_section(DatabaseId::DEFAULT, section.into())
     }
 
     pub fn sync_only() -> Self {
         Self { sync: true, ..Self::default() }
     }
 
+    pub fn add(&mut self, database: DatabaseId, section: Arc<Section>) {
+        self.sync |= section.sync;
+        self.sections.push((database, section));
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.sections.iter().map(|(_, section)| section.jobs.len()).sum()
+    }
+
+    /// Whether it changes a user or a database.
+    pub fn changes_access(&self) -> bool {
+        let mut keys = self.sections.iter().flat_map(|(_, section)| section.policies.keys());
+        keys.any(|key| key.kind.is_server_wide())
+    }
+
+    /// The cost of committing it, where a write of up to 1 KiB counts as one.
+    pub fn writes(&self) -> usize {
+        let in_sections: usize = self.sections.iter().map(|(_, section)| section.writes()).sum();
+        in_sections + self.dropped.len() + usize::from(self.id_ceiling.is_some())
+    }
+}
+
+impl Section {
     /// Each bucket of a rate limit's window that it has added to, with its count of takes.
     pub fn recent_takes(&self) -> impl Iterator<Item = (&Subject, Timestamp, u32)> {
         let buckets = self.recent_takes.iter().map(|((subject, at), &takes)| (subject, *at, takes));
@@ -62,16 +105,12 @@ impl Batch {
         self.history.iter()
     }
 
-    pub fn jobs(&self) -> usize {
-        self.jobs.len()
+    /// Whether committing it would do nothing.
+    pub fn is_idle(&self) -> bool {
+        !self.sync && self.writes() == 0
     }
 
-    pub fn changes_users(&self) -> bool {
-        self.policies.keys().any(|key| key.kind == Kind::User)
-    }
-
-    /// The cost of committing it, where a write of up to 1 KiB counts as one.
-    pub fn writes(&self) -> usize {
+    pub(super) fn writes(&self) -> usize {
         let blob_bytes = self.blobs.values().map(|text| text.len());
         let long_bytes: usize =
             blob_bytes.chain(self.errors.iter().map(JobError::text_bytes)).sum();
@@ -89,7 +128,7 @@ impl Batch {
             + self.flows.values().flatten().map(FlowRecord::text_bytes).sum::<usize>() / 1024
             + self.flows.len()
             + policy_writes
-            + usize::from(self.id_ceiling.is_some())
+            + 2 * self.audit.len()
             + long_bytes / 1024
     }
 }

@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 /// About the least that a job weighs.
 const BYTES_PER_SLOT: usize = 512;
+/// A server may have a thousand databases that are idle, so a cache starts small.
+const FIRST_SLOTS: usize = 64;
 /// A scan reads a job for a tenth of the cost of a look-up. So once this many jobs of a region
 /// have been missed, the rest of it is read ahead.
 const MISSES_BEFORE_SCAN: u8 = 6;
@@ -16,10 +18,15 @@ const IDS_PER_REGION: u64 = 512;
 /// Several queues can be working through their backlogs at once.
 const WATCHED_REGIONS: usize = 61;
 
+type Slot = Option<(Arc<Job>, usize)>;
+
 /// A direct-mapped cache of jobs, bounded by their weight.
 pub struct Cache {
     /// A power of two of them, each with its job's weight.
-    slots: Vec<Option<(Arc<Job>, usize)>>,
+    slots: Vec<Slot>,
+    max_slots: usize,
+    /// How many slots have a job.
+    jobs: usize,
     /// Goes round the slots, emptying them while the cache is too heavy.
     hand: JobId,
     bytes: usize,
@@ -30,8 +37,22 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(limit_bytes: usize) -> Self {
-        let slots = vec![None; (limit_bytes / BYTES_PER_SLOT).next_power_of_two()];
-        Self { slots, hand: JobId(0), bytes: 0, limit_bytes, misses: [(0, 0); WATCHED_REGIONS] }
+        let max_slots = (limit_bytes / BYTES_PER_SLOT).next_power_of_two();
+        let (slots, misses) = (vec![None; FIRST_SLOTS.min(max_slots)], [(0, 0); WATCHED_REGIONS]);
+        Self { slots, max_slots, jobs: 0, hand: JobId(0), bytes: 0, limit_bytes, misses }
+    }
+
+    /// What [`Self::shed`] can free.
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.slots.len().saturating_sub(FIRST_SLOTS) * size_of::<Slot>()
+    }
+
+    /// Frees at least this much, or all.
+    pub fn shed(&mut self, bytes: usize) {
+        match self.bytes.checked_sub(bytes) {
+            Some(most_bytes) => self.evict_to(most_bytes),
+            None => *self = Self::new(self.limit_bytes),
+        }
     }
 
     fn slot(&self, id: JobId) -> usize {
@@ -52,12 +73,30 @@ impl Cache {
     }
 
     pub fn put(&mut self, job: Arc<Job>) {
+        let is_taken = self.slots[self.slot(job.id)].as_ref().is_some_and(|it| it.0.id != job.id);
+        // Ids have gaps, where other databases have had them, so it does not wait until it is full.
+        if is_taken && self.jobs > self.slots.len() / 8 && self.slots.len() < self.max_slots {
+            self.double();
+        }
         let slot = self.slot(job.id);
         let bytes = job.weight_bytes();
         self.empty(slot);
         self.slots[slot] = Some((job, bytes));
         self.bytes += bytes;
-        while self.bytes > self.limit_bytes {
+        self.jobs += 1;
+        self.evict_to(self.limit_bytes);
+    }
+
+    fn double(&mut self) {
+        let larger = vec![None; 2 * self.slots.len()];
+        for entry in std::mem::replace(&mut self.slots, larger).into_iter().flatten() {
+            let slot = self.slot(entry.0.id);
+            self.slots[slot] = Some(entry);
+        }
+    }
+
+    fn evict_to(&mut self, most_bytes: usize) {
+        while self.bytes > most_bytes {
             // Backwards, or it would follow a read-ahead and undo it.
             self.hand.0 = self.hand.0.wrapping_sub(1);
             self.empty(self.slot(self.hand));
@@ -73,6 +112,7 @@ impl Cache {
     fn empty(&mut self, slot: usize) {
         if let Some((_, bytes)) = self.slots[slot].take() {
             self.bytes -= bytes;
+            self.jobs -= 1;
         }
     }
 }

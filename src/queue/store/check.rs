@@ -7,7 +7,7 @@ use super::flows::{FlowRecord, doomed_links};
 use super::format::{Text, decode_ids};
 use super::header::Census;
 use super::tree::{Layers, ReadOnlyTree};
-use super::{Directory, Fault, Options, Records, Result, Snapshot, Tally, key, live};
+use super::{Directory, Fault, Options, Records, Result, Snapshot, Store, Tally, key, live};
 use crate::queue::format;
 use crate::queue::job::{Job, JobId, Member, Outcome};
 use itertools::Itertools;
@@ -20,8 +20,18 @@ pub struct Inspection {
     snapshot: Snapshot,
     /// Of the log or a small file. What came before it can still be read.
     early_fault: Option<Fault>,
+    /// A node's state may lack much that its log has.
+    is_node: bool,
     _linked_copy: TempDir,
     pub directory: Arc<Directory>,
+}
+
+/// What has been read of one database.
+struct Findings {
+    snapshot: Snapshot,
+    implied: Sums,
+    census: Census,
+    errors_owed: i64,
 }
 
 /// What the jobs imply, or what the indexes hold. Each is a sum of hashes, so it takes no memory.
@@ -122,18 +132,34 @@ impl Inspection {
         let mut found =
             ReadOnlyTree::open(&directory, linked_copy.path(), Options::TOOL.memory_bytes)?;
         let early_fault = found.replay_and_check().err().or(format_fault);
-        Ok(Self::of(found.layers, early_fault, linked_copy, directory))
+        let is_node = found.is_node();
+        Ok(Self::of(found.layers, early_fault, is_node, linked_copy, directory))
     }
 
     /// `keys` are read from `linked_copy`.
     pub fn of(
         mut keys: Layers,
         early_fault: Option<Fault>,
+        is_node: bool,
         linked_copy: TempDir,
         directory: Arc<Directory>,
     ) -> Self {
         keys.is_salvaging = true;
-        Self { snapshot: Snapshot { keys }, early_fault, _linked_copy: linked_copy, directory }
+        let snapshot = Snapshot::new(keys);
+        Self { snapshot, early_fault, is_node, _linked_copy: linked_copy, directory }
+    }
+
+    pub fn is_node(&self) -> bool {
+        self.is_node
+    }
+
+    /// For a server that only reads. Unlike a check, that passes over no damage.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.directory.check_servable()?;
+        self.check_log()?;
+        let mut snapshot = self.snapshot.clone();
+        snapshot.keys.layers.is_salvaging = false;
+        Ok(snapshot)
     }
 
     /// Shows `visit` every entry that can be read, and every fault. It stops at an error of its own.
@@ -141,45 +167,62 @@ impl Inspection {
         &self,
         mut visit: impl FnMut(Result<Entry>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let mut implied = Sums::default();
-        let mut census = Census::default();
-        let mut errors_owed = 0_i64;
+        let mut findings = Findings::of(self.snapshot.clone());
+        let mut checks = vec![self.check_log()];
         for entry in self.snapshot.dump()? {
-            if let Ok(Entry::Job(id, spec, progress)) = &entry {
-                let job = Job { id: JobId(*id), spec: spec.clone(), progress: progress.clone() };
-                implied.add_job(&job);
-                errors_owed += i64::from(progress.errors);
-                if job.finished().is_none() {
-                    census.add(job.id, job.progress.revision);
+            match &entry {
+                Ok(Entry::Job(id, spec, progress)) => {
+                    let job =
+                        Job { id: JobId(*id), spec: spec.clone(), progress: progress.clone() };
+                    if let Err(fault) = findings.add_job(&job) {
+                        visit(Err(fault))?;
+                    }
                 }
-                // A look-up reads the tables' filters, which a scan does not.
-                let found = self
-                    .snapshot
-                    .job(job.id)
-                    .and_then(|found| require(found.is_some(), "a job cannot be looked up"));
-                if let Err(fault) = found {
-                    visit(Err(fault))?;
+                Ok(Entry::Error(_)) => findings.errors_owed -= 1,
+                Ok(Entry::Database(next)) => {
+                    checks.extend(findings.check());
+                    findings = Findings::of(self.snapshot.within(next.id));
                 }
+                _ => {}
             }
-            errors_owed -= i64::from(matches!(entry, Ok(Entry::Error(_))));
             visit(entry)?;
         }
-        let checks = [
-            self.check_commits(census),
-            self.check_indexes(&implied),
-            require(errors_owed == 0, "rows of job_errors are missing"),
-        ];
+        checks.extend(findings.check());
+        // Compaction reads deleted records too, and would stop the server at a damaged one.
+        checks.push(self.snapshot.keys.layers.all().try_for_each(|entry| entry.map(drop)));
         for fault in checks.into_iter().filter_map(Result::err) {
             visit(Err(fault))?;
         }
         Ok(())
     }
 
-    fn check_commits(&self, found: Census) -> Result<()> {
-        if let Some(fault) = &self.early_fault {
-            return Err(fault.duplicate());
+    fn check_log(&self) -> Result<()> {
+        self.early_fault.as_ref().map_or(Ok(()), |fault| Err(fault.duplicate()))
+    }
+}
+
+impl Findings {
+    fn of(snapshot: Snapshot) -> Self {
+        Self { snapshot, implied: Sums::default(), census: Census::default(), errors_owed: 0 }
+    }
+
+    fn add_job(&mut self, job: &Job) -> Result<()> {
+        self.implied.add_job(job);
+        self.errors_owed += i64::from(job.progress.errors);
+        if job.finished().is_none() {
+            self.census.add(job.id, job.progress.revision);
         }
-        self.snapshot.header()?.unfinished.check(found)
+        // A look-up reads the tables' filters, which a scan does not.
+        require(self.snapshot.job(job.id)?.is_some(), "a job cannot be looked up")
+    }
+
+    /// To be called after the database's last entry.
+    fn check(&self) -> [Result<()>; 3] {
+        [
+            self.snapshot.header().and_then(|header| header.unfinished.check(self.census)),
+            self.check_indexes(&self.implied),
+            require(self.errors_owed == 0, "rows of job_errors are missing"),
+        ]
     }
 
     fn check_indexes(&self, implied: &Sums) -> Result<()> {
@@ -208,12 +251,7 @@ impl Inspection {
         require(
             held.flows == implied.flows,
             "the jobs of flows or halted strands are not those in their index",
-        )?;
-        // Compaction reads deleted records too, and would stop the server at a damaged one.
-        for entry in self.snapshot.keys.all() {
-            entry?;
-        }
-        Ok(())
+        )
     }
 }
 

@@ -46,6 +46,14 @@ impl Claims {
         self.known.len() as u64 + self.unknown
     }
 
+    pub fn bytes(&self) -> usize {
+        self.known.len() * ENTRY_BYTES
+    }
+
+    pub fn forget(&mut self) {
+        self.unknown += std::mem::take(&mut self.known).len() as u64;
+    }
+
     /// `None` if only the store can tell.
     pub fn get(&self, claim: Claim) -> Option<Claimants> {
         self.known.get(&claim).cloned().or((self.unknown == 0).then(Claimants::new))

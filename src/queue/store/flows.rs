@@ -69,6 +69,14 @@ impl FlowCache {
         Self { halves: Default::default(), newer_bytes: 0, limit_bytes }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.newer_bytes + if self.halves[1].is_empty() { 0 } else { self.limit_bytes / 2 }
+    }
+
+    pub fn forget(&mut self) {
+        *self = Self::new(self.limit_bytes);
+    }
+
     fn get(&self, key: &FlowKey) -> Option<&FlowRecord> {
         self.halves.iter().find_map(|half| half.get(key))
     }

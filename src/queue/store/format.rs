@@ -7,10 +7,10 @@ use super::shards::{Listing, Manifest};
 use super::{FlowRecord, Kept, Result, Tally};
 use crate::queue::format::{self, Decoder, Enqueued, Stored, fields, records, variants, wraps};
 use crate::queue::job::{
-    Activity, Epoch, FlowState, Job, JobError, JobId, Period, Progress, Spec, StepState, Subject,
-    Timestamp,
+    Activity, AuditRow, Epoch, FlowState, Job, JobError, JobId, Period, Progress, Spec, StepState,
+    Subject, Timestamp,
 };
-use crate::queue::policy::Policy;
+use crate::queue::policy::{Database, Policy};
 use bytes::Bytes;
 use fjall::Slice;
 use std::sync::Arc;
@@ -24,6 +24,9 @@ pub struct Text(pub Arc<str>);
 /// How many takes are in one bucket of a rate limit's window.
 pub struct Takes(pub u32);
 
+/// When the last row of a statement began, in `audit_log`.
+pub struct Moment(pub Timestamp);
+
 records!(
     Header = 1,
     Tally = 1,
@@ -31,6 +34,7 @@ records!(
     Ids = 1,
     Text = 1,
     Takes = 1,
+    Moment = 1,
     Manifest = 1,
     Entry = 1,
     FlowRecord = 1
@@ -38,7 +42,7 @@ records!(
 
 variants!(FlowRecord { 0 Flow(flow: FlowState), 1 Step(step: StepState), 2 Link, 3 Chore(due: Timestamp) });
 
-wraps!(Ids(Vec<u64>), Text(Arc<str>), Takes(u32), Tally([Kept; 3]));
+wraps!(Ids(Vec<u64>), Text(Arc<str>), Takes(u32), Moment(Timestamp), Tally([Kept; 3]));
 
 fields!(Kept { count: u64, oldest: Option<Timestamp> });
 
@@ -78,6 +82,8 @@ variants!(Entry {
     7 Flow(name: Arc<str>, flow: FlowState),
     8 Step { flow: Arc<str>, name: Arc<str>, step: StepState },
     9 Reviving { flow: Arc<str>, step: Arc<str> },
+    10 Database(database: Database),
+    11 Audit(row: AuditRow),
 });
 
 impl Stored for Slice {

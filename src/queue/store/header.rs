@@ -1,11 +1,10 @@
-//! The record that every commit writes, by which a start can tell that the data is whole.
+//! The record that every commit to a database writes, by which a start can tell that the data is whole.
 
-use super::tree::Layers;
-use super::{Fault, Result, key};
-use crate::queue::format;
+use super::{Fault, Result};
 use crate::queue::job::{Epoch, JobId, Timestamp};
 
-/// What is true of the store as a whole, as of one commit.
+/// What is true of a database as a whole, as of one commit. Only the default database's has the
+/// `epoch` and the `id_ceiling`, which are the server's.
 #[derive(Clone, Debug, Default)]
 pub struct Header {
     pub epoch: Epoch,
@@ -18,16 +17,6 @@ pub struct Header {
     pub unfinished: Census,
     /// How many unique keys are claimed.
     pub claims: u64,
-}
-
-impl Header {
-    /// A new store has the default one.
-    pub fn of(layers: &Layers) -> Result<Self> {
-        match layers.get(key::HEADER)? {
-            Some(bytes) => Ok(format::decode(&bytes)?),
-            None => Ok(Self::default()),
-        }
-    }
 }
 
 /// A count and a checksum of the unfinished jobs, kept up without reading them.

@@ -1,46 +1,48 @@
 //! Adds each batch's sums to `job_history`, and deletes the minutes that are too old.
 
-use super::{Batch, Result, Writer, key};
+use super::section_writer::SectionWriter;
+use super::{Result, Section, key};
 use crate::queue::format;
 use crate::queue::job::{Activity, Period, Timestamp};
 
 const MAX_REMEMBERED_SUMS: usize = 50_000;
 const DELETES_PER_COMMIT: usize = 1000;
 
-impl Writer {
-    pub(super) fn write_history(&mut self, batch: &Batch) -> Result<()> {
-        let Some(latest) = batch.history.keys().map(|period| period.minute).max() else {
+impl SectionWriter<'_> {
+    pub(super) fn write_history(&mut self, section: &Section) -> Result<()> {
+        let Some(latest) = section.history.keys().map(|period| period.minute).max() else {
             return Ok(());
         };
-        if self.sums.len() > MAX_REMEMBERED_SUMS || self.swept_minute != Some(latest) {
-            self.sums.clear();
-            let is_swept = self.delete_history_before(Period::horizon(latest), batch)?;
-            self.swept_minute = is_swept.then_some(latest);
+        if self.ledger.sums.len() > MAX_REMEMBERED_SUMS || self.ledger.swept_minute != Some(latest)
+        {
+            self.ledger.sums.clear();
+            let is_swept = self.delete_history_before(Period::horizon(latest), section)?;
+            self.delete_old_audit(latest)?;
+            self.ledger.swept_minute = is_swept.then_some(latest);
         }
-        for (period, &more) in &batch.history {
+        for (period, &more) in &section.history {
             let key = key::history(period);
-            let mut sums = match self.sums.get(period) {
+            let mut sums = match self.ledger.sums.get(period) {
                 Some(&sums) => sums,
-                None => match self.tree.layers().get(&key)? {
+                None => match self.stored.get(&key)? {
                     Some(bytes) => format::decode::<Activity>(&bytes)?,
                     None => Activity::default(),
                 },
             };
             sums += more;
-            self.sums.insert(period.clone(), sums);
+            self.ledger.sums.insert(period.clone(), sums);
             self.edits.put(key, &sums);
         }
         Ok(())
     }
 
     /// Returns whether it has deleted them all. It seeks from a cursor, past its own tombstones.
-    fn delete_history_before(&mut self, horizon: Timestamp, batch: &Batch) -> Result<bool> {
-        let cursor = &mut self.header.history_from;
-        let earliest_new = batch.history.keys().map(|period| period.minute).min();
+    fn delete_history_before(&mut self, horizon: Timestamp, section: &Section) -> Result<bool> {
+        let cursor = &mut self.ledger.header.history_from;
+        let earliest_new = section.history.keys().map(|period| period.minute).min();
         let from = cursor.iter().chain(&earliest_new).copied().min().unwrap_or(horizon);
         *cursor = Some(from);
-        let mut old =
-            self.tree.layers().range(key::history_at(from)..=key::history_at(horizon.max(from)));
+        let mut old = self.stored.range(key::history_at(from)..=key::history_at(horizon.max(from)));
         for entry in old.by_ref().take(DELETES_PER_COMMIT) {
             let (key, _) = entry?;
             *cursor = Some(key::history_period(&key)?.minute);

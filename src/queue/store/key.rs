@@ -1,9 +1,17 @@
 //! The keys of the tree. Each starts with a tag, and numbers are big-endian.
+//!
+//! These are the keys of the default database. Another's have the high bit of the tag set, and the
+//! database's number after it: see [`scoped`].
 
 use super::claims::Claim;
 use super::{Fault, Result};
-use crate::queue::job::{BlobField, JobId, Outcome, Period, QueueName, Subject, Timestamp};
+use crate::queue::job::{
+    AuditRow, BlobField, DatabaseId, JobId, Outcome, Period, QueueName, Subject, Timestamp,
+};
 use crate::queue::policy::PolicyKey;
+use itertools::Itertools;
+use sha2::{Digest, Sha256};
+use std::borrow::Cow;
 
 /// `b id field`: a text too long for its job's record.
 pub const BLOB: u8 = b'b';
@@ -25,7 +33,7 @@ pub const HISTORY: u8 = b'm';
 pub const CHORE: u8 = b'n';
 /// `o id`: a dead job that halts its strand, and that strand.
 pub const HALT: u8 = b'o';
-/// `p kind name`: a user, a queue's or a type's settings, a strand rule or a cron.
+/// `p kind name`: a user, a database, a queue's or a type's settings, a strand rule or a cron.
 pub const POLICY: u8 = b'p';
 /// `q queue`: counts of the queue's kept jobs, and where their clean-up stands.
 pub const TALLY: u8 = b'q';
@@ -35,8 +43,20 @@ pub const RECENT_TAKES: u8 = b'r';
 pub const HEADER: [u8; 2] = [b's', 0];
 /// How far a cluster's log has been applied.
 pub const APPLIED: [u8; 2] = [b's', 1];
+/// What `s 2 database` starts with: a database that has been dropped, and still has keys.
+pub const DROPPED: [u8; 2] = [b's', 2];
+/// `t time digest`: a row of `audit_log`.
+pub const AUDIT: u8 = b't';
 /// `u digest`: the ids of the jobs that claim a unique key.
 pub const UNIQUE: u8 = b'u';
+/// `v digest`: the time of the last row of `audit_log` that a statement has.
+pub const LAST_AUDIT: u8 = b'v';
+
+/// Every tag is in this range.
+pub const TAGS: std::ops::RangeInclusive<u8> = b'a'..=b'z';
+/// Is set in the tags of all databases but the default.
+const SCOPED: u8 = 0x80;
+const SCOPE_BYTES: usize = 9;
 
 pub const SPEC_PART: u8 = 0;
 pub const PROGRESS_PART: u8 = 1;
@@ -45,9 +65,58 @@ pub const PROGRESS_PART: u8 = 1;
 /// ids extend the last shard of their kind. The rest, which most commits write, share one.
 pub fn family(key: &[u8]) -> u8 {
     match key.first() {
-        Some(&tag @ (BLOB | ERROR | FLOW | LINK | JOB | UNIQUE)) => tag,
-        _ => FINISHED,
+        Some(&tag) if matches!(tag & !SCOPED, BLOB | ERROR | FLOW | LINK | JOB | UNIQUE) => tag,
+        tag => FINISHED | tag.map_or(0, |tag| tag & SCOPED),
     }
+}
+
+/// A database's key as the tree has it. The tag stays in front, so that small databases share shards.
+pub fn scoped(database: DatabaseId, key: &[u8]) -> Cow<'_, [u8]> {
+    match key.split_first() {
+        Some((tag, rest)) if database != DatabaseId::DEFAULT => {
+            [&[tag | SCOPED][..], &database.0.to_be_bytes(), rest].concat().into()
+        }
+        _ => key.into(),
+    }
+}
+
+/// The inverse of [`scoped`], for a key that is not the default database's.
+pub fn unscoped(key: &[u8]) -> Result<Vec<u8>> {
+    let (scope, rest) = key.split_at_checked(SCOPE_BYTES).ok_or_else(|| malformed(key))?;
+    Ok([&[scope[0] & !SCOPED], rest].concat())
+}
+
+/// A database's keys with this tag lie between these two, neither of which is a key.
+pub fn span(database: DatabaseId, tag: u8) -> [Vec<u8>; 2] {
+    match database {
+        DatabaseId::DEFAULT => [vec![tag], vec![tag + 1]],
+        DatabaseId(id) => [id, id + 1].map(|id| scoped(DatabaseId(id), &[tag]).into_owned()),
+    }
+}
+
+/// The headers of all databases but the default lie between these two.
+pub const OTHER_HEADERS: [[u8; 1]; 2] = [[HEADER[0] | SCOPED], [(HEADER[0] + 1) | SCOPED]];
+
+pub fn dropped(database: DatabaseId) -> Vec<u8> {
+    [&DROPPED[..], &database.0.to_be_bytes()].concat()
+}
+
+/// What the keys of a time start with.
+pub fn audit_at(at: Timestamp) -> Vec<u8> {
+    [&[AUDIT][..], &(at.0 ^ i64::MIN).to_be_bytes()].concat()
+}
+
+/// The key that the row has if it is the first of its repeats, at `at`.
+pub fn audit(at: Timestamp, row: &AuditRow) -> Vec<u8> {
+    [&audit_at(at), &last_audit(row)[1..]].concat()
+}
+
+/// Users choose the text, and one that collided would hide a statement, so the hash is a
+/// cryptographic one.
+pub fn last_audit(AuditRow { user, command, relation, statement, .. }: &AuditRow) -> Vec<u8> {
+    let names = [user, relation].map(|name| name.as_deref().unwrap_or_default());
+    let digest = Sha256::digest(names.into_iter().chain([&**command, statement]).join("\0"));
+    [&[LAST_AUDIT], &digest[..16]].concat()
 }
 
 fn tagged(tag: u8, number: u64, last: u8) -> [u8; 10] {

@@ -2,8 +2,10 @@
 
 use super::claims::{Claim, Claimants};
 use super::flow_keys::{self, FlowKey};
-use super::{Batch, FlowRecord, Records, Resident, Result, Tally};
-use crate::queue::job::{BlobField, Job, JobError, JobId, Outcome, QueueName, Subject, Timestamp};
+use super::{Batch, FlowRecord, Records, Resident, Residents, Result, Section, Store, Tally};
+use crate::queue::job::{
+    BlobField, DatabaseId, Job, JobError, JobId, Outcome, QueueName, Subject, Timestamp,
+};
 use crate::queue::policy::Policies;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -27,10 +29,30 @@ pub struct Contents {
     pub claims: HashMap<Claim, Claimants>,
     pub flows: BTreeMap<FlowKey, FlowRecord>,
     pub id_ceiling: u64,
+    /// Only the default database's contents have any.
+    pub others: OtherDatabases,
+}
+
+/// Unlike those of a store, its clones share nothing.
+#[derive(Default)]
+pub struct OtherDatabases(pub BTreeMap<DatabaseId, MemoryStore>);
+
+impl Clone for OtherDatabases {
+    fn clone(&self) -> Self {
+        let copy = |store: &MemoryStore| MemoryStore(Rc::new(RefCell::clone(&store.0)));
+        Self(self.0.iter().map(|(&id, store)| (id, copy(store))).collect())
+    }
 }
 
 impl Contents {
-    pub fn resident(&self) -> Resident {
+    pub fn residents(&self) -> Residents {
+        let resident = |id| self.others.0.get(&id).map(|store| store.0.borrow().resident());
+        let others = self.policies.databases().skip(1);
+        let others = others.map(|other| (other.id, resident(other.id).unwrap_or_default()));
+        Residents { default: self.resident(), others: others.collect() }
+    }
+
+    fn resident(&self) -> Resident {
         Resident {
             tallies: self.tallies.clone().into_iter().collect(),
             policies: self.policies.clone(),
@@ -57,6 +79,15 @@ impl Contents {
 
 impl MemoryStore {
     pub fn commit(&self, batch: &Batch) {
+        for (database, section) in &batch.sections {
+            self.within(*database).write(section);
+        }
+        let contents = &mut *self.0.borrow_mut();
+        contents.others.0.retain(|id, _| !batch.dropped.contains(id));
+        contents.id_ceiling = batch.id_ceiling.unwrap_or(contents.id_ceiling);
+    }
+
+    fn write(&self, batch: &Section) {
         let contents = &mut *self.0.borrow_mut();
         for (&id, write) in &batch.jobs {
             assert_eq!(
@@ -87,7 +118,15 @@ impl MemoryStore {
                 None => contents.flows.remove(key),
             };
         }
-        contents.id_ceiling = batch.id_ceiling.unwrap_or(contents.id_ceiling);
+    }
+}
+
+impl Store for MemoryStore {
+    fn within(&self, database: DatabaseId) -> Self {
+        match database {
+            DatabaseId::DEFAULT => self.clone(),
+            other => self.0.borrow_mut().others.0.entry(other).or_default().clone(),
+        }
     }
 }
 

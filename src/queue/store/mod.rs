@@ -17,9 +17,10 @@
 //!
 //! # The records
 //!
-//! The engine works on an [`Overlay`]: its uncommitted writes, laid over the store. They gather in
-//! a [`Batch`], which the [`Writer`] turns into one commit. A [`Reader`] sees the latest commit, and
-//! a [`Snapshot`] stays at one.
+//! Each database has keys of its own (`scope`). The engine works on one [`Overlay`] for each: its
+//! uncommitted writes, laid over the store. They gather in a [`Section`], and the sections in a
+//! [`Batch`], which the [`Writer`] turns into one commit. A [`Reader`] sees one database as of the
+//! latest commit, and a [`Snapshot`] stays at one.
 //!
 //! Beside the jobs, each commit keeps up what a start would otherwise have to read them all for:
 //!
@@ -36,9 +37,11 @@
 //! | The keys and their values | `key`, `format` |
 //! | A start | `open`, `recovery`, `directory` |
 //! | What a crash leaves | `log`, `tree/checkpoint.rs`, `shards/compaction.rs`, `transfer` |
+//! | A dropped database | `purge` |
 //! | A full disk | `disk` |
 //! | The tools | `backup`, `dump`, `restore`, `check` |
 
+mod audit;
 pub mod backup;
 mod batch;
 mod cache;
@@ -63,9 +66,12 @@ pub mod log;
 pub mod memory;
 mod open;
 mod overlay;
+mod purge;
 mod reader;
 mod recovery;
 mod restore;
+mod scope;
+mod section_writer;
 mod shards;
 mod snapshot;
 #[cfg(test)]
@@ -74,7 +80,7 @@ mod transfer;
 mod tree;
 mod writer;
 
-pub use batch::{Batch, Kept, Tally};
+pub use batch::{Batch, Kept, Section, Tally};
 pub use check::Inspection;
 pub use directory::{AsOwner, Directory, exists_at};
 pub use disk::{DELETION_BYTES, Headroom, WriteClass};
@@ -82,8 +88,8 @@ pub use fault::{Fault, Result};
 pub use flows::{FlowChange, FlowRecord};
 pub use header::{Census, Header};
 pub use log::Log;
-pub use open::{Opened, Options, Resident, contents, create_from, open};
-pub use overlay::{Overlay, Records};
+pub use open::{Opened, Options, Resident, Residents, contents, create_from, open};
+pub use overlay::{Overlay, Records, Store};
 pub use reader::Reader;
 pub use recovery::Recovery;
 pub use restore::restore;

@@ -9,18 +9,16 @@ use super::directory::Directory;
 use super::files::exists;
 use super::flow_keys::FlowKey;
 use super::format::{Takes, Text};
-use super::header::Header;
 use super::log::{Log, Scanned};
 use super::shards::{Shards, Staged, Volumes};
-use super::tree::{Edits, ReadOnlyTree};
+use super::tree::ReadOnlyTree;
 use super::{
-    Batch, Fault, FlowRecord, Reader, Recovery, Result, Snapshot, Syncer, Tally, Writer, key,
+    Batch, Fault, FlowRecord, Reader, Recovery, Result, Snapshot, Store, Tally, Writer, key,
 };
 use crate::queue::format::{self, Record};
-use crate::queue::job::{Epoch, JobId, QueueName, Subject, Timestamp};
-use crate::queue::policy::Policies;
+use crate::queue::job::{DatabaseId, Epoch, JobId, QueueName, Subject, Timestamp};
+use crate::queue::policy::{Database, Kind, Policies, Policy};
 use fjall::KvPair;
-use rustc_hash::FxHashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -48,10 +46,18 @@ pub struct Opened {
     pub epoch: Epoch,
     /// Higher than any id that was ever handed out.
     pub next_id: JobId,
-    pub resident: Resident,
+    pub residents: Residents,
 }
 
-/// What the engine keeps in memory from the start, as it does not follow from the unfinished jobs.
+/// The [`Resident`] of each database.
+#[derive(Default)]
+pub struct Residents {
+    pub default: Resident,
+    pub others: Vec<(DatabaseId, Resident)>,
+}
+
+/// What the engine keeps in memory of a database from the start, as it does not follow from the
+/// unfinished jobs.
 #[derive(Default)]
 pub struct Resident {
     pub tallies: Vec<(QueueName, Tally)>,
@@ -67,7 +73,24 @@ pub struct Resident {
 }
 
 impl Snapshot {
-    fn resident(&self, claims: u64) -> Result<Resident> {
+    /// Every database, the default one first.
+    pub(super) fn databases(&self) -> Result<Vec<Self>> {
+        let others = self.other_databases().map(|database| Ok(self.within(database?.id)));
+        std::iter::once(Ok(self.clone())).chain(others).collect()
+    }
+
+    pub(super) fn other_databases(&self) -> impl Iterator<Item = Result<Database>> {
+        let kind = Kind::Database as u8;
+        self.keys.range([key::POLICY, kind]..=[key::POLICY, kind + 1]).map(|entry| {
+            let (key, policy) = entry?;
+            match format::decode(&policy)? {
+                Policy::Database(database) => Ok(database),
+                _ => Err(key::malformed(&key)),
+            }
+        })
+    }
+
+    fn resident(&self) -> Result<Resident> {
         let recent_takes = self.read_all(key::RECENT_TAKES, key::subject_and_time)?;
         let chores = self.read_all(key::CHORE, |key| Ok(FlowKey::from(key)))?.into_iter();
         let halts = self.read_all(key::HALT, key::number)?.into_iter();
@@ -79,7 +102,7 @@ impl Snapshot {
                 })
                 .collect(),
             halts: halts.map(|(id, Text(strand))| (JobId(id), strand)).collect(),
-            claims,
+            claims: self.header()?.claims,
             tallies: self.read_all(key::TALLY, key::tally_queue)?,
             policies: self
                 .read_all(key::POLICY, |_| Ok(()))?
@@ -135,15 +158,15 @@ fn create(directory: &Arc<Directory>, is_node: bool) -> Result<Log> {
 
 /// What an engine starts from, with the next id.
 pub fn contents(
-    reader: &Reader,
+    snapshot: &Snapshot,
     directory: &Arc<Directory>,
-) -> Result<(Resident, JobId, Recovery)> {
-    let snapshot = reader.snapshot();
-    let header = snapshot.header()?;
-    let ranges = snapshot.read_all(key::LIVE, key::number)?;
-    let resident = snapshot.resident(header.claims)?;
-    let recovery = Recovery::new(snapshot, ranges, header.unfinished, directory.clone());
-    Ok((resident, JobId(header.id_ceiling.max(1)), recovery))
+) -> Result<(Residents, JobId, Recovery)> {
+    let databases = snapshot.databases()?;
+    let others = databases[1..].iter().map(|other| Ok((other.keys.database, other.resident()?)));
+    let residents =
+        Residents { default: snapshot.resident()?, others: others.collect::<Result<_>>()? };
+    let next_id = JobId(snapshot.header()?.id_ceiling.max(1));
+    Ok((residents, next_id, Recovery::new(databases, directory.clone())?))
 }
 
 /// The same as [`open`], but heeds no marker, so that a restore can use it.
@@ -160,24 +183,15 @@ pub(super) fn open_store(
         replayed.replay()?;
         Ok(replayed)
     })?;
-    let mut header = Header::of(&replayed.layers)?;
     let (tree, background) = replayed.resume()?;
-    let reader = Reader { tree };
-    let (resident, next_id, recovery) = contents(&reader, directory)?;
+    let mut writer = Writer::new(tree.clone(), background)?;
+    let reader = Reader { tree, database: DatabaseId::DEFAULT };
+    let (residents, next_id, recovery) = contents(&reader.snapshot(), directory)?;
 
+    let header = writer.header();
     header.epoch = Epoch::at(now).max(Epoch(header.epoch.0 + 1));
     let epoch = header.epoch;
-    let mut writer = Writer {
-        tree: reader.tree.clone(),
-        header,
-        live: recovery.ranges.clone().collect(),
-        sums: FxHashMap::default(),
-        swept_minute: None,
-        edits: Edits::default(),
-        syncer: Syncer(reader.tree.clone()).into(),
-        _background: background,
-    };
     writer.commit(&Batch::sync_only())?;
 
-    Ok(Opened { writer, reader, recovery, directory: directory.clone(), epoch, next_id, resident })
+    Ok(Opened { writer, reader, recovery, directory: directory.clone(), epoch, next_id, residents })
 }

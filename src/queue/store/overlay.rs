@@ -1,4 +1,4 @@
-//! The records as the engine sees them: its uncommitted writes laid over the store.
+//! One database's records as the engine sees them: its uncommitted writes laid over the store.
 //!
 //! Writes go into the *open* batch. A seal makes that the *committing* one, and the engine goes on
 //! while it is written. A read looks in the open batch, then the committing one, and then the store,
@@ -9,10 +9,10 @@ use super::cache::Cache;
 use super::claims::{Claim, Claimants, Claims};
 use super::flow_keys::{self, FlowKey};
 use super::flows::{Chores, FlowCache};
-use super::{Batch, Fault, FlowRecord, Result, Tally, key};
+use super::{Fault, FlowRecord, Result, Section, Tally, key};
 use crate::queue::job::{
-    Activity, Blob, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Subject,
-    Timestamp, UniqueKey,
+    Activity, AuditRow, Blob, BlobField, DatabaseId, Job, JobError, JobId, Outcome, Period,
+    QueueName, Subject, Timestamp, UniqueKey,
 };
 use crate::queue::policy::{Policy, PolicyKey};
 use itertools::{EitherOrBoth, Itertools};
@@ -68,12 +68,17 @@ pub trait Records {
     }
 }
 
+/// The committed records of all databases. As [`Records`], it reads those of one.
+pub trait Store: Records {
+    fn within(&self, database: DatabaseId) -> Self;
+}
+
 /// The committed records `R`, under at most two batches that they may lack.
 pub struct Overlay<R> {
     committed: R,
     /// Sealed, and perhaps in the store already.
-    committing: Option<Arc<Batch>>,
-    pub(super) open: Batch,
+    committing: Option<Arc<Section>>,
+    pub(super) open: Section,
     cache: Cache,
     /// It has the last sealed write of each of its records.
     pub(super) flow_cache: FlowCache,
@@ -93,7 +98,7 @@ impl<R: Records> Overlay<R> {
         Self {
             committed,
             committing: None,
-            open: Batch::default(),
+            open: Section::default(),
             cache: Cache::new(cache_bytes),
             flow_cache: FlowCache::new(cache_bytes / 4),
             chores: Chores::default(),
@@ -141,7 +146,7 @@ impl<R: Records> Overlay<R> {
             if bytes > self.cache.limit_bytes / 2 {
                 break;
             }
-            let is_stale = |batch: &Batch| batch.jobs.contains_key(&job.id);
+            let is_stale = |batch: &Section| batch.jobs.contains_key(&job.id);
             if !is_stale(&self.open) && !self.committing.as_deref().is_some_and(is_stale) {
                 self.cache.put(Arc::new(job));
             }
@@ -247,14 +252,13 @@ impl<R: Records> Overlay<R> {
         *self.open.history.entry(period).or_default() += activity;
     }
 
-    pub fn write_tally(&mut self, queue: QueueName, tally: Tally) {
-        self.open.tallies.insert(queue, tally);
+    pub fn add_audit(&mut self, row: Arc<AuditRow>) {
+        self.open.audit.push(row);
+        self.writes += 1;
     }
 
-    /// Always synced: an id that a client has seen must not return after a power cut.
-    pub fn write_id_ceiling(&mut self, ceiling: u64) {
-        self.open.id_ceiling = Some(ceiling);
-        self.open.sync = true;
+    pub fn write_tally(&mut self, queue: QueueName, tally: Tally) {
+        self.open.tallies.insert(queue, tally);
     }
 
     /// Makes room for this many more jobs to be written.
@@ -266,8 +270,21 @@ impl<R: Records> Overlay<R> {
         self.writes
     }
 
-    pub fn waive_sync(&mut self) {
-        self.open.sync = false;
+    /// The memory that its caches take.
+    pub fn cached_bytes(&self) -> usize {
+        self.cache.bytes() + self.flow_cache.bytes() + self.claims.bytes()
+    }
+
+    /// Frees at least this much of its caches, or all. Jobs go first, as they are cheapest to read.
+    pub fn shed(&mut self, bytes: usize) {
+        let most_bytes = self.cached_bytes().saturating_sub(bytes);
+        self.cache.shed(bytes);
+        if self.cached_bytes() > most_bytes {
+            self.flow_cache.forget();
+        }
+        if self.cached_bytes() > most_bytes {
+            self.claims.forget();
+        }
     }
 
     pub fn require_sync(&mut self) {
@@ -277,16 +294,16 @@ impl<R: Records> Overlay<R> {
     /// Closes the open batch for committing. The one before it must be in the store by now.
     ///
     /// Sums of history wait for another write, unless `is_whole`, so that holding a job costs none.
-    pub fn seal(&mut self, is_whole: bool) -> Arc<Batch> {
+    pub fn seal(&mut self, is_whole: bool) -> Arc<Section> {
         self.seen_claims.clear();
         let is_needed = is_whole || self.open.sync || self.open.writes() > self.open.history.len();
         let batch = if is_needed {
-            let mut next = Batch::default();
+            let mut next = Section::default();
             // The next is likely to be as large, and growing would cost more than filling it.
             next.jobs.reserve(self.open.jobs.len().min(MAX_RESERVED_JOBS));
             std::mem::replace(&mut self.open, next)
         } else {
-            Batch::default()
+            Section::default()
         };
         for (key, record) in batch.flows.iter().filter(|(key, _)| key[0] == key::FLOW) {
             self.flow_cache.set(key, record.as_ref());
@@ -295,12 +312,12 @@ impl<R: Records> Overlay<R> {
     }
 
     /// Forgets the sealed batch, which the store now holds.
-    pub fn committed(&mut self) -> Option<Arc<Batch>> {
+    pub fn committed(&mut self) -> Option<Arc<Section>> {
         self.committing.take()
     }
 
     /// Newest first.
-    fn uncommitted(&self) -> impl Iterator<Item = &Batch> {
+    fn uncommitted(&self) -> impl Iterator<Item = &Section> {
         std::iter::once(&self.open).chain(self.committing.as_deref())
     }
 }

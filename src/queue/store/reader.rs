@@ -2,9 +2,12 @@
 
 use super::claims::{Claim, Claimants};
 use super::flow_keys::FlowKey;
+use super::scope::Keys;
 use super::tree::Tree;
-use super::{FlowRecord, Records, Result, Snapshot};
-use crate::queue::job::{BlobField, Histogram, Job, JobId, Outcome, QueueName, Timestamp};
+use super::{FlowRecord, Records, Result, Snapshot, Store};
+use crate::queue::job::{
+    BlobField, DatabaseId, Histogram, Job, JobId, Outcome, QueueName, Timestamp,
+};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -12,11 +15,12 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Reader {
     pub(super) tree: Arc<Tree>,
+    pub(super) database: DatabaseId,
 }
 
 impl Reader {
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot { keys: self.tree.layers() }
+        Snapshot { keys: Keys { layers: self.tree.layers(), database: self.database } }
     }
 
     /// Whether writes that no client waits for should pause, to let a checkpoint catch up.
@@ -37,6 +41,12 @@ impl Reader {
     /// Moves all commits so far into fjall, and waits for that. False if the disk has no room.
     pub fn checkpoint(&self) -> Result<bool> {
         self.tree.checkpoint()
+    }
+}
+
+impl Store for Reader {
+    fn within(&self, database: DatabaseId) -> Self {
+        Self { tree: self.tree.clone(), database }
     }
 }
 

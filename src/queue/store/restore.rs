@@ -5,8 +5,11 @@
 
 use super::backup::Entry;
 use super::directory::Directory;
-use super::{Opened, Options, Overlay, Reader, Result, Tally, Writer, flow_keys, open};
-use crate::queue::job::{Counts, FlowState, Job, JobId, QueueName, Timestamp};
+use super::{
+    Batch, Opened, Options, Overlay, Reader, Result, Store, Tally, Writer, flow_keys, open,
+};
+use crate::queue::job::{Counts, DatabaseId, FlowState, Job, JobId, QueueName, Timestamp};
+use crate::queue::policy::Policy;
 use rustc_hash::FxHashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -14,6 +17,9 @@ use std::sync::Arc;
 const BYTES_PER_COMMIT: usize = 4 << 20;
 
 struct Loader {
+    reader: Reader,
+    /// The one that is being filled.
+    database: DatabaseId,
     records: Overlay<Reader>,
     writer: Writer,
     tallies: FxHashMap<QueueName, Tally>,
@@ -41,6 +47,8 @@ pub fn restore(
         open::open_store(&directory, now, Options::TOOL.memory_bytes)?;
     let records = Overlay::new(reader.clone(), 0, BYTES_PER_COMMIT);
     let mut loader = Loader {
+        reader,
+        database: DatabaseId::DEFAULT,
         records,
         writer,
         tallies: FxHashMap::default(),
@@ -77,7 +85,7 @@ impl Loader {
         if !matches!(entry, Entry::Error(_)) {
             self.end_job()?;
         }
-        let header = &mut self.writer.header;
+        let header = self.writer.header();
         self.uncommitted_bytes += 200;
         match entry {
             Entry::Start { epoch, id_ceiling, .. } => {
@@ -136,6 +144,18 @@ impl Loader {
             Entry::Reviving { flow, step } => {
                 self.records.write_chore(flow_keys::chore(&flow, Some(&step)), Some(Timestamp(0)));
             }
+            Entry::Audit(row) => {
+                self.uncommitted_bytes += row.text_bytes();
+                self.records.add_audit(row.into());
+            }
+            Entry::Database(database) => {
+                header.id_ceiling = header.id_ceiling.max(database.id.0 + 1);
+                self.commit()?;
+                self.database = database.id;
+                self.records = Overlay::new(self.reader.within(database.id), 0, BYTES_PER_COMMIT);
+                self.tallies.clear();
+                self.writer.commit(&Batch::of_policy(Policy::Database(database), None))?;
+            }
             Entry::End => {}
         }
         Ok(())
@@ -158,7 +178,7 @@ impl Loader {
 
     fn commit(&mut self) -> Result<()> {
         self.uncommitted_bytes = 0;
-        self.writer.commit(&self.records.seal(true))?;
+        self.writer.commit(&Batch::of_section(self.database, self.records.seal(true)))?;
         self.records.committed();
         self.records.chores = Default::default();
         Ok(())

@@ -1,14 +1,16 @@
-//! The records as of one commit, for any thread to read for as long as it likes.
+//! One database's records as of one commit, for any thread to read for as long as it likes.
 
 use super::claims::{Claim, Claimants};
 use super::flow_keys::{self, FlowKey};
 use super::format::{Text, decode_ids, decode_job};
 use super::header::Header;
+use super::scope::Keys;
 use super::tree::Layers;
-use super::{FlowRecord, Records, Result, key};
+use super::{FlowRecord, Records, Result, Store, key};
 use crate::queue::format;
 use crate::queue::job::{
-    Activity, BlobField, Job, JobError, JobId, Outcome, Period, QueueName, Timestamp,
+    Activity, AuditRow, BlobField, DatabaseId, Job, JobError, JobId, Outcome, Period, QueueName,
+    Timestamp,
 };
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -16,12 +18,19 @@ use std::sync::Arc;
 /// It keeps the buffers and the keyspaces that it reads from being freed.
 #[derive(Clone)]
 pub struct Snapshot {
-    pub(super) keys: Layers,
+    pub(super) keys: Keys,
 }
 
 impl Snapshot {
-    pub(super) fn header(&self) -> Result<Header> {
-        Header::of(&self.keys)
+    /// Of the default database.
+    pub fn new(layers: Layers) -> Self {
+        Self { keys: Keys { layers, database: DatabaseId::DEFAULT } }
+    }
+
+    /// A new database has the default one.
+    pub fn header(&self) -> Result<Header> {
+        let stored = self.keys.get(key::HEADER)?.map(|bytes| format::decode(&bytes));
+        Ok(stored.transpose()?.unwrap_or_default())
     }
 
     /// The jobs in a range of ids, in order.
@@ -102,6 +111,12 @@ impl Snapshot {
         })
     }
 
+    /// The rows of `audit_log` from a time on, oldest first.
+    pub fn audit(&self, from: Timestamp) -> impl Iterator<Item = Result<AuditRow>> + Send + use<> {
+        let entries = self.keys.range(key::audit_at(from)..=key::audit_at(Timestamp::INFINITY));
+        entries.map(|entry| Ok(format::decode(&entry?.1)?))
+    }
+
     /// The records of flows whose keys start with `prefix`, in order.
     pub fn flow_records(
         &self,
@@ -138,6 +153,12 @@ impl Snapshot {
     ) -> impl Iterator<Item = Result<FlowKey>> + use<> {
         let entries = self.keys.range(first.clone()..=flow_keys::end_of(prefix));
         entries.map(|entry| Ok(FlowKey::from(&*entry?.0)))
+    }
+}
+
+impl Store for Snapshot {
+    fn within(&self, database: DatabaseId) -> Self {
+        Self { keys: Keys { layers: self.keys.layers.clone(), database } }
     }
 }
 

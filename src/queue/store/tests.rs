@@ -28,7 +28,10 @@ struct Store {
 impl Store {
     fn open(path: &Path) -> Result<Self> {
         let opened = open(path, Timestamp(0), Options::TOOL)?;
-        Ok(Self { overlay: Overlay::new(opened.reader.clone(), opened.resident.claims, 0), opened })
+        Ok(Self {
+            overlay: Overlay::new(opened.reader.clone(), opened.residents.default.claims, 0),
+            opened,
+        })
     }
 
     fn change(&mut self, id: u64, change: impl FnOnce(Option<Job>) -> Option<Job>) {
@@ -38,20 +41,23 @@ impl Store {
 
     fn commit(&mut self) {
         self.overlay.require_sync();
-        self.opened.writer.commit(&self.overlay.seal(true)).unwrap();
+        self.opened
+            .writer
+            .commit(&Batch::of_section(DatabaseId::DEFAULT, self.overlay.seal(true)))
+            .unwrap();
         self.overlay.committed();
     }
 
     fn recover(&mut self) -> Result<Vec<u64>> {
         let mut ids = Vec::new();
-        while let Some(jobs) = self.opened.recovery.next_jobs()? {
+        while let Some((_, jobs)) = self.opened.recovery.next_jobs()? {
             ids.extend(jobs.iter().map(|job| job.id.0));
         }
         Ok(ids)
     }
 
     fn tags(&self) -> String {
-        let entries = self.opened.reader.snapshot().keys.all();
+        let entries = self.opened.reader.snapshot().keys.layers.all();
         entries.map(|entry| char::from(entry.unwrap().0[0])).collect()
     }
 }
@@ -221,4 +227,63 @@ fn a_job_that_ends_before_a_checkpoint_never_reaches_fjall() {
     let shards::Manifest { shards, .. } = crate::queue::format::decode(&manifest).unwrap();
     let [header] = &shards[..] else { panic!("{shards:?}") };
     assert_eq!((&*header.first, &*header.last), (&key::HEADER[..], &key::HEADER[..]));
+}
+
+#[test]
+fn repeats_share_a_row_of_the_audit_log_for_a_minute_and_it_is_kept_for_90_days() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    let mut record = |seconds: &[i64]| {
+        for &second in seconds {
+            let (user, address, application, command, relation, statement) = Default::default();
+            let at = Timestamp(second * MICROS_PER_SECOND);
+            let row = AuditRow {
+                at,
+                user,
+                address,
+                application,
+                command,
+                relation,
+                statement,
+                statements: 1,
+                rows: 0,
+            };
+            store.overlay.add_audit(row.into());
+        }
+        store.commit();
+        let rows = store.opened.reader.snapshot().audit(Timestamp(0)).map(|row| row.unwrap());
+        rows.map(|row| (row.at.0 / MICROS_PER_SECOND, row.statements)).collect::<Vec<_>>()
+    };
+    assert_eq!(record(&[50, 70]), [(50, 2)]);
+    assert_eq!(record(&[109, 110, 111]), [(50, 3), (110, 2)]);
+    let later = 90 * 86_400 + 100;
+    assert_eq!(record(&[later]), [(110, 2), (later, 1)]);
+}
+
+#[test]
+fn a_dropped_database_leaves_no_key_even_if_the_store_is_closed_meanwhile() {
+    use crate::queue::store::Store as _;
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    for (database, count) in [(7, 1), (8, 5000), (9, 1)] {
+        let mut overlay = Overlay::new(store.opened.reader.within(DatabaseId(database)), 0, 0);
+        for id in 1..=count {
+            overlay.write(JobId(id), None, Some(job(id, "{}"))).unwrap();
+        }
+        let batch = Batch::of_section(DatabaseId(database), overlay.seal(true));
+        store.opened.writer.commit(&batch).unwrap();
+    }
+    store
+        .opened
+        .writer
+        .commit(&Batch { dropped: vec![DatabaseId(8)], ..Batch::sync_only() })
+        .unwrap();
+    assert!(store.opened.writer.wants_commit());
+    drop(store);
+    let mut store = Store::open(directory.path()).unwrap();
+    while store.opened.writer.wants_commit() {
+        store.commit();
+    }
+    // The default database's header, and the job, the range and the header of each neighbour.
+    assert_eq!(store.tags().chars().count(), 7);
 }

@@ -21,7 +21,6 @@ use super::tree::Edits;
 use super::{Batch, Fault, Log, Reader, Result, Snapshot, Staged, WriteClass, Writer, key};
 use crate::queue::format::{self, Record};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -36,13 +35,13 @@ impl Snapshot {
 
     /// Whether it holds no job, history, setting or user.
     pub fn is_blank(&self) -> Result<bool> {
-        let first = self.keys.all().next().transpose()?;
-        Ok(first.is_none_or(|(key, _)| *key >= key::HEADER[..]))
+        let entries = self.keys.layers.all();
+        entries.process_results(|mut entries| entries.all(|(key, _)| key[0] == key::HEADER[0]))
     }
 
     /// A copy for another node to [stage](Reader::stage), in chunks of about 1 MiB.
     pub fn export(&self) -> Chunks {
-        Box::new(self.keys.all().batching(|entries| {
+        Box::new(self.keys.layers.all().batching(|entries| {
             let mut chunk = Edits::default();
             while chunk.bytes().len() < CHUNK_BYTES {
                 match entries.next() {
@@ -123,13 +122,10 @@ impl Writer {
     /// Puts another store's keys in place of all its own, in one step.
     pub fn install(&mut self, staged: Staged) -> Result<()> {
         self.tree.install(staged)?;
-        let snapshot = Snapshot { keys: self.tree.layers() };
-        let epoch = self.header.epoch;
-        self.header = snapshot.header()?;
-        self.header.epoch = self.header.epoch.max(epoch);
-        self.live = snapshot.read_all(key::LIVE, key::number)?.into_iter().collect();
-        self.sums = FxHashMap::default();
-        self.swept_minute = None;
+        let epoch = self.header().epoch;
+        self.reload()?;
+        let header = self.header();
+        header.epoch = header.epoch.max(epoch);
         Ok(())
     }
 }

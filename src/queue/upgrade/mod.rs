@@ -101,7 +101,8 @@ pub fn inspect(path: &Path) -> Result<Inspection> {
     }
     let mut old = OldStore::open(&directory)?;
     let checked = old.replay(path).and_then(|()| node::check(path)).and(directory.format());
-    Ok(Inspection::of(old.keys, checked.err(), old.linked_copy, directory))
+    let is_node = exists(&path.join(LOG))?;
+    Ok(Inspection::of(old.keys, checked.err(), is_node, old.linked_copy, directory))
 }
 
 /// Clears what an earlier release's restore has left unfinished, so that it can be run again.

@@ -143,7 +143,7 @@ variants!(Subject { 0 Queue { 0 }, 1 Strand { 0 } });
 variants!(Policy { 0 User { 0 }, 1 Queue { 0 }, 2 StrandRule { 0 }, 3 Cron { 0 } });
 variants!(Kind { 0 User, 1 Queue, 2 StrandRule, 3 Cron });
 fields!(PolicyKey { kind, name });
-fields!(User { name, created_at, verifier, roles });
+fields!(User { name, created_at, verifier, roles } with { grants: Default::default() });
 fields!(Verifier { iterations, salt, stored_key, server_key });
 fields!(Roles { 0 });
 fields!(QueueSettings {

@@ -8,7 +8,7 @@ use crate::queue::format;
 use crate::queue::job::{JobId, Phase, Progress};
 use crate::queue::store::files::{self, exists};
 use crate::queue::store::{
-    self, Census, Directory, Fault, Header, Layers, Result, key, weight_bytes,
+    self, Census, Directory, Fault, Header, Layers, Result, Snapshot, key, weight_bytes,
 };
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,7 +26,7 @@ pub fn all(directory: &Arc<Directory>) -> Result<()> {
     old.replay(path)?;
     check_room(directory, &old)?;
 
-    let header = Header::of(&old.keys)?;
+    let header = Snapshot::new(old.keys.clone()).header()?;
     let is_node = exists(&path.join(LOG))?;
     let mut tracker = Tracker::new(&header);
     let entries = old.keys.all().map(|entry| {

@@ -1,14 +1,15 @@
 //! The metrics, gathered anew for each scrape. `docs/operations.md` lists them.
 
 use super::process;
-use crate::queue::job::{Activity, Histogram, Status, Timestamp};
-use crate::queue::policy::Policies;
-use crate::queue::{self, MAX_LABELS, Meters, NodeStatus, Queue, QueueCounts, Totals};
+use crate::queue::job::{Activity, DatabaseId, Histogram, Status, Timestamp};
+use crate::queue::{self, Backlog, MAX_LABELS, Meters, NodeStatus, Queue, Totals};
 use anyhow::Result;
 use itertools::Itertools;
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::{MetricType, counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::Registry as Page;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -28,13 +29,13 @@ pub async fn render(queue: &Queue) -> Result<String> {
     // Counts that are partly restored would look like a drain. And these wait for the disk, whose
     // stall the other metrics should show.
     if queue.is_restored()
-        && let Ok(Ok((counts, policies))) = timeout(QUEUES_TIMEOUT, queue.backlog()).await
+        && let Ok(backlogs) = timeout(QUEUES_TIMEOUT, queue.backlogs()).await
     {
-        add_queues(&mut page, counts, &policies);
+        add_queues(&mut page, &backlogs);
     }
     // A cluster's node does not answer while it reads its jobs.
     if let Ok(meters) = timeout(METERS_TIMEOUT, queue.meters()).await {
-        add_meters(&mut page, &meters?);
+        add_meters(&mut page, &meters?, &queue.users().database_names());
     }
     add_server(&mut page, queue)?;
     if let Some((nodes, version)) = queue.cluster() {
@@ -45,19 +46,20 @@ pub async fn render(queue: &Queue) -> Result<String> {
     Ok(body)
 }
 
-fn add_queues(page: &mut Page, counts: Vec<QueueCounts>, policies: &Policies) {
+fn add_queues(page: &mut Page, backlogs: &[Backlog]) {
     let jobs = Gauges::default();
     let ages = Gauges::default();
     let pauses = Gauges::default();
     let now = queue::now();
-    let largest_first = counts.into_iter().sorted_by_cached_key(|counts| {
+    let all = backlogs.iter().flat_map(|it| it.queues.iter().map(move |counts| (it, counts)));
+    let largest_first = all.sorted_by_cached_key(|(_, counts)| {
         -Status::UNFINISHED.into_iter().map(|status| counts.of(status)).sum::<i64>()
     });
-    for (rank, counts) in largest_first.enumerate() {
+    for (rank, (Backlog { database, policies, .. }, counts)) in largest_first.enumerate() {
         let name = if rank < MAX_LABELS { counts.queue.as_str() } else { OTHERS };
-        let queue = vec![("queue", name.to_owned())];
+        let queue = vec![("database", database.to_string()), ("queue", name.to_owned())];
         for status in Status::ALL {
-            let labels = vec![queue[0].clone(), ("status", status.name().into())];
+            let labels = [&queue[..], &[("status", status.name().into())]].concat();
             jobs.get_or_create(&labels).inc_by(counts.of(status) as f64);
         }
         let since = counts.oldest_ready_at.map_or(now, |at| at.max(Timestamp(0)));
@@ -72,14 +74,17 @@ fn add_queues(page: &mut Page, counts: Vec<QueueCounts>, policies: &Policies) {
     page.register("jobwire_queue_paused", "Whether the queue is paused", pauses);
 }
 
-fn add_meters(page: &mut Page, meters: &Meters) {
+fn add_meters(page: &mut Page, meters: &Meters, databases: &BTreeMap<DatabaseId, Arc<str>>) {
     let mut count = |(label, totals): (&'static str, &Totals),
                      name: &str,
                      help: &str,
                      read: fn(&Activity) -> u64| {
         let family = Family::<Labels, Counter>::default();
-        for (value, sums) in totals.iter() {
-            family.get_or_create(&vec![(label, value.unwrap_or(OTHERS).into())]).inc_by(read(sums));
+        for (database, value, sums) in totals.iter() {
+            let Some(database) = databases.get(&database) else { continue };
+            let labels =
+                vec![("database", database.to_string()), (label, value.unwrap_or(OTHERS).into())];
+            family.get_or_create(&labels).inc_by(read(sums));
         }
         page.register(format!("jobwire_{name}"), help, family);
     };

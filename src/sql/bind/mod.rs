@@ -27,7 +27,7 @@ mod syntax;
 mod take;
 
 pub use insert::check_each_once;
-pub use names::{table, target_column};
+pub use names::{SCHEMAS, fold, table, target_column};
 pub use syntax::parse;
 
 use crate::sql::expr::{Expr, Kind, Slot};

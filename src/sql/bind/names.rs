@@ -7,6 +7,8 @@ use crate::sql::tables::Table;
 use itertools::Itertools;
 use sqlparser::ast::{self, Ident, ObjectName};
 
+pub const SCHEMAS: [&str; 3] = ["pg_catalog", "public", "information_schema"];
+
 /// In lower case, unless it is quoted, and cut to PostgreSQL's length.
 pub fn fold(ident: &Ident) -> String {
     let name = &ident.value[..ident.value.floor_char_boundary(63)];
@@ -28,11 +30,7 @@ pub fn at_name(refusal: Refusal, name: &ObjectName) -> Refusal {
 /// The name, less any of the server's schemas before it. With another, it matches nothing.
 pub fn unqualified(name: &ObjectName) -> String {
     match idents(name)[..] {
-        [schema, name]
-            if ["pg_catalog", "public", "information_schema"].contains(&fold(schema).as_str()) =>
-        {
-            fold(name)
-        }
+        [schema, name] if SCHEMAS.contains(&fold(schema).as_str()) => fold(name),
         ref parts => parts.iter().map(|part| fold(part)).join("."),
     }
 }

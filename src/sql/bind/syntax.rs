@@ -57,6 +57,7 @@ pub struct TakeClause {
 
 pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
     respell(&mut tokens);
+    end_select_list(&mut tokens);
     let mut take = None;
     let result = find(&tokens, "for", "result");
     if let Some(at) = result.or_else(|| find(&tokens, "for", "take")) {
@@ -89,6 +90,22 @@ fn respell(tokens: &mut Vec<TokenWithSpan>) {
         } else if !(is_word(&token, "only") && follows(&["from", "join", "update", "using"])) {
             tokens.push(token);
         }
+    }
+}
+
+/// In `INSERT ... SELECT 1 ON CONFLICT`, sqlparser would take `ON` for the name of the column.
+fn end_select_list(tokens: &mut Vec<TokenWithSpan>) {
+    let Some(on) = find(tokens, "on", "conflict") else { return };
+    let clauses = [
+        "select", "values", "from", "where", "group", "having", "order", "limit", "offset", "fetch",
+    ];
+    let starts =
+        outermost(&tokens[..on]).filter(|&at| clauses.iter().any(|it| is_word(&tokens[at], it)));
+    if starts.last().is_some_and(|at| is_word(&tokens[at], "select")) {
+        let span = tokens[on].span;
+        let words =
+            ["WHERE", "TRUE"].map(|word| TokenWithSpan::new(Token::make_keyword(word), span));
+        tokens.splice(on..on, words);
     }
 }
 

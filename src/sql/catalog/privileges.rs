@@ -13,9 +13,14 @@ const PRIVILEGES: [&str; 5] = ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE
 pub fn is_held(roles: Roles, relation: &Relation, privilege: &str) -> bool {
     match (privilege, relation.table()) {
         ("SELECT", None) => true,
+        ("SELECT", Some(Table::AuditLog)) => roles.allows(Role::Operator),
         ("SELECT", _) => roles.allows(Role::Reader),
         ("INSERT", Some(Table::Jobs)) => roles.allows(Role::Producer),
-        _ => relation.is_writable() && roles.allows(Role::Admin),
+        _ if !relation.is_writable() => false,
+        ("INSERT" | "UPDATE" | "DELETE", Some(table)) => {
+            roles.allows(table.policy_kind().map_or(Role::Operator, |kind| kind.least_role()))
+        }
+        _ => roles.allows(Role::Admin),
     }
 }
 

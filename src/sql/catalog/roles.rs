@@ -1,16 +1,24 @@
-//! The four roles, the users, and their sessions. No table shows a password or its verifier.
+//! The roles, the users, and their sessions. No table shows a password or its verifier.
+//!
+//! PostgreSQL has no grant of a role in one database. So that `\du` shows one, it is listed as
+//! membership in a role such as `worker ON shop`.
 
-use super::server::DATABASE;
+use super::server::database_oid;
 use super::{CatalogTable, OWNER};
 use crate::queue::Login;
-use crate::queue::policy::{Role, Roles};
+use crate::queue::job::DatabaseId;
+use crate::queue::policy::{Role, Roles, User};
+use itertools::Itertools;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A role or a user. PostgreSQL lists both as roles.
 pub struct Principal {
     pub oid: u32,
     pub name: Arc<str>,
+    /// Those that it has in the session's database.
     pub roles: Roles,
+    pub is_server_admin: bool,
     pub is_user: bool,
 }
 
@@ -23,31 +31,64 @@ fn user_oid(name: &str) -> u32 {
     100_000 + (xxhash_rust::xxh3::xxh3_64(name.as_bytes()) >> 34) as u32
 }
 
+/// Each role that the user has been granted, with its name and the database that it is kept to.
+fn grants(
+    user: &User,
+    databases: &BTreeMap<DatabaseId, Arc<str>>,
+) -> Vec<(Arc<str>, Role, Option<DatabaseId>)> {
+    let mut grants = Vec::new();
+    for role in Role::ALL {
+        if user.roles.is_granted(role) {
+            grants.push((role.name().into(), role, None));
+        }
+        for (id, _) in user.grants.iter().filter(|(_, roles)| roles.is_granted(role)) {
+            if let Some(database) = databases.get(id) {
+                grants.push((format!("{} ON {database}", role.name()).into(), role, Some(*id)));
+            }
+        }
+    }
+    grants
+}
+
 /// A session that was trusted is listed too, under the name that it gave.
 pub fn principals(login: &Login) -> Vec<Principal> {
-    let role = |role: Role| Principal {
-        oid: role_oid(role),
-        name: role.name().into(),
-        roles: Roles::default().with(role, true),
+    let role = |(name, role, database): (Arc<str>, Role, Option<DatabaseId>)| Principal {
+        oid: database.map_or(role_oid(role), |_| user_oid(&name)),
+        name,
+        roles: Roles::default().with(role, database.is_none_or(|id| id == login.database_id)),
+        is_server_admin: role == Role::Admin && database.is_none(),
         is_user: false,
     };
-    let user =
-        |name: Arc<str>, roles| Principal { oid: user_oid(&name), name, roles, is_user: true };
-    let mut all = Vec::from(Role::ALL.map(role));
-    all.extend(login.users.users().map(|known| user(known.name.clone(), known.roles)));
+    let user = |name: Arc<str>, roles, is_server_admin| Principal {
+        oid: user_oid(&name),
+        name,
+        roles,
+        is_server_admin,
+        is_user: true,
+    };
+    let databases = login.users.database_names();
+    let granted = login.users.users().flat_map(|known| grants(known, &databases));
+    let roles = Role::ALL.into_iter().map(|role| (role.name().into(), role, None)).chain(granted);
+    // A user may be older than the role `operator`, and have its name.
+    let roles = roles.filter(|(name, ..)| login.users.user(name).is_none());
+    let mut all = roles.unique_by(|(name, ..)| name.clone()).map(role).collect_vec();
+    all.extend(login.users.users().map(|known| {
+        let roles = known.roles_in(login.database_id).unwrap_or_default();
+        user(known.name.clone(), roles, known.roles.is_granted(Role::Admin))
+    }));
     if all.iter().all(|known| *known.name != login.user) {
-        all.push(user(login.user.as_str().into(), login.roles));
+        all.push(user(login.user.as_str().into(), login.roles, login.is_server_admin));
     }
     all
 }
 
 fn memberships(login: &Login) -> impl Iterator<Item = ((u32, u32), u32)> {
-    let users = principals(login).into_iter().filter(|principal| principal.is_user);
-    let each = users.flat_map(|user| {
-        Role::ALL
-            .into_iter()
-            .filter(move |&role| user.roles.is_granted(role))
-            .map(move |role| (role_oid(role), user.oid))
+    let databases = login.users.database_names();
+    let each = login.users.users().flat_map(move |user| {
+        grants(user, &databases).into_iter().map(|(name, role, database)| {
+            let is_plain = database.is_none() && login.users.user(&name).is_none();
+            (if is_plain { role_oid(role) } else { user_oid(&name) }, user_oid(&user.name))
+        })
     });
     each.zip(20_000..)
 }
@@ -56,9 +97,9 @@ pub static TABLES: &[CatalogTable] = &[
     catalog_table!(Catalog.pg_authid = 1260, |cx| for role in principals(&cx.login) => {
         oid: OID = role.oid,
         rolname: NAME = role.name.clone(),
-        rolsuper: BOOL = role.roles.is_granted(Role::Admin),
+        rolsuper: BOOL = role.is_server_admin,
         rolinherit: BOOL = true,
-        rolcreaterole rolcreatedb: BOOL = false,
+        rolcreaterole rolcreatedb: BOOL = role.is_server_admin,
         rolcanlogin: BOOL = role.is_user,
         rolreplication rolbypassrls: BOOL = false,
         rolconnlimit: INT4 = -1,
@@ -67,9 +108,9 @@ pub static TABLES: &[CatalogTable] = &[
     }),
     catalog_table!(Catalog.pg_roles = 12_000, |cx| for role in principals(&cx.login) => {
         rolname: NAME = role.name.clone(),
-        rolsuper: BOOL = role.roles.is_granted(Role::Admin),
+        rolsuper: BOOL = role.is_server_admin,
         rolinherit: BOOL = true,
-        rolcreaterole rolcreatedb: BOOL = false,
+        rolcreaterole rolcreatedb: BOOL = role.is_server_admin,
         rolcanlogin: BOOL = role.is_user,
         rolreplication: BOOL = false,
         rolconnlimit: INT4 = -1,
@@ -82,8 +123,8 @@ pub static TABLES: &[CatalogTable] = &[
     catalog_table!(Catalog.pg_user = 12_014, |cx| for user in principals(&cx.login).into_iter().filter(|role| role.is_user) => {
         usename: NAME = user.name.clone(),
         usesysid: OID = user.oid,
-        usecreatedb: BOOL = false,
-        usesuper: BOOL = user.roles.is_granted(Role::Admin),
+        usecreatedb: BOOL = user.is_server_admin,
+        usesuper: BOOL = user.is_server_admin,
         userepl usebypassrls: BOOL = false,
         passwd: TEXT = "********",
         valuntil: TIMESTAMPTZ,
@@ -99,7 +140,7 @@ pub static TABLES: &[CatalogTable] = &[
         set_option: BOOL = false,
     }),
     catalog_table!(Catalog.pg_stat_activity = 12_226, |cx| for (who, doing) in cx.login.clients() => {
-        datid: OID = DATABASE,
+        datid: OID = database_oid(who.database_id),
         datname: NAME = who.database.as_str(),
         pid: INT4 = who.number,
         leader_pid: INT4,

@@ -1,15 +1,32 @@
-//! The database, the settings and the time zones.
+//! The databases, the settings and the time zones.
 
-use super::{CatalogTable, OWNER};
-use crate::queue::job::{Interval, Timestamp};
+use super::{CatalogTable, OWNER, OWNER_NAME, list};
+use crate::queue::job::{DatabaseId, Interval, Timestamp};
+use crate::queue::policy::Role;
 use crate::sql::expr::Context;
 use crate::sql::refusal::SqlState;
 use crate::sql::settings::{KNOWN, Setting, Settings};
 use crate::sql::value::{Type, Value};
+use itertools::Itertools;
 
 pub const UTF8: i32 = 6;
-pub const DATABASE: u32 = 16_384;
 const TABLESPACE: u32 = 1663;
+
+/// Those of two databases are the same only if 2^31 jobs came between them, to the job.
+pub fn database_oid(database: DatabaseId) -> u32 {
+    16_384 + (database.0 % (1 << 31)) as u32
+}
+
+/// For `\l`: the users who have been granted roles in this database alone.
+fn access_list(database: DatabaseId, context: &Context) -> Option<Value> {
+    let granted = context.login.users.users().filter_map(|user| {
+        let roles = user.grants.get(&database)?;
+        let names = Role::ALL.into_iter().filter(|&role| roles.is_granted(role)).map(Role::name);
+        Some(format!("{}={}/{OWNER_NAME}", user.name, names.format(",")))
+    });
+    let granted = granted.collect_vec();
+    (!granted.is_empty()).then(|| list(granted))
+}
 
 fn is_fixed(setting: &Setting) -> bool {
     let outcome = Settings::default().set(setting.name, setting.default);
@@ -47,9 +64,9 @@ pub fn zones(now: Timestamp) -> Vec<[Value; 4]> {
 }
 
 pub static TABLES: &[CatalogTable] = &[
-    catalog_table!(Catalog.pg_database = 1262, |cx| for name in [cx.login.database.as_str()] => {
-        oid: OID = DATABASE,
-        datname: NAME = name,
+    catalog_table!(Catalog.pg_database = 1262, |cx| for database in cx.login.users.databases() => {
+        oid: OID = database_oid(database.id),
+        datname: NAME = database.name.clone(),
         datdba: OID = OWNER,
         encoding: INT4 = UTF8,
         datlocprovider: CHAR = "c",
@@ -61,7 +78,7 @@ pub static TABLES: &[CatalogTable] = &[
         dattablespace: OID = TABLESPACE,
         datcollate datctype: TEXT = "C",
         datlocale daticurules datcollversion: TEXT,
-        datacl: [TEXT],
+        datacl: [TEXT] = access_list(database.id, cx),
         daticulocale: TEXT,
     }),
     catalog_table!(Catalog.pg_tablespace = 1213, |_| for oid in [TABLESPACE] => {

@@ -102,7 +102,7 @@ impl Queries {
 
     pub fn runner(&self, layout: &Arc<Layout>, data: Data, mut context: Context) -> Runner {
         let (is_abandoned, answers) = Default::default();
-        let is_for_control = context.login.roles.allows(Role::Admin)
+        let is_for_control = context.login.roles.allows(Role::Operator)
             && !layout.scans.is_empty()
             && !layout.scans.iter().any(|it| it.has_jobs() || it.source.is(Table::JobErrors));
         let execution = Arc::new(Execution {

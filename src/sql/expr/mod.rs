@@ -105,6 +105,8 @@ pub struct Context {
     pub clock: fn() -> Timestamp,
     /// When the statement times out.
     pub deadline: Option<tokio::time::Instant>,
+    /// Its text, as the audit log may show it.
+    pub statement: Arc<str>,
     pub parameters: Arc<[Value]>,
     pub settings: Settings,
     pub login: Arc<Login>,

@@ -33,6 +33,8 @@ const OTHER_OPTIONS: &[&str] = &[
 #[derive(Clone, Debug)]
 pub struct AccountChange {
     pub tag: &'static str,
+    /// What the audit log calls it.
+    pub command: &'static str,
     pub verb: AccountVerb,
     /// `None` is the session's own user.
     pub users: Vec<Option<String>>,
@@ -40,6 +42,8 @@ pub struct AccountChange {
     pub password: Option<Option<Password>>,
     /// Each role, and whether it is given or taken away.
     pub roles: Vec<(Role, bool)>,
+    /// Where the roles hold. With none, it is in all.
+    pub databases: Vec<String>,
 }
 
 /// Whether the users are made, changed or removed. GRANT and REVOKE are `Alter`.
@@ -74,12 +78,23 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
         "revoke",
     ];
     let Some(command) = cursor.eat_one_of(&commands) else { return Ok(None) };
-    let new =
-        |tag, verb, users| AccountChange { tag, verb, users, password: None, roles: Vec::new() };
+    let audited_as = match command {
+        "grant" => "GRANT",
+        "revoke" => "REVOKE",
+        "create user" | "create role" => "CREATE USER",
+        "alter user" | "alter role" => "ALTER USER",
+        _ => "DROP USER",
+    };
+    let new = |tag, verb, users| {
+        let (password, roles, databases) = Default::default();
+        AccountChange { tag, command: audited_as, verb, users, password, roles, databases }
+    };
     let change = match command {
         "grant" | "revoke" => {
             let is_given = command == "grant";
             let roles = roles(cursor, is_given)?;
+            let is_scoped = cursor.eat_words("on database");
+            let databases = if is_scoped { list(cursor, Cursor::name)? } else { Vec::new() };
             let (word, tag) = if is_given { ("to", "GRANT ROLE") } else { ("from", "REVOKE ROLE") };
             cursor.expect_word(word)?;
             let users = list(cursor, user)?;
@@ -93,7 +108,7 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<AccountChange>> {
             if !is_given {
                 cursor.eat_one_of(&["cascade", "restrict"]);
             }
-            AccountChange { roles, ..new(tag, AccountVerb::Alter, users) }
+            AccountChange { roles, databases, ..new(tag, AccountVerb::Alter, users) }
         }
         "drop user" | "drop role" => {
             let verb = if cursor.eat_words("if exists") {
@@ -131,10 +146,20 @@ fn user(cursor: &mut Cursor) -> Result<Option<String>> {
 }
 
 fn roles(cursor: &mut Cursor, is_given: bool) -> Result<Vec<(Role, bool)>> {
-    let hint = "The roles are producer, worker, reader and admin: GRANT worker TO name.";
+    let hint = "The roles are producer, worker, reader, operator and admin: GRANT worker [ON DATABASE shop] TO name.";
     let privileges = [
-        "all", "select", "insert", "update", "delete", "truncate", "usage", "connect", "execute",
+        "all",
+        "select",
+        "insert",
+        "update",
+        "delete",
+        "truncate",
+        "usage",
+        "connect",
+        "execute",
         "create",
+        "temp",
+        "temporary",
     ];
     if cursor.eat_one_of(&privileges).is_some() {
         return Err(Refusal::unsupported("a privilege on one object", hint));

@@ -5,7 +5,8 @@
 use super::Script;
 use super::template::{self, Template};
 use crate::sql::refusal::Result;
-use crate::sql::statement::Plan;
+use crate::sql::statement::{Plan, Statement};
+use crate::sql::tables::Table;
 use crate::sql::value::Type;
 use lru::LruCache;
 use parking_lot::{Mutex, MutexGuard};
@@ -52,6 +53,10 @@ impl PlanCache {
         }
         let script = self.plan(&sql, &[]).ok()?;
         let [Ok(plan)] = &*script else { return None };
+        // The audit log should show the values that a setting was given.
+        if matches!(&plan.statement, Statement::Insert(insert) if insert.table != Table::Jobs) {
+            return None;
+        }
         (plan.parameters.len() == values.len()).then(|| (plan.clone(), values))
     }
 

@@ -20,6 +20,7 @@ mod cache;
 mod channel;
 mod copy_options;
 pub(super) mod cursor;
+mod databases;
 mod lexer;
 mod prepared;
 mod template;
@@ -30,14 +31,16 @@ mod wrappers;
 pub use accounts::{AccountChange, AccountVerb};
 pub use cache::PlanCache;
 pub use channel::{Channel, notify_function};
+pub use databases::DatabaseChange;
 
 use crate::sql::bind;
 use crate::sql::refusal::Result;
-use crate::sql::statement::Plan;
+use crate::sql::statement::{Plan, Statement};
 use crate::sql::value::Type;
 use cursor::Cursor;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 use std::sync::Arc;
+use tokens::Piece;
 
 /// The statements of one query string. As in PostgreSQL, a syntax error fails them all, and any
 /// other fails a statement only when its turn comes.
@@ -50,19 +53,23 @@ const MAX_SHOWN_BYTES: usize = 1024;
 /// Also tells whether the text may hold a password, and so must not be kept.
 pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
     let statements = tokens::split_statements(sql)?;
-    let is_secret = statements.iter().any(|tokens| may_hold_password(tokens));
-    let shown: Arc<str> = if is_secret {
-        "<may hold a password>"
-    } else {
-        &sql[..sql.floor_char_boundary(MAX_SHOWN_BYTES)]
-    }
-    .into();
-    let plans = statements.into_iter().map(|tokens| {
-        let token_count = tokens.len();
+    let is_secret = statements.iter().any(|piece| may_hold_password(&piece.tokens));
+    let shown = start_of(if is_secret { "<may hold a password>" } else { sql });
+    let plans = statements.into_iter().map(|Piece { text, tokens }| {
+        let text =
+            if may_hold_password(&tokens) { without_strings(&tokens) } else { start_of(text) };
+        let (token_count, databases) = (tokens.len(), databases::named_in(&tokens));
         let plan = statement(Cursor::new(tokens), declared)?;
-        Ok(plan.map(|plan| {
+        Ok(plan.map(|mut plan| {
+            if let Statement::Prepare { plan: inner, .. } = &mut plan.statement
+                && let Some(inner) = Arc::get_mut(inner)
+            {
+                inner.text = text.clone();
+            }
             Arc::new(Plan {
                 shown: shown.clone(),
+                text,
+                databases,
                 sql_bytes: sql.len(),
                 tokens: token_count,
                 ..plan
@@ -70,6 +77,26 @@ pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
         }))
     });
     Ok((plans.collect::<Result<_>>()?, is_secret))
+}
+
+fn start_of(text: &str) -> Arc<str> {
+    text[..text.floor_char_boundary(MAX_SHOWN_BYTES)].into()
+}
+
+/// The statement with its strings hidden, and without its comments.
+fn without_strings(tokens: &[TokenWithSpan]) -> Arc<str> {
+    let mut text = String::new();
+    for TokenWithSpan { token, .. } in tokens.iter().take(MAX_SHOWN_BYTES) {
+        let is_attached = matches!(token, Token::Comma | Token::RParen) || text.ends_with('(');
+        if !text.is_empty() && !is_attached {
+            text.push(' ');
+        }
+        match token {
+            Token::SingleQuotedString(_) => text.push_str("'********'"),
+            other => text.push_str(&other.to_string()),
+        }
+    }
+    start_of(&text)
 }
 
 /// It errs towards yes, as a mistyped `CREATE USER` can have its password anywhere.

@@ -2,27 +2,41 @@
 
 use super::cursor::is_word;
 use crate::sql::refusal::{Refusal, Result, SqlState};
+use itertools::Itertools;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 /// The parser builds a chain such as `1+1+...` in a loop, and everything after it recurses.
 const MAX_CHAIN_TOKENS: usize = 2000;
 
-/// Each statement's tokens, without white space. Empty statements are left out.
-pub fn split_statements(sql: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
-    let mut statements = vec![Vec::new()];
-    for token in super::lexer::tokenize(sql)? {
-        match statements.last_mut() {
-            Some(statement) if token.token != Token::SemiColon => statement.push(token),
-            _ => statements.push(Vec::new()),
-        }
+/// One statement of a query string.
+pub struct Piece<'a> {
+    pub text: &'a str,
+    /// Without white space or comments.
+    pub tokens: Vec<TokenWithSpan>,
+}
+
+/// Empty statements are left out.
+pub fn split_statements(sql: &str) -> Result<Vec<Piece<'_>>> {
+    // A token's column counts characters from 1, and they are asked for in order.
+    let (mut offsets, mut passed) = (sql.char_indices(), 0);
+    let mut offset_of = |token: &TokenWithSpan| {
+        let column = token.span.start.column as usize;
+        let skipped = column - 1 - std::mem::replace(&mut passed, column);
+        offsets.nth(skipped).map_or(sql.len(), |(offset, _)| offset)
+    };
+    let mut all = super::lexer::tokenize(sql)?.into_iter().peekable();
+    let mut pieces = Vec::new();
+    while all.peek().is_some() {
+        let mut tokens = all.peeking_take_while(|it| it.token != Token::SemiColon).collect_vec();
+        let end = all.next();
+        let Some(start) = tokens.first().map(&mut offset_of) else { continue };
+        let text = sql[start..end.as_ref().map_or(sql.len(), &mut offset_of)].trim_ascii_end();
+        cast_precise_intervals(&mut tokens);
+        check_depth(&tokens)?;
+        pieces.push(Piece { text, tokens });
     }
-    statements.retain(|statement| !statement.is_empty());
-    for statement in &mut statements {
-        cast_precise_intervals(statement);
-        check_depth(statement)?;
-    }
-    Ok(statements)
+    Ok(pieces)
 }
 
 /// Rewrites `interval(1) '1.55 s'` as `'1.55 s'::interval(1)`. The parser would drop its precision.

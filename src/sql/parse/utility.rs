@@ -25,6 +25,9 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<Result<Statement>>> {
     if let Some(change) = super::accounts::parse(cursor)? {
         return Ok(Some(Ok(Statement::Account(change))));
     }
+    if let Some(change) = super::databases::parse(cursor)? {
+        return Ok(Some(Ok(Statement::Database(change))));
+    }
     if let Some(command) = cursor.eat_one_of(OTHER_COMMANDS) {
         let hint = "jobwire has a fixed schema. Jobs are enqueued with INSERT INTO jobs, and taken with SELECT ... FOR TAKE.";
         return Ok(Some(Err(Refusal::unsupported(command, hint))));

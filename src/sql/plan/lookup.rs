@@ -39,6 +39,7 @@ impl Scan {
             source if source.is(Table::Queues) || source.is(Table::JobTypes) => &["name"],
             source if source.is(Table::Flows) || source.is(Table::FlowSteps) => &["flow"],
             source if source.is(Table::JobHistory) => &["minute"],
+            source if source.is(Table::AuditLog) => &["at"],
             _ => return None,
         };
         let own: Slots = self.columns.iter().map(|&(_, slot)| slot).collect();

@@ -8,6 +8,7 @@
 //! Only `jobs` and the `policy` tables can be written. `write` turns SQL values into a new job or
 //! an edit, `policy` turns them into a policy, and both put each value through `check`.
 
+pub mod audit_log;
 pub mod check;
 pub mod cluster_nodes;
 pub mod flows;
@@ -37,6 +38,7 @@ pub enum Table {
     JobTypes = 16_500,
     Flows = 16_510,
     FlowSteps = 16_520,
+    AuditLog = 16_530,
 }
 
 /// What the binder and the catalog know of a column.
@@ -93,7 +95,7 @@ impl<R, W> Field<R, W> {
 }
 
 impl Table {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Jobs,
         Self::JobErrors,
         Self::QueueStats,
@@ -107,6 +109,7 @@ impl Table {
         Self::JobTypes,
         Self::Flows,
         Self::FlowSteps,
+        Self::AuditLog,
     ];
 
     pub fn oid(self) -> u32 {
@@ -128,6 +131,7 @@ impl Table {
             Self::JobTypes => "job_types",
             Self::Flows => "flows",
             Self::FlowSteps => "flow_steps",
+            Self::AuditLog => "audit_log",
         }
     }
 
@@ -156,6 +160,9 @@ impl Table {
             }
             Self::Flows => "Each flow's jobs, by how they stand. Read-only.",
             Self::FlowSteps => "Each step of each flow, and each signal received. Read-only.",
+            Self::AuditLog => {
+                "Who changed jobs, settings, users and databases, for 90 days. Read-only."
+            }
         }
     }
 
@@ -196,6 +203,7 @@ impl Table {
             Self::JobHistory => columns_of(job_history::FIELDS),
             Self::Flows => columns_of(flows::FLOW_FIELDS),
             Self::FlowSteps => columns_of(flows::STEP_FIELDS),
+            Self::AuditLog => columns_of(audit_log::FIELDS),
             Self::Queues | Self::JobTypes | Self::StrandRules | Self::Crons => {
                 policy::columns(self)
             }

@@ -129,7 +129,7 @@ async fn a_rolling_restart_fails_no_client_that_reconnects() {
         cluster.set_flags(&[PATIENT[0], PATIENT[1], "--listen", host]);
         cluster.start(id, &[1, 2, 3]).unwrap();
     }
-    let url = format!("postgres://test@{}/any?load_balance_hosts=random", hosts.join(","));
+    let url = format!("postgres://test@{}/jobs?load_balance_hosts=random", hosts.join(","));
     let connect = async || until(async || Client::try_connect(&url).await.ok()).await;
     let (sent, is_over) = (Cell::new(0), Cell::new(false));
     // It repeats an insert that fails, and has no unique key to make that safe.

@@ -12,3 +12,5 @@ SELECT ack(receipt) FROM jobs WHERE type = 'pack' FOR TAKE;
 SELECT bury(receipt) FROM jobs WHERE type = 'charge' FOR TAKE;
 SELECT yield(receipt, after => '{refund}') FROM jobs WHERE type = 'close' FOR TAKE;
 SELECT signal('order:8', 'approved', '{"by": "ada"}');
+CREATE DATABASE shop;
+GRANT operator ON DATABASE shop TO ada;

@@ -158,7 +158,16 @@ impl Server {
     }
 
     pub fn url_as(&self, user: &str, password: &str) -> String {
-        format!("postgres://{user}:{password}@127.0.0.1:{}/any", self.port)
+        self.url_in("jobs", user, password)
+    }
+
+    pub fn url_in(&self, database: &str, user: &str, password: &str) -> String {
+        format!("postgres://{user}:{password}@127.0.0.1:{}/{database}", self.port)
+    }
+
+    /// On a server that has no users.
+    pub async fn connect_to(&self, database: &str) -> Client {
+        Client::connect(&self.url_in(database, "test", "")).await
     }
 
     pub async fn connect_as(&self, user: &str, password: &str) -> Client {
@@ -170,7 +179,7 @@ impl Server {
     }
 
     pub fn url(&self) -> String {
-        format!("postgres://test@127.0.0.1:{}/any", self.port)
+        format!("postgres://test@127.0.0.1:{}/jobs", self.port)
     }
 
     pub async fn connect(&self) -> Client {

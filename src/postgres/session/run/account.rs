@@ -1,9 +1,10 @@
 //! CREATE, ALTER and DROP USER, GRANT and REVOKE.
 
+use super::Run;
 use crate::postgres::session::{Response, offload_if};
-use crate::queue::Client;
-use crate::queue::job::Timestamp;
-use crate::queue::policy::{Kind, Policy, Role, Roles, User, Verifier};
+use crate::queue::job::DatabaseId;
+use crate::queue::policy::{Kind, Policies, Policy, Role, Roles, User, Verifier};
+use crate::queue::{Client, Error};
 use crate::sql::parse::{AccountChange, AccountVerb};
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use std::sync::Arc;
@@ -12,8 +13,8 @@ const MAX_PASSWORD_BYTES: usize = 1024;
 
 pub async fn change_accounts(
     client: &mut Client,
+    run: &Run,
     change: &AccountChange,
-    now: Timestamp,
 ) -> Result<Response> {
     let login = client.login().clone();
     let names: Vec<_> =
@@ -23,7 +24,7 @@ pub async fn change_accounts(
         && matches!(change.password, Some(Some(_)))
         && names == [&login.user];
     if !is_own_password {
-        client.require_to_write(Role::Admin).map_err(Refusal::during(change.tag))?;
+        client.require_server_admin_to_write().map_err(Refusal::during(change.tag))?;
     }
     let new_verifier = match change.password.clone() {
         Some(Some(password)) => Some(Some(offload_if(true, move || verifier(&password.0)).await?)),
@@ -31,17 +32,13 @@ pub async fn change_accounts(
         None => None,
     };
     let (mut changes, mut warning) = (client.policy_changes(Kind::User).await?, None);
+    let places = places(change, changes.after())?;
     for name in names {
         let mut user = match (change.verb, changes.after().user(name)) {
-            (AccountVerb::Create, None) => User {
-                name: name.as_str().into(),
-                created_at: now,
-                verifier: None,
-                roles: Roles::default(),
-            },
+            (AccountVerb::Create, None) => User::new(name.as_str().into(), run.context.now),
             (AccountVerb::Create, Some(_)) => return Err(Refusal::role_exists(name)),
             (_, None) if Role::from_name(name).is_some() => {
-                let hint = "The four roles are fixed. Name a user.";
+                let hint = "The five roles are fixed. Name a user.";
                 return Err(Refusal::unsupported(format!("changing the role {name}"), hint));
             }
             (AccountVerb::DropIfExists, None) => continue,
@@ -57,7 +54,14 @@ pub async fn change_accounts(
             }
         };
         for &(role, is_given) in &change.roles {
-            user.roles = user.roles.with(role, is_given);
+            for &place in &places {
+                user.set_role(place, role, is_given);
+            }
+        }
+        if change.roles.iter().any(|&(_, is_given)| is_given) {
+            // It now has a role that keeps it out of other databases, or lets it into all.
+            let databases = changes.after().database_names();
+            user.grants.retain(|id, _| databases.contains_key(id));
         }
         if let Some(verifier) = &new_verifier {
             user.verifier = verifier.clone();
@@ -65,12 +69,25 @@ pub async fn change_accounts(
         // The queue would refuse to be left with users and no admin.
         if !changes.after().has_users() {
             warning = first_user_warning(&user);
-            user.roles = user.roles.with(Role::Admin, true);
+            user.set_role(None, Role::Admin, true);
         }
         changes.put(Policy::User(Arc::new(user)))?;
     }
-    client.change_policies(&changes).await.map_err(Refusal::during(change.tag))?;
+    let (purpose, count) = (run.purpose(change.command, None), changes.touched().len());
+    client.change_policies(&changes, &purpose, count).await.map_err(Refusal::during(change.tag))?;
     Ok(Response { warning, ..Response::plain(change.tag) })
+}
+
+/// The databases that the statement's roles are for, where `None` is all.
+fn places(change: &AccountChange, known: &Policies) -> Result<Vec<Option<DatabaseId>>> {
+    if change.databases.is_empty() {
+        return Ok(vec![None]);
+    }
+    let find = |name: &String| match known.database(name) {
+        Some(database) => Ok(Some(database.id)),
+        None => Err(Error::NoSuchDatabase(name.as_str().into()).into()),
+    };
+    change.databases.iter().map(find).collect()
 }
 
 fn first_user_warning(asked: &User) -> Option<Refusal> {

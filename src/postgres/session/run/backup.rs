@@ -7,7 +7,8 @@ use crate::queue::Client;
 use crate::sql::refusal::{Refusal, Result};
 
 pub async fn backup(client: &mut Client, run: &Run) -> Result<Step> {
-    let read_parts = client.backup().await.map_err(Refusal::during("BACKUP"))?;
+    let read_parts =
+        client.backup(&run.purpose("BACKUP", None)).await.map_err(Refusal::during("BACKUP"))?;
     let parts = read::batches(run, Input::default(), Vec::len, move |_| {
         Ok(read_parts()?.map(|part| Ok(part?)))
     });

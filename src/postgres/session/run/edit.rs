@@ -5,8 +5,8 @@ use super::rows::{assigned, output_row};
 use super::{MAX_INLINE_ROWS, Run};
 use crate::postgres::session::{Response, Row, Tag, offload_if};
 use crate::queue::job::{BlobField, JobId, Timestamp};
-use crate::queue::policy::Role;
-use crate::queue::{self, Client, Edits, JobChange};
+use crate::queue::policy::{Kind, Role};
+use crate::queue::{self, Client, Edits, JobChange, Purpose};
 use crate::sql::exec::{Runner, row_bytes};
 use crate::sql::expr::Expr;
 use crate::sql::plan::Query;
@@ -22,8 +22,8 @@ type RowChange = (JobChange, Option<Row>);
 
 /// Rows that another session changes first are read again, and must still match.
 pub async fn modify(client: &mut Client, run: &Run, modify: &Modify) -> Result<Response> {
-    client.require_to_write(Role::Admin).map_err(Refusal::during(modify.command))?;
-    let (mut edits, mut changed_meanwhile) = (Edits::default(), None);
+    let purpose = authorize(client, run, modify)?;
+    let (mut edits, mut changed_meanwhile) = (Edits::new(purpose), None);
     loop {
         let mut batches = find_changes(client, run, modify, changed_meanwhile).await?;
         while let Some(batch) = client.interruptible(batches.try_next()).await? {
@@ -44,6 +44,18 @@ pub async fn modify(client: &mut Client, run: &Run, modify: &Modify) -> Result<R
     let rows =
         offload_if(count > MAX_INLINE_ROWS, || Ok(edits.into_values().flatten().collect_vec()));
     Ok(Response::new(tag(modify, count), rows.await?))
+}
+
+/// Checks the role that the statement needs, whatever rows it finds.
+pub fn authorize(client: &mut Client, run: &Run, modify: &Modify) -> Result<Purpose> {
+    let least_role = modify.table.policy_kind().map_or(Role::Operator, Kind::least_role);
+    let (command, role) = match modify.command {
+        "TRUNCATE TABLE" => ("TRUNCATE", Role::Admin),
+        command => (command, least_role),
+    };
+    let refused = |error| Refusal::during(format!("{command} on {}", modify.table.name()))(error);
+    client.require_to_write(role).map_err(refused)?;
+    Ok(run.purpose(command, Some(modify.table)))
 }
 
 pub fn tag(modify: &Modify, count: usize) -> Tag {

@@ -89,6 +89,7 @@ pub async fn insert_numbered(
         OnConflict::Skip => OnDuplicate::Skip,
         OnConflict::Update(merge) => OnDuplicate::Merge {
             fields: &fields,
+            purpose: run.purpose("INSERT", Some(Table::Jobs)),
             merge: &move |holder, excluded| {
                 let values = merge.assignments.iter().filter_map(|(_, value)| value.as_ref());
                 let is_slow = !values.chain(&merge.condition).all(Expr::is_light);

@@ -7,6 +7,7 @@ mod account;
 mod backup;
 mod copy;
 mod cursor;
+mod database;
 mod edit;
 mod enqueue;
 mod explain;
@@ -24,7 +25,7 @@ pub(super) use copy::add_copied;
 pub(super) use settle::stale_warning;
 
 use super::{Response, Services, Session, Step, Tag};
-use crate::queue::{Client, NewJob};
+use crate::queue::{Client, NewJob, Purpose};
 use crate::sql::expr::Context;
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::statement::{Plan, Statement};
@@ -40,6 +41,13 @@ pub(super) struct Run {
     pub plan: Arc<Plan>,
     pub context: Context,
     pub services: Arc<Services>,
+}
+
+impl Run {
+    /// What the audit log is to say of it.
+    fn purpose(&self, command: &'static str, table: Option<Table>) -> Purpose {
+        Purpose { command, relation: table.map(Table::name), statement: self.plan.text.clone() }
+    }
 }
 
 /// `plan` is the run's own, borrowed apart so that the run can be moved.
@@ -78,9 +86,18 @@ async fn other_statement(
         Statement::Modify(modify) if modify.table == Table::Jobs => {
             edit::modify(&mut session.client, run, modify).await
         }
-        Statement::Insert(_) | Statement::Modify(_) | Statement::Account(_) => {
-            transact(&mut session.client, run, Vec::new()).await
+        Statement::Database(change) if session.is_in_block() => {
+            let message = format!("{} cannot run inside a transaction block", change.tag());
+            Err(Refusal::new(
+                SqlState::ACTIVE_TRANSACTION,
+                message,
+                "Send it outside BEGIN, with autocommit on.",
+            ))
         }
+        Statement::Insert(_)
+        | Statement::Modify(_)
+        | Statement::Account(_)
+        | Statement::Database(_) => transact(&mut session.client, run, Vec::new()).await,
         Statement::Control(control) => session.control(control).await,
         Statement::Declare { name, is_held, query } => {
             cursor::declare(session, run, name, *is_held, query).await
@@ -124,9 +141,8 @@ async fn attempt(client: &mut Client, run: &Run, jobs: Vec<NewJob>) -> Result<Re
         }
         Statement::Insert(insert) => policy::insert(client, run, insert).await,
         Statement::Modify(modify) => policy::modify(client, run, modify).await,
-        Statement::Account(change) => {
-            account::change_accounts(client, change, run.context.now).await
-        }
+        Statement::Account(change) => account::change_accounts(client, run, change).await,
+        Statement::Database(change) => database::change_database(client, run, change).await,
         _ => Err(Refusal::internal("this statement needs no transaction of its own")),
     }
 }

@@ -3,8 +3,8 @@
 use super::rows::{assigned, output_row};
 use super::{Run, edit, enqueue, read};
 use crate::postgres::session::{Response, Row, Tag, offload_if};
-use crate::queue::policy::{Kind, Policy, Role};
-use crate::queue::{Client, PolicyChanges};
+use crate::queue::policy::{Kind, Policy};
+use crate::queue::{Client, PolicyChanges, Purpose};
 use crate::sql::exec::row_bytes;
 use crate::sql::expr::functions::for_whole_texts;
 use crate::sql::expr::{Context, Expr, eval_all};
@@ -37,8 +37,16 @@ impl Effect {
         Ok(self.changes.put(policy)?)
     }
 
-    async fn apply(self, client: &mut Client, context: &Context, tag: Tag) -> Result<Response> {
-        client.change_policies(&self.changes).await?;
+    async fn apply(
+        self,
+        client: &mut Client,
+        context: &Context,
+        purpose: &Purpose,
+        tag: Tag,
+    ) -> Result<Response> {
+        // The statement's role has been checked, so only a change of retention can be forbidden.
+        let changed = client.change_policies(&self.changes, purpose, self.row_count).await;
+        changed.map_err(Refusal::during("a change of keep_completed or keep_dead"))?;
         let (before, after) = (self.changes.before(), self.changes.after());
         let mut touched = self.changes.touched().iter();
         let warning = touched
@@ -49,7 +57,9 @@ impl Effect {
 
 pub async fn insert(client: &mut Client, run: &Run, insert: &Insert) -> Result<Response> {
     let command = format!("INSERT INTO {}", insert.table.name());
-    client.require_to_write(Role::Admin).map_err(Refusal::during(command))?;
+    client
+        .require_to_write(kind_of(insert.table)?.least_role())
+        .map_err(Refusal::during(command))?;
     let values_of = |_: &[usize], values: &[Expr], context: &Context, row: &[Value]| {
         eval_all(values, context, row)
     };
@@ -57,12 +67,11 @@ pub async fn insert(client: &mut Client, run: &Run, insert: &Insert) -> Result<R
     let (changes, own_run) = (client.policy_changes(kind_of(insert.table)?).await?, run.clone());
     let effect = offload_if(true, move || inserted(&own_run, changes, rows)).await?;
     let tag = Tag::Counted("INSERT 0", effect.row_count);
-    effect.apply(client, &run.context, tag).await
+    effect.apply(client, &run.context, &run.purpose("INSERT", Some(insert.table)), tag).await
 }
 
 pub async fn modify(client: &mut Client, run: &Run, modify: &Modify) -> Result<Response> {
-    let command = format!("{} on {}", modify.command, modify.table.name());
-    client.require_to_write(Role::Admin).map_err(Refusal::during(command))?;
+    let purpose = edit::authorize(client, run, modify)?;
     let mut input = read::input(client, run, None).await?;
     input.data.adds_rows = !modify.assignments.is_empty();
     let changes = input.data.view()?.policy_changes(kind_of(modify.table)?)?;
@@ -77,7 +86,7 @@ pub async fn modify(client: &mut Client, run: &Run, modify: &Modify) -> Result<R
     let effect = client.interruptible(effects.try_next()).await?.into_iter().flatten().next();
     let effect = effect.ok_or_else(Refusal::shutting_down)?;
     let tag = edit::tag(modify, effect.row_count);
-    effect.apply(client, &run.context, tag).await
+    effect.apply(client, &run.context, &purpose, tag).await
 }
 
 fn inserted(run: &Run, changes: PolicyChanges, rows: Vec<Row>) -> Result<Effect> {

@@ -63,5 +63,6 @@ fn prepared_run(session: &Session, run: &Run, call: &Execute) -> Result<Run> {
         )
     });
     context.parameters = values.collect::<Result<_>>()?;
+    context.statement = plan.text.clone();
     Ok(Run { plan, context, services: run.services.clone() })
 }

@@ -2,6 +2,7 @@
 
 use super::Run;
 use crate::queue::job::JobId;
+use crate::queue::policy::Role;
 use crate::queue::{Client, Extras};
 use crate::sql::exec::{self, Data, Runner};
 use crate::sql::plan::{Operation, Relation, Source};
@@ -29,6 +30,9 @@ pub async fn input(client: &mut Client, run: &Run, light: Option<&Relation>) -> 
     let Some(first) = scans.iter().find(|scan| matches!(scan.source, Source::Queue(_))) else {
         return Ok(Input::default());
     };
+    if scans.iter().any(|scan| scan.source.is(Table::AuditLog)) {
+        client.require(Role::Operator).map_err(Refusal::during("table audit_log"))?;
+    }
     let refused = |error| Refusal::during(format!("table {}", first.source.name()))(error);
     if let Some(relation) = light
         && let Some(ids) = named_ids(run, relation)?

@@ -1,7 +1,6 @@
 //! The statements about the session itself.
 
 use crate::postgres::session::{Response, Session, Tag};
-use crate::queue::policy::Role;
 use crate::queue::{Error, MAX_SUBSCRIBED_QUEUES};
 use crate::sql::parse::Channel;
 use crate::sql::refusal::{Refusal, Result, SqlState};
@@ -23,7 +22,7 @@ pub async fn utility(session: &mut Session, statement: &Statement) -> Result<Res
         }
         Statement::Listen(channel) => {
             if matches!(channel, Channel::AllJobs | Channel::Queue(_)) {
-                session.client.require(Role::Worker).map_err(Refusal::during("LISTEN for jobs"))?;
+                session.client.require_to_listen().map_err(Refusal::during("LISTEN for jobs"))?;
             }
             Arc::make_mut(&mut session.state.channels).insert(channel.clone());
             "LISTEN"

@@ -6,13 +6,13 @@ fn verifier(number: u8) -> Verifier {
 
 fn user(name: &str, role: Option<Role>) -> User {
     let roles = role.map_or(Roles::default(), |role| Roles::default().with(role, true));
-    User { name: name.into(), created_at: now(), verifier: Some(verifier(1)), roles }
+    User { verifier: Some(verifier(1)), roles, ..User::new(name.into(), now()) }
 }
 
 async fn put_user(client: &mut Client, user: User) -> Result<()> {
     let mut changes = client.policy_changes(Kind::User).await?;
     changes.put(Policy::User(user.into()))?;
-    client.change_policies(&changes).await
+    client.change_policies(&changes, &purpose(), 1).await
 }
 
 /// With the admin `root`, and a client of it.
@@ -69,7 +69,7 @@ async fn each_call_needs_its_role() {
             ("subscribe", client.subscribe(subscription(0)).await.err()),
             ("edit", set_status(client, last.clone(), Status::Cancelled).await.err()),
             ("policy", put_user(client, user("another", None)).await.err()),
-            ("backup", client.backup().await.err()),
+            ("backup", client.backup(&purpose()).await.err()),
         ];
         for (call, error) in results {
             match error {
@@ -122,7 +122,7 @@ async fn an_admin_must_remain() {
     assert_eq!(put_user(&mut root, demoted).await, Err(Error::LastAdmin));
     let mut changes = root.policy_changes(Kind::User).await.unwrap();
     changes.remove("root".into());
-    assert_eq!(root.change_policies(&changes).await, Err(Error::DropsOwnUser));
+    assert_eq!(root.change_policies(&changes, &purpose(), 1).await, Err(Error::DropsOwnUser));
     assert_eq!(
         put_user(&mut root, user("worker", None)).await,
         Err(Error::UserName("worker".into()))
@@ -143,7 +143,7 @@ async fn only_an_admin_sees_or_stops_what_another_user_does() {
     assert_eq!(seen(&mut root), ["root: a receipt", "ada: a report"]);
     assert_eq!(seen(&mut ada), ["root: ", "ada: a report"]);
     let (roots, adas) = (root.identity().number, ada.identity().number);
-    assert_eq!(ada.login().signal(roots, true).await, Err(Error::Forbidden(Role::Admin)));
-    assert_eq!(root.login().signal(adas, true).await, Ok(true));
+    assert_eq!(ada.login().end(roots, &purpose()).await, Err(Error::Forbidden(Role::Admin)));
+    assert_eq!(root.login().end(adas, &purpose()).await, Ok(true));
     assert_eq!(ada.view(Extras::default()).await.err(), Some(Error::Stopped));
 }

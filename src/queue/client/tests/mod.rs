@@ -31,6 +31,7 @@ impl Server {
         let mut config = Config {
             data_dir: folder.path().join("data"),
             cluster: None,
+            is_read_only: false,
             keep_completed: Duration::MAX,
             write_memory_bytes: 64 << 20,
             buffer_memory_bytes: 1 << 30,
@@ -69,6 +70,10 @@ impl Server {
     fn connect(&self) -> (Client, Mailbox) {
         self.try_connect("anyone", Proof::None).unwrap()
     }
+}
+
+fn purpose() -> Purpose {
+    Purpose { command: "TEST", relation: None, statement: "".into() }
 }
 
 fn job_with(change: impl FnOnce(&mut Spec)) -> NewJob {
@@ -117,7 +122,7 @@ async fn fate(client: &mut Client, id: u64) -> (Status, u32) {
 async fn set_status(client: &mut Client, before: JobRow, status: Status) -> Result<bool> {
     let (change, _) =
         JobChange::edit(before, Edit { status: Some(status), ..Edit::default() }, now())?;
-    let mut edits = Edits::default();
+    let mut edits = Edits::new(purpose());
     client.add_edit(&mut edits, change, (), 0)?;
     Ok(client.apply_edits(&mut edits).await?.is_none())
 }

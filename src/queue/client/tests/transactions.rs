@@ -90,7 +90,7 @@ async fn a_duplicate_is_refused_skipped_or_merged() {
             ..Edit::default()
         }))))
     };
-    let merge = OnDuplicate::Merge { fields: &[], merge: &raise_priority };
+    let merge = OnDuplicate::Merge { purpose: purpose(), fields: &[], merge: &raise_priority };
     client.enqueue_with(vec![keyed("a")], now(), merge).await.unwrap();
     assert_eq!(read(&mut client, 1).await.unwrap().job.spec.priority, -1);
 }

@@ -6,9 +6,9 @@ use crate::queue::engine::{
 };
 use crate::queue::format::{Decoder, Error, Result, Stored, fields, variants};
 use crate::queue::job::{
-    Activity, Awaited, BlobField, Blocker, Delivery, IdSet, Job, JobError, JobId, JobRow, Outcome,
-    Period, Progress, QueueName, Receipt, Spec, Stamp, Status, Subject, Tenure, Timestamp,
-    UniqueKey, Version,
+    Activity, AuditRow, Awaited, BlobField, Blocker, DatabaseId, Delivery, IdSet, Job, JobError,
+    JobId, JobRow, Outcome, Period, Progress, QueueName, Receipt, Spec, Stamp, Status, Subject,
+    Tenure, Timestamp, UniqueKey, Version,
 };
 use crate::queue::policy::{Policy, PolicyKey};
 use crate::queue::store::FlowChange;
@@ -32,6 +32,8 @@ variants!(Change {
     9 ReserveIds(ceiling: u64),
     10 Sweep { queue: QueueName, outcome: Outcome, oldest: Timestamp },
     11 Flow(name: Arc<str>, change: FlowChange),
+    12 Enter(database: DatabaseId),
+    13 Audit(row: Arc<AuditRow>),
 });
 
 variants!(FlowChange {
@@ -71,6 +73,7 @@ variants!(Command {
     18 Disconnect,
     19 Knows(number: i32),
     20 HasStep { flow: Arc<str>, step: Arc<str>, deleted: u64 },
+    21 IsInUse,
 });
 
 fields!(Commit {
@@ -87,6 +90,7 @@ variants!(Write {
     3 Delete(id: JobId),
     4 SetPolicy(key: PolicyKey, policy: Option<Policy>),
     5 Signal(signal: FlowSignal),
+    6 Audit { row: Arc<AuditRow>, is_server_wide: bool },
 });
 
 fields!(NewJob { spec: Arc<Spec>, run_at: Timestamp, id: Option<JobId> });

@@ -7,7 +7,7 @@ use crate::queue::cluster::round::{
 };
 use crate::queue::engine::{Change, Command, Event, Reply};
 use crate::queue::format::{fields, records, variants, wraps};
-use crate::queue::job::{ClientId, Epoch, Timestamp};
+use crate::queue::job::{ClientId, DatabaseId, Epoch, Timestamp};
 use crate::queue::runtime::Signal;
 use bytes::Bytes;
 use std::collections::BTreeMap;
@@ -50,7 +50,7 @@ variants!(RequestBatch {
 });
 
 variants!(Forwarded {
-    0 Command { client: ClientId, command: Command, wants_reply: bool },
+    0 Command { database: DatabaseId, client: ClientId, command: Command, wants_reply: bool },
     1 Barrier,
     2 Signal(signal: Signal),
     3 Leave,

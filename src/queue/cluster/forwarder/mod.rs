@@ -23,9 +23,12 @@ use super::output::Output;
 use super::round::{
     Forwarded, NodeId, NodeSession, REQUESTS_PER_BATCH, RequestBatch, SessionTable,
 };
-use crate::queue::engine::{Command, CommittedView, Conflict, Event, Reply, Subscription};
-use crate::queue::job::ClientId;
+use crate::queue::engine::{
+    Command, CommittedView, Conflict, Event, IndexStates, Reply, Subscription,
+};
+use crate::queue::job::{ClientId, DatabaseId};
 use crate::queue::runtime::{Answers, Router};
+use crate::queue::store::Snapshot;
 use itertools::Itertools;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -46,13 +49,13 @@ struct Pending {
 enum Replier {
     None,
     Reply(oneshot::Sender<Reply>),
-    View(oneshot::Sender<CommittedView>),
+    View(DatabaseId, oneshot::Sender<CommittedView>),
 }
 
 /// What the leader knows of a client, and a new one would have to be told again.
 #[derive(Default)]
 struct ClientState {
-    subscription: Option<Subscription>,
+    subscription: Option<(DatabaseId, Subscription)>,
     /// Its last command that was left waiting. The router knows whether it still is.
     waiting: Option<Forwarded>,
     keys: Keys,
@@ -118,8 +121,12 @@ impl Forwarder {
         self.unhandled.len() > CROWDED_REQUESTS
     }
 
-    pub fn wants_view(&self) -> bool {
-        self.unhandled.iter().any(|pending| matches!(pending.replier, Replier::View(_)))
+    /// The database of each view that has been asked for.
+    pub fn wanted_views(&self) -> impl Iterator<Item = DatabaseId> {
+        self.unhandled.iter().filter_map(|pending| match pending.replier {
+            Replier::View(database, _) => Some(database),
+            _ => None,
+        })
     }
 
     /// Ends every client, and asks for a new node session.
@@ -137,11 +144,12 @@ impl Forwarder {
 
     pub fn command(
         &mut self,
+        database: DatabaseId,
         client: ClientId,
         command: Command,
         to: Option<oneshot::Sender<Reply>>,
     ) {
-        let request = Forwarded::Command { client, command, wants_reply: to.is_some() };
+        let request = Forwarded::Command { database, client, command, wants_reply: to.is_some() };
         let pending = Pending { request, replier: to.map_or(Replier::None, Replier::Reply) };
         if self.clients.contains_key(&client) || client == ClientId::SERVER {
             self.push(pending);
@@ -151,8 +159,8 @@ impl Forwarder {
         }
     }
 
-    pub fn view(&mut self, to: oneshot::Sender<CommittedView>) {
-        self.push(Pending { request: Forwarded::Barrier, replier: Replier::View(to) });
+    pub fn view(&mut self, database: DatabaseId, to: oneshot::Sender<CommittedView>) {
+        self.push(Pending { request: Forwarded::Barrier, replier: Replier::View(database, to) });
     }
 
     pub fn tell(&mut self, request: Forwarded) {
@@ -160,7 +168,7 @@ impl Forwarder {
     }
 
     fn push(&mut self, pending: Pending) {
-        if let Forwarded::Command { client, command, wants_reply } = &pending.request
+        if let Forwarded::Command { client, command, wants_reply, .. } = &pending.request
             && let Some(state) = self.clients.get_mut(client)
             && state.keys == Keys::Lost
         {
@@ -212,9 +220,9 @@ impl Forwarder {
         self.join_sent_at = None;
         let mut again = Vec::new();
         for (&client, state) in &mut self.clients {
-            if let Some(subscription) = &state.subscription {
-                let command = Command::Subscribe(subscription.clone());
-                let request = Forwarded::Command { client, command, wants_reply: false };
+            if let Some((database, subscription)) = state.subscription.clone() {
+                let command = Command::Subscribe(subscription);
+                let request = Forwarded::Command { database, client, command, wants_reply: false };
                 again.push(Pending { request, replier: Replier::None });
             }
             if let (Some(request), Some(to)) =
@@ -232,12 +240,12 @@ impl Forwarder {
         }
     }
 
-    /// Passes on what a round that is now committed says to this node's clients. `view` is as of it.
+    /// Passes on what a round that is now committed says to this node's clients. `views` are as of it.
     pub fn receive(
         &mut self,
         table: &SessionTable,
         outputs: Vec<(ClientId, Output)>,
-        view: Option<CommittedView>,
+        views: Option<(IndexStates, Snapshot)>,
     ) {
         let Some(session) = self.session else { return self.note_join(table) };
         let own = outputs.into_iter().filter_map(|(client, output)| {
@@ -245,7 +253,7 @@ impl Forwarder {
             (its_session == session).then_some((local, output))
         });
         match table.sessions.get(&session).filter(|it| it.nonce == self.nonce) {
-            Some(session) => self.answer(session.handled, own, view),
+            Some(session) => self.answer(session.handled, own, views),
             None => self.answer_for_the_last_time(own),
         }
     }
@@ -261,7 +269,7 @@ impl Forwarder {
         &mut self,
         handled: u64,
         outputs: impl Iterator<Item = (ClientId, Output)>,
-        view: Option<CommittedView>,
+        views: Option<(IndexStates, Snapshot)>,
     ) {
         let mut done = self.take_handled(handled);
         let mut answers = Answers::default();
@@ -271,8 +279,11 @@ impl Forwarder {
         }
         self.router.send(&mut answers);
         for pending in done.into_values() {
-            if let (Replier::View(to), Some(view)) = (pending.replier, &view) {
-                let _ = to.send(view.clone());
+            if let Replier::View(database, to) = pending.replier
+                && let Some((index_states, snapshot)) = &views
+                && let Some(view) = index_states.view(database, snapshot)
+            {
+                let _ = to.send(view);
             }
         }
         for client in disconnected {
@@ -318,10 +329,14 @@ impl Forwarder {
     fn note_effects<'a>(&mut self, done: impl Iterator<Item = &'a Pending>) -> Vec<ClientId> {
         let mut disconnected = Vec::new();
         for pending in done {
-            let Forwarded::Command { client, command, .. } = &pending.request else { continue };
+            let Forwarded::Command { database, client, command, .. } = &pending.request else {
+                continue;
+            };
             let Some(state) = self.clients.get_mut(client) else { continue };
             match command {
-                Command::Subscribe(subscription) => state.subscription = Some(subscription.clone()),
+                Command::Subscribe(subscription) => {
+                    state.subscription = Some((*database, subscription.clone()))
+                }
                 Command::ReleaseKeys(0) if state.keys == Keys::Reserved => state.keys = Keys::None,
                 Command::Disconnect => disconnected.push(*client),
                 _ => {}
@@ -359,7 +374,7 @@ impl Forwarder {
             }
             // A new leader tells every holder, until it has heard who wants to know.
             Output::Event(Event::Revoked(..))
-                if !state.subscription.as_ref().is_some_and(|it| it.revocations) => {}
+                if !state.subscription.as_ref().is_some_and(|(_, it)| it.revocations) => {}
             Output::Event(event) => self.router.route_event(client, event, answers),
         }
     }

@@ -30,7 +30,7 @@ impl Node {
 
     fn ask(&mut self, command: Command) -> oneshot::Receiver<Reply> {
         let (to, reply) = oneshot::channel();
-        self.forwarder.command(CLIENT, command, Some(to));
+        self.forwarder.command(DatabaseId::DEFAULT, CLIENT, command, Some(to));
         reply
     }
 

@@ -25,9 +25,9 @@ use crate::queue::cluster::round::{
 };
 use crate::queue::engine::{Change, Command, Commit, Write};
 use crate::queue::format;
-use crate::queue::job::{ClientId, Epoch, JobId};
+use crate::queue::job::{ClientId, DatabaseId, Epoch, JobId};
 use crate::queue::runtime::Patience;
-use crate::queue::store::{Batch, Fault, Resident, Result, Staged};
+use crate::queue::store::{Batch, Fault, Residents, Result, Staged};
 use bytes::Bytes;
 use openraft::EntryPayload;
 use rustc_hash::FxHashMap;
@@ -102,7 +102,7 @@ impl Replica {
         self.unsaved = None;
         self.setup.liveness.set_loading(true);
         // The old jobs are freed meanwhile, so that memory does not double.
-        let blank = self.setup.engine(Resident::default(), JobId(1));
+        let blank = self.setup.engine(Residents::default(), JobId(1));
         let stale = std::mem::replace(&mut self.engine, blank);
         spawn_blocking(|| drop(stale));
         self.engine = load(&self.setup).await?;
@@ -200,11 +200,11 @@ impl Replica {
         })?;
         self.leadership = Some(Leadership::new(self.applied.table.clone()));
         if let Some(admin) = self.setup.config.first_admin.clone()
-            && !self.engine.policies().has_users()
+            && !self.engine.server_policies().has_users()
         {
             let writes = vec![Write::SetPolicy(admin.key(), Some(admin))];
             let command = Command::Commit(Commit { writes, ..Commit::default() });
-            self.engine.handle(self.setup.now(), ClientId::SERVER, command)?;
+            self.engine.handle(self.setup.now(), DatabaseId::DEFAULT, ClientId::SERVER, command)?;
         }
         Ok(())
     }
@@ -230,14 +230,15 @@ impl Replica {
 
         let unsaved = self.unsaved.get_or_insert_with(Unsaved::new);
         unsaved.bytes += pieces.iter().map(Bytes::len).sum::<usize>();
-        let is_due = sets_policy || unsaved.is_due() || self.forwarder.wants_view();
+        let wants_view = self.forwarder.wanted_views().next().is_some();
+        let is_due = sets_policy || unsaved.is_due() || wants_view;
         Ok((RoundOutput { table, outputs, signals }, is_due.then(|| self.seal())))
     }
 
     /// Saves a committed round if it has been sealed, and then tells this node's clients of it.
     async fn release(&mut self, output: RoundOutput, sealed: Option<Sealed>) -> Result<()> {
         self.applied.table = output.table;
-        let view = match sealed {
+        let views = match sealed {
             Some(sealed) => self.save(sealed).await?,
             None => None,
         };
@@ -246,7 +247,7 @@ impl Replica {
         }
         let had_joined = self.forwarder.has_joined();
         let table = &self.applied.table;
-        self.forwarder.receive(table, output.outputs, view);
+        self.forwarder.receive(table, output.outputs, views);
         if !had_joined && self.forwarder.has_joined() {
             self.setup.liveness.note_majority();
             tracing::info!("serving as node {}, under node {}", self.setup.node, table.leader);

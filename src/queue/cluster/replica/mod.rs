@@ -28,6 +28,7 @@ use crate::queue::runtime::{Committer, Meters, Patience, Request, Signal};
 use crate::queue::store::{Reader, Result};
 use save::{Sealed, Unsaved};
 use setup::{Generation, load};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -100,6 +101,7 @@ impl Replica {
                 .patience
                 .next_tick(&self.engine)
                 .map_or(MAX_SLEEP, |tick| tick.since(self.setup.now()));
+            let until_tick = if self.wants_empty_commit() { Duration::ZERO } else { until_tick };
             if until_tick.is_zero() {
                 tokio::task::yield_now().await;
             }
@@ -124,6 +126,11 @@ impl Replica {
             self.propose();
             if self.unsaved.as_ref().is_some_and(Unsaved::is_due) {
                 self.save_followed().await?;
+            } else if self.wants_empty_commit() {
+                self.commit(Arc::default()).await?;
+            }
+            if let Some(remains) = self.engine.take_remains() {
+                tokio::task::spawn_blocking(|| drop(remains));
             }
         }
         inbox.close();
@@ -173,11 +180,13 @@ impl Replica {
             Request::Fail(fault) => return Err(fault),
             _ if self.stop_by.is_some() => request.dismiss(),
             Request::Attach(client, mailbox) => self.forwarder.attach(client, mailbox),
-            Request::Command(client, command, to) => self.forwarder.command(client, command, to),
+            Request::Command(database, client, command, to) => {
+                self.forwarder.command(database, client, command, to)
+            }
             // Anyone can send a cancel request, and none waits for it.
             Request::Signal(Signal { secret: Some(_), .. }) if self.forwarder.is_crowded() => {}
             Request::Signal(signal) => self.forwarder.tell(Forwarded::Signal(signal)),
-            Request::View(to) => self.forwarder.view(to),
+            Request::View(database, to) => self.forwarder.view(database, to),
             Request::Meters(to) => {
                 let _ = to.send(self.meters.reading(&self.engine));
             }

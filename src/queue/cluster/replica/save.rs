@@ -7,9 +7,9 @@
 //! is as of some entry, and the log is applied again from the next.
 
 use super::Replica;
-use crate::queue::engine::{CommittedView, IndexState};
+use crate::queue::engine::IndexStates;
 use crate::queue::policy::Policies;
-use crate::queue::store::{Batch, Result};
+use crate::queue::store::{Batch, Result, Snapshot};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -21,7 +21,7 @@ const MAX_UNSAVED_TIME: Duration = Duration::from_millis(250);
 /// A batch, and what is to be shown once it is in the store.
 pub struct Sealed {
     batch: Arc<Batch>,
-    index_state: Option<IndexState>,
+    index_states: IndexStates,
     users: Option<Policies>,
 }
 
@@ -46,16 +46,16 @@ impl Replica {
     pub(super) fn seal(&mut self) -> Sealed {
         self.unsaved = None;
         let batch = self.engine.seal(true);
-        let index_state = self.forwarder.wants_view().then(|| self.engine.index_state());
-        let users = batch.changes_users().then(|| self.engine.policies().clone());
-        Sealed { batch, index_state, users }
+        let index_states = self.engine.index_states(self.forwarder.wanted_views());
+        let users = batch.changes_access().then(|| self.engine.server_policies().clone());
+        Sealed { batch, index_states, users }
     }
 
-    /// Gives a view as of the batch, if a client wanted one when it was sealed.
+    /// Gives the views as of the batch, if clients wanted any when it was sealed.
     pub(super) async fn save(
         &mut self,
-        Sealed { batch, index_state, users }: Sealed,
-    ) -> Result<Option<CommittedView>> {
+        Sealed { batch, index_states, users }: Sealed,
+    ) -> Result<Option<(IndexStates, Snapshot)>> {
         // After a restart, a round that was not written is applied again, to no effect.
         if batch.writes() > 0 {
             self.commit(batch.clone()).await?;
@@ -64,10 +64,7 @@ impl Replica {
         if let Some(users) = users {
             self.setup.users.send_replace(users);
         }
-        Ok(index_state.map(|index_state| CommittedView {
-            index_state: index_state.into(),
-            snapshot: self.setup.reader.snapshot(),
-        }))
+        Ok((!index_states.is_empty()).then(|| (index_states, self.setup.reader.snapshot())))
     }
 
     /// Saves the rounds that only the engine has, if there are any.
@@ -78,6 +75,11 @@ impl Replica {
             self.engine.committed(self.setup.now());
         }
         Ok(())
+    }
+
+    /// A commit notes how far the log has been applied, so the store must have all of that.
+    pub(super) fn wants_empty_commit(&self) -> bool {
+        self.committer.wants_commit() && self.unsaved.is_none() && self.applied.last.is_some()
     }
 
     pub(super) async fn commit(&mut self, batch: Arc<Batch>) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::queue::format::CLUSTER_VERSION;
 use crate::queue::job::{Epoch, JobId, Timestamp};
 use crate::queue::policy::{Policies, Policy};
 use crate::queue::runtime::{Clock, Signal, Space};
-use crate::queue::store::{self, Chunks, Directory, Fault, Reader, Resident, Result, Staged};
+use crate::queue::store::{self, Chunks, Directory, Fault, Reader, Residents, Result, Staged};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -120,13 +120,13 @@ impl Setup {
     }
 
     /// A follower's engine that has no jobs yet.
-    pub(super) fn engine(&self, resident: Resident, next_id: JobId) -> Engine<Reader> {
+    pub(super) fn engine(&self, residents: Residents, next_id: JobId) -> Engine<Reader> {
         let ReplicaConfig { keep_completed, cache_bytes, .. } = self.config;
         let start = Start {
             epoch: Epoch::CLUSTER,
             next_id,
             now: self.now(),
-            resident,
+            residents,
             seed: fastrand::u64(..),
             keep_completed,
             cache_bytes,
@@ -137,13 +137,14 @@ impl Setup {
 
 /// An engine that holds what the store does, and nothing more.
 pub async fn load(setup: &Setup) -> Result<Engine<Reader>> {
-    let (resident, next_id, mut recovery) = store::contents(&setup.reader, &setup.directory)?;
-    setup.users.send_replace(resident.policies.clone());
-    let mut engine = setup.engine(resident, next_id);
+    let (residents, next_id, mut recovery) =
+        store::contents(&setup.reader.snapshot(), &setup.directory)?;
+    setup.users.send_replace(residents.default.policies.clone());
+    let mut engine = setup.engine(residents, next_id);
     let clock = setup.config.clock.clone();
     let restore = move || -> Result<Engine<Reader>> {
-        while let Some(jobs) = recovery.next_jobs()? {
-            engine.restore(clock.now(), jobs);
+        while let Some((database, jobs)) = recovery.next_jobs()? {
+            engine.restore(clock.now(), database, jobs);
         }
         engine.finish_restoring(clock.now())?;
         Ok(engine)

@@ -3,7 +3,7 @@
 use crate::queue::engine::index::Node;
 use crate::queue::engine::{Conflict, Engine, Settlement, Write};
 use crate::queue::job::{Awaited, JobId, Member, StepState, Timestamp, is_signal};
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{Result, Store};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -32,7 +32,7 @@ struct Additions<'a> {
     fresh: FxHashSet<&'a str>,
 }
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     pub(in crate::queue::engine) fn find_flow_conflict(
         &mut self,
         now: Timestamp,
@@ -58,7 +58,7 @@ impl<R: Records> Engine<R> {
                 Write::Signal(signal) => &signal.flow,
                 Write::Delete(id) => {
                     if let Some(member) =
-                        self.records.get(*id)?.and_then(|job| job.spec.member.clone())
+                        self.db.records.get(*id)?.and_then(|job| job.spec.member.clone())
                     {
                         *deletions.entry(member.flow.clone()).or_default() += 1;
                     }
@@ -85,10 +85,12 @@ impl<R: Records> Engine<R> {
                 if is_new_job { flows.insert(&**flow) } else { !flows.contains(&**flow) };
             if may_be_empty {
                 let is_emptied = match deletions.get(flow) {
-                    Some(&count) => self.records.flow(flow)?.is_some_and(|it| it.stored == count),
+                    Some(&count) => {
+                        self.db.records.flow(flow)?.is_some_and(|it| it.stored == count)
+                    }
                     None => self.is_to_be_dropped(now, flow)?,
                 };
-                if is_emptied || self.records.flow(flow)?.is_none() {
+                if is_emptied || self.db.records.flow(flow)?.is_none() {
                     added.fresh.insert(flow);
                 }
             }
@@ -113,10 +115,10 @@ impl<R: Records> Engine<R> {
         deleted: u64,
     ) -> Result<bool> {
         let is_emptied =
-            deleted > 0 && self.records.flow(flow)?.is_some_and(|it| it.stored == deleted);
+            deleted > 0 && self.db.records.flow(flow)?.is_some_and(|it| it.stored == deleted);
         Ok(!is_emptied
             && !self.is_to_be_dropped(now, flow)?
-            && self.records.step(flow, step)?.is_some())
+            && self.db.records.step(flow, step)?.is_some())
     }
 
     fn stored_step(
@@ -125,7 +127,7 @@ impl<R: Records> Engine<R> {
         flow: &str,
         step: &str,
     ) -> Result<Option<StepState>> {
-        if added.fresh.contains(flow) { Ok(None) } else { self.records.step(flow, step) }
+        if added.fresh.contains(flow) { Ok(None) } else { self.db.records.step(flow, step) }
     }
 
     fn find_fault(&mut self, writes: &[Write], added: &Additions) -> Result<Option<FlowFault>> {
@@ -135,7 +137,7 @@ impl<R: Records> Engine<R> {
                 && let Some(Member { flow, step, .. }) = job.spec.member.as_deref()
                 && !added.fresh.contains(&**flow)
                 && checked.insert((flow, step))
-                && let Some(state) = self.records.step(flow, step)?
+                && let Some(state) = self.db.records.step(flow, step)?
                 && state.has_decided
                 && state.counts.unfinished == 0
             {
@@ -171,7 +173,7 @@ impl<R: Records> Engine<R> {
         added: &'a Additions,
         edges: &BTreeSet<(Node, Node)>,
     ) -> Option<&'a Member> {
-        let waits = &self.index.waits;
+        let waits = &self.db.index.waits;
         let node_of = |member: &Member| Node::of(&member.flow, &member.step);
         // A cycle of old and new edges has an old one that leads into a new one. Without such an edge
         // the old ones can be left out, so that adding to a long chain does not walk it.

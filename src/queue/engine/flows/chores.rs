@@ -5,10 +5,10 @@ use crate::queue::engine::unique::RESERVED_KEY_DELAY;
 use crate::queue::engine::{Change, Engine};
 use crate::queue::job::{Blob, JobId, Phase, Retention, Timestamp};
 use crate::queue::store::flow_keys::{self as keys, FlowKey, Link};
-use crate::queue::store::{FlowChange, Records, Result};
+use crate::queue::store::{FlowChange, Records, Result, Store};
 use std::sync::Arc;
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     /// Does a slice of the chore, if it still exists and is due.
     pub(super) fn do_chore(
         &mut self,
@@ -17,17 +17,21 @@ impl<R: Records> Engine<R> {
         budget: &mut usize,
     ) -> Result<()> {
         *budget = budget.saturating_sub(1);
-        if self.records.chores.get(chore).is_none_or(|(due, _)| *due > now) {
+        if self.db.records.chores.get(chore).is_none_or(|(due, _)| *due > now) {
             return Ok(());
         }
         let (flow, revived_step) = keys::names(chore)?;
-        let is_empty = self.records.flow(&flow)?.is_none_or(|state| state.stored == 0);
+        let is_empty = self.db.records.flow(&flow)?.is_none_or(|state| state.stored == 0);
         if let Some(step) = revived_step {
             let prefix = keys::links(&flow, Link::Doomed, Some(&step));
             let (links, is_last) = self.next_slice(now, chore, &prefix, budget)?;
             for link in links {
                 if !self.make_pending_again(now, keys::linked_job(&link)?)? {
-                    self.records.chores.set(chore, Some(now.after(RESERVED_KEY_DELAY)), Some(link));
+                    self.db.records.chores.set(
+                        chore,
+                        Some(now.after(RESERVED_KEY_DELAY)),
+                        Some(link),
+                    );
                     return Ok(());
                 }
             }
@@ -50,12 +54,16 @@ impl<R: Records> Engine<R> {
         prefix: &FlowKey,
         budget: &mut usize,
     ) -> Result<(Vec<FlowKey>, bool)> {
-        let resume_at = self.records.chores.get(chore).and_then(|(_, at)| at.as_ref());
+        let resume_at = self.db.records.chores.get(chore).and_then(|(_, at)| at.as_ref());
         let first = resume_at.filter(|at| at.starts_with(prefix)).unwrap_or(prefix);
         let limit = (*budget).max(1);
         let found =
-            self.records.flow_keys(prefix, first).take(limit).collect::<Result<Vec<_>>>()?;
-        self.records.chores.set(chore, Some(now), found.last().map(|last| keys::next_after(last)));
+            self.db.records.flow_keys(prefix, first).take(limit).collect::<Result<Vec<_>>>()?;
+        self.db.records.chores.set(
+            chore,
+            Some(now),
+            found.last().map(|last| keys::next_after(last)),
+        );
         *budget = budget.saturating_sub(found.len());
         let is_last = found.len() < limit;
         Ok((found, is_last))
@@ -70,11 +78,11 @@ impl<R: Records> Engine<R> {
         };
         let key = job.spec.key().filter(|_| job.claim().is_none());
         let obstacle = match key {
-            Some(key) if self.reservations.is_reserved(&key) => return Ok(false),
+            Some(key) if self.db.reservations.is_reserved(&key) => return Ok(false),
             Some(key) if !self.holders(&key)?.is_empty() => {
                 Some("another job holds its unique key")
             }
-            _ if self.index.waits.would_close_cycle(member, names) => {
+            _ if self.db.index.waits.would_close_cycle(member, names) => {
                 Some("it would wait for itself")
             }
             _ => None,
@@ -101,16 +109,16 @@ impl<R: Records> Engine<R> {
         flow: &str,
         budget: &mut usize,
     ) -> Result<()> {
-        if self.records.chores.is_reviving(flow) {
+        if self.db.records.chores.is_reviving(flow) {
             // The end of the revival sets it again, if the flow is then still finished.
-            self.records.chores.set(chore, None, None);
+            self.db.records.chores.set(chore, None, None);
             return Ok(());
         }
         let (links, is_last) =
             self.next_slice(now, chore, &keys::links(flow, Link::Member, None), budget)?;
         if is_last {
             // Its last held job removes it from the store too.
-            self.records.chores.set(chore, None, None);
+            self.db.records.chores.set(chore, None, None);
         }
         for link in links {
             let job = self.stored(keys::linked_job(&link)?)?;
@@ -140,10 +148,10 @@ impl<R: Records> Engine<R> {
 
     /// Whether nothing is left of the flow but what is due to be dropped.
     pub(super) fn is_to_be_dropped(&mut self, now: Timestamp, flow: &str) -> Result<bool> {
-        let chores = &self.records.chores;
+        let chores = &self.db.records.chores;
         let is_due = chores.first().is_some()
             && chores.get(&keys::chore(flow, None)).is_some_and(|(due, _)| *due <= now);
-        Ok(is_due && self.records.flow(flow)?.is_some_and(|state| state.stored == 0))
+        Ok(is_due && self.db.records.flow(flow)?.is_some_and(|state| state.stored == 0))
     }
 
     /// To be called before a job or a signal is added, so that it joins nothing of an earlier flow.

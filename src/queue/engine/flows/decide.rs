@@ -3,7 +3,7 @@
 use crate::queue::engine::index::Group;
 use crate::queue::engine::{Change, Engine};
 use crate::queue::job::{Phase, Standing, Timestamp, Verdict, Wait, is_signal};
-use crate::queue::store::{FlowChange, Records, Result};
+use crate::queue::store::{FlowChange, Result, Store};
 
 /// What the jobs of a group do next.
 enum Decision {
@@ -16,7 +16,7 @@ enum Decision {
     Cancel(Verdict, String),
 }
 
-impl<R: Records> Engine<R> {
+impl<R: Store> Engine<R> {
     /// Gives `false` if the budget has run out first.
     pub(super) fn decide_group(
         &mut self,
@@ -24,7 +24,7 @@ impl<R: Records> Engine<R> {
         group: Group,
         budget: &mut usize,
     ) -> Result<bool> {
-        let Some(first) = self.index.waits.first_job(group) else { return Ok(true) };
+        let Some(first) = self.db.index.waits.first_job(group) else { return Ok(true) };
         let first = self.stored(first)?;
         let Some(wait) = first.wait() else { unreachable!("a job in a group is not pending") };
         let decision = self.decision(now, wait, budget)?;
@@ -32,12 +32,12 @@ impl<R: Records> Engine<R> {
             Decision::AwaitSteps if !wait.is_for_signals => return Ok(true),
             Decision::AwaitSignals if wait.is_for_signals => return Ok(true),
             Decision::AwaitRevival => {
-                self.index.waits.defer(group);
+                self.db.index.waits.defer(group);
                 return Ok(true);
             }
             _ => {}
         }
-        while let Some(id) = self.index.waits.first_job(group) {
+        while let Some(id) = self.db.index.waits.first_job(group) {
             let job = self.stored(id)?;
             let mut progress = job.progress.clone();
             match (&decision, &mut progress.phase) {
@@ -69,7 +69,7 @@ impl<R: Records> Engine<R> {
         // Steps tend to finish in the order that they are listed, so the last tells soonest.
         for name in wait.names.iter().rev().filter(|name| !is_signal(name)) {
             *budget = budget.saturating_sub(1);
-            let step = self.records.step(flow, name)?;
+            let step = self.db.records.step(flow, name)?;
             // Only a salvage can have lost a step.
             match step.as_ref().map_or(Standing::Failed, |step| step.counts.standing()) {
                 Standing::Unfinished => return Ok(Decision::AwaitSteps),
@@ -81,7 +81,8 @@ impl<R: Records> Engine<R> {
                 undecided.push(name.clone());
             }
         }
-        if matches!(worst, Some((Standing::Failed, _))) && self.records.chores.is_reviving(flow) {
+        if matches!(worst, Some((Standing::Failed, _))) && self.db.records.chores.is_reviving(flow)
+        {
             return Ok(Decision::AwaitRevival);
         }
         for step in undecided {
@@ -97,7 +98,7 @@ impl<R: Records> Engine<R> {
         }
         for name in wait.names.iter().rev().filter(|name| is_signal(name)) {
             *budget = budget.saturating_sub(1);
-            if self.records.step(flow, name)?.is_none() {
+            if self.db.records.step(flow, name)?.is_none() {
                 return Ok(Decision::AwaitSignals);
             }
         }

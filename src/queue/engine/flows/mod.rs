@@ -16,7 +16,7 @@ pub use check::FlowFault;
 use super::Engine;
 use super::index::Group;
 use crate::queue::job::Timestamp;
-use crate::queue::store::{Records, Result};
+use crate::queue::store::{Result, Store};
 use std::collections::VecDeque;
 
 /// The jobs or steps that one slice may read or change. It is a few milliseconds of work.
@@ -34,43 +34,43 @@ pub struct Backlog {
     review: Option<Option<Group>>,
 }
 
-impl<R: Records> Engine<R> {
+impl Backlog {
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty() && self.review.is_none()
+    }
+}
+
+impl<R: Store> Engine<R> {
     /// For an engine that begins to decide.
     pub(super) fn review_flows(&mut self) {
-        self.backlog.review = self.index.waits.next_group(None).map(|_| None);
+        self.db.backlog.review = self.db.index.waits.next_group(None).map(|_| None);
     }
 
     /// Does a slice of the work that the last command has made.
     pub(super) fn advance_flows(&mut self, now: Timestamp) -> Result<()> {
-        if self.index.waits.woken.is_empty() && self.records.chores.fresh.is_empty() {
+        if self.db.index.waits.woken.is_empty() && self.db.records.chores.fresh.is_empty() {
             return Ok(());
         }
         let has_room = self.unsealed_background < MAX_UNSEALED_FOR_COMMANDS;
         let mut budget = if self.decides() && has_room { 4 * SLICE } else { 0 };
         while budget > 0 {
-            if let Some(group) = self.index.waits.woken.pop_front() {
+            if let Some(group) = self.db.index.waits.woken.pop_front() {
                 if !self.decide_group(now, group, &mut budget)? {
-                    self.backlog.groups.push_back(group);
+                    self.db.backlog.groups.push_back(group);
                 }
-            } else if let Some(chore) = self.records.chores.fresh.pop() {
+            } else if let Some(chore) = self.db.records.chores.fresh.pop() {
                 self.do_chore(now, &chore, &mut budget)?;
             } else {
                 break;
             }
         }
         // Chores have their own list.
-        self.records.chores.fresh.clear();
-        let woken = std::mem::take(&mut self.index.waits.woken);
+        self.db.records.chores.fresh.clear();
+        let woken = std::mem::take(&mut self.db.index.waits.woken);
         if self.decides() {
-            self.backlog.groups.extend(woken);
+            self.db.backlog.groups.extend(woken);
         }
         Ok(())
-    }
-
-    pub(super) fn next_flow_work(&self) -> Option<Timestamp> {
-        let has_decisions = !self.backlog.groups.is_empty() || self.backlog.review.is_some();
-        let chore = self.records.chores.first().map(|(due, _)| *due);
-        has_decisions.then_some(Timestamp(0)).or(chore).filter(|_| self.has_room_for_background())
     }
 
     /// Does a slice of the decisions that were left, and one of the chores.
@@ -80,18 +80,19 @@ impl<R: Records> Engine<R> {
         }
         let mut budget = SLICE;
         while budget > 0
-            && let Some(group) = self.backlog.groups.pop_front().or_else(|| self.next_to_review())
+            && let Some(group) =
+                self.db.backlog.groups.pop_front().or_else(|| self.next_to_review())
         {
             let mut turn = TURN;
             if !self.decide_group(now, group, &mut turn)? {
-                self.backlog.groups.push_back(group);
+                self.db.backlog.groups.push_back(group);
             }
             budget = budget.saturating_sub(TURN - turn + 1);
         }
         let mut budget = SLICE;
         while budget > 0
             && let Some((_, chore)) =
-                self.records.chores.first().filter(|(due, _)| *due <= now).cloned()
+                self.db.records.chores.first().filter(|(due, _)| *due <= now).cloned()
         {
             self.do_chore(now, &chore, &mut budget)?;
         }
@@ -99,8 +100,8 @@ impl<R: Records> Engine<R> {
     }
 
     fn next_to_review(&mut self) -> Option<Group> {
-        let next = self.index.waits.next_group(self.backlog.review?);
-        self.backlog.review = next.map(Some);
+        let next = self.db.index.waits.next_group(self.db.backlog.review?);
+        self.db.backlog.review = next.map(Some);
         next
     }
 }

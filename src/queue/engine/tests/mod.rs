@@ -2,6 +2,7 @@
 
 mod clock_steps;
 mod cron;
+mod databases;
 mod delivery;
 mod failure;
 mod flows;
@@ -15,7 +16,9 @@ mod transactions;
 use super::*;
 use crate::queue::job::{Blob, ClockStep, Interval, Receipt, Spec, Status, Tenure};
 use crate::queue::policy::Policy;
+use crate::queue::store::Batch;
 use crate::queue::store::memory::MemoryStore;
+use std::sync::Arc;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const ANN: ClientId = ClientId(1);
@@ -34,6 +37,8 @@ fn interval(count: i64) -> Interval {
 struct Rig {
     engine: Engine<MemoryStore>,
     store: MemoryStore,
+    /// The one that commands go to.
+    database: DatabaseId,
     now: Timestamp,
     keep_completed: Duration,
     /// Sealed, and not yet in the store.
@@ -51,17 +56,20 @@ impl Rig {
             epoch,
             next_id: JobId(contents.id_ceiling.max(1)),
             now,
-            resident: contents.resident(),
+            residents: contents.residents(),
             seed: 7,
             keep_completed,
             // Room for two jobs, so that most reads go past the cache.
             cache_bytes: 1000,
         };
-        let mut engine = Engine::new(store.clone(), start);
-        engine.restore(now, contents.unfinished());
-        engine.finish_restoring(now).unwrap();
+        let databases = contents.policies.database_names();
         drop(contents);
-        Self { engine, store, now, keep_completed, committing: None }
+        let mut engine = Engine::new(store.clone(), start);
+        for id in databases.into_keys() {
+            engine.restore(now, id, store.within(id).0.borrow().unfinished());
+        }
+        engine.finish_restoring(now).unwrap();
+        Self { engine, store, database: DatabaseId::DEFAULT, now, keep_completed, committing: None }
     }
 
     /// Finishes the commit that is under way, and starts the next.
@@ -109,7 +117,7 @@ impl Rig {
     }
 
     fn ask(&mut self, client: ClientId, command: Command) -> Option<Reply> {
-        self.engine.handle(self.now, client, command).unwrap()
+        self.engine.handle(self.now, self.database, client, command).unwrap()
     }
 
     fn commit(&mut self, writes: Vec<Write>) -> Reply {
@@ -211,6 +219,7 @@ impl Rig {
     }
 
     fn row(&mut self, id: JobId) -> Option<JobRow> {
+        self.engine.enter(self.database);
         self.engine.read(&[id], &BlobField::ALL).unwrap().pop()
     }
 

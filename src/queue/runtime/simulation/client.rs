@@ -8,8 +8,8 @@ use crate::queue::history::{
     self, Answer, Class, History, Name, Row, STRAND_CAP, Session, Sight, Time, Verb, Work,
 };
 use crate::queue::job::{
-    Backoff, Blob, BlobField, ClientId, Interval, Job, JobId, JobRow, Member, Receipt, Spec,
-    Tenure, Timestamp,
+    Backoff, Blob, BlobField, ClientId, DatabaseId, Interval, Job, JobId, JobRow, Member, Receipt,
+    Spec, Tenure, Timestamp,
 };
 use crate::queue::policy::{Limits, Policy, StrandRule};
 use crate::queue::runtime::{Events, Request};
@@ -29,13 +29,13 @@ pub trait Service {
 
     fn ask(&mut self, client: ClientId, command: Command) -> oneshot::Receiver<Reply> {
         let (replier, reply) = oneshot::channel();
-        self.post(Request::Command(client, command, Some(replier)));
+        self.post(Request::Command(DatabaseId::DEFAULT, client, command, Some(replier)));
         reply
     }
 
     fn view(&mut self) -> oneshot::Receiver<CommittedView> {
         let (replier, view) = oneshot::channel();
-        self.post(Request::View(replier));
+        self.post(Request::View(DatabaseId::DEFAULT, replier));
         view
     }
 }

@@ -3,7 +3,7 @@
 use super::client::{Service, row, strand_rule};
 use crate::queue::engine::{Engine, Start};
 use crate::queue::history::Row;
-use crate::queue::job::{ClientId, ClockStep, Epoch, Job, JobId, Timestamp};
+use crate::queue::job::{ClientId, ClockStep, DatabaseId, Epoch, Job, JobId, Timestamp};
 use crate::queue::runtime::{Request, Rounds};
 use crate::queue::store::Batch;
 use crate::queue::store::memory::MemoryStore;
@@ -52,7 +52,7 @@ impl Service for Server {
 impl Server {
     pub fn new(seed: u64) -> Self {
         let disk = MemoryStore::default();
-        disk.commit(&Batch::of_policy(strand_rule()));
+        disk.commit(&Batch::of_policy(strand_rule(), None));
         Self::start(disk, Epoch(seed), Timestamp(1_800_000_000_000_000))
     }
 
@@ -62,7 +62,7 @@ impl Server {
             epoch,
             next_id: JobId(contents.id_ceiling.max(1)),
             now,
-            resident: contents.resident(),
+            residents: contents.residents(),
             seed: epoch.0,
             keep_completed: Duration::MAX,
             // Room for a few jobs and keys, so that some reads go past the caches.
@@ -114,6 +114,7 @@ impl Server {
     pub fn restore_some(&mut self) {
         let Some(jobs) = &mut self.unrestored else { return };
         self.inbox.push(Request::Restore(
+            DatabaseId::DEFAULT,
             jobs.split_off(jobs.len().saturating_sub(50)),
             oneshot::channel().0,
         ));

@@ -83,18 +83,13 @@ impl Layers {
         })
     }
 
-    /// The entries whose keys start with `tag`. No key is a tag alone, so the end does no harm.
-    pub fn tagged(&self, tag: u8) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
-        self.range([tag]..=[tag + 1])
-    }
-
     pub fn all(&self) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
         self.range([0]..=[u8::MAX])
     }
 
-    /// No key with the tag is greater, but this one may have been deleted.
-    pub fn last_tagged(&self, tag: u8) -> Result<Option<Slice>> {
-        let [first, last] = [tag, tag + 1].map(|tag| Slice::from([tag]));
+    /// No key between these two, which are no keys, is greater. But this one may have been deleted.
+    pub fn last_between(&self, first: &[u8], last: &[u8]) -> Result<Option<Slice>> {
+        let [first, last] = [first, last].map(Slice::from);
         let written = [&self.active, &self.sealed].map(|layer| layer.last_key_up_to(&last));
         let keys = (Included(first.clone()), Excluded(last));
         let stored = self.tables.clone().range(keys).next_back().transpose()?;

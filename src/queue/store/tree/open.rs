@@ -33,6 +33,10 @@ impl ReadOnlyTree {
         Ok(Self { shards, layers, replayed: None, memory_bytes })
     }
 
+    pub fn is_node(&self) -> bool {
+        self.shards.replay_from.is_none()
+    }
+
     /// Lays a single server's log over the shards. A node's is for Raft to apply.
     pub fn replay(&mut self) -> Result<()> {
         if let Some(from) = self.shards.replay_from {
@@ -44,7 +48,7 @@ impl ReadOnlyTree {
 
     /// The same, and also reads through a node's log.
     pub fn replay_and_check(&mut self) -> Result<()> {
-        if self.shards.replay_from.is_none() {
+        if self.is_node() {
             Scanned::of(&self.shards.volumes.directory, |_, _| Ok(()))?;
         }
         self.replay()

@@ -2,9 +2,11 @@
 
 use super::names::{RELATIONS, ROUTINES, Registry, SCHEMAS, TYPES};
 use super::{null, oid};
+use crate::queue::Error;
 use crate::queue::policy::{Role, Roles};
 use crate::sql::catalog::roles::{Principal, principals};
 use crate::sql::catalog::schemas::Schema;
+use crate::sql::catalog::server::database_oid;
 use crate::sql::catalog::{list, privileges, relations};
 use crate::sql::expr::Context;
 use crate::sql::expr::functions::{Code, Function, strict};
@@ -53,8 +55,26 @@ fn has_role(arguments: &[Value], context: &Context) -> Result<Value> {
         Some(user) => principal(user, context)?.name,
         None => context.login.user.as_str().into(),
     };
-    let needed = Role::from_name(&role.name).unwrap_or(Role::Admin);
-    Ok((name == role.name || roles_of(user, context)?.allows(needed)).into())
+    let needed = Role::ALL.into_iter().find(|&it| !role.is_user && role.roles.is_granted(it));
+    Ok((name == role.name || roles_of(user, context)?.allows(needed.unwrap_or(Role::Admin))).into())
+}
+
+/// Whether the user may connect to it. No other privilege means anything here.
+fn on_database(arguments: &[Value], context: &Context) -> Result<Value> {
+    let login = &context.login;
+    let database = match &arguments[arguments.len() - 2] {
+        Value::Text(name) => {
+            let meant = login.users.database_meant(name, &login.user);
+            Some(meant.ok_or_else(|| Error::NoSuchDatabase(name.clone()))?)
+        }
+        given => login.users.databases().find(|known| *given == database_oid(known.id).into()),
+    };
+    let name = match from_end(arguments, 2) {
+        Some(user) => principal(user, context)?.name,
+        None => login.user.as_str().into(),
+    };
+    let user = login.users.user(&name);
+    Ok(database.map(|it| user.is_none_or(|user| user.roles_in(it.id).is_some())).into())
 }
 
 /// True if any privilege of the list is held. The table is `place` from the end.
@@ -93,7 +113,7 @@ pub static PRIVILEGES: &[[Function; 6]] = &[
     privilege("has_schema_privilege", |a, _| granted_on(&SCHEMAS, from_end(a, 1))),
     privilege("has_type_privilege", |a, _| granted_on(&TYPES, from_end(a, 1))),
     privilege("has_function_privilege", granted),
-    privilege("has_database_privilege", granted),
+    privilege("has_database_privilege", on_database),
     privilege("has_tablespace_privilege", granted),
     privilege("has_language_privilege", granted),
     privilege("pg_has_role", has_role),

@@ -5,7 +5,7 @@
 //! bounds.
 
 use crate::queue::JobFilter;
-use crate::queue::job::{JobId, Period, QueueName, Status, Timestamp};
+use crate::queue::job::{JobId, QueueName, Status, Timestamp};
 use crate::sql::expr::{Context, Expr};
 use crate::sql::plan::{Lookup, Scan};
 use crate::sql::refusal::Result;
@@ -69,14 +69,14 @@ pub fn job_filter(
     Ok((filter, rest))
 }
 
-/// Where a scan of `job_history` starts. No earlier row is kept, or meets the conditions.
-pub fn first_minute(
+/// Where a scan of `job_history` or `audit_log` starts. No earlier row meets the conditions.
+pub fn earliest(
     scan: &Scan,
     conditions: &[Expr],
     context: &Context,
     outer: &[Value],
 ) -> Result<Timestamp> {
-    let mut first = Period::horizon(context.now);
+    let mut first = Timestamp::NEGATIVE_INFINITY;
     for lookup in conditions.iter().filter_map(|condition| scan.lookup(condition)) {
         if let Lookup::Bound { is_lower: true, value, .. } = lookup
             && let Value::Time(bound) = value.eval(context, outer)?

@@ -15,13 +15,13 @@ mod policies;
 pub use filter::job_filter;
 
 use super::{Rows, Runner};
-use crate::queue::job::JobId;
+use crate::queue::job::{JobId, Period};
 use crate::queue::{self, FlowRow, View};
 use crate::sql::expr::{Expr, Row};
 use crate::sql::plan::{Scan, Source};
 use crate::sql::refusal::{Refusal, Result};
 use crate::sql::tables::{
-    Field, Table, cluster_nodes, flows, job_errors, job_history, queue_stats, workers,
+    Field, Table, audit_log, cluster_nodes, flows, job_errors, job_history, queue_stats, workers,
 };
 use crate::sql::value::Value;
 use itertools::Itertools;
@@ -110,8 +110,13 @@ impl Runner {
                 self.fill(workers.into_iter().map(Ok), workers::FIELDS, scan, outer)
             }
             Source::Queue(Table::JobHistory) => {
-                let first_minute = filter::first_minute(scan, filters, &self.context, outer)?;
+                let first_minute = filter::earliest(scan, filters, &self.context, outer)?
+                    .max(Period::horizon(self.context.now));
                 self.fill(data.view()?.history(first_minute)?, job_history::FIELDS, scan, outer)
+            }
+            Source::Queue(Table::AuditLog) => {
+                let from = filter::earliest(scan, filters, &self.context, outer)?;
+                self.fill(data.view()?.audit(from)?, audit_log::FIELDS, scan, outer)
             }
             Source::Queue(
                 table @ (Table::Queues | Table::JobTypes | Table::StrandRules | Table::Crons),

@@ -2,6 +2,7 @@
 //! calls in place of some syntax.
 
 use super::{Function, json, strict, typed};
+use crate::queue::Purpose;
 use crate::queue::job::{Interval, Timestamp};
 use crate::sql::expr::Context;
 use crate::sql::refusal::{Refusal, Result};
@@ -16,9 +17,8 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(format!("PostgreSQL {SERVER_VERSION} (jobwire {})", env!("CARGO_PKG_VERSION")).into())
     }),
     strict("pg_backend_pid", &[], Type::INT4, |_, cx| Ok(cx.login.number.into())),
-    strict("pg_cancel_backend", &[Type::INT4], Type::BOOL, |a, cx| signal(a, cx, false)).volatile(),
-    strict("pg_terminate_backend", &[Type::INT4], Type::BOOL, |a, cx| signal(a, cx, true))
-        .volatile(),
+    strict("pg_cancel_backend", &[Type::INT4], Type::BOOL, cancel_backend).volatile(),
+    strict("pg_terminate_backend", &[Type::INT4], Type::BOOL, terminate_backend).volatile(),
     strict("current_user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
     strict("session_user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
     strict("user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
@@ -50,9 +50,18 @@ pub static FUNCTIONS: &[Function] = &[
     strict("pg_advisory_unlock_all", &[], Type::VOID, |_, _| Ok("".into())),
 ];
 
-fn signal(arguments: &[Value], context: &Context, ends_it: bool) -> Result<Value> {
-    // It may have to ask another node. Such a call never runs on the event loop.
-    let signal = context.login.signal(arguments[0].int()? as i32, ends_it);
+fn cancel_backend(arguments: &[Value], context: &Context) -> Result<Value> {
+    wait_for_signal(context.login.cancel(arguments[0].int()? as i32))
+}
+
+fn terminate_backend(arguments: &[Value], context: &Context) -> Result<Value> {
+    let statement = context.statement.clone();
+    let purpose = Purpose { command: "TERMINATE", relation: None, statement };
+    wait_for_signal(context.login.end(arguments[0].int()? as i32, &purpose))
+}
+
+/// It may have to ask another node, or wait for the disk. Such a call never runs on the event loop.
+fn wait_for_signal(signal: impl Future<Output = crate::queue::Result<bool>>) -> Result<Value> {
     let is_sent = futures::executor::block_on(signal)
         .map_err(Refusal::during("stopping another user's or another node's session"))?;
     Ok(is_sent.into())

@@ -72,7 +72,7 @@ pub fn row(policy: &Policy) -> Vec<Value> {
         Policy::Type(settings) => read(job_types::FIELDS, settings),
         Policy::StrandRule(rule) => read(strand_rules::FIELDS, rule),
         Policy::Cron(cron) => read(crons::FIELDS, cron),
-        Policy::User(_) => Vec::new(),
+        Policy::User(_) | Policy::Database(_) => Vec::new(),
     }
 }
 

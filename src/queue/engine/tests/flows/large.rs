@@ -9,7 +9,7 @@ const MOST_JOBS_PER_COMMIT: usize = 3500;
 
 impl Rig {
     fn count(&self, status: Status) -> usize {
-        let state = self.engine.index.state();
+        let state = self.engine.db.index.state();
         self.store
             .0
             .borrow()

@@ -8,6 +8,7 @@ use super::*;
 use crate::queue::history::setting;
 use crate::queue::job::Standing;
 use fastrand::Rng;
+use rustc_hash::FxHashMap;
 
 const STEPS: [&str; 5] = ["a", "b", "c", "d", "e"];
 const SIGNALS: [&str; 2] = ["@x", "@y"];
@@ -168,7 +169,7 @@ impl History {
         }
         for step in STEPS {
             let counts =
-                self.leader.engine.records.step("f", step).unwrap().unwrap_or_default().counts;
+                self.leader.engine.db.records.step("f", step).unwrap().unwrap_or_default().counts;
             let standings =
                 [Standing::Unfinished, Standing::Completed, Standing::Failed, Standing::Skipped];
             let expected = standings.map(|standing| self.flow.count(step, standing));
