@@ -138,6 +138,12 @@ CREATE TABLE flow_steps (
     result     jsonb                                            -- a signal's
 );
 
+-- Read-only. Each dead job that halts its strand.
+CREATE TABLE halted_strands (
+    strand text   NOT NULL,
+    job_id bigint NOT NULL
+);
+
 -- Read-only. The connections that listen for, wait for or hold jobs.
 CREATE TABLE workers (
     pid              integer     NOT NULL,

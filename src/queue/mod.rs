@@ -45,7 +45,8 @@ pub use cluster::{
     Config as ClusterConfig, MemberChange, NodeId, PeerFiles, Report, Security, administer,
 };
 pub use engine::{
-    Edit, FlowFault, JobFilter, NewJob, QueueCounts, Reset, Revocation, Scope, Settlement,
+    Candidate, Edit, FlowFault, FrontQuery, JobFilter, JobOrder, NewJob, OrderKey, QueueCounts,
+    Reset, Revocation, Scope, Settlement,
 };
 pub use error::{Error, Result};
 pub use runtime::{MAX_LABELS, Meters, NodeStatus, Totals, now};

@@ -60,6 +60,7 @@ pub fn reset_user(
             relation: None,
             statement: format!("jobwire user {name:?}{}", if is_admin { " --admin" } else { "" })
                 .into(),
+            rest_digest: None,
             statements: 1,
             rows: 1,
         };

@@ -51,6 +51,7 @@ impl SqlState {
     pub const INVALID_SAVEPOINT: Self = Self("3B001");
     pub const SERIALIZATION_FAILURE: Self = Self("40001");
     pub const DEADLOCK_DETECTED: Self = Self("40P01");
+    pub const PRIVILEGE_NOT_REVOKED: Self = Self("01006");
     pub const INSUFFICIENT_PRIVILEGE: Self = Self("42501");
     pub const DUPLICATE_OBJECT: Self = Self("42710");
     pub const RESERVED_NAME: Self = Self("42939");
@@ -152,8 +153,9 @@ impl Refusal {
 
     /// `needed` names the role that would allow it.
     pub fn forbidden(what: impl fmt::Display, needed: &str) -> Self {
-        let hint =
-            format!("It needs the role {needed}. An admin gives that with GRANT {needed} TO name.");
+        let hint = format!(
+            "It needs the role {needed}. An admin gives that with GRANT {needed} ON DATABASE database TO name."
+        );
         Self::new(SqlState::INSUFFICIENT_PRIVILEGE, format!("permission denied for {what}"), hint)
     }
 

@@ -29,6 +29,8 @@ pub struct Plan {
     pub shown: Arc<str>,
     /// What the audit log shows: the start of its own part of that string, less any password.
     pub text: Arc<str>,
+    /// Of what was cut from `text`, if any was.
+    pub rest_digest: Option<u64>,
     /// Those that it names before a schema, each of which must be the session's own.
     pub databases: Vec<String>,
     /// The length of the whole string, which the plan's size follows.
@@ -305,6 +307,7 @@ impl Plan {
             layout,
             shown: Arc::default(),
             text: Arc::default(),
+            rest_digest: None,
             databases: Vec::new(),
             sql_bytes: 0,
             tokens: 0,

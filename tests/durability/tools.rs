@@ -40,7 +40,7 @@ pub async fn contents(client: &Client) -> Result<String, tokio_postgres::Error> 
         SELECT * FROM queues; SELECT pattern, max_in_flight, rate_limit, rate_period, position FROM strand_rules;
         SELECT name, schedule, time_zone, queue, type, payload, priority, strand, unique_key, timeout, max_attempts,
             paused, next_run_at, last_run_at FROM crons;
-        SELECT rolname, pg_has_role(rolname, 'worker', 'member'), rolsuper FROM pg_roles;
+        SELECT rolname, pg_has_role(rolname, 'worker', 'member'), rolsuper FROM pg_roles WHERE rolname <> 'operator';
 
         SELECT id, meta, expires_at, deliveries, flow, step, after, run_if FROM jobs;
         SELECT pending FROM queue_stats; SELECT ordered, halt_on_dead FROM strand_rules;

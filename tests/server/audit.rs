@@ -94,6 +94,11 @@ async fn what_commits_is_recorded_even_if_it_changed_no_row_and_nothing_else_is(
     assert_eq!(client.run(who).await, "test|127.0.0.1|deploy");
     client.run(&format!("DELETE FROM jobs WHERE type = '{}'", "é".repeat(2000))).await;
     assert_eq!(client.run("SELECT max(octet_length(statement)) FROM audit_log").await, "1023");
+    client.run(&format!("DELETE FROM jobs WHERE type = '{}' OR true", "é".repeat(2000))).await;
+    let cut = "SELECT statements, rows FROM audit_log WHERE length(statement) > 500 ORDER BY at";
+    assert_eq!(client.run(cut).await, "1|0\n1|1");
+    let exact = "SELECT count(*) FROM audit_log WHERE at = (SELECT max(at) FROM audit_log)";
+    assert_eq!(client.run(exact).await, "1");
 }
 
 #[tokio::test]

@@ -148,6 +148,29 @@ async fn a_grant_in_one_database_gives_nothing_elsewhere() {
     root.run("REVOKE reader ON DATABASE shop FROM ada").await;
     assert!(ada.simple_query("SELECT count(*) FROM jobs").await.is_err());
     assert_eq!(landing(server.url_in("mail", "ada", "pw")).await, "mail");
+    // Nor does the loss of her last grant.
+    root.run("REVOKE reader ON DATABASE mail FROM ada").await;
+    for database in ["shop", "mail", "jobs"] {
+        assert_eq!(landing(server.url_in(database, "ada", "pw")).await, "42501");
+    }
+    let revokes = "REVOKE producer FROM bo; REVOKE reader ON DATABASE mail FROM bo;";
+    let said = crate::support::psql(&server.url_as("jobwire", "secret"), &[], revokes);
+    assert!(said.contains("\"bo\" still has the role producer in a database"), "{said}");
+    assert!(said.contains("\"bo\" still has the role reader in every database"), "{said}");
+}
+
+#[tokio::test]
+async fn a_drop_does_not_wait_for_a_commit_later_in_its_query_string() {
+    let server = Server::start();
+    let admin = server.connect().await;
+    admin.run("CREATE DATABASE shop; BEGIN; ROLLBACK").await;
+    admin.run("DROP DATABASE shop; BEGIN").await;
+    assert_eq!(landing(server.url_in("shop", "test", "pw")).await, "3D000");
+    admin.run("COMMIT").await;
+    let after_a_write = "INSERT INTO jobs (type) VALUES ('t'); CREATE DATABASE shop";
+    assert_eq!(admin.sqlstate(after_a_write).await, "25001");
+    assert_eq!(admin.sqlstate("CREATE DATABASE shop; TRUNCATE jobs; SELECT 1 / 0").await, "22012");
+    assert_eq!(admin.run("SELECT command FROM audit_log WHERE relation = 'jobs'").await, "");
 }
 
 #[test]

@@ -20,6 +20,7 @@ mod examples;
 mod expiry;
 mod flow_control;
 mod flows;
+mod indexes;
 mod isolation;
 mod job_types;
 mod layers;

@@ -372,3 +372,17 @@ async fn the_quarter_of_an_interval_is_that_of_postgresql_18() {
     let quarters = "SELECT extract(quarter FROM i::interval) FROM unnest('{14 mon,-1 mon,-4 mon}'::text[]) AS i";
     assert_eq!(server.connect().await.run(quarters).await, "1\n-1\n-2");
 }
+
+#[tokio::test]
+async fn table_is_a_query_in_a_cursor_a_plan_and_a_prepared_statement_too() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.enqueue(1).await;
+    let expected = client.run("SELECT * FROM queues").await;
+    for sql in
+        ["DECLARE c CURSOR FOR TABLE queues; FETCH c", "PREPARE p AS TABLE queues; EXECUTE p"]
+    {
+        assert_eq!(client.run(sql).await, expected);
+    }
+    assert_eq!(client.run("EXPLAIN TABLE jobs").await, "Seq Scan on jobs");
+}

@@ -16,6 +16,8 @@ pub struct Purpose {
     pub relation: Option<&'static str>,
     /// It must hold no password. Only its start is kept.
     pub statement: Arc<str>,
+    /// See [`AuditRow::rest_digest`].
+    pub rest_digest: Option<u64>,
 }
 
 fn start_of(text: &str) -> Arc<str> {
@@ -33,6 +35,7 @@ impl Login {
             command: purpose.command.into(),
             relation: purpose.relation.map(Arc::from),
             statement: start_of(&purpose.statement),
+            rest_digest: purpose.rest_digest,
             statements: 1,
             rows: rows as u64,
         };
@@ -78,7 +81,7 @@ impl View {
             return Err(Error::Forbidden(Role::Operator));
         }
         let view = self.clone();
-        let rows = self.whole()?.snapshot.audit(from.max(AuditRow::horizon(runtime::now())));
+        let rows = self.whole()?.snapshot.audit(self.kept_from(from, AuditRow::horizon));
         Ok(rows.map(move |row| view.stored(row)))
     }
 }

@@ -6,7 +6,7 @@ use crate::queue::engine::{Command, Reply};
 use crate::queue::job::{DatabaseId, Timestamp};
 use crate::queue::policy::{Policies, Role, Roles, Verifier};
 use crate::queue::runtime::{self, Sender, Signal};
-use crate::queue::{Error, Queue, Result};
+use crate::queue::{Error, Queue, Result, WriteClass};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -63,7 +63,7 @@ impl Credentials {
         let meant = users.database_meant(&database, &user);
         let database = meant.ok_or_else(|| Error::NoSuchDatabase(database.into()))?;
         if let Some(user) = users.user(&user).filter(|it| it.roles_in(database.id).is_none()) {
-            let allowed = users.databases().filter(|it| user.grants.contains_key(&it.id));
+            let allowed = users.databases().filter(|it| user.roles_in(it.id).is_some());
             let allowed = allowed.map(|it| it.name).collect();
             return Err(Error::Barred { database: database.name, allowed });
         }
@@ -130,6 +130,14 @@ impl Login {
             }
         }
         clients
+    }
+
+    /// The size of this node's disk, and the room for new jobs on the fullest that has to take them.
+    /// `None` on a read-only server.
+    pub fn disk_bytes(&self) -> Option<(u64, u64)> {
+        let space = &self.queue.engine.space;
+        let spare_bytes = space.headroom().of(WriteClass::Enqueue);
+        (!self.queue.is_read_only()).then_some((space.disk_bytes(), spare_bytes))
     }
 
     /// Cancels what a client is doing. `false` if the database has no such client.

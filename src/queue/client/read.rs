@@ -1,7 +1,7 @@
 //! Reading: which commit a client sees, and how it gets there.
 
 use super::{Client, Purpose, View, Worker};
-use crate::queue::engine::{Command, CommittedView, Reply};
+use crate::queue::engine::{Command, CommittedView, FrontQuery, Reply, ViewRequest};
 use crate::queue::job::{BlobField, DatabaseId, JobId, JobRow};
 use crate::queue::policy::Role;
 use crate::queue::store::backup::Packer;
@@ -12,11 +12,13 @@ use std::collections::BTreeSet;
 const MAX_POINT_READS: usize = 8;
 
 /// What a view has only if it is asked for, as each costs the engine some work.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Extras {
     pub workers: bool,
     /// For [`QueueCounts::oldest_ready_at`](crate::queue::QueueCounts).
     pub oldest_ready: bool,
+    /// For [`View::first_jobs`].
+    pub fronts: Vec<FrontQuery>,
 }
 
 impl Client {
@@ -27,7 +29,9 @@ impl Client {
         // These are sent first, to share the view's commit.
         let workers = extras.workers.then(|| self.attachment.ask(Command::Workers));
         let oldest_ready = extras.oldest_ready.then(|| self.attachment.ask(Command::OldestReady));
-        let mut view = View::committed(self.committed_view().await?, &self.queue.engine);
+        let mut view =
+            View::committed(self.committed_view_with(extras.fronts).await?, &self.queue.engine);
+        view.is_frozen = self.queue.is_read_only();
         view.may_audit = self.login.roles.allows(Role::Operator);
         view.own = self.transaction.draft.shadow().clone();
         for reply in workers.into_iter().chain(oldest_ready) {
@@ -99,10 +103,18 @@ impl Client {
     }
 
     pub(super) async fn committed_view(&mut self) -> Result<CommittedView> {
+        self.committed_view_with(Vec::new()).await
+    }
+
+    async fn committed_view_with(&mut self, fronts: Vec<FrontQuery>) -> Result<CommittedView> {
         if let Some(view) = &self.transaction.view {
             return Ok(view.clone());
         }
-        let view = self.queue.engine.view(self.login.database_id).await?;
+        let view = self
+            .queue
+            .engine
+            .view(ViewRequest { database: self.login.database_id, fronts })
+            .await?;
         if self.transaction.is_repeatable {
             self.transaction.view = Some(view.clone());
         }

@@ -5,12 +5,12 @@
 
 use super::draft::Shadow;
 use super::{PolicyChanges, Worker};
-use crate::queue::engine::{CommittedView, JobFilter, QueueCounts};
+use crate::queue::engine::{Candidate, CommittedView, Direction, JobFilter, JobOrder, QueueCounts};
 use crate::queue::job::{
     Activity, BlobField, Job, JobError, JobId, JobRow, Period, QueueName, Status, Timestamp,
 };
 use crate::queue::policy::{Kind, Policies};
-use crate::queue::runtime::{Handle, NodeStatus};
+use crate::queue::runtime::{self, Handle, NodeStatus};
 use crate::queue::store::{self, Fault, Records};
 use crate::queue::{Error, Result, validate};
 use itertools::Itertools;
@@ -25,6 +25,8 @@ pub struct View {
     committed: Option<CommittedView>,
     pub(super) own: Shadow,
     pub(super) may_audit: bool,
+    /// Nothing grows old on a read-only server.
+    pub(super) is_frozen: bool,
     pub(super) workers: Vec<Worker>,
     pub(super) oldest_ready: BTreeMap<QueueName, Timestamp>,
 }
@@ -71,10 +73,25 @@ impl JobScan {
     }
 }
 
+/// They become part of a key, which one that no job could have may not fit.
+fn drop_unfit_names(filter: &mut JobFilter) {
+    for names in [&mut filter.flows, &mut filter.steps].into_iter().flatten() {
+        names.retain(|name| validate::name(name).is_ok());
+    }
+}
+
 impl View {
     fn new(committed: Option<CommittedView>, engine: &Handle) -> Self {
         let (own, workers, oldest_ready) = Default::default();
-        Self { engine: engine.clone(), committed, own, may_audit: false, workers, oldest_ready }
+        Self {
+            engine: engine.clone(),
+            committed,
+            own,
+            may_audit: false,
+            is_frozen: false,
+            workers,
+            oldest_ready,
+        }
     }
 
     pub(super) fn committed(committed: CommittedView, engine: &Handle) -> Self {
@@ -108,10 +125,7 @@ impl View {
         fields: Vec<BlobField>,
         is_sampled: bool,
     ) -> Result<JobScan> {
-        // They become part of a key, which one that no job could have may not fit.
-        for names in [&mut filter.flows, &mut filter.steps].into_iter().flatten() {
-            names.retain(|name| validate::name(name).is_ok());
-        }
+        drop_unfit_names(&mut filter);
         let own = match &filter.ids {
             Some(ids) => {
                 ids.iter().filter_map(|id| Some((*id, self.own.jobs.get(id)?.clone()))).collect()
@@ -119,13 +133,64 @@ impl View {
             None => self.own.jobs.clone(),
         };
         let committed = match &self.committed {
+            Some(view) if is_sampled && own.is_empty() => {
+                self.stored(view.records(&filter, Direction::Any))?
+            }
             // Merging needs the order.
-            Some(view) => self.stored(view.records(&filter, is_sampled && own.is_empty()))?,
+            Some(view) => self.stored(view.records(&filter, Direction::Oldest))?,
             None => Box::new(std::iter::empty()),
         };
         let own: Box<dyn Iterator<Item = _> + Send> = Box::new(own.into_iter());
         let (committed, own) = (committed.peekable(), own.peekable());
         Ok(JobScan { view: self.clone(), filter, fields, committed, own })
+    }
+
+    /// The jobs that match, for a caller that wants only the first in an order. `None` if the
+    /// transaction has jobs of its own, which no index knows.
+    pub fn first_jobs(
+        self: &Arc<Self>,
+        mut filter: JobFilter,
+        fields: Vec<BlobField>,
+        order: JobOrder,
+    ) -> Result<Option<impl Iterator<Item = Result<Candidate<JobRow>>> + use<>>> {
+        let Some(committed) = self.committed.as_ref().filter(|_| self.own.jobs.is_empty()) else {
+            return Ok(None);
+        };
+        drop_unfit_names(&mut filter);
+        let view = self.clone();
+        Ok(Some(self.stored(committed.candidates(&filter, order))?.map(move |candidate| {
+            let Candidate { item, bound } = view.stored(candidate)?;
+            let index_state = &view.whole()?.index_state;
+            let mut item = item.map(|job| index_state.row(job)).filter(|row| filter.matches(row));
+            if let Some(row) = &mut item {
+                view.load(&mut row.job, &fields)?;
+            }
+            Ok(Candidate { item, bound })
+        })))
+    }
+
+    /// The same for the latest failures, whose key is the complement of `failed_at`.
+    pub fn latest_errors(
+        self: &Arc<Self>,
+    ) -> Result<Option<impl Iterator<Item = Result<Candidate<JobError>>> + use<>>> {
+        if !self.own.jobs.is_empty() {
+            return Ok(None);
+        }
+        let (snapshot, view) = (self.whole()?.snapshot.clone(), self.clone());
+        let ranges = self.stored(snapshot.last_failures())?.into_iter();
+        let errors = ranges.sorted_by_key(|(_, at)| !at.0).flat_map(move |(ids, at)| {
+            let bound = [!at.0, 0, 0];
+            snapshot.errors(ids).map_ok(move |error| Candidate { item: Some(error), bound })
+        });
+        Ok(Some(errors.map(move |error| view.stored(error))))
+    }
+
+    /// The committed dead jobs that halt their strands, with those.
+    pub fn halts(
+        self: &Arc<Self>,
+    ) -> Result<impl Iterator<Item = Result<(JobId, Arc<str>)>> + use<>> {
+        let view = self.clone();
+        Ok(self.whole()?.snapshot.halts().map(move |halt| view.stored(halt)))
     }
 
     /// The lowest and the highest id, for a caller that splits a scan by [`JobFilter::id_range`].
@@ -171,14 +236,19 @@ impl View {
         Ok(self.whole()?.index_state.by_type.keys().cloned())
     }
 
-    /// The failures of these jobs, or of all.
+    /// The failures of these jobs, or of all. Many of those before `since` are left out.
     pub fn errors(
         self: &Arc<Self>,
         ids: Option<BTreeSet<JobId>>,
+        since: Timestamp,
     ) -> Result<impl Iterator<Item = Result<JobError>> + use<>> {
         let (snapshot, own) = (self.whole()?.snapshot.clone(), self.own.errors.clone());
         let ranges = match ids {
             Some(ids) => ids.into_iter().map(|id| id..=id).collect(),
+            None if since.is_finite() && own.is_empty() => {
+                let ranges = self.stored(snapshot.last_failures())?.into_iter();
+                ranges.filter(|(_, last)| *last >= since).map(|(ids, _)| ids).collect()
+            }
             None => vec![JobId(0)..=JobId(JobId::LIMIT)],
         };
         let errors = ranges.into_iter().flat_map(move |range| {
@@ -199,7 +269,17 @@ impl View {
         first_minute: Timestamp,
     ) -> Result<impl Iterator<Item = Result<(Period, Activity)>> + use<>> {
         let view = self.clone();
+        let first_minute = self.kept_from(first_minute, Period::horizon);
         Ok(self.whole()?.snapshot.history(first_minute).map(move |sums| view.stored(sums)))
+    }
+
+    /// Leaves out the rows that are too old to keep, and only wait for a commit to delete them.
+    pub(super) fn kept_from(
+        &self,
+        from: Timestamp,
+        horizon: fn(Timestamp) -> Timestamp,
+    ) -> Timestamp {
+        if self.is_frozen { from } else { from.max(horizon(runtime::now())) }
     }
 
     pub fn policies(&self) -> Result<Policies> {

@@ -65,7 +65,10 @@ pub use index::IndexState;
 pub use replica::ReplicaRole;
 pub use settle::{Circumstances, Loss, Settlement};
 pub use take::MAX_TAKE_BYTES;
-pub use view::{CommittedView, IndexStates, JobFilter, QueueCounts};
+pub use view::{
+    Candidate, CommittedView, Direction, FrontQuery, IndexStates, JobFilter, JobOrder, OrderKey,
+    QueueCounts, ViewRequest,
+};
 
 use crate::queue::job::{
     BlobField, ClientId, DatabaseId, Epoch, Histogram, IdSet, Job, JobId, JobRow, Phase, Receipt,

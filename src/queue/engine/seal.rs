@@ -1,7 +1,7 @@
 //! Closes what the engine has changed, in all databases, as one batch for the store.
 
-use super::{Change, Engine, IndexStates, ReplicaRole};
-use crate::queue::job::{DatabaseId, Timestamp};
+use super::{Change, Engine, IndexStates, ReplicaRole, ViewRequest};
+use crate::queue::job::Timestamp;
 use crate::queue::store::{Batch, Store};
 use std::sync::Arc;
 
@@ -63,12 +63,26 @@ impl<R: Store> Engine<R> {
     }
 
     /// The halves of these databases' views that are not on disk. To be called right after a seal.
-    pub fn index_states(&mut self, databases: impl IntoIterator<Item = DatabaseId>) -> IndexStates {
+    pub fn index_states<'a>(
+        &mut self,
+        requests: impl Iterator<Item = &'a ViewRequest>,
+    ) -> IndexStates {
         let mut states = IndexStates::default();
-        for database in databases {
-            if !states.0.contains_key(&database) && self.enter(database) {
-                self.db.index.update_unfinished();
-                states.0.insert(database, self.db.index.state().clone().into());
+        for request in requests {
+            if !self.enter(request.database) {
+                continue;
+            }
+            let index = &mut self.db.index;
+            let (_, fronts) = states.0.entry(request.database).or_insert_with(|| {
+                index.update_unfinished();
+                (index.state().clone().into(), Vec::new())
+            });
+            for query in &request.fronts {
+                if fronts.iter().all(|(known, _)| known != query)
+                    && let Some(front) = index.front(query)
+                {
+                    fronts.push((query.clone(), front.into()));
+                }
             }
         }
         states

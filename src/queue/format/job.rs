@@ -134,6 +134,7 @@ fields!(AuditRow {
     at: Timestamp,
     command: Arc<str>,
     statement: Arc<str>,
+    rest_digest: Option<u64>,
     statements: u64,
     rows: u64,
     user: Option<Arc<str>>,

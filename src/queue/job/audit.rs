@@ -14,6 +14,8 @@ pub struct AuditRow {
     pub command: Arc<str>,
     pub relation: Option<Arc<str>>,
     pub statement: Arc<str>,
+    /// Stands for what was cut from `statement`, so that two which only start alike have a row each.
+    pub rest_digest: Option<u64>,
     pub statements: u64,
     pub rows: u64,
 }

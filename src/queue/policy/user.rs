@@ -15,8 +15,8 @@ pub struct User {
     pub verifier: Option<Verifier>,
     /// Those that it has in every database.
     pub roles: Roles,
-    /// Those that it has in one. A grant outlasts its database, or to drop that would let a user who
-    /// had no other into all the rest.
+    /// Those that it has in one. An entry outlasts its database and its last role, or a user who had
+    /// no other would be let into all the rest.
     pub grants: BTreeMap<DatabaseId, Roles>,
 }
 
@@ -31,7 +31,7 @@ impl User {
 
     /// `None` if it may not connect there, as all its roles are in other databases.
     pub fn roles_in(&self, database: DatabaseId) -> Option<Roles> {
-        match self.grants.get(&database) {
+        match self.grants.get(&database).filter(|granted| !granted.is_empty()) {
             Some(granted) => Some(Roles(self.roles.0 | granted.0)),
             None => (!self.roles.is_empty() || self.grants.is_empty()).then_some(self.roles),
         }
@@ -39,9 +39,11 @@ impl User {
 
     /// Gives a role or takes it away, in one database, or with `None` in all.
     pub fn set_role(&mut self, database: Option<DatabaseId>, role: Role, is_granted: bool) {
+        if !is_granted && database.is_some_and(|id| !self.grants.contains_key(&id)) {
+            return;
+        }
         let roles = database.map_or(&mut self.roles, |id| self.grants.entry(id).or_default());
         *roles = roles.with(role, is_granted);
-        self.grants.retain(|_, roles| !roles.is_empty());
     }
 
     /// Whether a user may have this name. Those of roles, and those that PostgreSQL reserves, are

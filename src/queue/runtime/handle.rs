@@ -4,7 +4,7 @@
 //! Or its reply channel is dropped, and its outcome is unknown.
 
 use super::{Meters, NodeStatus, Request, Space};
-use crate::queue::engine::{Command, CommittedView, Event, Reply};
+use crate::queue::engine::{Command, CommittedView, Event, Reply, ViewRequest};
 use crate::queue::job::{ClientId, DatabaseId, Epoch};
 use crate::queue::policy::Policies;
 use crate::queue::store::Fault;
@@ -82,9 +82,9 @@ impl Handle {
     }
 
     /// A database as of a commit that includes everything asked before now.
-    pub async fn view(&self, database: DatabaseId) -> Result<CommittedView> {
+    pub async fn view(&self, request: impl Into<ViewRequest>) -> Result<CommittedView> {
         let (replier, view) = oneshot::channel();
-        self.post(Request::View(database, replier));
+        self.post(Request::View(request.into(), replier));
         view.await.map_err(|_| Error::Stopped)
     }
 

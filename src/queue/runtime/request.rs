@@ -1,7 +1,7 @@
 //! What the task that owns the engine is asked to do.
 
 use super::Meters;
-use crate::queue::engine::{Command, CommittedView, Event, Reply};
+use crate::queue::engine::{Command, CommittedView, Event, Reply, ViewRequest};
 use crate::queue::job::{ClientId, DatabaseId, Job};
 use crate::queue::store::Fault;
 use tokio::sync::{mpsc, oneshot};
@@ -23,7 +23,7 @@ pub enum Request {
     /// With where its reply goes, if one is wanted.
     Command(DatabaseId, ClientId, Command, Option<oneshot::Sender<Reply>>),
     /// Asks for a database as of a commit that includes every earlier request.
-    View(DatabaseId, oneshot::Sender<CommittedView>),
+    View(ViewRequest, oneshot::Sender<CommittedView>),
     Meters(oneshot::Sender<Meters>),
     Signal(Signal),
     /// Unfinished jobs that a starting server has read from disk, and where to say that they are in.

@@ -11,7 +11,7 @@
 //! | `release` sends the round's replies, events and views. | The batch survives a kill. It survives a power cut once it is synced, which it is already if a request asked for that. |
 
 use super::{Answers, Meters, Patience, Request, Router};
-use crate::queue::engine::{Command, CommittedView, Engine, IndexStates, Reply};
+use crate::queue::engine::{Command, CommittedView, Engine, IndexStates, Reply, ViewRequest};
 use crate::queue::job::{ClientId, ClockStep, DatabaseId, Timestamp};
 use crate::queue::policy::Policies;
 use crate::queue::store::{Batch, Headroom, Result, Snapshot, Store};
@@ -22,7 +22,7 @@ use tokio::sync::{oneshot, watch};
 #[derive(Default)]
 struct Round {
     answers: Answers,
-    views: Vec<(DatabaseId, oneshot::Sender<CommittedView>)>,
+    views: Vec<(ViewRequest, oneshot::Sender<CommittedView>)>,
     /// As of the seal, for the views.
     index_states: IndexStates,
     /// Set if the batch changes a user or a database.
@@ -98,7 +98,7 @@ impl<R: Store> Rounds<R> {
                 Request::Command(database, client, command, to) => {
                     self.run(now, database, client, command, to)?
                 }
-                Request::View(database, to) => self.open.views.push((database, to)),
+                Request::View(wanted, to) => self.open.views.push((wanted, to)),
                 Request::Meters(to) => {
                     let _ = to.send(self.meters.reading(&self.engine));
                 }
@@ -157,7 +157,7 @@ impl<R: Store> Rounds<R> {
         let batch = self.engine.seal(self.stopping || !self.open.views.is_empty());
         self.meters.count_batch(&batch);
         std::mem::swap(&mut self.open, &mut self.sealed);
-        let viewed = self.sealed.views.iter().map(|(database, _)| *database);
+        let viewed = self.sealed.views.iter().map(|(wanted, _)| wanted);
         self.sealed.index_states = self.engine.index_states(viewed);
         self.sealed.users = batch.changes_access().then(|| self.engine.server_policies().clone());
         batch
@@ -172,8 +172,8 @@ impl<R: Store> Rounds<R> {
         if !self.sealed.views.is_empty() {
             let (index_states, snapshot) =
                 (std::mem::take(&mut self.sealed.index_states), snapshot());
-            for (database, to) in self.sealed.views.drain(..) {
-                if let Some(view) = index_states.view(database, &snapshot) {
+            for (wanted, to) in self.sealed.views.drain(..) {
+                if let Some(view) = index_states.view(wanted.database, &snapshot) {
                     let _ = to.send(view);
                 }
             }

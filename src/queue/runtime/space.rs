@@ -76,6 +76,10 @@ impl Space {
         Self { directory, cluster: is_clustered.then(|| Headroom::UNLIMITED.into()) }
     }
 
+    pub fn disk_bytes(&self) -> u64 {
+        self.directory.disk.size_bytes
+    }
+
     /// This node's own.
     pub fn own_headroom(&self) -> Headroom {
         self.directory.disk.headroom()

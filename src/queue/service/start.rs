@@ -5,7 +5,7 @@ use crate::queue::client::{Budget, Buffers, EditLocks, Registry};
 use crate::queue::format::CLUSTER_VERSION;
 use crate::queue::policy::{Kind, Policies, Policy};
 use crate::queue::runtime::Handle;
-use crate::queue::store::{self, Directory, Opened, Options, Reader, Residents};
+use crate::queue::store::{self, Directory, Opened, Options, Provenance, Reader, Residents};
 use crate::queue::{cluster, runtime, upgrade};
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryFutureExt;
@@ -108,11 +108,16 @@ async fn start_writable(
 fn start_read_only(config: &Config, exposed_at: Option<SocketAddr>) -> Result<Started> {
     ensure!(config.cluster.is_none(), "a node of a cluster cannot be --read-only");
     let inspection = upgrade::inspect(&config.data_dir)?;
-    ensure!(
-        !inspection.is_node(),
-        "{} belongs to a node of a cluster; restore a backup, or `jobwire cluster detach` a copy of it",
-        config.data_dir.display()
-    );
+    let path = config.data_dir.display();
+    match inspection.provenance {
+        Provenance::SingleServer => {}
+        Provenance::Node => bail!(
+            "{path} belongs to a node of a cluster; restore a backup, or `jobwire cluster detach` a copy of it"
+        ),
+        Provenance::EarlierFormat => bail!(
+            "{path} is of an earlier format; save it with `jobwire check --salvage FILE`, and restore that"
+        ),
+    }
     let directory = inspection.directory.clone();
     let mut contents = store::contents(&inspection.snapshot()?, &directory)?;
     let users = &mut contents.0.default.policies;

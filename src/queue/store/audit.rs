@@ -32,6 +32,8 @@ impl SectionWriter<'_> {
                 },
                 None => AuditRow::clone(row),
             };
+            let cursor = &mut self.ledger.header.audit_from;
+            *cursor = Some(cursor.map_or(row.at, |from| from.min(row.at)));
             self.edits.put(key::audit(row.at, &row), &row);
             self.edits.put(&last_key, &Moment(row.at));
             written.insert(last_key, row);
@@ -51,12 +53,17 @@ impl SectionWriter<'_> {
         Ok(self.stored.get(key)?.map(|bytes| format::decode(&bytes)).transpose()?)
     }
 
-    /// To be called before any row is added to the commit.
+    /// To be called before any row is added to the commit. It seeks from a cursor, past its own tombstones.
     pub(super) fn delete_old_audit(&mut self, now: Timestamp) -> Result<()> {
-        let old = self.stored.range(vec![key::AUDIT]..=key::audit_at(AuditRow::horizon(now)));
+        let horizon = AuditRow::horizon(now);
+        let Some(from) = self.ledger.header.audit_from.filter(|&from| from < horizon) else {
+            return Ok(());
+        };
+        let old = self.stored.range(key::audit_at(from)..=key::audit_at(horizon));
         for entry in old.take(DELETES_PER_COMMIT) {
             let (key, row) = entry?;
             let row: AuditRow = format::decode(&row)?;
+            self.ledger.header.audit_from = Some(row.at);
             let last_key = key::last_audit(&row);
             if self.read(last_key.clone())?.is_some_and(|Moment(at)| at == row.at) {
                 self.edits.remove(last_key);

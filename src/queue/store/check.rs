@@ -6,6 +6,7 @@ use super::flow_keys::{self, Link};
 use super::flows::{FlowRecord, doomed_links};
 use super::format::{Text, decode_ids};
 use super::header::Census;
+use super::summary::Summary;
 use super::tree::{Layers, ReadOnlyTree};
 use super::{Directory, Fault, Options, Records, Result, Snapshot, Store, Tally, key, live};
 use crate::queue::format;
@@ -20,10 +21,19 @@ pub struct Inspection {
     snapshot: Snapshot,
     /// Of the log or a small file. What came before it can still be read.
     early_fault: Option<Fault>,
-    /// A node's state may lack much that its log has.
-    is_node: bool,
+    pub provenance: Provenance,
     _linked_copy: TempDir,
     pub directory: Arc<Directory>,
+}
+
+/// What has written a directory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Provenance {
+    SingleServer,
+    /// Its state may lack much that its log has.
+    Node,
+    /// It has no summaries.
+    EarlierFormat,
 }
 
 /// What has been read of one database.
@@ -32,6 +42,8 @@ struct Findings {
     implied: Sums,
     census: Census,
     errors_owed: i64,
+    /// That of the last job's range.
+    summary: Option<(u64, Summary)>,
 }
 
 /// What the jobs imply, or what the indexes hold. Each is a sum of hashes, so it takes no memory.
@@ -132,25 +144,21 @@ impl Inspection {
         let mut found =
             ReadOnlyTree::open(&directory, linked_copy.path(), Options::TOOL.memory_bytes)?;
         let early_fault = found.replay_and_check().err().or(format_fault);
-        let is_node = found.is_node();
-        Ok(Self::of(found.layers, early_fault, is_node, linked_copy, directory))
+        let provenance = if found.is_node() { Provenance::Node } else { Provenance::SingleServer };
+        Ok(Self::of(found.layers, early_fault, provenance, linked_copy, directory))
     }
 
     /// `keys` are read from `linked_copy`.
     pub fn of(
         mut keys: Layers,
         early_fault: Option<Fault>,
-        is_node: bool,
+        provenance: Provenance,
         linked_copy: TempDir,
         directory: Arc<Directory>,
     ) -> Self {
         keys.is_salvaging = true;
         let snapshot = Snapshot::new(keys);
-        Self { snapshot, early_fault, is_node, _linked_copy: linked_copy, directory }
-    }
-
-    pub fn is_node(&self) -> bool {
-        self.is_node
+        Self { snapshot, early_fault, provenance, _linked_copy: linked_copy, directory }
     }
 
     /// For a server that only reads. Unlike a check, that passes over no damage.
@@ -168,7 +176,7 @@ impl Inspection {
         mut visit: impl FnMut(Result<Entry>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let mut findings = Findings::of(self.snapshot.clone());
-        let mut checks = vec![self.check_log()];
+        let (mut checks, mut summaries) = (vec![self.check_log()], Ok(()));
         for entry in self.snapshot.dump()? {
             match &entry {
                 Ok(Entry::Job(id, spec, progress)) => {
@@ -176,6 +184,9 @@ impl Inspection {
                         Job { id: JobId(*id), spec: spec.clone(), progress: progress.clone() };
                     if let Err(fault) = findings.add_job(&job) {
                         visit(Err(fault))?;
+                    }
+                    if self.provenance != Provenance::EarlierFormat && summaries.is_ok() {
+                        summaries = findings.check_summary(&job);
                     }
                 }
                 Ok(Entry::Error(_)) => findings.errors_owed -= 1,
@@ -188,6 +199,7 @@ impl Inspection {
             visit(entry)?;
         }
         checks.extend(findings.check());
+        checks.push(summaries);
         // Compaction reads deleted records too, and would stop the server at a damaged one.
         checks.push(self.snapshot.keys.layers.all().try_for_each(|entry| entry.map(drop)));
         for fault in checks.into_iter().filter_map(Result::err) {
@@ -203,7 +215,13 @@ impl Inspection {
 
 impl Findings {
     fn of(snapshot: Snapshot) -> Self {
-        Self { snapshot, implied: Sums::default(), census: Census::default(), errors_owed: 0 }
+        Self {
+            snapshot,
+            implied: Sums::default(),
+            census: Census::default(),
+            errors_owed: 0,
+            summary: None,
+        }
     }
 
     fn add_job(&mut self, job: &Job) -> Result<()> {
@@ -214,6 +232,16 @@ impl Findings {
         }
         // A look-up reads the tables' filters, which a scan does not.
         require(self.snapshot.job(job.id)?.is_some(), "a job cannot be looked up")
+    }
+
+    fn check_summary(&mut self, job: &Job) -> Result<()> {
+        let range = live::range_of(job.id);
+        let summary = match self.summary.take() {
+            Some((same, summary)) if same == range => summary,
+            _ => self.snapshot.summary(range)?.0,
+        };
+        let (_, summary) = self.summary.insert((range, summary));
+        require(summary.covers(job), "a job is missing from the summary of its range")
     }
 
     /// To be called after the database's last entry.

@@ -4,6 +4,7 @@ use super::backup::Entry;
 use super::header::{Census, Header};
 use super::live::Bits;
 use super::shards::{Listing, Manifest};
+use super::summary::Summary;
 use super::{FlowRecord, Kept, Result, Tally};
 use crate::queue::format::{self, Decoder, Enqueued, Stored, fields, records, variants, wraps};
 use crate::queue::job::{
@@ -24,7 +25,7 @@ pub struct Text(pub Arc<str>);
 /// How many takes are in one bucket of a rate limit's window.
 pub struct Takes(pub u32);
 
-/// When the last row of a statement began, in `audit_log`.
+/// A time that is a record by itself.
 pub struct Moment(pub Timestamp);
 
 records!(
@@ -35,6 +36,7 @@ records!(
     Text = 1,
     Takes = 1,
     Moment = 1,
+    Summary = 1,
     Manifest = 1,
     Entry = 1,
     FlowRecord = 1
@@ -51,6 +53,7 @@ fields!(Header {
     id_ceiling: u64,
     unfinished: Census,
     history_from: Option<Timestamp>,
+    audit_from: Option<Timestamp>,
     last_finish_micros: i64,
     claims: u64,
 });
@@ -85,6 +88,20 @@ variants!(Entry {
     10 Database(database: Database),
     11 Audit(row: AuditRow),
 });
+
+/// Its two seconds, and then its entries as bytes, which are read far quicker than as many numbers.
+impl Stored for Summary {
+    fn write(&self, out: &mut Vec<u8>) {
+        let entries: Bytes = self.entries.iter().flat_map(|entry| entry.to_le_bytes()).collect();
+        ((self.first_second, self.last_second), entries).write(out);
+    }
+
+    fn read(input: &mut Decoder) -> format::Result<Self> {
+        let ((first_second, last_second), entries) = <((i64, i64), Bytes)>::read(input)?;
+        let entries = entries.as_chunks().0.iter().map(|&entry| u32::from_le_bytes(entry));
+        Ok(Self { first_second, last_second, entries: entries.collect() })
+    }
+}
 
 impl Stored for Slice {
     fn write(&self, out: &mut Vec<u8>) {

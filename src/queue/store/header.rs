@@ -14,6 +14,8 @@ pub struct Header {
     pub last_finish_micros: i64,
     /// No row of `job_history` is older.
     pub history_from: Option<Timestamp>,
+    /// No row of `audit_log` is older. `None` if it has never had one.
+    pub audit_from: Option<Timestamp>,
     pub unfinished: Census,
     /// How many unique keys are claimed.
     pub claims: u64,

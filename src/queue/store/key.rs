@@ -51,6 +51,10 @@ pub const AUDIT: u8 = b't';
 pub const UNIQUE: u8 = b'u';
 /// `v digest`: the time of the last row of `audit_log` that a statement has.
 pub const LAST_AUDIT: u8 = b'v';
+/// `w range part`: what the jobs of a range of ids can be found by. See `summary`.
+pub const SUMMARY: u8 = b'w';
+/// `x range`: when a job of the range last failed.
+pub const LAST_FAILURE: u8 = b'x';
 
 /// Every tag is in this range.
 pub const TAGS: std::ops::RangeInclusive<u8> = b'a'..=b'z';
@@ -113,9 +117,11 @@ pub fn audit(at: Timestamp, row: &AuditRow) -> Vec<u8> {
 
 /// Users choose the text, and one that collided would hide a statement, so the hash is a
 /// cryptographic one.
-pub fn last_audit(AuditRow { user, command, relation, statement, .. }: &AuditRow) -> Vec<u8> {
+pub fn last_audit(row: &AuditRow) -> Vec<u8> {
+    let AuditRow { user, command, relation, statement, rest_digest, .. } = row;
+    let rest = rest_digest.map(|digest| digest.to_string()).unwrap_or_default();
     let names = [user, relation].map(|name| name.as_deref().unwrap_or_default());
-    let digest = Sha256::digest(names.into_iter().chain([&**command, statement]).join("\0"));
+    let digest = Sha256::digest(names.into_iter().chain([&**command, statement, &rest]).join("\0"));
     [&[LAST_AUDIT], &digest[..16]].concat()
 }
 
@@ -194,6 +200,15 @@ pub fn subject_and_time(key: &[u8]) -> Result<(Subject, Timestamp)> {
 
 pub fn live(range: u64) -> [u8; 9] {
     let [key @ .., _] = tagged(LIVE, range, 0);
+    key
+}
+
+pub fn summary(range: u64, part: u8) -> [u8; 10] {
+    tagged(SUMMARY, range, part)
+}
+
+pub fn last_failure(range: u64) -> [u8; 9] {
+    let [key @ .., _] = tagged(LAST_FAILURE, range, 0);
     key
 }
 

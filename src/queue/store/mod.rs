@@ -29,6 +29,7 @@
 //! - The *claims*: for each unique key, the jobs that hold it or may hold it again.
 //! - For each flow and step, its jobs and their counts (`flows`).
 //! - The dead jobs that halt their strands.
+//! - A *summary* of each range of ids, by which queries find a strand's jobs, say.
 //!
 //! # Where to look
 //!
@@ -74,6 +75,7 @@ mod scope;
 mod section_writer;
 mod shards;
 mod snapshot;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -81,7 +83,7 @@ mod tree;
 mod writer;
 
 pub use batch::{Batch, Kept, Section, Tally};
-pub use check::Inspection;
+pub use check::{Inspection, Provenance};
 pub use directory::{AsOwner, Directory, exists_at};
 pub use disk::{DELETION_BYTES, Headroom, WriteClass};
 pub use fault::{Fault, Result};
@@ -95,6 +97,7 @@ pub use recovery::Recovery;
 pub use restore::restore;
 pub use shards::{Staged, weight_bytes};
 pub use snapshot::Snapshot;
+pub use summary::Sought;
 pub use transfer::Chunks;
 pub use tree::{Bounds, Edits, Entries, Layers, Tables};
 pub use writer::{Syncer, Writer};

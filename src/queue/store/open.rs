@@ -8,7 +8,7 @@
 use super::directory::Directory;
 use super::files::exists;
 use super::flow_keys::FlowKey;
-use super::format::{Takes, Text};
+use super::format::Takes;
 use super::log::{Log, Scanned};
 use super::shards::{Shards, Staged, Volumes};
 use super::tree::ReadOnlyTree;
@@ -93,7 +93,6 @@ impl Snapshot {
     fn resident(&self) -> Result<Resident> {
         let recent_takes = self.read_all(key::RECENT_TAKES, key::subject_and_time)?;
         let chores = self.read_all(key::CHORE, |key| Ok(FlowKey::from(key)))?.into_iter();
-        let halts = self.read_all(key::HALT, key::number)?.into_iter();
         Ok(Resident {
             chores: chores
                 .filter_map(|(key, record)| match record {
@@ -101,7 +100,7 @@ impl Snapshot {
                     _ => None,
                 })
                 .collect(),
-            halts: halts.map(|(id, Text(strand))| (JobId(id), strand)).collect(),
+            halts: self.halts().collect::<Result<_>>()?,
             claims: self.header()?.claims,
             tallies: self.read_all(key::TALLY, key::tally_queue)?,
             policies: self

@@ -25,6 +25,11 @@ fn unscoped(database: DatabaseId, key: Slice) -> Result<Slice> {
     if database == DatabaseId::DEFAULT { Ok(key) } else { key::unscoped(&key).map(Slice::from) }
 }
 
+fn unscoped_entry(database: DatabaseId, entry: Result<KvPair>) -> Result<KvPair> {
+    let (key, value) = entry?;
+    Ok((unscoped(database, key)?, value))
+}
+
 impl Keys {
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Slice>> {
         self.layers.get(key::scoped(self.database, key.as_ref()))
@@ -35,9 +40,22 @@ impl Keys {
         &self,
         keys: RangeInclusive<K>,
     ) -> impl Iterator<Item = Result<KvPair>> + Send + use<K> {
+        self.between(self.ends(keys))
+    }
+
+    /// The same, from the last key to the first.
+    pub fn range_backwards<K: AsRef<[u8]>>(
+        &self,
+        keys: RangeInclusive<K>,
+    ) -> impl Iterator<Item = Result<KvPair>> + Send + use<K> {
+        let ([first, last], database) = (self.ends(keys), self.database);
+        self.layers.range_backwards(first..=last).map(move |entry| unscoped_entry(database, entry))
+    }
+
+    fn ends<K: AsRef<[u8]>>(&self, keys: RangeInclusive<K>) -> [Vec<u8>; 2] {
         let ends = [keys.start(), keys.end()].map(|key| key.as_ref());
         assert_eq!(ends[0].first(), ends[1].first(), "a range would take in other databases");
-        self.between(ends.map(|key| key::scoped(self.database, key).into_owned()))
+        ends.map(|key| key::scoped(self.database, key).into_owned())
     }
 
     /// The entries whose keys start with `tag`.
@@ -57,10 +75,7 @@ impl Keys {
         [first, last]: [Vec<u8>; 2],
     ) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
         let database = self.database;
-        self.layers.range(first..=last).map(move |entry| {
-            let (key, value) = entry?;
-            Ok((unscoped(database, key)?, value))
-        })
+        self.layers.range(first..=last).map(move |entry| unscoped_entry(database, entry))
     }
 }
 

@@ -7,6 +7,7 @@ use super::batch::JobWrite;
 use super::format::{Ids, Takes, Text, decode_ids};
 use super::header::Header;
 use super::scope::{Keys, ScopedEdits};
+use super::summary::OpenSummary;
 use super::{Result, Section, Snapshot, key, live};
 use crate::queue::format::Enqueued;
 use crate::queue::job::{Activity, BlobField, Job, JobId, Outcome, Period, QueueName, Timestamp};
@@ -20,7 +21,8 @@ use std::sync::Arc;
 pub(super) struct Ledger {
     pub header: Header,
     /// A copy of the index of unfinished ids, by range.
-    live: FxHashMap<u64, live::Bits>,
+    pub live: FxHashMap<u64, live::Bits>,
+    pub summary: Option<OpenSummary>,
     /// The stored sums of the current minute.
     pub sums: FxHashMap<Period, Activity>,
     /// The minute in which old history was last cleared out.
@@ -48,7 +50,12 @@ type Group<'a> = (&'a QueueName, Outcome, Timestamp, u64);
 impl Ledger {
     pub fn of(snapshot: &Snapshot) -> Result<Self> {
         let live = snapshot.read_all(key::LIVE, key::number)?.into_iter().collect();
-        Ok(Self { header: snapshot.header()?, live, ..Self::default() })
+        Ok(Self {
+            header: snapshot.header()?,
+            live,
+            summary: OpenSummary::of(snapshot)?,
+            ..Self::default()
+        })
     }
 }
 
@@ -67,6 +74,7 @@ impl SectionWriter<'_> {
         }
         self.index_finished(&writes)?;
         self.index_unfinished(&writes);
+        self.summarize(&writes, section)?;
         self.write_history(section)?;
         for (queue, tally) in &section.tallies {
             self.edits.set(key::tally(queue), Some(tally).filter(|tally| !tally.is_empty()));

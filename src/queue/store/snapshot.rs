@@ -12,6 +12,7 @@ use crate::queue::job::{
     Activity, AuditRow, BlobField, DatabaseId, Job, JobError, JobId, Outcome, Period, QueueName,
     Timestamp,
 };
+use fjall::KvPair;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -19,6 +20,15 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Snapshot {
     pub(super) keys: Keys,
+}
+
+fn finished_keys(queue: &QueueName, outcome: Outcome, from: Timestamp) -> RangeInclusive<Vec<u8>> {
+    key::finished(queue, outcome, from, 0)..=key::finished(queue, outcome, Timestamp::INFINITY, 0)
+}
+
+fn finished_group(entry: Result<KvPair>) -> Result<(Timestamp, Vec<JobId>)> {
+    let (key, ids) = entry?;
+    Ok((key::finished_time(&key)?, decode_ids(&ids)?))
 }
 
 impl Snapshot {
@@ -135,11 +145,24 @@ impl Snapshot {
         outcome: Outcome,
         from: Timestamp,
     ) -> impl Iterator<Item = Result<(Timestamp, Vec<JobId>)>> + Send + use<> {
-        let first = key::finished(queue, outcome, from, 0);
-        let last = key::finished(queue, outcome, Timestamp::INFINITY, 0);
-        self.keys.range(first..=last).map(|entry| {
-            let (key, ids) = entry?;
-            Ok((key::finished_time(&key)?, decode_ids(&ids)?))
+        self.keys.range(finished_keys(queue, outcome, from)).map(finished_group)
+    }
+
+    /// The same, latest first.
+    pub fn finished_groups_backwards(
+        &self,
+        queue: &QueueName,
+        outcome: Outcome,
+        from: Timestamp,
+    ) -> impl Iterator<Item = Result<(Timestamp, Vec<JobId>)>> + Send + use<> {
+        self.keys.range_backwards(finished_keys(queue, outcome, from)).map(finished_group)
+    }
+
+    /// The dead jobs that halt their strands, with those.
+    pub fn halts(&self) -> impl Iterator<Item = Result<(JobId, Arc<str>)>> + Send + use<> {
+        self.keys.tagged(key::HALT).map(|entry| {
+            let (key, strand) = entry?;
+            Ok((JobId(key::number(&key)?), format::decode::<Text>(&strand)?.0))
         })
     }
 }

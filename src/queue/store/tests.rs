@@ -79,7 +79,7 @@ fn a_job_is_one_record_and_deleting_it_leaves_nothing() {
     let mut store = Store::open(directory.path()).unwrap();
     store.change(1, |_| Some(job(1, "{}")));
     store.commit();
-    assert_eq!(store.tags(), "jls");
+    assert_eq!(store.tags(), "jlsw");
 
     let long = "1".repeat(2000);
     store.change(1, |_| Some(finished(job(1, &long), 5)));
@@ -97,12 +97,16 @@ fn a_job_is_one_record_and_deleting_it_leaves_nothing() {
         failed_at: Timestamp(5),
     });
     store.commit();
-    assert_eq!(store.tags(), "bejjks");
+    assert_eq!(store.tags(), "bejjkswx");
     assert_eq!(store.overlay.blob(JobId(1), BlobField::Payload).unwrap(), Some(long.into()));
 
     store.change(1, |_| None);
     store.commit();
-    assert_eq!(store.tags(), "s");
+    // The summary of the newest range stays until the next begins.
+    assert_eq!(store.tags(), "swx");
+    store.change(600, |_| Some(job(600, "{}")));
+    store.commit();
+    assert_eq!(store.tags(), "jlsw");
 }
 
 #[test]
@@ -226,7 +230,7 @@ fn a_job_that_ends_before_a_checkpoint_never_reaches_fjall() {
     let manifest = files::read_checked(&directory.path().join("state/MANIFEST")).unwrap().unwrap();
     let shards::Manifest { shards, .. } = crate::queue::format::decode(&manifest).unwrap();
     let [header] = &shards[..] else { panic!("{shards:?}") };
-    assert_eq!((&*header.first, &*header.last), (&key::HEADER[..], &key::HEADER[..]));
+    assert_eq!((&*header.first, &*header.last), (&key::HEADER[..], &key::summary(0, 0)[..]));
 }
 
 #[test]
@@ -245,6 +249,7 @@ fn repeats_share_a_row_of_the_audit_log_for_a_minute_and_it_is_kept_for_90_days(
                 command,
                 relation,
                 statement,
+                rest_digest: None,
                 statements: 1,
                 rows: 0,
             };
@@ -284,6 +289,6 @@ fn a_dropped_database_leaves_no_key_even_if_the_store_is_closed_meanwhile() {
     while store.opened.writer.wants_commit() {
         store.commit();
     }
-    // The default database's header, and the job, the range and the header of each neighbour.
-    assert_eq!(store.tags().chars().count(), 7);
+    // The default database's header, and the job, the range, the summary and the header of each neighbour.
+    assert_eq!(store.tags().chars().count(), 9);
 }

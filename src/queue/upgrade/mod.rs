@@ -27,7 +27,7 @@ mod tests;
 use crate::queue::format;
 use crate::queue::store::backup::{self, Entry};
 use crate::queue::store::files::{exists, remove_tree, sync_folder};
-use crate::queue::store::{self, Directory, Fault, Inspection, Options, Result};
+use crate::queue::store::{self, Directory, Fault, Inspection, Options, Provenance, Result};
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
@@ -101,8 +101,13 @@ pub fn inspect(path: &Path) -> Result<Inspection> {
     }
     let mut old = OldStore::open(&directory)?;
     let checked = old.replay(path).and_then(|()| node::check(path)).and(directory.format());
-    let is_node = exists(&path.join(LOG))?;
-    Ok(Inspection::of(old.keys, checked.err(), is_node, old.linked_copy, directory))
+    Ok(Inspection::of(
+        old.keys,
+        checked.err(),
+        Provenance::EarlierFormat,
+        old.linked_copy,
+        directory,
+    ))
 }
 
 /// Clears what an earlier release's restore has left unfinished, so that it can be run again.

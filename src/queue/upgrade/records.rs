@@ -53,7 +53,7 @@ pub fn new_value(old_key: &[u8], value: &[u8]) -> Result<Vec<u8>> {
     }
 }
 
-fields!(Header { epoch, id_ceiling, last_finish_micros, history_from, unfinished, claims });
+fields!(Header { epoch, id_ceiling, last_finish_micros, history_from, unfinished, claims } with { audit_from: None });
 fields!(Census { count, checksum });
 fields!(Kept { count, oldest });
 fields!(Ids { 0 });

@@ -34,7 +34,8 @@ pub fn all(directory: &Arc<Directory>) -> Result<()> {
         tracker.note(&key, &value)?;
         Ok((key, value))
     });
-    let mut log = store::create_from(directory, entries, is_node)?;
+    let summaries = Snapshot::new(old.keys.clone()).missing_summaries();
+    let mut log = store::create_from(directory, entries.chain(summaries), is_node)?;
     header.unfinished.check(tracker.unfinished)?;
     if is_node {
         tracing::info!("upgrading this node's log");

@@ -141,6 +141,7 @@ impl Binder {
             columns: Vec::new(),
             count_slot: None,
             is_sampled: false,
+            order: None,
         });
         let named = |(column, declared): (usize, &crate::sql::tables::Column)| ScopeColumn {
             name: declared.name.into(),

@@ -20,7 +20,7 @@ pub fn database_oid(database: DatabaseId) -> u32 {
 /// For `\l`: the users who have been granted roles in this database alone.
 fn access_list(database: DatabaseId, context: &Context) -> Option<Value> {
     let granted = context.login.users.users().filter_map(|user| {
-        let roles = user.grants.get(&database)?;
+        let roles = user.grants.get(&database).filter(|roles| !roles.is_empty())?;
         let names = Role::ALL.into_iter().filter(|&role| roles.is_granted(role)).map(Role::name);
         Some(format!("{}={}/{OWNER_NAME}", user.name, names.format(",")))
     });

@@ -38,6 +38,7 @@ use crate::sql::refusal::Result;
 use crate::sql::statement::{Plan, Statement};
 use crate::sql::value::Type;
 use cursor::Cursor;
+use sha2::{Digest, Sha256};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 use std::sync::Arc;
 use tokens::Piece;
@@ -56,19 +57,20 @@ pub fn plan(sql: &str, declared: &[Type]) -> Result<(Script, bool)> {
     let is_secret = statements.iter().any(|piece| may_hold_password(&piece.tokens));
     let shown = start_of(if is_secret { "<may hold a password>" } else { sql });
     let plans = statements.into_iter().map(|Piece { text, tokens }| {
-        let text =
-            if may_hold_password(&tokens) { without_strings(&tokens) } else { start_of(text) };
+        let masked = may_hold_password(&tokens).then(|| without_strings(&tokens));
+        let (text, rest_digest) = cut(masked.as_deref().unwrap_or(text));
         let (token_count, databases) = (tokens.len(), databases::named_in(&tokens));
         let plan = statement(Cursor::new(tokens), declared)?;
         Ok(plan.map(|mut plan| {
             if let Statement::Prepare { plan: inner, .. } = &mut plan.statement
                 && let Some(inner) = Arc::get_mut(inner)
             {
-                inner.text = text.clone();
+                (inner.text, inner.rest_digest) = (text.clone(), rest_digest);
             }
             Arc::new(Plan {
                 shown: shown.clone(),
                 text,
+                rest_digest,
                 databases,
                 sql_bytes: sql.len(),
                 tokens: token_count,
@@ -83,10 +85,18 @@ fn start_of(text: &str) -> Arc<str> {
     text[..text.floor_char_boundary(MAX_SHOWN_BYTES)].into()
 }
 
+/// The text's start, and a digest of any rest.
+fn cut(text: &str) -> (Arc<str>, Option<u64>) {
+    let start = start_of(text);
+    let rest = Some(&text[start.len()..]).filter(|rest| !rest.is_empty());
+    let digest = rest.and_then(|rest| Sha256::digest(rest).first_chunk().copied());
+    (start, digest.map(u64::from_be_bytes))
+}
+
 /// The statement with its strings hidden, and without its comments.
-fn without_strings(tokens: &[TokenWithSpan]) -> Arc<str> {
+fn without_strings(tokens: &[TokenWithSpan]) -> String {
     let mut text = String::new();
-    for TokenWithSpan { token, .. } in tokens.iter().take(MAX_SHOWN_BYTES) {
+    for TokenWithSpan { token, .. } in tokens {
         let is_attached = matches!(token, Token::Comma | Token::RParen) || text.ends_with('(');
         if !text.is_empty() && !is_attached {
             text.push(' ');
@@ -96,7 +106,7 @@ fn without_strings(tokens: &[TokenWithSpan]) -> Arc<str> {
             other => text.push_str(&other.to_string()),
         }
     }
-    start_of(&text)
+    text
 }
 
 /// It errs towards yes, as a mistyped `CREATE USER` can have its password anywhere.

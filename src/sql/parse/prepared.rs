@@ -24,7 +24,7 @@ pub fn prepare(cursor: &mut Cursor, declared: &[Type]) -> Result<Result<Plan>> {
     let tokens = cursor.rest();
     let token_count = tokens.len();
     let sql_bytes = tokens.iter().map(|token| token.token.to_string().len() + 1).sum();
-    let plan = bind::statement(bind::parse(tokens)?, &types);
+    let plan = super::wrappers::bind_tokens(tokens, &types)?;
     Ok(plan.map(|plan| {
         Plan::utility(
             Statement::Prepare {

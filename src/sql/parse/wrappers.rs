@@ -41,7 +41,14 @@ pub fn parse(cursor: &mut Cursor, declared: &[Type]) -> Result<Option<Result<Pla
     }))
 }
 
-fn bind_tokens(tokens: Vec<TokenWithSpan>, declared: &[Type]) -> Result<Result<Plan>> {
+pub(super) fn bind_tokens(tokens: Vec<TokenWithSpan>, declared: &[Type]) -> Result<Result<Plan>> {
+    let mut cursor = Cursor::new(tokens);
+    // sqlparser has no statement `TABLE name`.
+    let tokens = if cursor.eat_words("table") {
+        [lexer::tokenize("SELECT * FROM")?, cursor.rest()].concat()
+    } else {
+        cursor.into_tokens()
+    };
     Ok(bind::statement(bind::parse(tokens)?, declared))
 }
 

@@ -62,13 +62,7 @@ impl Relation {
                     })
                     .unique()
                     .collect_vec();
-                // Only unfinished jobs are indexed by type.
-                keys.retain(|key| {
-                    *key != "type"
-                        || filters
-                            .iter()
-                            .any(|filter| matches!(scan.lookup(filter), Some(Lookup::Status)))
-                });
+                keys.extend(scan.order.as_ref().map(|_| "first rows"));
                 match scan.source.name() {
                     name if scan.count_slot.is_some() => format!("Counter Scan on {name}"),
                     name if keys.is_empty() => format!("Seq Scan on {name}"),

@@ -33,13 +33,17 @@ impl Scan {
     /// `None` if no index helps. A value to look up must be the same for every row of the scan, so
     /// it cannot be volatile or read the scan's own columns.
     pub fn lookup<'a>(&self, condition: &'a Expr) -> Option<Lookup<'a>> {
-        let indexed = match self.source {
-            _ if self.has_jobs() => &["id", "queue", "type", "flow", "step"][..],
-            source if source.is(Table::JobErrors) => &["job_id"],
-            source if source.is(Table::Queues) || source.is(Table::JobTypes) => &["name"],
-            source if source.is(Table::Flows) || source.is(Table::FlowSteps) => &["flow"],
-            source if source.is(Table::JobHistory) => &["minute"],
-            source if source.is(Table::AuditLog) => &["at"],
+        // The columns whose values can be looked up, and those that can be bounded.
+        let (by_value, by_bound): (&[&str], &[&str]) = match self.source {
+            _ if self.has_jobs() => (
+                &["id", "queue", "type", "flow", "step", "strand", "unique_key"],
+                &["id", "created_at"],
+            ),
+            source if source.is(Table::JobErrors) => (&["job_id"], &["failed_at"]),
+            source if source.is(Table::Queues) || source.is(Table::JobTypes) => (&["name"], &[]),
+            source if source.is(Table::Flows) || source.is(Table::FlowSteps) => (&["flow"], &[]),
+            source if source.is(Table::JobHistory) => (&[], &["minute"]),
+            source if source.is(Table::AuditLog) => (&[], &["at"]),
             _ => return None,
         };
         let own: Slots = self.columns.iter().map(|&(_, slot)| slot).collect();
@@ -59,17 +63,17 @@ impl Scan {
             _ => return None,
         };
         sides.find_map(|side| {
-            let column = named(&condition.args[side]).filter(|column| indexed.contains(column))?;
+            let column = named(&condition.args[side])?;
             let value = &condition.args[1 - side];
             if value.reads_any(&own) {
                 return None;
             }
             match comparison {
-                Comparison::Equal if column != "minute" => {
+                Comparison::Equal if by_value.contains(&column) => {
                     Some(Lookup::Equal { column, to: value })
                 }
                 Comparison::Equal | Comparison::NotEqual => None,
-                _ if column != "id" && column != "minute" => None,
+                _ if !by_bound.contains(&column) => None,
                 _ => Some(Lookup::Bound {
                     column,
                     is_lower: comparison.holds(std::cmp::Ordering::Greater) == (side == 0),

@@ -13,10 +13,12 @@
 
 mod explain;
 mod lookup;
+mod order;
 mod pushdown;
 
 pub use explain::Step;
 pub use lookup::Lookup;
+pub use order::IndexOrder;
 
 use crate::sql::catalog::CatalogTable;
 use crate::sql::expr::functions::Function;
@@ -43,6 +45,8 @@ pub struct Scan {
     pub count_slot: Option<Slot>,
     /// Whether only its first few rows are wanted, in any order.
     pub is_sampled: bool,
+    /// Set if only its first rows in an order are wanted, and an index has that order.
+    pub order: Option<IndexOrder>,
 }
 
 /// The table that a scan reads.

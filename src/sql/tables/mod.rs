@@ -12,6 +12,7 @@ pub mod audit_log;
 pub mod check;
 pub mod cluster_nodes;
 pub mod flows;
+pub mod halted_strands;
 pub mod job_errors;
 pub mod job_history;
 pub mod jobs;
@@ -39,6 +40,7 @@ pub enum Table {
     Flows = 16_510,
     FlowSteps = 16_520,
     AuditLog = 16_530,
+    HaltedStrands = 16_540,
 }
 
 /// What the binder and the catalog know of a column.
@@ -95,7 +97,7 @@ impl<R, W> Field<R, W> {
 }
 
 impl Table {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Jobs,
         Self::JobErrors,
         Self::QueueStats,
@@ -110,6 +112,7 @@ impl Table {
         Self::Flows,
         Self::FlowSteps,
         Self::AuditLog,
+        Self::HaltedStrands,
     ];
 
     pub fn oid(self) -> u32 {
@@ -132,6 +135,7 @@ impl Table {
             Self::Flows => "flows",
             Self::FlowSteps => "flow_steps",
             Self::AuditLog => "audit_log",
+            Self::HaltedStrands => "halted_strands",
         }
     }
 
@@ -158,6 +162,7 @@ impl Table {
             Self::JobTypes => {
                 "Each job type's pause and limits, over all queues. A NULL limit is none."
             }
+            Self::HaltedStrands => "Each dead job that halts its strand. Read-only.",
             Self::Flows => "Each flow's jobs, by how they stand. Read-only.",
             Self::FlowSteps => "Each step of each flow, and each signal received. Read-only.",
             Self::AuditLog => {
@@ -204,6 +209,7 @@ impl Table {
             Self::Flows => columns_of(flows::FLOW_FIELDS),
             Self::FlowSteps => columns_of(flows::STEP_FIELDS),
             Self::AuditLog => columns_of(audit_log::FIELDS),
+            Self::HaltedStrands => columns_of(halted_strands::FIELDS),
             Self::Queues | Self::JobTypes | Self::StrandRules | Self::Crons => {
                 policy::columns(self)
             }

@@ -61,8 +61,9 @@ pub async fn change_accounts(
         if change.roles.iter().any(|&(_, is_given)| is_given) {
             // It now has a role that keeps it out of other databases, or lets it into all.
             let databases = changes.after().database_names();
-            user.grants.retain(|id, _| databases.contains_key(id));
+            user.grants.retain(|id, roles| databases.contains_key(id) && !roles.is_empty());
         }
+        warning = warning.or_else(|| remaining_grant_warning(change, &user));
         if let Some(verifier) = &new_verifier {
             user.verifier = verifier.clone();
         }
@@ -88,6 +89,20 @@ fn places(change: &AccountChange, known: &Policies) -> Result<Vec<Option<Databas
         None => Err(Error::NoSuchDatabase(name.as_str().into()).into()),
     };
     change.databases.iter().map(find).collect()
+}
+
+/// A revoke takes back only the grant of its own form, which may leave the user the role.
+fn remaining_grant_warning(change: &AccountChange, user: &User) -> Option<Refusal> {
+    let mut revoked = change.roles.iter().filter(|(_, is_given)| !is_given).map(|&(role, _)| role);
+    let (role, place, hint) = if change.databases.is_empty() {
+        let role = revoked.find(|&role| user.grants.values().any(|it| it.is_granted(role)))?;
+        (role, "a database", "\\du lists its grants. Revoke those ON DATABASE.")
+    } else {
+        let role = revoked.find(|&role| user.roles.is_granted(role))?;
+        (role, "every database", "Revoke it without ON DATABASE, and grant it where it is needed.")
+    };
+    let message = format!("{} still has the role {} in {place}", quoted(&user.name), role.name());
+    Some(Refusal::new(SqlState::PRIVILEGE_NOT_REVOKED, message, hint))
 }
 
 fn first_user_warning(asked: &User) -> Option<Refusal> {

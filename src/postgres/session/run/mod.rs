@@ -46,7 +46,12 @@ pub(super) struct Run {
 impl Run {
     /// What the audit log is to say of it.
     fn purpose(&self, command: &'static str, table: Option<Table>) -> Purpose {
-        Purpose { command, relation: table.map(Table::name), statement: self.plan.text.clone() }
+        Purpose {
+            command,
+            relation: table.map(Table::name),
+            statement: self.plan.text.clone(),
+            rest_digest: self.plan.rest_digest,
+        }
     }
 }
 
@@ -86,18 +91,10 @@ async fn other_statement(
         Statement::Modify(modify) if modify.table == Table::Jobs => {
             edit::modify(&mut session.client, run, modify).await
         }
-        Statement::Database(change) if session.is_in_block() => {
-            let message = format!("{} cannot run inside a transaction block", change.tag());
-            Err(Refusal::new(
-                SqlState::ACTIVE_TRANSACTION,
-                message,
-                "Send it outside BEGIN, with autocommit on.",
-            ))
+        Statement::Database(change) => change_databases(session, run, change.tag()).await,
+        Statement::Insert(_) | Statement::Modify(_) | Statement::Account(_) => {
+            transact(&mut session.client, run, Vec::new()).await
         }
-        Statement::Insert(_)
-        | Statement::Modify(_)
-        | Statement::Account(_)
-        | Statement::Database(_) => transact(&mut session.client, run, Vec::new()).await,
         Statement::Control(control) => session.control(control).await,
         Statement::Declare { name, is_held, query } => {
             cursor::declare(session, run, name, *is_held, query).await
@@ -108,6 +105,26 @@ async fn other_statement(
         }
         other => utility::utility(session, other).await,
     }
+}
+
+/// It commits by itself, even if more statements follow in its query string. A drop that waited for a
+/// later commit would end the sessions that had connected since it found none.
+async fn change_databases(session: &mut Session, run: &Run, tag: &str) -> Result<Response> {
+    if session.is_in_block() || !session.client.has_nothing_to_commit() {
+        let message = format!("{tag} cannot run inside a transaction block");
+        let hint = "Send it by itself, outside BEGIN, with autocommit on.";
+        return Err(Refusal::new(SqlState::ACTIVE_TRANSACTION, message, hint));
+    }
+    let client = &mut session.client;
+    let was_in_transaction = client.is_in_transaction();
+    if was_in_transaction {
+        client.commit().await?;
+    }
+    let response = transact(client, run, Vec::new()).await;
+    if was_in_transaction {
+        client.begin();
+    }
+    response
 }
 
 /// Runs a statement whose writes depend on what it reads. Outside a transaction it gets one of its

@@ -50,6 +50,7 @@ pub async fn input(client: &mut Client, run: &Run, light: Option<&Relation>) -> 
         oldest_ready: scans
             .iter()
             .any(|scan| scan.source.is(Table::QueueStats) && scan.reads("oldest_ready_at")),
+        fronts: exec::fronts(&run.plan.layout, &run.context),
     };
     let view = client.view(extras).await.map_err(refused)?;
     Ok(Input { data: Data::of(view), is_inline: false })

@@ -74,7 +74,7 @@ async fn each_call_needs_its_role() {
         for (call, error) in results {
             match error {
                 None => assert!(allowed.split(' ').any(|it| it == call), "{name} could {call}"),
-                Some(Error::Forbidden(_)) => {
+                Some(Error::Forbidden(_) | Error::NotServerAdmin) => {
                     assert!(!allowed.split(' ').any(|it| it == call), "{name}: {call}")
                 }
                 Some(other) => panic!("{name}: {call}: {other}"),
@@ -109,7 +109,7 @@ async fn a_user_may_change_its_own_password_and_nothing_else() {
     put_user(&mut root, ada.clone()).await.unwrap();
     let (mut client, _) = log_in(&server, "ada");
     let promoted = User { roles: Roles::ADMIN, ..ada.clone() };
-    assert_eq!(put_user(&mut client, promoted).await, Err(Error::Forbidden(Role::Admin)));
+    assert_eq!(put_user(&mut client, promoted).await, Err(Error::NotServerAdmin));
     assert_eq!(put_user(&mut client, User { verifier: Some(verifier(2)), ..ada }).await, Ok(()));
     assert!(server.try_connect("ada", Proof::Password(verifier(2))).is_ok());
 }

@@ -73,7 +73,7 @@ impl Server {
 }
 
 fn purpose() -> Purpose {
-    Purpose { command: "TEST", relation: None, statement: "".into() }
+    Purpose { command: "TEST", relation: None, statement: "".into(), rest_digest: None }
 }
 
 fn job_with(change: impl FnOnce(&mut Spec)) -> NewJob {

@@ -24,7 +24,7 @@ use super::round::{
     Forwarded, NodeId, NodeSession, REQUESTS_PER_BATCH, RequestBatch, SessionTable,
 };
 use crate::queue::engine::{
-    Command, CommittedView, Conflict, Event, IndexStates, Reply, Subscription,
+    Command, CommittedView, Conflict, Event, IndexStates, Reply, Subscription, ViewRequest,
 };
 use crate::queue::job::{ClientId, DatabaseId};
 use crate::queue::runtime::{Answers, Router};
@@ -49,7 +49,7 @@ struct Pending {
 enum Replier {
     None,
     Reply(oneshot::Sender<Reply>),
-    View(DatabaseId, oneshot::Sender<CommittedView>),
+    View(ViewRequest, oneshot::Sender<CommittedView>),
 }
 
 /// What the leader knows of a client, and a new one would have to be told again.
@@ -121,10 +121,9 @@ impl Forwarder {
         self.unhandled.len() > CROWDED_REQUESTS
     }
 
-    /// The database of each view that has been asked for.
-    pub fn wanted_views(&self) -> impl Iterator<Item = DatabaseId> {
-        self.unhandled.iter().filter_map(|pending| match pending.replier {
-            Replier::View(database, _) => Some(database),
+    pub fn wanted_views(&self) -> impl Iterator<Item = &ViewRequest> {
+        self.unhandled.iter().filter_map(|pending| match &pending.replier {
+            Replier::View(wanted, _) => Some(wanted),
             _ => None,
         })
     }
@@ -159,8 +158,8 @@ impl Forwarder {
         }
     }
 
-    pub fn view(&mut self, database: DatabaseId, to: oneshot::Sender<CommittedView>) {
-        self.push(Pending { request: Forwarded::Barrier, replier: Replier::View(database, to) });
+    pub fn view(&mut self, wanted: ViewRequest, to: oneshot::Sender<CommittedView>) {
+        self.push(Pending { request: Forwarded::Barrier, replier: Replier::View(wanted, to) });
     }
 
     pub fn tell(&mut self, request: Forwarded) {
@@ -279,9 +278,9 @@ impl Forwarder {
         }
         self.router.send(&mut answers);
         for pending in done.into_values() {
-            if let Replier::View(database, to) = pending.replier
+            if let Replier::View(wanted, to) = pending.replier
                 && let Some((index_states, snapshot)) = &views
-                && let Some(view) = index_states.view(database, snapshot)
+                && let Some(view) = index_states.view(wanted.database, snapshot)
             {
                 let _ = to.send(view);
             }

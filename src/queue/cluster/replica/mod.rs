@@ -186,7 +186,7 @@ impl Replica {
             // Anyone can send a cancel request, and none waits for it.
             Request::Signal(Signal { secret: Some(_), .. }) if self.forwarder.is_crowded() => {}
             Request::Signal(signal) => self.forwarder.tell(Forwarded::Signal(signal)),
-            Request::View(database, to) => self.forwarder.view(database, to),
+            Request::View(wanted, to) => self.forwarder.view(wanted, to),
             Request::Meters(to) => {
                 let _ = to.send(self.meters.reading(&self.engine));
             }

@@ -206,7 +206,7 @@ impl World<'_> {
         let view = self.hosts.get_mut(&node)?.view();
         Some(
             self.answer(view)?
-                .records(&JobFilter::default(), false)
+                .records(&JobFilter::default(), crate::queue::engine::Direction::Oldest)
                 .unwrap()
                 .try_collect()
                 .unwrap(),

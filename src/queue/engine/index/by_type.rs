@@ -33,8 +33,8 @@ impl<T: Clone + Ord> ByType<T> {
     }
 
     /// In no order.
-    pub fn sets(&self) -> impl Iterator<Item = &Sorted<T>> {
-        self.sets.values().map(|(set, _)| set)
+    pub fn by_type(&self) -> impl Iterator<Item = (&Arc<str>, &Sorted<T>)> {
+        self.sets.iter().map(|(kind, (set, _))| (kind, set))
     }
 
     /// `is_open` is whether the type may hand out jobs from now on.

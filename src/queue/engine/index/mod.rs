@@ -32,6 +32,7 @@
 mod by_type;
 mod deliveries;
 mod expiring;
+mod front;
 mod gate;
 mod kept;
 mod labels;

@@ -52,6 +52,13 @@ impl NotDue {
         self.by_time.front().map(|entry| *entry.key())
     }
 
+    /// Soonest first.
+    pub fn iter(&self) -> impl Iterator<Item = (Timestamp, JobId, Arc<OwnedLabels>)> {
+        self.by_time
+            .iter()
+            .map(|entry| (entry.key().0, entry.key().1, entry.value().labels.clone()))
+    }
+
     pub fn strands(&self) -> impl Iterator<Item = (JobId, Option<Arc<str>>)> {
         self.by_time.iter().map(|entry| (entry.key().1, entry.value().labels.strand.clone()))
     }

@@ -108,7 +108,7 @@ impl Queue {
 
     /// Looks only at the first job of each type and priority.
     pub fn oldest_ready(&self) -> Option<Timestamp> {
-        let plain = self.lines.iter().flat_map(|line| line.plain.sets()).flat_map(|set| {
+        let plain = self.lines.iter().flat_map(|line| line.plain.by_type()).flat_map(|(_, set)| {
             std::iter::successors(set.first(), |place| {
                 set.next_after(&Place {
                     run_at: Timestamp::INFINITY,

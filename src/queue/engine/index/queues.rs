@@ -5,7 +5,7 @@
 
 use super::gate::Gate;
 use super::labels::{Class, OwnedLabels};
-use super::queue::{Front, Place, Queue};
+use super::queue::{Front, Line, Place, Queue};
 use crate::queue::job::{QueueName, Timestamp};
 use crate::queue::policy::QueueSettings;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -139,6 +139,13 @@ impl Queues {
     pub fn first(&self, suspects: Suspects) -> Option<(Place, &QueueName)> {
         let firsts = self.heads[..suspects.heads()].iter().filter_map(BTreeMap::first_key_value);
         firsts.map(|(place, queue)| (*place, queue)).min()
+    }
+
+    /// Those of all queues, in no order.
+    pub fn lines(&self) -> impl Iterator<Item = (&QueueName, &Line)> {
+        self.by_name
+            .iter()
+            .flat_map(|(name, queue)| queue.lines.iter().map(move |line| (name, line)))
     }
 
     pub fn with_heads(&self) -> Vec<QueueName> {

@@ -76,6 +76,10 @@ impl<K: Clone + Eq + Hash> Blocked<K> {
         if self.0.is_empty() { None } else { self.0.get(name).copied() }
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &K> {
+        self.0.keys()
+    }
+
     pub fn set(&mut self, name: &K, blocker: Option<Blocker>) {
         match blocker {
             Some(blocker) => self.0.insert(name.clone(), blocker),

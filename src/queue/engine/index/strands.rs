@@ -9,6 +9,7 @@ use super::labels::{Class, Labels};
 use super::order::Order;
 use super::queue::{Place, Rank};
 use super::sorted::Sorted;
+use crate::queue::engine::FrontQuery;
 use crate::queue::job::{Blocker, JobId, QueueName, Subject};
 use crate::queue::policy::{Kind, Policy, StrandRule};
 use itertools::Itertools;
@@ -54,6 +55,16 @@ impl Strands {
 
     pub fn rule(&self, name: &str) -> Option<Arc<StrandRule>> {
         self.by_name.get(name).map_or_else(|| self.rule_for(name), |strand| strand.rule.clone())
+    }
+
+    /// The strand's ready jobs in the queues and of the types that a query asks for.
+    pub fn lanes_for(
+        &self,
+        name: &str,
+        query: &FrontQuery,
+    ) -> impl Iterator<Item = &Sorted<Place>> {
+        let lanes = self.by_name.get(name).into_iter().flat_map(|strand| &strand.lanes);
+        lanes.filter(|lane| query.accepts(&lane.queue, &lane.kind)).map(|lane| &lane.places)
     }
 
     pub fn is_ordered(&self, name: &str) -> bool {

@@ -35,7 +35,7 @@ pub trait Service {
 
     fn view(&mut self) -> oneshot::Receiver<CommittedView> {
         let (replier, view) = oneshot::channel();
-        self.post(Request::View(DatabaseId::DEFAULT, replier));
+        self.post(Request::View(DatabaseId::DEFAULT.into(), replier));
         view
     }
 }

@@ -107,6 +107,26 @@ impl Buffer {
         std::iter::from_fn(next_chunk).flatten()
     }
 
+    /// The same, from the last key to the first.
+    pub fn range_backwards(
+        &self,
+        first: &Slice,
+        last: &Slice,
+    ) -> impl Iterator<Item = (Slice, Option<Slice>)> + Send + use<> {
+        let entries = self.entries.clone();
+        let first = Key::new(first);
+        let mut until = Some(Included(Key::new(last)));
+        let next_chunk = move || {
+            let found = entries.range::<_, Key>((Included(first.clone()), until.take()?)).rev();
+            let copy = |(key, value): (&Key, &Option<Slice>)| (key.bytes.clone(), value.clone());
+            let chunk: Vec<_> = found.take(ENTRIES_PER_SEEK).map(copy).collect();
+            let reached = chunk.get(ENTRIES_PER_SEEK - 1).map(|(key, _)| Key::new(key));
+            until = reached.filter(|key| *key > first).map(Excluded);
+            Some(chunk)
+        };
+        std::iter::from_fn(next_chunk).flatten()
+    }
+
     /// It may be a deleted one.
     pub fn last_key_up_to(&self, last: &[u8]) -> Option<Slice> {
         self.entries.get_prev(&Key::new(last)).map(|(key, _)| key.bytes.clone())

@@ -71,16 +71,20 @@ impl Layers {
         } else {
             Either::Right(self.tables.clone().range((Included(first), Included(last))))
         };
-        // An error may hide any key that follows, so it goes first.
-        let order = |new: &(Slice, Option<Slice>), old: &Result<KvPair>| {
-            old.as_ref().map_or(Ordering::Greater, |old| new.0.cmp(&old.0))
-        };
-        written.merge_join_by(stored, order).filter_map(|entry| match entry {
-            EitherOrBoth::Right(stored) => Some(stored),
-            EitherOrBoth::Left((key, value)) | EitherOrBoth::Both((key, value), _) => {
-                Some(Ok((key, value?)))
-            }
-        })
+        laid_over(written, stored, Slice::cmp)
+    }
+
+    /// The same, from the last key to the first. It does not salvage.
+    pub fn range_backwards<K: AsRef<[u8]>>(
+        &self,
+        keys: RangeInclusive<K>,
+    ) -> impl Iterator<Item = Result<KvPair>> + Send + use<K> {
+        let [first, last] = [keys.start(), keys.end()].map(|key| Slice::from(key.as_ref()));
+        let written = (self.active.range_backwards(&first, &last))
+            .merge_join_by(self.sealed.range_backwards(&first, &last), |new, old| old.0.cmp(&new.0))
+            .map(EitherOrBoth::into_left);
+        let stored = self.tables.clone().range((Included(first), Included(last))).rev();
+        laid_over(written, stored, |one, other| other.cmp(one))
     }
 
     pub fn all(&self) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
@@ -96,4 +100,22 @@ impl Layers {
         let found = written.into_iter().flatten().chain(stored.map(|(key, _)| key));
         Ok(found.max().filter(|key| *key > first))
     }
+}
+
+/// Both must be in `order`.
+fn laid_over(
+    written: impl Iterator<Item = (Slice, Option<Slice>)>,
+    stored: impl Iterator<Item = Result<KvPair>>,
+    order: impl Fn(&Slice, &Slice) -> Ordering,
+) -> impl Iterator<Item = Result<KvPair>> {
+    // An error may hide any key that follows, so it goes first.
+    let order = move |new: &(Slice, Option<Slice>), old: &Result<KvPair>| {
+        old.as_ref().map_or(Ordering::Greater, |old| order(&new.0, &old.0))
+    };
+    written.merge_join_by(stored, order).filter_map(|entry| match entry {
+        EitherOrBoth::Right(stored) => Some(stored),
+        EitherOrBoth::Left((key, value)) | EitherOrBoth::Both((key, value), _) => {
+            Some(Ok((key, value?)))
+        }
+    })
 }

@@ -75,6 +75,8 @@ fn it_is_a_map_whose_snapshots_stay_through_checkpoints_compactions_and_starts()
                 assert!(contents(&layers) == model && contents(&kept.0) == kept.1);
                 let (key, value) = random.choice(&model).unwrap();
                 assert_eq!(layers.get(key).unwrap().as_deref(), Some(&value[..]));
+                let backwards = layers.range_backwards(*b"b"..=*b"f").map(|it| it.unwrap().0);
+                assert!(backwards.map(|key| key.to_vec()).eq(model.keys().rev().cloned()));
                 let last = layers.last_between(b"e", b"f").unwrap().map(|key| key.to_vec());
                 assert!(last.as_ref() >= model.keys().next_back().filter(|key| key[0] == b'e'));
             }

@@ -73,6 +73,9 @@ impl Binder {
             {
                 self.layout.scans[scan].is_sampled = true;
             }
+            if count.is_some() && !has_ties {
+                self.use_index_order(&bound.relation);
+            }
             let ties =
                 if has_ties { order.into_iter().map(|key| key.expr).collect() } else { Vec::new() };
             bound.relation = bound.relation.then(Operation::Limit { count, offset, ties });
@@ -128,6 +131,16 @@ impl Binder {
                 relation
             }
             _ => relation.then(Operation::Sort(keys)),
+        }
+    }
+
+    /// For a relation of which only the first rows are wanted.
+    fn use_index_order(&mut self, relation: &Relation) {
+        if let (Operation::Sort(keys), [input]) = (&relation.operation, &relation.inputs[..])
+            && let Operation::Scan { index, filters } = &input.operation
+        {
+            let scan = &mut self.layout.scans[*index];
+            scan.order = scan.index_order(keys, filters);
         }
     }
 

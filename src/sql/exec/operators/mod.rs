@@ -104,7 +104,7 @@ impl Runner {
 
     /// An error counts only for a row that no other condition rejects. PostgreSQL reorders
     /// conditions by cost, so a guard may be written on either side of what it guards.
-    fn all_hold(&self, conditions: &[Expr], row: &Row) -> Result<bool> {
+    pub(super) fn all_hold(&self, conditions: &[Expr], row: &Row) -> Result<bool> {
         let mut outcome = Ok(true);
         for condition in conditions {
             match condition.holds(&self.context, row) {

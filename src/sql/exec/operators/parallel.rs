@@ -76,7 +76,13 @@ impl Runner {
         };
         let scan = &self.layout().scans[index];
         let is_narrowed = filters.iter().any(|filter| {
-            !matches!(scan.lookup(filter), None | Some(Lookup::Equal { column: "type", .. }))
+            !matches!(
+                scan.lookup(filter),
+                None | Some(
+                    Lookup::Equal { column: "type" | "strand", .. }
+                        | Lookup::Bound { column: "created_at", .. }
+                )
+            )
         });
         if !scan.source.is(crate::sql::tables::Table::Jobs)
             || scan.count_slot.is_some()

@@ -74,7 +74,11 @@ impl Runner {
             Operation::Sort(keys) if ties.is_empty() => {
                 let key_slots = keys.iter().flat_map(|key| key.expr.slots());
                 let needed = key_slots.chain(wanted.iter().copied()).collect();
-                self.sort(self.run(&input.inputs[0], outer, &needed)?, keys, end, outer, wanted)?
+                let rows = match self.scan_first(&input.inputs[0], end, outer)? {
+                    Some(rows) => rows,
+                    None => self.run(&input.inputs[0], outer, &needed)?,
+                };
+                self.sort(rows, keys, end, outer, wanted)?
             }
             _ => self.run(input, outer, wanted)?,
         };

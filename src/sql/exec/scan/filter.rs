@@ -38,6 +38,8 @@ pub fn job_filter(
                 let texts = values.clone().filter_map(|value| value.text().ok().cloned());
                 match column {
                     "flow" => narrow(&mut filter.flows, texts),
+                    "strand" => narrow(&mut filter.strands, texts),
+                    "unique_key" => narrow(&mut filter.unique_keys, texts),
                     "step" => narrow(&mut filter.steps, texts),
                     "name" if scan.source.is(Table::JobTypes) => narrow(&mut filter.kinds, texts),
                     "queue" | "name" => narrow(&mut filter.queues, texts.map(QueueName)),
@@ -57,6 +59,14 @@ pub fn job_filter(
                 }
                 rest.push(condition.clone());
             }
+            Some(Lookup::Bound { column: "created_at", is_lower, value }) => {
+                if let Value::Time(bound) = value.eval(context, outer)? {
+                    let (first, last) = filter.created.clone().into_inner();
+                    filter.created =
+                        if is_lower { first.max(bound)..=last } else { first..=last.min(bound) };
+                }
+                rest.push(condition.clone());
+            }
             // It may fail for a status that no job has, which only the rows can tell.
             Some(Lookup::Status)
                 if let Ok(statuses) = statuses_allowed(scan, condition, context, outer) =>
@@ -69,7 +79,7 @@ pub fn job_filter(
     Ok((filter, rest))
 }
 
-/// Where a scan of `job_history` or `audit_log` starts. No earlier row meets the conditions.
+/// Where a scan of `job_history`, `job_errors` or `audit_log` starts. No earlier row meets the conditions.
 pub fn earliest(
     scan: &Scan,
     conditions: &[Expr],

@@ -10,7 +10,7 @@
 
 use crate::sql::exec::{Memory, Rows, Runner, row_bytes};
 use crate::sql::expr::{Comparison, Expr, Kind, Row, Slots};
-use crate::sql::plan::Scan;
+use crate::sql::plan::{Lookup, Scan};
 use crate::sql::refusal::Result;
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -42,9 +42,13 @@ fn sides<'a>(scan: &Scan, filters: &'a [Expr]) -> Option<[&'a Expr; 2]> {
     let own: Slots = scan.columns.iter().map(|&(_, slot)| slot).collect();
     let is_outer = |expr: &Expr| expr.slots().next().is_some() && !expr.reads_any(&own);
     let is_own = |expr: &Expr| expr.reads_any(&own) && expr.slots().all(|slot| own.contains(&slot));
+    // To look up a strand or a key reads every summary, which is too slow to repeat for each row.
     let equalities = filters.iter().filter(|filter| {
         filter.kind == Kind::Compare(Comparison::Equal)
-            && scan.lookup(filter).is_none()
+            && matches!(
+                scan.lookup(filter),
+                None | Some(Lookup::Equal { column: "strand" | "unique_key", .. })
+            )
             && !filter.is_volatile()
     });
     let mut pairs = equalities.flat_map(|filter| {

@@ -8,20 +8,23 @@
 //! for an index when a scan is repeated for each outer row.
 
 mod filter;
+mod first;
 mod hashed;
 mod jobs;
 mod policies;
 
 pub use filter::job_filter;
+pub use first::fronts;
 
 use super::{Rows, Runner};
-use crate::queue::job::{JobId, Period};
+use crate::queue::job::JobId;
 use crate::queue::{self, FlowRow, View};
 use crate::sql::expr::{Expr, Row};
 use crate::sql::plan::{Scan, Source};
 use crate::sql::refusal::{Refusal, Result};
 use crate::sql::tables::{
-    Field, Table, audit_log, cluster_nodes, flows, job_errors, job_history, queue_stats, workers,
+    Field, Table, audit_log, cluster_nodes, flows, halted_strands, job_errors, job_history,
+    queue_stats, workers,
 };
 use crate::sql::value::Value;
 use itertools::Itertools;
@@ -81,7 +84,8 @@ impl Runner {
             }
             Source::Queue(Table::Jobs | Table::FailedJobs) => self.job_rows(scan, filter, outer)?,
             Source::Queue(Table::JobErrors) => {
-                self.fill(data.view()?.errors(filter.ids)?, job_errors::FIELDS, scan, outer)
+                let since = filter::earliest(scan, filters, &self.context, outer)?;
+                self.fill(data.view()?.errors(filter.ids, since)?, job_errors::FIELDS, scan, outer)
             }
             Source::Queue(Table::QueueStats) => {
                 let queues = data.view()?.counts(&None)?;
@@ -101,6 +105,9 @@ impl Runner {
                 });
                 self.fill(rows, flows::STEP_FIELDS, scan, outer)
             }
+            Source::Queue(Table::HaltedStrands) => {
+                self.fill(data.view()?.halts()?, halted_strands::FIELDS, scan, outer)
+            }
             Source::Queue(Table::ClusterNodes) => {
                 let nodes = data.view()?.nodes();
                 self.fill(nodes.into_iter().map(Ok), cluster_nodes::FIELDS, scan, outer)
@@ -110,8 +117,7 @@ impl Runner {
                 self.fill(workers.into_iter().map(Ok), workers::FIELDS, scan, outer)
             }
             Source::Queue(Table::JobHistory) => {
-                let first_minute = filter::earliest(scan, filters, &self.context, outer)?
-                    .max(Period::horizon(self.context.now));
+                let first_minute = filter::earliest(scan, filters, &self.context, outer)?;
                 self.fill(data.view()?.history(first_minute)?, job_history::FIELDS, scan, outer)
             }
             Source::Queue(Table::AuditLog) => {

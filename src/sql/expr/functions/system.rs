@@ -19,6 +19,13 @@ pub static FUNCTIONS: &[Function] = &[
     strict("pg_backend_pid", &[], Type::INT4, |_, cx| Ok(cx.login.number.into())),
     strict("pg_cancel_backend", &[Type::INT4], Type::BOOL, cancel_backend).volatile(),
     strict("pg_terminate_backend", &[Type::INT4], Type::BOOL, terminate_backend).volatile(),
+    strict("jobwire_disk_bytes", &[], Type::INT8, |_, cx| {
+        Ok(cx.login.disk_bytes().map(|(size, _)| size.cast_signed()).into())
+    }),
+    strict("jobwire_disk_spare_bytes", &[], Type::INT8, |_, cx| {
+        Ok(cx.login.disk_bytes().map(|(_, spare)| spare.cast_signed()).into())
+    })
+    .volatile(),
     strict("current_user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
     strict("session_user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
     strict("user", &[], Type::NAME, |_, cx| Ok(cx.login.user.as_str().into())),
@@ -56,7 +63,7 @@ fn cancel_backend(arguments: &[Value], context: &Context) -> Result<Value> {
 
 fn terminate_backend(arguments: &[Value], context: &Context) -> Result<Value> {
     let statement = context.statement.clone();
-    let purpose = Purpose { command: "TERMINATE", relation: None, statement };
+    let purpose = Purpose { command: "TERMINATE", relation: None, statement, rest_digest: None };
     wait_for_signal(context.login.end(arguments[0].int()? as i32, &purpose))
 }
 

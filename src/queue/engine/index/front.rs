@@ -1,0 +1,74 @@
+//! Copies the first entries of an index for a query. That is done on the event loop, so its work is
+//! bounded, and a query that needs more reads the jobs instead.
+
+use super::{Index, Place};
+use crate::queue::engine::view::{Front, FrontQuery, JobOrder, OrderKey};
+use crate::queue::job::Status;
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+/// Enough for many pages, or for one after a condition has rejected most.
+const MAX_JOBS: usize = 2048;
+/// A few milliseconds of work.
+const MAX_VISITS: usize = 20_000;
+
+fn key_of(place: &Place) -> OrderKey {
+    [place.priority.into(), place.run_at.0, place.id.0.cast_signed()]
+}
+
+impl Index {
+    /// `None` if it would take too long.
+    pub fn front(&self, query: &FrontQuery) -> Option<Front> {
+        if query.order == JobOrder::Due {
+            Some(self.soonest(query))
+        } else {
+            self.most_urgent(query)
+        }
+    }
+
+    fn soonest(&self, query: &FrontQuery) -> Front {
+        let mut jobs = Vec::new();
+        for (visits, (run_at, id, labels)) in self.not_due.iter().enumerate() {
+            let key = [run_at.0, id.0.cast_signed(), 0];
+            let is_retrying = self.state.positions.is_retrying(id);
+            let status = if is_retrying { Status::Retrying } else { Status::Scheduled };
+            if query.statuses.contains(&status) && query.accepts(&labels.queue, &labels.kind) {
+                jobs.push((key, id));
+            }
+            if jobs.len() == MAX_JOBS || visits == MAX_VISITS {
+                return Front { jobs, end: Some(key) };
+            }
+        }
+        Front { jobs, end: None }
+    }
+
+    /// Merges the sets that ready jobs are in. A lane can have one of the first jobs only if its own
+    /// first is among the first offers, or if its strand holds that back, or takes turns.
+    fn most_urgent(&self, query: &FrontQuery) -> Option<Front> {
+        let held_back = self.state.blocked_strands.names().chain(self.state.strand_turns.keys());
+        let mut strands: FxHashSet<_> = held_back.take(MAX_VISITS).collect();
+        let (mut sets, mut visits) = (Vec::new(), strands.len());
+        for (name, line) in self.queues.lines() {
+            visits += 1;
+            let plain = line.plain.by_type().filter(|(kind, _)| query.accepts(name, kind));
+            sets.extend(plain.map(|(_, set)| set));
+            let most = if self.queues.is_fair(name) { MAX_VISITS } else { MAX_JOBS };
+            let offers = line.offers.by_type().filter(|(kind, _)| query.accepts(name, kind));
+            for (_, strand) in offers.map(|(_, offers)| offers.iter()).kmerge().take(most) {
+                visits += 1;
+                strands.insert(strand);
+            }
+            if visits + sets.len() >= MAX_VISITS {
+                return None;
+            }
+        }
+        if visits >= MAX_VISITS {
+            return None;
+        }
+        sets.extend(strands.into_iter().flat_map(|name| self.strands.lanes_for(name, query)));
+        let places =
+            sets.into_iter().map(|set| set.iter()).kmerge().merge(self.withheld.parked.keys());
+        let jobs = places.take(MAX_JOBS).map(|place| (key_of(place), place.id)).collect_vec();
+        Some(Front { end: jobs.get(MAX_JOBS - 1).map(|(key, _)| *key), jobs })
+    }
+}

@@ -1,0 +1,87 @@
+//! What a query asks of the indexes.
+
+use crate::queue::job::{JobId, JobRow, QueueName, Status, Timestamp};
+use crate::queue::store::Sought;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+/// The conditions on jobs that indexes can serve. `None` is any.
+#[derive(Clone, Debug)]
+pub struct JobFilter {
+    pub ids: Option<BTreeSet<JobId>>,
+    pub id_range: RangeInclusive<JobId>,
+    pub queues: Option<BTreeSet<QueueName>>,
+    pub kinds: Option<BTreeSet<Arc<str>>>,
+    pub statuses: Option<BTreeSet<Status>>,
+    pub flows: Option<BTreeSet<Arc<str>>>,
+    /// An index serves it only together with `flows`.
+    pub steps: Option<BTreeSet<Arc<str>>>,
+    pub strands: Option<BTreeSet<Arc<str>>>,
+    pub unique_keys: Option<BTreeSet<Arc<str>>>,
+    /// Like `id_range`, it only spares reads: jobs outside it may be given too.
+    pub created: RangeInclusive<Timestamp>,
+}
+
+const ALL_TIME: RangeInclusive<Timestamp> = Timestamp::NEGATIVE_INFINITY..=Timestamp::INFINITY;
+
+impl Default for JobFilter {
+    fn default() -> Self {
+        Self {
+            ids: None,
+            id_range: JobId(0)..=JobId(JobId::LIMIT),
+            queues: None,
+            kinds: None,
+            statuses: None,
+            flows: None,
+            steps: None,
+            strands: None,
+            unique_keys: None,
+            created: ALL_TIME,
+        }
+    }
+}
+
+pub(super) fn allows<T: Ord>(set: &Option<BTreeSet<T>>, value: &T) -> bool {
+    set.as_ref().is_none_or(|set| set.contains(value))
+}
+
+impl JobFilter {
+    /// Whether it names strands or unique keys, which mostly have few jobs.
+    pub(super) fn has_labels(&self) -> bool {
+        self.strands.is_some() || self.unique_keys.is_some()
+    }
+
+    pub(super) fn has_times(&self) -> bool {
+        self.created != ALL_TIME
+    }
+
+    pub(super) fn sought(&self) -> Sought {
+        Sought::new(&self.queues, [&self.kinds, &self.strands, &self.unique_keys], &self.created)
+    }
+
+    /// The same, for only those of its statuses that `is_kept` picks.
+    pub(super) fn with_statuses(&self, is_kept: impl Fn(Status) -> bool) -> Self {
+        let statuses =
+            Status::ALL.into_iter().filter(|&it| allows(&self.statuses, &it) && is_kept(it));
+        Self { statuses: Some(statuses.collect()), ..self.clone() }
+    }
+
+    pub fn matches(&self, row: &JobRow) -> bool {
+        let has = |set: &Option<BTreeSet<Arc<str>>>, label: &Option<Arc<str>>| {
+            label.as_ref().map_or(set.is_none(), |label| allows(set, label))
+        };
+        allows(&self.ids, &row.job.id)
+            && allows(&self.queues, &row.job.spec.queue)
+            && allows(&self.kinds, &row.job.spec.kind)
+            && allows(&self.statuses, &row.status)
+            && has(&self.strands, &row.job.spec.strand)
+            && has(&self.unique_keys, &row.job.spec.unique_key)
+            && match &row.job.spec.member {
+                Some(member) => {
+                    allows(&self.flows, &member.flow) && allows(&self.steps, &member.step)
+                }
+                None => self.flows.is_none() && self.steps.is_none(),
+            }
+    }
+}
