@@ -15,6 +15,7 @@ mod restore;
 mod serve;
 mod top;
 mod user;
+mod web;
 mod work;
 
 use crate::queue::offline::Fault;
@@ -33,7 +34,7 @@ Examples:
   jobwire serve
   psql -h 127.0.0.1 -p 7432 -c \"INSERT INTO jobs (type, payload) VALUES ('greet', '[1]')\"
   jobwire work -- cat
-  jobwire top"
+  jobwire web"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -46,6 +47,8 @@ enum Command {
     Serve(Box<serve::Options>),
     /// Watch the queues, the workers and recent failures
     Top(top::Options),
+    /// Serve the dashboard
+    Web(web::Options),
     /// Run a program for each job
     Work(work::Options),
     #[command(name = guard::SUBCOMMAND, hide = true)]
@@ -72,6 +75,7 @@ pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let logging = match &command {
         Command::Serve(options) => Some(&options.logging),
+        Command::Web(options) => Some(&options.logging),
         Command::Work(options) => Some(&options.logging),
         Command::User(_) | Command::Cluster(_) => Some(&logging::Logging::PLAIN),
         _ => None,
@@ -104,6 +108,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Cluster(options) => cluster::run(options),
         Command::Top(options) => top::run(&options),
+        Command::Web(options) => web::run(options),
         Command::Work(options) => work::run(options),
         Command::WorkGuard => guard::run(),
         Command::Completions { shell } => {

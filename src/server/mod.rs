@@ -101,6 +101,7 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
         monitor::start(http, queue.clone())?;
     }
     tracing::info!("connect with: {}", psql_command(address, &queue.users()));
+    tracing::info!("for the dashboard, run: jobwire web --url postgres://{}", reachable(address));
 
     let mut connections = JoinSet::new();
     loop {
@@ -125,13 +126,19 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     Ok(())
 }
 
-/// A command to paste. It leaves out a user's name that a shell would need quoted.
-fn psql_command(address: SocketAddr, users: &Policies) -> String {
+/// Where a client on this machine finds a server that listens at `address`.
+fn reachable(address: SocketAddr) -> SocketAddr {
     let host = match address.ip() {
         IpAddr::V4(any) if any.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
         IpAddr::V6(any) if any.is_unspecified() => Ipv6Addr::LOCALHOST.into(),
         host => host,
     };
+    SocketAddr::new(host, address.port())
+}
+
+/// A command to paste. It leaves out a user's name that a shell would need quoted.
+fn psql_command(address: SocketAddr, users: &Policies) -> String {
+    let host = reachable(address).ip();
     let is_bare = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let admin = users.users().find(|user| user.roles.is_granted(Role::Admin));
     let user =

@@ -3,8 +3,10 @@
 import signal
 
 import pytest
+from playwright.sync_api import sync_playwright
 
-from support import forget_own_settings, reserved_port
+from support import DEADLINE_SECONDS, forget_own_settings, reserved_port
+from support_dashboard import chromium, dashboard_of
 from support_server import SecureServer, Server, make_certificates
 
 pytest.register_assert_rewrite("support_examples", "support_jobs")
@@ -31,3 +33,31 @@ def secure_server(tmp_path, certificates):
         SecureServer(tmp_path / "secure-data", port, certificates) as server,
     ):
         yield server
+
+
+@pytest.fixture
+def dashboard(server):
+    with dashboard_of(server.url) as dashboard:
+        yield dashboard
+
+
+# Playwright keeps an event loop running, which would stop asyncio's tests if it outlived its own.
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium())
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser, dashboard):
+    """Fails the test if a script throws, or the content security policy stops anything."""
+    context = browser.new_context(base_url=dashboard.url, ignore_https_errors=True)
+    context.set_default_timeout(DEADLINE_SECONDS * 1000)
+    page, faults = context.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    yield page
+    context.close()
+    assert faults == []

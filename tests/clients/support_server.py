@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -43,10 +45,10 @@ def make_certificates(directory: Path) -> Certificates:
 class Server:
     host = LOOPBACK
 
-    def __init__(self, data_dir: Path, port: int) -> None:
+    def __init__(self, data_dir: Path, port: int, *flags: str) -> None:
         self.port = port
         self.url = f"postgres://jobwire@{self.host}:{port}/jobwire"
-        self._flags = ["--data-dir", str(data_dir), "--listen", f"{LOOPBACK}:{port}"]
+        self._flags = ["--data-dir", str(data_dir), "--listen", f"{LOOPBACK}:{port}", *flags]
         self._environment: dict[str, str] = {}
 
     def __enter__(self) -> "Server":
@@ -69,6 +71,12 @@ class Server:
     def restart(self) -> None:
         """Crashes the server, and starts it again on the same port and data."""
         self._kill()
+        self._start()
+
+    @contextmanager
+    def down(self) -> Iterator[None]:
+        self._kill()
+        yield
         self._start()
 
     def _start(self) -> None:

@@ -23,7 +23,7 @@ const QUEUE_LAYERS: [&str; 13] = [
 ];
 
 /// Each of these words may appear only under the paths beside it.
-const CONFINED: [(&str, &[&str]); 8] = [
+const CONFINED: [(&str, &[&str]); 9] = [
     ("sqlparser::", &["sql/parse", "sql/bind", "sql/catalog"]),
     ("pgwire::", &["postgres/wire"]),
     ("fjall::", &["queue/store", "queue/upgrade"]),
@@ -31,7 +31,9 @@ const CONFINED: [(&str, &[&str]); 8] = [
     ("openraft", &["queue/cluster", "queue/upgrade"]),
     // It works on the data with no role checked, so no front end may.
     ("offline::", &["cli", "server"]),
-    ("SqlState", &["sql", "postgres"]),
+    // The dashboard's is the driver's.
+    ("SqlState", &["sql", "postgres", "tools/web"]),
+    ("axum::", &["tools/web"]),
     ("socket2", &["net"]),
 ];
 

@@ -10,12 +10,17 @@ mod tls;
 
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_postgres::config::LoadBalanceHosts;
 use tokio_postgres::{AsyncMessage, Client, Config, Notification};
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+/// How the driver's error ends. It has no kind of its own.
+const PASSWORD_MISSING: &str = "password missing";
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -45,7 +50,16 @@ pub struct Endpoint {
     pub url: String,
     /// One for each host, so that each gets its own password and its own time to answer.
     hosts: Vec<Config>,
+    /// The host that last let [`Endpoint::connect_as`] in.
+    last_good: AtomicUsize,
     tls: MakeRustlsConnect,
+}
+
+/// What a person logs in with.
+#[derive(Clone)]
+pub struct Credentials {
+    pub user: String,
+    pub password: String,
 }
 
 /// An open session, with a task that reads its socket.
@@ -55,11 +69,21 @@ pub struct Connection {
     pub notifications: mpsc::UnboundedReceiver<Result<Notification, tokio_postgres::Error>>,
     /// Dropping this closes the socket, which a server that has vanished never would.
     _reader: JoinSet<()>,
+    tls: MakeRustlsConnect,
 }
 
 impl Remote {
     /// `command` is shown to the server as the application's name.
     pub fn endpoint(&self, command: &str) -> Result<Endpoint> {
+        self.resolve(command, true)
+    }
+
+    /// For a tool that acts for others. It has no password from the URL, a variable or a file.
+    pub fn endpoint_without_password(&self, command: &str) -> Result<Endpoint> {
+        self.resolve(command, false)
+    }
+
+    fn resolve(&self, command: &str, has_password: bool) -> Result<Endpoint> {
         let url = self.url.as_deref().unwrap_or_default();
         let mut settings = settings::read(url, |name| std::env::var(name).ok())
             .context("--url or a PG* variable cannot be used")?;
@@ -90,7 +114,10 @@ impl Remote {
         }
         let url = settings::completed(url, &settings)?;
         let (ssl_mode, tls) = tls::configure(&mut settings)?;
-        let passwords = password_file::read(settings.remove("passfile"));
+        let password_file = settings.remove("passfile");
+        let passwords =
+            if has_password { password_file::read(password_file) } else { Default::default() };
+        settings.retain(|key, _| has_password || key != "password");
         let mut hosts = Vec::new();
         for host in settings::for_each_host(&settings)? {
             let keywords = host.iter().map(|(key, value)| settings::keyword(key, value));
@@ -103,7 +130,8 @@ impl Remote {
             }
             hosts.push(config);
         }
-        Ok(Endpoint { name: format!("{}:{}", settings["host"], settings["port"]), url, hosts, tls })
+        let name = format!("{}:{}", settings["host"], settings["port"]);
+        Ok(Endpoint { name, url, hosts, last_good: 0.into(), tls })
     }
 }
 
@@ -116,16 +144,13 @@ impl Endpoint {
         }
         let mut cause = anyhow!("no host is given");
         for host in hosts {
-            // The driver's own limit ends once the socket is open, which a frozen server allows.
-            let limit = host.get_connect_timeout().copied().unwrap_or(Duration::MAX);
-            cause = match tokio::time::timeout(limit, self.log_in(host)).await {
-                Ok(Ok(connection)) => return Ok(connection),
-                Ok(Err(cause)) => cause,
-                Err(_) => anyhow!("it did not answer within connect_timeout"),
+            cause = match self.log_in(host).await {
+                Ok(connection) => return Ok(connection),
+                Err(cause) => cause,
             };
         }
         let hint = match format!("{cause:#}") {
-            text if text.contains("password missing") => " without a password; set PGPASSWORD",
+            text if text.contains(PASSWORD_MISSING) => " without a password; set PGPASSWORD",
             text if text.contains("CertificateRequired") => {
                 " without a client certificate; give --tls-cert and --tls-key"
             }
@@ -134,8 +159,50 @@ impl Endpoint {
         Err(cause.context(format!("cannot connect to {}{hint}", self.name)))
     }
 
+    /// For many short sessions: it starts with the host that answered last, and takes any node's word
+    /// that a login is refused. Gives `None` if the server wants a password, and there is none.
+    pub async fn connect_as(
+        &self,
+        credentials: Option<&Credentials>,
+        database: Option<&str>,
+    ) -> Result<Option<Connection>> {
+        let hosts = self.hosts.iter().enumerate().cycle().skip(self.last_good.load(Relaxed));
+        let mut cause = anyhow!("no host is given");
+        for (index, host) in hosts.take(self.hosts.len()) {
+            let mut host = host.clone();
+            if let Some(Credentials { user, password }) = credentials {
+                host.user(user).password(password);
+            }
+            if let Some(database) = database {
+                host.dbname(database);
+            }
+            cause = match self.log_in(&host).await {
+                Ok(connection) => {
+                    self.last_good.store(index, Relaxed);
+                    return Ok(Some(connection));
+                }
+                Err(cause) if format!("{cause:#}").ends_with(PASSWORD_MISSING) => return Ok(None),
+                Err(cause) => cause,
+            };
+            let code = cause.downcast_ref().and_then(tokio_postgres::Error::code);
+            if code.is_some_and(|code| ["28P01", "3D000", "42501"].contains(&code.code())) {
+                break;
+            }
+        }
+        Err(cause.context(format!("cannot connect to {}", self.name)))
+    }
+
+    /// The one that the URL names.
+    pub fn database(&self) -> Option<&str> {
+        self.hosts.first()?.get_dbname()
+    }
+
     async fn log_in(&self, host: &Config) -> Result<Connection> {
-        let (client, mut socket) = host.connect(self.tls.clone()).await?;
+        // The driver's own limit ends once the socket is open, which a frozen server allows.
+        let limit = host.get_connect_timeout().copied().unwrap_or(Duration::MAX);
+        let connected = tokio::time::timeout(limit, host.connect(self.tls.clone())).await;
+        let (client, mut socket) =
+            connected.map_err(|_| anyhow!("it did not answer within connect_timeout"))??;
         let (sender, notifications) = mpsc::unbounded_channel();
         let mut reader = JoinSet::new();
         reader.spawn(async move {
@@ -152,7 +219,17 @@ impl Endpoint {
                 }
             }
         });
-        Ok(Connection { client, notifications, _reader: reader })
+        Ok(Connection { client, notifications, _reader: reader, tls: self.tls.clone() })
+    }
+}
+
+impl Connection {
+    /// Asks the server to stop the statement that is running. It may outlive the connection.
+    pub fn cancel(&self) -> impl Future<Output = ()> + use<> {
+        let (token, tls) = (self.client.cancel_token(), self.tls.clone());
+        async move {
+            let _ = tokio::time::timeout(CANCEL_TIMEOUT, token.cancel_query(tls)).await;
+        }
     }
 }
 

@@ -1,0 +1,8 @@
+//! Finding jobs, and changing many at once.
+
+pub mod action;
+pub mod change;
+pub mod filter;
+pub mod list;
+pub mod search;
+pub mod table;
