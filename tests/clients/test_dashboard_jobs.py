@@ -47,7 +47,9 @@ def test_the_search_box_takes_an_id_text_or_a_pair(server, page):
     ]
     for payload in payloads:
         server.sql("INSERT INTO jobs (type, payload) VALUES ('t', %s)", [json.dumps(payload)])
-    for error in ["Disk Quota exceeded", "another"]:
+    escaped = r'{"phone": "\u002B4477", "name": "Ren\u00E9e"}'
+    server.sql("INSERT INTO jobs (type, payload) VALUES ('u', %s)", [escaped])
+    for error in ["Disk Quota exceeded, code=E7", "another"]:
         server.sql("SELECT fail(receipt, %s) FROM jobs WHERE id = 3 FOR TAKE", [error])
         server.sql("UPDATE jobs SET status = 'ready' WHERE id = 3")
     for words, expected in [
@@ -61,6 +63,10 @@ def test_the_search_box_takes_an_id_text_or_a_pair(server, page):
         ('0% "OFF', [2]),
         ("5_%", []),
         ("disk quota", [3]),
+        ("code=E7", [3]),
+        ("+4477", [4]),
+        ("RENÉE", [4]),
+        ("name=Renée", [4]),
         ("type=t", [1, 2, 3]),
         ("' OR true --", []),
     ]:
@@ -133,6 +139,44 @@ def test_one_job_the_ticked_ones_or_all_that_match_change_after_their_count(serv
     expect(page.get_by_role("alert")).to_contain_text("There is no job 4300")
 
 
+def test_a_change_never_goes_beyond_what_was_counted(server, page):
+    server.sql("INSERT INTO jobs (type) SELECT 't' FROM generate_series(1, 5000)")
+    newest = "id IN (SELECT id FROM jobs ORDER BY id DESC LIMIT 2500)"
+    page.goto(f"/jobs/change?action=delete&where={newest}")
+    press(page, "Delete 2,500 jobs")
+    assert server.sql("SELECT count(*), max(id) FROM jobs") == [(2500, 2500)]
+
+    server.sql("SELECT bury(receipt) FROM jobs LIMIT 2 FOR TAKE")
+    page.goto("/jobs/change?action=delete&status=dead")
+    server.sql("SELECT bury(receipt) FROM jobs LIMIT 48 FOR TAKE")
+    press(page, "Delete 2 jobs")
+    assert one(server, "SELECT count(*) FROM jobs WHERE status = 'dead'") == 48
+
+    server.sql("UPDATE jobs SET type = 'u' WHERE id = 100")
+    page.goto("/jobs/change?action=delete&type=u")
+    server.sql("UPDATE jobs SET type = 'u' WHERE id = 101")
+    press(page, "Delete 1 job")
+    expect(page.get_by_role("alert")).to_contain_text("More jobs match now")
+    press(page, "Delete 2 jobs")
+    assert one(server, "SELECT count(*) FROM jobs") == 2496
+
+
+def test_a_cancelled_flow_is_taken_up_where_it_was_and_nothing_runs_early(server, page):
+    server.sql("""INSERT INTO jobs (flow, type, after, run_if) VALUES
+        ('f', 'a', NULL, DEFAULT), ('f', 'b', '{a}', DEFAULT), ('f', 'c', '{b}', DEFAULT),
+        ('f', 'undo', '{b}', 'failed'), ('f', 'yielded', NULL, DEFAULT)""")
+    server.sql("SELECT ack(receipt) FROM jobs WHERE type = 'a' FOR TAKE")
+    server.sql("SELECT yield(receipt, after => '{b}') FROM jobs WHERE type = 'yielded' FOR TAKE")
+    page.goto("/flow?name=f")
+    press(page, "Cancel")
+    press(page, "Cancel 4 jobs")
+    expect(page.locator(".notice")).to_have_text("Cancelled 4 jobs.")
+    press(page, "Retry")
+    press(page, "Retry 1 job")
+    statuses = dict(server.sql("SELECT type, status FROM jobs WHERE type <> 'a'"))
+    assert statuses == {"b": "ready", "c": "pending", "undo": "cancelled", "yielded": "cancelled"}
+
+
 def test_a_retry_passes_over_a_job_whose_key_is_taken(server, page):
     for key in ["a", "b", "c"]:
         server.sql("INSERT INTO jobs (type, unique_key) VALUES ('t', %s)", [key])
@@ -149,7 +193,11 @@ def test_a_job_says_why_it_is_not_running(server, page):
     load_demo(server)
     server.sql("UPDATE queues SET paused = true WHERE name = 'webhooks'")
     server.sql("UPDATE job_types SET paused = true WHERE name = 'stock_report'")
+    server.sql("""INSERT INTO jobs (type, run_at, expires_at) VALUES
+        ('late', now() + interval '2 h', now() + interval '1 h'), ('never', 'infinity', NULL)""")
     for condition, words in [
+        ("type = 'late'", "It will not run, as it expires"),
+        ("type = 'never'", "until it is rescheduled"),
         ("type = 'sales_report'", "no worker is taking jobs from reports"),
         ("type = 'stock_report'", "Its type, stock_report, is paused"),
         ("queue = 'webhooks' AND status = 'ready'", "Its queue, webhooks, is paused"),
@@ -158,7 +206,7 @@ def test_a_job_says_why_it_is_not_running(server, page):
         ("strand = 'ledger:gbp' AND status = 'ready'", "has died, and halts it"),
         ("strand = 'ledger:eur'", "comes first, and is ready"),
         ("type = 'publish'", "the step resize_photo and the signal approved"),
-        ("status = 'scheduled'", "not due yet"),
+        ("type = 'review_request'", "not due yet"),
         ("status = 'retrying'", "is backing off"),
         ("status = 'in_flight'", "shop-worker"),
         ("type = 'ship' AND status = 'cancelled'", 'step "pack" failed'),

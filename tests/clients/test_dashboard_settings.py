@@ -150,7 +150,7 @@ def test_a_role_is_offered_what_it_may_do_and_the_server_refuses_the_rest(
         ),
         (
             "/jobs/change?action=retry&id=2",
-            {"newest": "2"},
+            {"newest": "2", "count": "1", "counted_at": "infinity"},
             OPERATORS,
             "jobs WHERE id = 2 AND status = 'ready'",
         ),

@@ -5,6 +5,7 @@
 
 use super::problem::{Problem, Result};
 use crate::tools::remote::Connection;
+use futures::TryStreamExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -65,6 +66,17 @@ impl Database {
             _ => None,
         });
         Ok(rows.collect())
+    }
+
+    /// For more rows than should be in memory at once.
+    pub async fn for_each_row(&self, sql: &str, mut visit: impl FnMut(&Row)) -> Result<()> {
+        let mut messages = std::pin::pin!(self.connection.client.simple_query_raw(sql).await?);
+        while let Some(message) = messages.try_next().await? {
+            if let SimpleQueryMessage::Row(row) = message {
+                visit(&Row(row));
+            }
+        }
+        Ok(())
     }
 
     /// Runs one statement that may write, and gives its rows. All else in a session only reads.

@@ -3,7 +3,6 @@
 
 use super::{Index, Place};
 use crate::queue::engine::view::{Front, FrontQuery, JobOrder, OrderKey};
-use crate::queue::job::Status;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
@@ -28,11 +27,9 @@ impl Index {
 
     fn soonest(&self, query: &FrontQuery) -> Front {
         let mut jobs = Vec::new();
-        for (visits, (run_at, id, labels)) in self.not_due.iter().enumerate() {
+        for (visits, (run_at, id, labels)) in self.not_due.iter(&query.statuses).enumerate() {
             let key = [run_at.0, id.0.cast_signed(), 0];
-            let is_retrying = self.state.positions.is_retrying(id);
-            let status = if is_retrying { Status::Retrying } else { Status::Scheduled };
-            if query.statuses.contains(&status) && query.accepts(&labels.queue, &labels.kind) {
+            if query.accepts(&labels.queue, &labels.kind) {
                 jobs.push((key, id));
             }
             if jobs.len() == MAX_JOBS || visits == MAX_VISITS {

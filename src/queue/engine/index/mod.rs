@@ -209,7 +209,7 @@ impl Index {
                 self.state.positions.deliveries.insert(job.id, delivery.clone());
             }
             Phase::Waiting { retrying } if !job.is_due(now) => {
-                self.not_due.add(job);
+                self.not_due.add(job, *retrying);
                 self.state.positions.add_not_due(job.id, *retrying);
             }
             _ => self.add_ready(Labels::of(job), Place::of(job)),

@@ -4,15 +4,18 @@
 
 use super::Place;
 use super::labels::{Labels, OwnedLabels};
-use crate::queue::job::{Job, JobId, Timestamp};
+use crate::queue::job::{Job, JobId, Status, Timestamp};
 use crossbeam_skiplist::SkipMap;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// The waiting jobs that have not been made ready, soonest first.
 #[derive(Default)]
 pub struct NotDue {
-    by_time: SkipMap<(Timestamp, JobId), Entry>,
+    /// The scheduled jobs, and then the retrying ones, so that many of one never hide the other.
+    by_time: [SkipMap<(Timestamp, JobId), Entry>; 2],
     /// Jobs without a strand share their labels. The number counts them.
     shared: FxHashMap<Arc<OwnedLabels>, u64>,
 }
@@ -25,7 +28,7 @@ struct Entry {
 }
 
 impl NotDue {
-    pub fn add(&mut self, job: &Job) {
+    pub fn add(&mut self, job: &Job, retrying: bool) {
         let own = Labels::of(job).owned();
         let shared = self.shared.get_key_value(&own).map(|(labels, _)| labels.clone());
         let labels = shared.unwrap_or_else(|| Arc::new(own));
@@ -34,11 +37,12 @@ impl NotDue {
         }
         let entry =
             Entry { priority: job.spec.priority, is_delayed: job.progress.is_delayed, labels };
-        self.by_time.insert((job.progress.run_at, job.id), entry);
+        self.by_time[usize::from(retrying)].insert((job.progress.run_at, job.id), entry);
     }
 
     pub fn remove(&mut self, run_at: Timestamp, id: JobId) -> Option<(Place, Arc<OwnedLabels>)> {
-        let Entry { priority, labels, .. } = self.by_time.remove(&(run_at, id))?.value().clone();
+        let entry = self.by_time.iter().find_map(|jobs| jobs.remove(&(run_at, id)))?;
+        let Entry { priority, labels, .. } = entry.value().clone();
         if let Some(count) = self.shared.get_mut(&labels) {
             *count -= 1;
             if *count == 0 {
@@ -49,23 +53,30 @@ impl NotDue {
     }
 
     pub fn first(&self) -> Option<(Timestamp, JobId)> {
-        self.by_time.front().map(|entry| *entry.key())
+        self.by_time.iter().filter_map(|jobs| Some(*jobs.front()?.key())).min()
     }
 
-    /// Soonest first.
-    pub fn iter(&self) -> impl Iterator<Item = (Timestamp, JobId, Arc<OwnedLabels>)> {
-        self.by_time
-            .iter()
-            .map(|entry| (entry.key().0, entry.key().1, entry.value().labels.clone()))
+    /// The jobs that have one of these statuses, soonest first.
+    pub fn iter(
+        &self,
+        statuses: &BTreeSet<Status>,
+    ) -> impl Iterator<Item = (Timestamp, JobId, Arc<OwnedLabels>)> {
+        let by_status = [Status::Scheduled, Status::Retrying].into_iter().zip(&self.by_time);
+        let chosen = by_status.filter(|(status, _)| statuses.contains(status));
+        let entries = chosen.map(|(_, jobs)| jobs).kmerge_by(|a, b| a.key() < b.key());
+        entries.map(|entry| (entry.key().0, entry.key().1, entry.value().labels.clone()))
     }
 
     pub fn strands(&self) -> impl Iterator<Item = (JobId, Option<Arc<str>>)> {
-        self.by_time.iter().map(|entry| (entry.key().1, entry.value().labels.strand.clone()))
+        self.by_time
+            .iter()
+            .flatten()
+            .map(|entry| (entry.key().1, entry.value().labels.strand.clone()))
     }
 
     /// The jobs that wait for a span of time, and not for a time of day.
     pub fn delayed(&self) -> Vec<JobId> {
-        let delayed = self.by_time.iter().filter(|entry| entry.value().is_delayed);
+        let delayed = self.by_time.iter().flatten().filter(|entry| entry.value().is_delayed);
         delayed.map(|entry| entry.key().1).collect()
     }
 }

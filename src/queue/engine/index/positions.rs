@@ -28,10 +28,6 @@ impl Positions {
         }
     }
 
-    pub(super) fn is_retrying(&self, id: JobId) -> bool {
-        self.retrying.contains(id)
-    }
-
     /// Returns whether the job was scheduled or retrying.
     pub(super) fn remove_not_due(&mut self, id: JobId) -> bool {
         self.scheduled.remove(id) || self.retrying.remove(id)

@@ -106,7 +106,8 @@ function replace(page, fresh) {
   page.querySelectorAll('form[data-still]').forEach((form, index) => form.replaceWith(forms[index] ?? form));
   for (const tick of ticks()) tick.checked = ticked.has(tick.value);
   showScope();
-  toast();
+  const lost = ticked.size - ticks().filter((tick) => tick.checked).length;
+  toast(lost ? `${lost} of the ticked jobs no longer match, and are not ticked.` : '');
 }
 
 /** @returns {Promise<Response | undefined>} Nothing if the dashboard does not answer. */

@@ -39,6 +39,7 @@ pub async fn show(visit: Visit) -> Result<Answer> {
                                 td {
                                     strong { bdi { (row.get("user_name").unwrap_or("On the server")) } }
                                     small { bdi { (row.text("application_name")) } } small { (row.text("client_addr")) }
+                                    small.narrow { (format::relative(row.time("at"), visit.standing.now)) }
                                 }
                                 td {
                                     code.wrap { (row.text("statement")) }

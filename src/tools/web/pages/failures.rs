@@ -12,7 +12,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// The page reads this many of the newest failed jobs, and as many of the latest errors.
-const SAMPLE: i64 = 5000;
+const SAMPLE: i64 = 2000;
 const MAX_GROUPS: usize = 100;
 const BUCKETS_PER_BAR: usize = 3;
 
@@ -67,7 +67,9 @@ GROUP BY 1, 2, 3",
     let body = html! {
         (parts::heading("Failures", about, span.tabs(&visit.here())))
         section.card aria-label="Groups" {
-            @if groups.is_empty() {
+            @if groups.is_empty() && is_sampled {
+                (parts::empty("None among the latest failures", "Look for older ones under Jobs, by type."))
+            } @else if groups.is_empty() {
                 (parts::empty("No failures", format!("No job is retrying or dead, and none that is kept has failed in {}.", span.label)))
             } @else { (table(&visit, &span, &groups)) }
         }
@@ -113,7 +115,7 @@ fn table(visit: &Request, span: &Span, groups: &[((String, String), Group)]) -> 
     html! {
         table.failures {
             thead { tr {
-                th { "Type and error" } th.trend.wide { "Over " (span.label) } th.number.wide { "Retrying" } th.number { "Dead" }
+                th { "Type and error" } th.trend.wide { "Over " (span.label) } th.number.wide { "Retrying" } th.number.wide { "Dead" }
                 th.number.when.wide { "Latest" } @if visit.standing.may_operate { th.one-button { span.hidden { "Actions" } } }
             } }
             tbody {
@@ -124,10 +126,11 @@ fn table(visit: &Request, span: &Span, groups: &[((String, String), Group)]) -> 
                         td {
                             (parts::name(kind, if is_open { chosen("/jobs", "failed") } else { visit.jobs_link("type", kind).with("where", "attempts > 0") }))
                             code.block title=(group.example) { @if group.example.is_empty() { "No error was given." } (group.example) }
+                            small.narrow { (format::count(group.retrying)) " retrying · " (format::count(group.dead)) " dead" }
                         }
                         td.wide { (sparkline(&group.trend, span)) }
                         td.number.wide { (parts::tally(group.retrying, chosen("/jobs", "retrying"))) }
-                        td.number { (parts::tally(group.dead, chosen("/jobs", "dead"))) }
+                        td.number.wide { (parts::tally(group.dead, chosen("/jobs", "dead"))) }
                         td.number.wide { (format::relative(group.latest, visit.standing.now)) }
                         @if visit.standing.may_operate {
                             td.number { @if is_open {

@@ -11,7 +11,7 @@ use maud::{Markup, html};
 
 const MAX_STEPS: usize = 100;
 /// What a step waits for is read from its first few jobs.
-const JOBS_PER_STEP: usize = 10;
+const JOBS_PER_STEP: usize = 3;
 
 pub async fn show(visit: Visit) -> Result<Answer> {
     let name = visit.query.text("name");
@@ -58,7 +58,8 @@ FROM flow_steps WHERE flow = {} LIMIT {MAX_STEPS}",
 async fn first_jobs(visit: &Request, flow: &str, steps: &[Row]) -> Result<Vec<Row>> {
     let of_step = |step: &Row| {
         format!(
-            "(SELECT step, status, run_if, to_jsonb(after) AS after FROM jobs WHERE flow = {} AND step = {} LIMIT {JOBS_PER_STEP})",
+            "(SELECT step, status, run_if, to_jsonb(ARRAY(SELECT unnest(after) LIMIT {MAX_STEPS})) AS after
+  FROM jobs WHERE flow = {} AND step = {} LIMIT {JOBS_PER_STEP})",
             literal(flow),
             literal(step.text("step"))
         )

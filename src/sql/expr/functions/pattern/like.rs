@@ -18,14 +18,21 @@ pub fn like(a: &[Value], context: &Context) -> Result<bool> {
 }
 
 pub fn ilike(a: &[Value], context: &Context) -> Result<bool> {
-    let folded =
-        |value: &Value| value.text().map(|text| text.chars().map(lower).collect::<String>());
-    is_like(&folded(&a[0])?, &folded(&a[1])?, context)
+    is_like(&folded(a[0].text()?), &folded(a[1].text()?), context)
+}
+
+fn folded(text: &str) -> String {
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().map(lower).collect() }
 }
 
 /// Walks the text and the pattern together. On a mismatch it goes back to the last `%`, and lets
 /// that take one more character.
 fn is_like(text: &str, pattern: &str, context: &Context) -> Result<bool> {
+    // The commonest pattern is a search for fixed text, which takes linear time.
+    let inner = pattern.strip_prefix('%').and_then(|rest| rest.strip_suffix('%'));
+    if let Some(fixed) = inner.filter(|inner| !inner.contains(['%', '_', '\\'])) {
+        return Ok(text.contains(fixed));
+    }
     let (mut text, mut pattern) = (text.chars(), pattern.chars());
     // Only the latest `%` ever needs to take more, since it can take all that earlier ones could.
     let mut retry = None;

@@ -33,7 +33,7 @@ pub async fn show(visit: Visit) -> Result<Answer> {
     let job = visit.db.row(format!(
         "SELECT id, queue, type, status, blocked_by, priority, attempts, max_attempts, deliveries, losses, stage, timeout,
   strand, unique_key, flow, step, to_json(after) AS after, run_if, worker, left(last_error, 500) AS last_error,
-  created_at, run_at, taken_at, finished_at, expires_at, expires_at <= now() AS is_expired,
+  created_at, run_at, taken_at, finished_at, expires_at, expires_at <= now() AS is_expired, expires_at <= run_at AS expires_first,
   {}
 FROM jobs WHERE id = {id}",
         document_columns.iter().join(",\n  ")
@@ -135,7 +135,7 @@ fn facts(visit: &Request, job: &Row) -> Markup {
                 }
                 @if let Some(step) = job.get("step") { dt { "Step" } dd { bdi { (step) } } }
                 @if !job.list("after").is_empty() {
-                    dt { "After" } dd { bdi { (job.list("after").join(", ")) } ", if " (job.text("run_if")) }
+                    dt { "After" } dd { bdi { (format::cut(&job.list("after").join(", "), 2000)) } ", if " (job.text("run_if")) }
                 }
                 dt { "Failures" } dd { (job.text("attempts")) " of " (job.text("max_attempts")) " allowed" }
                 @for column in ["priority", "deliveries", "losses", "stage", "timeout"] {

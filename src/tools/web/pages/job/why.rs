@@ -11,6 +11,12 @@ pub async fn explain(visit: &Request, job: &Row) -> Result<Markup> {
     let when = |column| format::relative(job.time(column), visit.standing.now);
     let failures = format::plural(job.int("attempts"), "time");
     Ok(match job.text("status") {
+        "scheduled" | "retrying" if job.is("expires_first") => {
+            html! { "It will not run, as it expires " (when("expires_at")) ", before it is due. Edit one of the two times." }
+        }
+        "scheduled" if job.time("run_at").is_none() => {
+            html! { "It is due at " (job.text("run_at")) ", so it waits until it is rescheduled." }
+        }
         "ready" => ready(visit, job).await?,
         "pending" => pending(visit, job).await?,
         "scheduled" => html! { "It is not due yet. It goes in line " (when("run_at")) "." },
@@ -83,8 +89,8 @@ async fn ahead(visit: &Request, job: &Row) -> Result<Markup> {
         );
     }
     let first = visit.db.row(format!(
-        "SELECT id, status FROM jobs WHERE strand = {strand} AND id <> {}
-  AND status IN ('ready', 'scheduled', 'retrying', 'in_flight') ORDER BY id LIMIT 1",
+        "SELECT id, status FROM jobs WHERE strand = {strand} AND (id < {} OR status = 'in_flight')
+  AND status IN ('ready', 'scheduled', 'retrying', 'in_flight') ORDER BY status <> 'in_flight', id LIMIT 1",
         job.text("id")
     ));
     let first = first.await?;

@@ -60,7 +60,8 @@ impl Action {
         match self {
             Self::Retry => {
                 "Retrying, dead and cancelled jobs go back in line, and the last two get their attempts back. \
-                 Expired jobs are left out, and so are those that were cancelled while they waited for a step."
+                 Expired jobs are left out, and so are those that still had a step to wait for. Those come back \
+                 by themselves if it was a failure of that step that cancelled them."
             }
             Self::Run => {
                 "It goes in line now, without waiting for its time, its steps or its signals."
@@ -79,10 +80,13 @@ impl Action {
     /// The condition for the jobs that it applies to. It is empty if that is all.
     pub fn condition(self) -> &'static str {
         match self {
-            // One that never ran and has an `after` would run ahead of its steps.
+            // A job comes back as ready, so one that still had something to wait for would run ahead of
+            // it. What a yield waited for is not in the row.
             Self::Retry => {
                 "status IN ('retrying', 'dead', 'cancelled') AND coalesce(expires_at > now(), true)
-  AND (status <> 'cancelled' OR deliveries > 0 OR coalesce(cardinality(after), 0) = 0)"
+  AND CASE WHEN status <> 'cancelled' OR flow IS NULL THEN true WHEN stage > 0 THEN false
+    WHEN deliveries > 0 OR coalesce(cardinality(after), 0) = 0 THEN true
+    ELSE run_if <> 'failed' AND after <@ ARRAY(SELECT step FROM flow_steps AS done WHERE done.flow = jobs.flow AND done.status = 'completed') END"
             }
             Self::Run => {
                 "status IN ('scheduled', 'pending', 'cancelled') AND coalesce(expires_at > now(), true)"

@@ -26,6 +26,13 @@ fn number(text: &str) -> Result<i64> {
     })
 }
 
+fn equality(column: &str, value: &str) -> String {
+    match (column, value) {
+        ("status", "failed") => "status IN ('retrying', 'dead')".into(),
+        _ => format!("{column} = {}", literal(value)),
+    }
+}
+
 impl Filter {
     pub async fn of(visit: &Request, query: &Params) -> Result<Self> {
         let params = query.only(|name| COLUMNS.contains(&name) || OTHERS.contains(&name));
@@ -37,8 +44,7 @@ impl Filter {
         }
         for (name, value) in params.iter() {
             conditions.push(match name {
-                "status" if value == "failed" => "status IN ('retrying', 'dead')".into(),
-                column if COLUMNS.contains(&column) => format!("{column} = {}", literal(value)),
+                column if COLUMNS.contains(&column) => equality(column, value),
                 "from" => format!("created_at >= {}", literal(value)),
                 "to" => format!("created_at < {}", literal(value)),
                 "worker" => {
@@ -65,6 +71,13 @@ impl Filter {
 
     pub fn is_empty(&self) -> bool {
         self.conditions.is_empty()
+    }
+
+    /// The conditions on single columns, which are cheap to ask again and mean the same every time.
+    pub fn columns(&self) -> Self {
+        let params = self.params.only(|name| COLUMNS.contains(&name));
+        let conditions = params.iter().map(|(column, value)| equality(column, value)).collect();
+        Self { params, conditions, is_search: false }
     }
 
     /// A `WHERE` clause on a line of its own, with more conditions. It is empty if there are none.

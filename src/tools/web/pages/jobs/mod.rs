@@ -1,6 +1,7 @@
 //! Finding jobs, and changing many at once.
 
 pub mod action;
+mod batches;
 pub mod change;
 pub mod filter;
 pub mod list;

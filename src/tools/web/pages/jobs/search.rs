@@ -23,20 +23,21 @@ pub fn containing(text: &str) -> String {
     literal(&format!("%{}%", text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_")))
 }
 
-/// The ways in which JSON may spell a text: as it is, and as encoders escape it.
-fn spellings(text: &str) -> Vec<String> {
+/// A text as it is between the quotes of a JSON string.
+fn escaped(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
-    let escaped = &quoted[1..quoted.len() - 1];
-    let escape_where = |is_escaped: fn(char) -> bool| -> String {
-        let units = |c: char| {
-            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).join("")
-        };
-        escaped.chars().map(|c| if is_escaped(c) { units(c) } else { c.into() }).collect()
-    };
-    let as_python = escape_where(|c| !c.is_ascii());
-    let as_php = as_python.replace('/', r"\/");
-    let as_go = escape_where(|c| "<>&".contains(c));
-    [text.into(), escaped.into(), as_python, as_php, as_go].into_iter().unique().collect()
+    quoted[1..quoted.len() - 1].into()
+}
+
+/// Tests the payload and the meta as they were written, and then, if they have escapes, as the server
+/// writes them. Encoders differ in what they escape, and the server escapes only what it must.
+fn in_json(operator: &str, as_written: &str, as_rewritten: &str) -> [String; 2] {
+    [
+        format!("concat(payload, meta) {operator} {as_written}"),
+        format!(
+            "strpos(concat(payload, meta), chr(92)) > 0 AND jsonb_build_array(payload, meta)::text {operator} {as_rewritten}"
+        ),
+    ]
 }
 
 impl<'a> Search<'a> {
@@ -66,7 +67,10 @@ impl<'a> Search<'a> {
     pub fn condition(&self) -> String {
         let choices = match *self {
             Self::Id(id) => return format!("id = {id}"),
-            Self::Pair { key, value } => pair_choices(key, value),
+            // An error or a URL may have the same as text.
+            Self::Pair { key, value } => {
+                [pair_choices(key, value), text_choices(&format!("{key}={value}"))].concat()
+            }
             Self::Text(text) => text_choices(text),
         };
         format!("({})", choices.join("\n    OR "))
@@ -75,23 +79,20 @@ impl<'a> Search<'a> {
 
 fn text_choices(text: &str) -> Vec<String> {
     let pattern = containing(text);
-    let in_json = spellings(text)
-        .into_iter()
-        .map(|it| format!("concat(payload, meta) ILIKE {}", containing(&it)));
     let elsewhere = [
         format!("concat_ws(' ', type, flow, strand, unique_key, last_error) ILIKE {pattern}"),
         format!(
             "id IN (SELECT job_id FROM job_errors WHERE concat(error, backtrace) ILIKE {pattern})"
         ),
     ];
-    in_json.chain(elsewhere).collect()
+    [in_json("ILIKE", &pattern, &containing(&escaped(text))), elsewhere].concat()
 }
 
 /// A key with dots is a path. Any key is also looked for at every depth.
 fn pair_choices(key: &str, value: &str) -> Vec<String> {
-    let any_of = |text| spellings(text).iter().map(|it| regex::escape(it)).join("|");
-    let pattern = format!(r#""({})"\s*:\s*("({1})"|({1})\s*[,}}])"#, any_of(key), any_of(value));
-    let mut choices = vec![format!("concat(payload, meta) ~ {}", literal(&pattern))];
+    let [in_key, in_value] = [key, value].map(|text| regex::escape(&escaped(text)));
+    let pattern = literal(&format!(r#""{in_key}"\s*:\s*("{in_value}"|{in_value}\s*[,}}])"#));
+    let mut choices = in_json("~", &pattern, &pattern).to_vec();
     let value = literal(value);
     if key.contains('.') {
         let path = key.split('.').map(literal).join(", ");
