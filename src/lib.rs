@@ -9,9 +9,12 @@
 //! - `sql` parses, binds and runs statements.
 //! - `queue` keeps the jobs, and knows no SQL. Its `Client` is the only way to them.
 //!
+//! `beanstalkd` is a second front end, on `queue` alone.
+//!
 //! `server` wires them together, `tools` are clients of a server, and `cli` has the flags. `net`
 //! has the sockets and certificates that several of them need. `docs/architecture.md` is the overview.
 
+mod beanstalkd;
 mod cli;
 #[cfg(any(test, feature = "fuzz"))]
 #[doc(hidden)]

@@ -11,23 +11,22 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 /// As in PostgreSQL, MB and GB count in 1,024s.
-pub fn size(text: &str) -> Result<usize, String> {
+pub fn bytes_in(text: &str) -> Option<usize> {
     let (number, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let shift = match unit.trim().to_ascii_lowercase().as_str() {
-        "mib" | "mb" => Some(20),
-        "gib" | "gb" => Some(30),
-        "tib" | "tb" => Some(40),
-        _ => None,
+        "kib" | "kb" => 10,
+        "mib" | "mb" => 20,
+        "gib" | "gb" => 30,
+        "tib" | "tb" => 40,
+        _ => return None,
     };
-    let bytes = number
-        .parse::<usize>()
-        .ok()
-        .zip(shift)
-        .and_then(|(count, shift)| count.checked_mul(1 << shift));
-    bytes
-        .filter(|&bytes| bytes >= 8 << 20)
-        .ok_or_else(|| "give 8MiB or more, such as 512MiB or 2GiB".into())
+    number.parse::<usize>().ok()?.checked_mul(1 << shift)
+}
+
+pub fn size(text: &str) -> Result<usize, String> {
+    let bytes = bytes_in(text).filter(|&bytes| bytes >= 8 << 20);
+    bytes.ok_or_else(|| "give 8MiB or more, such as 512MiB or 2GiB".into())
 }
 
 pub fn memory(text: &str) -> Result<usize, String> {

@@ -5,6 +5,7 @@
 //! `--help`. An error from any subcommand is printed here, and the exit status is then 1.
 
 mod backup;
+mod beanstalkd;
 mod bench;
 mod check;
 mod cluster;

@@ -101,6 +101,9 @@ pub struct Options {
     node: super::cluster::NodeFlags,
 
     #[command(flatten)]
+    beanstalkd: super::beanstalkd::BeanstalkdFlags,
+
+    #[command(flatten)]
     pub logging: Logging,
 }
 
@@ -128,6 +131,8 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         !options.tls_required || options.tls_cert.is_some(),
         "--tls-required needs --tls-cert and --tls-key"
     );
+    // A client that could stay in the clear would never be asked for its certificate.
+    let is_tls_required = options.tls_required || options.tls_client_ca.is_some();
     let tls = options.tls_cert.zip(options.tls_key);
     server::serve(&Config {
         queue: crate::queue::Config {
@@ -151,6 +156,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         query_memory_bytes: options.query_memory_bytes.unwrap_or(options.memory_bytes / 4),
         login_timeout: options.login_timeout,
         tls: tls.map(|(cert, key)| TlsFiles { cert, key, client_ca: options.tls_client_ca }),
-        is_tls_required: options.tls_required,
+        is_tls_required,
+        beanstalkd: options.beanstalkd.config(),
     })
 }

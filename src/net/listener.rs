@@ -34,15 +34,6 @@ impl Listener {
         wanted_connections: usize,
         dead_peer_timeout: Duration,
     ) -> Result<Self> {
-        let failure = || format!("cannot listen on {listen}");
-        let addresses = tokio::net::lookup_host(listen).await.with_context(failure)?;
-        let address = addresses.min_by_key(SocketAddr::is_ipv6).with_context(failure)?;
-        let open = || {
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
-            socket.bind(address)?;
-            socket.listen(BACKLOG)
-        };
         let files = rlimit::increase_nofile_limit(u32::MAX.into())
             .context("cannot raise the limit on open files")? as usize;
         // With 1,024 files: 512 are reserved, and of the 512 sockets 64 are spare, which leaves
@@ -55,6 +46,30 @@ impl Listener {
                 "the limit of {files} open files allows only {max_connections} connections; raise `ulimit -Hn`"
             );
         }
+        let sockets = Arc::new(Semaphore::new(sockets));
+        Self::open(listen, max_connections, sockets, dead_peer_timeout).await
+    }
+
+    /// Another port, whose sockets count against the same limit.
+    pub async fn bind_another(&self, listen: &str) -> Result<Self> {
+        Self::open(listen, self.max_connections, self.sockets.clone(), self.dead_peer_timeout).await
+    }
+
+    async fn open(
+        listen: &str,
+        max_connections: usize,
+        sockets: Arc<Semaphore>,
+        dead_peer_timeout: Duration,
+    ) -> Result<Self> {
+        let failure = || format!("cannot listen on {listen}");
+        let addresses = tokio::net::lookup_host(listen).await.with_context(failure)?;
+        let address = addresses.min_by_key(SocketAddr::is_ipv6).with_context(failure)?;
+        let open = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        };
         let socket = open().with_context(failure)?;
         let peers = Arc::<Peers>::default();
         #[cfg(target_os = "linux")]
@@ -63,7 +78,6 @@ impl Listener {
             socket.local_addr()?.port(),
             dead_peer_timeout,
         ));
-        let sockets = Arc::new(Semaphore::new(sockets));
         Ok(Self { socket, max_connections, sockets, peers, dead_peer_timeout })
     }
 

@@ -9,7 +9,24 @@ mod listener;
 pub mod pem;
 #[cfg(target_os = "linux")]
 mod stalls;
+mod tls;
 mod watch;
 
 pub use listener::Listener;
+pub use tls::{Tls, TlsFiles, TlsProtocol};
 pub use watch::PeerWatch;
+
+use tokio::net::TcpStream;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
+
+/// A client's connection, in the clear or through TLS.
+pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
+/// The connection that is under any TLS.
+pub fn tcp_of(socket: &Socket) -> &TcpStream {
+    match socket {
+        Socket::Left(plain) => plain,
+        Socket::Right(encrypted) => encrypted.get_ref().0,
+    }
+}

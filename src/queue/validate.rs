@@ -185,7 +185,7 @@ pub(super) fn settlement(how: &mut Settlement) -> Result<()> {
             shorten(error);
             shorten(backtrace);
         }
-        Settlement::Release { .. } => {}
+        Settlement::Release { .. } | Settlement::GiveBack { .. } | Settlement::SetAside { .. } => {}
         Settlement::Confirm | Settlement::Unsent | Settlement::Lose(_) | Settlement::TimeOut => {
             return Err(Error::Internal("only the queue itself settles a job in this way"));
         }

@@ -1,16 +1,19 @@
-//! Wires the listener, the queue, the front end and the signals together.
+//! Wires the listener, the queue, the front ends and the signals together.
 //!
 //! A start binds the ports and reads the keys with the rights that the process was given, and only
 //! then acts as the data directory's owner. A clean stop closes the port, lets the engine finish,
 //! and then gives clients a moment to read their last replies. After a fault they are told nothing.
 
+mod beanstalkd;
 mod monitor;
 
-pub use crate::postgres::wire::TlsFiles;
+pub use crate::beanstalkd::MAX_JOB_BYTES as MAX_BEANSTALKD_JOB_BYTES;
+pub use crate::net::TlsFiles;
+pub use beanstalkd::Config as BeanstalkdConfig;
 
-use crate::net::Listener;
+use crate::net::{self, Listener};
 use crate::postgres::session::Services;
-use crate::postgres::wire::{self, Shared, Tls};
+use crate::postgres::wire::{self, Shared, TLS_PROTOCOL, Tls};
 use crate::queue::offline::AsOwner;
 use crate::queue::policy::{Policies, Role};
 use crate::queue::{self, Queue, Security};
@@ -19,7 +22,7 @@ use anyhow::{Context, Result};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
@@ -38,6 +41,7 @@ pub struct Config {
     pub login_timeout: Duration,
     pub tls: Option<TlsFiles>,
     pub is_tls_required: bool,
+    pub beanstalkd: Option<BeanstalkdConfig>,
 }
 
 /// Serves until SIGINT or SIGTERM, or until a fault.
@@ -46,12 +50,8 @@ pub fn serve(config: &Config) -> Result<()> {
     let event_loop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let handshakes =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("tls").build()?;
-    let tls = config
-        .tls
-        .clone()
-        .map(|files| Tls::new(files, config.is_tls_required, handshakes.handle().clone()));
     let raft = if config.queue.cluster.is_some() { Some(raft_threads()?) } else { None };
-    let result = event_loop.block_on(run(config, tls.transpose()?, raft.as_ref()));
+    let result = event_loop.block_on(run(config, handshakes.handle(), raft.as_ref()));
     if let Some(raft) = raft {
         raft.shutdown_background();
     }
@@ -67,11 +67,17 @@ fn raft_threads() -> std::io::Result<Runtime> {
         .build()
 }
 
-async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Result<()> {
+async fn run(config: &Config, handshakes: &Handle, raft: Option<&Runtime>) -> Result<()> {
+    let tls = config
+        .tls
+        .clone()
+        .map(|files| Tls::new(files, TLS_PROTOCOL, handshakes.clone()))
+        .transpose()?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let listener =
         Listener::bind(&config.listen, config.max_connections, config.dead_peer_timeout).await?;
+    let port = beanstalkd::Port::bind(config, &listener, handshakes).await?;
     let mut hangup = signal(SignalKind::hangup())?;
     let address = listener.address()?;
     let http = config.metrics_listen.as_deref().map(monitor::bind).transpose()?;
@@ -87,7 +93,12 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     let queries = Queries::new(queue.clone(), config.query_memory_bytes, spill_dir)
         .context("cannot prepare for queries")?;
     let services = Arc::new(Services::new(queries, queue.clone()));
-    let shared = Arc::new(Shared { services, tls, login_timeout: config.login_timeout });
+    let shared = Arc::new(Shared {
+        services,
+        tls,
+        is_tls_required: config.is_tls_required,
+        login_timeout: config.login_timeout,
+    });
 
     tracing::info!(
         "jobwire {} is serving {} on {address}",
@@ -100,6 +111,7 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
     if let Some(http) = http {
         monitor::start(http, queue.clone())?;
     }
+    let mut beanstalkd = port.map(|port| port.open(queue.clone())).transpose()?;
     tracing::info!("connect with: {}", psql_command(address, &queue.users()));
     tracing::info!("for the dashboard, run: jobwire web --url postgres://{}", reachable(address));
 
@@ -109,15 +121,21 @@ async fn run(config: &Config, tls: Option<Tls>, raft: Option<&Runtime>) -> Resul
             (socket, peer) = listener.accept() => {
                 connections.spawn(wire::serve(socket, peer, shared.clone()));
             }
+            Some(connection) = async { Some(beanstalkd.as_mut()?.accept().await) } => {
+                connections.spawn(connection);
+            }
             Some(_) = connections.join_next() => {}
             // Clients are told nothing more, as the fate of their last writes is not known.
             stopped = &mut engine => return stopped.context("the engine failed")?,
-            _ = hangup.recv() => reload(shared.clone(), config.queue.cluster.as_ref().map(|it| it.security.clone())),
+            _ = hangup.recv() => {
+                let peers = config.queue.cluster.as_ref().map(|it| it.security.clone());
+                reload(shared.clone(), beanstalkd.as_ref().and_then(|it| it.tls()), peers);
+            }
             _ = interrupt.recv() => break,
             _ = terminate.recv() => break,
         }
     }
-    drop(listener);
+    drop((listener, beanstalkd));
     queue.stop();
     engine.await.context("the engine failed")??;
     let all_closed = async { while connections.join_next().await.is_some() {} };
@@ -147,7 +165,7 @@ fn psql_command(address: SocketAddr, users: &Policies) -> String {
 }
 
 /// Reads the certificates again, away from the event loop.
-fn reload(shared: Arc<Shared>, peers: Option<Security>) {
+fn reload(shared: Arc<Shared>, beanstalkd: Option<Arc<net::Tls<()>>>, peers: Option<Security>) {
     let report = |what, reloaded| match reloaded {
         Some(Ok(())) => tracing::info!("reloaded the {what} certificate"),
         Some(Err(cause)) => tracing::error!("kept the old {what} certificate: {cause:#}"),
@@ -155,6 +173,7 @@ fn reload(shared: Arc<Shared>, peers: Option<Security>) {
     };
     tokio::task::spawn_blocking(move || {
         report("TLS", shared.tls.as_ref().map(Tls::reload));
+        report("beanstalkd", beanstalkd.map(|tls| tls.reload()));
         report("peer", peers.and_then(|peers| peers.reload()));
     });
 }

@@ -3,7 +3,7 @@
 //! `ROUNDS` says how many there are, and `SEED` picks the load and the moments.
 
 use crate::history::setting;
-use crate::load::Load;
+use crate::load::{BEANSTALKD, Load, Ports};
 use crate::power::Disk;
 use crate::support::{Server, jobwire, soon};
 use crate::tools;
@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 
 /// Then the history is checked, and the next starts on an empty directory.
 const ROUNDS_PER_HISTORY: u64 = 25;
-/// So that checkpoints come often.
-const SMALL_BUFFER: [&str; 2] = ["--memory=32MiB", "--write-memory=256MiB"];
+/// The memory is small so that checkpoints come often.
+const FLAGS: [&str; 3] = ["--memory=32MiB", "--write-memory=256MiB", BEANSTALKD];
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -83,18 +83,18 @@ async fn one_history(seed: u64, rounds: u64, cuts_power: bool, tally: &mut Tally
             tally.while_starting += 1;
         }
         let started = Instant::now();
-        let mut server = Server::start_in(&data, command(&disk), &SMALL_BUFFER)
+        let mut server = Server::start_in(&data, command(&disk), &FLAGS)
             .unwrap_or_else(|log| panic!("seed {seed}, round {round}: {log}"));
         start_time = started.elapsed();
         if round == 0 {
             Load::prepare(&server).await;
         }
-        let url = server.url();
+        let ports = Ports::of(&server);
         let kill = async {
             soon(moment(&load, &data, &mut random, tally)).await;
             assert_eq!(server.stop("KILL").code(), None, "the server stopped by itself");
         };
-        tokio::join!(load.run(&url), kill);
+        tokio::join!(load.run_both(&ports), kill);
         crash(&mut disk, &mut random);
     }
     let mut server = Server::start_in(&data, jobwire(), &[]).unwrap();
@@ -126,14 +126,14 @@ async fn power_loss_loses_nothing_that_was_synced() {
 
 #[tokio::test]
 async fn a_statement_that_a_stop_turns_away_has_had_no_effect() {
-    let (load, mut server) = (Load::new(1, 5000), Server::start());
+    let (load, mut server) = (Load::new(1, 5000), Server::start_with(&[BEANSTALKD]));
     Load::prepare(&server).await;
     for _ in 0..6 {
-        let (url, stop) = (server.url(), async {
+        let (ports, stop) = (Ports::of(&server), async {
             load.progress(300).await;
             server.signal("TERM");
         });
-        soon(async { tokio::join!(load.run(&url), stop) }).await;
+        soon(async { tokio::join!(load.run_both(&ports), stop) }).await;
         assert!(server.stop("TERM").success());
         load.history.borrow_mut().crash(false);
         server.start_again();

@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, clippy::unwrap_used, reason = "this is how a target fails")]
 
+mod beanstalkd;
 #[cfg(test)]
 mod quick;
 mod targets;

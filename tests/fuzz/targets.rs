@@ -1,5 +1,6 @@
 //! The parsers that the project has written, each as a function that must not panic on any bytes.
 
+use super::beanstalkd;
 use crate::postgres::wire::frontend::Fields;
 use crate::postgres::wire::inbox::{Frame, Inbox};
 use crate::postgres::wire::{parameters, scram};
@@ -24,13 +25,14 @@ pub struct Target {
     pub samples: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 6] = [
+pub const TARGETS: [Target; 7] = [
     Target { name: "messages", run: messages, samples: message_samples },
     Target { name: "dialect", run: statements, samples: statement_samples },
     Target { name: "copy", run: copy, samples: copy_samples },
     Target { name: "values", run: values, samples: value_samples },
     Target { name: "records", run: records, samples: record_samples },
     Target { name: "backups", run: backups, samples: backup_samples },
+    Target { name: "beanstalkd", run: beanstalkd::run, samples: beanstalkd::samples },
 ];
 
 const SAMPLE_BACKUP: &[u8] = include_bytes!("../durability/format-1/backup");

@@ -6,9 +6,10 @@ use regex::Regex;
 use std::path::{Path, PathBuf};
 
 /// Each top-level module, and the others that it may use.
-const WINGS: [(&str, &[&str]); 7] = [
+const WINGS: [(&str, &[&str]); 8] = [
     ("cli", &["server", "tools", "sql", "queue"]),
-    ("server", &["postgres", "sql", "queue", "net"]),
+    ("server", &["postgres", "beanstalkd", "sql", "queue", "net"]),
+    ("beanstalkd", &["queue", "net"]),
     ("tools", &["net"]),
     ("postgres", &["sql", "queue", "net"]),
     ("sql", &["queue"]),

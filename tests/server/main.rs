@@ -9,6 +9,7 @@
 
 mod access;
 mod audit;
+mod beanstalkd;
 mod buffers;
 mod command_line;
 mod copy;

@@ -6,7 +6,7 @@
 use super::inbox::Inbox;
 use super::outbox::Outbox;
 use super::{Socket, push};
-use crate::net::PeerWatch;
+use crate::net::{PeerWatch, tcp_of};
 use crate::queue::job::QueueName;
 use crate::queue::{BufferShare, Client, Interrupt, Mailbox, Push};
 use std::collections::BTreeSet;
@@ -124,11 +124,7 @@ impl Link {
             self.outbox.fill_first_gap(result);
             has_moved = true;
         }
-        let socket = match &self.socket {
-            Socket::Left(plain) => plain,
-            Socket::Right(encrypted) => encrypted.get_ref().0,
-        };
-        if self.peer.poll_vanished(cx, socket).is_ready() {
+        if self.peer.poll_vanished(cx, tcp_of(&self.socket)).is_ready() {
             self.interrupt.end();
         }
         while !self.must_close

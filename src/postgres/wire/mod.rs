@@ -21,22 +21,19 @@ mod simple;
 mod startup;
 mod tls;
 
-pub use tls::{Tls, TlsFiles};
+pub use tls::{TLS_PROTOCOL, Tls};
 
-use crate::net::PeerWatch;
+use crate::net::{PeerWatch, Socket};
 use crate::postgres::session::Services;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpStream;
-use tokio_rustls::server::TlsStream;
-use tokio_util::either::Either;
-
-type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 /// What all connections share.
 pub struct Shared {
     pub services: Arc<Services>,
     pub tls: Option<Tls>,
+    pub is_tls_required: bool,
     pub login_timeout: Duration,
 }
 

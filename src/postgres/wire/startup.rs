@@ -127,14 +127,12 @@ impl Handshake<'_> {
         let failed = |cause: &std::io::Error| {
             tracing::warn!("TLS with {} failed: {cause}", self.address.ip())
         };
-        let (stream, scram) = tls.accept(plain).await.inspect_err(failed).ok()?;
-        Some(Self { socket: Either::Right(Box::new(stream)), scram, ..self })
+        let (socket, scram) = tls.accept(plain).await.inspect_err(failed).ok()?;
+        Some(Self { socket, scram, ..self })
     }
 
     async fn admit(&mut self, packet: BytesMut) -> Result<(Session, Mailbox)> {
-        if matches!(self.socket, Either::Left(_))
-            && self.shared.tls.as_ref().is_some_and(|tls| tls.is_required)
-        {
+        if matches!(self.socket, Either::Left(_)) && self.shared.is_tls_required {
             return Err(Refusal::new(
                 SqlState::INVALID_AUTHORIZATION,
                 "this server accepts only TLS connections",

@@ -24,6 +24,9 @@ pub enum Proof {
     None,
     /// It has shown that it knows the password behind this verifier.
     Password(Verifier),
+    /// It came to a port that has no logins, which whoever started the server has opened. It is no
+    /// user, and can do all that an operator and a worker can.
+    Guest,
 }
 
 /// What is settled when a client connects. Only the one that creates the first user gets another.
@@ -32,8 +35,9 @@ pub struct Identity {
     /// Tells it from every other client of the cluster, while it is connected.
     pub number: i32,
     pub user: String,
-    /// When the user was created. `None` if the server had no users, and trusted the client.
+    /// When the user was created. `None` for a guest, or if the server had no users.
     pub account: Option<Timestamp>,
+    pub is_guest: bool,
     /// Its own name, even if the client gave an alias.
     pub database: String,
     pub database_id: DatabaseId,
@@ -59,22 +63,39 @@ impl Credentials {
     /// The identity has no number yet. Only a client whose proof is good learns which databases exist.
     pub(super) fn check(self, users: &Policies, may_trust: bool) -> Result<Identity> {
         let account = self.check_proof(users, may_trust)?;
+        let is_guest = matches!(self.proof, Proof::Guest);
         let Self { user, database, address, .. } = self;
-        let meant = users.database_meant(&database, &user);
+        let meant = if is_guest {
+            users.database(&database)
+        } else {
+            users.database_meant(&database, &user)
+        };
         let database = meant.ok_or_else(|| Error::NoSuchDatabase(database.into()))?;
-        if let Some(user) = users.user(&user).filter(|it| it.roles_in(database.id).is_none()) {
+        if let Some(user) =
+            users.user(&user).filter(|it| !is_guest && it.roles_in(database.id).is_none())
+        {
             let allowed = users.databases().filter(|it| user.roles_in(it.id).is_some());
             let allowed = allowed.map(|it| it.name).collect();
             return Err(Error::Barred { database: database.name, allowed });
         }
         let (database, database_id) = (database.name.to_string(), database.id);
         let connected_at = runtime::now();
-        Ok(Identity { number: 0, user, account, database, database_id, address, connected_at })
+        Ok(Identity {
+            number: 0,
+            user,
+            account,
+            is_guest,
+            database,
+            database_id,
+            address,
+            connected_at,
+        })
     }
 
     /// Gives [`Identity::account`].
     fn check_proof(&self, users: &Policies, may_trust: bool) -> Result<Option<Timestamp>> {
         match (&self.proof, users.user(&self.user)) {
+            (Proof::Guest, _) => Ok(None),
             (Proof::None, _) if users.has_users() => Err(Error::BadLogin),
             (Proof::None, _) if may_trust => Ok(None),
             (Proof::None, _) => Err(Error::NoUsers),
@@ -92,6 +113,9 @@ impl Identity {
     /// the server has stopped trusting the client.
     pub(super) fn roles_in(&self, users: &Policies) -> Option<Roles> {
         users.database(&self.database).filter(|database| database.id == self.database_id)?;
+        if self.is_guest {
+            return Some(Roles::default().with(Role::Operator, true).with(Role::Worker, true));
+        }
         let Some(created_at) = self.account else {
             return (!users.has_users()).then_some(Roles::ADMIN);
         };
@@ -101,7 +125,8 @@ impl Identity {
 
     /// Without users, everyone is.
     pub(super) fn is_server_admin_among(&self, users: &Policies) -> bool {
-        self.roles_in(users).is_some()
+        !self.is_guest
+            && self.roles_in(users).is_some()
             && users.user(&self.user).is_none_or(|user| user.roles.is_granted(Role::Admin))
     }
 }

@@ -2,11 +2,11 @@
 
 use super::{Client, Purpose, View, Worker};
 use crate::queue::engine::{Command, CommittedView, FrontQuery, Reply, ViewRequest};
-use crate::queue::job::{BlobField, DatabaseId, JobId, JobRow};
+use crate::queue::job::{BlobField, DatabaseId, JobId, JobRow, QueueName};
 use crate::queue::policy::Role;
 use crate::queue::store::backup::Packer;
 use crate::queue::{Error, Result};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The engine reads this many jobs itself. That spares it a view, which makes it copy its sets.
 const MAX_POINT_READS: usize = 8;
@@ -42,6 +42,18 @@ impl Client {
             }
         }
         Ok(view)
+    }
+
+    /// How many ready jobs are urgent, in this queue or in each that has any.
+    pub async fn count_urgent(
+        &mut self,
+        queue: Option<QueueName>,
+    ) -> Result<BTreeMap<QueueName, u64>> {
+        self.prepare_to_read().await?;
+        match self.attachment.ask(Command::CountUrgent(queue)).await? {
+            Reply::Counts(counts) => Ok(counts),
+            _ => Err(Error::UNEXPECTED_REPLY),
+        }
     }
 
     /// A view of only these jobs, with these long fields, which is much cheaper and reads no disk

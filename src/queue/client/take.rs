@@ -1,12 +1,12 @@
 //! Taking jobs, and waiting for one to finish.
 
 use super::{Attachment, Client, JOBS_PER_COMMAND, View};
-use crate::queue::engine::{Command, MAX_TAKE_BYTES, Reply, Scope, Settlement, Take};
-use crate::queue::job::{Job, JobId, JobRow, Receipt, Status, Tenure, Version};
+use crate::queue::engine::{Command, Loss, MAX_TAKE_BYTES, Reply, Scope, Settlement, Take};
+use crate::queue::job::{Job, JobId, JobRow, QueueName, Receipt, Status, Tenure, Version};
 use crate::queue::policy::Role;
 use crate::queue::store::WriteClass;
 use crate::queue::{Error, Result, validate};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -15,6 +15,8 @@ use tokio::time::Instant;
 const SPARE_CANDIDATES: usize = 64;
 const MAX_FIRST_CANDIDATES: usize = 10_000;
 const MAX_CANDIDATES: usize = 1 << 20;
+/// A borrower asks for each job apart, so it can be served a few at a time.
+const MAX_BORROWED_BYTES: usize = 2 << 20;
 
 /// How many jobs to take, and on what terms.
 #[derive(Clone, Copy)]
@@ -76,7 +78,12 @@ impl Client {
         options: TakeOptions,
         wait: Duration,
     ) -> Result<Taken> {
-        let take = Take { scope, wait: !wait.is_zero(), ..self.prepare_take(options).await? };
+        let take = Take { scope, ..self.prepare_take(options).await? };
+        self.take_within(take, wait).await
+    }
+
+    async fn take_within(&mut self, take: Take, wait: Duration) -> Result<Taken> {
+        let take = Take { wait: !wait.is_zero(), ..take };
         let until = Instant::now().checked_add(wait).filter(|_| take.wait);
         let mut taken = Taken::new(&self.attachment);
         taken.add(self.ask_for_jobs(take, until).await?);
@@ -129,6 +136,36 @@ impl Client {
             // It was outrun by others or filled a strand, so it looks much further.
             count = (count * 32).min(MAX_CANDIDATES);
         }
+    }
+
+    /// A take whose jobs are lent. See `job::loan`. It gives fewer than `limit` if they are large.
+    pub async fn borrow(
+        &mut self,
+        queues: BTreeSet<QueueName>,
+        limit: usize,
+        wait: Duration,
+    ) -> Result<Taken> {
+        let mut take = self.prepare_take(TakeOptions { limit, lease: None }).await?;
+        take.room_bytes = take.room_bytes.min(MAX_BORROWED_BYTES);
+        let scope = Scope { queues: Some(queues), ids: None };
+        self.take_within(Take { scope, tenure: Tenure::Lent, ..take }, wait).await
+    }
+
+    /// Borrows one job, even if it is not due, is dead, or is in a paused queue.
+    pub async fn borrow_job(&mut self, id: JobId) -> Result<Taken> {
+        self.require_to_write(Role::Operator)?;
+        self.prepare_take(TakeOptions { limit: 1, lease: None }).await?;
+        let (Reply::Taken(jobs), _) = self.wait_for(Command::Borrow(id), None).await? else {
+            return Err(Error::UNEXPECTED_REPLY);
+        };
+        let mut taken = Taken::new(&self.attachment);
+        taken.add(jobs);
+        Ok(self.finish_take(taken))
+    }
+
+    /// Ends a loan as the end of the client would, but by itself.
+    pub fn end_loan(&self, receipt: Receipt) {
+        self.attachment.settle_all([receipt], &Settlement::Lose(Loss::Disconnect));
     }
 
     /// The job with all its long fields, once it has finished. `None` if it does not exist, is

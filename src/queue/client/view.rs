@@ -7,7 +7,8 @@ use super::draft::Shadow;
 use super::{PolicyChanges, Worker};
 use crate::queue::engine::{Candidate, CommittedView, Direction, JobFilter, JobOrder, QueueCounts};
 use crate::queue::job::{
-    Activity, BlobField, Job, JobError, JobId, JobRow, Period, QueueName, Status, Timestamp,
+    Activity, BlobField, Job, JobError, JobId, JobRow, Outcome, Period, QueueName, Status,
+    Timestamp,
 };
 use crate::queue::policy::{Kind, Policies};
 use crate::queue::runtime::{self, Handle, NodeStatus};
@@ -229,6 +230,13 @@ impl View {
             row.oldest_ready_at = self.oldest_ready.get(&row.queue).copied();
         }
         Ok(counts)
+    }
+
+    /// Whether the queue has a committed job that is unfinished or dead. This reads no disk.
+    pub fn has_open_jobs(&self, queue: &QueueName) -> Result<bool> {
+        let state = &self.whole()?.index_state;
+        let has_dead = state.tallies.get(queue).is_some_and(|it| it[Outcome::Dead].count > 0);
+        Ok(has_dead || state.by_queue.contains_key(queue))
     }
 
     /// The types that committed jobs which are not finished have.

@@ -14,6 +14,7 @@ use std::sync::Arc;
 impl<R: Store> Engine<R> {
     /// The clock has jumped to `now`. To be called before anything else is given that time.
     pub fn step_clock(&mut self, now: Timestamp, step: ClockStep) -> Result<()> {
+        self.last_burial = self.last_burial.min(now);
         self.in_each_database(|engine| engine.step_database(now, step))
     }
 

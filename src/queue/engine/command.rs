@@ -22,6 +22,8 @@ pub enum Command {
     /// Sets this many ids aside, for a transaction that shows its jobs before it commits.
     ReserveIds(usize),
     Take(Take),
+    /// Lends the job, even if it is not due, is dead, or is in a paused queue.
+    Borrow(JobId),
     /// The job's row once it has finished. There is none if it does not exist, or is deleted first.
     AwaitResult {
         id: JobId,
@@ -51,6 +53,8 @@ pub enum Command {
     },
     /// For each queue, the earliest `run_at` of a ready job.
     OldestReady,
+    /// How many ready jobs are urgent, in this queue or in each.
+    CountUrgent(Option<QueueName>),
     /// Keeps these jobs from workers, in place of any that the client withheld before, so that an
     /// edit of a busy queue can be checked again without more of its jobs being taken meanwhile.
     Withhold(IdSet),
@@ -70,7 +74,7 @@ impl Command {
             Self::Commit(commit) => !commit.writes.iter().all(|write| {
                 matches!(write, Write::Insert(_) | Write::Audit { .. }) && !write.concerns_flow()
             }),
-            Self::Take(_) | Self::Read(..) | Self::AwaitResult { .. } => true,
+            Self::Take(_) | Self::Borrow(_) | Self::Read(..) | Self::AwaitResult { .. } => true,
             _ => false,
         }
     }
@@ -197,9 +201,16 @@ pub struct NewJob {
     pub id: Option<JobId>,
     pub spec: Arc<Spec>,
     pub run_at: Timestamp,
+    /// Set for a job that is to keep its place, outside a transaction. The commit then gives it its
+    /// `created_at`, so that those rise with the ids, and a `run_at` that is this much later.
+    pub delay_seconds: Option<u32>,
 }
 
 impl NewJob {
+    pub fn new(spec: Arc<Spec>, run_at: Timestamp) -> Self {
+        Self { id: None, spec, run_at, delay_seconds: None }
+    }
+
     pub fn into_job(self, id: JobId) -> Job {
         Job::new(id, self.spec, self.run_at)
     }
@@ -295,6 +306,7 @@ pub enum Reply {
     Workers(Vec<Worker>),
     Known(bool),
     OldestReady(BTreeMap<QueueName, Timestamp>),
+    Counts(BTreeMap<QueueName, u64>),
     /// The client has been disconnected or its database dropped, and the command has had no effect.
     Dismissed,
 }

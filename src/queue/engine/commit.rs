@@ -152,7 +152,10 @@ impl<R: Store> Engine<R> {
         if let Some(member) = &job.spec.member {
             self.finish_dropping(now, &member.flow)?;
         }
-        self.apply(now, Change::Insert(job.into_job(id)))
+        match job.delay_seconds {
+            Some(seconds) => self.insert_in_order(now, id, job.spec, seconds),
+            None => self.apply(now, Change::Insert(job.into_job(id))),
+        }
     }
 
     /// An earlier write of the same transaction may have finished the job and so deleted it.

@@ -89,7 +89,7 @@ impl<R: Store> Engine<R> {
         };
         if !is_held {
             let id = self.reserve_ids(now, 1)?;
-            self.insert(now, id, NewJob { id: None, spec, run_at: tick })?;
+            self.insert(now, id, NewJob::new(spec, tick))?;
             cron.last_run_at = Some(now);
         }
         cron.next_run_at = Some(next);

@@ -15,6 +15,8 @@ pub struct Edit {
     pub resets: Vec<Reset>,
     /// Whether it is a merge that changes the payload. A run that has begun does not cover that.
     pub is_new_work: bool,
+    /// Whether it counts among the job's kicks, so that the job keeps its place.
+    pub is_kick: bool,
 }
 
 /// A column that the server keeps, put back to its initial value.
@@ -79,6 +81,10 @@ impl Edit {
         // An ORM writes back the time that it read, which is no choice of a time of day.
         if let Some(run_at) = self.run_at.filter(|&run_at| run_at != progress.run_at) {
             (progress.run_at, progress.is_delayed) = (run_at, false);
+        }
+        if self.is_kick {
+            let loans = progress.loans_mut();
+            loans.kicks = loans.kicks.saturating_add(1);
         }
         for reset in &self.resets {
             match reset {

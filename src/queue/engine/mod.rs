@@ -40,6 +40,7 @@ mod fail;
 mod flows;
 mod history;
 mod index;
+mod loans;
 mod replica;
 mod results;
 mod retention;
@@ -114,6 +115,7 @@ pub struct Engine<R> {
     /// How many receipts have been stamped with `stamps`.
     deliveries: u64,
     next_id: u64,
+    last_burial: Timestamp,
     /// Ids below this are reserved in the store, so a restart will not hand them out again.
     id_ceiling: u64,
     /// Set if it has been raised since the last seal.
@@ -162,6 +164,7 @@ impl<R: Store> Engine<R> {
             stamps: start.epoch,
             deliveries: 0,
             next_id: start.next_id.0,
+            last_burial: Timestamp(0),
             id_ceiling: start.next_id.0,
             unsealed_ceiling: None,
             random: fastrand::Rng::with_seed(start.seed),
@@ -252,6 +255,7 @@ impl<R: Store> Engine<R> {
             }
             Command::ReserveIds(count) => Some(Reply::FirstId(self.reserve_ids(now, count)?)),
             Command::Take(take) => self.take(now, client, take)?.map(Reply::Taken),
+            Command::Borrow(id) => Some(Reply::Taken(Vec::from_iter(self.lend(now, client, id)?))),
             Command::Read(ids, fields) => Some(Reply::Rows(self.read(&ids, &fields)?)),
             Command::AwaitResult { id, wait } => {
                 self.await_result(client, id, wait)?.map(Reply::Rows)
@@ -270,7 +274,8 @@ impl<R: Store> Engine<R> {
             Command::HasStep { flow, step, deleted } => {
                 Some(Reply::Known(self.has_step(now, &flow, &step, deleted)?))
             }
-            Command::OldestReady => Some(Reply::OldestReady(self.db.index.queues.oldest_ready())),
+            Command::OldestReady => Some(Reply::OldestReady(self.db.index.oldest_ready())),
+            Command::CountUrgent(queue) => Some(Reply::Counts(self.db.index.queues.urgent(queue))),
             Command::Withhold(ids) => {
                 self.withhold(now, client, ids)?;
                 Some(Reply::Done)

@@ -8,13 +8,13 @@
 use super::{Change, Engine, Event, Revocation, fail};
 use crate::queue::job::{
     Awaited, Blob, ClientId, Delivery, Epoch, Job, JobError, Outcome, Phase, Progress, Receipt,
-    Tenure, Timestamp,
+    Spec, Tenure, Timestamp,
 };
 use crate::queue::store::{Result, Store};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// What becomes of a delivery. A worker chooses among the first six, and the queue among the rest.
+/// What becomes of a delivery. A worker chooses among the first eight, and the queue among the rest.
 #[derive(Clone, Debug)]
 pub enum Settlement {
     /// The job is completed, unless work has been merged into it since its delivery.
@@ -31,6 +31,10 @@ pub enum Settlement {
     /// A release that also moves the job to its next stage. With `after`, which is not empty, the job
     /// is pending until those steps have finished and those signals have come.
     Yield { checkpoint: Option<Arc<str>>, delay: Duration, after: Option<Awaited> },
+    /// A borrower's release, which gives the job a new priority and counts among its loans.
+    GiveBack { priority: u32, delay_seconds: u32 },
+    /// A borrower's burial, likewise.
+    SetAside { priority: u32 },
     /// The transaction that took the job commits, so its lease no longer needs the connection.
     Confirm,
     /// The worker never saw the job. It goes back to its place, and nothing is counted.
@@ -92,6 +96,19 @@ impl Settlement {
         }
     }
 
+    /// The job's spec afterwards, if that differs.
+    fn new_spec(&self, job: &Job) -> Option<Arc<Spec>> {
+        let (&Self::GiveBack { priority, .. } | &Self::SetAside { priority }) = self else {
+            return None;
+        };
+        // A worker that gives back the priority that it was shown has not changed it.
+        (priority != job.spec.unsigned_priority()).then(|| {
+            let mut spec = Spec::clone(&job.spec);
+            spec.set_unsigned_priority(priority);
+            Arc::new(spec)
+        })
+    }
+
     /// Whether `receipt` still entitles its holder to this, during the start `epoch`.
     pub fn fits(&self, job: &Job, receipt: Receipt, epoch: Epoch) -> bool {
         match (&job.progress.phase, self) {
@@ -123,6 +140,28 @@ impl Settlement {
                 if let Some(names) = after {
                     progress.phase = Phase::pending(names, after.clone());
                 }
+            }
+            (&Self::GiveBack { delay_seconds, .. }, _) => {
+                progress.delay(now, Duration::from_secs(delay_seconds.into()), false);
+                let loans = progress.loans_mut();
+                loans.delay_seconds = delay_seconds;
+                loans.releases = loans.releases.saturating_add(1);
+            }
+            (Self::SetAside { .. }, _) => {
+                let burial = Self::Bury { error: Some("buried".into()), backtrace: None };
+                (progress, failure) = burial.outcome(job, circumstances);
+                let loans = progress.loans_mut();
+                loans.buries = loans.buries.saturating_add(1);
+            }
+            (Self::TimeOut, Some(delivery)) if delivery.tenure == Tenure::Lent => {
+                progress.phase = Phase::WAITING;
+                let may_ack_late = !delivery.is_outdated;
+                progress.lapsed = may_ack_late.then_some((delivery.stamp, circumstances.epoch));
+                let loans = progress.loans_mut();
+                loans.timeouts = loans.timeouts.saturating_add(1);
+            }
+            (Self::Lose(_), Some(delivery)) if delivery.tenure == Tenure::Lent => {
+                progress.phase = Phase::WAITING;
             }
             (Self::Unsent, _) => progress.phase = Phase::WAITING,
             (Self::Touch { checkpoint }, Some(delivery)) => {
@@ -162,8 +201,10 @@ impl<R: Store> Engine<R> {
         };
         let is_alone = matches!(how, Settlement::Lose(_))
             && row.job.delivery().is_some_and(|it| self.db.index.loads.is_alone(it.holder));
+        let at =
+            if matches!(how, Settlement::SetAside { .. }) { self.next_burial(now) } else { now };
         let circumstances =
-            Circumstances { now, epoch: self.epoch, chance: self.random.f64(), is_alone };
+            Circumstances { now: at, epoch: self.epoch, chance: self.random.f64(), is_alone };
         let (progress, failure) = how.outcome(&row.job, circumstances);
         if let Some(failure) = failure {
             self.apply(now, Change::LogError(failure))?;
@@ -174,7 +215,13 @@ impl<R: Store> Engine<R> {
                 Settlement::Touch { checkpoint: None } | Settlement::Confirm,
                 Phase::InFlight(delivery),
             ) => self.apply(now, Change::Take(id, delivery.clone()))?,
-            _ => self.transition(now, &row.job, Change::Advance(id, progress))?,
+            _ => {
+                let change = match how.new_spec(&row.job) {
+                    Some(spec) => Change::Edit(Job { id, spec, progress }),
+                    None => Change::Advance(id, progress),
+                };
+                self.transition(now, &row.job, change)?;
+            }
         }
         Ok(true)
     }

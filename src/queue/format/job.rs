@@ -3,8 +3,9 @@
 use super::{fields, records, variants, wraps};
 use crate::queue::job::{
     Activity, AuditRow, Awaited, Backoff, Blob, ClientId, Counts, Delivery, Epoch, FlowState,
-    Holder, Interval, Job, JobError, JobId, Member, Outcome, Period, Phase, Progress, QueueName,
-    Retention, RunIf, Spec, Stamp, StepState, Subject, Tenure, Timestamp, UniqueWhile, Verdict,
+    Holder, Interval, Job, JobError, JobId, Loans, Member, Outcome, Period, Phase, Progress,
+    QueueName, Retention, RunIf, Spec, Stamp, StepState, Subject, Tenure, Timestamp, UniqueWhile,
+    Verdict,
 };
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,6 +40,7 @@ fields!(Spec {
     meta: Option<Arc<str>>,
     expires_at: Option<Timestamp>,
     run_if: RunIf,
+    excess_priority: u32,
 });
 
 fields!(Member { flow: Arc<str>, step: Arc<str>, after: Option<Awaited> });
@@ -73,7 +75,10 @@ fields!(Progress {
     verdict: Option<Verdict>,
     retention: Retention,
     was_singled_out: bool,
+    loans: Option<Arc<Loans>>,
 });
+
+fields!(Loans { delay_seconds: u32, releases: u32, timeouts: u32, buries: u32, kicks: u32 });
 
 variants!(Phase {
     0 Waiting { retrying: bool },
@@ -125,7 +130,7 @@ fields!(Holder { boot: Epoch, client: ClientId });
 variants!(Blob { 0 Inline(text: Arc<str>), 1 Apart });
 variants!(Outcome { 0 Completed, 1 Dead, 2 Cancelled });
 variants!(UniqueWhile { 0 Queued, 1 Active, 2 Exists });
-variants!(Tenure { 0 Held, 1 Provisional(length: Duration), 2 Leased(length: Duration) });
+variants!(Tenure { 0 Held, 1 Provisional(length: Duration), 2 Leased(length: Duration), 3 Lent });
 variants!(Subject { 0 Queue(name: QueueName), 1 Strand(name: Arc<str>), 2 Type(name: Arc<str>) });
 
 records!(AuditRow = 1);

@@ -30,6 +30,8 @@ pub enum Tenure {
     Provisional(Duration),
     /// A span of time, whatever happens to the connection or the server.
     Leased(Duration),
+    /// As `Held`, but it is a loan, so neither its timeout nor its loss counts against the job.
+    Lent,
 }
 
 /// Who has a job in flight, since when, and on what terms.
@@ -66,7 +68,7 @@ impl Delivery {
     /// When the delivery ends by itself, given the job's `timeout`, and why.
     pub fn deadline(&self, timeout: Option<Interval>) -> Option<(Timestamp, Lapse)> {
         let lease = match self.tenure {
-            Tenure::Held => None,
+            Tenure::Held | Tenure::Lent => None,
             Tenure::Provisional(length) | Tenure::Leased(length) => Some((length, Lapse::Lease)),
         };
         let timeout = timeout.map(|timeout| (timeout.duration(), Lapse::Timeout));

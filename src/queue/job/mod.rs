@@ -12,7 +12,8 @@
 //! A job may have a *strand*: a label that it shares with the jobs that use the same resource, such
 //! as `account:7`, so that they can be limited together.
 //!
-//! It may be part of a *flow*, and wait for other jobs of it: see `flow`.
+//! It may be part of a *flow*, and wait for other jobs of it: see `flow`. It may be *lent* to a
+//! worker: see `loan`.
 //!
 //! All of this is plain data. Nothing here reads a clock or a disk.
 
@@ -27,6 +28,7 @@ mod histogram;
 mod history;
 mod id;
 mod id_set;
+mod loan;
 mod progress;
 mod receipt;
 mod spec;
@@ -47,6 +49,7 @@ pub use histogram::Histogram;
 pub use history::{Activity, Period};
 pub use id::{DatabaseId, JobId, QueueName};
 pub use id_set::IdSet;
+pub use loan::{Loans, URGENT_BELOW};
 pub use progress::{Phase, Progress, Retention};
 pub use receipt::{Epoch, Receipt, Stamp};
 pub use spec::Spec;

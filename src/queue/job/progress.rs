@@ -1,6 +1,6 @@
 //! The part of a job that changes as it runs. It is small, and stored on its own.
 
-use super::{Awaited, Blob, Delivery, Epoch, Outcome, Stamp, Timestamp, Verdict};
+use super::{Awaited, Blob, Delivery, Epoch, Loans, Outcome, Stamp, Timestamp, Verdict};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +36,7 @@ pub struct Progress {
     /// Set while it is cancelled because of the steps that it waited for.
     pub verdict: Option<Verdict>,
     pub retention: Retention,
+    pub loans: Option<Arc<Loans>>,
 }
 
 /// When the time for which a finished job is kept starts.
@@ -97,6 +98,7 @@ impl Progress {
             deliveries: 0,
             verdict: None,
             retention: Retention::FromFinish,
+            loans: None,
         }
     }
 

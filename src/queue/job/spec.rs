@@ -11,6 +11,8 @@ pub struct Spec {
     pub kind: Arc<str>,
     /// Lower runs first.
     pub priority: i32,
+    /// How much more it is, if `priority` is at its maximum.
+    pub excess_priority: u32,
     pub max_attempts: u32,
     pub backoff: Backoff,
     pub timeout: Option<Interval>,
@@ -31,6 +33,7 @@ static DEFAULTS: LazyLock<Spec> = LazyLock::new(|| Spec {
     queue: "default".into(),
     kind: "".into(),
     priority: 0,
+    excess_priority: 0,
     max_attempts: 25,
     backoff: Backoff::DEFAULT,
     timeout: None,

@@ -91,7 +91,7 @@ fields!(Spec {
     strand,
     created_at,
     payload,
-} with { meta: None, expires_at: None, member: None, run_if: Default::default() });
+} with { meta: None, expires_at: None, member: None, run_if: Default::default(), excess_priority: 0 });
 
 fields!(Progress {
     revision,
@@ -106,7 +106,7 @@ fields!(Progress {
     last_error,
     taken_at,
     lapsed,
-} with { was_singled_out: false, is_delayed: false, deliveries: 0, verdict: None, retention: Default::default() });
+} with { was_singled_out: false, is_delayed: false, deliveries: 0, verdict: None, retention: Default::default(), loans: None });
 
 variants!(Phase { 0 Waiting { retrying }, 1 InFlight { 0 }, 2 Finished { outcome, at } });
 fields!(Delivery { stamp, holder, worker, tenure, pushed, taken_at, touched_at } with {

@@ -87,7 +87,7 @@ pub fn new_job(
             Unfit::Invalid("finite, and before a run_at that is still to come").of("created_at")
         );
     }
-    let job = NewJob { id: None, spec: Arc::new(spec), run_at };
+    let job = NewJob::new(Arc::new(spec), run_at);
     // A column that the server assigns may be given only the value that it would get anyway.
     for (field, value) in assigned {
         if field.column.name == "id" || value != (field.read)(&preview(&job, now)) {
@@ -103,7 +103,7 @@ fn preview(job: &NewJob, now: Timestamp) -> JobRow {
 
 /// What `SET column = DEFAULT` gives.
 pub fn default_value(column: usize, now: Timestamp) -> Value {
-    let job = NewJob { id: None, spec: Arc::new(Spec::new(now)), run_at: now };
+    let job = NewJob::new(Arc::new(Spec::new(now)), now);
     match FIELDS[column].column.name {
         "type" | "id" => Value::Null,
         _ => (FIELDS[column].read)(&preview(&job, now)),

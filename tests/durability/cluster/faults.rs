@@ -5,9 +5,9 @@
 use super::nodes::{Cluster, PATIENT};
 use super::proxy::{Flow, Proxies};
 use crate::history::setting;
-use crate::load::Load;
+use crate::load::{Load, Ports};
 use crate::power::Disk;
-use crate::support::{Server, soon};
+use crate::support::soon;
 use crate::tools::contents;
 use fastrand::Rng;
 use itertools::{Itertools, iproduct};
@@ -61,7 +61,7 @@ impl Trial {
         self.cluster.start_from(command, id, founders).unwrap();
     }
 
-    async fn strike(&mut self, fault: Fault, urls: &RefCell<Vec<String>>) {
+    async fn strike(&mut self, fault: Fault, ports: &RefCell<Vec<Ports>>) {
         let leader = self.cluster.members(self.voters[0]).await[0];
         let victim =
             if self.random.bool() { leader } else { *self.random.choice(&self.voters).unwrap() };
@@ -121,7 +121,7 @@ impl Trial {
                 self.add().await;
             }
         }
-        urls.replace(self.voters.iter().map(|id| self.cluster.nodes[id].url()).collect());
+        ports.replace(self.voters.iter().map(|id| Ports::of(&self.cluster.nodes[id])).collect());
     }
 
     async fn remove(&mut self, id: u64) {
@@ -138,11 +138,11 @@ impl Trial {
 }
 
 /// Runs clients on three of the nodes, until `faults` ends.
-async fn under_load(load: &Load, urls: &RefCell<Vec<String>>, faults: impl Future<Output = ()>) {
+async fn under_load(load: &Load, ports: &RefCell<Vec<Ports>>, faults: impl Future<Output = ()>) {
     let clients = async |place: usize| {
         loop {
-            let url = urls.borrow().iter().rev().nth(place).unwrap().clone();
-            load.run(&url).await;
+            let node = ports.borrow().iter().rev().nth(place).unwrap().clone();
+            load.run_both(&node).await;
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
@@ -200,17 +200,17 @@ async fn real_nodes_keep_every_promise_through_faults() {
         let mut trial = Trial { cluster, voters: vec![1, 2, 3], random: Rng::with_seed(seed) };
         (1..=3).for_each(|id| trial.start(id, &[1, 2, 3]));
         prepare(&trial.cluster).await;
-        let urls = RefCell::new(trial.cluster.nodes.values().map(Server::url).collect());
+        let ports = RefCell::new(trial.cluster.nodes.values().map(Ports::of).collect());
         let faults = async {
             for _ in 0..5 {
                 soon(load.progress(trial.random.u64(200..1500))).await;
                 let fault = trial.random.choice(FAULTS).unwrap();
-                trial.strike(fault, &urls).await;
+                trial.strike(fault, &ports).await;
                 *tally.entry(fault).or_default() += 1;
             }
             soon(load.progress(200)).await;
         };
-        under_load(&load, &urls, faults).await;
+        under_load(&load, &ports, faults).await;
         confirmed += audit(trial.cluster, &trial.voters, &load).await;
         println!("{confirmed} confirmed jobs, through {tally:?}");
     }
@@ -232,7 +232,7 @@ async fn all_nodes_can_lose_their_power_at_once() {
             cluster.start_from(disk.command(), id, &[1, 2, 3]).unwrap();
         }
         prepare(&cluster).await;
-        let urls = RefCell::new(cluster.nodes.values().map(Server::url).collect());
+        let ports = RefCell::new(cluster.nodes.values().map(Ports::of).collect());
         let cut = async {
             soon(load.progress(random.u64(200..1500))).await;
             cluster.nodes.values().for_each(|node| node.signal("STOP"));
@@ -242,7 +242,7 @@ async fn all_nodes_can_lose_their_power_at_once() {
             // For the clients to hear what was sent.
             tokio::time::sleep(Duration::from_millis(100)).await;
         };
-        under_load(&load, &urls, cut).await;
+        under_load(&load, &ports, cut).await;
         disks.iter_mut().for_each(|disk| disk.cut_power(&mut random));
     }
     let confirmed = audit(cluster, &[1, 2, 3], &load).await;

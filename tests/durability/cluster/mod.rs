@@ -1,5 +1,6 @@
 //! Clusters of real processes.
 
+mod beanstalkd;
 mod faults;
 mod members;
 pub mod nodes;

@@ -79,6 +79,7 @@ impl Cluster {
             }
         }
         flags.extend([format!("--node-id={id}"), format!("--peer-listen={listen}")]);
+        flags.push(format!("--beanstalkd-listen={}:0", self.host));
         flags.extend(founders.iter().map(|&id| format!("--peers={id}={}", self.address(id))));
         let flags = flags.iter().map(String::as_str).collect_vec();
         self.nodes.insert(id, Server::start_in(&self.directory(id), command, &flags)?);

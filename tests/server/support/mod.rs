@@ -1,10 +1,12 @@
 //! Starts servers, and talks to them.
 
+mod beanstalk;
 mod client;
 mod postgres;
 mod raw;
 mod server;
 
+pub use beanstalk::Beanstalk;
 pub use client::{Client, lines};
 pub use postgres::Postgres;
 pub use raw::Raw;

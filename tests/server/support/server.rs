@@ -1,7 +1,8 @@
 //! A server process with a data directory of its own.
 
-use super::{Client, Raw};
+use super::{Beanstalk, Client, Raw};
 use std::io::{BufRead, BufReader, Write};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
@@ -184,6 +185,17 @@ impl Server {
 
     pub async fn connect(&self) -> Client {
         Client::connect(&self.url()).await
+    }
+
+    /// Of a server that was started with `--beanstalkd-listen`.
+    pub fn beanstalkd_address(&self) -> SocketAddr {
+        let log = self.log();
+        let line = log.lines().rfind(|line| line.contains("beanstalkd clients reach")).unwrap();
+        line.rsplit(' ').next().unwrap().parse().unwrap()
+    }
+
+    pub async fn beanstalk(&self) -> Beanstalk {
+        Beanstalk::try_connect(self.beanstalkd_address()).await.unwrap()
     }
 
     pub async fn raw(&self) -> Raw {

@@ -79,7 +79,8 @@ fn purpose() -> Purpose {
 fn job_with(change: impl FnOnce(&mut Spec)) -> NewJob {
     let mut spec = Spec { kind: "test".into(), ..Spec::new(now()) };
     change(&mut spec);
-    NewJob { id: None, run_at: spec.created_at, spec: Arc::new(spec) }
+    let run_at = spec.created_at;
+    NewJob::new(Arc::new(spec), run_at)
 }
 
 fn jobs(count: usize) -> Vec<NewJob> {

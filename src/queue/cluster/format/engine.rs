@@ -74,6 +74,8 @@ variants!(Command {
     19 Knows(number: i32),
     20 HasStep { flow: Arc<str>, step: Arc<str>, deleted: u64 },
     21 IsInUse,
+    22 Borrow(id: JobId),
+    23 CountUrgent(queue: Option<QueueName>),
 });
 
 fields!(Commit {
@@ -93,7 +95,7 @@ variants!(Write {
     6 Audit { row: Arc<AuditRow>, is_server_wide: bool },
 });
 
-fields!(NewJob { spec: Arc<Spec>, run_at: Timestamp, id: Option<JobId> });
+fields!(NewJob { spec: Arc<Spec>, run_at: Timestamp, id: Option<JobId>, delay_seconds: Option<u32> });
 
 variants!(Settlement {
     0 Ack { result: Option<Arc<str>> },
@@ -106,6 +108,8 @@ variants!(Settlement {
     7 Unsent,
     8 Lose(why: Loss),
     9 TimeOut,
+    10 GiveBack { priority: u32, delay_seconds: u32 },
+    11 SetAside { priority: u32 },
 });
 
 variants!(Loss { 0 Lease, 1 Rollback, 2 Discard, 3 Disconnect });
@@ -116,6 +120,7 @@ fields!(Edit {
     spec: Option<Arc<Spec>>,
     resets: Vec<Reset>,
     is_new_work: bool,
+    is_kick: bool,
 });
 
 variants!(Reset { 0 Attempts, 1 Losses, 2 Stage, 3 Checkpoint, 4 Result, 5 LastError });
@@ -159,6 +164,7 @@ variants!(Reply {
     10 OldestReady(times: BTreeMap<QueueName, Timestamp>),
     11 Dismissed,
     12 Known(is_known: bool),
+    13 Counts(by_queue: BTreeMap<QueueName, u64>),
 });
 
 variants!(Conflict {

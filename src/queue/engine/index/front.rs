@@ -11,8 +11,14 @@ const MAX_JOBS: usize = 2048;
 /// A few milliseconds of work.
 const MAX_VISITS: usize = 20_000;
 
-fn key_of(place: &Place) -> OrderKey {
-    [place.priority.into(), place.run_at.0, place.id.0.cast_signed()]
+/// A key that neither this job nor one behind it sorts before.
+fn bound_of(place: &Place, order: JobOrder) -> OrderKey {
+    let highest = i32::MAX.into();
+    if order == JobOrder::Urgency && place.priority >= highest {
+        // The column does not tell these priorities apart.
+        return [highest, i64::MIN, 0];
+    }
+    [place.priority, place.run_at.0, place.id.0.cast_signed()]
 }
 
 impl Index {
@@ -65,7 +71,10 @@ impl Index {
         sets.extend(strands.into_iter().flat_map(|name| self.strands.lanes_for(name, query)));
         let places =
             sets.into_iter().map(|set| set.iter()).kmerge().merge(self.withheld.parked.keys());
-        let jobs = places.take(MAX_JOBS).map(|place| (key_of(place), place.id)).collect_vec();
+        let jobs = places
+            .take(MAX_JOBS)
+            .map(|place| (bound_of(place, query.order), place.id))
+            .collect_vec();
         Some(Front { end: jobs.get(MAX_JOBS - 1).map(|(key, _)| *key), jobs })
     }
 }

@@ -17,6 +17,8 @@ pub struct Labels<'a> {
 pub struct Class {
     pub is_suspect: bool,
     pub can_expire: bool,
+    /// Whether their places hide when they fell due.
+    pub is_ahead: bool,
 }
 
 /// [`Labels`] that outlive the job's record.
@@ -37,6 +39,7 @@ impl<'a> Labels<'a> {
             class: Class {
                 is_suspect: job.progress.is_suspect(),
                 can_expire: job.spec.expires_at.is_some(),
+                is_ahead: job.is_ahead(),
             },
         }
     }

@@ -29,6 +29,7 @@
 //!
 //! [`Index::update`] follows every change to a job. [`IndexState`] is the part that queries read.
 
+mod ahead;
 mod by_type;
 mod deliveries;
 mod expiring;
@@ -61,6 +62,7 @@ pub use waits::{Group, Node};
 
 use crate::queue::job::{
     Delivery, Job, JobId, Lapse, Outcome, Phase, QueueName, Receipt, Subject, Timestamp,
+    URGENT_BELOW,
 };
 use crate::queue::store::Resident;
 use crossbeam_skiplist::SkipMap;
@@ -85,6 +87,7 @@ pub struct Index {
     pauses: BTreeSet<(Timestamp, Subject)>,
     review: limits::PendingReview,
     pub not_due: not_due::NotDue,
+    ahead: ahead::Ahead,
     /// Deliveries that can run out of time.
     deadlines: SkipMap<(Timestamp, JobId), Lapse>,
     state: IndexState,
@@ -212,7 +215,12 @@ impl Index {
                 self.not_due.add(job, *retrying);
                 self.state.positions.add_not_due(job.id, *retrying);
             }
-            _ => self.add_ready(Labels::of(job), Place::of(job)),
+            _ => {
+                if job.is_ahead() {
+                    self.ahead.add(&job.spec.queue, job.progress.run_at, job.id);
+                }
+                self.add_ready(Labels::of(job), Place::of(job));
+            }
         }
     }
 
@@ -233,6 +241,9 @@ impl Index {
             self.state.positions.pending.remove(job.id);
             return None;
         }
+        if job.is_ahead() {
+            self.ahead.remove(&job.spec.queue, job.progress.run_at, job.id);
+        }
         if self.state.positions.remove_not_due(job.id) {
             self.not_due.remove(job.progress.run_at, job.id);
         } else if self.withheld.parked.remove(&Place::of(job)).is_none() {
@@ -245,16 +256,19 @@ impl Index {
     fn add_ready(&mut self, labels: Labels, place: Place) {
         let turn = self.queues.next_turn();
         let is_open = self.types.is_open_in(labels.kind, labels.queue);
-        self.queues.change(labels.queue, |queue| match labels.strand {
-            Some(_) => queue.add_strand_job(place.run_at),
-            None => {
-                if !queue.has_plain() {
-                    queue.plain_turn = turn;
+        self.queues.change(labels.queue, |queue| {
+            queue.urgent += u64::from(place.priority < URGENT_BELOW);
+            match labels.strand {
+                Some(_) => queue.add_strand_job(place.run_at),
+                None => {
+                    if !queue.has_plain() {
+                        queue.plain_turn = turn;
+                    }
+                    queue
+                        .line(labels.class)
+                        .plain
+                        .change(labels.kind, is_open, |set| set.insert(place));
                 }
-                queue
-                    .line(labels.class)
-                    .plain
-                    .change(labels.kind, is_open, |set| set.insert(place));
             }
         });
         if let Some(strand) = labels.strand {
@@ -270,14 +284,17 @@ impl Index {
         if let Some(strand) = labels.strand {
             self.change_strand(strand, |strand| strand.remove(labels, place, turn));
         }
-        self.queues.change(labels.queue, |queue| match labels.strand {
-            Some(_) => queue.remove_strand_job(place.run_at),
-            None => {
-                queue.plain_turn = turn.unwrap_or(queue.plain_turn);
-                queue
-                    .line(labels.class)
-                    .plain
-                    .change(labels.kind, is_open, |set| set.remove(&place));
+        self.queues.change(labels.queue, |queue| {
+            queue.urgent -= u64::from(place.priority < URGENT_BELOW);
+            match labels.strand {
+                Some(_) => queue.remove_strand_job(place.run_at),
+                None => {
+                    queue.plain_turn = turn.unwrap_or(queue.plain_turn);
+                    queue
+                        .line(labels.class)
+                        .plain
+                        .change(labels.kind, is_open, |set| set.remove(&place));
+                }
             }
         });
     }
@@ -286,10 +303,12 @@ impl Index {
     pub fn promote(&mut self, now: Timestamp, limit: usize) {
         for _ in 0..limit {
             let due = self.not_due.first().filter(|&(run_at, _)| run_at <= now);
-            let Some((place, labels)) = due.and_then(|(at, id)| self.not_due.remove(at, id)) else {
-                break;
-            };
-            self.state.positions.remove_not_due(place.id);
+            let Some((run_at, id)) = due else { break };
+            let Some((place, labels)) = self.not_due.remove(run_at, id) else { break };
+            self.state.positions.remove_not_due(id);
+            if labels.class.is_ahead {
+                self.ahead.add(&labels.queue, run_at, id);
+            }
             self.add_ready(labels.borrowed(), place);
         }
     }

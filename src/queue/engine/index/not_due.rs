@@ -18,6 +18,8 @@ pub struct NotDue {
     by_time: [SkipMap<(Timestamp, JobId), Entry>; 2],
     /// Jobs without a strand share their labels. The number counts them.
     shared: FxHashMap<Arc<OwnedLabels>, u64>,
+    /// The places that do not follow from an entry. Few jobs have one, and entries stay small.
+    other_places: FxHashMap<JobId, Place>,
 }
 
 #[derive(Clone)]
@@ -35,6 +37,10 @@ impl NotDue {
         if labels.strand.is_none() {
             *self.shared.entry(labels.clone()).or_default() += 1;
         }
+        let place = Place::of(job);
+        if (place.priority, place.run_at) != (job.spec.priority.into(), job.progress.run_at) {
+            self.other_places.insert(job.id, place);
+        }
         let entry =
             Entry { priority: job.spec.priority, is_delayed: job.progress.is_delayed, labels };
         self.by_time[usize::from(retrying)].insert((job.progress.run_at, job.id), entry);
@@ -49,7 +55,8 @@ impl NotDue {
                 self.shared.remove(&labels);
             }
         }
-        Some((Place { priority, run_at, id }, labels))
+        let place = self.other_places.remove(&id);
+        Some((place.unwrap_or(Place { priority: priority.into(), run_at, id }), labels))
     }
 
     pub fn first(&self) -> Option<(Timestamp, JobId)> {

@@ -15,14 +15,15 @@ use std::sync::Arc;
 /// A ready job's sort key. The least is the most urgent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
-    pub priority: i32,
+    pub priority: i64,
+    /// For a job that is ahead, when it was enqueued.
     pub run_at: Timestamp,
     pub id: JobId,
 }
 
 impl Place {
     pub fn of(job: &Job) -> Self {
-        Self { priority: job.spec.priority, run_at: job.progress.run_at, id: job.id }
+        Self { priority: job.spec.full_priority(), run_at: job.queued_at(), id: job.id }
     }
 
     /// `turn` is 0 unless the queue is fair.
@@ -32,7 +33,7 @@ impl Place {
 }
 
 /// Orders a queue's offers: by priority, then by turn, then by place.
-pub type Rank = (i32, u64, Place);
+pub type Rank = (i64, u64, Place);
 
 /// A queue that has ready jobs.
 #[derive(Default)]
@@ -43,6 +44,8 @@ pub struct Queue {
     pub plain_turn: u64,
     /// How many jobs with a strand are ready, blocked or not, for each `run_at`.
     strand_jobs: BTreeMap<Timestamp, u32>,
+    /// How many of its jobs are urgent.
+    pub urgent: u64,
     /// The best of its other jobs, and then of its suspects, as the maps of all queues' heads have them.
     pub heads: [Option<Place>; 2],
 }
@@ -106,9 +109,10 @@ impl Queue {
         self.lines.iter().any(|line| line.plain.has(kind) || line.offers.has(kind))
     }
 
-    /// Looks only at the first job of each type and priority.
+    /// Looks only at the first job of each type and priority. It leaves out the jobs that are ahead.
     pub fn oldest_ready(&self) -> Option<Timestamp> {
-        let plain = self.lines.iter().flat_map(|line| line.plain.by_type()).flat_map(|(_, set)| {
+        let lines = self.lines.iter().filter(|line| !line.class.is_ahead);
+        let plain = lines.flat_map(|line| line.plain.by_type()).flat_map(|(_, set)| {
             std::iter::successors(set.first(), |place| {
                 set.next_after(&Place {
                     run_at: Timestamp::INFINITY,

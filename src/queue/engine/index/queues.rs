@@ -159,7 +159,14 @@ impl Queues {
         opened
     }
 
-    pub fn oldest_ready(&self) -> BTreeMap<QueueName, Timestamp> {
+    /// How many ready jobs are urgent, in this queue or in each that has any.
+    pub fn urgent(&self, name: Option<QueueName>) -> BTreeMap<QueueName, u64> {
+        let all = name.is_none().then(|| self.by_name.iter()).into_iter().flatten();
+        let queues = all.chain(name.and_then(|name| self.by_name.get_key_value(&name)));
+        queues.filter(|(_, it)| it.urgent > 0).map(|(name, it)| (name.clone(), it.urgent)).collect()
+    }
+
+    pub(super) fn oldest_ready(&self) -> BTreeMap<QueueName, Timestamp> {
         let oldest =
             |(name, queue): (&QueueName, &Queue)| Some((name.clone(), queue.oldest_ready()?));
         self.by_name.iter().filter_map(oldest).collect()

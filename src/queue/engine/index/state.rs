@@ -43,15 +43,19 @@ impl IndexState {
     }
 
     /// What holds a ready job back.
-    pub fn blocker(&self, Job { id, spec, .. }: &Job) -> Option<Blocker> {
+    pub fn blocker(&self, job: &Job) -> Option<Blocker> {
+        self.blockers(job).next()
+    }
+
+    /// The reasons of its queue, its type and its strand.
+    pub fn blockers(&self, Job { id, spec, .. }: &Job) -> impl Iterator<Item = Blocker> {
         let of_strand = || {
             let strand = spec.strand.as_ref()?;
             let is_behind = self.strand_turns.get(strand).is_some_and(|turn| *turn != Some(*id));
             is_behind.then_some(Blocker::StrandOrder).or_else(|| self.blocked_strands.get(strand))
         };
-        (self.blocked_queues.get(&spec.queue))
-            .or_else(|| self.blocked_types.get(&spec.kind))
-            .or_else(of_strand)
+        let of_queue = self.blocked_queues.get(&spec.queue);
+        [of_queue, self.blocked_types.get(&spec.kind), of_strand()].into_iter().flatten()
     }
 
     /// It walks every delivery, so it serves only to start the count of a new gate.

@@ -131,7 +131,7 @@ impl Rig {
     fn new_job(&self, change: impl FnOnce(&mut Spec)) -> NewJob {
         let mut spec = Spec::new(self.now);
         change(&mut spec);
-        NewJob { id: None, spec: Arc::new(spec), run_at: self.now }
+        NewJob::new(Arc::new(spec), self.now)
     }
 
     fn insert(&mut self, job: NewJob) -> JobId {

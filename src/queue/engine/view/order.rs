@@ -20,10 +20,14 @@ pub enum JobOrder {
     Newest,
     /// By priority, `run_at` and id.
     Urgency,
+    /// As workers get them. That differs for the jobs that keep their places.
+    Delivery,
     /// By `run_at` and id.
     Due,
     /// By `finished_at` and id, both backwards. The unfinished come first or last.
     LatestFinished { is_unfinished_first: bool },
+    /// Only finished jobs, by when their retention starts and by id.
+    LongestKept,
 }
 
 /// A place in an order. The least is first.
@@ -47,9 +51,9 @@ pub struct FrontQuery {
 
 /// The answer, as of the view's own commit.
 pub struct Front {
-    /// In order. Some may not match.
+    /// Each with a key that neither it nor a later one sorts before. Some may not match.
     pub jobs: Vec<(OrderKey, JobId)>,
-    /// Every match that is left out comes after this. `None` if none is left out.
+    /// No match that is left out comes before this. `None` if none is left out.
     pub end: Option<OrderKey>,
 }
 
@@ -61,6 +65,8 @@ impl JobOrder {
         match (self, job.finished()) {
             (Self::Newest, _) => [-id, 0, 0],
             (Self::Urgency, _) => [job.spec.priority.into(), run_at, id],
+            (Self::Delivery, _) => [job.spec.full_priority(), job.queued_at().0, id],
+            (Self::LongestKept, _) => [job.kept_from().map_or(i64::MAX, |(_, at)| at.0), id, 0],
             (Self::Due, _) => [run_at, id, 0],
             (Self::LatestFinished { .. }, Some((_, at))) => finished_key(at, job.id),
             (Self::LatestFinished { is_unfinished_first: true }, None) => [i64::MIN, -id, 0],
@@ -77,7 +83,7 @@ impl FrontQuery {
     /// `None` if no such index would help.
     pub fn of(order: JobOrder, filter: &JobFilter) -> Option<Self> {
         let indexed: &[Status] = match order {
-            JobOrder::Urgency => &[Status::Ready],
+            JobOrder::Urgency | JobOrder::Delivery => &[Status::Ready],
             JobOrder::Due => &[Status::Scheduled, Status::Retrying],
             _ => &[],
         };
@@ -101,6 +107,7 @@ impl CommittedView {
         Ok(match (order, front) {
             (JobOrder::Newest, _) => self.newest_first(filter, order)?,
             _ if is_narrow => self.unordered(filter, NO_BOUND)?,
+            (JobOrder::LongestKept, _) => self.longest_kept(filter),
             (JobOrder::LatestFinished { is_unfinished_first }, _) => {
                 let unfinished = filter.with_statuses(|status| status.outcome().is_none());
                 let parts = [self.newest_first(&unfinished, order)?, self.latest_finished(filter)];
@@ -143,20 +150,32 @@ impl CommittedView {
         self.read_bounded(merged)
     }
 
+    fn longest_kept(&self, filter: &JobFilter) -> Items<Candidate<Job>> {
+        let lists = self.lists(filter).into_iter().map(|(queue, outcome, from)| {
+            let keyed = |(at, ids): (Timestamp, Vec<JobId>)| {
+                ids.into_iter().map(move |id| ([at.0, id.0.cast_signed(), 0], id))
+            };
+            self.snapshot.finished_groups(&queue, outcome, from).map_ok(keyed).flatten_ok()
+        });
+        self.read_bounded(lists.kmerge_by(|one, other| one.as_ref().ok() < other.as_ref().ok()))
+    }
+
     fn front_first(
         &self,
         filter: &JobFilter,
         query: &FrontQuery,
-        front: &Front,
+        front: &Arc<Front>,
     ) -> Result<Items<Candidate<Job>>> {
         let others =
             self.unordered(&filter.with_statuses(|it| !query.statuses.contains(&it)), NO_BOUND)?;
         let listed = self.read_bounded(front.jobs.clone().into_iter().map(Ok));
-        let (view, order) = (self.clone(), query.order);
+        let (view, front) = (self.clone(), front.clone());
         let indexed = filter.with_statuses(|status| query.statuses.contains(&status));
         let rest = front.end.into_iter().flat_map(move |end| {
-            let is_left_out =
-                move |it: &Candidate<Job>| it.item.as_ref().is_some_and(|job| order.key(job) > end);
+            let listed: BTreeSet<_> = front.jobs.iter().map(|&(_, id)| id).collect();
+            let is_left_out = move |it: &Candidate<Job>| {
+                it.item.as_ref().is_some_and(|job| !listed.contains(&job.id))
+            };
             let rest = view
                 .unordered(&indexed, end)
                 .unwrap_or_else(|fault| Box::new(std::iter::once(Err(fault))));

@@ -1,5 +1,7 @@
 //! A mixed load of real clients, which tell the history what they see.
 
+mod beanstalkd;
+
 use crate::history::{
     self, Answer, Class, History, Row, STRAND_CAP, Session, Sight, Time, Verb, Work,
 };
@@ -7,16 +9,33 @@ use crate::support::{Client, Server, lines, soon};
 use fastrand::Rng;
 use itertools::Itertools;
 use std::cell::RefCell;
+use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::time::Duration;
 use tokio_postgres::Error;
 
 const CLIENTS: usize = 6;
+
+/// The flag that a server needs for [`Load::run_both`].
+pub const BEANSTALKD: &str = "--beanstalkd-listen=127.0.0.1:0";
+
+/// Where a server speaks each protocol.
+#[derive(Clone)]
+pub struct Ports(String, SocketAddr);
+
+impl Ports {
+    pub fn of(server: &Server) -> Self {
+        Self(server.url(), server.beanstalkd_address())
+    }
+}
 
 pub struct Load {
     pub history: RefCell<History>,
     random: RefCell<Rng>,
     /// Those not settled yet. They outlive crashes and pass between clients, so many are stale.
     receipts: RefCell<Vec<String>>,
+    /// By each job's name, the latest reservation that sent a `delete`, which saves no result.
+    deletes: RefCell<HashMap<u64, String>>,
     /// Large payloads are cut from it. It is random, so that the store cannot compress it away.
     filler: String,
 }
@@ -30,6 +49,7 @@ impl Load {
             history: RefCell::default(),
             random: random.into(),
             receipts: RefCell::default(),
+            deletes: RefCell::default(),
             filler,
         }
     }
@@ -63,6 +83,11 @@ impl Load {
             while self.session(url, number.is_multiple_of(2)).await.is_ok() {}
         };
         futures::future::join_all((0..CLIENTS).map(client)).await;
+    }
+
+    /// The same, with clients of both protocols.
+    pub async fn run_both(&self, Ports(url, address): &Ports) {
+        tokio::join!(self.run(url), self.run_beanstalkd(*address));
     }
 
     /// The clients then leave, in the midst of what they are doing.
@@ -145,10 +170,15 @@ impl Load {
     /// Looks at the job that any client last changed. A range makes it a query of the store.
     async fn read(&self, client: &Client) -> Result<(), Error> {
         let Some((name, id)) = self.history.borrow().latest else { return Ok(()) };
-        let sql = format!("SELECT status, receipt FROM jobs WHERE id >= {id} AND id < {id} + 1");
+        let sql = format!(
+            "SELECT CASE WHEN worker LIKE 'beanstalkd %' THEN 'reserved' ELSE status END, receipt
+             FROM jobs WHERE id >= {id} AND id < {id} + 1"
+        );
         let asked = self.now();
         let sight = match lines(&client.simple_query(&sql).await?).split_once('|') {
             None => Sight::Absent,
+            // Its client never learns this receipt.
+            Some(("reserved", _)) => return Ok(()),
             Some(("completed", _)) => Sight::Completed,
             Some(("in_flight", receipt)) => Sight::InFlight(receipt.into()),
             Some(_) => Sight::Waiting,
@@ -226,6 +256,9 @@ impl Load {
             {
                 break;
             } else {
+                // A job that was put has the default backoff and attempts.
+                let failed = "type = 'message' AND status IN ('retrying', 'dead')";
+                client.run(&format!("UPDATE jobs SET status = 'ready' WHERE {failed}")).await;
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
             let receipts = self.receipts.take().into_iter();
@@ -233,10 +266,9 @@ impl Load {
                 receipts.map(|receipt| self.commit(&client, &[], Some((receipt, Verb::Ack)), true));
             soon(futures::future::try_join_all(acks)).await.unwrap();
         }
-        let sql =
-            "SELECT id, payload ->> 'name', result #>> '{}', md5(payload ->> 'padding') FROM jobs";
+        let sql = "SELECT id, payload ->> 'name', result #>> '{}', md5(payload ->> 'padding'), status FROM jobs";
         let row = |line: &str| {
-            let [id, name, acked_by, digest] = line.split('|').collect_array().unwrap();
+            let [id, name, acked_by, digest, status] = line.split('|').collect_array().unwrap();
             let name = name.parse().unwrap();
             assert_eq!(
                 digest,
@@ -247,7 +279,11 @@ impl Load {
                 work: Work::default(),
                 id: id.parse().unwrap(),
                 name,
-                acked_by: (acked_by != "NULL").then(|| acked_by.into()),
+                acked_by: match (status, acked_by) {
+                    ("completed", "NULL") => Some(self.deletes.borrow()[&name].clone()),
+                    (_, "NULL") => None,
+                    (_, receipt) => Some(receipt.into()),
+                },
             }
         };
         let rows = client.run(sql).await.lines().map(row).collect_vec();

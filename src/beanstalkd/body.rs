@@ -1,0 +1,129 @@
+//! A job's body is any bytes, and its payload is JSON. `meta` says how the one became the other.
+
+use crate::queue::job::{Blob, Spec};
+use crate::queue::validate;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
+
+/// Any body of this size fits a payload, in base64 if need be.
+pub const MAX_JOB_BYTES: usize = 8 << 20;
+
+static AS_TEXT: LazyLock<Arc<str>> = LazyLock::new(|| r#"{"encoding": "text"}"#.into());
+static AS_BASE64: LazyLock<Arc<str>> = LazyLock::new(|| r#"{"encoding": "base64"}"#.into());
+static UNNAMED: LazyLock<Arc<str>> = LazyLock::new(|| "message".into());
+
+/// The parts of a JSON object that name its task.
+#[derive(serde::Deserialize)]
+struct Names<'a> {
+    /// Laravel's.
+    #[serde(rename = "displayName")]
+    display_name: Option<String>,
+    /// Celery's has a `task`.
+    #[serde(borrow)]
+    headers: Option<&'a RawValue>,
+}
+
+#[derive(serde::Deserialize)]
+struct Headers {
+    task: String,
+}
+
+#[derive(serde::Deserialize)]
+struct Meta<'a> {
+    #[serde(borrow)]
+    encoding: Cow<'a, str>,
+}
+
+/// Sets the spec's payload, meta and type.
+pub fn store(body: &[u8], spec: &mut Spec) {
+    // SQL's text cannot hold a zero byte.
+    let text = str::from_utf8(body).ok().filter(|text| !text.contains('\0'));
+    if let Some(json) = text.filter(|text| serde_json::from_str::<IgnoredAny>(text).is_ok()) {
+        (spec.payload, spec.meta) = (Blob::Inline(json.into()), None);
+        spec.kind = task_name(json).map_or_else(|| UNNAMED.clone(), Arc::from);
+        return;
+    }
+    let quoted = text.map(|text| serde_json::Value::from(text).to_string());
+    let (payload, meta) = match quoted.filter(|json| validate::document(json).is_ok()) {
+        Some(json) => (json, &AS_TEXT),
+        None => (format!("\"{}\"", BASE64_STANDARD.encode(body)), &AS_BASE64),
+    };
+    (spec.payload, spec.meta) = (Blob::Inline(payload.into()), Some(Arc::clone(meta)));
+    spec.kind = UNNAMED.clone();
+}
+
+fn task_name(json: &str) -> Option<String> {
+    let names: Names = from_object(json)?;
+    let of_celery = || Some(from_object::<Headers>(names.headers?.get())?.task);
+    let name = names.display_name.or_else(of_celery)?;
+    (!name.is_empty() && validate::name(&name).is_ok()).then_some(name)
+}
+
+/// serde would also read an array, by position.
+fn from_object<'a, T: serde::Deserialize<'a>>(json: &'a str) -> Option<T> {
+    json.trim_ascii_start().starts_with('{').then(|| serde_json::from_str(json).ok())?
+}
+
+/// The payload must be loaded. It is the body itself, unless it is a string as `meta` describes.
+pub fn of(spec: &Spec) -> Cow<'_, [u8]> {
+    let json = spec.payload.text().map_or("", |json| json);
+    let decoded = || {
+        let meta: Meta = from_object(spec.meta.as_ref()?)?;
+        let string: String = serde_json::from_str(json).ok()?;
+        match &*meta.encoding {
+            "text" => Some(string.into_bytes()),
+            "base64" => BASE64_STANDARD.decode(string).ok(),
+            _ => None,
+        }
+    };
+    decoded().map_or(json.as_bytes().into(), Cow::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::queue::job::Timestamp;
+
+    fn stored(body: &[u8]) -> Spec {
+        let mut spec = Spec::new(Timestamp(0));
+        store(body, &mut spec);
+        spec
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_body_comes_back_exactly(bytes: Vec<u8>, text in r#"[ "\\a1{}\[\]:,\n\x00é]{0,6}"#) {
+            for body in [&bytes, text.as_bytes()] {
+                let spec = stored(body);
+                assert_eq!(of(&spec), body);
+                serde_json::from_str::<IgnoredAny>(spec.payload.text().unwrap()).unwrap();
+            }
+        }
+    }
+
+    #[test]
+    fn the_largest_body_fits_even_if_each_byte_needs_an_escape() {
+        let body = vec![1; MAX_JOB_BYTES];
+        let spec = stored(&body);
+        assert_eq!(validate::document(spec.payload.text().unwrap()), Ok(()));
+        assert!(of(&spec) == body);
+    }
+
+    #[test]
+    fn the_type_is_the_name_that_a_framework_gives() {
+        for (body, kind) in [
+            (r#"{"displayName":"App\\Jobs\\Mail"}"#, r"App\Jobs\Mail"),
+            (r#"{"headers":{"task":"shop.charge"}}"#, "shop.charge"),
+            (r#"{"displayName":7}"#, "message"),
+            (r#"{"displayName":"a\u0000"}"#, "message"),
+            (r#"["first", null]"#, "message"),
+            ("displayName", "message"),
+        ] {
+            assert_eq!(&*stored(body.as_bytes()).kind, kind, "{body}");
+        }
+    }
+}
