@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from support import DEADLINE_SECONDS, forget_own_settings, reserved_port
 from support_dashboard import chromium, dashboard_of
+from support_postgres import running_postgres
 from support_server import SecureServer, Server, make_certificates
 
 pytest.register_assert_rewrite("support_examples", "support_jobs")
@@ -19,6 +20,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def server(tmp_path):
     with reserved_port() as port, Server(tmp_path / "data", port) as server:
         yield server
+
+
+@pytest.fixture
+def postgres():
+    with running_postgres() as postgres:
+        yield postgres
 
 
 @pytest.fixture(scope="session")
