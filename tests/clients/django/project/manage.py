@@ -1,0 +1,9 @@
+"""A small Django project, which test_django_tasks.py drives."""
+
+import os
+
+from django.core.management import execute_from_command_line
+
+if __name__ == "__main__":
+    os.environ["DJANGO_SETTINGS_MODULE"] = "settings"
+    execute_from_command_line()
