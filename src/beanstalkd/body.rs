@@ -1,11 +1,11 @@
 //! A job's body is any bytes, and its payload is JSON. `meta` says how the one became the other.
 
 use crate::queue::job::{Blob, Spec};
+use crate::queue::message::{from_object, type_of};
 use crate::queue::validate;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
@@ -14,23 +14,6 @@ pub const MAX_JOB_BYTES: usize = 8 << 20;
 
 static AS_TEXT: LazyLock<Arc<str>> = LazyLock::new(|| r#"{"encoding": "text"}"#.into());
 static AS_BASE64: LazyLock<Arc<str>> = LazyLock::new(|| r#"{"encoding": "base64"}"#.into());
-static UNNAMED: LazyLock<Arc<str>> = LazyLock::new(|| "message".into());
-
-/// The parts of a JSON object that name its task.
-#[derive(serde::Deserialize)]
-struct Names<'a> {
-    /// Laravel's.
-    #[serde(rename = "displayName")]
-    display_name: Option<String>,
-    /// Celery's has a `task`.
-    #[serde(borrow)]
-    headers: Option<&'a RawValue>,
-}
-
-#[derive(serde::Deserialize)]
-struct Headers {
-    task: String,
-}
 
 #[derive(serde::Deserialize)]
 struct Meta<'a> {
@@ -42,9 +25,11 @@ struct Meta<'a> {
 pub fn store(body: &[u8], spec: &mut Spec) {
     // SQL's text cannot hold a zero byte.
     let text = str::from_utf8(body).ok().filter(|text| !text.contains('\0'));
-    if let Some(json) = text.filter(|text| serde_json::from_str::<IgnoredAny>(text).is_ok()) {
+    let is_json = |text: &&str| serde_json::from_str::<IgnoredAny>(text).is_ok();
+    // JSON that is too deep for queries to read is kept as text.
+    if let Some(json) = text.filter(is_json).filter(|json| validate::is_shallow(json)) {
         (spec.payload, spec.meta) = (Blob::Inline(json.into()), None);
-        spec.kind = task_name(json).map_or_else(|| UNNAMED.clone(), Arc::from);
+        spec.kind = type_of(json);
         return;
     }
     let quoted = text.map(|text| serde_json::Value::from(text).to_string());
@@ -52,20 +37,8 @@ pub fn store(body: &[u8], spec: &mut Spec) {
         Some(json) => (json, &AS_TEXT),
         None => (format!("\"{}\"", BASE64_STANDARD.encode(body)), &AS_BASE64),
     };
+    spec.kind = type_of(&payload);
     (spec.payload, spec.meta) = (Blob::Inline(payload.into()), Some(Arc::clone(meta)));
-    spec.kind = UNNAMED.clone();
-}
-
-fn task_name(json: &str) -> Option<String> {
-    let names: Names = from_object(json)?;
-    let of_celery = || Some(from_object::<Headers>(names.headers?.get())?.task);
-    let name = names.display_name.or_else(of_celery)?;
-    (!name.is_empty() && validate::name(&name).is_ok()).then_some(name)
-}
-
-/// serde would also read an array, by position.
-fn from_object<'a, T: serde::Deserialize<'a>>(json: &'a str) -> Option<T> {
-    json.trim_ascii_start().starts_with('{').then(|| serde_json::from_str(json).ok())?
 }
 
 /// The payload must be loaded. It is the body itself, unless it is a string as `meta` describes.
@@ -111,6 +84,13 @@ mod tests {
         let spec = stored(&body);
         assert_eq!(validate::document(spec.payload.text().unwrap()), Ok(()));
         assert!(of(&spec) == body);
+    }
+
+    #[test]
+    fn json_that_is_too_deep_for_queries_is_text() {
+        let nested = |depth| format!(r#"{}"\"[["{}"#, "[".repeat(depth), "]".repeat(depth));
+        assert_eq!(stored(nested(200).as_bytes()).meta, None);
+        assert_eq!(stored(nested(201).as_bytes()).meta, Some(AS_TEXT.clone()));
     }
 
     #[test]

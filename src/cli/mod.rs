@@ -12,6 +12,7 @@ mod cluster;
 mod counter;
 mod flags;
 mod logging;
+mod relay;
 mod restore;
 mod serve;
 mod top;
@@ -54,6 +55,8 @@ enum Command {
     Work(work::Options),
     #[command(name = guard::SUBCOMMAND, hide = true)]
     WorkGuard,
+    /// Move jobs from a table in your PostgreSQL
+    Relay(relay::Options),
     /// Show or change a cluster's members
     Cluster(cluster::Options),
     /// Save a consistent copy of a running server
@@ -78,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Serve(options) => Some(&options.logging),
         Command::Web(options) => Some(&options.logging),
         Command::Work(options) => Some(&options.logging),
+        Command::Relay(options) => Some(&options.logging),
         Command::User(_) | Command::Cluster(_) => Some(&logging::Logging::PLAIN),
         _ => None,
     };
@@ -111,6 +115,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Top(options) => top::run(&options),
         Command::Web(options) => web::run(options),
         Command::Work(options) => work::run(options),
+        Command::Relay(options) => relay::run(options),
         Command::WorkGuard => guard::run(),
         Command::Completions { shell } => {
             // It would panic on a closed pipe.

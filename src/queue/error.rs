@@ -30,6 +30,10 @@ pub enum Error {
     /// `allowed` are the databases that the user has roles in.
     #[error("the user has no role in the database {database:?}")]
     Barred { database: Arc<str>, allowed: Vec<Arc<str>> },
+    #[error("there is no message queue {0:?}")]
+    NoSuchMessageQueue(Arc<str>),
+    #[error("the queue {0:?} has jobs, so only an operator can make it a message queue")]
+    QueueInUse(Arc<str>),
     #[error("the server is read-only")]
     ReadOnlyServer,
     #[error("a call of the transaction failed half-way, so it was rolled back")]
@@ -79,6 +83,8 @@ pub enum Error {
     DiskFull { class: WriteClass, is_on_another_node: bool },
     #[error("there can be at most {limit} policies of this kind")]
     TooManyPolicies { kind: Kind, limit: usize },
+    #[error("a transaction would lock too many jobs")]
+    TooManyLocks,
     #[error("a subscription names too many queues")]
     TooManyQueues,
 

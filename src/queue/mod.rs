@@ -25,6 +25,7 @@ mod format;
 #[path = "../../tests/durability/history/mod.rs"]
 mod history;
 pub mod job;
+pub mod message;
 pub mod offline;
 pub mod policy;
 mod runtime;
@@ -36,17 +37,17 @@ pub mod validate;
 #[cfg(test)]
 pub use client::Buffers;
 pub use client::{
-    BufferShare, Client, Credentials, Edits, Extras, FREE_BUFFER_BYTES, FlowRow, Interrupt,
-    JobChange, Login, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, Mailbox, OnDuplicate,
-    PolicyChanges, Proof, Purpose, Push, Savepoint, Subscription, TakeOptions, Taken, Unsent, View,
-    Worker, deadline_after,
+    BufferShare, Client, Credentials, Edits, Ending, Extras, FREE_BUFFER_BYTES, FlowRow, Interrupt,
+    JobChange, Login, MAX_LOCKED_JOBS, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, Mailbox,
+    Message, MessageMetrics, OnDuplicate, PolicyChanges, Proof, Purpose, Push, Reading, Savepoint,
+    Subscription, TakeOptions, Taken, Unsent, View, Worker, deadline_after,
 };
 pub use cluster::{
     Config as ClusterConfig, MemberChange, NodeId, PeerFiles, Report, Security, administer,
 };
 pub use engine::{
-    Candidate, Edit, FlowFault, FrontQuery, JobFilter, JobOrder, NewJob, OrderKey, QueueCounts,
-    Reset, Revocation, Scope, Settlement,
+    Candidate, Edit, FlowFault, FrontQuery, JobFilter, JobOrder, NewJob, OrderKey, Placing,
+    QueueCounts, Reset, Revocation, Scope, Settlement,
 };
 pub use error::{Error, Result};
 pub use runtime::{MAX_LABELS, Meters, NodeStatus, Totals, now};

@@ -17,6 +17,9 @@ pub const MAX_NAME_BYTES: usize = 1024;
 /// The limit on a payload, a checkpoint or a result.
 pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 pub const MAX_META_BYTES: usize = 64 << 10;
+/// Queries read JSON by recursion, which this keeps within any thread's stack.
+pub const MAX_JSON_DEPTH: usize = 200;
+const MAX_POSITION_BYTES: usize = 256 << 10;
 /// The most steps and signals that a job may wait for.
 pub const MAX_AWAITED: usize = 1000;
 /// The most jobs that may be pushed to one client, and not settled.
@@ -62,6 +65,31 @@ pub fn document(json: &str) -> Verdict {
 /// Checks only its size.
 pub fn meta(json: &str) -> Verdict {
     at_most(MAX_META_BYTES, json)
+}
+
+/// A bookmark's.
+pub fn position(text: &str) -> Verdict {
+    at_most(MAX_POSITION_BYTES, text)
+}
+
+/// Whether valid JSON is nested no deeper than [`MAX_JSON_DEPTH`].
+pub fn is_shallow(json: &str) -> bool {
+    // Most documents have too few brackets to need a scan.
+    if memchr::memchr2_iter(b'[', b'{', json.as_bytes()).nth(MAX_JSON_DEPTH).is_none() {
+        return true;
+    }
+    let (mut depth, mut is_in_string, mut bytes) = (0_usize, false, json.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => drop(bytes.next()),
+            b'[' | b'{' if !is_in_string && depth == MAX_JSON_DEPTH => return false,
+            b'[' | b'{' if !is_in_string => depth += 1,
+            b']' | b'}' if !is_in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    true
 }
 
 pub fn step(text: &str) -> Verdict {
@@ -134,7 +162,7 @@ pub(super) fn json_of(write: &Write) -> Result<()> {
 }
 
 fn json(text: &Arc<str>) -> Verdict {
-    require(serde_json::from_str::<IgnoredAny>(text).is_ok(), "JSON")
+    require(serde_json::from_str::<IgnoredAny>(text).is_ok() && is_shallow(text), "JSON")
 }
 
 /// A spec that was read without its long fields lacks its payload, which only an edit may leave out.
@@ -186,7 +214,7 @@ pub(super) fn settlement(how: &mut Settlement) -> Result<()> {
             shorten(backtrace);
         }
         Settlement::Release { .. } | Settlement::GiveBack { .. } | Settlement::SetAside { .. } => {}
-        Settlement::Confirm | Settlement::Unsent | Settlement::Lose(_) | Settlement::TimeOut => {
+        _ => {
             return Err(Error::Internal("only the queue itself settles a job in this way"));
         }
     }
@@ -205,7 +233,10 @@ pub(super) fn policy(policy: &Policy, now: Timestamp) -> Result<()> {
     let limits = |limits: &Limits| field("rate_period", period(limits.rate_period));
     field("name", name(&policy.key().name))?;
     match policy {
-        Policy::User(_) | Policy::Database(_) => Ok(()),
+        Policy::User(_) | Policy::Database(_) | Policy::MessageQueue(_) | Policy::Binding(_) => {
+            Ok(())
+        }
+        Policy::Bookmark(bookmark) => field("position", position(&bookmark.position)),
         Policy::Queue(queue) => {
             optional("keep_completed", queue.keep_completed, span)?;
             optional("keep_dead", queue.keep_dead, span)?;

@@ -22,6 +22,7 @@ pub mod copy;
 pub mod exec;
 pub mod expr;
 pub mod parse;
+pub mod pgmq;
 pub mod plan;
 mod queue_errors;
 pub mod refusal;

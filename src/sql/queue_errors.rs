@@ -4,7 +4,9 @@ use super::refusal::{Refusal, SqlState, quoted};
 use super::tables::check::Unfit;
 use super::tables::{Table, write};
 use crate::queue::policy::{Kind, Role};
-use crate::queue::{Error, FlowFault, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, WriteClass};
+use crate::queue::{
+    Error, FlowFault, MAX_LOCKED_JOBS, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, WriteClass,
+};
 use itertools::Itertools;
 use std::fmt::Display;
 
@@ -160,6 +162,24 @@ fn refusal(error: Error, what: &dyn Display) -> Refusal {
         ),
         Error::DiskFull { class, is_on_another_node } => disk_full(class, is_on_another_node),
         Error::TooManyPolicies { kind, limit } => too_many_policies(kind, limit),
+        Error::TooManyLocks => Refusal::new(
+            SqlState::LIMIT_EXCEEDED,
+            format!("a transaction can lock at most {MAX_LOCKED_JOBS} jobs"),
+            "Add a LIMIT. An UPDATE or a DELETE needs no lock.",
+        ),
+        Error::NoSuchMessageQueue(name) => Refusal::new(
+            SqlState::UNDEFINED_TABLE,
+            format!(
+                "relation {} does not exist",
+                quoted(&format!("pgmq.q_{}", name.to_lowercase()))
+            ),
+            "Make the queue with pgmq.create. These functions reach no other.",
+        ),
+        Error::QueueInUse(name) => Refusal::new(
+            SqlState::INSUFFICIENT_PRIVILEGE,
+            format!("permission denied to make a PGMQ queue of {}, which has jobs", quoted(&name)),
+            "Any worker could then purge them. Use another name, or have an operator create it.",
+        ),
         Error::TooManyQueues => Refusal::new(
             SqlState::LIMIT_EXCEEDED,
             format!("a session can listen to at most {MAX_SUBSCRIBED_QUEUES} channels"),
@@ -179,8 +199,8 @@ fn refusal(error: Error, what: &dyn Display) -> Refusal {
         Error::Deadlock => Refusal::new(
             SqlState::DEADLOCK_DETECTED,
             "deadlock detected",
-            "Each transaction waits for a unique key that another has written. Run it again, and \
-             write keys in one order.",
+            "Each transaction waits for a unique key or a job that another has. Run it again, and \
+             write keys and lock jobs in one order.",
         ),
 
         Error::Cancelled => Refusal::new(
@@ -275,6 +295,9 @@ fn too_many_policies(kind: Kind, limit: usize) -> Refusal {
         Kind::Queue => "queues with settings",
         Kind::Type => "job types with settings",
         Kind::Cron => "crons",
+        Kind::MessageQueue => "PGMQ queues",
+        Kind::Binding => "topic bindings",
+        Kind::Bookmark => "bookmarks",
         Kind::User => "users",
         Kind::Database => "databases beside the default",
     };

@@ -212,6 +212,16 @@ pub enum InsertSource {
 pub struct Select {
     pub query: Query,
     pub is_light: bool,
+    pub locking: Option<Locking>,
+}
+
+/// `FOR UPDATE`.
+#[derive(Debug)]
+pub struct Locking {
+    /// The id of each job that a row is made of.
+    pub ids: Vec<Expr>,
+    /// `false` for `NOWAIT`.
+    pub may_wait: bool,
 }
 
 /// `SELECT ... FOR TAKE`.
@@ -270,12 +280,12 @@ impl InsertSource {
 
 impl Select {
     pub fn new(query: Query) -> Self {
-        Self { is_light: query.is_light(), query }
+        Self { is_light: query.is_light(), query, locking: None }
     }
 
     /// Whether it settles jobs, or changes anything else.
     pub fn acts(&self) -> bool {
-        self.query.outputs.iter().any(|output| output.action().is_some())
+        self.locking.is_some() || self.query.outputs.iter().any(|output| output.action().is_some())
     }
 }
 

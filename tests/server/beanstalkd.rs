@@ -83,6 +83,8 @@ async fn limits_pauses_and_cancellations_apply() {
     tube.ask("reserve").await;
     assert_eq!(tube.ask("reserve-with-timeout 0").await, "TIMED_OUT");
     assert_eq!(tube.ask("reserve-job 2").await, "NOT_FOUND");
+    tube.ask("pause-tube default 1000").await;
+    assert_eq!(tube.ask("reserve-job 2").await, "NOT_FOUND");
     sql.run("UPDATE jobs SET status = 'cancelled' WHERE id = 1; UPDATE queues SET paused = true")
         .await;
     assert_eq!(tube.ask("delete 1").await, "NOT_FOUND");
@@ -91,6 +93,30 @@ async fn limits_pauses_and_cancellations_apply() {
     sql.run("UPDATE queues SET paused = false").await;
     assert_eq!(tube.ask("reserve").await, "RESERVED 2 b");
     assert_eq!(sql.run("SELECT max_in_flight FROM queues").await, "1");
+}
+
+#[tokio::test]
+async fn a_pause_lasts_while_sql_listens_and_leaves_no_row_behind() {
+    let server = start(&[]);
+    let (sql, mut tube) = (server.connect().await, server.beanstalk().await);
+    sql.run(r#"LISTEN "jobs:a""#).await;
+    for command in ["pause-tube default 1", "use a", "pause-tube a 1000", "use default", "use a"] {
+        tube.ask(command).await;
+    }
+    assert_eq!(tube.stats("stats-tube a", "pause").await, "1000");
+    tube.await_stats("stats-tube default", "pause", "0").await;
+    tube.ask("pause-tube a 2000").await;
+    assert_eq!(sql.run("SELECT name FROM queues").await, "a");
+}
+
+#[tokio::test]
+async fn a_worker_is_not_warned_of_a_deadline_that_sql_has_put_off() {
+    let server = start(&[]);
+    let (sql, mut tube) = (server.connect().await, server.beanstalk().await);
+    tube.put("0 0 5", "a").await;
+    tube.ask("reserve").await;
+    sql.run("UPDATE jobs SET timeout = '1 h'").await;
+    assert_eq!(tube.ask("reserve-with-timeout 5").await, "TIMED_OUT");
 }
 
 #[tokio::test]
@@ -110,7 +136,7 @@ async fn a_kick_passes_over_a_job_whose_key_is_held_and_is_audited() {
     assert_eq!(tube.ask("delete 1").await, "DELETED");
     assert_eq!(sql.run("SELECT id FROM jobs WHERE status = 'ready' ORDER BY id").await, "2\n3\n4");
     let audit = "SELECT statement, rows FROM audit_log WHERE user_name = 'beanstalkd'";
-    assert_eq!(sql.run(audit).await, "use default; kick 1|1\nuse default; kick 9|1\ndelete 1|1");
+    assert_eq!(sql.run(audit).await, "use default; kick 1|1\nuse default; kick 9|1\ndelete $1|1");
 }
 
 #[tokio::test]

@@ -18,9 +18,9 @@ const WINGS: [(&str, &[&str]); 8] = [
 ];
 
 /// The layers of `queue`. Each may use only those after it.
-const QUEUE_LAYERS: [&str; 13] = [
-    "offline", "service", "client", "upgrade", "cluster", "runtime", "error", "validate", "engine",
-    "store", "format", "policy", "job",
+const QUEUE_LAYERS: [&str; 14] = [
+    "offline", "service", "client", "upgrade", "cluster", "runtime", "error", "message",
+    "validate", "engine", "store", "format", "policy", "job",
 ];
 
 /// Each of these words may appear only under the paths beside it.

@@ -15,7 +15,8 @@ const JOBS_PER_COMMIT: usize = 1000;
 /// What is to be done with a job, if anything.
 type Plan = fn(JobRow) -> Result<Option<JobChange>>;
 
-fn purpose(command: &'static str, statement: String) -> Purpose {
+/// An id is shown as a parameter is, so that the audit log can count repeats in one row.
+fn purpose(command: &'static str, statement: &str) -> Purpose {
     Purpose { command, relation: Some("jobs"), statement: statement.into(), rest_digest: None }
 }
 
@@ -36,10 +37,7 @@ impl Session {
     pub(super) async fn delete(&mut self, id: JobId) -> Result<()> {
         let tube = match self.ack_late(id).await? {
             Some(tube) => Some(tube),
-            None => self
-                .edit(&[id], purpose("DELETE", format!("delete {id}")), deletion)
-                .await?
-                .remove(&id),
+            None => self.edit(&[id], purpose("DELETE", "delete $1"), deletion).await?.remove(&id),
         };
         if let Some(tube) = &tube {
             self.service.roster.lock().change(tube, |tube| tube.totals.deletes += 1);
@@ -56,14 +54,14 @@ impl Session {
     }
 
     pub(super) async fn kick_job(&mut self, id: JobId) -> Result<()> {
-        let kicked = self.kick_some(&[id], &purpose("UPDATE", format!("kick-job {id}"))).await?;
+        let kicked = self.kick_some(&[id], &purpose("UPDATE", "kick-job $1")).await?;
         self.say(if kicked.is_empty() { reply::NOT_FOUND } else { reply::KICKED });
         Ok(())
     }
 
     pub(super) async fn kick(&mut self, bound: u32) -> Result<()> {
         let tube = self.member.used().clone();
-        let purpose = purpose("UPDATE", format!("use {}; kick {bound}", tube.as_str()));
+        let purpose = purpose("UPDATE", &format!("use {}; kick {bound}", tube.as_str()));
         let counts = self.counts(Some(&tube)).await?.into_values().next().unwrap_or_default();
         let (state, count) = match counts.buried {
             0 => (State::Delayed, counts.delayed),

@@ -4,7 +4,7 @@ use super::Session;
 use crate::beanstalkd::body;
 use crate::beanstalkd::wire::{Command, Put, reply};
 use crate::queue::job::{Interval, MICROS_PER_SECOND, Spec};
-use crate::queue::{self, NewJob};
+use crate::queue::{self, NewJob, Placing};
 use bytes::BytesMut;
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ impl Session {
             let mut spec = like.clone();
             body::store(body, &mut spec);
             let job = NewJob::new(Arc::new(spec), like.created_at);
-            NewJob { delay_seconds: Some(put.delay_seconds), ..job }
+            NewJob { placing: Placing::AtCommit { delay_seconds: put.delay_seconds }, ..job }
         };
         let mut jobs = vec![job_of(body)];
         let is_like = |next: &Command| match next {

@@ -1,6 +1,7 @@
 //! The jobs that one client has reserved. The queue ends a reservation that runs out, and the times
 //! here serve only to warn the client.
 
+use crate::queue;
 use crate::queue::job::{Job, JobId, QueueName, Receipt};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -86,6 +87,26 @@ impl Reservations {
     /// The latest reservation of this job that ran out.
     pub fn take_lapsed(&mut self, id: JobId) -> Option<Reservation> {
         self.lapsed.remove(self.lapsed.iter().rposition(|it| it.receipt.id == id)?)
+    }
+
+    /// The job whose deadline is nearest.
+    pub fn soonest(&self) -> Option<JobId> {
+        self.warnings.first().map(|&(_, id)| id)
+    }
+
+    /// Takes up a timeout that SQL has changed since the job was reserved. `false` if it has not.
+    pub fn follow_edit(&mut self, job: &Job, now: Instant) -> bool {
+        let ttr = job.spec.timeout.map(|span| span.duration());
+        let is_edited = |it: &Reservation| Some(it.receipt) == job.receipt() && it.ttr != ttr;
+        if !self.by_id.get(&job.id).is_some_and(is_edited) {
+            return false;
+        }
+        let run_for =
+            job.delivery().map(|it| queue::now().since(it.touched_at)).unwrap_or_default();
+        if let Some(reservation) = self.remove(job.id) {
+            self.start(Reservation { ttr, ..reservation }, now.checked_sub(run_for).unwrap_or(now));
+        }
+        true
     }
 
     /// How long it is until a deadline is near. Zero if one is.

@@ -41,7 +41,8 @@ impl Session {
                 return Ok(());
             }
             self.note_revocations();
-            // Otherwise the job that it was to be warned of is no longer its own.
+            self.check_warnings().await?;
+            // Otherwise the warning that it was woken for is no longer due.
             let has_waited = until.is_some_and(|until| until <= Instant::now());
             if has_waited || self.link.is_half_closed || self.is_deadline_soon() {
                 break;
@@ -62,12 +63,26 @@ impl Session {
         self.reservations.until_warning(Instant::now()) == Some(Duration::ZERO)
     }
 
+    /// A worker that is warned in vain would ask again and again.
+    async fn check_warnings(&mut self) -> Result<()> {
+        while let Some(id) = self.reservations.soonest().filter(|_| self.is_deadline_soon())
+            && let Some(row) = Box::pin(self.find(id, &[])).await?
+            && self.reservations.follow_edit(&row.job, Instant::now())
+        {}
+        Ok(())
+    }
+
     async fn borrow(&mut self, limit: usize, wait: Duration) -> Result<Taken> {
         self.client.start_request(None)?;
-        let take = self.client.borrow(self.member.watched().clone(), limit, wait);
-        if wait.is_zero() {
-            return self.link.during(take).await;
+        if wait.is_zero() || limit > 1 {
+            let take = self.client.borrow(self.member.watched().clone(), limit, Duration::ZERO);
+            let taken = self.link.during(take).await?;
+            if wait.is_zero() || !taken.jobs.is_empty() {
+                return Ok(taken);
+            }
         }
+        // It waits for only one, so that others who wait get theirs before its second.
+        let take = self.client.borrow(self.member.watched().clone(), 1, wait);
         self.member.set_waiting(true);
         let taken = self.link.during_wait(take).await;
         self.member.set_waiting(false);

@@ -1,11 +1,12 @@
 //! `use`, `watch`, `ignore`, `pause-tube`, and the lists of tubes.
 
 use super::Session;
+use crate::beanstalkd::NAME;
 use crate::beanstalkd::roster::Totals;
 use crate::beanstalkd::wire::reply::{self, Yaml};
 use crate::queue::job::{QueueName, Timestamp};
 use crate::queue::policy::{Kind, Policy, QueueSettings};
-use crate::queue::{self, Error, Extras, MAX_SUBSCRIBED_QUEUES, Purpose, Result};
+use crate::queue::{self, Error, Extras, MAX_SUBSCRIBED_QUEUES, Purpose, Result, View};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -18,6 +19,21 @@ fn list_of(tubes: &BTreeSet<QueueName>) -> Yaml {
         list.item(tube.as_str());
     }
     list
+}
+
+/// The roster knows neither another node's clients nor those of SQL.
+fn may_have_clients_elsewhere(view: &View, tube: &QueueName) -> bool {
+    let others = view.workers().iter().filter(|worker| worker.description.name != NAME);
+    let mut topics = others.flat_map(|worker| worker.description.topics.iter());
+    !view.nodes().is_empty()
+        || topics.any(|it| it == "jobs" || it.strip_prefix("jobs:") == Some(tube.as_str()))
+}
+
+/// Whether these settings are only those of a pause that is over.
+fn is_spent(settings: &QueueSettings, now: Timestamp) -> bool {
+    let paused_until = settings.paused_until.filter(|&until| until <= now);
+    paused_until.is_some()
+        && *settings == QueueSettings { paused_until, ..QueueSettings::new(settings.name.clone()) }
 }
 
 impl Session {
@@ -72,13 +88,15 @@ impl Session {
         if dormant.is_none() && !self.service.roster.lock().needs_sweep() {
             return Ok(());
         }
-        let view = self.link.during(self.client.view(Extras::default())).await?;
+        let was_paused = dormant.is_some_and(|totals| totals.pause.is_some());
+        let extras = Extras { workers: was_paused, ..Extras::default() };
+        let view = self.link.during(self.client.view(extras)).await?;
         let (now, has_jobs) = (queue::now(), |name: &_| view.has_open_jobs(name) == Ok(true));
         if self.service.roster.lock().needs_sweep() {
             self.service.roster.lock().sweep(now, has_jobs);
         }
         let Some(totals) = dormant else { return Ok(()) };
-        if has_jobs(tube) {
+        if has_jobs(tube) || (was_paused && may_have_clients_elsewhere(&view, tube)) {
             self.service.roster.lock().restore(tube, totals);
         } else if let Some((_, until)) = totals.pause.filter(|&(_, until)| now < until)
             && view.policies()?.queue(tube).is_some_and(|it| it.paused_until == Some(until))
@@ -105,7 +123,7 @@ impl Session {
         Ok(())
     }
 
-    /// Changes only the queue's `paused_until`.
+    /// Changes only the queue's `paused_until`, and clears away what earlier pauses have left.
     async fn set_pause(
         &mut self,
         tube: &QueueName,
@@ -116,6 +134,12 @@ impl Session {
         let purpose = Purpose { command: "UPDATE", relation, statement, rest_digest: None };
         loop {
             let mut changes = self.link.during(self.client.policy_changes(Kind::Queue)).await?;
+            let now = queue::now();
+            for policy in changes.before().clone().of_kind(Kind::Queue) {
+                if matches!(policy, Policy::Queue(settings) if is_spent(settings, now)) {
+                    changes.remove(policy.key().name);
+                }
+            }
             let unset = QueueSettings::new(tube.clone());
             let before = changes.before().queue(tube).map_or(&unset, |settings| settings);
             let after = QueueSettings { paused_until, ..before.clone() };

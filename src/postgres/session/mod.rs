@@ -195,6 +195,7 @@ impl Session {
             deadline: self.client.deadline(),
             statement: plan.text.clone(),
             parameters,
+            hoisted: Vec::new(),
             settings: self.settings().clone(),
             login: self.client.login().clone(),
             channels: self.listening.channel_names(),

@@ -12,7 +12,7 @@
 
 use super::interrupt::sleep_until;
 use super::unique::newly_held;
-use super::{Attachment, Client, JOBS_PER_COMMAND, Purpose, budget};
+use super::{Attachment, Client, JOBS_PER_COMMAND, Purpose, Savepoint, budget};
 use crate::queue::engine::{Command, Commit, Conflict, Edit, Reply, Write};
 use crate::queue::job::{IdSet, JobId, JobRow, Timestamp, UniqueKey, Version};
 use crate::queue::policy::Role;
@@ -45,6 +45,8 @@ pub struct Edits<T> {
     changes: BTreeMap<JobId, (Planned, T)>,
     bytes: usize,
     conflicts: u32,
+    /// Where the transaction stood before them.
+    start: Option<Savepoint>,
     // Dropped in this order, so that the next edit's withholding comes after the end of this one's.
     withholding: Option<Withholding>,
     lock: Option<DropGuard>,
@@ -105,7 +107,15 @@ impl JobChange {
 impl<T> Edits<T> {
     pub fn new(purpose: Purpose) -> Self {
         let changes = BTreeMap::new();
-        Self { purpose, changes, bytes: 0, conflicts: 0, withholding: None, lock: None }
+        Self {
+            purpose,
+            changes,
+            bytes: 0,
+            conflicts: 0,
+            start: None,
+            withholding: None,
+            lock: None,
+        }
     }
 
     /// How many jobs they change.
@@ -140,6 +150,7 @@ impl Client {
         let Entry::Vacant(entry) = edits.changes.entry(before.job.id) else { return Ok(()) };
         edits.bytes += planned.write.weight_bytes() + value_bytes;
         if self.is_in_transaction() {
+            edits.start.get_or_insert_with(|| self.savepoint());
             self.transaction.has_unchecked_edits = true;
             let call = self.start_call();
             call.client.draft(planned.write.clone(), Some(before), now)?;
@@ -155,6 +166,8 @@ impl Client {
 
     /// In a transaction, it only checks their unique keys. Outside one it commits them, unless some
     /// of the jobs have changed: then it drops those from `edits`, commits nothing, and names them.
+    ///
+    /// Either way it waits for any that another transaction has locked, and names those too.
     pub async fn apply_edits<T>(
         &mut self,
         edits: &mut Edits<T>,
@@ -162,6 +175,14 @@ impl Client {
         self.require_to_write(Role::Operator)?;
         self.wait_for_restore().await?;
         if self.is_in_transaction() {
+            if let Some(start) = edits.start.take()
+                && let locked @ [_, ..] = &self.locked_among(edits.ids()).await?[..]
+            {
+                self.rollback_to(&start);
+                self.reserve_jobs(locked, self.lock_deadline()).await?;
+                edits.bytes = 0;
+                return Ok(Some(std::mem::take(&mut edits.changes).into_keys().collect()));
+            }
             let audit = self.login.audit(&edits.purpose, edits.count(), false);
             let call = self.start_call();
             call.client.check_keys(edits).await?;
@@ -221,6 +242,12 @@ impl Client {
         match self.attachment.ask(Command::Commit(commit)).await? {
             Reply::Committed { .. } => Ok(None),
             Reply::Conflict(Conflict::Changed(ids)) => Ok(Some(ids)),
+            Reply::Conflict(Conflict::Locked(ids)) => {
+                // Takes would wait for this edit, and so for the lock.
+                edits.withholding = None;
+                self.reserve_jobs(&ids, self.lock_deadline()).await?;
+                Ok(Some(ids))
+            }
             Reply::Conflict(Conflict::KeyTaken) => Err(Error::ConcurrentUpdate),
             _ => Err(Error::UNEXPECTED_REPLY),
         }

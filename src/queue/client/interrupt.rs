@@ -57,7 +57,7 @@ impl Interrupt {
         }
     }
 
-    pub(super) fn is_gone(&self) -> bool {
+    pub fn is_gone(&self) -> bool {
         self.is_gone.load(SeqCst)
     }
 

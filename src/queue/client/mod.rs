@@ -1,7 +1,7 @@
 //! [`Client`], the only way to the jobs.
 //!
 //! It has a file for each verb: `enqueue`, `take`, `settle`, `edit`, `subscribe`, `read`, `flows`,
-//! `transaction`, `policies` and `databases`. Whatever a front end does, these hold:
+//! `transaction`, `locks`, `messages`, `policies` and `databases`. Whatever a front end does, these hold:
 //!
 //! - A client is in one database for life, and no call of it can name the jobs of another.
 //! - Each call checks the user's role, as of the last change to any user.
@@ -29,7 +29,9 @@ mod edit_locks;
 mod enqueue;
 mod flows;
 mod interrupt;
+mod locks;
 mod login;
+mod messages;
 mod policies;
 mod read;
 mod registry;
@@ -51,7 +53,9 @@ pub(super) use edit_locks::EditLocks;
 pub use enqueue::OnDuplicate;
 pub use flows::FlowRow;
 pub use interrupt::{Interrupt, deadline_after};
+pub use locks::MAX_LOCKED_JOBS;
 pub use login::{Credentials, Identity, Login, Proof};
+pub use messages::{Ending, Message, MessageMetrics, Reading};
 pub use policies::PolicyChanges;
 pub use read::Extras;
 pub use registry::ClientActivity;

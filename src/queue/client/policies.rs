@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// A new strand is tried against every rule, and each of the others costs memory.
-fn limit_of(kind: Kind) -> usize {
+pub(super) fn limit_of(kind: Kind) -> usize {
     match kind {
-        Kind::StrandRule | Kind::Database => 1000,
-        Kind::Queue | Kind::Type | Kind::Cron => 100_000,
+        Kind::StrandRule | Kind::Database | Kind::Bookmark => 1000,
+        Kind::Queue | Kind::Type | Kind::Cron | Kind::MessageQueue | Kind::Binding => 100_000,
         Kind::User => 10_000,
     }
 }
@@ -131,6 +131,9 @@ impl Client {
     ) -> Result<()> {
         match changes.kind {
             Kind::Database => return Err(Error::Internal("databases have calls of their own")),
+            Kind::MessageQueue | Kind::Binding => {
+                return Err(Error::Internal("message queues have calls of their own"));
+            }
             Kind::User if self.is_own_password(changes) => self.require_read_write()?,
             Kind::User => self.require_server_admin_to_write()?,
             _ => self.require_to_write(changes.role_needed())?,
@@ -148,7 +151,10 @@ impl Client {
         let audit = self.login.audit(purpose, rows, changes.kind.is_server_wide());
         let call = self.start_call();
         call.client.draft_policies(changes)?;
-        call.client.draft(audit, None, runtime::now())?;
+        // A bookmark moves with each batch of jobs, and enqueueing is not audited either.
+        if changes.kind != Kind::Bookmark {
+            call.client.draft(audit, None, runtime::now())?;
+        }
         call.finish().await
     }
 

@@ -82,7 +82,7 @@ impl Client {
         self.take_within(take, wait).await
     }
 
-    async fn take_within(&mut self, take: Take, wait: Duration) -> Result<Taken> {
+    pub(super) async fn take_within(&mut self, take: Take, wait: Duration) -> Result<Taken> {
         let take = Take { wait: !wait.is_zero(), ..take };
         let until = Instant::now().checked_add(wait).filter(|_| take.wait);
         let mut taken = Taken::new(&self.attachment);
@@ -102,6 +102,17 @@ impl Client {
         F: Future<Output = std::result::Result<Vec<(JobId, Version)>, E>>,
     {
         let take = self.prepare_take(options).await?;
+        self.take_found(take, find).await
+    }
+
+    pub(super) async fn take_found<E: From<Error>, F>(
+        &mut self,
+        take: Take,
+        find: impl Fn(View, usize) -> F,
+    ) -> std::result::Result<Taken, E>
+    where
+        F: Future<Output = std::result::Result<Vec<(JobId, Version)>, E>>,
+    {
         let first_count = take.limit.min(MAX_FIRST_CANDIDATES) + SPARE_CANDIDATES;
         let (mut count, mut taken) = (first_count, Taken::new(&self.attachment));
         let max_bytes = take.room_bytes.clamp(1, MAX_TAKE_BYTES);
@@ -184,7 +195,10 @@ impl Client {
         }
     }
 
-    async fn prepare_take(&mut self, TakeOptions { limit, lease }: TakeOptions) -> Result<Take> {
+    pub(super) async fn prepare_take(
+        &mut self,
+        TakeOptions { limit, lease }: TakeOptions,
+    ) -> Result<Take> {
         self.require_to_write(Role::Worker)?;
         validate::lease(lease)?;
         self.queue.engine.space.check(WriteClass::Drain)?;

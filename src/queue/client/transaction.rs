@@ -1,7 +1,7 @@
 //! Transactions and savepoints, and the way of every write to the engine.
 //!
-//! No row is locked. A transaction remembers the version of each job that it changes, and its commit
-//! fails if any has changed since. Only unique keys are reserved ahead: see `unique`.
+//! An edit locks no row. A transaction remembers the version of each job that it changes, and its commit
+//! fails if any has changed since. Only unique keys and `locks` are reserved ahead.
 
 use super::Client;
 use super::budget::{self, Share};
@@ -280,6 +280,11 @@ impl Client {
             }
             Reply::Conflict(Conflict::Stale(receipt)) => Err(Error::StaleReceipt(receipt)),
             Reply::Conflict(Conflict::Flow(fault)) => Err(Error::Flow(fault)),
+            Reply::Conflict(Conflict::Locked(ids)) => {
+                // Until the lock has gone, another try would only fail too.
+                self.reserve_jobs(&ids, self.lock_deadline()).await?;
+                Err(Error::ConcurrentUpdate)
+            }
             Reply::Conflict(_) => Err(Error::ConcurrentUpdate),
             _ => Err(Error::UNEXPECTED_REPLY),
         }

@@ -9,6 +9,7 @@ use crate::queue::engine::{Command, CommittedView, Conflict, Reply, Reservation}
 use crate::queue::job::{Job, JobId, JobRow, UniqueKey};
 use crate::queue::{Error, Result};
 use itertools::Itertools;
+use tokio::time::Instant;
 
 /// The key that an edit makes a job hold, by writing it or by reviving the job.
 pub(super) fn newly_held(before: &Job, after: &Job) -> Option<UniqueKey> {
@@ -26,20 +27,30 @@ impl Client {
         skips_held: bool,
         snapshot: Option<CommittedView>,
     ) -> Result<Vec<Vec<JobRow>>> {
+        let wanted = Reservation { keys, skips_held, jobs: Vec::new() };
+        let mut holders = self.reserve(wanted, self.lock_deadline()).await?;
+        if let Some(snapshot) = snapshot {
+            self.check_visible(snapshot, &holders).await?;
+        }
+        for holder in holders.iter_mut().flatten() {
+            self.note_asked_for(holder);
+        }
+        Ok(holders)
+    }
+
+    /// Waits for rivals, no longer than `until`.
+    pub(super) async fn reserve(
+        &mut self,
+        wanted: Reservation,
+        until: Option<Instant>,
+    ) -> Result<Vec<Vec<JobRow>>> {
         let before = self.transaction.reserved_keys;
         // A wait that fails may leave some of them reserved.
-        self.transaction.reserved_keys += keys.len();
-        let command = Command::ReserveKeys(Reservation { keys, skips_held });
-        match self.wait_for(command, self.lock_deadline()).await? {
-            (Reply::Reserved { mut holders, reserved }, _) => {
+        self.transaction.reserved_keys += wanted.keys.len() + wanted.jobs.len();
+        match self.wait_for(Command::ReserveKeys(wanted), until).await? {
+            (Reply::Reserved { holders, reserved }, _) => {
                 // A cluster's new leader knows of none from before, but their release must be sent.
                 self.transaction.reserved_keys = reserved.max(before.min(1));
-                if let Some(snapshot) = snapshot {
-                    self.check_visible(snapshot, &holders).await?;
-                }
-                for holder in holders.iter_mut().flatten() {
-                    self.note_asked_for(holder);
-                }
                 Ok(holders)
             }
             (Reply::Conflict(Conflict::Deadlock), _) => Err(Error::Deadlock),
@@ -63,7 +74,11 @@ impl Client {
 
     /// A repeatable transaction cannot skip or merge into a job that its snapshot does not have as
     /// it now is.
-    async fn check_visible(&self, snapshot: CommittedView, holders: &[Vec<JobRow>]) -> Result<()> {
+    pub(super) async fn check_visible(
+        &self,
+        snapshot: CommittedView,
+        holders: &[Vec<JobRow>],
+    ) -> Result<()> {
         let is_own = |row: &&JobRow| self.transaction.draft.shadow().jobs.contains_key(&row.job.id);
         let others = holders.iter().flatten().filter(|row| !is_own(row));
         let versions = others.map(|row| (row.job.id, row.version())).collect_vec();

@@ -31,6 +31,8 @@ pub enum Command {
     },
     /// Waits until no other transaction has any of the keys.
     ReserveKeys(Reservation),
+    /// Refuses as a commit would, if another transaction has locked any of these jobs.
+    CheckLocks(IdSet),
     /// Frees all but this many of the client's keys, keeping the earliest.
     ReleaseKeys(usize),
     /// Ends what the client is waiting for, if it still waits.
@@ -80,12 +82,13 @@ impl Command {
     }
 }
 
-/// The unique keys that a transaction is about to write.
+/// The unique keys that a transaction is about to write, and the jobs that it locks.
 #[derive(Clone, Debug)]
 pub struct Reservation {
     pub keys: Vec<UniqueKey>,
     /// Whether a key that a job holds is left free, since nothing will be written under it.
     pub skips_held: bool,
+    pub jobs: Vec<JobId>,
 }
 
 /// Writes that happen together or not at all.
@@ -201,14 +204,24 @@ pub struct NewJob {
     pub id: Option<JobId>,
     pub spec: Arc<Spec>,
     pub run_at: Timestamp,
-    /// Set for a job that is to keep its place, outside a transaction. The commit then gives it its
-    /// `created_at`, so that those rise with the ids, and a `run_at` that is this much later.
-    pub delay_seconds: Option<u32>,
+    pub placing: Placing,
+}
+
+/// Where a new job goes among those of its priority.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Placing {
+    #[default]
+    ByRunAt,
+    /// It keeps its place. The commit gives it its `created_at`, so that those rise with the ids,
+    /// and a `run_at` that is this much later.
+    AtCommit { delay_seconds: u32 },
+    /// It keeps its place, and is counted in its message queue. It is dropped if that has been.
+    AsMessage,
 }
 
 impl NewJob {
     pub fn new(spec: Arc<Spec>, run_at: Timestamp) -> Self {
-        Self { id: None, spec, run_at, delay_seconds: None }
+        Self { id: None, spec, run_at, placing: Placing::ByRunAt }
     }
 
     pub fn into_job(self, id: JobId) -> Job {
@@ -318,6 +331,8 @@ pub enum Conflict {
     Changed(Vec<JobId>),
     /// The delivery has ended, and the commit has other writes that depend on settling it.
     Stale(Receipt),
+    /// Other transactions have locked these of the jobs that it would change.
+    Locked(Vec<JobId>),
     PolicyChanged,
     /// A unique key that was not reserved is held, or is reserved by another.
     KeyTaken,

@@ -4,10 +4,12 @@
 //! versions that it saw. Nothing can be undone once it is applied, so every reason to refuse a
 //! commit is found before its first write.
 
-use super::{Change, Commit, Conflict, Edit, Engine, FlowSignal, NewJob, Reply, Write};
+use super::{Change, Commit, Conflict, Edit, Engine, FlowSignal, NewJob, Placing, Reply, Write};
 use crate::queue::job::{Activity, AuditRow, ClientId, DatabaseId, JobId, Timestamp};
-use crate::queue::policy::{Policy, PolicyKey};
+use crate::queue::policy::{Kind, Policy, PolicyKey};
 use crate::queue::store::{FlowChange, Result, Store};
+use rustc_hash::FxHashSet;
+use std::cell::OnceCell;
 
 /// Ids are put on disk this many at a time. A restart skips what is left of a block.
 const IDS_PER_BLOCK: u64 = 100_000;
@@ -20,6 +22,16 @@ impl<R: Store> Engine<R> {
         mut commit: Commit,
     ) -> Result<Reply> {
         self.rebase_over_cron_ticks(&mut commit);
+        let edited = OnceCell::new();
+        let is_edited = |id| {
+            let ids = || commit.expected.iter().map(|&(id, _)| id).collect::<FxHashSet<_>>();
+            edited.get_or_init(ids).contains(&id)
+        };
+        if !commit.expected.is_empty()
+            && let Some(conflict) = self.db.reservations.locked_against(client, is_edited)
+        {
+            return Ok(Reply::Conflict(conflict));
+        }
         if let Some(conflict) = self.find_conflict(&commit)? {
             return Ok(Reply::Conflict(conflict));
         }
@@ -65,6 +77,9 @@ impl<R: Store> Engine<R> {
                 Write::Settle(receipt, how) => settled.push(self.settle(now, receipt, &how)?),
                 Write::Edit(id, edit) => self.edit(now, id, &edit)?,
                 Write::Delete(id) => self.delete(now, id)?,
+                Write::SetPolicy(key, policy) if key.kind == Kind::MessageQueue => {
+                    self.declare(now, key, policy)?;
+                }
                 Write::SetPolicy(key, policy) => self.apply(now, Change::SetPolicy(key, policy))?,
                 Write::Audit { row, .. } => {
                     let row = AuditRow { at: now, ..AuditRow::clone(&row) };
@@ -148,13 +163,19 @@ impl<R: Store> Engine<R> {
     }
 
     pub(super) fn insert(&mut self, now: Timestamp, id: JobId, job: NewJob) -> Result<()> {
+        if job.placing == Placing::AsMessage && !self.count_message(now, &job.spec.queue)? {
+            return Ok(());
+        }
         self.count(now, &job.spec, Activity { enqueued: 1, ..Activity::default() })?;
         if let Some(member) = &job.spec.member {
             self.finish_dropping(now, &member.flow)?;
         }
-        match job.delay_seconds {
-            Some(seconds) => self.insert_in_order(now, id, job.spec, seconds),
-            None => self.apply(now, Change::Insert(job.into_job(id))),
+        match job.placing {
+            Placing::ByRunAt => self.apply(now, Change::Insert(job.into_job(id))),
+            Placing::AtCommit { delay_seconds } => {
+                self.insert_now(now, id, job.spec, delay_seconds)
+            }
+            Placing::AsMessage => self.insert_in_order(now, job.into_job(id), None),
         }
     }
 

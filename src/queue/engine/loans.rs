@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 impl<R: Store> Engine<R> {
-    /// Adds a job that keeps its place.
-    pub(super) fn insert_in_order(
+    /// Adds a job that keeps its place, as of now.
+    pub(super) fn insert_now(
         &mut self,
         now: Timestamp,
         id: JobId,
@@ -17,15 +17,24 @@ impl<R: Store> Engine<R> {
         delay_seconds: u32,
     ) -> Result<()> {
         Arc::make_mut(&mut spec).created_at = now;
-        let delay = Duration::from_secs(delay_seconds.into());
-        let job = Job::new(id, spec, now.after(delay));
-        if delay.is_zero() {
+        let run_at = now.after(Duration::from_secs(delay_seconds.into()));
+        self.insert_in_order(now, Job::new(id, spec, run_at), Some(delay_seconds))
+    }
+
+    /// Adds a job that keeps its place. Without `delay_seconds`, its `run_at` is a time of day.
+    pub(super) fn insert_in_order(
+        &mut self,
+        now: Timestamp,
+        job: Job,
+        delay_seconds: Option<u32>,
+    ) -> Result<()> {
+        if job.progress.run_at <= job.spec.created_at {
             // Its `run_at` is its place already, which spares it a second record.
             return self.apply(now, Change::Insert(job));
         }
-        let mut progress = job.progress.clone();
-        progress.delay(now, delay, false);
-        progress.loans_mut().delay_seconds = delay_seconds;
+        let (id, mut progress) = (job.id, job.progress.clone());
+        progress.is_delayed = delay_seconds.is_some();
+        progress.loans_mut().delay_seconds = delay_seconds.unwrap_or(0);
         self.apply(now, Change::Insert(job))?;
         self.apply(now, Change::Advance(id, progress))
     }
@@ -61,9 +70,14 @@ impl<R: Store> Engine<R> {
             }
             _ => false,
         };
+        // A pause hides whether the queue is at a limit.
+        let has_limits = state.policies.queue(&spec.queue).is_some_and(|settings| {
+            settings.limits.max_in_flight.or(settings.limits.rate_limit).is_some()
+        });
         is_allowed
+            && !self.db.index.is_withheld(job.id)
             && spec.expires_at.is_none_or(|at| now < at)
-            && state.blockers(job).all(|blocker| blocker == Blocker::Paused)
+            && state.blockers(job).all(|blocker| blocker == Blocker::Paused && !has_limits)
     }
 
     /// A time for a burial that is later than the last, so that dead jobs are listed in that order.

@@ -41,6 +41,7 @@ mod flows;
 mod history;
 mod index;
 mod loans;
+mod messages;
 mod replica;
 mod results;
 mod retention;
@@ -57,8 +58,8 @@ mod wait_lists;
 
 pub use change::Change;
 pub use command::{
-    Command, Commit, Conflict, Event, FlowSignal, NewJob, Reply, Reservation, Revocation, Scope,
-    Subscription, Take, Worker, Write,
+    Command, Commit, Conflict, Event, FlowSignal, NewJob, Placing, Reply, Reservation, Revocation,
+    Scope, Subscription, Take, Worker, Write,
 };
 pub use edit::{Edit, Reset};
 pub use flows::FlowFault;
@@ -261,6 +262,10 @@ impl<R: Store> Engine<R> {
                 self.await_result(client, id, wait)?.map(Reply::Rows)
             }
             Command::ReserveKeys(wanted) => self.reserve_keys(now, client, wanted)?,
+            Command::CheckLocks(ids) => {
+                let locked = self.db.reservations.locked_against(client, |id| ids.contains(id));
+                Some(locked.map_or(Reply::Done, Reply::Conflict))
+            }
             Command::ReleaseKeys(kept) => {
                 self.release_keys(now, client, kept)?;
                 Some(Reply::Done)

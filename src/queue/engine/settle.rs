@@ -35,6 +35,10 @@ pub enum Settlement {
     GiveBack { priority: u32, delay_seconds: u32 },
     /// A borrower's burial, likewise.
     SetAside { priority: u32 },
+    /// The job is completed, or with a reason, cancelled. Any receipt will do, in flight or not.
+    Conclude { reason: Option<Arc<str>> },
+    /// The job is kept from workers until then, by its loan if it has one. Any receipt will do.
+    Postpone { until: Timestamp },
     /// The transaction that took the job commits, so its lease no longer needs the connection.
     Confirm,
     /// The worker never saw the job. It goes back to its place, and nothing is counted.
@@ -78,7 +82,12 @@ impl std::fmt::Display for Loss {
 
 impl Settlement {
     pub fn is_from_worker(&self) -> bool {
-        !matches!(self, Self::Confirm | Self::Unsent | Self::Lose(_) | Self::TimeOut)
+        self.needs_receipt()
+            && !matches!(self, Self::Confirm | Self::Unsent | Self::Lose(_) | Self::TimeOut)
+    }
+
+    fn needs_receipt(&self) -> bool {
+        !matches!(self, Self::Conclude { .. } | Self::Postpone { .. })
     }
 
     pub fn text_bytes(&self) -> usize {
@@ -112,6 +121,8 @@ impl Settlement {
     /// Whether `receipt` still entitles its holder to this, during the start `epoch`.
     pub fn fits(&self, job: &Job, receipt: Receipt, epoch: Epoch) -> bool {
         match (&job.progress.phase, self) {
+            (Phase::Pending { .. }, Self::Postpone { .. }) => false,
+            _ if !self.needs_receipt() => job.finished().is_none(),
             (Phase::InFlight(delivery), _) => delivery.stamp == receipt.stamp,
             (_, Self::Ack { .. }) => job.progress.lapsed == Some((receipt.stamp, epoch)),
             _ => false,
@@ -124,12 +135,28 @@ impl Settlement {
         let mut progress = job.progress.clone();
         let mut failure = None;
         match (self, job.delivery()) {
-            (Self::Ack { .. }, Some(delivery)) if delivery.has_new_work => {
+            (Self::Ack { .. } | Self::Conclude { reason: None }, Some(delivery))
+                if delivery.has_new_work =>
+            {
                 progress.phase = Phase::WAITING;
             }
             (Self::Ack { result }, _) => {
                 progress.result = result.clone().map(Blob::Inline);
                 progress.finish(Outcome::Completed, now);
+            }
+            (Self::Conclude { reason: None }, _) => progress.finish(Outcome::Completed, now),
+            (Self::Conclude { reason: Some(reason) }, _) => progress.cancel(reason, now),
+            (&Self::Postpone { until }, Some(delivery))
+                if delivery.tenure.is_loan() && now < until =>
+            {
+                let tenure = Tenure::LentFor(until.since(now));
+                let delivery = Delivery { tenure, touched_at: now, ..Delivery::clone(delivery) };
+                progress.deliver(Arc::new(delivery));
+            }
+            (&Self::Postpone { until }, _) => {
+                (progress.phase, progress.run_at, progress.is_delayed) =
+                    (Phase::WAITING, until, false);
+                progress.loans_mut();
             }
             (_, None) => {}
             (Self::Release { delay }, _) => progress.delay(now, *delay, false),
@@ -153,15 +180,20 @@ impl Settlement {
                 let loans = progress.loans_mut();
                 loans.buries = loans.buries.saturating_add(1);
             }
-            (Self::TimeOut, Some(delivery)) if delivery.tenure == Tenure::Lent => {
+            (Self::TimeOut | Self::Lose(Loss::Lease), Some(delivery))
+                if delivery.tenure.is_loan() =>
+            {
                 progress.phase = Phase::WAITING;
                 let may_ack_late = !delivery.is_outdated;
                 progress.lapsed = may_ack_late.then_some((delivery.stamp, circumstances.epoch));
                 let loans = progress.loans_mut();
                 loans.timeouts = loans.timeouts.saturating_add(1);
             }
-            (Self::Lose(_), Some(delivery)) if delivery.tenure == Tenure::Lent => {
+            (Self::Lose(_), Some(delivery)) if delivery.tenure.is_loan() => {
                 progress.phase = Phase::WAITING;
+                // A read that is rolled back has not happened.
+                let is_undone = matches!(delivery.tenure, Tenure::LentProvisionally(_));
+                progress.deliveries = progress.deliveries.saturating_sub(is_undone.into());
             }
             (Self::Unsent, _) => progress.phase = Phase::WAITING,
             (Self::Touch { checkpoint }, Some(delivery)) => {
@@ -170,10 +202,8 @@ impl Settlement {
                     .deliver(Arc::new(Delivery { touched_at: now, ..Delivery::clone(delivery) }));
             }
             (Self::Confirm, Some(delivery)) => {
-                if let Tenure::Provisional(length) = delivery.tenure {
-                    let tenure = Tenure::Leased(length);
-                    progress.deliver(Arc::new(Delivery { tenure, ..Delivery::clone(delivery) }));
-                }
+                let tenure = delivery.tenure.confirmed();
+                progress.deliver(Arc::new(Delivery { tenure, ..Delivery::clone(delivery) }));
             }
             (
                 Self::Fail { .. } | Self::Bury { .. } | Self::Lose(_) | Self::TimeOut,
@@ -208,6 +238,9 @@ impl<R: Store> Engine<R> {
         let (progress, failure) = how.outcome(&row.job, circumstances);
         if let Some(failure) = failure {
             self.apply(now, Change::LogError(failure))?;
+        }
+        if !how.needs_receipt() && !matches!(progress.phase, Phase::InFlight(_)) {
+            self.revoke(&row.job, Revocation::Cancelled);
         }
         match (how, &progress.phase) {
             // Only the delivery differs, which need not be written unless it is leased.

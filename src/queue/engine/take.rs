@@ -4,7 +4,7 @@
 //! the wait lists, and `dispatch` then answers it. Takes and pushes both end in
 //! [`Engine::deliver`].
 
-use super::index::{Place, Suspects};
+use super::index::{Cause, Place, Suspects};
 use super::{Change, Engine, Event, Reply, Scope, Take};
 use crate::queue::job::{
     BlobField, ClientId, Delivery, Holder, IdSet, Job, JobId, QueueName, Stamp, Status, Tenure,
@@ -62,7 +62,7 @@ impl<R: Store> Engine<R> {
     /// Replaces what the client withholds, and answers the takes that no longer have an edit to
     /// wait out.
     pub(super) fn withhold(&mut self, now: Timestamp, client: ClientId, ids: IdSet) -> Result<()> {
-        self.db.index.withhold(client, ids);
+        self.db.index.withhold(client, Cause::Edit, ids);
         self.dispatch(now)?;
         for client in std::mem::take(&mut self.db.waiting_out_edits) {
             match self.db.clients.waiting_take(client).filter(|take| !take.wait) {

@@ -4,24 +4,38 @@
 //! knows that no other can. A client waits for one owner at a time, so the waits form chains, and a
 //! wait that would close a chain into a cycle is refused as a deadlock.
 //!
+//! A transaction can lock a job in the same way. No other can then edit it, and no worker is given it.
+//!
 //! A commit of keys that were not reserved is checked as it is made, which saves a round trip for
 //! an enqueue outside a transaction.
 
+use super::index::Cause;
 use super::{Change, Conflict, Engine, Event, Reply, Reservation, Write};
-use crate::queue::job::{ClientId, JobRow, Progress, Timestamp, UniqueKey, UniqueWhile};
+use crate::queue::job::{
+    ClientId, IdSet, JobId, JobRow, Progress, Timestamp, UniqueKey, UniqueWhile,
+};
 use crate::queue::store::{Result, Store};
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::Duration;
 
 /// How soon the engine's own work looks again at a key that an open transaction has reserved.
 pub const RESERVED_KEY_DELAY: Duration = Duration::from_millis(100);
 
-/// The lock table of unique keys.
+/// What a transaction can reserve.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Lock {
+    Key(UniqueKey),
+    Job(JobId),
+}
+
+/// The lock table.
 #[derive(Default)]
 pub struct Reservations {
     owners: FxHashMap<UniqueKey, ClientId>,
+    lockers: FxHashMap<JobId, ClientId>,
     /// In the order in which they were reserved.
-    keys: FxHashMap<ClientId, Vec<UniqueKey>>,
+    keys: FxHashMap<ClientId, Vec<Lock>>,
     /// What each waiting client wants, and whom it waits for.
     waits: FxHashMap<ClientId, (Reservation, ClientId)>,
     /// Who waits for each owner, longest first.
@@ -33,10 +47,42 @@ impl Reservations {
         self.owners.contains_key(key)
     }
 
-    fn reserve(&mut self, client: ClientId, key: UniqueKey) {
-        if self.owners.insert(key.clone(), client).is_none() {
-            self.keys.entry(client).or_default().push(key);
+    /// The refusal for a client that wants to edit jobs which others have locked, if it does.
+    pub fn locked_against(
+        &self,
+        client: ClientId,
+        is_edited: impl Fn(JobId) -> bool,
+    ) -> Option<Conflict> {
+        let locked = self.lockers.iter().filter(|&(&id, &owner)| owner != client && is_edited(id));
+        let ids = locked.map(|(&id, _)| id).sorted_unstable().collect_vec();
+        (!ids.is_empty()).then_some(Conflict::Locked(ids))
+    }
+
+    fn reserve(&mut self, client: ClientId, lock: Lock) {
+        let earlier = match &lock {
+            Lock::Key(key) => self.owners.insert(key.clone(), client),
+            Lock::Job(id) => self.lockers.insert(*id, client),
+        };
+        if earlier.is_none() {
+            self.keys.entry(client).or_default().push(lock);
         }
+    }
+
+    /// The first of what is wanted that another client has, and that client.
+    fn first_taken(&self, client: ClientId, wanted: &Reservation) -> Option<(Lock, ClientId)> {
+        let keys = wanted.keys.iter().filter_map(|key| Some((*self.owners.get(key)?, key)));
+        let keys = keys.map(|(owner, key)| (Lock::Key(key.clone()), owner));
+        let jobs =
+            wanted.jobs.iter().filter_map(|&id| Some((Lock::Job(id), *self.lockers.get(&id)?)));
+        keys.chain(jobs).filter(|&(_, owner)| owner != client).min()
+    }
+
+    fn jobs_of(&self, client: ClientId) -> IdSet {
+        let ids = self.keys.get(&client).into_iter().flatten().filter_map(|lock| match lock {
+            Lock::Job(id) => Some(*id),
+            Lock::Key(_) => None,
+        });
+        IdSet::from_sorted(ids.sorted_unstable())
     }
 
     /// Returns whether the client was waiting.
@@ -58,16 +104,17 @@ impl<R: Store> Engine<R> {
         client: ClientId,
         wanted: Reservation,
     ) -> Result<Option<Reply>> {
-        let Reservations { owners, waits, waiters, .. } = &mut self.db.reservations;
-        let owned = wanted.keys.iter().filter_map(|key| Some((key, *owners.get(key)?)));
-        if let Some((first, owner)) = owned.filter(|&(_, owner)| owner != client).min() {
+        if let Some((first, owner)) = self.db.reservations.first_taken(client, &wanted) {
+            let Reservations { waits, waiters, .. } = &mut self.db.reservations;
             let mut chain = std::iter::successors(Some(owner), |waiter| Some(waits.get(waiter)?.1));
             if chain.any(|waiter| waiter == client) {
                 return Ok(Some(Reply::Conflict(Conflict::Deadlock)));
             }
             waiters.entry(owner).or_default().push(client);
-            for key in wanted.keys.iter().filter(|&key| key < first) {
-                self.db.reservations.reserve(client, key.clone());
+            let keys = wanted.keys.iter().cloned().map(Lock::Key);
+            let locks = keys.chain(wanted.jobs.iter().copied().map(Lock::Job));
+            for lock in locks.filter(|lock| *lock < first) {
+                self.db.reservations.reserve(client, lock);
             }
             self.db.reservations.waits.insert(client, (wanted, owner));
             return Ok(None);
@@ -76,9 +123,15 @@ impl<R: Store> Engine<R> {
         for key in wanted.keys {
             let held = self.ask_for(now, &key)?;
             if held.is_empty() || !wanted.skips_held {
-                self.db.reservations.reserve(client, key);
+                self.db.reservations.reserve(client, Lock::Key(key));
             }
             holders.push(held);
+        }
+        for &id in &wanted.jobs {
+            self.db.reservations.reserve(client, Lock::Job(id));
+        }
+        if !wanted.jobs.is_empty() {
+            self.db.index.withhold(client, Cause::Lock, self.db.reservations.jobs_of(client));
         }
         let reserved = self.db.reservations.keys.get(&client).map_or(0, Vec::len);
         Ok(Some(Reply::Reserved { holders, reserved }))
@@ -91,16 +144,24 @@ impl<R: Store> Engine<R> {
         client: ClientId,
         kept: usize,
     ) -> Result<()> {
-        let Reservations { owners, keys, waiters, .. } = &mut self.db.reservations;
+        let Reservations { owners, lockers, keys, waiters, .. } = &mut self.db.reservations;
         let Some(own) = keys.get_mut(&client) else { return Ok(()) };
-        for key in own.drain(kept.min(own.len())..) {
-            owners.remove(&key);
+        let locked_before = lockers.len();
+        for lock in own.drain(kept.min(own.len())..) {
+            match lock {
+                Lock::Key(key) => owners.remove(&key),
+                Lock::Job(id) => lockers.remove(&id),
+            };
         }
+        let has_unlocked = lockers.len() < locked_before;
         if own.is_empty() {
             keys.remove(&client);
         }
         // All stop waiting first, or one that has yet to try again would seem part of a cycle.
         let waiting = waiters.remove(&client).unwrap_or_default().into_iter();
+        if has_unlocked {
+            self.db.index.withhold(client, Cause::Lock, self.db.reservations.jobs_of(client));
+        }
         let waiting: Vec<_> = waiting
             .filter_map(|waiter| Some((waiter, self.db.reservations.waits.remove(&waiter)?.0)))
             .collect();

@@ -130,7 +130,14 @@ fields!(Holder { boot: Epoch, client: ClientId });
 variants!(Blob { 0 Inline(text: Arc<str>), 1 Apart });
 variants!(Outcome { 0 Completed, 1 Dead, 2 Cancelled });
 variants!(UniqueWhile { 0 Queued, 1 Active, 2 Exists });
-variants!(Tenure { 0 Held, 1 Provisional(length: Duration), 2 Leased(length: Duration), 3 Lent });
+variants!(Tenure {
+    0 Held,
+    1 Provisional(length: Duration),
+    2 Leased(length: Duration),
+    3 Lent,
+    4 LentProvisionally(length: Duration),
+    5 LentFor(length: Duration),
+});
 variants!(Subject { 0 Queue(name: QueueName), 1 Strand(name: Arc<str>), 2 Type(name: Arc<str>) });
 
 records!(AuditRow = 1);

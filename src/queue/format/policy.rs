@@ -1,10 +1,10 @@
-//! The schemas of users, databases, queue settings, strand rules and crons.
+//! The schemas of policies.
 
 use super::{Decoder, Error, Result, Stored, fields, records, variants, wraps};
 use crate::queue::job::{DatabaseId, Interval, QueueName, Timestamp};
 use crate::queue::policy::{
-    Cron, Database, Kind, Limits, Matcher, Policy, PolicyKey, QueueSettings, Roles, Schedule,
-    StrandRule, TypeSettings, User, Verifier,
+    Binding, Bookmark, Cron, Database, Kind, Limits, Matcher, MessageQueue, Policy, PolicyKey,
+    QueueSettings, Roles, Schedule, StrandRule, TypeSettings, User, Verifier,
 };
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,9 +18,12 @@ variants!(Policy {
     3 Cron(cron: Arc<Cron>),
     4 Type(settings: Arc<TypeSettings>),
     5 Database(database: Database),
+    6 MessageQueue(queue: Arc<MessageQueue>),
+    7 Binding(binding: Arc<Binding>),
+    8 Bookmark(bookmark: Arc<Bookmark>),
 });
 
-variants!(Kind { 0 User, 1 Queue, 2 StrandRule, 3 Cron, 4 Type, 5 Database });
+variants!(Kind { 0 User, 1 Queue, 2 StrandRule, 3 Cron, 4 Type, 5 Database, 6 MessageQueue, 7 Binding, 8 Bookmark });
 fields!(PolicyKey { kind: Kind, name: Arc<str> });
 
 fields!(User {
@@ -65,6 +68,10 @@ fields!(Cron {
     meta: Option<Arc<str>>,
     expires_after: Option<Interval>,
 });
+
+fields!(MessageQueue { name: QueueName, created_at: Timestamp, sent: u64, is_unlogged: bool });
+fields!(Binding { pattern: Arc<str>, queue: QueueName, bound_at: Timestamp });
+fields!(Bookmark { name: Arc<str>, position: Arc<str> });
 
 fields!(Schedule { fields: Arc<str>, time_zone: Arc<str> });
 

@@ -32,6 +32,35 @@ pub enum Tenure {
     Leased(Duration),
     /// As `Held`, but it is a loan, so neither its timeout nor its loss counts against the job.
     Lent,
+    /// As `Provisional`, for a loan.
+    LentProvisionally(Duration),
+    /// As `Leased`, for a loan.
+    LentFor(Duration),
+}
+
+impl Tenure {
+    pub fn is_loan(self) -> bool {
+        matches!(self, Self::Lent | Self::LentProvisionally(_) | Self::LentFor(_))
+    }
+
+    /// The same, as a loan.
+    pub fn lent(self) -> Self {
+        match self {
+            Self::Held => Self::Lent,
+            Self::Provisional(length) => Self::LentProvisionally(length),
+            Self::Leased(length) => Self::LentFor(length),
+            loan => loan,
+        }
+    }
+
+    /// What it becomes when its transaction commits.
+    pub fn confirmed(self) -> Self {
+        match self {
+            Self::Provisional(length) => Self::Leased(length),
+            Self::LentProvisionally(length) => Self::LentFor(length),
+            other => other,
+        }
+    }
 }
 
 /// Who has a job in flight, since when, and on what terms.
@@ -62,14 +91,17 @@ pub enum Lapse {
 
 impl Delivery {
     pub fn is_leased(&self) -> bool {
-        matches!(self.tenure, Tenure::Leased(_))
+        matches!(self.tenure, Tenure::Leased(_) | Tenure::LentFor(_))
     }
 
     /// When the delivery ends by itself, given the job's `timeout`, and why.
     pub fn deadline(&self, timeout: Option<Interval>) -> Option<(Timestamp, Lapse)> {
         let lease = match self.tenure {
             Tenure::Held | Tenure::Lent => None,
-            Tenure::Provisional(length) | Tenure::Leased(length) => Some((length, Lapse::Lease)),
+            Tenure::Provisional(length)
+            | Tenure::Leased(length)
+            | Tenure::LentProvisionally(length)
+            | Tenure::LentFor(length) => Some((length, Lapse::Lease)),
         };
         let timeout = timeout.map(|timeout| (timeout.duration(), Lapse::Timeout));
         let (length, lapse) = timeout.into_iter().chain(lease).min()?;

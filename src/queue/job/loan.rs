@@ -1,6 +1,6 @@
 //! Loans: deliveries whose end costs the job nothing.
 //!
-//! A worker *borrows* a job until the job's timeout, or until its connection ends. Neither counts an
+//! A worker *borrows* a job for a time, or until its connection ends. No such end counts an
 //! attempt or a loss, so the worker's own program has to give up on a job, by the counts kept here.
 //!
 //! Borrowers expect jobs of equal priority to go in order of id, whatever has delayed them. So a job

@@ -35,6 +35,11 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// For a settlement that needs none. It names no delivery.
+    pub fn any(id: JobId) -> Self {
+        Self { id, stamp: Stamp { epoch: Epoch(0), counter: 0 } }
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let (id, rest) = text.split_once('-')?;
         let (epoch, counter) = rest.split_once('-')?;

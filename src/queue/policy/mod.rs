@@ -1,5 +1,5 @@
 //! What an operator sets up beside the jobs: users, databases, settings of queues and types, strand
-//! rules and crons.
+//! rules and crons. Programs keep a few of their own: see `messages`.
 //!
 //! Each of these is a *policy*, and is found by its kind and its name. They are few and small, so
 //! all are kept in memory, and they commit as jobs do. This module only describes them: the engine
@@ -10,12 +10,14 @@
 mod cron;
 mod database;
 mod limits;
+mod messages;
 mod user;
 mod verifier;
 
 pub use cron::{Cron, Schedule, ScheduleError, find_time_zone};
 pub use database::Database;
 pub use limits::{Limits, Matcher, QueueSettings, StrandRule, TypeSettings};
+pub use messages::{Binding, Bookmark, MessageQueue};
 pub use user::{Role, Roles, User};
 pub use verifier::Verifier;
 
@@ -32,6 +34,9 @@ pub enum Kind {
     Cron = 3,
     Type = 4,
     Database = 5,
+    MessageQueue = 6,
+    Binding = 7,
+    Bookmark = 8,
 }
 
 /// Names one policy. A strand rule's name is its pattern.
@@ -50,6 +55,9 @@ pub enum Policy {
     Cron(Arc<Cron>),
     Type(Arc<TypeSettings>),
     Database(Database),
+    MessageQueue(Arc<MessageQueue>),
+    Binding(Arc<Binding>),
+    Bookmark(Arc<Bookmark>),
 }
 
 /// A set of policies, in order of key. It is free to clone.
@@ -63,7 +71,11 @@ impl Kind {
 
     /// No lesser role may change one.
     pub fn least_role(self) -> Role {
-        if matches!(self, Self::Queue | Self::Type) { Role::Operator } else { Role::Admin }
+        match self {
+            Self::MessageQueue | Self::Binding | Self::Bookmark => Role::Producer,
+            Self::Queue | Self::Type => Role::Operator,
+            _ => Role::Admin,
+        }
     }
 
     pub fn is_server_wide(self) -> bool {
@@ -80,15 +92,18 @@ impl Policy {
             Self::Cron(cron) => Kind::Cron.key(cron.name.clone()),
             Self::Type(settings) => Kind::Type.key(settings.name.clone()),
             Self::Database(database) => Kind::Database.key(database.name.clone()),
+            Self::MessageQueue(queue) => MessageQueue::key_of(queue.name.as_str()),
+            Self::Binding(binding) => Binding::key_of(&binding.pattern, binding.queue.as_str()),
+            Self::Bookmark(bookmark) => Kind::Bookmark.key(bookmark.name.clone()),
         }
     }
 
     /// Roughly the memory that it holds.
     pub fn weight_bytes(&self) -> usize {
-        let payload = if let Self::Cron(cron) = self {
-            cron.payload.len() + cron.meta.as_ref().map_or(0, |meta| meta.len())
-        } else {
-            0
+        let payload = match self {
+            Self::Cron(cron) => cron.payload.len() + cron.meta.as_ref().map_or(0, |it| it.len()),
+            Self::Bookmark(bookmark) => bookmark.position.len(),
+            _ => 0,
         };
         500 + self.key().name.len() + payload
     }

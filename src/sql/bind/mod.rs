@@ -18,6 +18,7 @@
 mod conflict;
 mod expression;
 mod insert;
+mod locking;
 mod modify;
 mod names;
 mod query;
@@ -106,6 +107,7 @@ impl Binder {
                     self.with(query.with.as_ref())?;
                     self.statement(inner)?
                 }
+                _ if !query.locks.is_empty() => Statement::Select(self.locking_select(query)?),
                 _ => Statement::Select(self.select_statement(query)?),
             },
             ast::Statement::Insert(insert) => Statement::Insert(self.insert(insert)?),

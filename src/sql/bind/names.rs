@@ -48,6 +48,12 @@ pub fn table(parts: &[String]) -> Result<Source> {
     if let Some(table) = catalog::tables().find(|table| is_named(table.schema, table.name)) {
         return Ok(Source::Catalog(table));
     }
+    if let [schema, name] = parts
+        && schema == "pgmq"
+        && let Some(refusal) = crate::sql::pgmq::lacks(name)
+    {
+        return Err(refusal);
+    }
     let wanted = parts.join(".");
     let names = || Table::ALL.into_iter().map(Table::name);
     let hint = did_you_mean(&wanted, names())

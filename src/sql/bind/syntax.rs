@@ -23,7 +23,6 @@ const UNKNOWN_TO_THE_PARSER: &[[&str; 2]] = &[
     ["search", "depth"],
     ["search", "breadth"],
     ["for", "key"],
-    ["no", "key"],
     ["overriding", "system"],
     ["overriding", "user"],
     ["both", "from"],
@@ -58,6 +57,12 @@ pub struct TakeClause {
 pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
     respell(&mut tokens);
     end_select_list(&mut tokens);
+    // No job is referred to by a key, so this lock is the same as the stronger one.
+    if let Some(at) =
+        find(&tokens, "for", "no").filter(|&at| find(&tokens, "no", "key") == Some(at + 1))
+    {
+        tokens.drain(at + 1..at + 3);
+    }
     let mut take = None;
     let result = find(&tokens, "for", "result");
     if let Some(at) = result.or_else(|| find(&tokens, "for", "take")) {

@@ -108,6 +108,8 @@ pub struct Context {
     /// Its text, as the audit log may show it.
     pub statement: Arc<str>,
     pub parameters: Arc<[Value]>,
+    /// The rows that each hoisted call has given.
+    pub hoisted: Vec<Arc<[Value]>>,
     pub settings: Settings,
     pub login: Arc<Login>,
     /// Those that the session listens on.

@@ -3,7 +3,7 @@
 use super::Channel;
 use super::cursor::Cursor;
 use crate::sql::expr::{Expr, Kind, functions};
-use crate::sql::refusal::{Refusal, Result};
+use crate::sql::refusal::{Refusal, Result, quoted};
 use crate::sql::statement::{Control, Setting, Statement, TransactionModes};
 use crate::sql::value::Type;
 use sqlparser::tokenizer::Token;
@@ -27,6 +27,9 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<Result<Statement>>> {
     }
     if let Some(change) = super::databases::parse(cursor)? {
         return Ok(Some(Ok(Statement::Database(change))));
+    }
+    if cursor.eat_words("create extension") {
+        return create_extension(cursor).map(Some);
     }
     if let Some(command) = cursor.eat_one_of(OTHER_COMMANDS) {
         let hint = "jobwire has a fixed schema. Jobs are enqueued with INSERT INTO jobs, and taken with SELECT ... FOR TAKE.";
@@ -56,6 +59,21 @@ pub fn parse(cursor: &mut Cursor) -> Result<Option<Result<Statement>>> {
     };
     cursor.end()?;
     Ok(Some(statement))
+}
+
+/// The one extension is always there.
+fn create_extension(cursor: &mut Cursor) -> Result<Result<Statement>> {
+    cursor.eat_words("if not exists");
+    let name = cursor.name()?;
+    if name != "pgmq" {
+        let what = format!("the extension {}", quoted(&name));
+        return Ok(Err(Refusal::unsupported(what, "The only one is pgmq.")));
+    }
+    cursor.eat_words("with");
+    cursor.eat_words("schema pgmq");
+    cursor.eat_words("cascade");
+    cursor.end()?;
+    Ok(Ok(Statement::Nothing("CREATE EXTENSION")))
 }
 
 fn session_statement(cursor: &mut Cursor) -> Result<Statement> {

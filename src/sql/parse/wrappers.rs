@@ -64,7 +64,7 @@ fn wrap(
 
 fn require_read_only(plan: Arc<Plan>) -> Result<Arc<Plan>> {
     match &plan.statement {
-        Statement::Select(select) if !select.acts() => Ok(plan),
+        Statement::Select(select) if !select.acts() && plan.layout.hoisted.is_empty() => Ok(plan),
         _ => Err(Refusal::unsupported(
             "taking, settling or writing in this statement",
             "Give it a SELECT that only reads.",

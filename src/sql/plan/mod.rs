@@ -33,6 +33,8 @@ pub struct Layout {
     pub width: usize,
     pub scans: Vec<Scan>,
     pub subqueries: Vec<Subquery>,
+    /// The calls that run once, in order, before any query does. See `sql::pgmq`.
+    pub hoisted: Vec<Expr>,
 }
 
 /// One mention of a table.

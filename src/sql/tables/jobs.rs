@@ -23,7 +23,7 @@ pub static FIELDS: &[Field<JobRow, Access>] = &[
     field("payload", Type::JSONB, "The job's input. It is returned exactly as it was written.",
         |row: &JobRow| blob(row, BlobField::Payload),
         Required(|spec, value| check::document(value).map(|json| spec.payload = Blob::Inline(json)))).default("'{}'::jsonb"),
-    field("priority", Type::INT4, "Lower runs first. Ties go by run_at, then id.",
+    field("priority", Type::INT4, "Lower runs first. Ties go by run_at, then id, unless a job keeps its place.",
         |row: &JobRow| row.job.spec.priority.into(),
         Required(|spec, value| check::integer(value).map(|number| spec.priority = number))).default("0"),
     field("status", Type::TEXT, "pending, scheduled, ready, in_flight, retrying, completed, dead or cancelled.",

@@ -41,6 +41,7 @@ pub enum Table {
     FlowSteps = 16_520,
     AuditLog = 16_530,
     HaltedStrands = 16_540,
+    Bookmarks = 16_550,
 }
 
 /// What the binder and the catalog know of a column.
@@ -97,7 +98,7 @@ impl<R, W> Field<R, W> {
 }
 
 impl Table {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Jobs,
         Self::JobErrors,
         Self::QueueStats,
@@ -113,6 +114,7 @@ impl Table {
         Self::FlowSteps,
         Self::AuditLog,
         Self::HaltedStrands,
+        Self::Bookmarks,
     ];
 
     pub fn oid(self) -> u32 {
@@ -136,6 +138,7 @@ impl Table {
             Self::FlowSteps => "flow_steps",
             Self::AuditLog => "audit_log",
             Self::HaltedStrands => "halted_strands",
+            Self::Bookmarks => "bookmarks",
         }
     }
 
@@ -163,6 +166,9 @@ impl Table {
                 "Each job type's pause and limits, over all queues. A NULL limit is none."
             }
             Self::HaltedStrands => "Each dead job that halts its strand. Read-only.",
+            Self::Bookmarks => {
+                "How far each relay has got. A row commits with its jobs, and outlasts them."
+            }
             Self::Flows => "Each flow's jobs, by how they stand. Read-only.",
             Self::FlowSteps => "Each step of each flow, and each signal received. Read-only.",
             Self::AuditLog => {
@@ -210,7 +216,7 @@ impl Table {
             Self::FlowSteps => columns_of(flows::STEP_FIELDS),
             Self::AuditLog => columns_of(audit_log::FIELDS),
             Self::HaltedStrands => columns_of(halted_strands::FIELDS),
-            Self::Queues | Self::JobTypes | Self::StrandRules | Self::Crons => {
+            Self::Queues | Self::JobTypes | Self::StrandRules | Self::Crons | Self::Bookmarks => {
                 policy::columns(self)
             }
         }

@@ -10,6 +10,7 @@ mod tls;
 
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
+use settings::Settings;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::sync::mpsc;
@@ -75,18 +76,28 @@ pub struct Connection {
 impl Remote {
     /// `command` is shown to the server as the application's name.
     pub fn endpoint(&self, command: &str) -> Result<Endpoint> {
-        self.resolve(command, true)
+        self.resolve(command, variable, true)
     }
 
     /// For a tool that acts for others. It has no password from the URL, a variable or a file.
     pub fn endpoint_without_password(&self, command: &str) -> Result<Endpoint> {
-        self.resolve(command, false)
+        self.resolve(command, variable, false)
     }
 
-    fn resolve(&self, command: &str, has_password: bool) -> Result<Endpoint> {
+    /// For a tool that also connects to a PostgreSQL, which the `PG*` variables then describe.
+    pub fn endpoint_without_variables(&self, command: &str) -> Result<Endpoint> {
+        self.resolve(command, |name| variable(name).filter(|_| name == "PGPASSFILE"), true)
+    }
+
+    fn resolve(
+        &self,
+        command: &str,
+        variable: fn(&str) -> Option<String>,
+        has_password: bool,
+    ) -> Result<Endpoint> {
         let url = self.url.as_deref().unwrap_or_default();
-        let mut settings = settings::read(url, |name| std::env::var(name).ok())
-            .context("--url or a PG* variable cannot be used")?;
+        let mut settings =
+            settings::read(url, variable).context("--url or a PG* variable cannot be used")?;
         let verify = self.tls_ca.as_ref().map(|_| "verify-full".into());
         for (key, flag) in [
             ("sslmode", &verify),
@@ -98,11 +109,30 @@ impl Remote {
                 settings.insert(key.into(), value.clone());
             }
         }
+        settings.entry("port".into()).or_insert("7432".into());
+        settings.entry("user".into()).or_insert("jobwire".into());
+        Endpoint::new(url, settings, command, has_password)
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+impl Endpoint {
+    /// A real PostgreSQL, which has another port and no usual user.
+    pub fn of_postgres(url: &str, command: &str) -> Result<Self> {
+        let mut settings =
+            settings::read(url, variable).context("--from or a PG* variable cannot be used")?;
+        settings.entry("port".into()).or_insert("5432".into());
+        settings.entry("user".into()).or_insert(variable("USER").unwrap_or("postgres".into()));
+        Self::new(url, settings, command, true)
+    }
+
+    fn new(url: &str, mut settings: Settings, command: &str, has_password: bool) -> Result<Self> {
         let host = settings.get("hostaddr").cloned().unwrap_or("127.0.0.1".into());
         for (key, default) in [
             ("host", host.as_str()),
-            ("port", "7432"),
-            ("user", "jobwire"),
             ("connect_timeout", "10"),
             ("application_name", &format!("jobwire {command}")),
         ] {
@@ -131,11 +161,9 @@ impl Remote {
             hosts.push(config);
         }
         let name = format!("{}:{}", settings["host"], settings["port"]);
-        Ok(Endpoint { name, url, hosts, last_good: 0.into(), tls })
+        Ok(Self { name, url, hosts, last_good: 0.into(), tls })
     }
-}
 
-impl Endpoint {
     /// Tries each host in turn. If none will do, it gives the last one's error.
     pub async fn connect(&self) -> Result<Connection> {
         let mut hosts = self.hosts.iter().collect_vec();
@@ -230,6 +258,18 @@ impl Connection {
         async move {
             let _ = tokio::time::timeout(CANCEL_TIMEOUT, token.cancel_query(tls)).await;
         }
+    }
+}
+
+/// Whether trying again will not mend it. The network may mend, and so may a full or stopping server.
+pub fn is_permanent(error: &anyhow::Error) -> bool {
+    let Some(driver) = error.downcast_ref::<tokio_postgres::Error>() else { return false };
+    match (driver.code(), error.root_cause().downcast_ref::<std::io::Error>()) {
+        // The classes of connection faults, of a shortage of resources, and of a shutdown.
+        (Some(code), _) => !["08", "53", "57"].contains(&&code.code()[..2]),
+        // That is how a bad certificate shows.
+        (None, Some(cause)) => cause.kind() == std::io::ErrorKind::InvalidData,
+        (None, None) => !driver.is_closed(),
     }
 }
 

@@ -87,18 +87,6 @@ fn subscription(config: &Config) -> String {
     format!("SET jobwire.prefetch = 0; LISTEN revoked; LISTEN heartbeat; {listens}")
 }
 
-/// Whether trying again will not mend it. The network may mend, and so may a full or stopping server.
-fn is_permanent(error: &Error) -> bool {
-    let Some(driver) = error.downcast_ref::<tokio_postgres::Error>() else { return false };
-    match (driver.code(), error.root_cause().downcast_ref::<std::io::Error>()) {
-        // The classes of connection faults, of a shortage of resources, and of a shutdown.
-        (Some(code), _) => !["08", "53", "57"].contains(&&code.code()[..2]),
-        // That is how a bad certificate shows.
-        (None, Some(cause)) => cause.kind() == std::io::ErrorKind::InvalidData,
-        (None, None) => !driver.is_closed(),
-    }
-}
-
 impl Worker {
     async fn run(&mut self, server: &Endpoint, subscription: &str) {
         let mut last_warning = String::new();
@@ -115,7 +103,7 @@ impl Worker {
             let Err(error) = served else { return };
             self.runs.orphan();
             let warning = format!("{error:#}");
-            if is_permanent(&error) {
+            if remote::is_permanent(&error) {
                 if self.fatal.is_none() {
                     self.runs.drain();
                     self.fatal = Some(error);

@@ -40,6 +40,7 @@ pub async fn fetch(session: &mut Session, run: &Run, fetch: &Fetch) -> Result<Re
     let mut cursor = session.close_portal(&fetch.name)?;
     if let PortalState::Bound(parameters) = &cursor.state
         && matches!(&cursor.plan.statement, Statement::Select(select) if !select.acts())
+        && cursor.plan.layout.hoisted.is_empty()
     {
         let mut bound = run.clone();
         bound.context.parameters = parameters.clone();

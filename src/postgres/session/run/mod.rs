@@ -11,6 +11,8 @@ mod database;
 mod edit;
 mod enqueue;
 mod explain;
+mod lock;
+mod pgmq;
 mod policy;
 mod prepared;
 mod read;
@@ -56,7 +58,10 @@ impl Run {
 }
 
 /// `plan` is the run's own, borrowed apart so that the run can be moved.
-pub(super) async fn statement(session: &mut Session, run: Run, plan: &Plan) -> Result<Step> {
+pub(super) async fn statement(session: &mut Session, mut run: Run, plan: &Plan) -> Result<Step> {
+    if !plan.layout.hoisted.is_empty() {
+        Box::pin(pgmq::run_hoisted(&mut session.client, &mut run)).await?;
+    }
     match &plan.statement {
         Statement::Insert(insert) if insert.table == Table::Jobs => {
             enqueue::insert(&mut session.client, run, insert).await

@@ -2,7 +2,7 @@
 
 use super::read::{self, Batches};
 use super::rows::output_row;
-use super::{Run, settle};
+use super::{Run, lock, settle};
 use crate::postgres::session::{Response, Row, Rows, Session, Step, Tag};
 use crate::queue::Client;
 use crate::sql::exec::row_bytes;
@@ -19,8 +19,11 @@ pub async fn select(session: &mut Session, run: &Run, select: &Select) -> Result
     // Such as `SELECT ack($1)`, which needs no query at all.
     let rows = if select.is_light && has_no_from {
         vec![output_row(outputs, &run.context, &[])?]
+    } else if let Some(locking) = &select.locking {
+        Box::pin(lock::locked_rows(&mut session.client, run, select, locking)).await?
     } else {
-        let batches = Box::pin(query(&mut session.client, run, select)).await?;
+        let query = batches_of(&mut session.client, run, &select.query, select.is_light);
+        let batches = Box::pin(query).await?;
         if !select.acts() {
             return Ok(Step::Done(Response::new(Tag::SELECT, Rows::streamed(batches))));
         }
@@ -33,12 +36,18 @@ pub async fn select(session: &mut Session, run: &Run, select: &Select) -> Result
 /// The rows of a query inside another statement, such as a cursor's.
 pub async fn rows_of(client: &mut Client, run: &Run, plan: &Arc<Plan>) -> Result<Rows> {
     let Statement::Select(select) = &plan.statement else { return Ok(Rows::default()) };
-    query(client, &Run { plan: plan.clone(), ..run.clone() }, select).await.map(Rows::streamed)
+    let run = Run { plan: plan.clone(), ..run.clone() };
+    batches_of(client, &run, &select.query, select.is_light).await.map(Rows::streamed)
 }
 
-async fn query(client: &mut Client, run: &Run, select: &Select) -> Result<Batches<Row>> {
-    let input = read::input(client, run, select.is_light.then_some(&select.query.relation)).await?;
-    let Query { relation, outputs } = select.query.clone();
+pub async fn batches_of(
+    client: &mut Client,
+    run: &Run,
+    query: &Query,
+    is_light: bool,
+) -> Result<Batches<Row>> {
+    let input = read::input(client, run, is_light.then_some(&query.relation)).await?;
+    let Query { relation, outputs } = query.clone();
     Ok(read::batches(run, input, row_bytes, move |runner| {
         let rows = runner.rows(&relation, &outputs.iter().flat_map(Expr::slots).collect())?;
         Ok(rows.map(move |row| output_row(&outputs, &runner.context, &row?)))

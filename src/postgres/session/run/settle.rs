@@ -6,7 +6,7 @@
 //! too, as they need the session.
 
 use super::settlements::{self, Settlements};
-use super::{Run, utility};
+use super::{Run, pgmq, utility};
 use crate::postgres::session::{Response, Row, Session, Step, Tag};
 use crate::queue::policy::Role;
 use crate::queue::{Client, Settlement};
@@ -34,7 +34,9 @@ pub async fn run_actions(
     mut rows: Vec<Row>,
     tag: Tag,
 ) -> Result<Step> {
-    let settles = |action| !matches!(action, Action::SetConfig | Action::LastId | Action::Signal);
+    let settles = |action| {
+        !matches!(action, Action::SetConfig | Action::LastId | Action::Signal | Action::Pgmq)
+    };
     if outputs.iter().filter_map(Expr::action).any(settles) {
         session.client.require(Role::Worker).map_err(Refusal::during("settling"))?;
     }
@@ -52,6 +54,10 @@ pub async fn run_actions(
                     session.client.begin();
                     values[column] =
                         Box::pin(signal(&mut session.client, arguments.array()?)).await?;
+                }
+                Action::Pgmq => {
+                    let call = pgmq::call(&mut session.client, run, arguments.array()?);
+                    values[column] = Box::pin(call).await?.pop().unwrap_or_default();
                 }
                 Action::LastId => values[column] = Box::pin(last_id(&mut session.client)).await?,
                 _ => {
@@ -134,7 +140,7 @@ async fn add_settlements(
             }
         }
         Action::ReleaseAll => Box::pin(release_all(session, out)).await?,
-        Action::SetConfig | Action::LastId | Action::Signal => {}
+        Action::SetConfig | Action::LastId | Action::Signal | Action::Pgmq => {}
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! The engine's commands, which go to the leader, and its changes and replies, which are logged.
 
 use crate::queue::engine::{
-    Change, Command, Commit, Conflict, Edit, Event, FlowFault, FlowSignal, Loss, NewJob, Reply,
-    Reservation, Reset, Revocation, Scope, Settlement, Subscription, Take, Worker, Write,
+    Change, Command, Commit, Conflict, Edit, Event, FlowFault, FlowSignal, Loss, NewJob, Placing,
+    Reply, Reservation, Reset, Revocation, Scope, Settlement, Subscription, Take, Worker, Write,
 };
 use crate::queue::format::{Decoder, Error, Result, Stored, fields, variants};
 use crate::queue::job::{
@@ -76,6 +76,7 @@ variants!(Command {
     21 IsInUse,
     22 Borrow(id: JobId),
     23 CountUrgent(queue: Option<QueueName>),
+    24 CheckLocks(ids: IdSet),
 });
 
 fields!(Commit {
@@ -95,7 +96,8 @@ variants!(Write {
     6 Audit { row: Arc<AuditRow>, is_server_wide: bool },
 });
 
-fields!(NewJob { spec: Arc<Spec>, run_at: Timestamp, id: Option<JobId>, delay_seconds: Option<u32> });
+fields!(NewJob { spec: Arc<Spec>, run_at: Timestamp, id: Option<JobId>, placing: Placing });
+variants!(Placing { 0 ByRunAt, 1 AtCommit { delay_seconds: u32 }, 2 AsMessage } default);
 
 variants!(Settlement {
     0 Ack { result: Option<Arc<str>> },
@@ -110,6 +112,8 @@ variants!(Settlement {
     9 TimeOut,
     10 GiveBack { priority: u32, delay_seconds: u32 },
     11 SetAside { priority: u32 },
+    12 Conclude { reason: Option<Arc<str>> },
+    13 Postpone { until: Timestamp },
 });
 
 variants!(Loss { 0 Lease, 1 Rollback, 2 Discard, 3 Disconnect });
@@ -136,7 +140,7 @@ fields!(Take {
 });
 
 fields!(Scope { queues: Option<BTreeSet<QueueName>>, ids: Option<BTreeSet<JobId>> });
-fields!(Reservation { keys: Vec<UniqueKey>, skips_held: bool });
+fields!(Reservation { keys: Vec<UniqueKey>, skips_held: bool, jobs: Vec<JobId> });
 
 fields!(Subscription {
     worker: Arc<str>,
@@ -174,6 +178,7 @@ variants!(Conflict {
     3 KeyTaken,
     4 Deadlock,
     5 Flow(fault: FlowFault),
+    6 Locked(ids: Vec<JobId>),
 });
 
 variants!(Event {

@@ -113,7 +113,11 @@ fn a_transaction_whose_keys_went_with_the_leader_fails() {
     let mut node = Node::new();
     let delete =
         || Command::Commit(Commit { writes: vec![Write::Delete(JobId(1))], ..Commit::default() });
-    node.ask(Command::ReserveKeys(Reservation { keys: Vec::new(), skips_held: false }));
+    node.ask(Command::ReserveKeys(Reservation {
+        jobs: Vec::new(),
+        keys: Vec::new(),
+        skips_held: false,
+    }));
     node.sent();
     let reserved = Reply::Reserved { holders: Vec::new(), reserved: 1 };
     node.commit(Some(1), vec![Output::Reply(1, Some(reserved))]);

@@ -32,7 +32,7 @@ impl Index {
             (Kind::StrandRule, _) => self.review.rules = true,
             (_, Some(Policy::Cron(cron))) => self.timetable.set(&key.name, cron.next_run_at),
             (Kind::Cron, _) => self.timetable.set(&key.name, None),
-            (Kind::User | Kind::Database, _) => {}
+            _ => {}
         }
         self.state.policies.set(key, policy);
     }

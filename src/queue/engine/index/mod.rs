@@ -59,6 +59,7 @@ pub use queue::Place;
 pub use queues::Suspects;
 pub use state::IndexState;
 pub use waits::{Group, Node};
+pub use withheld::Cause;
 
 use crate::queue::job::{
     Delivery, Job, JobId, Lapse, Outcome, Phase, QueueName, Receipt, Subject, Timestamp,

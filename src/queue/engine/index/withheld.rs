@@ -1,4 +1,4 @@
-//! Ready jobs that no worker may take just now, because a client is about to edit them.
+//! Ready jobs that no worker may take just now, because a client is about to edit them, or has locked them.
 //!
 //! Without this, workers could take a job of a busy queue before each try of an edit, and the edit
 //! would never commit. Withholding is lazy: a job stays in its queue until it becomes the head, and
@@ -10,18 +10,31 @@ use crate::queue::engine::Scope;
 use crate::queue::job::{ClientId, IdSet, JobId, QueueName};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// Why jobs are withheld. A take waits out an edit, which is brief, and passes over a lock.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    Edit,
+    Lock,
+}
+
 /// The jobs that each client withholds, and those of them that have been parked.
 #[derive(Default)]
 pub struct Withheld {
-    by_client: BTreeMap<ClientId, IdSet>,
+    by_client: BTreeMap<(ClientId, Cause), IdSet>,
     /// A withheld job leaves its queue only when it comes to the front.
     pub parked: BTreeMap<Place, OwnedLabels>,
+    /// Those that have a job parked for an edit.
     parked_queues: BTreeSet<QueueName>,
 }
 
 impl Index {
     pub fn is_withheld(&self, id: JobId) -> bool {
         self.withheld.by_client.values().any(|ids| ids.contains(id))
+    }
+
+    fn is_being_edited(&self, id: JobId) -> bool {
+        let mut sets = self.withheld.by_client.iter();
+        sets.any(|((_, cause), ids)| *cause == Cause::Edit && ids.contains(id))
     }
 
     /// To be called after anything that can give a queue a new head.
@@ -31,26 +44,28 @@ impl Index {
                 self.queues.find_head(&queue, |head| self.is_withheld(head.id))
             {
                 self.remove_ready(labels.borrowed(), head, false);
-                self.withheld.parked_queues.insert(queue.clone());
+                if self.is_being_edited(head.id) {
+                    self.withheld.parked_queues.insert(queue.clone());
+                }
                 self.withheld.parked.insert(head, labels);
             }
         }
     }
 
-    /// Whether a take might have had a job, but for withholding.
+    /// Whether a take might have had a job, but for an edit.
     pub fn withholds_from(&self, scope: &Scope) -> bool {
         match scope {
-            Scope { ids: Some(ids), .. } => ids.iter().any(|&id| self.is_withheld(id)),
+            Scope { ids: Some(ids), .. } => ids.iter().any(|&id| self.is_being_edited(id)),
             Scope { queues: Some(queues), .. } => !queues.is_disjoint(&self.withheld.parked_queues),
             Scope { .. } => !self.withheld.parked_queues.is_empty(),
         }
     }
 
     /// Replaces what `client` withholds.
-    pub fn withhold(&mut self, client: ClientId, ids: IdSet) {
-        let freed = self.withheld.by_client.remove(&client);
+    pub fn withhold(&mut self, client: ClientId, cause: Cause, ids: IdSet) {
+        let freed = self.withheld.by_client.remove(&(client, cause));
         if !ids.is_empty() {
-            self.withheld.by_client.insert(client, ids);
+            self.withheld.by_client.insert((client, cause), ids);
             self.queues.unchecked = Some(self.queues.with_heads());
         } else if self.withheld.by_client.is_empty() {
             self.queues.unchecked = None;

@@ -133,7 +133,7 @@ fn a_tick_is_skipped_while_its_key_is_held_and_waits_while_it_is_reserved() {
     assert_eq!(ticks(&mut rig, 90), "");
     rig.settle(running, ACK);
     let keys = vec![crate::queue::job::UniqueKey { queue: "default".into(), key: "k".into() }];
-    rig.ask(BOB, Command::ReserveKeys(Reservation { keys, skips_held: false }));
+    rig.ask(BOB, Command::ReserveKeys(Reservation { jobs: Vec::new(), keys, skips_held: false }));
     assert_eq!(ticks(&mut rig, 40), "");
     rig.ask(BOB, Command::ReleaseKeys(0));
     assert_eq!(ticks(&mut rig, 1), "01T03:00");

@@ -69,8 +69,11 @@ fn one_who_wants_several_keys_is_not_overtaken_for_ever() {
         rig.ask(ClientId(client), Command::ReleaseKeys(0));
         let keys =
             keys.iter().map(|&key| UniqueKey { queue: "q".into(), key: key.into() }).collect();
-        rig.ask(ClientId(client), Command::ReserveKeys(Reservation { keys, skips_held: false }))
-            .is_some()
+        rig.ask(
+            ClientId(client),
+            Command::ReserveKeys(Reservation { jobs: Vec::new(), keys, skips_held: false }),
+        )
+        .is_some()
     };
     assert!(reserve(1, &["a"]) && reserve(2, &["b"]) && !reserve(3, &["b", "a"]));
     assert!(!reserve(1, &["a"]) && !reserve(2, &["b"]));

@@ -123,7 +123,7 @@ fn new_job(now: Timestamp, request: &history::Request, (name, class): (Name, Cla
         })
     });
     Write::Insert(NewJob {
-        delay_seconds: None,
+        placing: Default::default(),
         id: None,
         spec: Arc::new(spec),
         run_at: now.after(Duration::from_millis(name % 3 * 200)),

@@ -80,6 +80,9 @@ impl Binder {
             && matches!(argument_list(call), [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Function(inner)))] if is_row(inner));
         self.allows_row |= may_act && (is_row(call) || gathers_rows);
         match (body, &call.args) {
+            _ if is_plain && let Some(name) = name.strip_prefix("pgmq.") => {
+                self.pgmq_expr(name, argument_list(call), may_act)
+            }
             (_, FunctionArguments::Subquery(query)) if name == "array" => {
                 self.subquery(query, Purpose::Array)
             }
@@ -148,6 +151,10 @@ impl Binder {
     /// A set-returning function is moved out of the expression, which reads its result from slots.
     pub(in crate::sql::bind) fn call(&mut self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
         let call = self.resolve_call(name, arguments)?;
+        self.place_set_function(name, call)
+    }
+
+    pub(super) fn place_set_function(&mut self, name: &str, call: Expr) -> Result<Expr> {
         let Kind::Call(Function { body: Body::Set { .. }, .. }) = call.kind else {
             return Ok(call);
         };

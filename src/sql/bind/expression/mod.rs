@@ -12,6 +12,7 @@ mod conditional;
 mod convert;
 mod literal;
 mod operator;
+mod pgmq;
 mod record;
 mod special;
 mod subquery;

@@ -105,7 +105,7 @@ impl Binder {
                 refuse_clauses(
                     &[(
                         is_volatile && mentions.get() > 1,
-                        "reading a WITH query that calls random() twice",
+                        "reading a WITH query twice, if it calls random() or pgmq",
                     )],
                     "Read it once.",
                 )?;

@@ -156,7 +156,8 @@ impl Binder {
                 let name = names::unqualified(name);
                 let calls =
                     if name == "unnest" { args.chunks(1).collect() } else { vec![&args[..]] };
-                (name.clone(), function(self, name, calls, alias, *with_ordinality)?, alias)
+                let own_name = name.trim_start_matches("pgmq.").to_owned();
+                (own_name, function(self, name, calls, alias, *with_ordinality)?, alias)
             }
             TableFactor::UNNEST {
                 alias, array_exprs, with_offset: false, with_ordinality, ..
@@ -232,8 +233,13 @@ impl Binder {
             Ok(slot)
         };
         for arguments in given {
-            let arguments = self.arguments(name, arguments)?;
-            let call = self.resolve_call(name, arguments)?;
+            let (name, call) = match name.strip_prefix("pgmq.") {
+                Some(name) => (name, self.pgmq_table(name, arguments)?),
+                None => {
+                    let arguments = self.arguments(name, arguments)?;
+                    (name, self.resolve_call(name, arguments)?)
+                }
+            };
             let own_name = alias
                 .as_ref()
                 .filter(|_| given.len() == 1)

@@ -16,8 +16,9 @@ mod set_operation;
 pub use cte::Cte;
 pub use outputs::Output;
 
+use super::Binder;
+use super::locking::refuse_locks;
 use super::scope::{Origin, Scope, ScopeColumn};
-use super::{Binder, refuse_clauses};
 use crate::sql::expr::Expr;
 use crate::sql::plan::{Operation, Relation, SortKey};
 use crate::sql::refusal::{Refusal, Result, SqlState};
@@ -37,13 +38,6 @@ pub fn order_of(query: &ast::Query) -> Result<&[ast::OrderByExpr]> {
         Some(ast::OrderByKind::Expressions(keys)) => Ok(keys),
         Some(_) => Err(Refusal::unsupported("ORDER BY ALL", "Name the columns.")),
     }
-}
-
-fn refuse_locks(query: &ast::Query) -> Result<()> {
-    refuse_clauses(
-        &[(!query.locks.is_empty() || query.for_clause.is_some(), "FOR UPDATE or FOR SHARE")],
-        "Rows are never locked. To claim jobs, use FOR TAKE.",
-    )
 }
 
 impl Binder {

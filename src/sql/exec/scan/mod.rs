@@ -125,7 +125,11 @@ impl Runner {
                 self.fill(data.view()?.audit(from)?, audit_log::FIELDS, scan, outer)
             }
             Source::Queue(
-                table @ (Table::Queues | Table::JobTypes | Table::StrandRules | Table::Crons),
+                table @ (Table::Queues
+                | Table::JobTypes
+                | Table::StrandRules
+                | Table::Crons
+                | Table::Bookmarks),
             ) => {
                 let policies = self.policies(table, filter, data.adds_rows && index == 0)?;
                 let rows =

@@ -17,6 +17,8 @@ pub enum Action {
     SetConfig,
     /// Reads the id of the last job that the session enqueued.
     LastId,
+    /// See `sql::pgmq`.
+    Pgmq,
 }
 
 /// What a worker can do with a receipt. Each is a function, and a channel for `NOTIFY`.

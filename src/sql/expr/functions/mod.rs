@@ -29,6 +29,7 @@ mod text;
 pub use crate::sql::value::check_size;
 pub use absent::is_only_in_postgres;
 pub use actions::{Action, FUNCTIONS as ACTIONS, Verb};
+pub use json::contains;
 pub use pattern::for_whole_texts;
 pub use resolve::{common_type, resolve};
 

@@ -1,8 +1,9 @@
-//! The tables whose rows are policies: `queues`, `job_types`, `strand_rules` and `crons`.
+//! The tables whose rows are policies: `queues`, `job_types`, `strand_rules`, `crons` and `bookmarks`.
 //!
 //! A policy is always built whole. An UPDATE reads the old one as a row, sets its columns, and
 //! checks the result just as an INSERT would.
 
+mod bookmarks;
 mod crons;
 mod job_types;
 mod queues;
@@ -40,6 +41,7 @@ impl Table {
             Self::Queues => Some(Kind::Queue),
             Self::StrandRules => Some(Kind::StrandRule),
             Self::JobTypes => Some(Kind::Type),
+            Self::Bookmarks => Some(Kind::Bookmark),
             Self::Crons => Some(Kind::Cron),
             _ => None,
         }
@@ -51,6 +53,7 @@ pub(super) fn columns(table: Table) -> Vec<&'static Column> {
         Table::Queues => super::columns_of(queues::FIELDS),
         Table::JobTypes => super::columns_of(job_types::FIELDS),
         Table::StrandRules => super::columns_of(strand_rules::FIELDS),
+        Table::Bookmarks => super::columns_of(bookmarks::FIELDS),
         _ => super::columns_of(crons::FIELDS),
     }
 }
@@ -72,7 +75,10 @@ pub fn row(policy: &Policy) -> Vec<Value> {
         Policy::Type(settings) => read(job_types::FIELDS, settings),
         Policy::StrandRule(rule) => read(strand_rules::FIELDS, rule),
         Policy::Cron(cron) => read(crons::FIELDS, cron),
-        Policy::User(_) | Policy::Database(_) => Vec::new(),
+        Policy::Bookmark(bookmark) => read(bookmarks::FIELDS, bookmark),
+        Policy::User(_) | Policy::Database(_) | Policy::MessageQueue(_) | Policy::Binding(_) => {
+            Vec::new()
+        }
     }
 }
 
@@ -91,6 +97,7 @@ pub fn build(
     Ok(match (table, old) {
         (Table::Queues, _) => Policy::Queue(queues::build(&input)?.into()),
         (Table::JobTypes, _) => Policy::Type(job_types::build(&input)?.into()),
+        (Table::Bookmarks, _) => Policy::Bookmark(bookmarks::build(&input)?.into()),
         (Table::StrandRules, _) => Policy::StrandRule(strand_rules::build(&input, means)?.into()),
         (_, Some(Policy::Cron(old))) => {
             Policy::Cron(crons::build(&input, Some(old), means.now)?.into())

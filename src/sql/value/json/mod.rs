@@ -20,10 +20,8 @@ pub use scan::{Kind, Scanner, elements, members};
 pub use string::{decode, is_string_of, to_text, unquote, write_string};
 pub use tree::{Member, Node, find_member};
 
+use crate::queue::validate::{self, MAX_JSON_DEPTH as MAX_DEPTH};
 use crate::sql::refusal::{Refusal, Result, SqlState};
-
-/// Keeps recursion within any thread's stack.
-const MAX_DEPTH: usize = 200;
 
 /// The text that PostgreSQL prints for this jsonb.
 pub fn normalize(json: &str) -> Result<String> {
@@ -34,24 +32,7 @@ pub fn normalize(json: &str) -> Result<String> {
 
 /// Keeps out a document that queries could not read.
 pub fn check_nesting(json: &str) -> Result<()> {
-    let is_opening = |byte: u8| byte == b'[' || byte == b'{';
-    // Each level takes two brackets, so most documents need not be scanned.
-    if json.len() <= 2 * MAX_DEPTH
-        || json.bytes().filter(|&byte| is_opening(byte)).count() <= MAX_DEPTH
-    {
-        return Ok(());
-    }
-    let mut scanner = Scanner::new(json);
-    let mut depth: usize = 0;
-    while let Some(token) = scanner.token() {
-        match token {
-            "[" | "{" => depth += 1,
-            "]" | "}" => depth -= 1,
-            _ => {}
-        }
-        check_depth(depth)?;
-    }
-    Ok(())
+    if validate::is_shallow(json) { Ok(()) } else { check_depth(usize::MAX) }
 }
 
 pub fn check_depth(depth: usize) -> Result<()> {

@@ -54,7 +54,7 @@ fn exists_all(a: &[Value], _: &Context) -> Result<Value> {
     Ok(keys(&a[1])?.into_iter().all(|key| present.contains(key)).into())
 }
 
-fn contains(whole: &str, part: &str) -> Result<Value> {
+pub fn contains(whole: &str, part: &str) -> Result<Value> {
     let mut search = Search { steps_left: SPARE_STEPS + 16 * (whole.len() + part.len()) };
     let (whole, part) = (Node::parse(whole)?, Node::parse(part)?);
     // Only at the top level does an array contain a bare scalar.

@@ -10,6 +10,7 @@ mod expand;
 mod extract;
 
 pub use build::{json_agg, json_object_agg, jsonb_agg, jsonb_object_agg, row_to_record};
+pub use contain::contains;
 
 use super::Function;
 use crate::sql::refusal::{Refusal, Result, SqlState};
