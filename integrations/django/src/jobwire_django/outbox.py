@@ -13,8 +13,9 @@ DEFAULT_TABLE = "jobwire_outbox"
 
 class Outbox:
     def __init__(self, database: str, table: str) -> None:
+        """`table` is from the settings, and is written as in SQL, like the relay's `--table`."""
         self._database = database
-        self._table = ".".join('"{}"'.format(part.replace('"', '""')) for part in table.split("."))
+        self._table = table
 
     def insert(self, row: Row) -> None:
         """Uses Django's connection, and so joins whatever transaction is open."""
