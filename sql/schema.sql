@@ -92,6 +92,12 @@ CREATE TABLE crons (
     expires_after interval CHECK (expires_after > '0')          -- from the tick
 );
 
+-- How far each source of jobs, such as an outbox, has been enqueued.
+CREATE TABLE bookmarks (
+    name     text PRIMARY KEY,
+    position text NOT NULL                                      -- in its producer's own terms
+);
+
 -- Read-only. A row for each failure, deleted with its job.
 CREATE TABLE job_errors (
     job_id    bigint      NOT NULL,

@@ -64,9 +64,17 @@ async fn the_schema_reference_lists_the_real_columns() {
 
 #[test]
 fn the_sql_of_each_page_runs() {
-    for page in
-        ["access", "flow-control", "flows", "operations", "queries", "recipes", "sql", "workers"]
-    {
+    for page in [
+        "access",
+        "flow-control",
+        "flows",
+        "operations",
+        "outbox",
+        "queries",
+        "recipes",
+        "sql",
+        "workers",
+    ] {
         let path = format!("{}/docs/{page}.md", env!("CARGO_MANIFEST_DIR"));
         let text = std::fs::read_to_string(path).unwrap();
         let blocks = text.split("```sql\n").skip(1);
