@@ -285,6 +285,8 @@ SCRIPTS = {
         SELECT pgmq.delete('q', ARRAY[@6, @7])
         SELECT EXISTS (SELECT 1 FROM pgmq.list_queues() WHERE queue_name = 'r')
         SELECT queue_length FROM pgmq.metrics((SELECT 'q'))
+        SELECT (pgmq.metrics('q')).queue_length
+        SELECT count(*) FROM pg_namespace WHERE nspname = 'pgmq'
         SELECT pgmq.purge_queue('q') AS gone
         SELECT pgmq.drop_queue(queue_name) FROM pgmq.list_queues()
         list_queues()
@@ -492,6 +494,17 @@ def test_a_random_conversation(pair, seed):
         pair.check(f"BEGIN\n {chosen}\n ROLLBACK" if is_undone else chosen)
 
 
+@pytest.mark.parametrize("call", ["delete('q', {})", "archive('q', {})", "set_vt('q', {}, 3600)"])
+def test_an_open_transaction_keeps_rivals_from_its_message(server, postgres, pair, call):
+    pair.check("send_batch('q', '{1,2}'::jsonb[])")
+    ours, theirs = next(iter(pair.ids.items()))
+    with psycopg.connect(server.url) as our_rival, psycopg.connect(postgres.url) as their_rival:
+        our_rival.execute(f"SELECT * FROM pgmq.{call.format(ours)}")
+        their_rival.execute(f"SELECT * FROM pgmq.{call.format(theirs)}")
+        pair.check("read('q', 0, 9)\n SET lock_timeout = 50\n delete('q', @1)\n RESET lock_timeout")
+    pair.check("read('q', 0, 9)\n delete('q', @1)")
+
+
 @pytest.fixture
 def queue(server):
     server.sql("CREATE EXTENSION IF NOT EXISTS pgmq")
@@ -562,6 +575,18 @@ def test_a_send_wakes_a_reader_that_would_not_poll_again(server, queue):
     assert reader.result(DEADLINE_SECONDS) == [(7,)]
 
 
+def test_only_one_of_many_deletes_is_true(server, queue):
+    ids = server.sql("SELECT pgmq.send('q', '1') FROM generate_series(1, 100)")
+
+    def delete_all(_):
+        with psycopg.connect(server.url, autocommit=True) as connection:
+            delete = "SELECT pgmq.delete('q', %s)"
+            return sum(connection.execute(delete, id).fetchone()[0] for id in ids)
+
+    with ThreadPoolExecutor(4) as threads:
+        assert sum(threads.map(delete_all, range(4))) == len(ids)
+
+
 def test_a_transaction_cannot_read_what_it_has_sent(server, queue):
     with psycopg.connect(server.url) as connection:
         connection.execute("SELECT pgmq.send('q', '1')")
@@ -574,6 +599,18 @@ def test_explain_calls_nothing(server, queue):
     server.sql("EXPLAIN SELECT * FROM pgmq.pop('q')")
     server.sql("EXPLAIN SELECT pgmq.purge_queue('q')")
     assert server.sql("SELECT status FROM jobs") == [("ready",)]
+
+
+def test_a_function_with_several_columns_gives_a_record_in_the_select_list(server, queue):
+    id = one(server, "SELECT pgmq.send('q', '7')")
+    with psycopg.connect(server.url) as connection:
+        record = connection.execute("SELECT pgmq.pop('q')").pgresult.get_value(0, 0).decode()
+    assert re.fullmatch(rf'\({id},0,"[^"]+",,"[^"]+",7,\)', record)
+
+
+def test_the_catalog_shows_the_extension(server, queue):
+    version = (files("pgmq") / "sql/VERSION").read_text().strip()
+    assert one(server, "SELECT extversion FROM pg_extension WHERE extname = 'pgmq'") == version
 
 
 def test_a_pause_holds_messages_back(server, queue):
