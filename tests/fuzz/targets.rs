@@ -12,7 +12,7 @@ use crate::sql::copy::Decoder;
 use crate::sql::parse;
 use crate::sql::statement::{Parameter, Statement};
 use crate::sql::value::text::{self, Shown};
-use crate::sql::value::{Base, Type, Zone, read_binary};
+use crate::sql::value::{Base, Style, Type, Zone, read_binary};
 use bytes::BytesMut;
 use pgwire::api::auth::sasl::scram::ScramServerAuth;
 
@@ -61,8 +61,11 @@ fn messages(bytes: &[u8]) {
                 let parameter = |ty| Parameter { ty, is_lossy: false };
                 expected = fields.types().unwrap_or_default().into_iter().map(parameter).collect();
             } else {
-                let _ =
-                    (fields.parameters(&expected, &Zone::UTC, NOW), fields.formats(), fields.end());
+                let _ = (
+                    fields.parameters(&expected, &Style::DEFAULT, NOW),
+                    fields.formats(),
+                    fields.end(),
+                );
             }
         }
     }
@@ -109,7 +112,7 @@ fn copy(bytes: &[u8]) {
     let Statement::CopyIn { columns, options } = &plan.statement else { return };
     let decode = |chunk_bytes| {
         let (mut decoder, mut jobs) =
-            (Decoder::new(options, columns.clone(), Zone::UTC, NOW), Vec::new());
+            (Decoder::new(options, columns.clone(), Style::DEFAULT, NOW), Vec::new());
         data.chunks(chunk_bytes)
             .try_for_each(|chunk| decoder.feed(chunk, &mut jobs))
             .and_then(|()| decoder.finish(&mut jobs))
@@ -137,7 +140,7 @@ fn types() -> impl Iterator<Item = Type> + Clone {
 /// The first byte picks a type. Whatever is read must be written so that it reads back the same.
 fn values(bytes: &[u8]) {
     let Some((&pick, bytes)) = bytes.split_first() else { return };
-    let (Some(ty), zone) = (types().nth(pick.into()), &Zone::UTC) else {
+    let (Some(ty), style) = (types().nth(pick.into()), &Style::DEFAULT) else {
         let text = String::from_utf8_lossy(bytes);
         let _ = (
             Receipt::parse(&text),
@@ -148,16 +151,16 @@ fn values(bytes: &[u8]) {
     };
     for value in [
         read_binary(bytes, ty),
-        text::decode(bytes).and_then(|text| text::parse(text, ty, zone, NOW)),
+        text::decode(bytes).and_then(|text| text::parse(text, ty, style, NOW)),
     ]
     .into_iter()
     .flatten()
     {
-        let (shown, mut field) = (Shown { value: &value, ty, zone }.to_string(), BytesMut::new());
+        let (shown, mut field) = (Shown { value: &value, ty, style }.to_string(), BytesMut::new());
         value.write_field(ty, None, &mut field);
-        let _ = (value.key(ty), text::parse(&shown, ty, zone, NOW));
+        let _ = (value.key(ty), text::parse(&shown, ty, style, NOW));
         if let Ok(again) = read_binary(&field[4..], ty) {
-            assert_eq!(Shown { value: &again, ty, zone }.to_string(), shown, "{ty}");
+            assert_eq!(Shown { value: &again, ty, style }.to_string(), shown, "{ty}");
         }
     }
 }

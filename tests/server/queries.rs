@@ -359,6 +359,12 @@ async fn powers_and_buckets_are_those_of_postgresql_18() {
         ("0.1 ^ 20", "0.000000000000000000010000000000000000"),
         ("width_bucket(0.99999999999999999999999, 0, 1, 3)", "3"),
         ("width_bucket(0.9999999999999999::float8, -1, 1, 2)", "2"),
+        ("json_object('k' VALUE 1, 'n': NULL)", r#"{"k" : 1, "n" : null}"#),
+        ("json_object('k' VALUE 1, 'n' VALUE NULL ABSENT ON NULL RETURNING jsonb)", r#"{"k": 1}"#),
+        ("json_array(1, NULL, 'a')", r#"[1, "a"]"#),
+        ("json_array(1, NULL NULL ON NULL RETURNING jsonb)", "[1, null]"),
+        ("pg_input_is_valid('7x', 'integer')", "f"),
+        ("pg_input_is_valid('{}', 'jsonb')", "t"),
         ("width_bucket(0::float8, -1e308, 1e308, 10)", "6"),
     ] {
         assert_eq!(client.run(&format!("SELECT {expression}")).await, expected, "{expression}");

@@ -164,7 +164,7 @@ impl Session {
         let now = self.transaction_time();
         let typed = texts.iter().zip(&plan.parameters);
         let values = typed.map(|(text, parameter)| {
-            text::parse(text, parameter.ty, &self.settings().zone, now).ok()
+            text::parse(text, parameter.ty, &self.settings().style, now).ok()
         });
         let values = values.collect::<Option<_>>()?;
         Some((plan, values))

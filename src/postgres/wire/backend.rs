@@ -5,7 +5,7 @@ use crate::postgres::session::{Formats, Phase, Row, Tag};
 use crate::sql::refusal::{Refusal, Rule, SqlState};
 use crate::sql::settings::Settings;
 use crate::sql::statement::{OutputColumn, Plan};
-use crate::sql::value::Zone;
+use crate::sql::value::Style;
 use bytes::{BufMut, BytesMut};
 use pgwire::messages::Message;
 use pgwire::messages::data::{FieldDescription, NoData, ParameterDescription, RowDescription};
@@ -94,12 +94,12 @@ pub fn data_row(
     row: &Row,
     columns: &[OutputColumn],
     formats: &Formats,
-    zone: &Zone,
+    style: &Style,
 ) {
     framed(out, b'D', |out| {
         out.put_u16(columns.len() as u16);
         for (index, (value, column)) in row.iter().zip(columns).enumerate() {
-            value.write_field(column.ty, (!formats.is_binary(index)).then_some(zone), out);
+            value.write_field(column.ty, (!formats.is_binary(index)).then_some(style), out);
         }
     });
 }

@@ -50,11 +50,11 @@ impl Connection {
         let plan = self.session.prepared(statement)?.clone();
         self.session.check_usable(&plan)?;
         let rest = body.slice_ref(fields.0);
-        let (zone, now) = (self.session.settings().zone.clone(), self.session.transaction_time());
+        let (style, now) = (self.session.settings().style.clone(), self.session.transaction_time());
         let read = offload_if(rest.len() > MAX_INLINE_BIND_BYTES, move || {
             let mut fields = Fields(&rest);
             let (parameters, formats) =
-                (fields.parameters(&plan.parameters, &zone, now)?, fields.formats()?);
+                (fields.parameters(&plan.parameters, &style, now)?, fields.formats()?);
             fields.end()?;
             if let Some(columns) =
                 plan.columns.as_ref().filter(|columns| !formats.fits(columns.len()))

@@ -8,7 +8,7 @@ use crate::postgres::session::Formats;
 use crate::queue::job::Timestamp;
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::statement::Parameter;
-use crate::sql::value::{Type, Value, Zone, read_binary, text};
+use crate::sql::value::{Style, Type, Value, read_binary, text};
 use bytes::BytesMut;
 use pgwire::messages::{DecodeContext, Message, ProtocolVersion};
 
@@ -89,7 +89,7 @@ impl<'a> Fields<'a> {
     pub fn parameters(
         &mut self,
         expected: &[Parameter],
-        zone: &Zone,
+        style: &Style,
         now: Timestamp,
     ) -> Result<Vec<Value>> {
         let (formats, count) = (self.formats()?, self.count()?);
@@ -118,7 +118,7 @@ impl<'a> Fields<'a> {
                     bytes if is_lossy && ty.is_string() => Ok(text::decode_lossily(bytes).into()),
                     bytes if formats.is_binary(index) => read_binary(bytes, ty),
                     bytes => {
-                        text::decode(bytes).and_then(|string| text::parse(string, ty, zone, now))
+                        text::decode(bytes).and_then(|string| text::parse(string, ty, style, now))
                     }
                 },
             };

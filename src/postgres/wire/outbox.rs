@@ -27,7 +27,7 @@ pub struct Layout {
 impl Layout {
     pub fn write_row(&self, out: &mut BytesMut, row: &Row) {
         if let Some(columns) = &self.plan.columns {
-            backend::data_row(out, row, columns, &self.formats, &self.settings.zone);
+            backend::data_row(out, row, columns, &self.formats, &self.settings.style);
         }
     }
 }

@@ -139,7 +139,15 @@ impl Handshake<'_> {
                 "Connect with sslmode=verify-full.",
             ));
         }
-        let Parameters { user, database, settings } = parameters::read(packet, &mut self.out)?;
+        let Parameters { user, database, mut settings } = parameters::read(packet, &mut self.out)?;
+        // Refused at once, before either can write a dump that lacks the jobs.
+        if let Ok(tool @ ("pg_dump" | "pg_dumpall")) = settings.get("application_name") {
+            let hint = "Save a consistent copy with `jobwire backup`, or export rows with COPY.";
+            return Err(Refusal::unsupported(tool, hint));
+        }
+        if matches!(self.socket, Either::Right(_)) {
+            settings.record("ssl", "on".into());
+        }
         let (services, address) = (&self.shared.services, self.address);
         let who = format!("user {}", quoted(&user));
         let connected = match self.authenticate(&user).await? {

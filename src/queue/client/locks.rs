@@ -16,13 +16,16 @@ impl Client {
     /// transaction cannot, and fails if they have. Unless it `may_wait`, a rival's lock is an error.
     pub async fn lock_jobs(&mut self, ids: &[JobId], may_wait: bool) -> Result<()> {
         self.require_to_write(Role::Operator)?;
-        if self.transaction.reserved_keys + ids.len() > MAX_LOCKED_JOBS {
+        if ids.len() > MAX_LOCKED_JOBS {
             return Err(Error::TooManyLocks);
         }
         self.wait_for_restore().await?;
         self.begin();
         self.reserve_jobs(ids, if may_wait { self.lock_deadline() } else { Some(Instant::now()) })
             .await?;
+        if self.transaction.reserved_keys > MAX_LOCKED_JOBS {
+            return Err(Error::TooManyLocks);
+        }
         if let Some(snapshot) = self.transaction.view.clone() {
             for some in ids.chunks(JOBS_PER_COMMAND) {
                 let latest = self.read_latest(some.to_vec(), Vec::new()).await?;

@@ -157,6 +157,10 @@ impl Login {
         clients
     }
 
+    pub fn server_start(&self) -> Timestamp {
+        self.queue.started_at
+    }
+
     /// The size of this node's disk, and the room for new jobs on the fullest that has to take them.
     /// `None` on a read-only server.
     pub fn disk_bytes(&self) -> Option<(u64, u64)> {

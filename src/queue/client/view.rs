@@ -294,6 +294,11 @@ impl View {
         Ok(self.own.over(&self.whole()?.index_state.policies))
     }
 
+    /// Without the transaction's own changes.
+    pub(in crate::queue) fn committed_policies(&self) -> Result<Policies> {
+        Ok(self.whole()?.index_state.policies.clone())
+    }
+
     /// Starts from the policies in this view.
     pub fn policy_changes(&self, kind: Kind) -> Result<PolicyChanges> {
         Ok(PolicyChanges::new(kind, self.policies()?))

@@ -8,7 +8,7 @@ pub(super) use users::{save_user, user};
 
 use super::client::{Budget, Buffers, EditLocks, Registry};
 use super::engine::{Command, QueueCounts, Reply};
-use super::job::{DatabaseId, Histogram};
+use super::job::{DatabaseId, Histogram, Timestamp};
 use super::policy::{Database, Policies};
 use super::runtime::{Handle, Meters, NodeStatus, Sender, Signal};
 use super::store::{self, Directory, Reader};
@@ -25,6 +25,7 @@ pub struct Queue {
     pub(super) edit_locks: EditLocks,
     /// Whether everyone is let in while there are no users.
     pub(super) may_trust: bool,
+    pub(super) started_at: Timestamp,
     /// A read-only server has none.
     store: Option<Reader>,
     directory: Arc<Directory>,

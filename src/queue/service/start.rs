@@ -65,6 +65,7 @@ impl Queue {
             buffers: Buffers::new(config.buffer_memory_bytes),
             edit_locks: EditLocks::default(),
             may_trust: exposed_at.is_none(),
+            started_at: runtime::now(),
             store,
             directory,
         };

@@ -57,11 +57,25 @@ impl Binder {
             return Err(merges());
         }
         let shown = select.query.outputs.len() - ranges.len();
+        check_positions(query, shown)?;
         self.columns.iter_mut().for_each(|columns| columns.truncate(shown));
         let may_wait = query.locks.iter().all(|lock| lock.nonblock.is_none());
         select.locking = Some(Locking { ids: select.query.outputs.split_off(shown), may_wait });
         Ok(select)
     }
+}
+
+/// A position in ORDER BY must not reach the ids that were added after the `shown` outputs.
+fn check_positions(query: &ast::Query, shown: usize) -> Result<()> {
+    let Some(ast::OrderBy { kind: ast::OrderByKind::Expressions(keys), .. }) = &query.order_by
+    else {
+        return Ok(());
+    };
+    let mut positions = keys.iter().filter_map(|key| key.expr.to_string().parse::<usize>().ok());
+    positions.find(|&position| position > shown).map_or(Ok(()), |position| {
+        let message = format!("ORDER BY position {position} is not in select list");
+        Err(Refusal::new(SqlState::INVALID_COLUMN_REFERENCE, message, "Name the column."))
+    })
 }
 
 /// The tables that `OF` names, or else all.

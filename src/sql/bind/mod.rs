@@ -22,6 +22,7 @@ mod locking;
 mod modify;
 mod names;
 mod query;
+mod respell;
 mod result;
 mod scope;
 mod syntax;

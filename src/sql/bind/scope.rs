@@ -25,6 +25,8 @@ pub struct Range {
     /// Whether an outer join can leave it out.
     pub is_optional: bool,
     pub columns: Vec<ScopeColumn>,
+    /// Those that can be named, though `*` leaves them out.
+    pub system_columns: Vec<ScopeColumn>,
 }
 
 /// A column under the name by which a query sees it.
@@ -70,9 +72,14 @@ impl Scope {
                 is_value: false,
                 is_optional: false,
                 columns: columns.clone(),
+                system_columns: Vec::new(),
             }],
             columns,
         }
+    }
+
+    fn system_columns(&self) -> Vec<ScopeColumn> {
+        self.ranges.iter().flat_map(|range| range.system_columns.clone()).collect()
     }
 
     /// The scope of both together. No alias may be in both.
@@ -193,6 +200,15 @@ impl Binder {
         };
         let found = places.iter().find_map(|columns| find(columns, &name).transpose()).transpose();
         if let Some(named) = found.map_err(|refusal| names::at(refusal, ident))? {
+            return self.read(&named);
+        }
+        let systems = match &qualifier {
+            Some(range) => vec![range.system_columns.clone()],
+            None => self.levels.iter().rev().map(|level| level.scope.system_columns()).collect(),
+        };
+        if let Some(named) =
+            systems.iter().find_map(|it| find(it, &name).transpose()).transpose()?
+        {
             return self.read(&named);
         }
         let known = places

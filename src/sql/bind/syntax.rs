@@ -1,5 +1,6 @@
 //! Runs sqlparser, after cutting off the `FOR TAKE` or `FOR RESULT` clause that it does not know.
 
+use super::respell::respell;
 use crate::sql::parse::cursor::{is_word, syntax_error};
 use crate::sql::parse::tokens::too_complex;
 use crate::sql::refusal::{Refusal, Result};
@@ -30,6 +31,11 @@ const UNKNOWN_TO_THE_PARSER: &[[&str; 2]] = &[
     ["trailing", "from"],
     ["variadic", "array"],
     ["(", "variadic"],
+    ["unique", "keys"],
+    ["format", "json"],
+    ["is", "json"],
+    ["not", "json"],
+    ["at", "local"],
     [")", "cycle"],
     [")", "."],
     ["next", "("],
@@ -76,26 +82,6 @@ pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
         take = Some(TakeClause { limit_all, is_result: result.is_some(), ..take_clause(clause)? });
     }
     Ok(Parsed { statement: run(tokens, |parser| parser.parse_statement())?, take })
-}
-
-/// Two of PostgreSQL's spellings that sqlparser lacks: `x ISNULL`, and `FROM ONLY jobs`.
-fn respell(tokens: &mut Vec<TokenWithSpan>) {
-    if !tokens.iter().any(|token| is_word(token, "isnull") || is_word(token, "only")) {
-        return;
-    }
-    for token in std::mem::take(tokens) {
-        let follows = |words: &[&str]| {
-            tokens.last().is_some_and(|last| words.iter().any(|word| is_word(last, word)))
-        };
-        if is_word(&token, "isnull") && !follows(&["as"]) {
-            tokens.extend(
-                ["IS", "NULL"]
-                    .map(|word| TokenWithSpan::new(Token::make_keyword(word), token.span)),
-            );
-        } else if !(is_word(&token, "only") && follows(&["from", "join", "update", "using"])) {
-            tokens.push(token);
-        }
-    }
 }
 
 /// In `INSERT ... SELECT 1 ON CONFLICT`, sqlparser would take `ON` for the name of the column.

@@ -6,6 +6,7 @@ use super::types::collation;
 use super::{CatalogTable, OWNER, list};
 use crate::sql::value::Type;
 
+const PG_CONSTRAINT: u32 = 2606;
 const FIRST_CONSTRAINT: u32 = 17_500;
 
 /// For each type of key: the OID and name of its operator class, and those of its family.
@@ -106,7 +107,7 @@ pub static TABLES: &[CatalogTable] = &[
         tablespace: NAME,
         indexdef: TEXT = key.index_sql(false),
     }),
-    catalog_table!(Catalog.pg_constraint = 2606, |_| for Constraint { oid, name, attribute, check } in all() => {
+    catalog_table!(Catalog.pg_constraint = PG_CONSTRAINT, |_| for Constraint { oid, name, attribute, check } in all() => {
         oid: OID = oid,
         conname: NAME = name,
         connamespace: OID = attribute.relation.schema.oid(),
@@ -128,6 +129,16 @@ pub static TABLES: &[CatalogTable] = &[
         confdelsetcols: [INT2],
         conexclop: [OID],
         conbin: TEXT = check,
+    }),
+    // pgAdmin finds a key from its index.
+    catalog_table!(Catalog.pg_depend = 2608, |_| for key in all().filter(|it| it.check.is_none()) => {
+        classid: OID = relations::PG_CLASS,
+        objid: OID = key.attribute.relation.oid + 1,
+        objsubid: INT4 = 0,
+        refclassid: OID = PG_CONSTRAINT,
+        refobjid: OID = key.oid,
+        refobjsubid: INT4 = 0,
+        deptype: CHAR = "i",
     }),
     catalog_table!(Catalog.pg_opclass = 2616, |_| for (ty, oid, name, family, _) in OPERATORS => {
         oid: OID = oid,

@@ -58,6 +58,14 @@ fn constraints() -> impl Iterator<Item = (&'static Relation, String, &'static st
 }
 
 pub static TABLES: &[CatalogTable] = &[
+    catalog_table!(Information.character_sets = 13_301, |cx| for name in ["UTF8"] => {
+        character_set_catalog character_set_schema: NAME,
+        character_set_name: NAME = name,
+        character_repertoire: NAME = "UCS",
+        form_of_use: NAME = name,
+        default_collate_catalog: NAME = cx.login.database.as_str(),
+        default_collate_schema default_collate_name: NAME,
+    }),
     catalog_table!(Information.schemata = 13_382, |cx| for schema in Schema::ALL => {
         catalog_name: NAME = cx.login.database.as_str(),
         schema_name: NAME = schema.name(),
@@ -83,7 +91,7 @@ pub static TABLES: &[CatalogTable] = &[
         table_name: NAME = attribute.relation.name.as_str(),
         column_name: NAME = attribute.column.name,
         ordinal_position: INT4 = attribute.number,
-        column_default: VARCHAR = attribute.default_sql(),
+        column_default: VARCHAR = attribute.default_sql().map(|sql| relations::in_style(sql, cx)),
         is_nullable: VARCHAR = yes_or_no(!attribute.is_not_null()),
         data_type: VARCHAR = data_type(attribute.column.ty),
         character_maximum_length: INT4,

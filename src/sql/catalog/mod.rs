@@ -21,13 +21,14 @@ mod roles;
 mod routines;
 mod schemas;
 mod server;
+mod statistics;
 mod types;
 
 pub use functions::functions;
 
 use crate::sql::expr::Context;
-use crate::sql::tables::Column;
-use crate::sql::value::Value;
+use crate::sql::tables::{Column, column};
+use crate::sql::value::{Type, Value};
 
 /// The role `admin` owns everything.
 const OWNER: u32 = 10;
@@ -40,11 +41,32 @@ pub struct CatalogTable {
     pub name: &'static str,
     pub oid: u32,
     pub columns: &'static [Column],
-    pub rows: fn(&Context) -> Vec<Vec<Value>>,
+    rows: fn(&Context) -> Vec<Vec<Value>>,
+}
+
+/// PostgreSQL's number for the transaction that made its catalog.
+const BOOTSTRAP_XID: u32 = 1;
+
+static SYSTEM_COLUMNS: [Column; 2] = [column("tableoid", Type::OID), column("xmin", Type::XID)];
+
+impl CatalogTable {
+    /// Those that `*` leaves out. A view has none.
+    pub fn system_columns(&self) -> &'static [Column] {
+        if self.oid < relations::FIRST_CATALOG_VIEW { &SYSTEM_COLUMNS } else { &[] }
+    }
+
+    /// Each row ends with the values of the system columns.
+    pub fn read(&self, context: &Context) -> Vec<Vec<Value>> {
+        let mut rows = (self.rows)(context);
+        for row in &mut rows {
+            row.extend([self.oid.into(), BOOTSTRAP_XID.into()]);
+        }
+        rows
+    }
 }
 
 pub fn tables() -> impl Iterator<Item = &'static CatalogTable> {
-    let lists: [&'static [CatalogTable]; 11] = [
+    let lists: [&'static [CatalogTable]; 12] = [
         schemas::TABLES,
         relations::TABLES,
         constraints::TABLES,
@@ -52,6 +74,7 @@ pub fn tables() -> impl Iterator<Item = &'static CatalogTable> {
         routines::TABLES,
         comments::TABLES,
         server::TABLES,
+        statistics::TABLES,
         roles::TABLES,
         empty::TABLES,
         information_schema::TABLES,

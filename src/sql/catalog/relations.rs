@@ -3,7 +3,10 @@
 use super::schemas::Schema;
 use super::types::{alignment, collation, is_by_value, storage};
 use super::{CatalogTable, OWNER, OWNER_NAME, no_object};
+use crate::sql::expr::Context;
 use crate::sql::tables::{Column, Table};
+use crate::sql::value::Type;
+use crate::sql::value::text::{Shown, parse_interval};
 use std::sync::LazyLock;
 
 pub const PG_CLASS: u32 = 1259;
@@ -11,7 +14,7 @@ pub const PG_CLASS: u32 = 1259;
 const HEAP: u32 = 2;
 pub const BTREE: u32 = 403;
 /// PostgreSQL numbers its catalog's views from here, and its tables below.
-const FIRST_CATALOG_VIEW: u32 = 12_000;
+pub const FIRST_CATALOG_VIEW: u32 = 12_000;
 const FIRST_DEFAULT: u32 = 17_000;
 
 /// A relation's `relkind`.
@@ -117,6 +120,17 @@ pub fn attributes() -> impl Iterator<Item = Attribute> {
     all().flat_map(Relation::attributes)
 }
 
+/// A default or a check with any interval in it shown as the session asks, since Rails parses it.
+pub fn in_style(sql: &str, context: &Context) -> String {
+    let restyled = || {
+        let (before, literal) = sql.strip_suffix("'::interval")?.rsplit_once('\'')?;
+        let value = &parse_interval(literal).ok()?.into();
+        let shown = Shown { value, ty: Type::INTERVAL, style: &context.settings.style };
+        Some(format!("{before}'{shown}'::interval"))
+    };
+    restyled().unwrap_or_else(|| sql.to_owned())
+}
+
 fn defaults() -> impl Iterator<Item = (Attribute, u32)> {
     attributes().filter(|attribute| attribute.default_sql().is_some()).zip(FIRST_DEFAULT..)
 }
@@ -126,7 +140,9 @@ pub static TABLES: &[CatalogTable] = &[
         oid: OID = relation.oid,
         relname: NAME = relation.name.as_str(),
         relnamespace: OID = relation.schema.oid(),
-        reltype reloftype: OID = 0,
+        // Tools tell a table from an index by this being set. There are no row types to name.
+        reltype: OID = if relation.kind == Kind::Index { 0 } else { Type::RECORD.oid() },
+        reloftype: OID = 0,
         relowner: OID = OWNER,
         relam: OID = match relation.kind { Kind::Table => HEAP, Kind::Index => BTREE, Kind::View => 0 },
         relfilenode reltablespace: OID = 0,
@@ -198,17 +214,5 @@ pub static TABLES: &[CatalogTable] = &[
         viewname: NAME = view.name.as_str(),
         viewowner: NAME = OWNER_NAME,
         definition: TEXT = view.definition,
-    }),
-    // Nothing is counted, so every figure is NULL.
-    catalog_table!(Catalog.pg_stat_user_tables = 12_161, |_| for table in of_kind(Kind::Table).filter(|table| table.schema == Schema::Public) => {
-        relid: OID = table.oid,
-        schemaname: NAME = table.schema.name(),
-        relname: NAME = table.name.as_str(),
-        seq_scan: INT8, last_seq_scan: TIMESTAMPTZ, seq_tup_read idx_scan: INT8, last_idx_scan: TIMESTAMPTZ,
-        idx_tup_fetch n_tup_ins n_tup_upd n_tup_del n_tup_hot_upd n_tup_newpage_upd: INT8,
-        n_live_tup n_dead_tup n_mod_since_analyze n_ins_since_vacuum: INT8,
-        last_vacuum last_autovacuum last_analyze last_autoanalyze: TIMESTAMPTZ,
-        vacuum_count autovacuum_count analyze_count autoanalyze_count: INT8,
-        total_vacuum_time total_autovacuum_time total_analyze_time total_autoanalyze_time: FLOAT8,
     }),
 ];

@@ -64,6 +64,10 @@ impl Routine {
         self.function.map_or(Type::ANY, |function| function.returns)
     }
 
+    pub fn is_codec(&self) -> bool {
+        self.function.is_none()
+    }
+
     fn body(&self) -> Option<Body> {
         self.function.map(|function| function.body)
     }
@@ -102,7 +106,7 @@ impl Routine {
     }
 
     /// PostgreSQL shows a repeated argument as an array.
-    fn takes(&self) -> Vec<Type> {
+    pub fn takes(&self) -> Vec<Type> {
         let mut takes: Vec<Type> =
             self.function.map(|function| function.takes.to_vec()).unwrap_or_default();
         if let Some(last) = takes.last_mut()

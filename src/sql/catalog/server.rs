@@ -37,6 +37,21 @@ fn shown<'a>(setting: &Setting, context: &'a Context) -> &'a str {
     context.settings.get(setting.name).unwrap_or_default()
 }
 
+/// Those of `pg_settings`, which the function behind the view has too.
+#[rustfmt::skip]
+pub const SETTING_COLUMNS: &[(&str, Type)] = &[
+    ("name", Type::TEXT), ("setting", Type::TEXT), ("unit", Type::TEXT), ("category", Type::TEXT),
+    ("short_desc", Type::TEXT), ("extra_desc", Type::TEXT), ("context", Type::TEXT), ("vartype", Type::TEXT),
+    ("source", Type::TEXT), ("min_val", Type::TEXT), ("max_val", Type::TEXT), ("enumvals", Type::TEXT.array()),
+    ("boot_val", Type::TEXT), ("reset_val", Type::TEXT), ("sourcefile", Type::TEXT), ("sourceline", Type::INT4),
+    ("pending_restart", Type::BOOL),
+];
+
+pub fn settings(context: &Context) -> Vec<Vec<Value>> {
+    let view = TABLES.iter().filter(|table| table.name == "pg_settings");
+    view.flat_map(|view| (view.rows)(context)).collect()
+}
+
 /// `pg_timezone_names` is both a view and a function.
 pub const ZONE_COLUMNS: &[(&str, Type)] = &[
     ("name", Type::TEXT),

@@ -4,7 +4,7 @@ use super::binary::{SIGNATURE, TRAILER};
 use super::{Format, Header, Options};
 use crate::sql::refusal::Result;
 use crate::sql::value::text::Shown;
-use crate::sql::value::{Type, Value, Zone};
+use crate::sql::value::{Style, Type, Value};
 use bytes::{BufMut, BytesMut};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -15,7 +15,7 @@ pub struct Encoder {
     types: Vec<Type>,
     /// For each column, whether FORCE_QUOTE names it.
     is_forced: Vec<bool>,
-    zone: Zone,
+    style: Style,
     has_written_signature: AtomicBool,
 }
 
@@ -24,12 +24,12 @@ impl Encoder {
         options: &Options,
         names: Vec<String>,
         types: Vec<Type>,
-        zone: Zone,
+        style: Style,
     ) -> Result<Self> {
         options.check_output(&names)?;
         let is_forced = names.iter().map(|name| options.force_quote.contains(name)).collect();
         let has_written_signature = AtomicBool::new(false);
-        Ok(Self { options: options.clone(), names, types, is_forced, zone, has_written_signature })
+        Ok(Self { options: options.clone(), names, types, is_forced, style, has_written_signature })
     }
 
     /// The line of names, if one was asked for.
@@ -63,7 +63,9 @@ impl Encoder {
             match value {
                 Value::Null => out.put_slice(self.options.null.as_bytes()),
                 Value::Text(text) => self.field(text, is_forced, out),
-                _ => self.field(&Shown { value, ty, zone: &self.zone }.to_string(), is_forced, out),
+                _ => {
+                    self.field(&Shown { value, ty, style: &self.style }.to_string(), is_forced, out)
+                }
             }
         }
         out.put_u8(b'\n');

@@ -29,7 +29,7 @@ use crate::queue::NewJob;
 use crate::queue::job::Timestamp;
 use crate::sql::refusal::Result;
 use crate::sql::tables::jobs::FIELDS;
-use crate::sql::value::Zone;
+use crate::sql::value::Style;
 use binary::Tuples;
 use fields::Syntax;
 use lines::Lines;
@@ -51,14 +51,19 @@ enum Reader {
 
 impl Decoder {
     /// `columns` are indexes into [`FIELDS`], and `None` when the statement lists none.
-    pub fn new(options: &Options, columns: Option<Vec<usize>>, zone: Zone, now: Timestamp) -> Self {
+    pub fn new(
+        options: &Options,
+        columns: Option<Vec<usize>>,
+        style: Style,
+        now: Timestamp,
+    ) -> Self {
         let is_listed = columns.is_some();
         let columns = columns.unwrap_or_else(|| (0..FIELDS.len()).collect());
         let reader = options.check_input(&columns).map(|()| {
             if options.is_binary() {
                 return Reader::Binary(Tuples::new(columns, now));
             }
-            let rows = Rows::new(options.clone(), &columns, is_listed, zone, now);
+            let rows = Rows::new(options.clone(), &columns, is_listed, style, now);
             Reader::Text(Lines::new(Syntax::of(options)), Box::new(rows))
         });
         Self { reader }

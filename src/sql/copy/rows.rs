@@ -12,7 +12,7 @@ use crate::queue::NewJob;
 use crate::queue::job::Timestamp;
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use crate::sql::tables::jobs::FIELDS;
-use crate::sql::value::{Value, Zone, text};
+use crate::sql::value::{Style, Value, text};
 
 /// Turns whole rows into jobs, and remembers what the earlier ones were.
 pub struct Rows {
@@ -20,7 +20,7 @@ pub struct Rows {
     syntax: Syntax,
     layout: Layout,
     is_listed: bool,
-    zone: Zone,
+    style: Style,
     now: Timestamp,
     awaits_header: bool,
     /// Whether a header has named columns.
@@ -35,7 +35,7 @@ impl Rows {
         options: Options,
         columns: &[usize],
         is_listed: bool,
-        zone: Zone,
+        style: Style,
         now: Timestamp,
     ) -> Self {
         Self {
@@ -44,7 +44,7 @@ impl Rows {
             options,
             layout: columns.iter().copied().map(Some).collect(),
             is_listed,
-            zone,
+            style,
             now,
             has_header: false,
             has_jobs: false,
@@ -214,7 +214,7 @@ impl Rows {
                 hint,
             ));
         }
-        text::parse(&field.text, FIELDS[column].column.ty, &self.zone, self.now)
+        text::parse(&field.text, FIELDS[column].column.ty, &self.style, self.now)
     }
 
     fn is_null(&self, column: usize, field: &Field<'_>) -> bool {

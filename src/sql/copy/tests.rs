@@ -26,7 +26,7 @@ fn named(name: &str) -> Columns {
 fn decode(options: &Options, list: &str, data: &[u8], chunk_bytes: usize) -> Result<Vec<String>> {
     let index = |name: &str| FIELDS.iter().position(|field| field.column.name == name);
     let columns: Option<Vec<usize>> = list.split(' ').map(index).collect();
-    let (mut decoder, mut jobs) = (Decoder::new(options, columns, Zone::UTC, NOW), Vec::new());
+    let (mut decoder, mut jobs) = (Decoder::new(options, columns, Style::DEFAULT, NOW), Vec::new());
     for chunk in data.chunks(chunk_bytes) {
         decoder.feed(chunk, &mut jobs)?;
     }
@@ -65,7 +65,7 @@ fn refuses(options: &Options, list: &str, data: impl AsRef<[u8]>, part: &str) {
 
 fn encode(options: &Options, rows: &[(&str, Option<i32>)]) -> Result<Vec<u8>> {
     let names = vec!["type".to_string(), "priority".to_string()];
-    let encoder = Encoder::new(options, names, vec![Type::TEXT, Type::INT4], Zone::UTC)?;
+    let encoder = Encoder::new(options, names, vec![Type::TEXT, Type::INT4], Style::DEFAULT)?;
     let mut out = BytesMut::new();
     encoder.header(&mut out);
     for &(kind, priority) in rows {

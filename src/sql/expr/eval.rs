@@ -39,7 +39,7 @@ impl Expr {
         let arg = |index: usize| args[index].eval(context, row);
         let each = || args.iter().map(|arg| arg.eval(context, row));
         match self.kind {
-            Kind::Cast => cast(arg(0)?, args[0].ty, self.ty, &context.settings.zone, context.now),
+            Kind::Cast => cast(arg(0)?, args[0].ty, self.ty, &context.settings.style, context.now),
             Kind::Keep(slot) => {
                 let mut row = row.to_vec();
                 row.resize(row.len().max(slot + 1), Value::Null);

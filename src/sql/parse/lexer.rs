@@ -104,6 +104,11 @@ impl<'a> Lexer<'a> {
             [first, ..] if is_word(first) => {
                 Token::make_word(self.take_while(|byte| is_word(byte) || byte == b'$'), None)
             }
+            // The older way to name an argument.
+            [b':', b'=', ..] => {
+                self.take(2);
+                Token::RArrow
+            }
             _ => self.symbol(),
         }))
     }

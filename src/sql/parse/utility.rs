@@ -6,6 +6,7 @@ use crate::sql::expr::{Expr, Kind, functions};
 use crate::sql::refusal::{Refusal, Result, quoted};
 use crate::sql::statement::{Control, Setting, Statement, TransactionModes};
 use crate::sql::value::Type;
+use crate::sql::value::text::parse_interval;
 use sqlparser::tokenizer::Token;
 
 /// Valid in PostgreSQL, so refused as unsupported and not as bad syntax.
@@ -226,8 +227,24 @@ fn set(cursor: &mut Cursor) -> Result<Statement> {
     };
     let is_default =
         cursor.eat_words("default") || (name == "timezone" && cursor.eat_words("local"));
+    if name == "timezone" && cursor.eat_words("interval") {
+        let value = Some(zone_offset(cursor)?);
+        return Ok(Statement::Set(vec![Setting { name, value, is_local }]));
+    }
     let value = if is_default { None } else { Some(setting_value(cursor)?) };
     Ok(Statement::Set(vec![Setting { name, value, is_local }]))
+}
+
+/// The rest of `INTERVAL '+02:00' HOUR TO MINUTE`, as a POSIX zone, whose offset counts westwards.
+fn zone_offset(cursor: &mut Cursor) -> Result<String> {
+    let text = cursor.string().ok_or_else(|| cursor.expected("an offset in quotes"))?;
+    let is_hours = cursor.eat_one_of(&["hour to minute", "hour"]) == Some("hour");
+    let interval = parse_interval(&if is_hours { format!("{text} hours") } else { text })?;
+    let minutes = interval.total_micros() / 60_000_000;
+    let (east, west) = if minutes < 0 { ('-', '+') } else { ('+', '-') };
+    let clock = format!("{:02}:{:02}", minutes.abs() / 60, minutes.abs() % 60);
+    let clock = clock.strip_suffix(":00").unwrap_or(&clock);
+    Ok(format!("<{east}{clock}>{west}{clock}"))
 }
 
 fn setting_name(cursor: &mut Cursor) -> Result<String> {

@@ -207,7 +207,7 @@ impl Source {
     pub fn columns(self) -> Vec<&'static Column> {
         match self {
             Self::Queue(table) => table.columns(),
-            Self::Catalog(table) => table.columns.iter().collect(),
+            Self::Catalog(table) => table.columns.iter().chain(table.system_columns()).collect(),
         }
     }
 

@@ -2,14 +2,14 @@
 
 use crate::queue::validate::MAX_PREFETCH;
 use crate::sql::refusal::{Refusal, SqlState, quoted};
-use crate::sql::value::Zone;
-use crate::sql::value::text::{parse_bool, parse_interval};
+use crate::sql::value::text::{IntervalStyle, parse_bool, parse_interval};
+use crate::sql::value::{Style, Zone};
 use std::time::Duration;
 
 /// The settings that change what the server does.
 #[derive(Clone, Debug)]
 pub struct Effective {
-    pub zone: Zone,
+    pub style: Style,
     pub synchronous_commit: bool,
     pub statement_timeout: Option<Duration>,
     pub lock_timeout: Option<Duration>,
@@ -27,7 +27,7 @@ pub struct Effective {
 impl Default for Effective {
     fn default() -> Self {
         Self {
-            zone: Zone::UTC,
+            style: Style::DEFAULT,
             synchronous_commit: true,
             statement_timeout: None,
             lock_timeout: None,
@@ -149,9 +149,9 @@ pub fn time_zone(effective: &mut Effective, value: &str) -> Shown {
         }
         Err(_) => Zone::named(value),
     };
-    effective.zone =
+    effective.style.zone =
         zone.ok_or(BadValue::Invalid("Give a zone such as 'UTC' or 'Europe/Paris'."))?;
-    let name = effective.zone.iana_name().filter(|name| name.eq_ignore_ascii_case(value));
+    let name = effective.style.zone.iana_name().filter(|name| name.eq_ignore_ascii_case(value));
     Ok(name.unwrap_or(value).into())
 }
 
@@ -170,11 +170,18 @@ pub fn date_style(_: &mut Effective, value: &str) -> Shown {
     Ok(format!("ISO, {order}"))
 }
 
-pub fn interval_style(_: &mut Effective, value: &str) -> Shown {
-    if !value.eq_ignore_ascii_case("postgres") {
-        return Err(BadValue::Unsupported("Use postgres."));
+pub fn interval_style(effective: &mut Effective, value: &str) -> Shown {
+    let name = value.to_ascii_lowercase();
+    effective.style.intervals = IntervalStyle::named(&name)
+        .ok_or(BadValue::Invalid("Use postgres, postgres_verbose, sql_standard or iso_8601."))?;
+    Ok(name)
+}
+
+pub fn bytea_output(_: &mut Effective, value: &str) -> Shown {
+    if !value.eq_ignore_ascii_case("hex") {
+        return Err(BadValue::Unsupported("Use hex, or encode(bytes, 'escape')."));
     }
-    Ok("postgres".into())
+    Ok("hex".into())
 }
 
 pub fn client_encoding(_: &mut Effective, value: &str) -> Shown {

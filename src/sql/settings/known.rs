@@ -163,6 +163,8 @@ pub static KNOWN: &[Setting] = &[
     fixed("max_identifier_length", "63"),
     fixed("max_index_keys", "32"),
     fixed("default_table_access_method", "heap"),
+    fixed("default_tablespace", ""),
+    setting("ssl", "off", "Whether this connection has TLS.", Behaviour::Fixed),
     parsed(
         "password_encryption",
         "scram-sha-256",
@@ -174,7 +176,8 @@ pub static KNOWN: &[Setting] = &[
     parsed("search_path", "\"$user\", public", "The tables are in public.", effective::search_path)
         .reported(),
     parsed("extra_float_digits", "1", "Floats are shown exactly.", effective::extra_float_digits),
-    inert("bytea_output", "hex"),
+    parsed("bytea_output", "hex", "How bytes are shown.", effective::bytea_output),
+    inert("synchronize_seqscans", "on"),
     inert("jit", "off"),
     inert("plan_cache_mode", "auto"),
     inert("row_security", "on"),

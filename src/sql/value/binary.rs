@@ -2,7 +2,7 @@
 //! which it does not have.
 
 use super::text::{self, Shown};
-use super::{Base, Type, Value, Zone};
+use super::{Base, Style, Type, Value};
 use crate::queue::job::{Interval, MICROS_PER_DAY, MICROS_PER_SECOND, Timestamp};
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use bigdecimal::BigDecimal;
@@ -74,7 +74,7 @@ fn read(bytes: &[u8], ty: Type) -> Read {
                 );
             }
         },
-        Base::Oid => codec::oid_from_sql(bytes)?.into(),
+        Base::Oid | Base::Xid => codec::oid_from_sql(bytes)?.into(),
         Base::Float4 => f64::from(codec::float4_from_sql(bytes)?).into(),
         Base::Float8 => codec::float8_from_sql(bytes)?.into(),
         Base::Numeric => read_numeric(bytes)?,
@@ -83,7 +83,12 @@ fn read(bytes: &[u8], ty: Type) -> Read {
         Base::Jsonb => {
             read_json(bytes.strip_prefix(&[JSONB_VERSION]).ok_or(Unreadable::Malformed)?)?
         }
-        Base::Bytea | Base::Inet => return Err(text::no_values(ty).into()),
+        Base::Bytea => text::bytea::of(bytes)?,
+        Base::Inet => return Err(text::no_values(ty).into()),
+        Base::Jsonpath => {
+            let path = bytes.strip_prefix(&[JSONB_VERSION]).ok_or(Unreadable::Malformed)?;
+            text::parse_path(text::decode(path)?)?
+        }
         Base::Int2vector => read_array(bytes, Type::INT2)?,
         Base::Oidvector => read_array(bytes, Type::OID)?,
         Base::Any
@@ -93,6 +98,9 @@ fn read(bytes: &[u8], ty: Type) -> Read {
         | Base::Regclass
         | Base::Regtype
         | Base::Regproc
+        | Base::Regprocedure
+        | Base::Regoper
+        | Base::Regoperator
         | Base::Regnamespace => {
             return Err(Unreadable::Malformed);
         }
@@ -194,8 +202,9 @@ fn write_binary(value: &Value, ty: Type, out: &mut BytesMut) {
         (Value::Text(uuid), Base::Uuid) => {
             codec::uuid_to_sql(text::parse_uuid(uuid).unwrap_or(0).to_be_bytes(), out);
         }
+        (Value::Text(hex), Base::Bytea) => out.extend(text::bytea::bytes(hex).unwrap_or_default()),
         (Value::Text(string), base) => {
-            if base == Base::Jsonb {
+            if matches!(base, Base::Jsonb | Base::Jsonpath) {
                 out.put_u8(JSONB_VERSION);
             }
             codec::text_to_sql(string, out);
@@ -254,16 +263,16 @@ fn write_numeric(number: &BigDecimal, out: &mut BytesMut) {
 }
 
 impl Value {
-    /// Writes a length and the value, as rows and arrays hold it: as text in a zone, or in binary.
-    pub fn write_field(&self, ty: Type, as_text_in: Option<&Zone>, out: &mut BytesMut) {
+    /// Writes a length and the value, as rows and arrays hold it: as text in a style, or in binary.
+    pub fn write_field(&self, ty: Type, as_text_in: Option<&Style>, out: &mut BytesMut) {
         // This is NULL's length. Any other value overwrites it, once its own is known.
         out.put_i32(-1);
         let start = out.len();
         match (self, as_text_in) {
             (Self::Null, _) => return,
             (Self::Text(string), Some(_)) => out.put_slice(string.as_bytes()),
-            (_, Some(zone)) => {
-                let _ = write!(out, "{}", Shown { value: self, ty, zone });
+            (_, Some(style)) => {
+                let _ = write!(out, "{}", Shown { value: self, ty, style });
             }
             (_, None) => write_binary(self, ty, out),
         }

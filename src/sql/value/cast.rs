@@ -4,7 +4,7 @@
 //! value. Both are lists of rules in which the first that matches wins, so their order matters.
 
 use super::text::{self, Shown};
-use super::{Base, Type, Value, Zone};
+use super::{Base, Style, Type, Value, Zone};
 use crate::queue::job::{Interval, MICROS_PER_DAY, Timestamp};
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
@@ -40,6 +40,9 @@ impl Coercion {
             (Type::RECORD, _) | (_, Type::CHAR) => return None,
             _ if to.is_string() => Self::Assignment,
             (_, Type::OID) if from.is_named_oid() => Self::Implicit,
+            (Type::REGPROC, Type::REGPROCEDURE) | (Type::REGPROCEDURE, Type::REGPROC) => {
+                Self::Implicit
+            }
             _ if to.is_named_oid() && (from.is_integer() || from == Type::OID) => Self::Implicit,
             _ if to.is_named_oid() && from.is_string() => Self::Implicit,
             (_, Type::INT4 | Type::INT8) if from.is_named_oid() => Self::Assignment,
@@ -58,12 +61,12 @@ impl Coercion {
 }
 
 /// Converts between two types that [`Coercion::between`] allows.
-pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> Result<Value> {
+pub fn cast(value: Value, from: Type, to: Type, style: &Style, now: Timestamp) -> Result<Value> {
     match value {
         _ if from == to => Ok(value),
         Value::Null => Ok(value),
         Value::Text(string) if from == Type::BPCHAR && to.is_string() => {
-            cast(string.trim_end_matches(' ').into(), Type::TEXT, to, zone, now)
+            cast(string.trim_end_matches(' ').into(), Type::TEXT, to, style, now)
         }
         Value::Text(string) if to == Type::CHAR => match string.get(..string.len().min(1)) {
             Some(first) => Ok(first.into()),
@@ -77,13 +80,13 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
             text::check_json(&json)?;
             Ok(Value::Text(json))
         }
-        Value::Text(json) if from == Type::JSONB => from_jsonb(json.trim_ascii(), to, zone, now),
-        Value::Text(string) => text::parse(&string, to, zone, now),
+        Value::Text(json) if from == Type::JSONB => from_jsonb(json.trim_ascii(), to, style, now),
+        Value::Text(string) => text::parse(&string, to, style, now),
         Value::Bool(flag) if to.is_string() && to != Type::NAME => Ok(flag.to_string().into()),
-        _ if to.is_string() => Ok(Shown { value: &value, ty: from, zone }.to_string().into()),
+        _ if to.is_string() => Ok(Shown { value: &value, ty: from, style }.to_string().into()),
         Value::Array(items) => {
             let from = from.vector_array().unwrap_or(from);
-            let each = |item: &Value| cast(item.clone(), from.element(), to.element(), zone, now);
+            let each = |item: &Value| cast(item.clone(), from.element(), to.element(), style, now);
             Ok(items.iter().map(each).collect::<Result<Vec<_>>>()?.into())
         }
         Value::Bool(flag) => Ok(i64::from(flag).into()),
@@ -102,10 +105,10 @@ pub fn cast(value: Value, from: Type, to: Type, zone: &Zone, now: Timestamp) -> 
             _ => to.integer(number.round_ties_even().to_i64()),
         },
         Value::Numeric(number) => match to.base {
-            Base::Float4 | Base::Float8 => text::parse(&number.to_string(), to, zone, now),
+            Base::Float4 | Base::Float8 => text::parse(&number.to_string(), to, style, now),
             _ => to.integer(number.with_scale_round(0, RoundingMode::HalfUp).to_i64()),
         },
-        Value::Time(time) => from_time(time, from, to, zone),
+        Value::Time(time) => from_time(time, from, to, &style.zone),
         Value::Interval(span) => Ok(span.micros.rem_euclid(MICROS_PER_DAY).into()),
     }
 }
@@ -127,12 +130,12 @@ fn from_time(time: Timestamp, from: Type, to: Type, zone: &Zone) -> Result<Value
 }
 
 /// Casts a `jsonb` to a number or a boolean, which it must already be.
-fn from_jsonb(json: &str, to: Type, zone: &Zone, now: Timestamp) -> Result<Value> {
+fn from_jsonb(json: &str, to: Type, style: &Style, now: Timestamp) -> Result<Value> {
     let found = match json.bytes().next() {
         Some(b'n') => return Ok(Value::Null),
         Some(b't' | b'f') if to == Type::BOOL => return Ok((json == "true").into()),
         Some(b'-' | b'0'..=b'9') if to != Type::BOOL => {
-            return cast(text::parse_numeric(json)?, Type::NUMERIC, to, zone, now);
+            return cast(text::parse_numeric(json)?, Type::NUMERIC, to, style, now);
         }
         Some(b't' | b'f') => "boolean",
         Some(b'"') => "string",
@@ -154,7 +157,7 @@ impl Type {
         let fits = |number: &i64| match self.base {
             Base::Int2 => i16::try_from(*number).is_ok(),
             Base::Int4 => i32::try_from(*number).is_ok(),
-            Base::Oid => u32::try_from(*number).is_ok(),
+            Base::Oid | Base::Xid => u32::try_from(*number).is_ok(),
             _ => true,
         };
         number.filter(fits).map(Value::Int).ok_or_else(|| self.out_of_range())

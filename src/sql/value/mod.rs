@@ -21,6 +21,7 @@ mod zone;
 
 pub use binary::{EPOCH_MICROS, read_binary};
 pub use cast::{Coercion, cast};
+pub use text::Style;
 pub use types::{Base, Type};
 pub use zone::{Zone, out_of_range as time_out_of_range};
 

@@ -6,14 +6,14 @@ use bytes::BytesMut;
 
 /// Reads text, sends the value through its binary form, and writes it. An error gives its SQLSTATE.
 fn round_trip(text: &str, ty: Type) -> String {
-    let zone = &Zone::named("Europe/Paris").unwrap();
-    let value = match parse(text, ty, zone, Timestamp(0)) {
+    let style = &Style { zone: super::Zone::named("Europe/Paris").unwrap(), ..Style::DEFAULT };
+    let value = match parse(text, ty, style, Timestamp(0)) {
         Ok(value) => value,
         Err(refusal) => return refusal.state.0.into(),
     };
     let mut bytes = BytesMut::new();
     value.write_field(ty, None, &mut bytes);
-    Shown { value: &read_binary(&bytes[4..], ty).unwrap(), ty, zone }.to_string()
+    Shown { value: &read_binary(&bytes[4..], ty).unwrap(), ty, style }.to_string()
 }
 
 fn check(ty: Type, cases: &[(&str, &str)]) {

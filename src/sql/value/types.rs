@@ -47,7 +47,7 @@ macro_rules! types {
 // Each line has the variant, the constant, and then the fields of `Entry`.
 //
 // A `Record` is a table's row, held as JSON. A `Row` is made by ROW(...), and held as its text.
-// `Bytea` and `Inet` have no values here, but Ruby's driver fails unless the catalog lists them.
+// `Inet` has no values here, but Ruby's driver fails unless the catalog lists it.
 types! {
     Unknown UNKNOWN 705 0 "unknown" "unknown" -2;
     Void VOID 2278 0 "void" "void" 4;
@@ -84,6 +84,11 @@ types! {
     Oidvector OIDVECTOR 30 1013 "oidvector" "oidvector" -1;
     Bytea BYTEA 17 1001 "bytea" "bytea" -1;
     Inet INET 869 1041 "inet" "inet" -1;
+    Jsonpath JSONPATH 4072 4073 "jsonpath" "jsonpath" -1;
+    Xid XID 28 1011 "xid" "xid" 4;
+    Regprocedure REGPROCEDURE 2202 2207 "regprocedure" "regprocedure" 4;
+    Regoper REGOPER 2203 2208 "regoper" "regoper" 4;
+    Regoperator REGOPERATOR 2204 2209 "regoperator" "regoperator" 4;
 }
 
 impl Type {
@@ -136,11 +141,11 @@ impl Type {
 
     /// Whether it is an OID that is shown as the name of what it stands for.
     pub fn is_named_oid(self) -> bool {
-        matches!(self, Self::REGCLASS | Self::REGTYPE | Self::REGPROC | Self::REGNAMESPACE)
+        !self.is_array && self.base.entry().name.starts_with("reg")
     }
 
     pub fn is_comparable(self) -> bool {
-        !matches!(self.base, Base::Json | Base::Record | Base::Row | Base::Void)
+        !matches!(self.base, Base::Json | Base::Jsonpath | Base::Record | Base::Row | Base::Void)
     }
 
     pub fn is_json(self) -> bool {

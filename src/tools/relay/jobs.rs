@@ -39,7 +39,7 @@ const STATEMENT_BYTES: usize = 4 << 20;
 const MAX_ROW_BYTES: usize = 32 << 20;
 
 /// A relay that is frozen must not keep its rival waiting for a unique key.
-const SESSION: &str = "SET idle_in_transaction_session_timeout = '30s'";
+const SESSION: &str = "SET idle_in_transaction_session_timeout = '30s'; SET lock_timeout = '40s'";
 
 pub enum Outcome {
     Enqueued,

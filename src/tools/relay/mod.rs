@@ -113,7 +113,7 @@ impl Relay {
     async fn run(&mut self, stop: &CancellationToken, last_warning: &mut String) -> Result<()> {
         let mut position = self.catch_up().await?;
         while !stop.is_cancelled() {
-            let batch = self.outbox.next_batch().await?;
+            let batch = self.outbox.next_batch().await.context("cannot read the outbox")?;
             if batch.is_empty() {
                 stop.run_until_cancelled(self.outbox.wait(POLL)).await.transpose()?;
             } else if !self.send(&mut position, batch).await? {
@@ -137,8 +137,8 @@ impl Relay {
         let mut parts = vec![batch];
         while let Some(part) = parts.pop() {
             let next = position.next(&part)?;
-            let rows = self.outbox.read(&part).await?;
-            match self.jobs.enqueue(rows, position, &next).await? {
+            let rows = self.outbox.read(&part, next.added_by).await?;
+            match self.jobs.enqueue(rows, position, &next).await.context("cannot enqueue")? {
                 Outcome::Enqueued => {
                     *position = next;
                     self.outbox.delete(position).await?;

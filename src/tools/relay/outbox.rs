@@ -9,9 +9,10 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use std::collections::HashSet;
 use std::time::Duration;
+use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, RowStream, Statement};
 
-/// How many rows are looked at for a batch, unless no transaction is among them whole.
+/// How many rows are looked at for a batch, unless too few of them are of whole transactions.
 const WINDOW: usize = 5_000;
 
 /// A deletion must be durable. The table's statistics are never right, as it fills and empties, so
@@ -20,7 +21,8 @@ const SESSION: &str = "\
     SET synchronous_commit = on; SET default_transaction_isolation = 'read committed';
     SET lock_timeout = '30s'; SET statement_timeout = 0;
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off;
-    SET enable_mergejoin = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
+    SET enable_mergejoin = off; SET enable_sort = off; SET enable_incremental_sort = off;
+    SET jit = off; SET plan_cache_mode = force_generic_plan;
     SET DateStyle = ISO; SET IntervalStyle = postgres; SET TimeZone = 'UTC';
     SET extra_float_digits = 3; LISTEN jobwire_outbox";
 
@@ -46,7 +48,7 @@ pub struct Outbox {
 impl Outbox {
     pub async fn open(connection: Connection, table: &str, init: bool) -> Result<Self> {
         let client = &connection.client;
-        answer(client.batch_execute(SESSION)).await?;
+        answer(client.batch_execute(SESSION)).await.context("--from must be a PostgreSQL")?;
         if init {
             create(client, table).await?;
         }
@@ -58,7 +60,10 @@ impl Outbox {
         let names = names.ok_or_else(|| Missing(table.into()))?;
         let (table, identity): (String, String) = (names.try_get(0)?, names.try_get(1)?);
         let columns = COLUMNS.iter().map(|(name, _)| format!("{name}::text")).join(", ");
-        let prepare = async |sql: String| answer(client.prepare(&sql)).await;
+        let prepare = async |sql: String| {
+            let prepared = answer(client.prepare(&sql)).await;
+            prepared.with_context(|| format!("{table} must be a table that --init has made"))
+        };
         let list = prepare(format!(
             "SELECT id, txid, hashtextextended(flow, 0), {ADDED_AT}, coalesce(pg_column_size(payload), 0)
              FROM {table} WHERE error IS NULL ORDER BY id LIMIT $1"
@@ -71,8 +76,9 @@ impl Outbox {
         ))
         .await?;
         let read = prepare(format!(
-            "SELECT {columns} FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted (id, place)
-             JOIN {table} USING (id) ORDER BY place"
+            "SELECT {columns} FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted (id, place),
+             LATERAL (SELECT * FROM {table} WHERE id = wanted.id AND {ADDED_AT} <= $2 LIMIT 1) AS found
+             ORDER BY place"
         ))
         .await?;
         let delete =
@@ -97,7 +103,7 @@ impl Outbox {
             }
             let unfinished = self.unfinished_among(&rows).await?;
             rows.retain(|row| !unfinished.contains(&row.txid));
-            if !rows.is_empty() {
+            if rows.len() >= window / 4 {
                 return Ok(batch::choose(rows));
             }
             window *= 4;
@@ -138,8 +144,9 @@ impl Outbox {
     }
 
     /// The text of each of [`COLUMNS`], in the order of `rows`.
-    pub async fn read(&self, rows: &[Entry]) -> Result<RowStream> {
-        answer(self.connection.client.query_raw(&self.read, [ids(rows)])).await
+    pub async fn read(&self, rows: &[Entry], added_by: i64) -> Result<RowStream> {
+        let parameters: [&(dyn ToSql + Sync); 2] = [&ids(rows), &added_by];
+        answer(self.connection.client.query_raw(&self.read, parameters)).await
     }
 
     pub async fn delete(&self, position: &Position) -> Result<()> {
@@ -151,6 +158,7 @@ impl Outbox {
     pub async fn set_aside(&self, rows: &[Entry], error: &str) -> Result<()> {
         let ids = ids(rows);
         answer(self.connection.client.execute(&self.set_aside, &[&ids, &error])).await?;
+        let error = error.lines().next().unwrap_or_default();
         match ids.as_slice() {
             [id] => tracing::warn!("row {id} is set aside: {error}"),
             [id, rest @ ..] => {

@@ -21,14 +21,14 @@ CREATE TABLE {table} (
     step             text,
     after            text[],
     run_if           text,
-    -- The transaction that added the row, and when it began.
+    -- The transaction that added the row, and when.
     txid             bigint NOT NULL DEFAULT pg_current_xact_id()::text::bigint,
-    added_at         timestamptz NOT NULL DEFAULT now(),
+    added_at         timestamptz NOT NULL DEFAULT clock_timestamp() CHECK (isfinite(added_at)),
     -- Why jobwire refused it. Set it to NULL to have the row sent again.
     error            text
 );
 CREATE INDEX ON {table} (id) WHERE error IS NULL;
-CREATE INDEX ON {table} (txid, id);
+CREATE INDEX ON {table} (txid, id) WHERE error IS NULL;
 
 CREATE OR REPLACE FUNCTION {table}() RETURNS trigger LANGUAGE plpgsql
 AS $$ BEGIN NOTIFY jobwire_outbox; RETURN NULL; END $$;

@@ -187,7 +187,7 @@ SELECT d.datname as "Name", pg_catalog.pg_get_userbyid(d.datdba) as "Owner",
   "Ctype", d.datlocale as "Locale", d.daticurules as "ICU Rules", CASE WHEN pg_catalog.array_length(d.datacl,
   1) = 0 THEN '(none)' ELSE pg_catalog.array_to_string(d.datacl, E'\n') END AS "Access privileges" FROM
   pg_catalog.pg_database d ORDER BY 1;
--- has: jobwire | UTF8
+-- has: jobs | UTF8
 
 -- \dconfig+ jobwire.*
 SELECT s.name AS "Parameter", pg_catalog.current_setting(s.name) AS "Value", s.vartype AS "Type", s.context AS
@@ -277,7 +277,7 @@ SELECT rolname FROM pg_catalog.pg_roles WHERE rolname LIKE 'job%' LIMIT 1000;
 
 -- Tab after: \c job
 SELECT datname FROM pg_catalog.pg_database WHERE datname LIKE 'job%' LIMIT 1000;
--- row: jobwire
+-- row: jobs
 
 -- Tab after: SET jobwire.pre
 SELECT pg_catalog.lower(name) FROM pg_catalog.pg_settings WHERE context IN ('user', 'superuser') AND

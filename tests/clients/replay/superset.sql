@@ -30,7 +30,7 @@ SELECT nspname FROM pg_namespace WHERE nspname NOT LIKE 'pg_%' ORDER BY nspname;
 -- row: public
 
 SELECT datname FROM pg_database WHERE datistemplate = false;
--- row: jobwire
+-- row: jobs
 
 SELECT c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = 'public' AND
   c.relkind in ('r', 'p');

@@ -262,3 +262,10 @@ select (jsonb_each(payload)).key, (jsonb_each(payload)).value from jobs order by
 select indkey, indkey[0], indkey::text, 1 = any(indkey), array_upper(indkey, 1), indoption from pg_index where indrelid = 'jobs'::regclass;
 select sum(n) over w from (values (1), (2)) v(n) window w as (order by n), w as (order by n desc);
 select n, n from (values (7)) v(n) group by rollup (n);
+SELECT ((SELECT 1) UNION (SELECT 1)), ((SELECT NULL) EXCEPT (SELECT 2)), ((SELECT n FROM generate_series(1, 3) n ORDER BY n DESC LIMIT 1) INTERSECT SELECT 3)
+SELECT 1 = ANY ((SELECT 2) UNION (SELECT 1)), ARRAY((SELECT 1) UNION ALL (SELECT 1))
+SELECT string_agg(DISTINCT s, '/' ORDER BY s) FROM (VALUES ('y'::varchar), ('x'), ('y')) v(s)
+SELECT count(*) OVER (ORDER BY t RANGE BETWEEN '5 min'::interval PRECEDING AND '1 min'::interval FOLLOWING) FROM generate_series(timestamptz '2027-01-01', '2027-01-01 00:10', '2 min') t ORDER BY t
+SELECT array_position(indkey, 1::smallint) FROM pg_index WHERE indrelid = 'jobs'::regclass AND indisprimary
+SELECT typname FROM pg_type WHERE typname = '_int4' AND typinput = 'array_in(cstring,oid,integer)'::regprocedure
+SELECT 'lower(text)'::regprocedure::text, c.tableoid::regclass::text FROM pg_class c WHERE relname = 'jobs'

@@ -87,3 +87,15 @@ select case when false then 1e20::int2 end;
 select variance(x) from (values (0.5::float8), (1e308)) as t (x);
 select 'a-0eebc999c0b4ef8bb6d6bb9bd380a11'::uuid;
 select regexp_replace(repeat('ab', 300000) || 'c', 'c{1,100}', 'x') = repeat('ab', 300000) || 'x', regexp_match(repeat('a', 600000) || 'bbc', '(b{1,60})c'), repeat('a', 600000) ~ 'a{50}b', regexp_count(repeat('ab ', 200000), 'b{1,40}');
+SELECT ~5, ~(5 + 1), 3 & ~1 FROM (VALUES (1)) v(n) WHERE 'a' ~ 'a' AND ~n < 0
+SELECT ln(x), log(x), log(2, x), log(0.999, x) FROM unnest(ARRAY[1, 2, 0.5, 1.0001, 0.95, 90.000000, 100, 1e40, 1e-30, 123456.789]) x
+SELECT ln(0.0)
+SELECT log(1, 5)
+SELECT width_bucket(x, ARRAY[1, 10, 100]) FROM unnest(ARRAY[0, 1, 42, 100, NULL]) x
+SELECT regexp_substr('a1 b22 c333', '([a-z])(\d+)'), regexp_substr('a1 b22 c333', '([A-Z])(\d+)', 2, 2, 'i', 2), regexp_substr('a', 'b'), regexp_substr('ab', 'b', 1, 1, '', 1)
+SELECT regexp_replace('a: b: c', '^(.*?):.*$', '\1'), regexp_match('a: b: c', '(.*?):(.*)$'), regexp_match('aaabbb', '^(a*)(a*?)(b+?)(b*)$'), regexp_match('x=1;y=2;', '(.*)=(.*?);.*$')
+SELECT convert_from(decode('aGk=', 'base64'), 'UTF8'), decode('00ff 10', 'hex'), encode('a\\b\001\377'::bytea, 'escape'), encode(convert_to(repeat('é', 57), 'UTF8'), 'base64')
+SELECT length('\x0102'::bytea), md5('a'::bytea), encode(sha256('a'), 'hex'), 'a'::bytea || 'b', '\x01'::bytea < '\x0100', to_json('a'::bytea)
+SELECT convert_from('\xff', 'UTF8')
+SELECT decode('abc', 'hex')
+SELECT pg_column_size(1), pg_column_size(now()), pg_column_size(12345.678), pg_column_size('abc'::text)

@@ -69,3 +69,24 @@ select '1 year -0.5 mon'::interval, '1 week -0.5 days'::interval, '3000000:00:00
 select '2024-01-02 24:00'::date, '2024-01-02 23:59:60'::date;
 select '30 s 1:00'::interval;
 select '1.5 s 3 ms'::interval;
+SELECT make_interval(mins := 5), make_interval(days:=1, secs => 2)
+SELECT timestamptz 'Sat, 02 Jan 2027 03:04:05 GMT', date 'Saturday 2027-01-02', timestamp 'yesterday 09:00' - current_date, timestamptz 'Tomorrow 9:30 pm' - current_date
+SELECT (a, b) OVERLAPS (c, d) FROM unnest('{2027-01-01,2027-01-03,NULL}'::date[]) a, unnest('{2027-01-01,2027-01-05,NULL}'::date[]) b, unnest('{2027-01-01,2027-01-03,NULL}'::date[]) c, unnest('{2027-01-02,2027-01-05,NULL}'::date[]) d ORDER BY a, b, c, d
+SELECT (timestamptz '2027-01-01', interval '1 day') OVERLAPS (timestamptz '2027-01-02', interval '-1 min'), (time '01:00', time '02:00') OVERLAPS (time '02:00', time '03:00')
+SET IntervalStyle = iso_8601
+SELECT i, i::text, to_json(i), ARRAY[i] FROM unnest('{0,1 sec,-1 sec,1.5 sec,-1 day,1 year 2 mons,-14 mons,1 day 02:03:04.5,-1 day +02:03:04,1 mon -1 day -00:00:01,-1 2:03:04,1-2,-1-2 3 4:05:06,100:00:00}'::interval[]) i
+SELECT interval '-1 2:03:04', (interval '90 min')::text
+SET IntervalStyle = postgres_verbose
+SELECT i, i::text, to_json(i), ARRAY[i] FROM unnest('{0,1 sec,-1 sec,1.5 sec,-1 day,1 year 2 mons,-14 mons,1 day 02:03:04.5,-1 day +02:03:04,1 mon -1 day -00:00:01,-1 2:03:04,1-2,-1-2 3 4:05:06,100:00:00}'::interval[]) i
+SELECT interval '-1 2:03:04', (interval '90 min')::text
+SET IntervalStyle = sql_standard
+SELECT i, i::text, to_json(i), ARRAY[i] FROM unnest('{0,1 sec,-1 sec,1.5 sec,-1 day,1 year 2 mons,-14 mons,1 day 02:03:04.5,-1 day +02:03:04,1 mon -1 day -00:00:01,-1 2:03:04,1-2,-1-2 3 4:05:06,100:00:00}'::interval[]) i
+SELECT interval '-1 2:03:04', (interval '90 min')::text
+SET IntervalStyle = postgres
+SELECT i, i::text, to_json(i), ARRAY[i] FROM unnest('{0,1 sec,-1 sec,1.5 sec,-1 day,1 year 2 mons,-14 mons,1 day 02:03:04.5,-1 day +02:03:04,1 mon -1 day -00:00:01,-1 2:03:04,1-2,-1-2 3 4:05:06,100:00:00}'::interval[]) i
+SELECT interval '-1 2:03:04', (interval '90 min')::text
+SET TIME ZONE INTERVAL '-05:30' HOUR TO MINUTE
+SELECT timestamptz '2027-01-01 00:00+00', current_setting('TimeZone')
+SET TIME ZONE INTERVAL '+00:00' HOUR TO MINUTE
+SELECT timestamptz '2027-01-01 00:00+00', current_setting('TimeZone')
+RESET TimeZone

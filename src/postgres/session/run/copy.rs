@@ -21,7 +21,7 @@ pub fn copy_in(
     client.begin();
     let count = columns.as_ref().map_or(jobs::FIELDS.len(), Vec::len);
     let decoder =
-        Decoder::new(options, columns, run.context.settings.zone.clone(), run.context.now);
+        Decoder::new(options, columns, run.context.settings.style.clone(), run.context.now);
     let transfer = Transfer::In(Box::new(decoder));
     Ok(Step::Copying { transfer, is_binary: options.is_binary(), columns: count })
 }
@@ -52,7 +52,7 @@ pub async fn copy_out(
     let (names, types): (Vec<_>, Vec<_>) =
         query.columns.iter().flatten().map(|column| (column.name.clone(), column.ty)).unzip();
     let columns = names.len();
-    let encoder = Encoder::new(options, names, types, run.context.settings.zone.clone())?;
+    let encoder = Encoder::new(options, names, types, run.context.settings.style.clone())?;
     let transfer = Transfer::Out(Box::new(encoder), select::rows_of(client, run, query).await?);
     Ok(Step::Copying { transfer, is_binary: options.is_binary(), columns })
 }

@@ -59,7 +59,9 @@ impl Run {
 
 /// `plan` is the run's own, borrowed apart so that the run can be moved.
 pub(super) async fn statement(session: &mut Session, mut run: Run, plan: &Plan) -> Result<Step> {
-    if !plan.layout.hoisted.is_empty() {
+    if !plan.layout.hoisted.is_empty()
+        && !matches!(plan.statement, Statement::Explain { is_analyzed: false, .. })
+    {
         Box::pin(pgmq::run_hoisted(&mut session.client, &mut run)).await?;
     }
     match &plan.statement {

@@ -58,7 +58,7 @@ fn prepared_run(session: &Session, run: &Run, call: &Execute) -> Result<Run> {
             argument.eval(&run.context, &[])?,
             from,
             parameter.ty,
-            &run.context.settings.zone,
+            &run.context.settings.style,
             run.context.now,
         )
     });

@@ -102,7 +102,7 @@ fn named_arguments(function: &Function, payload: &str, context: &Context) -> Res
                 let name = |json: &str| (json != "null").then(|| as_text(json)).into();
                 names.into_iter().map(|json| name(json.get())).collect::<Vec<Value>>().into()
             }
-            (json, ty) => text::parse(&as_text(json), ty, &context.settings.zone, context.now)?,
+            (json, ty) => text::parse(&as_text(json), ty, &context.settings.style, context.now)?,
         };
     }
     if arguments[0].is_null() {

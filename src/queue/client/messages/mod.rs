@@ -52,6 +52,9 @@ pub enum Ending {
 /// How long a read holds messages that its own commit is going to end or give back.
 const PASSING_LOAN: Duration = Duration::from_secs(3600);
 
+/// A transaction locks no more messages than about this, as each call takes time for all that it holds.
+const MAX_CLAIMS: usize = 10_000;
+
 const COMPLETE: Settlement = Settlement::Conclude { reason: None };
 
 fn cancel(reason: &str) -> Settlement {
@@ -219,7 +222,8 @@ impl Client {
         self.require_to_write(if is_operator { Role::Operator } else { Role::Worker })
     }
 
-    /// Those of the jobs that are messages of the queue, in order of id.
+    /// Those of the jobs that are messages of the queue, in order of id. They are locked, so that of two
+    /// transactions that end one message, the second waits and then does not find it.
     async fn messages(
         &mut self,
         queue: &str,
@@ -227,6 +231,21 @@ impl Client {
         fields: &'static [BlobField],
     ) -> Result<Vec<JobRow>> {
         self.require_to_write(Role::Worker)?;
+        let found = self.find_messages(queue, ids, &[]).await?;
+        let ids = found.iter().map(|row| row.job.id).collect_vec();
+        if !ids.is_empty() && self.transaction.reserved_keys < MAX_CLAIMS {
+            self.begin();
+            self.reserve_jobs(&ids[..ids.len().min(MAX_CLAIMS)], self.lock_deadline()).await?;
+        }
+        self.find_messages(queue, ids, fields).await
+    }
+
+    async fn find_messages(
+        &mut self,
+        queue: &str,
+        ids: Vec<JobId>,
+        fields: &'static [BlobField],
+    ) -> Result<Vec<JobRow>> {
         let (queue, view) = self.open(queue).await?;
         let is_message =
             move |row: &JobRow| row.job.spec.queue == queue && row.job.finished().is_none();

@@ -22,8 +22,8 @@ impl Client {
             return Ok(());
         }
         // Its jobs would become messages, which any worker could then purge.
-        let key = MessageQueue::key_of(name);
-        let was_dropped = self.transaction.draft.shadow().policies.contains_key(&key);
+        let committed = view.committed_policies()?;
+        let was_dropped = committed.message_queue(name).is_some_and(|it| it.name.as_str() == name);
         if !was_dropped && view.has_open_jobs(&name.into())? {
             self.require_to_write(Role::Operator).map_err(|_| Error::QueueInUse(name.into()))?;
         }

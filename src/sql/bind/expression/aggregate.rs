@@ -221,8 +221,13 @@ fn check_call_clauses(
         return Err(misuse(format!("window function {name} requires an OVER clause")));
     }
     let is_argument = |key: &SortKey| {
-        args.iter()
-            .any(|arg| *arg == key.expr || (arg.kind == Kind::Normalize && arg.args[0] == key.expr))
+        args.iter().any(|arg| {
+            let is_relabelled = arg.kind == Kind::Normalize
+                || (arg.kind == Kind::Cast
+                    && arg.args[0].ty == Type::VARCHAR
+                    && arg.ty == Type::TEXT);
+            *arg == key.expr || (is_relabelled && arg.args[0] == key.expr)
+        })
     };
     if is_distinct && !order.iter().all(is_argument) {
         let message =

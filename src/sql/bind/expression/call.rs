@@ -83,6 +83,9 @@ impl Binder {
             _ if is_plain && let Some(name) = name.strip_prefix("pgmq.") => {
                 self.pgmq_expr(name, argument_list(call), may_act)
             }
+            (_, FunctionArguments::List(list)) if name == "json_object" || name == "json_array" => {
+                self.json_constructor(&name, list)
+            }
             (_, FunctionArguments::Subquery(query)) if name == "array" => {
                 self.subquery(query, Purpose::Array)
             }
@@ -199,6 +202,14 @@ impl Binder {
         name: &str,
         arguments: Vec<Expr>,
     ) -> Result<Expr> {
+        if name == "array_position"
+            && arguments.first().is_some_and(|it| it.ty.vector_array().is_some())
+        {
+            let arrays =
+                arguments.into_iter().map(|it| self.as_array(it)).collect::<Result<_>>()?;
+            let from_one = self.resolve_call(name, arrays)?;
+            return self.resolve_call("-", vec![from_one, Expr::constant(1, Type::INT4)]);
+        }
         let arguments = if IGNORING_BOUNDS.contains(&name) {
             arguments.into_iter().map(|argument| self.as_array(argument)).collect::<Result<_>>()?
         } else {

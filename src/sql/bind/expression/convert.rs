@@ -7,7 +7,7 @@ use crate::sql::expr::{Expr, Kind};
 use crate::sql::plan::Source;
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use crate::sql::tables::Column;
-use crate::sql::value::{Coercion, Type, Zone, cast};
+use crate::sql::value::{Coercion, Style, Type, Value, cast};
 use sqlparser::ast::{self, DataType};
 
 impl Binder {
@@ -40,7 +40,8 @@ impl Binder {
             ));
         }
         // What a time means depends on the session's zone, and on when the statement runs.
-        let is_fixed = [from, to].iter().all(|ty| ty.element().time_rank().is_none());
+        let is_fixed = [from, to].iter().all(|ty| ty.element().time_rank().is_none())
+            && !depends_on_interval_style(&expr, to);
         match expr.kind {
             _ if from == to => Ok(expr),
             _ if to.is_named_oid() => {
@@ -57,7 +58,7 @@ impl Binder {
                 Ok(Expr::new(Kind::Cast, to, [self.as_printed(expr)]))
             }
             Kind::Constant(ref value) if is_fixed => {
-                match cast(value.clone(), from, to, &Zone::UTC, Timestamp(0)) {
+                match cast(value.clone(), from, to, &Style::DEFAULT, Timestamp(0)) {
                     Ok(value) => Ok(Expr::constant(value, to)),
                     Err(refusal) if from == Type::UNKNOWN => Err(refusal),
                     // It may be in a branch that never runs.
@@ -191,6 +192,14 @@ impl Binder {
     }
 }
 
+/// An interval is written in the session's style, which also says how far a leading minus reaches.
+fn depends_on_interval_style(expr: &Expr, to: Type) -> bool {
+    match &expr.kind {
+        Kind::Constant(Value::Text(text)) => to.element() == Type::INTERVAL && text.contains('-'),
+        _ => expr.ty.element() == Type::INTERVAL,
+    }
+}
+
 pub fn type_name(data_type: &DataType) -> Result<Type> {
     use ast::ArrayElemTypeDef::{Qualified, SquareBracket};
     let name = match data_type {
@@ -209,7 +218,7 @@ pub fn type_name(data_type: &DataType) -> Result<Type> {
         DataType::Interval { fields: None, .. } => return Ok(Type::INTERVAL),
         other => other.to_string().to_lowercase(),
     };
-    let not_for_casts = [Type::ANY, Type::ELEMENT, Type::RECORD, Type::BYTEA, Type::INET];
+    let not_for_casts = [Type::ANY, Type::ELEMENT, Type::RECORD, Type::INET];
     if let Some(ty) = Type::from_name(&name)
         && !not_for_casts.contains(&ty)
     {
@@ -218,7 +227,7 @@ pub fn type_name(data_type: &DataType) -> Result<Type> {
     let hint =
         "The types of jobs are text, integer, bigint, float8, jsonb, timestamptz and interval.";
     let is_in_postgres =
-        ["inet", "cidr", "money", "xml", "jsonpath", "timetz", "point"].contains(&name.as_str());
+        ["inet", "cidr", "money", "xml", "timetz", "point"].contains(&name.as_str());
     if matches!(data_type, DataType::Custom(..)) && !is_in_postgres {
         let message = format!("type {} does not exist", quoted(&name));
         return Err(Refusal::new(SqlState::UNDEFINED_OBJECT, message, hint));

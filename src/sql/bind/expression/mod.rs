@@ -10,6 +10,7 @@ mod aggregate;
 mod call;
 mod conditional;
 mod convert;
+mod json;
 mod literal;
 mod operator;
 mod pgmq;

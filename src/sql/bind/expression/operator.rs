@@ -28,6 +28,18 @@ fn row_fields(expr: &ast::Expr) -> Option<Vec<&ast::Expr>> {
     }
 }
 
+fn ends_in_complement(mut expr: &ast::Expr) -> bool {
+    loop {
+        match expr {
+            ast::Expr::UnaryOp { op: UnaryOperator::BitwiseNot, .. } => return true,
+            ast::Expr::UnaryOp { expr: last, .. } | ast::Expr::BinaryOp { right: last, .. } => {
+                expr = last;
+            }
+            _ => return false,
+        }
+    }
+}
+
 /// The type in which these are compared.
 pub fn comparison_type(types: impl IntoIterator<Item = Type>, symbol: &str) -> Result<Type> {
     let types: Vec<_> = types.into_iter().collect();
@@ -56,16 +68,32 @@ impl Binder {
         right: &ast::Expr,
     ) -> Result<Expr> {
         if symbol == "OVERLAPS" {
-            return Err(Refusal::unsupported(
-                "OVERLAPS",
-                "Compare each start with the other's end.",
-            ));
+            let ends = [self.period(left)?, self.period(right)?].concat();
+            return self.call("overlaps", ends);
+        }
+        // PostgreSQL reads `~1 + 2` as `~(1 + 2)`, and sqlparser does not.
+        if matches!(symbol, "+" | "-") && ends_in_complement(left) {
+            return Err(Refusal::unsupported("~ before a sum", "Put brackets around its operand."));
         }
         if let (Some(left), Some(right)) = (row_fields(left), row_fields(right)) {
             return self.compare_rows(&left, symbol, &right);
         }
         let (left, right) = (self.expr(left)?, self.expr(right)?);
         self.operate(left, symbol, right)
+    }
+
+    /// The two ends of `(start, end)` or `(start, length)`.
+    fn period(&mut self, row: &ast::Expr) -> Result<[Expr; 2]> {
+        let Some(&[start, end]) = row_fields(row).as_deref() else {
+            let message = "wrong number of parameters on a side of OVERLAPS";
+            return Err(Refusal::new(SqlState::SYNTAX_ERROR, message, "Give (start, end)."));
+        };
+        let (start, mut end) = (self.expr(start)?, self.expr(end)?);
+        if end.ty == Type::INTERVAL {
+            let copy = self.copy(&start)?;
+            end = self.operate(copy, "+", end)?;
+        }
+        Ok([start, end])
     }
 
     pub(in crate::sql::bind) fn operate(
@@ -84,7 +112,7 @@ impl Binder {
         let is_text = |expr: &Expr| {
             expr.ty.is_string()
                 || (expr.ty == Type::UNKNOWN
-                    && !operands.iter().any(|other| other.ty == Type::JSONB))
+                    && !operands.iter().any(|other| [Type::JSONB, Type::BYTEA].contains(&other.ty)))
         };
         if symbol == "||"
             && operands.iter().any(is_text)
@@ -172,7 +200,7 @@ impl Binder {
                 let (base, exponent) = (self.unary(op, left)?, self.expr(right)?);
                 self.call("^", vec![base, exponent])
             }
-            (UnaryOperator::Minus | UnaryOperator::Plus, _) => {
+            (UnaryOperator::Minus | UnaryOperator::Plus | UnaryOperator::BitwiseNot, _) => {
                 let operand = self.expr(operand)?;
                 self.call(&op.to_string(), vec![operand])
             }

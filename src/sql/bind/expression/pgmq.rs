@@ -60,7 +60,19 @@ impl Binder {
             return Err(for_each_row(name));
         }
         let rows = self.hoist(routine, call)?;
-        self.place_set_function(name, rows)
+        let value = self.place_set_function(name, rows)?;
+        // As a whole item, a row is shown as PostgreSQL shows one.
+        match self.records.last().filter(|(record, _)| may_act && *record == value).cloned() {
+            Some((_, columns)) => {
+                let mut fields = Vec::new();
+                for column in &columns {
+                    let field = self.read(column)?;
+                    fields.push(self.as_printed(field));
+                }
+                self.call("row_of", fields)
+            }
+            None => Ok(value),
+        }
     }
 
     /// A call in FROM. Gives a set-returning call that reads its rows.
@@ -88,10 +100,16 @@ impl Binder {
     }
 
     fn pgmq_call(&mut self, name: &str, given: &[FunctionArg]) -> Result<(&'static Routine, Expr)> {
-        if let Some(refusal) = pgmq::lacks(name) {
+        if let Some(refusal) =
+            pgmq::lacks(name).filter(|_| ROUTINES.iter().all(|it| it.name != name))
+        {
             return Err(refusal);
         }
-        let given: Vec<_> = given.iter().map(|it| self.given(it)).try_collect()?;
+        let given: Vec<Given> = given.iter().map(|it| self.given(it)).try_collect()?;
+        if !given.is_sorted_by_key(|(name, _)| name.is_some()) {
+            let message = "positional argument cannot follow named argument";
+            return Err(Refusal::new(SqlState::SYNTAX_ERROR, message, "Name it too."));
+        }
         let shown = |(name, value): &Given| match name {
             Some(name) => format!("{name} => {}", value.ty),
             None => value.ty.to_string(),

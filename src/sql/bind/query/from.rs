@@ -5,7 +5,7 @@ use crate::sql::bind::scope::{self, Origin, Scope, ScopeColumn};
 use crate::sql::bind::{Binder, names, refuse_clauses};
 use crate::sql::expr::functions::{Body, Function};
 use crate::sql::expr::{Expr, Kind};
-use crate::sql::plan::{Operation, Relation};
+use crate::sql::plan::{Operation, Relation, Source};
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use crate::sql::value::Type;
 use itertools::Itertools;
@@ -132,6 +132,7 @@ impl Binder {
                     binder.function_table(&name, &calls, alias, is_numbered)
                 })
             };
+        let mut system_columns = Vec::new();
         let (name, (relation, columns), alias) = match factor {
             TableFactor::Table { name, alias, args: None, sample: None, with_hints, .. }
                 if with_hints.is_empty() =>
@@ -141,7 +142,7 @@ impl Binder {
                     names::idents(name).last().map(|last| names::fold(last)).unwrap_or_default();
                 let table = match self.cte(name)? {
                     Some(cte) => cte,
-                    None => self.stored_table(name)?,
+                    None => self.stored_table(name, &mut system_columns)?,
                 };
                 (last, table, alias)
             }
@@ -195,6 +196,7 @@ impl Binder {
             None => (name, columns),
         };
         let mut scope = Scope::of(name, columns);
+        scope.ranges[0].system_columns = system_columns;
         scope.ranges[0].is_value = matches!(
             factor,
             TableFactor::Table { args: Some(_), .. }
@@ -205,8 +207,21 @@ impl Binder {
         Ok((relation, scope))
     }
 
-    fn stored_table(&mut self, name: &ast::ObjectName) -> Result<(Relation, Vec<ScopeColumn>)> {
-        let (index, columns) = self.scan(names::source(name)?);
+    fn stored_table(
+        &mut self,
+        name: &ast::ObjectName,
+        system_columns: &mut Vec<ScopeColumn>,
+    ) -> Result<(Relation, Vec<ScopeColumn>)> {
+        let source = names::source(name)?;
+        let (index, mut columns) = self.scan(source);
+        match source {
+            Source::Catalog(table) => *system_columns = columns.split_off(table.columns.len()),
+            // ORMs limit an UPDATE or a DELETE through `ctid`, for which the key will do.
+            Source::Queue(table) if table.is_writable() => {
+                system_columns.push(ScopeColumn { name: "ctid".into(), ..columns[0].clone() });
+            }
+            Source::Queue(_) => {}
+        }
         Ok((Relation::leaf(Operation::Scan { index, filters: Vec::new() }), columns))
     }
 

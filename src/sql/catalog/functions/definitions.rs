@@ -39,8 +39,8 @@ fn format_type(oid: u32, modifier: Option<i64>) -> String {
 }
 
 /// The catalog holds expressions as SQL already.
-fn expression(a: &[Value], _: &Context) -> Result<Value> {
-    Ok(a[0].clone())
+fn expression(a: &[Value], context: &Context) -> Result<Value> {
+    Ok(relations::in_style(a[0].text()?, context).into())
 }
 
 fn index(a: &[Value], _: &Context) -> Result<Value> {

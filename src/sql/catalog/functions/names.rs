@@ -3,9 +3,10 @@
 use super::oid;
 use crate::sql::catalog::schemas::Schema;
 use crate::sql::catalog::{no_object, relations, routines, types};
+use crate::sql::expr::Context;
 use crate::sql::expr::functions::{Function, strict, typed};
 use crate::sql::refusal::{Refusal, Result, SqlState, did_you_mean, quoted};
-use crate::sql::value::{Type, Value};
+use crate::sql::value::{Type, Value, text};
 
 /// No value has this type, but pgcli names it to tell trigger functions from the others.
 const TRIGGER: u32 = 2279;
@@ -69,6 +70,37 @@ pub const ROUTINES: Registry = Registry {
         found.map(|routine| routine.oid)
     },
     name_of: |oid| routines::find(oid).map(|routine| routine.name.clone()),
+};
+
+/// Functions with their arguments' types, such as `lower(text)`.
+const PROCEDURES: Registry = Registry {
+    oid_of: |text| {
+        let (name, arguments) = text.trim().strip_suffix(')')?.split_once('(')?;
+        let (schema, name) = split(name)?;
+        let arguments = arguments.split(',').filter(|it| !it.trim().is_empty());
+        let takes: Vec<_> = arguments.map(parse_type).collect();
+        let mut named =
+            routines::all().filter(|it| it.name == name && it.schema.answers_to(schema.as_deref()));
+        // A codec is alone with its name, and takes types that are not listed.
+        let found =
+            named.find(|it| it.is_codec() || it.takes().into_iter().map(Some).eq(takes.clone()));
+        found.map(|routine| routine.oid)
+    },
+    name_of: |oid| {
+        let routine = routines::find(oid)?;
+        let takes: Vec<_> = routine.takes().into_iter().map(types::sql_name).collect();
+        Some(format!("{}({})", routine.name, takes.join(",")))
+    },
+    ..ROUTINES
+};
+
+/// `pg_operator` has no rows.
+const OPERATORS: Registry = Registry {
+    noun: "operator",
+    missing: SqlState::UNDEFINED_FUNCTION,
+    listing: "docs/queries.md",
+    oid_of: |_| None,
+    name_of: |_| None,
 };
 
 pub const SCHEMAS: Registry = Registry {
@@ -152,7 +184,33 @@ fn parse_type(text: &str) -> Option<Type> {
     Schema::Catalog.answers_to(schema.as_deref()).then_some(if is_array { ty.array() } else { ty })
 }
 
+fn is_valid_input(a: &[Value], context: &Context) -> Result<Value> {
+    let (input, name) = (a[0].text()?, a[1].text()?);
+    let ty = Type::from_oid(oid(&TYPES.require(name)?)?);
+    let Some(ty) = ty.filter(|&ty| !name.contains('(') && ty != Type::BPCHAR) else {
+        let what = format!("pg_input_is_valid for {}", quoted(name));
+        return Err(Refusal::unsupported(what, "Name a type without a length or a precision."));
+    };
+    match text::parse(input, ty, &context.settings.style, context.now) {
+        Ok(_) => Ok(true.into()),
+        Err(refusal) if refusal.state.0.starts_with("22") => Ok(false.into()),
+        Err(refusal) => Err(refusal),
+    }
+}
+
 pub static FUNCTIONS: &[Function] = &[
+    strict("pg_input_is_valid", &[Type::TEXT, Type::TEXT], Type::BOOL, is_valid_input),
+    strict("regprocedure", &[Type::TEXT], Type::REGPROCEDURE, |a, _| {
+        PROCEDURES.require(a[0].text()?)
+    }),
+    strict("regprocedure", &[Type::OID], Type::REGPROCEDURE, |a, _| {
+        Ok(PROCEDURES.shown(oid(&a[0])?))
+    }),
+    strict("to_regprocedure", &[Type::TEXT], Type::REGPROCEDURE, |a, _| {
+        Ok(PROCEDURES.find(a[0].text()?).into())
+    }),
+    strict("regoper", &[Type::OID], Type::REGOPER, |a, _| Ok(OPERATORS.shown(oid(&a[0])?))),
+    strict("regoperator", &[Type::OID], Type::REGOPERATOR, |a, _| Ok(OPERATORS.shown(oid(&a[0])?))),
     strict("regclass", &[Type::TEXT], Type::REGCLASS, |a, _| RELATIONS.require(a[0].text()?)),
     strict("regclass", &[Type::OID], Type::REGCLASS, |a, _| Ok(RELATIONS.shown(oid(&a[0])?))),
     strict("to_regclass", &[Type::TEXT], Type::REGCLASS, |a, _| {

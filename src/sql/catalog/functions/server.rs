@@ -2,7 +2,8 @@
 
 use super::{null, rows};
 use crate::sql::catalog::list;
-use crate::sql::catalog::server::{UTF8, ZONE_COLUMNS, zones};
+use crate::sql::catalog::relations::BTREE;
+use crate::sql::catalog::server::{SETTING_COLUMNS, UTF8, ZONE_COLUMNS, settings, zones};
 use crate::sql::expr::functions::{Function, set, strict, table};
 use crate::sql::value::{Type, Value, cast};
 use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX, Keyword, RESERVED_FOR_COLUMN_ALIAS};
@@ -17,6 +18,12 @@ const KEYWORD_COLUMNS: &[(&str, Type)] = &[
 
 const EXTENSION_COLUMNS: &[(&str, Type)] =
     &[("name", Type::NAME), ("default_version", Type::TEXT), ("comment", Type::TEXT)];
+
+#[rustfmt::skip]
+const VERSION_COLUMNS: &[(&str, Type)] = &[
+    ("name", Type::NAME), ("version", Type::TEXT), ("superuser", Type::BOOL), ("trusted", Type::BOOL),
+    ("relocatable", Type::BOOL), ("schema", Type::NAME), ("requires", Type::NAME.array()), ("comment", Type::TEXT),
+];
 
 fn keyword_row(word: &str, keyword: &Keyword) -> Value {
     let is_bare = !RESERVED_FOR_COLUMN_ALIAS.contains(keyword);
@@ -60,6 +67,23 @@ pub static FUNCTIONS: &[Function] = &[
     }),
     strict("getdatabaseencoding", &[], Type::NAME, |_, _| Ok("UTF8".into())),
     strict("pg_is_in_recovery", &[], Type::BOOL, |_, _| Ok(false.into())),
+    strict("pg_is_wal_replay_paused", &[], Type::BOOL, |_, _| Ok(false.into())),
+    strict("pg_postmaster_start_time", &[], Type::TIMESTAMPTZ, |_, cx| {
+        Ok(cx.login.server_start().into())
+    }),
+    // Transactions have no numbers. This one rises, and stays the same within a transaction.
+    strict("txid_current", &[], Type::INT8, |_, cx| Ok(cx.now.0.into())),
+    // DataGrip reads again only the catalog's rows that are young, and any upgrade may change them.
+    strict("age", &[Type::XID], Type::INT4, |_, _| Ok(0.into())),
+    strict("pg_indexam_has_property", &[Type::OID, Type::TEXT], Type::BOOL, |a, _| {
+        Ok((a[0].int()? == i64::from(BTREE)).then_some(true).into())
+    }),
+    // Who waits for whom is not published.
+    strict("pg_blocking_pids", &[Type::INT4], Type::INT4.array(), null),
+    table("pg_show_all_settings", &[], SETTING_COLUMNS, |_, cx| {
+        Ok(rows(settings(cx).into_iter().map(Value::from).collect()))
+    }),
+    table("pg_available_extension_versions", &[], VERSION_COLUMNS, |_, _| Ok(rows(Vec::new()))),
     table("pg_get_keywords", &[], KEYWORD_COLUMNS, |_, _| {
         let keywords = ALL_KEYWORDS.iter().zip(ALL_KEYWORDS_INDEX);
         Ok(rows(keywords.map(|(word, keyword)| keyword_row(word, keyword)).collect()))
@@ -74,7 +98,7 @@ pub static FUNCTIONS: &[Function] = &[
     strict("pg_size_pretty", &[Type::INT8], Type::TEXT, |a, _| Ok(pretty_size(a[0].int()?).into())),
     // A sum of sizes is a numeric.
     strict("pg_size_pretty", &[Type::NUMERIC], Type::TEXT, |a, cx| {
-        let bytes = cast(a[0].clone(), Type::NUMERIC, Type::INT8, &cx.settings.zone, cx.now)?;
+        let bytes = cast(a[0].clone(), Type::NUMERIC, Type::INT8, &cx.settings.style, cx.now)?;
         Ok(pretty_size(bytes.int()?).into())
     }),
     // The tables share one store, so none has a size of its own.

@@ -140,7 +140,7 @@ impl Runner {
                 let mut built = data.catalog.lock();
                 let rows = built
                     .entry(table.oid)
-                    .or_insert_with(|| (table.rows)(&self.context).into())
+                    .or_insert_with(|| table.read(&self.context).into())
                     .clone();
                 self.fill_with((0..rows.len()).map(Ok), scan, outer, move |&index, column| {
                     rows[index][column].clone()

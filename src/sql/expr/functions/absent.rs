@@ -7,11 +7,11 @@ const PREFIXES: &[&str] = &[
 
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
-    "acos", "asin", "atan", "atan2", "convert_from", "convert_to", "cos", "cot", "covar_pop", "covar_samp",
-    "current_time", "currval", "decode", "degrees", "encode", "factorial", "gcd", "hashtext", "lcm",
-    "min_scale", "nextval", "normalize", "overlaps", "radians", "scale", "setseed", "setval", "sin",
+    "acos", "asin", "atan", "atan2", "cos", "cot", "covar_pop", "covar_samp",
+    "current_time", "currval", "degrees", "factorial", "gcd", "hashtext", "lcm",
+    "min_scale", "nextval", "normalize", "radians", "scale", "setseed", "setval", "sin",
     "string_to_table", "tan", "timeofday", "to_ascii", "to_number", "trim_array", "trim_scale", "tstzrange",
-    "unistr", "@@", "@?", "daterange", "tsrange", "int4range", "int8range", "numrange", "plainto_tsquery",
+    "unistr", "daterange", "tsrange", "int4range", "int8range", "numrange", "plainto_tsquery",
     "phraseto_tsquery", "websearch_to_tsquery", "sinh", "cosh", "tanh", "sind", "cosd", "tand", "rollup", "cube",
 ];
 
@@ -32,7 +32,8 @@ pub fn is_only_in_postgres(name: &str, has_other_forms: bool, signature: &str) -
     if has_other_forms {
         let call = signature.trim_start_matches("function ");
         return (FORMS.iter().any(|form| call.starts_with(form)) && !call.ends_with("()"))
-            || (name == "width_bucket" && call.ends_with("[])"));
+            || (call.contains("(bytea") && name != "lower" && name != "upper")
+            || (name == "@@" && !call.contains("json"));
     }
     NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

@@ -12,6 +12,7 @@ const ARRAY: Type = Type::ELEMENT.array();
 const INT4: Type = Type::INT4;
 
 pub static FUNCTIONS: &[Function] = &[
+    typed("width_bucket", &[ELEMENT, ARRAY], INT4, |a, types, _| bucket(a, types[0])),
     typed("||", &[ARRAY, ARRAY], ARRAY, |a, _, _| concatenate(a)),
     typed("||", &[ARRAY, ELEMENT], ARRAY, |a, _, _| chain(items(&a[0]), &a[1..])),
     typed("||", &[ELEMENT, ARRAY], ARRAY, |a, _, _| chain(&a[..1], items(&a[1]))),
@@ -187,4 +188,26 @@ fn last_of_vector(a: &[Value]) -> Result<Option<i64>> {
 
 fn vector_subscripts(a: &[Value]) -> Result<Values> {
     Ok(Box::new((0..=last_of_vector(a)?.unwrap_or(-1)).map(|n| Ok(Value::Int(n)))))
+}
+
+/// How many of the thresholds, which must be in order, the value has reached.
+fn bucket(a: &[Value], ty: Type) -> Result<Value> {
+    if a.iter().any(Value::is_null) {
+        return Ok(Value::Null);
+    }
+    let thresholds = a[1].array()?;
+    if thresholds.iter().any(Value::is_null) {
+        let message = "thresholds array must not contain NULLs";
+        return Err(Refusal::new(SqlState("22004"), message, "Remove them with array_remove."));
+    }
+    let (mut low, mut high) = (0, thresholds.len());
+    while low < high {
+        let middle = low.midpoint(high);
+        if a[0].compare(&thresholds[middle], ty)?.is_lt() {
+            high = middle;
+        } else {
+            low = middle + 1;
+        }
+    }
+    Ok(Value::Int(low as i64))
 }

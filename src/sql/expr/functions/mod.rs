@@ -22,6 +22,7 @@ mod json;
 mod math;
 mod pattern;
 mod resolve;
+mod size;
 mod statistics;
 mod system;
 mod text;
@@ -184,6 +185,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         array::FUNCTIONS,
         formatting::FUNCTIONS,
         pattern::FUNCTIONS,
+        size::FUNCTIONS,
         system::FUNCTIONS,
     ];
     let folders = [datetime::FUNCTIONS, json::FUNCTIONS, math::FUNCTIONS, text::FUNCTIONS];

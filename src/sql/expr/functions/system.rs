@@ -93,7 +93,7 @@ fn row_of(fields: &[Value], types: &[Type], context: &Context) -> Result<Value> 
     crate::sql::value::check_size(2 * fields.iter().map(Value::weight_bytes).sum::<usize>())?;
     let field = |(value, &ty): (&Value, &Type)| {
         let Some(value) = value.non_null() else { return String::new() };
-        let text = Shown { value, ty, zone: &context.settings.zone }.to_string();
+        let text = Shown { value, ty, style: &context.settings.style }.to_string();
         let is_bare =
             !text.is_empty() && !text.contains(|c: char| "\"\\(), \t\n\r\x0b\x0c".contains(c));
         if is_bare {

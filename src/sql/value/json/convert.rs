@@ -4,11 +4,11 @@ use super::{Node, write_string};
 use crate::sql::refusal::Result;
 use crate::sql::value::check_size;
 use crate::sql::value::text::Shown;
-use crate::sql::value::{Type, Value, Zone};
+use crate::sql::value::{Style, Type, Value};
 
 /// Appends what `to_json` gives, and `null` for NULL.
-pub fn write_value(value: &Value, ty: Type, zone: &Zone, out: &mut String) -> Result<()> {
-    let shown = || Shown { value, ty, zone }.to_string();
+pub fn write_value(value: &Value, ty: Type, style: &Style, out: &mut String) -> Result<()> {
+    let shown = || Shown { value, ty, style }.to_string();
     match value {
         Value::Null => out.push_str("null"),
         Value::Bool(flag) => out.push_str(if *flag { "true" } else { "false" }),
@@ -32,7 +32,7 @@ pub fn write_value(value: &Value, ty: Type, zone: &Zone, out: &mut String) -> Re
                 if index > 0 {
                     out.push(',');
                 }
-                write_value(item, ty.element(), zone, out)?;
+                write_value(item, ty.element(), style, out)?;
             }
             out.push(']');
         }

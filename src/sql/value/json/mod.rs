@@ -10,6 +10,7 @@
 mod convert;
 mod key;
 mod number;
+pub mod path;
 mod scan;
 mod string;
 mod tree;

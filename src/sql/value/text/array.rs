@@ -2,7 +2,7 @@
 
 use super::Shown;
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
-use crate::sql::value::{Type, Value, Zone};
+use crate::sql::value::{Style, Type, Value};
 use std::fmt;
 
 pub fn multidimensional() -> Refusal {
@@ -64,11 +64,11 @@ fn read_item(text: &str) -> Option<(String, usize)> {
     (kept > 0).then_some((item, end))
 }
 
-pub fn write(items: &[Value], ty: Type, zone: &Zone, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+pub fn write(items: &[Value], ty: Type, style: &Style, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     f.write_str("{")?;
     for (index, value) in items.iter().enumerate() {
         f.write_str(if index > 0 { "," } else { "" })?;
-        let item = Shown { value, ty, zone }.to_string();
+        let item = Shown { value, ty, style }.to_string();
         let is_special = |c: char| c.is_ascii_whitespace() || "{},\"\\".contains(c);
         let looks_null = !value.is_null() && item.eq_ignore_ascii_case("null");
         if item.is_empty() || looks_null || item.contains(is_special) {

@@ -1,10 +1,9 @@
-//! Intervals as text: `90s`, `1 day 02:30:00`, `1.5 hours ago` or ISO 8601's `P1DT2H`.
+//! Reads intervals: `90s`, `1 day 02:30:00`, `1.5 hours ago` or ISO 8601's `P1DT2H`.
 
-use super::{invalid, write_fraction};
+use super::{IntervalStyle, invalid};
 use crate::queue::job::{Interval, MICROS_PER_DAY, MICROS_PER_SECOND};
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::value::Type;
-use std::fmt;
 
 const MINUTE: i64 = 60 * MICROS_PER_SECOND;
 const HOUR: i64 = 60 * MINUTE;
@@ -36,11 +35,20 @@ fn unit(word: &str) -> Option<Unit> {
 }
 
 pub fn parse_interval(text: &str) -> Result<Interval> {
+    parse(text, IntervalStyle::Postgres)
+}
+
+pub fn parse(text: &str, style: IntervalStyle) -> Result<Interval> {
     let lower = text.trim_ascii().to_ascii_lowercase();
+    let has_sign = |field: &str| field.starts_with(['+', '-']);
+    let is_all_negative = style == IntervalStyle::SqlStandard
+        && lower.starts_with('-')
+        && !lower.split_ascii_whitespace().skip(1).any(has_sign);
     let mut terms = Terms::default();
     let read = match lower.strip_prefix('p') {
         Some(iso) => terms.read_iso(iso),
-        None => terms.read_words(lower.trim_start_matches('@')),
+        None if is_all_negative => terms.read_words(&lower[1..], -1),
+        None => terms.read_words(lower.trim_start_matches('@'), 1),
     };
     if read.is_none() || terms.0.is_empty() {
         return Err(invalid(text, Type::INTERVAL, "'30s', '5 minutes' or '1 day 02:30:00'"));
@@ -133,8 +141,10 @@ impl Terms {
         sizes.iter().try_for_each(|&size| self.add(zero, Unit::Micros(size)))
     }
 
-    fn read_words(&mut self, text: &str) -> Option<()> {
-        let (mut rest, direction) = text.strip_suffix("ago").map_or((text, 1), |rest| (rest, -1));
+    fn read_words(&mut self, text: &str, direction: i64) -> Option<()> {
+        let is_ago = text.ends_with("ago");
+        let mut rest = text.strip_suffix("ago").unwrap_or(text);
+        let direction = if is_ago { -direction } else { direction };
         loop {
             rest = rest.trim_start_matches([' ', '\t', '\n', ',']);
             if rest.is_empty() {
@@ -145,9 +155,14 @@ impl Terms {
                 rest.strip_prefix(['+', '-']).unwrap_or(rest).trim_ascii_start(),
                 is_numeric,
             );
-            // `1-2` is a year and two months to PostgreSQL. It must not be read as two terms.
-            if after.starts_with('-') {
-                return None;
+            // `1-2` is a year and two months.
+            if let Some(after) = after.strip_prefix('-') {
+                let months;
+                (months, rest) = split_while(after, |c| c.is_ascii_digit());
+                let months = months.parse::<i64>().ok().filter(|&months| months < 12)?;
+                let whole = (i64::from(number.parse::<i32>().ok()?) * 12 + months) * sign;
+                self.add(Amount { whole, fraction: 0.0 }, Unit::Months(1))?;
+                continue;
             }
             let (word, after) = split_while(after.trim_ascii_start(), |c| c.is_ascii_alphabetic());
             rest = after;
@@ -162,7 +177,7 @@ impl Terms {
                 split_while(after.trim_start_matches(['+', '-']), is_numeric).0.contains(':');
             let unit = match word {
                 "" if is_before_clock => Unit::Days(1),
-                "" if after.is_empty() && direction > 0 => Unit::Micros(MICROS_PER_SECOND),
+                "" if after.is_empty() && !is_ago => Unit::Micros(MICROS_PER_SECOND),
                 word => unit(word)?,
             };
             self.add(Amount::parse(number, sign)?, unit)?;
@@ -199,24 +214,4 @@ impl Terms {
         }
         Some(())
     }
-}
-
-pub fn write(interval: Interval, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    let Interval { months, days, micros } = interval;
-    // What goes before a positive part: a space after any part, and a plus after a negative one.
-    let mut gap = "";
-    for (amount, name) in [(months / 12, "year"), (months % 12, "mon"), (days, "day")] {
-        if amount != 0 {
-            let before = if amount < 0 { gap.trim_end_matches('+') } else { gap };
-            write!(f, "{before}{amount} {name}{}", if amount == 1 { "" } else { "s" })?;
-            gap = if amount < 0 { " +" } else { " " };
-        }
-    }
-    if micros == 0 && !gap.is_empty() {
-        return Ok(());
-    }
-    let (before, sign) = if micros < 0 { (gap.trim_end_matches('+'), "-") } else { (gap, "") };
-    let seconds = micros.unsigned_abs() / 1_000_000;
-    write!(f, "{before}{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
-    write_fraction(micros.unsigned_abs() % 1_000_000, f)
 }

@@ -1,15 +1,18 @@
-//! The text forms of values, read and written as PostgreSQL does with its default styles.
+//! The text forms of values, read and written as PostgreSQL does.
 //!
 //! [`parse`] reads a value of any type, and [`Shown`] writes one. Types whose grammar is more than
 //! a few lines have a file of their own.
 
 mod array;
+pub mod bytea;
 mod interval;
+mod interval_output;
 mod number;
 mod timestamp;
 
 pub use array::multidimensional;
 pub use interval::parse_interval;
+pub use interval_output::IntervalStyle;
 pub use number::{float_digits, parse_numeric};
 
 use super::{Base, Type, Value, Zone};
@@ -17,6 +20,17 @@ use crate::queue::job::{Interval, Timestamp};
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
 use itertools::Itertools;
 use std::fmt;
+
+/// The settings on which a value's text depends.
+#[derive(Clone, Debug)]
+pub struct Style {
+    pub zone: Zone,
+    pub intervals: IntervalStyle,
+}
+
+impl Style {
+    pub const DEFAULT: Self = Self { zone: Zone::UTC, intervals: IntervalStyle::Postgres };
+}
 
 /// Checks that a client's bytes are text that PostgreSQL would take.
 pub fn decode(bytes: &[u8]) -> Result<&str> {
@@ -38,9 +52,9 @@ pub fn decode_lossily(bytes: &[u8]) -> String {
 }
 
 /// Reads a value of type `ty`. `now` is what the words `now` and `today` mean.
-pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value> {
+pub fn parse(text: &str, ty: Type, style: &Style, now: Timestamp) -> Result<Value> {
     if ty.is_array {
-        return array::parse(text, |item| parse(item, ty.element(), zone, now));
+        return array::parse(text, |item| parse(item, ty.element(), style, now));
     }
     match ty.base {
         Base::Text | Base::Varchar | Base::Bpchar | Base::Name | Base::Unknown | Base::Void => {
@@ -55,10 +69,15 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value>
         | Base::Regclass
         | Base::Regtype
         | Base::Regproc
+        | Base::Regprocedure
+        | Base::Regoper
+        | Base::Regoperator
         | Base::Regnamespace => {
             Err(Refusal::unsupported(format!("input of type {ty}"), "Send text, and cast it."))
         }
-        Base::Bytea | Base::Inet => Err(no_values(ty)),
+        Base::Bytea => bytea::of(&bytea::bytes(text)?),
+        Base::Jsonpath => parse_path(text),
+        Base::Inet => Err(no_values(ty)),
         Base::Int2vector | Base::Oidvector => {
             let item = ty.vector_array().unwrap_or(ty).element();
             let items = text.split_ascii_whitespace().map(|text| number::parse_integer(text, item));
@@ -69,25 +88,29 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Value>
             Ok(text.into())
         }
         Base::Bool => parse_bool(text).map(Value::Bool).ok_or_else(|| invalid(text, ty, "true")),
-        Base::Int2 | Base::Int4 | Base::Int8 | Base::Oid => number::parse_integer(text, ty),
+        Base::Int2 | Base::Int4 | Base::Int8 | Base::Oid | Base::Xid => {
+            number::parse_integer(text, ty)
+        }
         Base::Float4 | Base::Float8 => number::parse_float(text, ty),
         Base::Numeric => parse_numeric(text),
         Base::Uuid => parse_uuid(text)
             .map(uuid)
             .ok_or_else(|| invalid(text, ty, "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'")),
         Base::Date | Base::Timestamp | Base::Timestamptz => {
-            timestamp::parse(text, ty, zone, now).map(Value::Time)
+            timestamp::parse(text, ty, style, now).map(Value::Time)
         }
-        Base::Interval => parse_interval(text).map(Value::Interval),
+        Base::Interval => interval::parse(text, style.intervals).map(Value::Interval),
     }
+}
+
+/// A `jsonpath`, which is held as it was written.
+pub fn parse_path(text: &str) -> Result<Value> {
+    super::json::path::parse(text).map(|_| text.into())
 }
 
 /// The refusal for a type that is only listed in the catalog.
 pub fn no_values(ty: Type) -> Refusal {
-    Refusal::unsupported(
-        format!("the type {ty}"),
-        "Use text. Encode binary data, as base64 for example.",
-    )
+    Refusal::unsupported(format!("the type {ty}"), "Use text.")
 }
 
 fn invalid(text: &str, ty: Type, example: &str) -> Refusal {
@@ -140,7 +163,7 @@ pub fn uuid(bits: u128) -> Value {
 pub struct Shown<'a> {
     pub value: &'a Value,
     pub ty: Type,
-    pub zone: &'a Zone,
+    pub style: &'a Style,
 }
 
 impl fmt::Display for Shown<'_> {
@@ -149,18 +172,18 @@ impl fmt::Display for Shown<'_> {
             Value::Null => f.write_str("NULL"),
             Value::Bool(flag) => f.write_str(if *flag { "t" } else { "f" }),
             Value::Int(micros) if self.ty == Type::TIME => {
-                interval::write(Interval::from_micros(*micros), f)
+                IntervalStyle::Postgres.write(Interval::from_micros(*micros), f)
             }
             Value::Int(number) => number.fmt(f),
             Value::Float(number) => number::write_float(*number, self.ty, f),
             Value::Numeric(number) => number.write_plain_string(f),
             Value::Text(text) | Value::Named(_, text) => f.write_str(text),
-            Value::Time(time) => timestamp::write(*time, self.ty, self.zone, f),
-            Value::Interval(interval) => interval::write(*interval, f),
+            Value::Time(time) => timestamp::write(*time, self.ty, &self.style.zone, f),
+            Value::Interval(interval) => self.style.intervals.write(*interval, f),
             Value::Array(items) if self.ty.vector_array().is_some() => {
                 items.iter().map(|value| Shown { value, ..*self }).format(" ").fmt(f)
             }
-            Value::Array(items) => array::write(items, self.ty.element(), self.zone, f),
+            Value::Array(items) => array::write(items, self.ty.element(), self.style, f),
         }
     }
 }

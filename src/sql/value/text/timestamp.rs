@@ -5,29 +5,34 @@
 use super::{invalid, write_fraction};
 use crate::queue::job::{Interval, Timestamp};
 use crate::sql::refusal::{Refusal, Result, SqlState, quoted};
-use crate::sql::value::{Type, Value, Zone, cast};
+use crate::sql::value::{Style, Type, Value, Zone, cast};
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime};
 use std::fmt;
 
 /// Reads a `date`, `timestamp` or `timestamptz`. Only the last heeds a zone in the text.
-pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Timestamp> {
-    let convert = |time: Timestamp, from, to| cast(Value::Time(time), from, to, zone, now)?.time();
-    let day = |days| {
-        let today = convert(now, Type::TIMESTAMPTZ, Type::DATE)?;
-        convert(Zone::UTC.add(today, Interval { days, ..Interval::default() })?, Type::DATE, ty)
-    };
+pub fn parse(text: &str, ty: Type, style: &Style, now: Timestamp) -> Result<Timestamp> {
+    let convert = |time: Timestamp, from, to| cast(Value::Time(time), from, to, style, now)?.time();
     let word = text.trim_ascii();
     match word[..word.floor_char_boundary(12)].to_ascii_lowercase().as_str() {
         "infinity" | "+infinity" => return Ok(Timestamp::INFINITY),
         "-infinity" => return Ok(Timestamp::NEGATIVE_INFINITY),
         "epoch" => return Ok(Timestamp(0)),
         "now" | "now()" => return convert(now, Type::TIMESTAMPTZ, ty),
-        "yesterday" => return day(-1),
-        "today" => return day(0),
-        "tomorrow" => return day(1),
         _ => {}
     }
+    let (first, clock) = word.split_once(' ').unwrap_or((word, ""));
+    let named_days = [("yesterday", -1), ("today", 0), ("tomorrow", 1)];
+    let spelt_out;
+    let word = match named_days.iter().find(|(name, _)| first.eq_ignore_ascii_case(name)) {
+        Some(&(_, days)) => {
+            let today = convert(now, Type::TIMESTAMPTZ, Type::DATE)?;
+            let date = Zone::UTC.add(today, Interval { days, ..Interval::default() })?;
+            spelt_out = format!("{} {clock}", Zone::UTC.wall_clock(date)?.0.date());
+            spelt_out.trim_ascii_end()
+        }
+        None => without_weekday(word),
+    };
     let example = "'2026-12-25 10:30:00+01', with the year first";
     let fields = Fields::read(word).ok_or_else(|| invalid(text, ty, example))?;
     let wall_clock = fields.wall_clock().ok_or_else(|| {
@@ -39,7 +44,7 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Timest
         )
     })?;
     let given_zone = match fields.zone {
-        "" => zone.clone(),
+        "" => style.zone.clone(),
         name => read_zone(name).ok_or_else(|| invalid(text, ty, example))?,
     };
     match ty {
@@ -51,6 +56,16 @@ pub fn parse(text: &str, ty: Type, zone: &Zone, now: Timestamp) -> Result<Timest
         }
         _ => convert(Zone::UTC.instant(wall_clock)?, Type::TIMESTAMP, ty),
     }
+}
+
+/// As in PostgreSQL, the day of the week is not checked against the date.
+fn without_weekday(text: &str) -> &str {
+    const DAYS: [&str; 7] =
+        ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+    let Some((first, rest)) = text.split_once([' ', ',']) else { return text };
+    let names = DAYS.iter().flat_map(|&day| [day, &day[..3]]);
+    let is_day = names.chain(["tues", "thur", "thurs"]).any(|day| day.eq_ignore_ascii_case(first));
+    if is_day { rest.trim_ascii_start() } else { text }
 }
 
 /// A time of day, as microseconds since midnight.

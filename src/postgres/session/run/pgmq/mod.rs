@@ -2,6 +2,7 @@
 //!
 //! Each gives what PGMQ's own does, for NULLs and for errors too, as programs test for those.
 
+mod celery;
 mod messages;
 mod queues;
 mod topics;

@@ -19,16 +19,19 @@ pub fn check_length(name: Option<&str>) -> Result<()> {
     Ok(())
 }
 
+/// Unlike PGMQ's, it takes a long name, such as that of Celery's queue for replies.
 pub async fn create(client: &mut Client, call: &Call<'_>, is_unlogged: bool) -> Result<Vec<Value>> {
     let (name, purpose) = (call.queue()?, call.purpose("CREATE QUEUE"));
-    check_length(Some(name))?;
     client.declare_queue(name, is_unlogged, &purpose).await.map_err(call.refused())?;
     Ok(void())
 }
 
 pub async fn drop(client: &mut Client, call: &Call<'_>) -> Result<Vec<Value>> {
-    let dropped = client.drop_queue(call.queue()?, &call.purpose("DROP QUEUE")).await;
-    let was_there = dropped.map_err(call.refused())?;
+    let was_there = call.value("queue_name").is_some()
+        && client
+            .drop_queue(call.queue()?, &call.purpose("DROP QUEUE"))
+            .await
+            .map_err(call.refused())?;
     // The older overload always says true.
     Ok(vec![(was_there || call.argument("partitioned").is_some()).into()])
 }

@@ -1,7 +1,7 @@
 //! Topics. A *routing key* is words with dots between them. In a *pattern*, `*` stands for the rest of
 //! a word, and `#` for any text. A message goes to each queue that has a pattern which its key matches.
 
-use super::{Call, messages, raised, void};
+use super::{Call, celery, messages, raised, void};
 use crate::postgres::session::offload_if;
 use crate::queue::policy::{Binding, Policies};
 use crate::queue::{Client, Extras};
@@ -155,7 +155,12 @@ pub async fn send(client: &mut Client, call: &Call<'_>) -> Result<Vec<Value>> {
     if call.gives_one_value() {
         check_single(call)?;
     }
-    let (messages, mut rows) = (messages::given(call).await?, Vec::new());
+    let (mut messages, mut rows) = (messages::given(call).await?, Vec::new());
+    if let [only] = &mut messages[..]
+        && let Some(body) = celery::with_direct_reply(routing_key(call)?, &only.body)
+    {
+        only.body = body.into();
+    }
     for queue in routes.iter().map(|it| &it.queue).sorted().dedup() {
         let sent = client.send(queue.as_str(), messages.clone(), call.time("delay")?).await;
         let row = |id| Value::from(vec![queue.0.clone().into(), messages::id_value(id)]);

@@ -85,7 +85,7 @@ fn amount(offset: &Expr, context: &Context, outer: &Row) -> Result<i128> {
     let amount = match offset.eval(context, outer)? {
         Value::Int(amount) => amount.into(),
         Value::Interval(span)
-            if span.months == 0 && (span.days == 0 || context.settings.zone == Zone::UTC) =>
+            if span.months == 0 && (span.days == 0 || context.settings.style.zone == Zone::UTC) =>
         {
             span.total_micros()
         }

@@ -9,12 +9,14 @@ use crate::sql::value::{Value, Zone};
 
 pub static FUNCTIONS: &[Function] = &[
     strict("+", &[TIMESTAMPTZ, INTERVAL], TIMESTAMPTZ, |a, cx| {
-        add(&a[0], &a[1], &cx.settings.zone)
+        add(&a[0], &a[1], &cx.settings.style.zone)
     }),
     strict("+", &[INTERVAL, TIMESTAMPTZ], TIMESTAMPTZ, |a, cx| {
-        add(&a[1], &a[0], &cx.settings.zone)
+        add(&a[1], &a[0], &cx.settings.style.zone)
     }),
-    strict("-", &[TIMESTAMPTZ, INTERVAL], TIMESTAMPTZ, |a, cx| subtract(a, &cx.settings.zone)),
+    strict("-", &[TIMESTAMPTZ, INTERVAL], TIMESTAMPTZ, |a, cx| {
+        subtract(a, &cx.settings.style.zone)
+    }),
     strict("-", &[TIMESTAMPTZ, TIMESTAMPTZ], INTERVAL, |a, _| difference(a).map(Value::Interval)),
     strict("+", &[TIMESTAMP, INTERVAL], TIMESTAMP, |a, _| add(&a[0], &a[1], &Zone::UTC)),
     strict("+", &[INTERVAL, TIMESTAMP], TIMESTAMP, |a, _| add(&a[1], &a[0], &Zone::UTC)),
@@ -36,20 +38,20 @@ pub static FUNCTIONS: &[Function] = &[
         Ok(Interval::from_micros(a[0].int()? - a[1].int()?).into())
     }),
     strict("age", &[TIMESTAMPTZ, TIMESTAMPTZ], INTERVAL, |a, cx| {
-        age(a[0].time()?, a[1].time()?, &cx.settings.zone)
+        age(a[0].time()?, a[1].time()?, &cx.settings.style.zone)
     }),
     strict("age", &[TIMESTAMP, TIMESTAMP], INTERVAL, |a, _| {
         age(a[0].time()?, a[1].time()?, &Zone::UTC)
     }),
     strict("age", &[TIMESTAMPTZ], INTERVAL, |a, cx| {
-        let zone = &cx.settings.zone;
+        let zone = &cx.settings.style.zone;
         age(Zone::UTC.move_to(zone, date_at(cx.now, zone)?)?, a[0].time()?, zone)
     }),
     strict("age", &[TIMESTAMP], INTERVAL, |a, cx| {
-        age(date_at(cx.now, &cx.settings.zone)?, a[0].time()?, &Zone::UTC)
+        age(date_at(cx.now, &cx.settings.style.zone)?, a[0].time()?, &Zone::UTC)
     }),
     set("generate_series", &[TIMESTAMPTZ, TIMESTAMPTZ, INTERVAL], TIMESTAMPTZ, |a, cx| {
-        series(a, cx.settings.zone.clone())
+        series(a, cx.settings.style.zone.clone())
     }),
     set("generate_series", &[TIMESTAMP, TIMESTAMP, INTERVAL], TIMESTAMP, |a, _| {
         series(a, Zone::UTC)

@@ -19,12 +19,14 @@ pub static FUNCTIONS: &[Function] = &[
     strict("transaction_timestamp", &[], TIMESTAMPTZ, |_, cx| Ok(cx.now.into())),
     strict("statement_timestamp", &[], TIMESTAMPTZ, |_, cx| Ok(cx.statement_time.into())),
     strict("clock_timestamp", &[], TIMESTAMPTZ, |_, cx| Ok((cx.clock)().into())).volatile(),
-    strict("current_date", &[], DATE, |_, cx| date_at(cx.now, &cx.settings.zone).map(Value::Time)),
+    strict("current_date", &[], DATE, |_, cx| {
+        date_at(cx.now, &cx.settings.style.zone).map(Value::Time)
+    }),
     strict("localtimestamp", &[], TIMESTAMP, |_, cx| {
-        cx.settings.zone.move_to(&Zone::UTC, cx.now).map(Value::Time)
+        cx.settings.style.zone.move_to(&Zone::UTC, cx.now).map(Value::Time)
     }),
     strict("localtime", &[], TIME, |_, cx| {
-        Ok(WallClock::at(cx.now, &cx.settings.zone)?.micros.into())
+        Ok(WallClock::at(cx.now, &cx.settings.style.zone)?.micros.into())
     }),
     strict("timezone", &[TEXT, TIMESTAMPTZ], TIMESTAMP, |a, _| at_time_zone(a, TIMESTAMP)),
     strict("timezone", &[INTERVAL, TIMESTAMPTZ], TIMESTAMP, |a, _| at_time_zone(a, TIMESTAMP)),
@@ -37,7 +39,7 @@ pub static FUNCTIONS: &[Function] = &[
     strict("make_time", &[INT4, INT4, FLOAT8], TIME, |a, _| make_time(a).map(Value::Int)),
     strict("make_timestamp", FIELDS, TIMESTAMP, |a, _| make_timestamp(a).map(Value::Time)),
     strict("make_timestamptz", FIELDS, TIMESTAMPTZ, |a, cx| {
-        Zone::UTC.move_to(&cx.settings.zone, make_timestamp(a)?).map(Value::Time)
+        Zone::UTC.move_to(&cx.settings.style.zone, make_timestamp(a)?).map(Value::Time)
     }),
     strict(
         "make_timestamptz",

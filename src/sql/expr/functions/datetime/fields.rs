@@ -77,7 +77,7 @@ fn field(arguments: &[Value], ty: Type, context: &Context) -> Result<Field> {
         DATE if unit.micros().is_some() || unit.is_of_zone() => None,
         _ if !value.time()?.is_finite() => Some(of_infinity(unit, value.time()?)),
         TIMESTAMP if unit.is_of_zone() => None,
-        TIMESTAMPTZ => of_timestamp(unit, value.time()?, ty, &context.settings.zone)?,
+        TIMESTAMPTZ => of_timestamp(unit, value.time()?, ty, &context.settings.style.zone)?,
         _ => of_timestamp(unit, value.time()?, ty, &Zone::UTC)?,
     };
     field.ok_or_else(|| not_for_type(word, ty))

@@ -8,6 +8,7 @@ mod arithmetic;
 mod construction;
 mod fields;
 mod intervals;
+mod overlap;
 mod truncation;
 mod unit;
 
@@ -24,6 +25,7 @@ pub static FUNCTIONS: &[&[Function]] = &[
     construction::FUNCTIONS,
     fields::FUNCTIONS,
     intervals::FUNCTIONS,
+    overlap::FUNCTIONS,
     truncation::FUNCTIONS,
 ];
 

@@ -11,7 +11,7 @@ use crate::sql::value::{Type, Value, Zone};
 
 pub static FUNCTIONS: &[Function] = &[
     strict("date_trunc", &[TEXT, TIMESTAMPTZ], TIMESTAMPTZ, |a, cx| {
-        truncate(a, TIMESTAMPTZ, &cx.settings.zone)
+        truncate(a, TIMESTAMPTZ, &cx.settings.style.zone)
     }),
     strict("date_trunc", &[TEXT, TIMESTAMPTZ, TEXT], TIMESTAMPTZ, |a, _| {
         truncate(a, TIMESTAMPTZ, &Zone::from_argument(a[2].text()?)?)

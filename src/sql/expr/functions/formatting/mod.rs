@@ -16,7 +16,7 @@ const TEXT: Type = Type::TEXT;
 
 pub static FUNCTIONS: &[Function] = &[
     strict("to_char", &[Type::TIMESTAMPTZ, TEXT], TEXT, |a, cx| {
-        write_time::timestamp(a[0].time()?, Some(&cx.settings.zone), a[1].text()?)
+        write_time::timestamp(a[0].time()?, Some(&cx.settings.style.zone), a[1].text()?)
     }),
     strict("to_char", &[Type::TIMESTAMP, TEXT], TEXT, |a, _| {
         write_time::timestamp(a[0].time()?, None, a[1].text()?)
@@ -30,7 +30,7 @@ pub static FUNCTIONS: &[Function] = &[
     strict("to_char", &[Type::FLOAT4, TEXT], TEXT, |a, _| number::write(a, Type::FLOAT4)),
     strict("to_char", &[Type::FLOAT8, TEXT], TEXT, |a, _| number::write(a, Type::FLOAT8)),
     strict("to_timestamp", &[TEXT, TEXT], Type::TIMESTAMPTZ, |a, cx| {
-        read_time::timestamp(a[0].text()?, a[1].text()?, &cx.settings.zone)
+        read_time::timestamp(a[0].text()?, a[1].text()?, &cx.settings.style.zone)
     }),
     strict("to_date", &[TEXT, TEXT], Type::DATE, |a, _| {
         read_time::date(a[0].text()?, a[1].text()?)

@@ -30,6 +30,17 @@ pub static FUNCTIONS: &[Function] = &[
         jsonb(build_object(a, types, cx)?)
     })
     .variadic(),
+    // These stand for ABSENT ON NULL.
+    typed("json_build_array_strict", &[Type::ANY], JSON, |a, types, cx| {
+        let items = a.iter().zip(types).filter(|(item, _)| !item.is_null());
+        BUILT_ARRAY.join(items, |(item, ty), out| write_value(item, *ty, &cx.settings.style, out))
+    })
+    .variadic(),
+    typed("json_build_object_strict", &[Type::ANY], JSON, |a, types, cx| {
+        let pairs = a.chunks(2).zip(types.chunks(2));
+        BUILT_OBJECT.object(pairs.filter(|(pair, _)| !pair.get(1).is_some_and(Value::is_null)), cx)
+    })
+    .variadic(),
 ];
 
 /// The punctuation of an array or an object.
@@ -85,7 +96,7 @@ impl Style {
         };
         write_object_key(key, *key_type, cx, out)?;
         out.push_str(self.colon);
-        write_value(value, *value_type, &cx.settings.zone, out)
+        write_value(value, *value_type, &cx.settings.style, out)
     }
 }
 
@@ -99,7 +110,7 @@ fn write_object_key(key: &Value, ty: Type, cx: &Context, out: &mut String) -> Re
         return Err(invalid(message, "Use text as the key. ->> gives text, where -> gives JSON."));
     }
     let start = out.len();
-    write_value(key, ty, &cx.settings.zone, out)?;
+    write_value(key, ty, &cx.settings.style, out)?;
     if !out.ends_with('"') {
         let bare = out.split_off(start);
         write_string(&bare, out);
@@ -121,7 +132,7 @@ fn to_json(a: &[Value], types: &[Type], cx: &Context) -> Result<Value> {
         return Ok(Value::Null);
     }
     let mut out = String::new();
-    write_value(&a[0], types[0], &cx.settings.zone, &mut out)?;
+    write_value(&a[0], types[0], &cx.settings.style, &mut out)?;
     Ok(out.into())
 }
 
@@ -133,7 +144,7 @@ fn array_to_lines(a: &[Value], types: &[Type], cx: &Context) -> Result<Value> {
         return to_json(a, types, cx);
     }
     let (items, ty) = (a[0].array()?.iter(), types[0].element());
-    ARRAY_IN_LINES.join(items, |item, out| write_value(item, ty, &cx.settings.zone, out))
+    ARRAY_IN_LINES.join(items, |item, out| write_value(item, ty, &cx.settings.style, out))
 }
 
 fn row_to_lines(a: &[Value], _: &Context) -> Result<Value> {
@@ -159,7 +170,7 @@ fn row_to_lines(a: &[Value], _: &Context) -> Result<Value> {
 
 fn build_array(a: &[Value], types: &[Type], cx: &Context) -> Result<Value> {
     let items = a.iter().zip(types);
-    BUILT_ARRAY.join(items, |(item, ty), out| write_value(item, *ty, &cx.settings.zone, out))
+    BUILT_ARRAY.join(items, |(item, ty), out| write_value(item, *ty, &cx.settings.style, out))
 }
 
 fn build_object(a: &[Value], types: &[Type], cx: &Context) -> Result<Value> {
@@ -178,7 +189,7 @@ pub fn json_agg(rows: Arguments<'_>, types: &[Type], context: &Context) -> Resul
         if index > 0 && !row[0].is_null() && (ty.is_array || ty == Type::RECORD) {
             out.push_str("\n ");
         }
-        write_value(&row[0], ty, &context.settings.zone, out)
+        write_value(&row[0], ty, &context.settings.style, out)
     })
 }
 

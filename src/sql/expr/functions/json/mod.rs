@@ -8,6 +8,7 @@ mod contain;
 mod edit;
 mod expand;
 mod extract;
+mod path;
 
 pub use build::{json_agg, json_object_agg, jsonb_agg, jsonb_object_agg, row_to_record};
 pub use contain::contains;
@@ -17,8 +18,14 @@ use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::value::json::{Kind, Node, normalize, unquote};
 use crate::sql::value::{Type, Value};
 
-pub static FUNCTIONS: &[&[Function]] =
-    &[build::FUNCTIONS, contain::FUNCTIONS, edit::FUNCTIONS, expand::FUNCTIONS, extract::FUNCTIONS];
+pub static FUNCTIONS: &[&[Function]] = &[
+    build::FUNCTIONS,
+    contain::FUNCTIONS,
+    edit::FUNCTIONS,
+    expand::FUNCTIONS,
+    extract::FUNCTIONS,
+    path::FUNCTIONS,
+];
 
 const JSON: Type = Type::JSON;
 const JSONB: Type = Type::JSONB;

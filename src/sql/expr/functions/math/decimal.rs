@@ -14,15 +14,15 @@ const MAX_DIGITS: i64 = 4000;
 /// A power is computed in full before it is rounded.
 const MAX_POWER_DIGITS: u64 = 40_000;
 /// An inexact result gets at least this many significant digits, up to the scale below.
-const SIGNIFICANT_DIGITS: i64 = 16;
-const MAX_INEXACT_SCALE: i64 = 1000;
+pub const SIGNIFICANT_DIGITS: i64 = 16;
+pub const MAX_INEXACT_SCALE: i64 = 1000;
 
-fn scale_of(a: &BigDecimal) -> i64 {
+pub fn scale_of(a: &BigDecimal) -> i64 {
     a.fractional_digit_count().max(0)
 }
 
 /// The number times ten to the `scale`, without its fraction.
-fn digits(a: &BigDecimal, scale: i64) -> BigInt {
+pub fn digits(a: &BigDecimal, scale: i64) -> BigInt {
     a.with_scale(scale).into_bigint_and_scale().0
 }
 
@@ -47,7 +47,7 @@ fn leading_group(a: &BigDecimal) -> (i64, BigInt) {
 }
 
 /// The logarithm to base 10 of the first four groups of digits, without their sign. It is 0 for 0.
-fn magnitude(a: &BigDecimal) -> f64 {
+pub fn magnitude(a: &BigDecimal) -> f64 {
     let scale = 4 * (3 - leading_group(a).0);
     let leading = digits(a, scale).abs().to_f64().filter(|&leading| leading > 0.0);
     leading.map_or(0.0, |leading| leading.log10() - scale as f64)
@@ -71,6 +71,17 @@ pub fn multiply(a: &BigDecimal, b: &BigDecimal) -> Result<BigDecimal> {
 pub fn remainder(a: &BigDecimal, b: &BigDecimal) -> Result<BigDecimal> {
     let (a, b, scale) = aligned(a, b);
     if b.is_zero() { Err(division_by_zero()) } else { Ok(BigDecimal::new(a % b, scale)) }
+}
+
+/// Applies `+`, `-`, `*`, `/` or `%`.
+pub fn operate(a: &BigDecimal, symbol: char, b: &BigDecimal) -> Result<BigDecimal> {
+    match symbol {
+        '+' => add(a, b),
+        '-' => subtract(a, b),
+        '*' => multiply(a, b),
+        '/' => divide_numeric(a, b),
+        _ => remainder(a, b),
+    }
 }
 
 /// The quotient, cut off after `scale` places.

@@ -18,6 +18,7 @@ macro_rules! operators {
             strict("+", &[$ty], $ty, |a, _| Ok(a[0].clone())),
             strict("-", &[$ty], $ty, |a, _| $ty.integer(a[0].int()?.checked_neg())),
             strict("abs", &[$ty], $ty, |a, _| $ty.integer(a[0].int()?.checked_abs())),
+            strict("~", &[$ty], $ty, |a, _| Ok(Value::Int(!a[0].int()?))),
             strict("&", &[$ty, $ty], $ty, |a, _| Ok(Value::Int(a[0].int()? & a[1].int()?))),
             strict("|", &[$ty, $ty], $ty, |a, _| Ok(Value::Int(a[0].int()? | a[1].int()?))),
             strict("#", &[$ty, $ty], $ty, |a, _| Ok(Value::Int(a[0].int()? ^ a[1].int()?))),

@@ -3,9 +3,10 @@
 mod decimal;
 mod floats;
 mod integers;
+mod logarithm;
 mod numeric;
 
-pub use decimal::{divide_numeric, sqrt_numeric};
+pub use decimal::{divide_numeric, operate, sqrt_numeric};
 
 use super::Function;
 use crate::sql::refusal::{Refusal, SqlState};

@@ -1,6 +1,7 @@
 //! The operators and functions of `numeric`.
 
 use super::decimal::{self, divide_numeric, inexact};
+use super::logarithm::{ln, log};
 use super::{invalid_buckets, zero_step};
 use crate::sql::expr::functions::{Function, Values, set, strict};
 use crate::sql::refusal::Result;
@@ -35,12 +36,12 @@ pub static FUNCTIONS: &[Function] = &[
     strict("trunc", ONE, NUMERIC, |a, _| round(a, RoundingMode::Down)),
     strict("trunc", WITH_SCALE, NUMERIC, |a, _| round(a, RoundingMode::Down)),
     strict("sqrt", ONE, NUMERIC, |a, _| Ok(decimal::square_root(a[0].numeric()?)?.into())),
-    // Without these, the float8 forms would be chosen, and would answer with another type.
+    strict("ln", ONE, NUMERIC, |a, _| Ok(ln(a[0].numeric()?)?.into())),
+    strict("log", ONE, NUMERIC, |a, _| Ok(log(&10.into(), a[0].numeric()?)?.into())),
+    strict("log10", ONE, NUMERIC, |a, _| Ok(log(&10.into(), a[0].numeric()?)?.into())),
+    strict("log", TWO, NUMERIC, |a, _| apply(a, log)),
+    // Without it, the float8 form would be chosen, and would answer with another type.
     strict("exp", ONE, NUMERIC, |_, _| Err(inexact("exp"))),
-    strict("ln", ONE, NUMERIC, |_, _| Err(inexact("ln"))),
-    strict("log", ONE, NUMERIC, |_, _| Err(inexact("log"))),
-    strict("log", TWO, NUMERIC, |_, _| Err(inexact("log"))),
-    strict("log10", ONE, NUMERIC, |_, _| Err(inexact("log10"))),
     strict("width_bucket", &[NUMERIC, NUMERIC, NUMERIC, Type::INT4], Type::INT4, |a, _| bucket(a)),
     set("generate_series", TWO, NUMERIC, |a, _| series(a)),
     set("generate_series", &[NUMERIC; 3], NUMERIC, |a, _| series(a)),

@@ -11,7 +11,7 @@ use super::syntax::{Node, Tree};
 pub fn matches_alike(tree: &Tree) -> bool {
     let end = FirstSet { characters: CharMask::default(), can_end: true };
     if tree.has_lazy {
-        return !tree.has_greedy && is_flat(&tree.root);
+        return is_flat(&tree.root) && (!tree.has_greedy || has_fixed_end(&tree.root));
     }
     is_flat(&tree.root) || is_trim(&tree.root) || is_deterministic(&tree.root, end)
 }
@@ -25,6 +25,25 @@ fn is_flat(node: &Node) -> bool {
         Node::Capture(body) => is_flat(body),
         Node::Repeat { body, .. } => matches!(**body, Node::Class(_)),
         Node::Choice(_) => false,
+    }
+}
+
+/// Such as `^(.*?):.*$`. PostgreSQL lets the first preference decide the whole match's length, which
+/// does not matter if it must reach the end. It treats each group so too, so none may mix the two.
+fn has_fixed_end(root: &Node) -> bool {
+    let Node::Sequence(parts) = root else { return false };
+    parts.last() == Some(&Node::Assertion("$"))
+        && !parts.iter().any(|part| has_preference(part, true) && has_preference(part, false))
+}
+
+fn has_preference(node: &Node, lazy: bool) -> bool {
+    match node {
+        Node::Class(_) | Node::Assertion(_) => false,
+        Node::Sequence(parts) | Node::Choice(parts) => {
+            parts.iter().any(|part| has_preference(part, lazy))
+        }
+        Node::Capture(body) => has_preference(body, lazy),
+        Node::Repeat { is_lazy, .. } => *is_lazy == Some(lazy),
     }
 }
 
@@ -89,7 +108,7 @@ fn is_deterministic(node: &Node, mut after: FirstSet) -> bool {
             are_exclusive(branches, after)
                 && branches.iter().all(|branch| is_deterministic(branch, after))
         }
-        Node::Repeat { body, min, max } => {
+        Node::Repeat { body, min, max, .. } => {
             let (again, is_loop) = (first(body), *max != Some(1));
             let inside: &Node = if let Node::Capture(inside) = &**body { inside } else { body };
             // The two differ on a group that is left out of the last round, or of every round.

@@ -137,8 +137,7 @@ fn compile(source: &str, options: Options) -> Result<Pattern> {
         return Err(too_large());
     }
     let tree = syntax::parse(source, options)?;
-    // Patterns that mix the two preferences are only tested, and then preference has no effect.
-    let mut translated = String::from(if tree.has_lazy { "(?U)" } else { "" });
+    let mut translated = String::new();
     write(&tree.root, &mut translated);
     Ok(Pattern {
         source: source.to_owned(),
@@ -157,7 +156,7 @@ fn positions(node: &Node) -> usize {
             parts.iter().map(positions).fold(0, usize::saturating_add)
         }
         Node::Capture(body) => positions(body).saturating_add(1),
-        Node::Repeat { body, min, max } => {
+        Node::Repeat { body, min, max, .. } => {
             positions(body).saturating_mul(max.unwrap_or(*min).max(1) as usize)
         }
     }
@@ -183,12 +182,13 @@ fn write(node: &Node, out: &mut String) {
             write(body, out);
             out.push(')');
         }
-        Node::Repeat { body, min, max } => {
+        Node::Repeat { body, min, max, is_lazy } => {
             write(body, out);
             out.push_str(&format!(
                 "{{{min},{}}}",
                 max.map(|max| max.to_string()).unwrap_or_default()
             ));
+            out.push_str(if *is_lazy == Some(true) { "?" } else { "" });
         }
     }
 }

@@ -17,6 +17,7 @@ mod search;
 mod syntax;
 
 pub use compile::for_whole_texts;
+pub use regexp::is_match;
 
 use super::{Function, set, strict};
 use crate::sql::refusal::{Refusal, SqlState};
@@ -66,6 +67,11 @@ pub static FUNCTIONS: &[Function] = &[
     strict("regexp_count", TWO, INT4, regexp::count),
     strict("regexp_count", &[TEXT, TEXT, INT4], INT4, regexp::count),
     strict("regexp_count", &[TEXT, TEXT, INT4, TEXT], INT4, regexp::count),
+    strict("regexp_substr", TWO, TEXT, regexp::nth_match),
+    strict("regexp_substr", &[TEXT, TEXT, INT4], TEXT, regexp::nth_match),
+    strict("regexp_substr", &[TEXT, TEXT, INT4, INT4], TEXT, regexp::nth_match),
+    strict("regexp_substr", &[TEXT, TEXT, INT4, INT4, TEXT], TEXT, regexp::nth_match),
+    strict("regexp_substr", &[TEXT, TEXT, INT4, INT4, TEXT, INT4], TEXT, regexp::nth_match),
     strict("regexp_split_to_array", TWO, TEXTS, regexp::split),
     strict("regexp_split_to_array", THREE, TEXTS, regexp::split),
     set("regexp_split_to_table", TWO, TEXT, regexp::split_to_rows),

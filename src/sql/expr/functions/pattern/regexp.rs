@@ -131,6 +131,21 @@ pub fn count(a: &[Value], context: &Context) -> Result<Value> {
     found.process_results(|found| Value::Int(found.count() as i64))
 }
 
+pub fn nth_match(a: &[Value], context: &Context) -> Result<Value> {
+    let start = number(a.get(2), "start", 1)?.unwrap_or(1);
+    let nth = number(a.get(3), "n", 1)?.unwrap_or(1);
+    let group = number(a.get(5), "subexpr", 0)?.unwrap_or(0) as usize;
+    let options = options_without_global(a.get(4..5).unwrap_or_default())?;
+    let found = Matches::new(a, options, start, context)?;
+    let Some((_, spans)) = found.process_results(|mut found| found.nth(nth as usize - 1))? else {
+        return Ok(Value::Null);
+    };
+    // In a pattern without groups, the first group is the whole match.
+    let span = spans.get(if spans.len() == 1 && group == 1 { 0 } else { group });
+    let text = a[0].text()?;
+    Ok(span.cloned().flatten().map(|span| &text[span]).into())
+}
+
 pub fn replace(a: &[Value], context: &Context) -> Result<Value> {
     let (text, replacement): (&str, &str) = (a[0].text()?, a[2].text()?);
     let start = number(a.get(3), "start", 1)?.unwrap_or(1);

@@ -22,8 +22,13 @@ pub enum Node {
         body: Box<Node>,
         min: u32,
         max: Option<u32>,
+        /// `None` for `{n}`, which has no preference.
+        is_lazy: Option<bool>,
     },
 }
+
+/// The `min`, `max` and `is_lazy` of a [`Node::Repeat`].
+type Quantifier = (u32, Option<u32>, Option<bool>);
 
 /// A parsed pattern, with the features that decide whether it can be matched exactly.
 pub struct Tree {
@@ -139,7 +144,9 @@ impl Parser<'_> {
                 Some(c) => {
                     let atom = self.atom(c, depth)?;
                     parts.push(match self.quantifier()? {
-                        Some((min, max)) => Node::Repeat { body: Box::new(atom), min, max },
+                        Some((min, max, is_lazy)) => {
+                            Node::Repeat { body: Box::new(atom), min, max, is_lazy }
+                        }
                         None => atom,
                     });
                 }
@@ -173,8 +180,8 @@ impl Parser<'_> {
         Some(assertion)
     }
 
-    /// The least and the most repeats, if a quantifier comes next.
-    fn quantifier(&mut self) -> Result<Option<(u32, Option<u32>)>> {
+    /// If one comes next.
+    fn quantifier(&mut self) -> Result<Option<Quantifier>> {
         let mut has_preference = true;
         let (min, max) = if self.take("*") {
             (0, None)
@@ -197,7 +204,7 @@ impl Parser<'_> {
         let is_lazy = self.take("?");
         self.has_lazy |= has_preference && is_lazy;
         self.has_greedy |= has_preference && !is_lazy;
-        Ok(Some((min, max)))
+        Ok(Some((min, max, has_preference.then_some(is_lazy))))
     }
 
     fn atom(&mut self, first: char, depth: usize) -> Result<Node> {

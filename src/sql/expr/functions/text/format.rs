@@ -35,7 +35,7 @@ pub fn append_shown(out: &mut String, value: &Value, ty: Type, cx: &Context) -> 
             "Use to_json(), or give the fields one by one.",
         ));
     }
-    append(out, &Shown { value, ty, zone: &cx.settings.zone }.to_string())
+    append(out, &Shown { value, ty, style: &cx.settings.style }.to_string())
 }
 
 fn join(separator: &str, values: &[Value], types: &[Type], cx: &Context) -> Result<Value> {
@@ -143,7 +143,7 @@ fn format(a: &[Value], types: &[Type], cx: &Context) -> Result<Value> {
         let width = match specifier.width {
             Width::Given(width) => width,
             Width::Argument(position) => match argument(position)? {
-                Some(text) => parse(&text, Type::INT4, &cx.settings.zone, cx.now)?.int()?,
+                Some(text) => parse(&text, Type::INT4, &cx.settings.style, cx.now)?.int()?,
                 None => 0,
             },
         };

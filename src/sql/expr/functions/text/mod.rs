@@ -1,5 +1,6 @@
 //! The functions and operators of text. Lengths and positions count characters.
 
+mod bytes;
 pub(super) mod case;
 mod edit;
 mod format;
@@ -11,5 +12,11 @@ pub(super) use slice::{byte_offset, collect_array};
 
 use super::Function;
 
-pub static FUNCTIONS: &[&[Function]] =
-    &[case::FUNCTIONS, edit::FUNCTIONS, format::FUNCTIONS, quote::FUNCTIONS, slice::FUNCTIONS];
+pub static FUNCTIONS: &[&[Function]] = &[
+    bytes::FUNCTIONS,
+    case::FUNCTIONS,
+    edit::FUNCTIONS,
+    format::FUNCTIONS,
+    quote::FUNCTIONS,
+    slice::FUNCTIONS,
+];

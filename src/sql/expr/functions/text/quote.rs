@@ -66,7 +66,7 @@ fn literal(value: &Value, ty: Type, for_null: Option<&str>, cx: &Context) -> Res
     if ty.base == Base::Record {
         return Err(Refusal::unsupported("quoting a row", "Quote its fields one by one."));
     }
-    match cast(value.clone(), ty, TEXT, &cx.settings.zone, cx.now)? {
+    match cast(value.clone(), ty, TEXT, &cx.settings.style, cx.now)? {
         Value::Text(text) => bounded(quote_literal(&text)),
         _ => Ok(for_null.into()),
     }
