@@ -41,7 +41,18 @@ class Postgres:
             return [] if cursor.description is None else cursor.fetchall()
 
     def start(self) -> None:
-        flags = ["-D", self._data, "-h", LOOPBACK, "-p", str(self.port), "-k", "", "-c", "TimeZone=UTC"]
+        flags = [
+            "-D",
+            self._data,
+            "-h",
+            LOOPBACK,
+            "-p",
+            str(self.port),
+            "-k",
+            "",
+            "-c",
+            "TimeZone=UTC",
+        ]
         self._process = subprocess.Popen([bin_dir() / "postgres", *flags], user=self._user, cwd="/")
 
         def answers() -> bool:

@@ -1,11 +1,7 @@
 """pgcli, and a real PostgreSQL that reaches the queue through postgres_fdw."""
 
-import os
-import shutil
-import signal
 import subprocess
 import sys
-import tempfile
 from datetime import timedelta
 from pathlib import Path
 
@@ -17,7 +13,7 @@ from pgcli.pgexecute import PGExecute
 from pgspecial.main import PGSpecial
 from prompt_toolkit.document import Document
 
-from support import LOOPBACK, reserved_port, wait_until
+from support_postgres import bin_dir, running_postgres
 
 
 def pgcli(server, home: Path, command: str) -> str:
@@ -67,7 +63,8 @@ def executor(server):
         (r"\dp jobs", ["jobs", "table"]),
         (r"\dT+ jsonb", ["pg_catalog", "jsonb"]),
         (r"\db", ["pg_default"]),
-        (r"\l+", ["jobwire", "UTF8"]),
+        (r"\l+", ["jobs", "UTF8"]),
+        (r"\dx", ["pgmq", "1.13.0"]),
     ],
 )
 def test_pgcli_describes(executor, command, expected):
@@ -78,7 +75,7 @@ def test_pgcli_describes(executor, command, expected):
     assert [text for text in expected if text not in shown] == [], shown
 
 
-@pytest.mark.parametrize("command", [r"\ds", r"\dm", r"\dE", r"\dD", r"\dx", r"\ddp", r"\dF"])
+@pytest.mark.parametrize("command", [r"\ds", r"\dm", r"\dE", r"\dD", r"\ddp", r"\dF"])
 def test_pgcli_finds_none_of_what_the_server_lacks(executor, command):
     [(_, rows, headers, *_)] = executor.run(command, PGSpecial())
     assert headers
@@ -100,39 +97,10 @@ def test_pgcli_completes_tables_columns_and_functions(executor):
     assert "release_all()" in offered("SELECT release_a")
 
 
-def postgres_program(name: str) -> Path:
-    if directory := os.environ.get("POSTGRES_BIN_DIR"):
-        return Path(directory, name)
-    installed = Path("/usr/lib/postgresql").glob(f"*/bin/{name}")
-    found = max(installed, key=lambda path: float(path.parts[-3]), default=shutil.which(name))
-    assert found, "install PostgreSQL's server, or set POSTGRES_BIN_DIR to the directory of initdb"
-    return Path(found)
-
-
 @pytest.fixture(scope="module")
 def postgres_url():
-    # PostgreSQL refuses to run as root, and pytest's own directories are closed to other users.
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as directory, reserved_port() as port:
-        if user:
-            shutil.chown(directory, user)
-        how = {"user": user, "cwd": directory, "env": {"PGDATA": directory, "LC_ALL": "C"}}
-        flags = ["-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync"]
-        subprocess.run([postgres_program("initdb"), *flags], check=True, **how)
-        flags = ["-h", LOOPBACK, "-p", str(port), "-k", "", "-F"]
-        url = f"postgres://test@{LOOPBACK}:{port}/postgres"
-        with subprocess.Popen([postgres_program("postgres"), *flags], **how) as process:
-
-            def is_ready() -> bool:
-                assert process.poll() is None, "PostgreSQL did not start"
-                return psycopg.pq.PGconn.ping(url.encode()) == psycopg.pq.Ping.OK
-
-            try:
-                wait_until(is_ready, "PostgreSQL is ready")
-                yield url
-            finally:
-                # Unlike KILL, this also ends its children and frees its shared memory.
-                process.send_signal(signal.SIGQUIT)
+    with running_postgres() as postgres:
+        yield postgres.url
 
 
 @pytest.fixture
@@ -144,7 +112,7 @@ def postgres(postgres_url, server):
             CREATE EXTENSION postgres_fdw;
             CREATE SERVER jobwire FOREIGN DATA WRAPPER postgres_fdw
               OPTIONS (host '{server.host}', port '{server.port}', dbname 'jobwire');
-            CREATE USER MAPPING FOR test SERVER jobwire OPTIONS (user 'jobwire');
+            CREATE USER MAPPING FOR CURRENT_USER SERVER jobwire OPTIONS (user 'jobwire');
             CREATE SCHEMA IF NOT EXISTS queue;
             IMPORT FOREIGN SCHEMA public FROM SERVER jobwire INTO queue
         """)
@@ -259,3 +227,11 @@ def test_fdw_analyzes_a_table(postgres, server):
     postgres.execute("ANALYZE queue.jobs")
     estimate = "SELECT reltuples FROM pg_class WHERE oid = 'queue.jobs'::regclass"
     assert postgres.execute(estimate).fetchall() == [(30,)]
+
+
+@pytest.mark.parametrize("tool", ["pg_dump", "pg_dumpall"])
+def test_a_dump_is_told_to_use_a_backup(server, tool):
+    command = [bin_dir() / tool, "--dbname", server.url]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "jobwire backup" in done.stderr

@@ -70,6 +70,7 @@ fn the_sql_of_each_page_runs() {
         "flows",
         "operations",
         "outbox",
+        "pgmq",
         "queries",
         "recipes",
         "sql",

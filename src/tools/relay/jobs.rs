@@ -6,7 +6,6 @@ use crate::tools::remote::Connection;
 use anyhow::Result;
 use futures::TryStreamExt;
 use itertools::Itertools;
-use tokio_postgres::error::SqlState;
 use tokio_postgres::{Row, RowStream, Statement};
 
 /// The columns that the outbox shares with `jobs`, and their types.
@@ -151,19 +150,19 @@ fn outcome_of(error: anyhow::Error, bytes: usize) -> Result<Outcome> {
     let Some(refusal) = error.downcast_ref().and_then(tokio_postgres::Error::as_db_error) else {
         return Err(error);
     };
-    let code = refusal.code();
-    if *code == SqlState::T_R_SERIALIZATION_FAILURE {
+    let code = refusal.code().code();
+    if code == "40001" {
         return Ok(Outcome::Overtaken);
     }
     // A bad value, a broken constraint, a limit, or a job that is too late for its step.
     let is_about_rows = ["0A", "22", "23", "54", "55000", "42P19"]
         .iter()
-        .any(|prefix| code.code().starts_with(prefix))
+        .any(|prefix| code.starts_with(prefix))
         // Memory comes free again, but may never be enough for this much.
-        || *code == SqlState::CONFIGURATION_LIMIT_EXCEEDED && bytes >= STATEMENT_BYTES;
+        || code == "53400" && bytes >= STATEMENT_BYTES;
     if !is_about_rows {
         return Err(error);
     }
     let parts = [Some(refusal.message()), refusal.detail(), refusal.hint()];
-    Ok(Outcome::Refused(format!("{}: {}", code.code(), parts.iter().flatten().join("\n"))))
+    Ok(Outcome::Refused(format!("{code}: {}", parts.iter().flatten().join("\n"))))
 }

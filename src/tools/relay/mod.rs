@@ -22,7 +22,6 @@ use position::Position;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
-use tokio_postgres::error::SqlState;
 use tokio_util::sync::CancellationToken;
 
 /// How often it looks without being notified, as the trigger may have been dropped.
@@ -80,17 +79,12 @@ pub fn run(config: &Config) -> Result<()> {
 }
 
 fn is_permanent(error: &Error) -> bool {
-    let passing = [
-        SqlState::T_R_DEADLOCK_DETECTED,
-        SqlState::LOCK_NOT_AVAILABLE,
-        SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT,
-        // A standby may be promoted.
-        SqlState::READ_ONLY_SQL_TRANSACTION,
-    ];
+    // A deadlock, a lock timeout, an idle timeout, and a standby that may yet be promoted.
+    let passing = ["40P01", "55P03", "25P03", "25006"];
     let code = error.downcast_ref().and_then(tokio_postgres::Error::code);
     error.is::<outbox::Missing>()
         || error.is::<position::Unreadable>()
-        || remote::is_permanent(error) && !code.is_some_and(|code| passing.contains(code))
+        || remote::is_permanent(error) && !code.is_some_and(|code| passing.contains(&code.code()))
 }
 
 async fn answer<T>(call: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {

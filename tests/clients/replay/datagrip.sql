@@ -88,7 +88,7 @@ SELECT e.oid, e.xmin, extname, extnamespace, array(SELECT unnest FROM unnest(ver
 FROM pg_catalog.pg_extension e
 LEFT JOIN (SELECT name, array_agg(version) AS versions FROM pg_available_extension_versions() GROUP BY name) v ON v.name = extname
 WHERE extname <> 'plpgsql';
--- no rows
+-- has: pgmq
 
 SELECT l.oid, l.xmin, lanname, lanpltrusted, p.proname AS inline FROM pg_catalog.pg_language l
 LEFT JOIN pg_catalog.pg_proc p ON p.oid IN (lanplcallfoid, laninline, lanvalidator);

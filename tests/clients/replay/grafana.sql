@@ -10,6 +10,7 @@ SELECT extversion FROM pg_extension WHERE extname = 'timescaledb';
 -- The query builder offers schemas, tables and columns.
 SELECT schema_name AS "name" FROM information_schema.schemata
 WHERE schema_name NOT IN ('pg_catalog', 'pg_toast', 'information_schema') ORDER BY schema_name;
+-- row: pgmq
 -- row: public
 
 -- A table on the search path is offered by its bare name, and before the others.

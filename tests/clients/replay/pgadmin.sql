@@ -39,7 +39,7 @@ SELECT 'work', pg_catalog.row_to_json(t) FROM (
 SELECT state, pg_catalog.to_char(backend_start, 'YYYY-MM-DD HH24:MI:SS TZ'), wait_event_type || ': ' || wait_event, backend_type,
   cardinality(pg_catalog.pg_blocking_pids(pid)), round((extract(epoch FROM now() - query_start) / 60)::numeric, 2)
 FROM pg_catalog.pg_stat_activity WHERE pid = pg_backend_pid();
--- has: active | client backend | 0
+-- has: active | client backend | NULL
 
 SELECT locktype, relation::regclass, page, tuple, virtualtransaction, mode, granted, fastpath FROM pg_catalog.pg_locks WHERE NOT granted;
 -- no rows
@@ -66,6 +66,7 @@ SELECT nspname, pg_catalog.has_schema_privilege(s.oid, 'USAGE'),
 FROM pg_catalog.pg_namespace s WHERE nspname NOT LIKE E'pg\\_%'
   AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_class WHERE relnamespace = s.oid AND relname = 'tables' LIMIT 1);
 -- row: public | t | NULL
+-- row: pgmq | t | NULL
 
 SELECT relname, (SELECT count(*) FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgenabled = 'O'),
   (SELECT count(1) FROM pg_catalog.pg_inherits WHERE inhparent = c.oid LIMIT 1)

@@ -161,6 +161,7 @@ SELECT n.nspname as "Schema", p.proname as "Name", pg_catalog.pg_get_function_re
 -- \dn
 SELECT n.nspname AS "Name", pg_catalog.pg_get_userbyid(n.nspowner) AS "Owner" FROM pg_catalog.pg_namespace n
   WHERE n.nspname !~ '^pg_' AND n.nspname <> 'information_schema' ORDER BY 1;
+-- row: pgmq | admin
 -- row: public | admin
 
 -- \du

@@ -70,7 +70,7 @@ select '2024-01-02 24:00'::date, '2024-01-02 23:59:60'::date;
 select '30 s 1:00'::interval;
 select '1.5 s 3 ms'::interval;
 SELECT make_interval(mins := 5), make_interval(days:=1, secs => 2)
-SELECT timestamptz 'Sat, 02 Jan 2027 03:04:05 GMT', date 'Saturday 2027-01-02', timestamp 'yesterday 09:00' - current_date, timestamptz 'Tomorrow 9:30 pm' - current_date
+SELECT timestamptz 'Sat, 02 Jan 2027 03:04:05 GMT', date 'Saturday, January 2, 2027', timestamp 'yesterday 09:00' - current_date, timestamptz 'Tomorrow 9:30 pm' - current_date
 SELECT (a, b) OVERLAPS (c, d) FROM unnest('{2027-01-01,2027-01-03,NULL}'::date[]) a, unnest('{2027-01-01,2027-01-05,NULL}'::date[]) b, unnest('{2027-01-01,2027-01-03,NULL}'::date[]) c, unnest('{2027-01-02,2027-01-05,NULL}'::date[]) d ORDER BY a, b, c, d
 SELECT (timestamptz '2027-01-01', interval '1 day') OVERLAPS (timestamptz '2027-01-02', interval '-1 min'), (time '01:00', time '02:00') OVERLAPS (time '02:00', time '03:00')
 SET IntervalStyle = iso_8601

@@ -144,6 +144,7 @@ fn column_name(expr: &ast::Expr) -> Option<(String, bool)> {
         Sql::Array(_) => firm("array"),
         Sql::Exists { negated: false, .. } => firm("exists"),
         Sql::Extract { .. } => firm("extract"),
+        Sql::BinaryOp { op: ast::BinaryOperator::Overlaps, .. } => firm("overlaps"),
         Sql::AtTimeZone { .. } => firm("timezone"),
         Sql::Ceil { .. } => firm("ceil"),
         Sql::Floor { .. } => firm("floor"),
