@@ -117,6 +117,8 @@ fn queries(jobs: usize) -> Vec<(&'static str, String, String)> {
             "A report over every payload",
             "SELECT type, count(*), sum((payload->>'n')::int) FROM jobs GROUP BY type",
         ),
+        same("A search by `@>`", r#"SELECT id FROM jobs WHERE payload @> '{"user": 711}'"#),
+        same("Count by type", "SELECT type, count(*) FROM jobs GROUP BY type"),
         same(
             "The last 10 by a payload key",
             "SELECT id FROM jobs ORDER BY (payload->>'user')::int DESC LIMIT 10",

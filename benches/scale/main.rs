@@ -29,7 +29,7 @@ const MILLION: usize = 1_000_000;
 
 type Case = (&'static str, fn() -> LocalBoxFuture<'static, ()>);
 
-const CASES: [Case; 14] = [
+const CASES: [Case; 16] = [
     ("waiting", || backlogs::waiting().boxed_local()),
     ("scheduled", || backlogs::scheduled().boxed_local()),
     ("taken", || backlogs::taken().boxed_local()),
@@ -38,6 +38,8 @@ const CASES: [Case; 14] = [
     ("due", || pauses::due().boxed_local()),
     ("expiring", || pauses::expiring().boxed_local()),
     ("edits", || pauses::edits().boxed_local()),
+    ("takes", || pauses::takes().boxed_local()),
+    ("rules", || pauses::rules().boxed_local()),
     ("defaults", || habits::defaults().boxed_local()),
     ("pgbench", || habits::pgbench().boxed_local()),
     ("finished", || resources::finished().boxed_local()),

@@ -53,6 +53,10 @@ pub struct Options {
     #[arg(long, env = "JOBWIRE_MAX_CONNECTIONS", value_name = "COUNT", default_value_t = 10_000)]
     max_connections: usize,
 
+    /// The threads that serve connections. With 0, the engine's thread does [default: 0 below 4 cores, and otherwise half of the cores, up to 8]
+    #[arg(long, env = "JOBWIRE_IO_THREADS", value_name = "COUNT", value_parser = clap::value_parser!(u8))]
+    io_threads: Option<u8>,
+
     /// The memory for caches and buffers. Each unfinished job needs about 60 bytes beyond it
     #[arg(long = "memory", env = "JOBWIRE_MEMORY", value_name = "SIZE", default_value = "4GiB", value_parser = memory)]
     memory_bytes: usize,
@@ -126,6 +130,12 @@ fn buffer_memory_bytes(memory_bytes: usize) -> usize {
     (memory_bytes / 16 * 3).max((memory_bytes / 2).min(52 << 20))
 }
 
+/// The engine and its commits keep two cores busy. With no others, a hand-off between threads only costs.
+fn default_io_threads() -> usize {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    if cores < 4 { 0 } else { (cores / 2).min(8) }
+}
+
 pub fn run(options: Options) -> anyhow::Result<()> {
     anyhow::ensure!(
         !options.tls_required || options.tls_cert.is_some(),
@@ -153,6 +163,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         trust_network: options.trust_network,
         dead_peer_timeout: options.dead_peer_timeout,
         max_connections: options.max_connections,
+        io_threads: options.io_threads.map_or_else(default_io_threads, usize::from),
         query_memory_bytes: options.query_memory_bytes.unwrap_or(options.memory_bytes / 4),
         login_timeout: options.login_timeout,
         tls: tls.map(|(cert, key)| TlsFiles { cert, key, client_ca: options.tls_client_ca }),

@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 /// Room for a fleet of workers that reconnect at once.
@@ -26,6 +27,8 @@ pub struct Listener {
     sockets: Arc<Semaphore>,
     peers: Arc<Peers>,
     dead_peer_timeout: Duration,
+    /// The threads that serve the sockets that it accepts.
+    io: Handle,
 }
 
 impl Listener {
@@ -33,6 +36,7 @@ impl Listener {
         listen: &str,
         wanted_connections: usize,
         dead_peer_timeout: Duration,
+        io: Handle,
     ) -> Result<Self> {
         let files = rlimit::increase_nofile_limit(u32::MAX.into())
             .context("cannot raise the limit on open files")? as usize;
@@ -47,12 +51,13 @@ impl Listener {
             );
         }
         let sockets = Arc::new(Semaphore::new(sockets));
-        Self::open(listen, max_connections, sockets, dead_peer_timeout).await
+        Self::open(listen, max_connections, sockets, dead_peer_timeout, io).await
     }
 
     /// Another port, whose sockets count against the same limit.
     pub async fn bind_another(&self, listen: &str) -> Result<Self> {
-        Self::open(listen, self.max_connections, self.sockets.clone(), self.dead_peer_timeout).await
+        let (sockets, io) = (self.sockets.clone(), self.io.clone());
+        Self::open(listen, self.max_connections, sockets, self.dead_peer_timeout, io).await
     }
 
     async fn open(
@@ -60,6 +65,7 @@ impl Listener {
         max_connections: usize,
         sockets: Arc<Semaphore>,
         dead_peer_timeout: Duration,
+        io: Handle,
     ) -> Result<Self> {
         let failure = || format!("cannot listen on {listen}");
         let addresses = tokio::net::lookup_host(listen).await.with_context(failure)?;
@@ -78,7 +84,7 @@ impl Listener {
             socket.local_addr()?.port(),
             dead_peer_timeout,
         ));
-        Ok(Self { socket, max_connections, sockets, peers, dead_peer_timeout })
+        Ok(Self { socket, max_connections, sockets, peers, dead_peer_timeout, io })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -90,7 +96,9 @@ impl Listener {
         let permit = self.sockets.clone().acquire_owned().await.ok();
         loop {
             let accepted = self.socket.accept().await;
-            match accepted.and_then(|(socket, address)| Ok((self.watch(socket)?, address))) {
+            match accepted
+                .and_then(|(socket, address)| Ok((self.hand_over(self.watch(socket)?)?, address)))
+            {
                 Ok((socket, address)) => {
                     return (socket, PeerWatch::new(address, self.peers.clone(), permit));
                 }
@@ -101,6 +109,12 @@ impl Listener {
                 }
             }
         }
+    }
+
+    /// A socket is polled by the threads that it is registered with.
+    fn hand_over(&self, socket: TcpStream) -> io::Result<TcpStream> {
+        let _among_them = self.io.enter();
+        TcpStream::from_std(socket.into_std()?)
     }
 
     /// With 30 s: probes after 10 s of silence, then every 5 s, and the fourth unanswered ends it.

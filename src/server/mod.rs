@@ -29,6 +29,9 @@ use tokio::task::JoinSet;
 /// How long clients get to read their last replies.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 
+/// What the main thread has, so that a statement may nest as deeply on any.
+const STACK_BYTES: usize = 8 << 20;
+
 /// What `jobwire serve` was asked for.
 pub struct Config {
     pub queue: queue::Config,
@@ -37,6 +40,8 @@ pub struct Config {
     pub trust_network: bool,
     pub dead_peer_timeout: Duration,
     pub max_connections: usize,
+    /// With none, connections share the engine's thread.
+    pub io_threads: usize,
     pub query_memory_bytes: usize,
     pub login_timeout: Duration,
     pub tls: Option<TlsFiles>,
@@ -46,28 +51,34 @@ pub struct Config {
 
 /// Serves until SIGINT or SIGTERM, or until a fault.
 pub fn serve(config: &Config) -> Result<()> {
-    // One thread carries the engine and the connections: a hand-off costs more than a small commit.
     let event_loop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let handshakes =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("tls").build()?;
-    let raft = if config.queue.cluster.is_some() { Some(raft_threads()?) } else { None };
-    let result = event_loop.block_on(run(config, handshakes.handle(), raft.as_ref()));
-    if let Some(raft) = raft {
-        raft.shutdown_background();
+    let raft = if config.queue.cluster.is_some() { Some(threads("raft", 2)?) } else { None };
+    let io = (config.io_threads > 0).then(|| threads("io", config.io_threads)).transpose()?;
+    let io_handle = io.as_ref().unwrap_or(&event_loop).handle();
+    let result = event_loop.block_on(run(config, io_handle, handshakes.handle(), raft.as_ref()));
+    for runtime in [io, raft, Some(event_loop)].into_iter().flatten() {
+        runtime.shutdown_background();
     }
-    event_loop.shutdown_background();
     result
 }
 
-fn raft_threads() -> std::io::Result<Runtime> {
+fn threads(name: &str, count: usize) -> std::io::Result<Runtime> {
     tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .thread_name("raft")
+        .worker_threads(count)
+        .thread_name(name)
+        .thread_stack_size(STACK_BYTES)
         .enable_all()
         .build()
 }
 
-async fn run(config: &Config, handshakes: &Handle, raft: Option<&Runtime>) -> Result<()> {
+async fn run(
+    config: &Config,
+    io: &Handle,
+    handshakes: &Handle,
+    raft: Option<&Runtime>,
+) -> Result<()> {
     let tls = config
         .tls
         .clone()
@@ -75,8 +86,13 @@ async fn run(config: &Config, handshakes: &Handle, raft: Option<&Runtime>) -> Re
         .transpose()?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let listener =
-        Listener::bind(&config.listen, config.max_connections, config.dead_peer_timeout).await?;
+    let listener = Listener::bind(
+        &config.listen,
+        config.max_connections,
+        config.dead_peer_timeout,
+        io.clone(),
+    )
+    .await?;
     let port = beanstalkd::Port::bind(config, &listener, handshakes).await?;
     let mut hangup = signal(SignalKind::hangup())?;
     let address = listener.address()?;
@@ -119,10 +135,10 @@ async fn run(config: &Config, handshakes: &Handle, raft: Option<&Runtime>) -> Re
     loop {
         tokio::select! {
             (socket, peer) = listener.accept() => {
-                connections.spawn(wire::serve(socket, peer, shared.clone()));
+                connections.spawn_on(wire::serve(socket, peer, shared.clone()), io);
             }
             Some(connection) = async { Some(beanstalkd.as_mut()?.accept().await) } => {
-                connections.spawn(connection);
+                connections.spawn_on(connection, io);
             }
             Some(_) = connections.join_next() => {}
             // Clients are told nothing more, as the fate of their last writes is not known.

@@ -16,6 +16,7 @@ mod disk;
 mod formats;
 mod full;
 mod history;
+mod large;
 mod load;
 mod namespace;
 mod network;

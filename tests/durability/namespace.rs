@@ -9,11 +9,14 @@ pub fn is_inside() -> bool {
         return true;
     }
     let test = std::thread::current().name().unwrap().to_owned();
+    // A disk is mounted over it, which must not hide a checkout that is under /tmp.
+    let scratch = tempfile::tempdir().unwrap();
     let mut command = Command::new("unshare");
     command.args(["--map-root-user", "--mount", "--net"]).arg(std::env::current_exe().unwrap());
     let output = command
         .args([&test, "--exact", "--ignored", "--nocapture"])
         .env("IN_NAMESPACE", "1")
+        .env("TMPDIR", scratch.path())
         .output()
         .unwrap();
     let printed = String::from_utf8_lossy(&output.stdout);

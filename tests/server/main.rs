@@ -24,6 +24,7 @@ mod flows;
 mod indexes;
 mod isolation;
 mod job_types;
+mod large;
 mod layers;
 mod limits;
 mod manual;

@@ -103,7 +103,7 @@ impl Session {
         Ok(())
     }
 
-    fn hand_over(&mut self, Taken { jobs, mut unsent }: Taken) {
+    fn hand_over(&mut self, Taken { jobs, mut unsent, .. }: Taken) {
         let now = Instant::now();
         for job in jobs {
             self.reservations.add(&job, now);

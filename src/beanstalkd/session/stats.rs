@@ -137,7 +137,7 @@ impl Session {
         let mut stats = Yaml::default();
         stats.pair("name", name.as_str());
         self.add_job_counts(&mut stats, Some(name), &counts).await?;
-        let policies = self.link.during(self.client.view(Extras::default())).await?.policies()?;
+        let policies = self.link.during(self.client.policies()).await?;
         let (tube, now) = (self.service.roster.lock().tube(name), queue::now());
         let (pause, left) = match policies.queue(name).map(|it| (it.is_paused, it.paused_until)) {
             Some((true, _)) => (FOR_EVER, FOR_EVER),

@@ -5,7 +5,7 @@ use super::{Login, View};
 use crate::queue::engine::{Command, Commit, Write};
 use crate::queue::job::{AuditRow, Timestamp};
 use crate::queue::policy::Role;
-use crate::queue::runtime::{self, Sender};
+use crate::queue::runtime::{self, Demand, Sender};
 use crate::queue::{Error, Result};
 use std::sync::Arc;
 
@@ -61,7 +61,7 @@ impl Login {
         }
         // A full disk is when an admin most needs a backup, or to end a session.
         let counted = if self.is_server_admin { &[] } else { &commit.writes[..] };
-        let admission = self.queue.engine.space.admit(counted, 0)?;
+        let admission = self.queue.engine.space.admit(Demand::of(counted))?;
         let reply =
             Sender::of_server(&self.queue.engine, self.database_id).ask(Command::Commit(commit));
         Ok(async move {

@@ -1,5 +1,6 @@
 //! A transaction's writes until it commits, and the rows that they would leave.
 
+use super::{JOBS_PER_COMMAND, staging};
 use crate::queue::engine::{Circumstances, Commit, Write};
 use crate::queue::job::{Epoch, Job, JobError, JobId, JobRow, Receipt, Spec, Timestamp, UniqueKey};
 use crate::queue::policy::{Policies, Policy, PolicyKey};
@@ -85,6 +86,10 @@ impl Draft {
         if !self.shadow.policies.contains_key(key) && !self.policy_bases.contains_key(key) {
             self.policy_bases.insert(key.clone(), seen.cloned());
         }
+    }
+
+    pub fn is_large(&self) -> bool {
+        staging::is_large(self.writes.len(), self.bytes)
     }
 
     pub fn bytes(&self) -> usize {
@@ -224,16 +229,19 @@ impl Draft {
         count
     }
 
-    pub fn number(&mut self, mut next: JobId, epoch: Epoch) {
-        for index in std::mem::replace(&mut self.numbered, self.writes.len())..self.writes.len() {
+    /// Gives ids from `next` on to the first jobs that need one. Returns whether that was all.
+    pub fn number_some(&mut self, next: &mut JobId, epoch: Epoch) -> bool {
+        let end = self.writes.len().min(self.numbered + JOBS_PER_COMMAND);
+        for index in std::mem::replace(&mut self.numbered, end)..end {
             if self.is_unnumbered(index)
                 && let (Write::Insert(job), _) = &mut self.writes[index]
             {
-                job.id.get_or_insert(next);
+                job.id.get_or_insert(*next);
                 next.0 += 1;
                 self.cast_shadow(index, epoch);
             }
         }
+        end == self.writes.len()
     }
 
     pub fn mark(&self) -> Mark {
@@ -267,6 +275,7 @@ impl Draft {
             expected,
             expected_policies: self.policy_bases.into_iter().collect(),
             durable,
+            pieces: 0,
         }
     }
 }

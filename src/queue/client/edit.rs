@@ -11,15 +11,18 @@
 //! ```
 
 use super::interrupt::sleep_until;
+use super::staging::{self, JobWrites, Staging};
 use super::unique::newly_held;
-use super::{Attachment, Client, JOBS_PER_COMMAND, Purpose, Savepoint, budget};
+use super::{Attachment, Client, JOBS_PER_COMMAND, Purpose, Savepoint, budget, take_turns};
 use crate::queue::engine::{Command, Commit, Conflict, Edit, Reply, Write};
 use crate::queue::job::{IdSet, JobId, JobRow, Timestamp, UniqueKey, Version};
 use crate::queue::policy::Role;
+use crate::queue::runtime::Demand;
 use crate::queue::{Error, Result, runtime, validate};
 use itertools::Itertools;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 use tokio_util::sync::DropGuard;
 
@@ -34,7 +37,6 @@ pub struct JobChange {
 struct Planned {
     seen: Version,
     write: Write,
-    deleted_errors: u32,
     /// The unique key that the job holds afterwards, and whether the change makes it do so.
     key: Option<Box<(UniqueKey, bool)>>,
 }
@@ -43,12 +45,18 @@ struct Planned {
 pub struct Edits<T> {
     purpose: Purpose,
     changes: BTreeMap<JobId, (Planned, T)>,
+    /// These three are kept up as changes are added, and still count those that have been dropped.
+    ids: IdSet,
+    demand: Demand,
+    writes_keys: bool,
     bytes: usize,
     conflicts: u32,
     /// Where the transaction stood before them.
     start: Option<Savepoint>,
     // Dropped in this order, so that the next edit's withholding comes after the end of this one's.
     withholding: Option<Withholding>,
+    /// Set if they are too many for one step. It withholds their jobs too.
+    staging: Option<Staging>,
     lock: Option<DropGuard>,
 }
 
@@ -82,19 +90,14 @@ impl JobChange {
         let planned = Planned {
             seen: before.version(),
             write: Write::Edit(after.id, edit),
-            deleted_errors: 0,
             key: after.held_key().map(|key| Box::new((key, is_written()))),
         };
         Ok((Self { before, now, planned }, JobRow::at(after, now)))
     }
 
     pub fn delete(before: JobRow, now: Timestamp) -> Self {
-        let planned = Planned {
-            seen: before.version(),
-            write: Write::Delete(before.job.id),
-            deleted_errors: before.job.progress.errors,
-            key: None,
-        };
+        let planned =
+            Planned { seen: before.version(), write: Write::Delete(before.job.id), key: None };
         Self { before, now, planned }
     }
 
@@ -110,10 +113,14 @@ impl<T> Edits<T> {
         Self {
             purpose,
             changes,
+            ids: IdSet::default(),
+            demand: Demand::default(),
+            writes_keys: false,
             bytes: 0,
             conflicts: 0,
             start: None,
             withholding: None,
+            staging: None,
             lock: None,
         }
     }
@@ -128,12 +135,18 @@ impl<T> Edits<T> {
         self.changes.into_values().map(|(_, value)| value)
     }
 
+    fn is_large(&self) -> bool {
+        self.staging.is_some() || staging::is_large(self.count(), self.bytes)
+    }
+
     fn planned(&self) -> impl Iterator<Item = &Planned> {
         self.changes.values().map(|(planned, _)| planned)
     }
+}
 
-    fn ids(&self) -> IdSet {
-        IdSet::from_sorted(self.changes.keys().copied())
+impl<T> JobWrites for BTreeMap<JobId, (Planned, T)> {
+    fn within(&self, ids: Range<JobId>) -> impl Iterator<Item = (JobId, &Write, Option<Version>)> {
+        self.range(ids).map(|(&id, (planned, _))| (id, &planned.write, Some(planned.seen)))
     }
 }
 
@@ -148,6 +161,12 @@ impl Client {
     ) -> Result<()> {
         self.require_to_write(Role::Operator)?;
         let Entry::Vacant(entry) = edits.changes.entry(before.job.id) else { return Ok(()) };
+        edits.ids.insert(before.job.id);
+        edits.demand.add(&planned.write);
+        if matches!(planned.write, Write::Delete(_)) {
+            edits.demand.add_deleted_errors(before.job.progress.errors.into());
+        }
+        edits.writes_keys |= planned.key.as_ref().is_some_and(|key| key.1);
         edits.bytes += planned.write.weight_bytes() + value_bytes;
         if self.is_in_transaction() {
             edits.start.get_or_insert_with(|| self.savepoint());
@@ -176,11 +195,11 @@ impl Client {
         self.wait_for_restore().await?;
         if self.is_in_transaction() {
             if let Some(start) = edits.start.take()
-                && let locked @ [_, ..] = &self.locked_among(edits.ids()).await?[..]
+                && let locked @ [_, ..] = &self.locked_among(edits.ids.clone()).await?[..]
             {
                 self.rollback_to(&start);
                 self.reserve_jobs(locked, self.lock_deadline()).await?;
-                edits.bytes = 0;
+                (edits.bytes, edits.ids) = Default::default();
                 return Ok(Some(std::mem::take(&mut edits.changes).into_keys().collect()));
             }
             let audit = self.login.audit(&edits.purpose, edits.count(), false);
@@ -192,7 +211,8 @@ impl Client {
             return Ok(None);
         }
         if edits.lock.is_none() {
-            let (lock, deadline) = (self.queue.edit_locks.lock(edits.ids()), self.lock_deadline());
+            let (lock, deadline) =
+                (self.queue.edit_locks.lock(edits.ids.clone()), self.lock_deadline());
             let lock = async {
                 tokio::select! {
                     biased;
@@ -204,7 +224,7 @@ impl Client {
         }
         let committed = self.commit_edits(edits).await;
         let Ok(Some(changed)) = committed else {
-            (edits.withholding, edits.lock) = (None, None);
+            (edits.withholding, edits.staging, edits.lock) = (None, None, None);
             // This frees the keys and the memory that they held.
             self.end_transaction();
             return committed.map(|_| None);
@@ -213,13 +233,15 @@ impl Client {
         // most have changed, the edit in front did it, and workers need not wait.
         edits.conflicts += 1;
         if edits.withholding.is_none()
+            && !edits.is_large()
             && (edits.conflicts > 1 || changed.len() * 2 <= edits.count())
         {
-            self.attachment.tell(Command::Withhold(edits.ids()));
+            self.attachment.tell(Command::Withhold(edits.ids.clone()));
             edits.withholding = Some(Withholding(self.attachment.clone()));
         }
-        for id in &changed {
+        for (index, id) in changed.iter().enumerate() {
             edits.changes.remove(id);
+            take_turns(index).await;
         }
         edits.bytes = 0;
         self.transaction.view = None;
@@ -230,21 +252,29 @@ impl Client {
     async fn commit_edits<T>(&mut self, edits: &mut Edits<T>) -> Result<Option<Vec<JobId>>> {
         self.check_keys(edits).await?;
         let audit = self.login.audit(&edits.purpose, edits.count(), false);
-        let commit = Commit {
-            writes: edits.planned().map(|planned| planned.write.clone()).chain([audit]).collect(),
-            expected: edits.changes.iter().map(|(&id, (planned, _))| (id, planned.seen)).collect(),
-            durable: self.is_durable,
-            ..Commit::default()
+        let mut demand = edits.demand;
+        demand.add(&audit);
+        let _admission = self.queue.engine.space.admit(demand)?;
+        let mut commit = Commit { durable: self.is_durable, ..Commit::default() };
+        let reply = if edits.is_large() {
+            commit.writes.push(audit);
+            let staging = edits.staging.get_or_insert_with(|| self.new_staging());
+            Box::pin(self.commit_staged(staging, &edits.changes, commit)).await?
+        } else {
+            for (&id, (planned, _)) in &edits.changes {
+                commit.writes.push(planned.write.clone());
+                commit.expected.push((id, planned.seen));
+            }
+            commit.writes.push(audit);
+            self.pin(&commit.writes).await?;
+            self.attachment.ask(Command::Commit(commit)).await?
         };
-        let deleted_errors = edits.planned().map(|planned| u64::from(planned.deleted_errors)).sum();
-        let _admission = self.queue.engine.space.admit(&commit.writes, deleted_errors)?;
-        self.pin(&commit.writes).await?;
-        match self.attachment.ask(Command::Commit(commit)).await? {
+        match reply {
             Reply::Committed { .. } => Ok(None),
             Reply::Conflict(Conflict::Changed(ids)) => Ok(Some(ids)),
             Reply::Conflict(Conflict::Locked(ids)) => {
                 // Takes would wait for this edit, and so for the lock.
-                edits.withholding = None;
+                (edits.withholding, edits.staging) = (None, None);
                 self.reserve_jobs(&ids, self.lock_deadline()).await?;
                 Ok(Some(ids))
             }
@@ -255,6 +285,9 @@ impl Client {
 
     /// Reserves the unique keys that the changes write, and refuses one that is held.
     async fn check_keys<T>(&mut self, edits: &mut Edits<T>) -> Result<()> {
+        if !edits.writes_keys {
+            return Ok(());
+        }
         let (written, counts) = {
             let keys = || edits.planned().filter_map(|planned| planned.key.as_deref());
             let written = keys().filter(|(_, is_written)| *is_written);

@@ -7,7 +7,7 @@
 //! | [`Client::enqueue_with`] | one or two for each 1,000 jobs | the jobs, after skips and merges |
 
 use super::unique::newly_held;
-use super::{Client, JOBS_PER_COMMAND, Purpose, edit};
+use super::{Client, JOBS_PER_COMMAND, Purpose, edit, staging, take_turns};
 use crate::queue::engine::{Command, Conflict, Edit, NewJob, Reply, Write};
 use crate::queue::job::{BlobField, Job, JobId, JobRow, Timestamp};
 use crate::queue::policy::Role;
@@ -17,6 +17,7 @@ use crate::queue::{Error, Result, validate};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use rustc_hash::FxHashSet;
+use tokio::task::yield_now;
 
 /// Is given the job that holds the key, and the new one. Gives the edit, or `None` to skip it.
 type Merge<'a, E> =
@@ -76,8 +77,16 @@ impl Client {
         self.queue.engine.space.check(WriteClass::Enqueue)
     }
 
-    /// Whether [`Self::enqueue_at_once`] can have these. A flow's jobs wait for a starting server.
+    /// Whether [`Self::enqueue_at_once`] can have these, and would not hold others up for long.
     pub fn can_enqueue_at_once(&self, jobs: &[NewJob]) -> bool {
+        let bytes = || jobs.iter().map(|job| job.spec.text_bytes()).sum();
+        !staging::is_large(jobs.len(), 0)
+            && !staging::is_large(jobs.len(), bytes())
+            && self.need_not_wait(jobs)
+    }
+
+    /// A flow's jobs wait for a starting server.
+    fn need_not_wait(&self, jobs: &[NewJob]) -> bool {
         !self.is_in_transaction()
             && (self.queue.engine.is_restored() || jobs.iter().all(|job| job.spec.member.is_none()))
     }
@@ -91,7 +100,7 @@ impl Client {
         &mut self,
         mut jobs: Vec<NewJob>,
     ) -> Result<impl Future<Output = Result<JobId>> + use<>> {
-        if !self.can_enqueue_at_once(&jobs) {
+        if !self.need_not_wait(&jobs) {
             return Err(Error::Internal("jobs were to be committed at once, which have to wait"));
         }
         self.vet(&mut jobs)?;
@@ -121,10 +130,11 @@ impl Client {
         if self.can_enqueue_at_once(&jobs) {
             return self.enqueue_at_once(jobs)?.await.map(drop);
         }
-        self.vet(&mut jobs)?;
+        self.vet_in_turns(&mut jobs).await?;
         let call = self.start_call();
-        for job in jobs {
+        for (index, job) in jobs.into_iter().enumerate() {
             call.client.draft(Write::Insert(job), None, now)?;
+            take_turns(index).await;
         }
         call.finish().await
     }
@@ -136,7 +146,7 @@ impl Client {
         now: Timestamp,
         on_duplicate: OnDuplicate<'_, E>,
     ) -> std::result::Result<Vec<JobRow>, E> {
-        self.vet(&mut jobs)?;
+        self.vet_in_turns(&mut jobs).await?;
         let call = self.start_call();
         let written = call.client.draft_numbered(jobs, now, on_duplicate).await?;
         call.finish().await?;
@@ -169,6 +179,16 @@ impl Client {
         Ok(())
     }
 
+    async fn vet_in_turns(&mut self, jobs: &mut [NewJob]) -> Result<()> {
+        let (first, rest) = jobs.split_at_mut(jobs.len().min(JOBS_PER_COMMAND));
+        self.vet(first)?;
+        for some in rest.chunks_mut(JOBS_PER_COMMAND) {
+            yield_now().await;
+            self.vet(some)?;
+        }
+        Ok(())
+    }
+
     /// Numbers the transaction's new jobs, and gives the first of `more` ids that follow theirs.
     async fn reserve_ids(&mut self, more: usize) -> Result<JobId> {
         let earlier = self.transaction.draft.unnumbered();
@@ -178,7 +198,10 @@ impl Client {
             return Err(Error::UNEXPECTED_REPLY);
         };
         self.last_id.note(first, earlier + more);
-        self.transaction.draft.number(first, self.queue.engine.epoch);
+        let mut next = first;
+        while !self.transaction.draft.number_some(&mut next, self.queue.engine.epoch) {
+            yield_now().await;
+        }
         Ok(JobId(first.0 + earlier as u64))
     }
 
@@ -215,6 +238,7 @@ impl Client {
             for (offset, job) in chunk.iter().enumerate() {
                 let (id, index) =
                     (JobId(first_id.0 + offset as u64), chunk_number * chunk_len + offset);
+                take_turns(offset).await;
                 let new = JobRow::at(job.clone().into_job(id), now);
                 let held = job.spec.key().and_then(|key| {
                     let holder =

@@ -36,6 +36,7 @@ mod policies;
 mod read;
 mod registry;
 mod settle;
+mod staging;
 mod subscribe;
 mod take;
 #[cfg(test)]
@@ -65,7 +66,7 @@ pub use take::{TakeOptions, Taken, Unsent};
 pub use transaction::Savepoint;
 pub use view::View;
 
-use super::engine::{Command, Commit, Settlement, Write};
+use super::engine::{Command, Commit, LOSSES_PER_SLICE, Reply, Settlement, Write};
 use super::job::Receipt;
 use super::policy::{Policies, Role};
 use super::runtime::Sender;
@@ -75,7 +76,7 @@ use enqueue::LastId;
 use parking_lot::MutexGuard;
 use registry::Registration;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -108,6 +109,8 @@ struct Attachment {
     sender: Sender,
     /// Whether the engine may be pushing jobs.
     is_subscribed: AtomicBool,
+    /// It holds no more jobs than this.
+    most_held: AtomicUsize,
 }
 
 impl Queue {
@@ -120,7 +123,8 @@ impl Queue {
         let (id, registration) = self.clients.add(identity, is_admin)?;
         let sender = Sender { id, database, engine: self.engine.clone() };
         let events = sender.attach();
-        let attachment = Arc::new(Attachment { sender, is_subscribed: false.into() });
+        let attachment =
+            Arc::new(Attachment { sender, is_subscribed: false.into(), most_held: 0.into() });
         let mailbox = Mailbox::new(events, attachment.clone(), registration.interrupt.clone());
         let client = Client {
             queue: self.clone(),
@@ -263,8 +267,30 @@ impl std::ops::Deref for Attachment {
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        self.tell(Command::Disconnect);
+        if self.most_held.load(Relaxed) <= LOSSES_PER_SLICE {
+            return self.tell(Command::Disconnect);
+        }
+        // Its jobs go back a slice at a time, so that the engine serves others in between.
+        let sender = self.sender.clone();
+        in_background(async move {
+            while sender.ask_patiently(Command::LoseSome).await == Ok(Reply::Known(true)) {}
+            sender.tell(Command::Disconnect);
+        });
     }
+}
+
+/// For each pass of a loop over many jobs. Now and then it lets the event loop's other clients run.
+async fn take_turns(index: usize) {
+    if (index + 1).is_multiple_of(JOBS_PER_COMMAND) {
+        tokio::task::yield_now().await;
+    }
+}
+
+/// For work that would hold up the other clients of an event loop.
+async fn off_loop<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Error::Stopped)?
 }
 
 /// For what a drop must do, and has to wait for. With no event loop left, the queue has gone too.

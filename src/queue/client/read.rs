@@ -1,9 +1,9 @@
 //! Reading: which commit a client sees, and how it gets there.
 
 use super::{Client, Purpose, View, Worker};
-use crate::queue::engine::{Command, CommittedView, FrontQuery, Reply, ViewRequest};
+use crate::queue::engine::{Command, CommittedView, FrontQuery, Reply, ViewRequest, ViewUse};
 use crate::queue::job::{BlobField, DatabaseId, JobId, JobRow, QueueName};
-use crate::queue::policy::Role;
+use crate::queue::policy::{Policies, Role};
 use crate::queue::store::backup::Packer;
 use crate::queue::{Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,6 +42,17 @@ impl Client {
             }
         }
         Ok(view)
+    }
+
+    /// Those that a view would have. Unlike a view, this does not wait while a large commit is applied.
+    pub async fn policies(&mut self) -> Result<Policies> {
+        if self.transaction.is_repeatable {
+            return self.view(Extras::default()).await?.policies();
+        }
+        self.prepare_to_read().await?;
+        let request = ViewRequest::new(self.login.database_id, ViewUse::Policies);
+        let view = self.queue.engine.view(request).await?;
+        Ok(self.transaction.draft.shadow().over(&view.index_state.policies))
     }
 
     /// How many ready jobs are urgent, in this queue or in each that has any.
@@ -89,7 +100,8 @@ impl Client {
         // It is recorded first, so that it holds its own row, and shows even if it is cut short.
         self.login.audit_at_once(purpose, 0, true)?.await?;
         let engine = self.queue.engine.clone();
-        let snapshot = engine.view(DatabaseId::DEFAULT).await?.snapshot;
+        let snapshot =
+            engine.view(ViewRequest::new(DatabaseId::DEFAULT, ViewUse::Backup)).await?.snapshot;
         Ok(move || {
             let (entries, mut packer) =
                 (snapshot.dump().map_err(|fault| engine.fail(fault))?, Packer::default());
@@ -122,11 +134,8 @@ impl Client {
         if let Some(view) = &self.transaction.view {
             return Ok(view.clone());
         }
-        let view = self
-            .queue
-            .engine
-            .view(ViewRequest { database: self.login.database_id, fronts })
-            .await?;
+        let view =
+            self.queue.engine.view(ViewRequest { fronts, ..self.login.database_id.into() }).await?;
         if self.transaction.is_repeatable {
             self.transaction.view = Some(view.clone());
         }

@@ -105,6 +105,7 @@ impl Client {
         validate::subscription(&wanted.queues, wanted.prefetch)?;
         validate::lease(wanted.lease)?;
         self.activity().name = wanted.name.as_str().into();
+        self.attachment.most_held.fetch_add(wanted.prefetch as usize, Relaxed);
         self.attachment.is_subscribed.fetch_or(wants_jobs, Relaxed);
         self.attachment.ask(self.subscribe_command(wanted)).await?;
         self.attachment.is_subscribed.store(wants_jobs, Relaxed);

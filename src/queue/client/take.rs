@@ -1,13 +1,17 @@
 //! Taking jobs, and waiting for one to finish.
 
-use super::{Attachment, Client, JOBS_PER_COMMAND, View};
-use crate::queue::engine::{Command, Loss, MAX_TAKE_BYTES, Reply, Scope, Settlement, Take};
+use super::{Attachment, Client, JOBS_PER_COMMAND, View, in_background};
+use crate::queue::engine::{
+    Command, Commit, FrontQuery, JobFilter, Loss, MAX_TAKE_BYTES, Reply, Scope, Settlement, Take,
+    ViewRequest, Write,
+};
 use crate::queue::job::{Job, JobId, JobRow, QueueName, Receipt, Status, Tenure, Version};
 use crate::queue::policy::Role;
 use crate::queue::store::WriteClass;
 use crate::queue::{Error, Result, validate};
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -15,6 +19,10 @@ use tokio::time::Instant;
 const SPARE_CANDIDATES: usize = 64;
 const MAX_FIRST_CANDIDATES: usize = 10_000;
 const MAX_CANDIDATES: usize = 1 << 20;
+/// A search looks among this many of the most urgent jobs, then the next size, and then among all.
+const FRONT_SIZES: [usize; 3] = [256, 4096, 65_536];
+/// A larger take is made in slices, between which the engine serves others.
+const JOBS_PER_SLICE: usize = 5000;
 /// A borrower asks for each job apart, so it can be served a few at a time.
 const MAX_BORROWED_BYTES: usize = 2 << 20;
 
@@ -30,6 +38,7 @@ pub struct TakeOptions {
 pub struct Taken {
     pub jobs: Vec<Job>,
     pub unsent: Unsent,
+    weight_bytes: usize,
 }
 
 /// Taken jobs that their worker has not been sent. Dropping it puts them back, with nothing counted.
@@ -52,7 +61,19 @@ impl Unsent {
 
 impl Drop for Unsent {
     fn drop(&mut self) {
-        self.attachment.settle_all(self.receipts.drain(..), &Settlement::Unsent);
+        if self.receipts.len() <= JOBS_PER_SLICE {
+            return self.attachment.settle_all(self.receipts.drain(..), &Settlement::Unsent);
+        }
+        let receipts = Vec::from(std::mem::take(&mut self.receipts));
+        let attachment = self.attachment.clone();
+        in_background(async move {
+            for slice in receipts.chunks(JOBS_PER_SLICE) {
+                let writes =
+                    slice.iter().map(|&it| Write::Settle(it, Settlement::Unsent)).collect();
+                let _ =
+                    attachment.ask(Command::Commit(Commit { writes, ..Commit::default() })).await;
+            }
+        });
     }
 }
 
@@ -60,11 +81,20 @@ impl Taken {
     fn new(attachment: &Arc<Attachment>) -> Self {
         Self {
             jobs: Vec::new(),
+            weight_bytes: 0,
             unsent: Unsent { attachment: attachment.clone(), receipts: VecDeque::new() },
         }
     }
 
+    /// Whether it has all that the take may have.
+    fn fills(&self, take: &Take) -> bool {
+        self.jobs.len() == take.limit
+            || self.weight_bytes >= take.room_bytes.clamp(1, MAX_TAKE_BYTES)
+    }
+
     fn add(&mut self, mut jobs: Vec<Job>) {
+        self.unsent.attachment.most_held.fetch_add(jobs.len(), Relaxed);
+        self.weight_bytes += jobs.iter().map(Job::weight_bytes).sum::<usize>();
         self.unsent.receipts.extend(jobs.iter().filter_map(Job::receipt));
         if self.jobs.is_empty() { self.jobs = jobs } else { self.jobs.append(&mut jobs) }
     }
@@ -86,48 +116,65 @@ impl Client {
         let take = Take { wait: !wait.is_zero(), ..take };
         let until = Instant::now().checked_add(wait).filter(|_| take.wait);
         let mut taken = Taken::new(&self.attachment);
-        taken.add(self.ask_for_jobs(take, until).await?);
-        Ok(self.finish_take(taken))
+        // Each slice of a take by id would read all of its jobs.
+        if take.limit <= JOBS_PER_SLICE || take.scope.ids.is_some() {
+            taken.add(self.ask_for_jobs(take, until).await?);
+            return Ok(self.finish_take(taken));
+        }
+        loop {
+            let (wait, limit) = (take.wait && taken.jobs.is_empty(), take.limit - taken.jobs.len());
+            let room_bytes = take.room_bytes.min(MAX_TAKE_BYTES) - taken.weight_bytes;
+            let slice = Take { wait, limit: limit.min(JOBS_PER_SLICE), room_bytes, ..take.clone() };
+            let jobs = self.ask_for_jobs(slice, until).await?;
+            let is_last = jobs.len() < JOBS_PER_SLICE;
+            taken.add(jobs);
+            if is_last || taken.fills(&take) {
+                return Ok(self.finish_take(taken));
+            }
+        }
     }
 
-    /// Takes jobs by a condition that no index serves. `find` is given the committed jobs and a
-    /// count, and gives that many that match, most urgent first. A job is taken only if it is
-    /// unchanged since, and `find` is asked again if too few are.
+    /// Takes jobs by a condition that no index serves, and that implies `filter`. `find` is given the
+    /// committed jobs, perhaps the only ids to look among, and a count. It gives that many that match,
+    /// most urgent first. A job is taken only if it is unchanged since, and `find` is asked again if
+    /// too few are.
     pub async fn take_matching<E: From<Error>, F>(
         &mut self,
         options: TakeOptions,
-        find: impl Fn(View, usize) -> F,
+        filter: &JobFilter,
+        find: impl Fn(View, Option<BTreeSet<JobId>>, usize) -> F,
     ) -> std::result::Result<Taken, E>
     where
         F: Future<Output = std::result::Result<Vec<(JobId, Version)>, E>>,
     {
         let take = self.prepare_take(options).await?;
-        self.take_found(take, find).await
+        self.take_found(take, FrontQuery::for_take(filter), find).await
     }
 
     pub(super) async fn take_found<E: From<Error>, F>(
         &mut self,
         take: Take,
-        find: impl Fn(View, usize) -> F,
+        front: Option<FrontQuery>,
+        find: impl Fn(View, Option<BTreeSet<JobId>>, usize) -> F,
     ) -> std::result::Result<Taken, E>
     where
         F: Future<Output = std::result::Result<Vec<(JobId, Version)>, E>>,
     {
         let first_count = take.limit.min(MAX_FIRST_CANDIDATES) + SPARE_CANDIDATES;
         let (mut count, mut taken) = (first_count, Taken::new(&self.attachment));
-        let max_bytes = take.room_bytes.clamp(1, MAX_TAKE_BYTES);
-        let is_full = |taken: &Taken| {
-            taken.jobs.len() == take.limit
-                || taken.jobs.iter().map(Job::weight_bytes).sum::<usize>() >= max_bytes
-        };
+        let mut sizes = FRONT_SIZES.into_iter().filter(|&size| size >= take.limit);
         loop {
-            let view = View::committed(
-                self.queue.engine.view(self.login.database_id).await?,
-                &self.queue.engine,
-            );
-            let found = self.interruptible(find(view, count)).await?;
+            let query = front.clone().zip(sizes.next()).map(|(it, size)| FrontQuery { size, ..it });
+            let fronts = Vec::from_iter(query.clone());
+            let request = ViewRequest { fronts, ..self.login.database_id.into() };
+            let view = self.interruptible(self.queue.engine.view(request)).await?;
+            let listed = query.and_then(|query| view.front(&query));
+            let among = listed.map(|front| front.jobs.iter().map(|&(_, id)| id).collect());
+            let is_among_all = listed.is_none_or(|front| front.end.is_none());
+            let view = View::committed(view, &self.queue.engine);
+            let found = self.interruptible(find(view, among, count)).await?;
             for some in found.chunks(first_count.max(JOBS_PER_COMMAND)) {
-                if is_full(&taken) {
+                if taken.fills(&take) {
                     break;
                 }
                 let by_id = Take {
@@ -141,11 +188,13 @@ impl Client {
                 };
                 taken.add(self.ask_for_jobs(by_id, None).await?);
             }
-            if is_full(&taken) || found.len() < count {
+            if taken.fills(&take) || (found.len() < count && is_among_all) {
                 return Ok(self.finish_take(taken));
             }
-            // It was outrun by others or filled a strand, so it looks much further.
-            count = (count * 32).min(MAX_CANDIDATES);
+            if found.len() == count {
+                // It was outrun by others or filled a strand, so it looks much further.
+                count = (count * 32).min(MAX_CANDIDATES);
+            }
         }
     }
 

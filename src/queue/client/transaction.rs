@@ -3,15 +3,15 @@
 //! An edit locks no row. A transaction remembers the version of each job that it changes, and its commit
 //! fails if any has changed since. Only unique keys and `locks` are reserved ahead.
 
-use super::Client;
 use super::budget::{self, Share};
 use super::draft::{Draft, Mark};
+use super::{Client, in_background, off_loop};
 use crate::queue::engine::{
     Command, Commit, CommittedView, Conflict, Loss, Reply, Settlement, Write,
 };
 use crate::queue::job::{JobRow, Receipt, Timestamp};
 use crate::queue::policy::{Role, Roles};
-use crate::queue::runtime::{Admission, PendingReply};
+use crate::queue::runtime::{Admission, Demand, PendingReply, Space};
 use crate::queue::{Error, Result};
 use itertools::Itertools;
 
@@ -78,6 +78,36 @@ impl Drop for Call<'_> {
             (false, true) => self.client.rollback(),
             (false, false) => self.client.transaction.has_failed = true,
         }
+    }
+}
+
+/// A transaction's commit, with its room on the disk.
+struct Prepared {
+    commit: Commit,
+    /// How many of its settlements are the user's.
+    settlements: usize,
+    new_ids: usize,
+    concerns_flow: bool,
+    admission: Admission,
+}
+
+impl Prepared {
+    /// It takes time for each write.
+    fn new(draft: Draft, taken: Vec<Receipt>, is_durable: bool, space: &Space) -> Result<Self> {
+        let (stale, deleted_errors) = (draft.stale, draft.deleted_errors());
+        let mut commit = draft.into_commit(is_durable);
+        if let Some(receipt) = stale
+            && commit.changes_rows()
+        {
+            return Err(Error::StaleReceipt(receipt));
+        }
+        let mut demand = Demand::of(&commit.writes);
+        demand.add_deleted_errors(deleted_errors);
+        let (admission, settlements) = (space.admit(demand)?, commit.settlements());
+        let confirm = |receipt| Write::Settle(receipt, Settlement::Confirm);
+        commit.writes.extend(taken.into_iter().map(confirm));
+        let concerns_flow = commit.writes.iter().any(Write::concerns_flow);
+        Ok(Self { new_ids: commit.ids_needed(), commit, settlements, concerns_flow, admission })
     }
 }
 
@@ -216,7 +246,7 @@ impl Client {
         for write in &writes {
             self.check_json(write)?;
         }
-        let admission = self.queue.engine.space.admit(&writes, 0)?;
+        let admission = self.queue.engine.space.admit(Demand::of(&writes))?;
         let mut share = Share::new(self.queue.write_budget.clone());
         let bytes = writes.iter().map(Write::weight_bytes).sum();
         share.grow_to(bytes, writes.iter().all(budget::may_use_reserve))?;
@@ -253,26 +283,25 @@ impl Client {
             self.require_server_admin()?;
         }
         let draft = std::mem::take(&mut self.transaction.draft);
-        let (stale, deleted_errors) = (draft.stale, draft.deleted_errors());
-        let mut commit = draft.into_commit(self.is_durable);
-        if let Some(receipt) = stale
-            && commit.changes_rows()
-        {
-            return Err(Error::StaleReceipt(receipt));
-        }
-        if commit.writes.iter().any(Write::concerns_flow) {
+        let (is_large, is_durable) = (draft.is_large(), self.is_durable);
+        let (taken, space) = (self.transaction.taken.clone(), self.queue.engine.space.clone());
+        let prepare = move || Prepared::new(draft, taken, is_durable, &space);
+        let Prepared { commit, settlements, new_ids, concerns_flow, admission: _admission } =
+            if is_large { off_loop(prepare).await? } else { prepare()? };
+        if concerns_flow {
             self.wait_for_restore().await?;
         }
-        let _admission = self.queue.engine.space.admit(&commit.writes, deleted_errors)?;
-        let (settlements, new_ids) = (commit.settlements(), commit.ids_needed());
-        for &receipt in &self.transaction.taken {
-            commit.writes.push(Write::Settle(receipt, Settlement::Confirm));
-        }
-        self.pin(&commit.writes).await?;
-        let reply = self.attachment.ask(Command::Commit(commit));
-        // A rival that gets a key now sees this commit, and can share its sync.
-        self.release_keys(0);
-        match reply.await? {
+        // What joins a flow is judged as a whole, against the flow as it is at that moment.
+        let reply = if is_large && !concerns_flow {
+            self.commit_large(commit, new_ids).await?
+        } else {
+            self.pin(&commit.writes).await?;
+            let reply = self.attachment.ask(Command::Commit(commit));
+            // A rival that gets a key now sees this commit, and can share its sync.
+            self.release_keys(0);
+            reply.await?
+        };
+        match reply {
             Reply::Committed { first_id, mut settled } => {
                 self.last_id.note(first_id, new_ids);
                 settled.truncate(settlements);
@@ -281,6 +310,7 @@ impl Client {
             Reply::Conflict(Conflict::Stale(receipt)) => Err(Error::StaleReceipt(receipt)),
             Reply::Conflict(Conflict::Flow(fault)) => Err(Error::Flow(fault)),
             Reply::Conflict(Conflict::Locked(ids)) => {
+                self.release_keys(0);
                 // Until the lock has gone, another try would only fail too.
                 self.reserve_jobs(&ids, self.lock_deadline()).await?;
                 Err(Error::ConcurrentUpdate)
@@ -293,7 +323,10 @@ impl Client {
     pub(super) fn end_transaction(&mut self) {
         self.release_keys(0);
         self.share.shrink_to(0);
-        self.transaction = Transaction::default();
+        let Transaction { draft, .. } = std::mem::take(&mut self.transaction);
+        if draft.is_large() {
+            in_background(async { drop(tokio::task::spawn_blocking(|| drop(draft))) });
+        }
     }
 
     fn release_keys(&mut self, kept: usize) {

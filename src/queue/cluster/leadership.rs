@@ -8,7 +8,7 @@ use super::output::Output;
 use super::round::{
     Forwarded, NodeId, NodeSession, RequestBatch, Round, RoundOutput, SessionState, SessionTable,
 };
-use crate::queue::engine::{Command, Engine, Write};
+use crate::queue::engine::{Command, Commit, Engine, Piece, Write};
 use crate::queue::job::{ClientId, Timestamp};
 use crate::queue::runtime::Signal;
 use crate::queue::store::{Reader, Result};
@@ -25,8 +25,11 @@ pub struct Leadership {
 
 /// A job that was due when its node made it is due now, even if that node's clock is ahead.
 fn make_due(command: &mut Command, now: Timestamp) {
-    let Command::Commit(commit) = command else { return };
-    for write in &mut commit.writes {
+    let (Command::Commit(Commit { writes, .. }) | Command::Stage(Piece { writes, .. })) = command
+    else {
+        return;
+    };
+    for write in writes {
         if let Write::Insert(job) = write
             && job.run_at <= job.spec.created_at
         {

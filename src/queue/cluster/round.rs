@@ -5,7 +5,7 @@
 //! there when a new leader begins can safely send it again.
 
 use super::output::{Logged, Output};
-use crate::queue::engine::{Change, Command};
+use crate::queue::engine::{Change, Command, Commit, Piece};
 use crate::queue::job::{ClientId, DatabaseId, Epoch, Timestamp};
 use crate::queue::runtime::Signal;
 use bytes::Bytes;
@@ -131,9 +131,14 @@ pub enum Forwarded {
 impl Forwarded {
     /// Such a one ends its batch, which bounds the batch's size.
     pub fn is_large(&self) -> bool {
-        let Self::Command { command: Command::Commit(commit), .. } = self else { return false };
+        let Self::Command { command, .. } = self else { return false };
+        let (Command::Commit(Commit { writes, .. }) | Command::Stage(Piece { writes, .. })) =
+            command
+        else {
+            return false;
+        };
         let mut weight_bytes = 0;
-        commit.writes.iter().any(|write| {
+        writes.iter().any(|write| {
             weight_bytes += write.weight_bytes();
             weight_bytes > LARGE_REQUEST_BYTES
         })

@@ -61,6 +61,10 @@ impl<R: Store> Engine<R> {
                     self.db.index.waits.resume(&name);
                 }
             }
+            Change::Piece(key, bytes) => {
+                self.db.stagings.note_stored(key, bytes.is_some());
+                self.db.records.write_piece(key, bytes);
+            }
             Change::ReserveIds(ceiling) => {
                 self.id_ceiling = ceiling;
                 self.unsealed_ceiling = Some(ceiling);

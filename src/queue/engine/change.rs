@@ -5,7 +5,8 @@ use crate::queue::job::{
     QueueName, Subject, Timestamp,
 };
 use crate::queue::policy::{Policy, PolicyKey};
-use crate::queue::store::FlowChange;
+use crate::queue::store::{FlowChange, PieceKey};
+use bytes::Bytes;
 use std::sync::Arc;
 
 /// A fact, not a request: applying it involves no choice, so a replica can do it too.
@@ -31,6 +32,8 @@ pub enum Change {
     RecentTakes(Subject, Timestamp, u32),
     /// With the name of the flow.
     Flow(Arc<str>, FlowChange),
+    /// Stores a piece of a large commit, or its mark. `None` deletes it.
+    Piece(PieceKey, Option<Bytes>),
     /// Ids below this may be handed out.
     ReserveIds(u64),
     /// The retention of no kept job of this queue and outcome starts before `oldest`.

@@ -8,8 +8,8 @@ use super::take::Terms;
 use super::wait_lists::{Taker, Turn, WaitLists};
 use super::{Scope, Subscription, Take, Worker};
 use crate::queue::job::{ClientId, Delivery, Job, JobId};
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::VecDeque;
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 /// Pushes pause while this much has not left for a client, so a slow reader costs little memory.
@@ -29,7 +29,7 @@ struct ClientState {
     subscription: Subscription,
     /// The subscription's queues, or `None` if it has none.
     scope: Option<Scope>,
-    holdings: FxHashSet<JobId>,
+    holdings: BTreeSet<JobId>,
     /// How many of its holdings count against its prefetch.
     pushed: u32,
     unsent_bytes: usize,
@@ -116,12 +116,9 @@ impl Clients {
         self.clients.get(&id).is_some_and(|client| client.subscription.revocations)
     }
 
-    /// In order of id, so that what is done with them does not depend on a hash.
-    pub fn holdings(&self, id: ClientId) -> Vec<JobId> {
-        let held = self.clients.get(&id).into_iter().flat_map(|client| &client.holdings);
-        let mut held: Vec<_> = held.copied().collect();
-        held.sort_unstable();
-        held
+    /// In order of id.
+    pub fn holdings(&self, id: ClientId) -> impl Iterator<Item = JobId> {
+        self.clients.get(&id).into_iter().flat_map(|client| client.holdings.iter().copied())
     }
 
     /// A lease from a take is not the connection's: behind a pooler, it may be anyone's.

@@ -17,7 +17,11 @@ use std::sync::Arc;
 #[derive(Clone, Debug)]
 pub enum Command {
     Commit(Commit),
-    /// Reads jobs ahead of the client's next commit, which then holds the engine up for less long.
+    /// Stores a piece of the client's next commit, in place of any that has the same place.
+    Stage(Piece),
+    /// Gives up the pieces of a commit that has not happened.
+    Unstage,
+    /// Reads jobs ahead of a large commit that has to be made in one step, which shortens that step.
     Pin(Vec<JobId>),
     /// Sets this many ids aside, for a transaction that shows its jobs before it commits.
     ReserveIds(usize),
@@ -66,6 +70,8 @@ pub enum Command {
     Sent(usize),
     /// Counts a loss for each job that the client's connection holds.
     LoseHeld,
+    /// Does a slice of a disconnect's work ahead of it. The reply says whether more is left.
+    LoseSome,
     Disconnect,
 }
 
@@ -73,11 +79,22 @@ impl Command {
     /// Whether it has to wait until a starting server has indexed its jobs.
     pub fn needs_index(&self) -> bool {
         match self {
+            Self::Stage(_) | Self::Commit(Commit { pieces: 1.., .. }) => true,
             Self::Commit(commit) => !commit.writes.iter().all(|write| {
                 matches!(write, Write::Insert(_) | Write::Audit { .. }) && !write.concerns_flow()
             }),
             Self::Take(_) | Self::Borrow(_) | Self::Read(..) | Self::AwaitResult { .. } => true,
             _ => false,
+        }
+    }
+
+    /// The jobs that it reads, changes or locks by their ids.
+    pub(super) fn named_jobs(&self) -> Vec<JobId> {
+        match self {
+            Self::Commit(commit) => commit.writes.iter().filter_map(Write::job_id).collect(),
+            Self::Read(ids, _) | Self::ReserveKeys(Reservation { jobs: ids, .. }) => ids.clone(),
+            Self::Borrow(id) | Self::AwaitResult { id, .. } => vec![*id],
+            _ => Vec::new(),
         }
     }
 }
@@ -100,11 +117,22 @@ pub struct Commit {
     pub expected_policies: Vec<(PolicyKey, Option<Policy>)>,
     /// Whether the reply waits for the disk.
     pub durable: bool,
+    /// How many pieces the client has staged, which happen with it.
+    pub pieces: usize,
+}
+
+/// Some of a large commit's inserts, edits and deletes. It has all of the writes of its jobs, and
+/// each new job has its id.
+#[derive(Clone, Debug, Default)]
+pub struct Piece {
+    pub place: u32,
+    pub writes: Vec<Write>,
+    pub expected: Vec<(JobId, Version)>,
 }
 
 impl Commit {
     pub fn changes_rows(&self) -> bool {
-        self.writes.iter().any(Write::changes_rows)
+        self.pieces > 0 || self.writes.iter().any(Write::changes_rows)
     }
 
     pub fn settlements(&self) -> usize {
@@ -320,6 +348,8 @@ pub enum Reply {
     Known(bool),
     OldestReady(BTreeMap<QueueName, Timestamp>),
     Counts(BTreeMap<QueueName, u64>),
+    /// The store is behind with its writes, so the command has had no effect. Send it again soon.
+    Busy,
     /// The client has been disconnected or its database dropped, and the command has had no effect.
     Dismissed,
 }
@@ -339,6 +369,8 @@ pub enum Conflict {
     /// Waiting for the keys would close a cycle.
     Deadlock,
     Flow(FlowFault),
+    /// Not all of the pieces are staged, as a cluster has a new leader.
+    Unstaged,
 }
 
 /// What a client is told other than straight after its command.

@@ -2,7 +2,7 @@
 //!
 //! Concurrency control is optimistic. A client reads without locks, and its commit lists the
 //! versions that it saw. Nothing can be undone once it is applied, so every reason to refuse a
-//! commit is found before its first write.
+//! commit is found before its first write. A large one comes in pieces: see `staging`.
 
 use super::{Change, Commit, Conflict, Edit, Engine, FlowSignal, NewJob, Placing, Reply, Write};
 use crate::queue::job::{Activity, AuditRow, ClientId, DatabaseId, JobId, Timestamp};
@@ -32,6 +32,11 @@ impl<R: Store> Engine<R> {
         {
             return Ok(Reply::Conflict(conflict));
         }
+        if commit.pieces > 0
+            && let Some(conflict) = self.find_staged_conflict(client, commit.pieces)
+        {
+            return Ok(Reply::Conflict(conflict));
+        }
         if let Some(conflict) = self.find_conflict(&commit)? {
             return Ok(Reply::Conflict(conflict));
         }
@@ -50,11 +55,14 @@ impl<R: Store> Engine<R> {
             self.write_all(now, server_wide, first_id, commit.durable)?;
             self.enter(own);
         }
+        if commit.pieces > 0 {
+            self.mark_committed(now, client, commit.durable)?;
+        }
         Ok(Reply::Committed { first_id, settled })
     }
 
     /// Tells for each settlement whether its receipt was good.
-    fn write_all(
+    pub(super) fn write_all(
         &mut self,
         now: Timestamp,
         writes: Vec<Write>,

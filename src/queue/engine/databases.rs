@@ -9,7 +9,7 @@
 use super::clients::Clients;
 use super::index::Index;
 use super::schedule::Duty;
-use super::{Engine, Event, Reply, flows, results, unique};
+use super::{Engine, Event, Reply, flows, results, staging, unique};
 use crate::queue::job::{Activity, ClientId, DatabaseId, JobId, Period, QueueName, Timestamp};
 use crate::queue::policy::{Policies, Policy};
 use crate::queue::store::{Overlay, Resident, Result, Store};
@@ -34,6 +34,7 @@ pub struct Database<R> {
     /// Sums of history that are not applied yet. Most jobs are of the same period as the last.
     pub latest_sums: Option<(Period, Activity)>,
     pub backlog: flows::Backlog,
+    pub stagings: staging::Stagings,
     /// The queues that have expired jobs left to cancel, in the order of their turns.
     pub overdue: VecDeque<QueueName>,
     /// When it last had a tick. Work that is older counts as due then, so databases take turns.
@@ -69,8 +70,13 @@ impl<R: Store> Database<R> {
         for (key, due) in resident.chores.drain(..) {
             records.chores.set(&key, Some(due), None);
         }
+        let mut stagings = staging::Stagings::default();
+        for key in resident.pieces.drain(..) {
+            stagings.note_stored(key, true);
+        }
         Self {
             id,
+            stagings,
             records,
             index: Index::new(now, keep_completed, resident),
             clients: Clients::default(),
@@ -168,6 +174,15 @@ impl<R: Store> Engine<R> {
             work(self)?;
         }
         Ok(())
+    }
+
+    /// It takes time for every database.
+    pub(super) fn find_database(
+        &self,
+        is_wanted: impl Fn(&Database<R>) -> bool,
+    ) -> Option<DatabaseId> {
+        let parked = self.parked.databases.values().map(|(database, _)| database);
+        parked.chain([&self.db]).find(|database| is_wanted(database)).map(|database| database.id)
     }
 
     /// The default database's policies, among which are the users and the databases.

@@ -39,6 +39,10 @@ impl<R: Store> Engine<R> {
         {
             for _ in 0..EXPIRIES_PER_TURN {
                 let Some(id) = self.db.index.expiring.first_expired_in(&queue, now) else { break };
+                if self.catch_up(now, id)? {
+                    budget = 0;
+                    break;
+                }
                 let job = self.indexed_job(id)?;
                 // The transition sees that it has expired.
                 self.transition(now, &job, Change::Advance(id, job.progress.clone()))?;

@@ -38,6 +38,7 @@ mod edit;
 mod expiry;
 mod fail;
 mod flows;
+mod format;
 mod history;
 mod index;
 mod loans;
@@ -48,6 +49,7 @@ mod retention;
 mod schedule;
 mod seal;
 mod settle;
+mod staging;
 mod take;
 #[cfg(test)]
 mod tests;
@@ -58,8 +60,8 @@ mod wait_lists;
 
 pub use change::Change;
 pub use command::{
-    Command, Commit, Conflict, Event, FlowSignal, NewJob, Placing, Reply, Reservation, Revocation,
-    Scope, Subscription, Take, Worker, Write,
+    Command, Commit, Conflict, Event, FlowSignal, NewJob, Piece, Placing, Reply, Reservation,
+    Revocation, Scope, Subscription, Take, Worker, Write,
 };
 pub use edit::{Edit, Reset};
 pub use flows::FlowFault;
@@ -69,7 +71,7 @@ pub use settle::{Circumstances, Loss, Settlement};
 pub use take::MAX_TAKE_BYTES;
 pub use view::{
     Candidate, CommittedView, Direction, FrontQuery, IndexStates, JobFilter, JobOrder, OrderKey,
-    QueueCounts, ViewRequest,
+    QueueCounts, ViewRequest, ViewUse,
 };
 
 use crate::queue::job::{
@@ -80,6 +82,9 @@ use crate::queue::policy::Policies;
 use crate::queue::store::{Headroom, Records, Residents, Result, Store, WriteClass};
 use databases::{Database, Parked};
 use std::time::Duration;
+
+/// A few milliseconds of work.
+pub const LOSSES_PER_SLICE: usize = 2000;
 
 /// What the engine starts from.
 pub struct Start {
@@ -133,6 +138,8 @@ pub struct Engine<R> {
     unsealed_deletes: usize,
     /// The changes that expiry and flows have put there.
     unsealed_background: usize,
+    /// The pieces of large commits that have been applied in it.
+    unsealed_pieces: usize,
     /// The weight of the jobs that takes have had since the last seal.
     unsealed_take_bytes: usize,
     /// From falling due to delivery.
@@ -176,6 +183,7 @@ impl<R: Store> Engine<R> {
             unsealed_deletes: 0,
             unsealed_take_bytes: 0,
             unsealed_background: 0,
+            unsealed_pieces: 0,
             wait_times: Histogram::default(),
             run_times: Histogram::default(),
             events: Vec::new(),
@@ -210,6 +218,7 @@ impl<R: Store> Engine<R> {
         self.restoring = false;
         self.in_each_database(|engine| {
             if matches!(engine.role, ReplicaRole::Single) {
+                while engine.finish_orphaned_piece(now)? {}
                 engine.undo_future_times(now)?;
                 engine.review_flows();
             }
@@ -244,11 +253,21 @@ impl<R: Store> Engine<R> {
             return Ok(Some(Reply::Dismissed));
         }
         assert!(!self.restoring || !command.needs_index(), "a command ran ahead of the restore");
+        if self.db.stagings.is_applying() {
+            for id in command.named_jobs() {
+                self.catch_up(now, id)?;
+            }
+        }
         let reply = match command {
             Command::Commit(commit) => {
                 let reply = self.commit(now, client, commit)?;
                 self.unpin(client);
                 Some(reply)
+            }
+            Command::Stage(piece) => Some(self.stage(now, client, piece)?),
+            Command::Unstage => {
+                self.db.stagings.abandon(client);
+                Some(Reply::Done)
             }
             Command::Pin(ids) => {
                 self.pin(client, ids)?;
@@ -298,8 +317,13 @@ impl<R: Store> Engine<R> {
                 Some(Reply::Done)
             }
             Command::LoseHeld => {
-                self.lose_held(now, client, Loss::Discard)?;
+                self.lose_held(now, client, Loss::Discard, usize::MAX)?;
                 Some(Reply::Done)
+            }
+            Command::LoseSome if self.is_store_lagging => Some(Reply::Busy),
+            Command::LoseSome => {
+                let lost = self.lose_held(now, client, Loss::Disconnect, LOSSES_PER_SLICE)?;
+                Some(Reply::Known(lost == LOSSES_PER_SLICE))
             }
             Command::Disconnect => {
                 self.disconnect(now, client)?;
@@ -312,12 +336,13 @@ impl<R: Store> Engine<R> {
 
     fn receipts_held_by(&self, client: ClientId) -> Vec<Receipt> {
         let held = self.db.clients.holdings(client);
-        held.into_iter().filter_map(|id| self.db.index.receipt(id)).collect()
+        held.filter_map(|id| self.db.index.receipt(id)).collect()
     }
 
-    /// Frees all that the client had: its jobs, pins, waits, unique keys and withheld jobs.
+    /// Frees all that the client had: its jobs, pieces, pins, waits, unique keys and withheld jobs.
     fn disconnect(&mut self, now: Timestamp, client: ClientId) -> Result<()> {
-        self.lose_held(now, client, Loss::Disconnect)?;
+        self.lose_held(now, client, Loss::Disconnect, usize::MAX)?;
+        self.db.stagings.abandon(client);
         self.db.clients.remove(client);
         self.db.blocked_by_limits.remove(&client);
         self.unpin(client);

@@ -2,7 +2,7 @@
 //! applies. The followers apply the same changes in the same order, and so are ready to take over.
 
 use super::{Change, Command, Engine, Settlement};
-use crate::queue::job::{BlobField, ClientId, DatabaseId, Epoch, Job, Receipt, Timestamp};
+use crate::queue::job::{BlobField, ClientId, DatabaseId, Epoch, Job, Timestamp};
 use crate::queue::store::{Records, Result, Store};
 
 /// The engine's part in a cluster.
@@ -75,6 +75,7 @@ impl<R: Store> Engine<R> {
                     engine.db.clients.adopt(id, delivery);
                 }
             }
+            while engine.finish_orphaned_piece(now)? {}
             engine.review_flows();
             engine.undo_future_times(now)
         })
@@ -123,12 +124,8 @@ impl<R: Store> Engine<R> {
             self.stop_waiting(client);
         }
         for client in gone {
-            for id in self.db.clients.holdings(client) {
-                if let Some(held) =
-                    self.db.index.positions().delivery(id).filter(|d| !d.is_leased())
-                {
-                    self.settle(now, Receipt { id, stamp: held.stamp }, &Settlement::Unsent)?;
-                }
+            for receipt in self.held_by(client, usize::MAX) {
+                self.settle(now, receipt, &Settlement::Unsent)?;
             }
             self.handle(now, self.db.id, client, Command::Disconnect)?;
         }

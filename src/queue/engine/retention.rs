@@ -73,6 +73,7 @@ impl<R: Store> Engine<R> {
         let mut budget = DELETES_PER_TICK;
         while budget > 0
             && self.has_room_to_sweep()
+            && !self.db.stagings.is_applying()
             && let Some((queue, outcome, oldest)) = self.db.index.first_sweep(now)
         {
             let work = self.sweep(now, queue, outcome, oldest)?;

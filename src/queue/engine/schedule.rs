@@ -30,10 +30,13 @@ pub enum Duty {
     /// Expiry and flows, as far as no command has seen to them.
     Background,
     Deadline,
+    /// The pieces of large commits.
+    Pieces,
 }
 
 impl Duty {
-    pub const ALL: [Self; 4] = [Self::Timer, Self::Sweep, Self::Background, Self::Deadline];
+    pub const ALL: [Self; 5] =
+        [Self::Timer, Self::Sweep, Self::Background, Self::Deadline, Self::Pieces];
 }
 
 impl<R: Store> Engine<R> {
@@ -47,6 +50,7 @@ impl<R: Store> Engine<R> {
             (Duty::Timer, !self.restoring),
             (Duty::Sweep, self.decides() && self.has_room_to_sweep()),
             (Duty::Background, self.decides() && self.has_room_for_background()),
+            (Duty::Pieces, self.decides() && self.has_room_for_piece()),
         ];
         let open = duties.into_iter().filter(|(_, is_open)| *is_open);
         open.filter_map(|(duty, _)| self.first_due(duty)).min()
@@ -58,7 +62,7 @@ impl<R: Store> Engine<R> {
     }
 
     pub(super) fn due_in(&self, database: &Database<R>, duty: Duty) -> Option<Timestamp> {
-        let Database { index, records, backlog, overdue, ticked_at, .. } = database;
+        let Database { index, records, backlog, overdue, stagings, ticked_at, .. } = database;
         let due = match duty {
             Duty::Timer if matches!(self.role, ReplicaRole::Follower) => index.next_opening(),
             Duty::Timer => {
@@ -66,8 +70,11 @@ impl<R: Store> Engine<R> {
                 let expiry = index.expiring.first().map(|(at, _)| *at);
                 [index.next_event(), expiry, lift].into_iter().flatten().min()
             }
-            Duty::Sweep => index.next_sweep(),
-            Duty::Background if !overdue.is_empty() || !backlog.is_empty() => Some(Timestamp(0)),
+            Duty::Sweep => index.next_sweep().filter(|_| !stagings.is_applying()),
+            Duty::Background if !overdue.is_empty() => Some(Timestamp(0)),
+            Duty::Background if stagings.holds_flows() => None,
+            Duty::Background if !backlog.is_empty() => Some(Timestamp(0)),
+            Duty::Pieces => stagings.next().map(|_| Timestamp(0)),
             Duty::Background => records.chores.first().map(|(due, _)| *due),
             Duty::Deadline => return index.first_deadline().map(|(at, ..)| at),
         };
@@ -96,6 +103,7 @@ impl<R: Store> Engine<R> {
         if matches!(self.role, ReplicaRole::Follower) {
             return self.dispatch(now);
         }
+        self.work_off_stagings(now)?;
         self.forget_old_takes(now)?;
         self.run_due_crons(now)?;
         if self.has_expired_jobs(now) {
@@ -141,6 +149,9 @@ impl<R: Store> Engine<R> {
             let overdue =
                 overdue.and_then(|(_, id, lapse)| Some((self.db.index.receipt(id)?, lapse)));
             let Some((receipt, lapse)) = overdue else { break };
+            if self.catch_up(now, receipt.id)? {
+                break;
+            }
             let (how, why) = match lapse {
                 Lapse::Timeout => (Settlement::TimeOut, Revocation::TimedOut),
                 Lapse::Lease => (Settlement::Lose(Loss::Lease), Revocation::LeaseExpired),

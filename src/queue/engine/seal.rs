@@ -1,6 +1,6 @@
 //! Closes what the engine has changed, in all databases, as one batch for the store.
 
-use super::{Change, Engine, IndexStates, ReplicaRole, ViewRequest};
+use super::{Change, Engine, IndexStates, ReplicaRole, ViewRequest, ViewUse};
 use crate::queue::job::Timestamp;
 use crate::queue::store::{Batch, Store};
 use std::sync::Arc;
@@ -29,6 +29,7 @@ impl<R: Store> Engine<R> {
         self.unsealed_deletes = 0;
         self.unsealed_take_bytes = 0;
         self.unsealed_background = 0;
+        self.unsealed_pieces = 0;
         batch.into()
     }
 
@@ -72,8 +73,17 @@ impl<R: Store> Engine<R> {
             if !self.enter(request.database) {
                 continue;
             }
+            let is_early = match request.used_for {
+                ViewUse::Jobs => self.db.stagings.is_applying(),
+                ViewUse::Backup => self.find_database(|it| it.stagings.is_applying()).is_some(),
+                ViewUse::Policies => false,
+            };
+            if is_early {
+                states.early.insert((request.database, request.used_for));
+                continue;
+            }
             let index = &mut self.db.index;
-            let (_, fronts) = states.0.entry(request.database).or_insert_with(|| {
+            let (_, fronts) = states.by_database.entry(request.database).or_insert_with(|| {
                 index.update_unfinished();
                 (index.state().clone().into(), Vec::new())
             });

@@ -226,6 +226,7 @@ impl<R: Store> Engine<R> {
         how: &Settlement,
     ) -> Result<bool> {
         let id = receipt.id;
+        self.catch_up(now, id)?;
         let Some(row) = self.row(id)?.filter(|row| how.fits(&row.job, receipt, self.epoch)) else {
             return Ok(false);
         };
@@ -259,17 +260,29 @@ impl<R: Store> Engine<R> {
         Ok(true)
     }
 
-    /// Counts a loss for each job that the client holds without a lease.
-    pub(super) fn lose_held(&mut self, now: Timestamp, client: ClientId, why: Loss) -> Result<()> {
-        for id in self.db.clients.holdings(client) {
-            if let Some(delivery) =
-                self.db.index.positions().delivery(id).filter(|d| !d.is_leased())
-            {
-                let receipt = Receipt { id, stamp: delivery.stamp };
-                self.settle(now, receipt, &Settlement::Lose(why))?;
-            }
+    /// Counts a loss for up to `limit` of the jobs that the client holds without a lease, and
+    /// returns for how many.
+    pub(super) fn lose_held(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        why: Loss,
+        limit: usize,
+    ) -> Result<usize> {
+        let held = self.held_by(client, limit);
+        for &receipt in &held {
+            self.settle(now, receipt, &Settlement::Lose(why))?;
         }
-        Ok(())
+        Ok(held.len())
+    }
+
+    /// The first of the deliveries that end with the client's connection.
+    pub(super) fn held_by(&self, client: ClientId, limit: usize) -> Vec<Receipt> {
+        let receipts = self.db.clients.holdings(client).filter_map(|id| {
+            let delivery = self.db.index.positions().delivery(id).filter(|it| !it.is_leased())?;
+            Some(Receipt { id, stamp: delivery.stamp })
+        });
+        receipts.take(limit).collect()
     }
 
     /// Tells the worker that is running `job`, if there is one and it has asked.

@@ -59,10 +59,13 @@ impl<R: Store> Engine<R> {
         Ok(Some(jobs))
     }
 
-    /// Replaces what the client withholds, and answers the takes that no longer have an edit to
-    /// wait out.
+    /// Replaces what the client withholds.
     pub(super) fn withhold(&mut self, now: Timestamp, client: ClientId, ids: IdSet) -> Result<()> {
         self.db.index.withhold(client, Cause::Edit, ids);
+        self.answer_takes_that_waited_out_edits(now)
+    }
+
+    pub(super) fn answer_takes_that_waited_out_edits(&mut self, now: Timestamp) -> Result<()> {
         self.dispatch(now)?;
         for client in std::mem::take(&mut self.db.waiting_out_edits) {
             match self.db.clients.waiting_take(client).filter(|take| !take.wait) {

@@ -144,6 +144,10 @@ impl<R: Store> Engine<R> {
         client: ClientId,
         kept: usize,
     ) -> Result<()> {
+        if self.db.reservations.keys.contains_key(&client) {
+            // A key must be held before it is free to rivals. Only a client that has gone asks so soon.
+            self.catch_up_with(now, client)?;
+        }
         let Reservations { owners, lockers, keys, waiters, .. } = &mut self.db.reservations;
         let Some(own) = keys.get_mut(&client) else { return Ok(()) };
         let locked_before = lockers.len();

@@ -4,7 +4,7 @@
 //! Or its reply channel is dropped, and its outcome is unknown.
 
 use super::{Meters, NodeStatus, Request, Space};
-use crate::queue::engine::{Command, CommittedView, Event, Reply, ViewRequest};
+use crate::queue::engine::{Command, CommittedView, Event, Reply, ViewRequest, ViewUse};
 use crate::queue::job::{ClientId, DatabaseId, Epoch};
 use crate::queue::policy::Policies;
 use crate::queue::store::Fault;
@@ -15,8 +15,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::task::{Context, Poll};
+use std::time::Duration;
 use tokio::sync::mpsc::error::SendError;
 use tokio::sync::{mpsc, oneshot, watch};
+
+const BUSY_DELAY: Duration = Duration::from_millis(10);
 
 /// What the engine pushes to one client, a commit at a time. The engine limits how much can be in it.
 /// It closes when the engine stops.
@@ -68,9 +71,14 @@ impl Handle {
     pub async fn await_users(&self) -> Result<()> {
         self.check_open()?;
         if self.is_clustered() {
-            self.view(DatabaseId::DEFAULT).await.map_err(|_| Error::OutOfTouch)?;
+            self.await_commit().await.map_err(|_| Error::OutOfTouch)?;
         }
         Ok(())
+    }
+
+    /// Returns once a commit that includes everything asked before now has finished.
+    pub async fn await_commit(&self) -> Result<()> {
+        self.view(ViewRequest::new(DatabaseId::DEFAULT, ViewUse::Policies)).await.map(drop)
     }
 
     /// Returns once a starting server has indexed its jobs.
@@ -103,6 +111,7 @@ impl Handle {
 }
 
 /// Sends one client's commands, which run in the order that they are sent.
+#[derive(Clone)]
 pub struct Sender {
     pub id: ClientId,
     /// The only one that its commands can reach.
@@ -128,6 +137,16 @@ impl Sender {
         let (replier, reply) = oneshot::channel();
         self.engine.post(Request::Command(self.database, self.id, command, Some(replier)));
         PendingReply(reply)
+    }
+
+    /// Sends the command again for as long as the store is too busy for it.
+    pub async fn ask_patiently(&self, command: Command) -> Result<Reply> {
+        loop {
+            match self.ask(command.clone()).await? {
+                Reply::Busy => tokio::time::sleep(BUSY_DELAY).await,
+                reply => return Ok(reply),
+            }
+        }
     }
 
     pub fn tell(&self, command: Command) {

@@ -36,7 +36,7 @@ pub use patience::Patience;
 pub use read_only::start_read_only;
 pub use request::{Request, Signal};
 pub use router::{Answers, Router};
-pub use space::{Admission, Space};
+pub use space::{Admission, Demand, Space};
 
 use crate::queue::engine::{Engine, Start};
 use crate::queue::format::CLUSTER_VERSION;

@@ -39,6 +39,8 @@ pub struct Rounds<R> {
     open: Round,
     sealed: Round,
     meters: Meters,
+    /// Set from when a starting server has indexed its jobs, until it has finished its large commits.
+    is_finishing_restore: bool,
     /// Set by a stop. From then on the engine stands still, and every request is dismissed.
     pub stopping: bool,
 }
@@ -59,11 +61,15 @@ impl<R: Store> Rounds<R> {
             open: Round::default(),
             sealed: Round::default(),
             meters: Meters::default(),
+            is_finishing_restore: false,
             stopping: false,
         }
     }
 
     pub fn next_tick(&self) -> Option<Timestamp> {
+        if self.is_finishing_restore && self.engine.has_room_for_piece() {
+            return Some(Timestamp(0));
+        }
         self.patience.next_tick(&self.engine)
     }
 
@@ -87,6 +93,7 @@ impl<R: Store> Rounds<R> {
     /// Adds to the open round.
     pub fn turn(&mut self, now: Timestamp, requests: &mut Vec<Request>) -> Result<()> {
         if !self.stopping {
+            self.finish_restore(now)?;
             self.engine.tick(now)?;
             self.collect_events();
         }
@@ -109,9 +116,8 @@ impl<R: Store> Rounds<R> {
                     let _ = done.send(());
                 }
                 Request::Restored => {
-                    self.engine.finish_restoring(now)?;
-                    self.collect_events();
-                    self.restored.send_replace(true);
+                    self.is_finishing_restore = true;
+                    self.finish_restore(now)?;
                 }
                 Request::Stop => {
                     self.stopping = true;
@@ -122,6 +128,16 @@ impl<R: Store> Rounds<R> {
         if !self.stopping {
             self.patience.look(now, &mut self.engine)?;
             self.collect_events();
+        }
+        Ok(())
+    }
+
+    fn finish_restore(&mut self, now: Timestamp) -> Result<()> {
+        if self.is_finishing_restore && self.engine.finish_some_orphans(now)? {
+            self.is_finishing_restore = false;
+            self.engine.finish_restoring(now)?;
+            self.collect_events();
+            self.restored.send_replace(true);
         }
         Ok(())
     }
@@ -173,7 +189,9 @@ impl<R: Store> Rounds<R> {
             let (index_states, snapshot) =
                 (std::mem::take(&mut self.sealed.index_states), snapshot());
             for (wanted, to) in self.sealed.views.drain(..) {
-                if let Some(view) = index_states.view(wanted.database, &snapshot) {
+                if index_states.is_early_for(&wanted) {
+                    self.open.views.push((wanted, to));
+                } else if let Some(view) = index_states.view(wanted.database, &snapshot) {
                     let _ = to.send(view);
                 }
             }

@@ -25,6 +25,38 @@ pub struct Space {
     cluster: Option<Mutex<Headroom>>,
 }
 
+/// What some writes need of the disk.
+#[derive(Clone, Copy, Default)]
+pub struct Demand {
+    strictest: Option<WriteClass>,
+    stored_bytes: u64,
+    deletions: u64,
+}
+
+impl Demand {
+    pub fn of(writes: &[Write]) -> Self {
+        let mut demand = Self::default();
+        for write in writes {
+            demand.add(write);
+        }
+        demand
+    }
+
+    pub fn add(&mut self, write: &Write) {
+        let (class, stored_bytes) = classify(write);
+        self.strictest = Some(self.strictest.map_or(class, |known| known.min(class)));
+        match stored_bytes {
+            Some(bytes) => self.stored_bytes += (RECORD_BYTES + bytes) as u64,
+            None => self.deletions += 1,
+        }
+    }
+
+    /// For the rows of `job_errors` that go with the jobs that are deleted.
+    pub fn add_deleted_errors(&mut self, count: u64) {
+        self.deletions += count;
+    }
+}
+
 /// The room that a commit has been given. Hold it until the commit has ended.
 #[must_use]
 pub struct Admission {
@@ -103,18 +135,12 @@ impl Space {
     }
 
     /// Refuses a commit unless all of it fits above the highest floor of any of its writes.
-    /// `deleted_errors` counts the rows of `job_errors` that go with the jobs that it deletes.
-    pub fn admit(&self, writes: &[Write], deleted_errors: u64) -> Result<Admission> {
+    pub fn admit(&self, demand: Demand) -> Result<Admission> {
         // The log and the shards each get a copy, and so for a moment does a node's manifest.
         let copies = if self.cluster.is_some() { 3 } else { 2 };
-        let mut strictest = WriteClass::Deletion;
-        let mut bytes = deleted_errors * DELETION_BYTES;
-        for (class, stored_bytes) in writes.iter().map(classify) {
-            strictest = strictest.min(class);
-            bytes += stored_bytes.map_or(DELETION_BYTES, |it| copies * (RECORD_BYTES + it) as u64);
-        }
-        if !writes.is_empty() {
-            self.admit_bytes(strictest, bytes)?;
+        let bytes = demand.deletions * DELETION_BYTES + copies * demand.stored_bytes;
+        if let Some(class) = demand.strictest {
+            self.admit_bytes(class, bytes)?;
         }
         self.directory.disk.pending_bytes.fetch_add(bytes, Ordering::Relaxed);
         Ok(Admission { directory: self.directory.clone(), bytes })

@@ -8,7 +8,7 @@ pub(super) use users::{save_user, user};
 
 use super::client::{Budget, Buffers, EditLocks, Registry};
 use super::engine::{Command, QueueCounts, Reply};
-use super::job::{DatabaseId, Histogram, Timestamp};
+use super::job::{Histogram, Timestamp};
 use super::policy::{Database, Policies};
 use super::runtime::{Handle, Meters, NodeStatus, Sender, Signal};
 use super::store::{self, Directory, Reader};
@@ -87,7 +87,7 @@ impl Queue {
 
     /// Returns once a commit has finished.
     pub async fn ping(&self) -> Result<()> {
-        self.engine.view(DatabaseId::DEFAULT).await.map(drop)
+        self.engine.await_commit().await
     }
 
     /// Leaves out a database that is dropped meanwhile, and all if the server stops.

@@ -84,8 +84,15 @@ async fn start_writable(
     let Config { keep_completed, job_cache_bytes: cache_bytes, .. } = *config;
     let (engine, task) = match &config.cluster {
         None => {
+            let has_unapplied_commit = opened.residents.has_unapplied_commit();
             let (engine, driver) = runtime::start(opened, keep_completed, cache_bytes);
-            (engine, tokio::spawn(driver.err_into()))
+            let task = tokio::spawn(driver.err_into());
+            if has_unapplied_commit {
+                // An insert could take a unique key of it. The task reports any fault.
+                tracing::info!("applying the rest of a large transaction");
+                let _ = engine.restored().await;
+            }
+            (engine, task)
         }
         Some(cluster) => {
             let signalled = clients.clone();
@@ -121,6 +128,10 @@ fn start_read_only(config: &Config, exposed_at: Option<SocketAddr>) -> Result<St
     }
     let directory = inspection.directory.clone();
     let mut contents = store::contents(&inspection.snapshot()?, &directory)?;
+    ensure!(
+        !contents.0.has_unapplied_commit(),
+        "{path} was stopped while it applied a large transaction; serve it once without --read-only"
+    );
     let users = &mut contents.0.default.policies;
     if let Some(admin) = first_admin(config, users)? {
         users.set(admin.key(), Some(admin));

@@ -1,13 +1,14 @@
 //! What one commit writes. A job that changes many times within it is written once.
 
-use super::FlowRecord;
 use super::claims::{Claim, Claimants};
 use super::flow_keys::FlowKey;
+use super::{FlowRecord, PieceKey};
 use crate::queue::job::{
     Activity, AuditRow, BlobField, DatabaseId, Job, JobError, JobId, Outcome, Period, QueueName,
     Subject, Timestamp,
 };
 use crate::queue::policy::{Policy, PolicyKey};
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
@@ -40,6 +41,7 @@ pub struct Section {
     pub(super) claim_count: Option<u64>,
     pub(super) flows: BTreeMap<FlowKey, Option<FlowRecord>>,
     pub(super) audit: Vec<Arc<AuditRow>>,
+    pub(super) pieces: BTreeMap<PieceKey, Option<Bytes>>,
     pub(super) sync: bool,
 }
 
@@ -127,6 +129,8 @@ impl Section {
             + self.claims.len()
             + self.flows.values().flatten().map(FlowRecord::text_bytes).sum::<usize>() / 1024
             + self.flows.len()
+            + self.pieces.len()
+            + self.pieces.values().flatten().map(Bytes::len).sum::<usize>() / 1024
             + policy_writes
             + 2 * self.audit.len()
             + long_bytes / 1024

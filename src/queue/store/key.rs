@@ -21,6 +21,8 @@ pub const ERROR: u8 = b'e';
 pub const FLOW: u8 = b'f';
 /// `g flow 0 kind step 0 id`: a link from a step to a job.
 pub const LINK: u8 = b'g';
+/// `i commit place`: a piece of a large commit, or its mark. See `pieces`.
+pub const PIECE: u8 = b'i';
 /// `j id 0`: a job as it was enqueued or last edited. `j id 1`: its progress, if it has any.
 pub const JOB: u8 = b'j';
 /// `k outcome queue time range`: the kept jobs of an id range whose retention starts at that time.
@@ -69,7 +71,11 @@ pub const PROGRESS_PART: u8 = 1;
 /// ids extend the last shard of their kind. The rest, which most commits write, share one.
 pub fn family(key: &[u8]) -> u8 {
     match key.first() {
-        Some(&tag) if matches!(tag & !SCOPED, BLOB | ERROR | FLOW | LINK | JOB | UNIQUE) => tag,
+        Some(&tag)
+            if matches!(tag & !SCOPED, BLOB | ERROR | FLOW | LINK | PIECE | JOB | UNIQUE) =>
+        {
+            tag
+        }
         tag => FINISHED | tag.map_or(0, |tag| tag & SCOPED),
     }
 }

@@ -2,11 +2,14 @@
 
 use super::claims::{Claim, Claimants};
 use super::flow_keys::{self, FlowKey};
-use super::{Batch, FlowRecord, Records, Resident, Residents, Result, Section, Store, Tally};
+use super::{
+    Batch, FlowRecord, PieceKey, Records, Resident, Residents, Result, Section, Store, Tally,
+};
 use crate::queue::job::{
     BlobField, DatabaseId, Job, JobError, JobId, Outcome, QueueName, Subject, Timestamp,
 };
 use crate::queue::policy::Policies;
+use bytes::Bytes;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
@@ -28,6 +31,7 @@ pub struct Contents {
     pub recent_takes: BTreeMap<(Subject, Timestamp), u32>,
     pub claims: HashMap<Claim, Claimants>,
     pub flows: BTreeMap<FlowKey, FlowRecord>,
+    pub pieces: BTreeMap<PieceKey, Bytes>,
     pub id_ceiling: u64,
     /// Only the default database's contents have any.
     pub others: OtherDatabases,
@@ -57,6 +61,7 @@ impl Contents {
             tallies: self.tallies.clone().into_iter().collect(),
             policies: self.policies.clone(),
             claims: self.claims.len() as u64,
+            pieces: self.pieces.keys().copied().collect(),
             chores: (self.flows.iter())
                 .filter_map(|(key, record)| match record {
                     FlowRecord::Chore(due) => Some((key.clone(), *due)),
@@ -112,6 +117,12 @@ impl MemoryStore {
         contents.claims.extend(batch.claims.clone());
         contents.claims.retain(|_, ids| !ids.is_empty());
         assert!(batch.claim_count.is_none_or(|count| count == contents.claims.len() as u64));
+        for (&key, piece) in &batch.pieces {
+            match piece {
+                Some(piece) => contents.pieces.insert(key, piece.clone()),
+                None => contents.pieces.remove(&key),
+            };
+        }
         for (key, record) in &batch.flows {
             match record {
                 Some(record) => contents.flows.insert(key.clone(), record.clone()),
@@ -155,6 +166,10 @@ impl Records for MemoryStore {
 
     fn flow_record(&self, key: &FlowKey) -> Result<Option<FlowRecord>> {
         Ok(self.0.borrow().flows.get(key).cloned())
+    }
+
+    fn piece(&self, key: PieceKey) -> Result<Option<Bytes>> {
+        Ok(self.0.borrow().pieces.get(&key).cloned())
     }
 
     fn flow_keys(

@@ -13,7 +13,8 @@ use super::log::{Log, Scanned};
 use super::shards::{Shards, Staged, Volumes};
 use super::tree::ReadOnlyTree;
 use super::{
-    Batch, Fault, FlowRecord, Reader, Recovery, Result, Snapshot, Store, Tally, Writer, key,
+    Batch, Fault, FlowRecord, PieceKey, Reader, Recovery, Result, Snapshot, Store, Tally, Writer,
+    key,
 };
 use crate::queue::format::{self, Record};
 use crate::queue::job::{DatabaseId, Epoch, JobId, QueueName, Subject, Timestamp};
@@ -70,6 +71,16 @@ pub struct Resident {
     pub chores: Vec<(FlowKey, Timestamp)>,
     /// The dead jobs that halt their strands, with those.
     pub halts: Vec<(JobId, Arc<str>)>,
+    /// What large commits have left.
+    pub pieces: Vec<PieceKey>,
+}
+
+impl Residents {
+    /// Whether a large commit has happened, and has only been applied in part.
+    pub fn has_unapplied_commit(&self) -> bool {
+        let mut all = self.others.iter().map(|(_, other)| other).chain([&self.default]);
+        all.any(|resident| resident.pieces.iter().any(|key| key.is_mark()))
+    }
 }
 
 impl Snapshot {
@@ -101,6 +112,9 @@ impl Snapshot {
                 })
                 .collect(),
             halts: self.halts().collect::<Result<_>>()?,
+            pieces: (self.keys.tagged(key::PIECE))
+                .map(|entry| PieceKey::read(&entry?.0))
+                .collect::<Result<_>>()?,
             claims: self.header()?.claims,
             tallies: self.read_all(key::TALLY, key::tally_queue)?,
             policies: self

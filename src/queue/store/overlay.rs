@@ -9,12 +9,13 @@ use super::cache::Cache;
 use super::claims::{Claim, Claimants, Claims};
 use super::flow_keys::{self, FlowKey};
 use super::flows::{Chores, FlowCache};
-use super::{Fault, FlowRecord, Result, Section, Tally, key};
+use super::{Fault, FlowRecord, PieceKey, Result, Section, Tally, key};
 use crate::queue::job::{
     Activity, AuditRow, Blob, BlobField, DatabaseId, Job, JobError, JobId, Outcome, Period,
     QueueName, Subject, Timestamp, UniqueKey,
 };
 use crate::queue::policy::{Policy, PolicyKey};
+use bytes::Bytes;
 use itertools::{EitherOrBoth, Itertools};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -41,6 +42,8 @@ pub trait Records {
     fn claimants(&self, claim: Claim) -> Result<Claimants>;
 
     fn flow_record(&self, key: &FlowKey) -> Result<Option<FlowRecord>>;
+
+    fn piece(&self, key: PieceKey) -> Result<Option<Bytes>>;
 
     /// The keys of flows that start with `prefix`, in order, from `first` on.
     fn flow_keys(&self, prefix: &FlowKey, first: &FlowKey)
@@ -244,6 +247,11 @@ impl<R: Records> Overlay<R> {
         }
     }
 
+    pub fn write_piece(&mut self, key: PieceKey, piece: Option<Bytes>) {
+        self.open.pieces.insert(key, piece);
+        self.writes += 1;
+    }
+
     pub fn write_error(&mut self, error: JobError) {
         self.open.errors.push(error);
     }
@@ -348,6 +356,13 @@ impl<R: Records> Records for Overlay<R> {
         match self.uncommitted().find_map(|batch| batch.flows.get(key)) {
             Some(record) => Ok(record.clone()),
             None => self.committed.flow_record(key),
+        }
+    }
+
+    fn piece(&self, key: PieceKey) -> Result<Option<Bytes>> {
+        match self.uncommitted().find_map(|batch| batch.pieces.get(&key)) {
+            Some(piece) => Ok(piece.clone()),
+            None => self.committed.piece(key),
         }
     }
 

@@ -4,10 +4,11 @@ use super::claims::{Claim, Claimants};
 use super::flow_keys::FlowKey;
 use super::scope::Keys;
 use super::tree::Tree;
-use super::{FlowRecord, Records, Result, Snapshot, Store};
+use super::{FlowRecord, PieceKey, Records, Result, Snapshot, Store};
 use crate::queue::job::{
     BlobField, DatabaseId, Histogram, Job, JobId, Outcome, QueueName, Timestamp,
 };
+use bytes::Bytes;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -69,6 +70,10 @@ impl Records for Reader {
 
     fn flow_record(&self, key: &FlowKey) -> Result<Option<FlowRecord>> {
         self.snapshot().flow_record(key)
+    }
+
+    fn piece(&self, key: PieceKey) -> Result<Option<Bytes>> {
+        self.snapshot().piece(key)
     }
 
     fn flow_keys(

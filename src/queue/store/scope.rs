@@ -84,6 +84,10 @@ impl ScopedEdits<'_> {
         self.all.put(key::scoped(self.database, key.as_ref()), record);
     }
 
+    pub fn put_encoded(&mut self, key: &[u8], value: &[u8]) {
+        self.all.put_encoded(&key::scoped(self.database, key), value);
+    }
+
     /// `None` deletes the key.
     pub fn set<R: Record>(&mut self, key: impl AsRef<[u8]>, record: Option<&R>) {
         self.all.set(key::scoped(self.database, key.as_ref()), record);

@@ -93,6 +93,12 @@ impl SectionWriter<'_> {
         for (key, policy) in &section.policies {
             self.edits.set(key::policy(key), policy.as_ref());
         }
+        for (key, piece) in &section.pieces {
+            match piece {
+                Some(piece) => self.edits.put_encoded(&key.bytes(), piece),
+                None => self.edits.remove(key.bytes()),
+            }
+        }
         self.write_audit(&section.audit)?;
         self.ledger.header.claims = section.claim_count.unwrap_or(self.ledger.header.claims);
         self.edits.put(key::HEADER, &self.ledger.header);

@@ -6,12 +6,13 @@ use super::format::{Text, decode_ids, decode_job};
 use super::header::Header;
 use super::scope::Keys;
 use super::tree::Layers;
-use super::{FlowRecord, Records, Result, Store, key};
+use super::{FlowRecord, PieceKey, Records, Result, Store, key};
 use crate::queue::format;
 use crate::queue::job::{
     Activity, AuditRow, BlobField, DatabaseId, Job, JobError, JobId, Outcome, Period, QueueName,
     Timestamp,
 };
+use bytes::Bytes;
 use fjall::KvPair;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -204,6 +205,10 @@ impl Records for Snapshot {
 
     fn flow_record(&self, key: &FlowKey) -> Result<Option<FlowRecord>> {
         Ok(self.keys.get(key)?.map(|bytes| format::decode(&bytes)).transpose()?)
+    }
+
+    fn piece(&self, key: PieceKey) -> Result<Option<Bytes>> {
+        Ok(self.keys.get(key.bytes())?.map(Bytes::from_owner))
     }
 
     fn flow_keys(

@@ -21,10 +21,12 @@ pub struct Server {
 
 type Log = Arc<Mutex<String>>;
 
-/// The binary, untouched by the developer's own `JOBWIRE_*` variables.
+/// The binary, untouched by the developer's own `JOBWIRE_*` variables. `IO_THREADS` is passed on
+/// as `--io-threads`, so that any machine can run the tests either way.
 pub fn jobwire() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_jobwire"));
     command.env_clear();
+    command.envs(std::env::var_os("IO_THREADS").map(|count| ("JOBWIRE_IO_THREADS", count)));
     command
 }
 

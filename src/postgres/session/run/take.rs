@@ -2,11 +2,11 @@
 
 use super::read::{self, Input};
 use super::rows::held_rows;
-use super::{Run, settle};
+use super::{MAX_INLINE_ROWS, Run, settle};
 use crate::postgres::session::{Response, Session, Tag, offload_if};
 use crate::queue::job::{JobId, JobRow, Status, Version};
 use crate::queue::policy::Role;
-use crate::queue::{Client, Scope, TakeOptions, Taken, View};
+use crate::queue::{Client, JobFilter, Scope, TakeOptions, Taken, View};
 use crate::sql::exec::{Data, job_filter, row_count};
 use crate::sql::expr::{Context, Expr};
 use crate::sql::plan::{Operation, Query};
@@ -14,6 +14,7 @@ use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::statement::{Await, Pick, Statement, Take};
 use crate::sql::value::{Type, Value};
 use futures::TryStreamExt;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub async fn take(session: &mut Session, run: &Run, take: &Take) -> Result<Response> {
@@ -31,7 +32,7 @@ pub async fn take(session: &mut Session, run: &Run, take: &Take) -> Result<Respo
     let lease =
         take.lease.as_ref().map(|lease| duration("LEASE", lease, 1, context)).transpose()?;
     let mut options = TakeOptions { limit, lease };
-    let Taken { jobs, unsent } = match &take.pick {
+    let Taken { jobs, unsent, .. } = match &take.pick {
         Pick::Indexed(conditions) => {
             let (scope, can_match) = scope(run, conditions)?;
             if !can_match {
@@ -40,12 +41,14 @@ pub async fn take(session: &mut Session, run: &Run, take: &Take) -> Result<Respo
             client.take(scope, options, wait).await?
         }
         Pick::Search(query) => {
-            client.take_matching(options, |view, count| search(run, query, view, count)).await?
+            let find = |view, among, count| search(run, query, view, among, count);
+            client.take_matching(options, &implied_filter(run, query)?, find).await?
         }
     };
 
     let (outputs, own_run) = (&take.projection.outputs, run.clone());
-    let rows = offload_if(!outputs.iter().all(Expr::is_light), move || {
+    let is_slow = jobs.len() > MAX_INLINE_ROWS || !outputs.iter().all(Expr::is_light);
+    let rows = offload_if(is_slow, move || {
         let Statement::Take(take) = &own_run.plan.statement else { return Ok(Vec::new()) };
         let jobs = jobs.into_iter().map(|job| JobRow::new(job, Status::InFlight));
         held_rows(jobs.map(|job| own_run.project(&take.projection, &job)))
@@ -69,17 +72,30 @@ fn scope(run: &Run, conditions: &[Expr]) -> Result<(Scope, bool)> {
     Ok((Scope { queues: filter.queues, ids: filter.ids }, allows_ready))
 }
 
+/// What the indexes know of the jobs that the query can find.
+fn implied_filter(run: &Run, query: &Query) -> Result<JobFilter> {
+    let Some(Operation::Scan { index, filters }) = query.relation.operations().last() else {
+        return Ok(JobFilter::default());
+    };
+    let layout = &run.plan.layout;
+    let light: Vec<_> = filters.iter().filter(|filter| filter.is_light()).cloned().collect();
+    let blank = vec![Value::Null; layout.width];
+    Ok(job_filter(&layout.scans[*index], &light, &run.context, &blank)?.0)
+}
+
 /// The first `count` jobs that the query finds.
 fn search(
     run: &Run,
     query: &Query,
     view: View,
+    among: Option<BTreeSet<JobId>>,
     count: usize,
 ) -> impl Future<Output = Result<Vec<(JobId, Version)>>> + use<> {
     let Query { relation, outputs } = query.clone();
     let count = Some(Expr::constant(count as i64, Type::INT8));
     let relation = relation.then(Operation::Limit { count, offset: None, ties: Vec::new() });
-    let input = Input { data: Data::of(view), is_inline: false };
+    let mut input = Input { data: Data::of(view), is_inline: false };
+    input.data.only = among;
     let found = read::batches(run, input, size_of_val, move |runner| {
         let rows = runner.rows(&relation, &outputs[0].slots().collect())?;
         Ok(rows.map(move |row| {

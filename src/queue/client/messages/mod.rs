@@ -9,12 +9,12 @@ mod queues;
 
 pub use metrics::MessageMetrics;
 
-use super::{Client, Extras, Purpose, TakeOptions, Taken, View};
+use super::{Client, Extras, Purpose, TakeOptions, Taken, View, off_loop};
 use crate::queue::engine::{JobFilter, NewJob, Placing, Scope, Settlement, Take, Write};
 use crate::queue::job::{
     Blob, BlobField, Job, JobId, JobRow, QueueName, Receipt, Spec, Status, Timestamp, Version,
 };
-use crate::queue::policy::Role;
+use crate::queue::policy::{Policies, Role};
 use crate::queue::{Error, OnDuplicate, Result, message, runtime};
 use itertools::Itertools;
 use std::sync::Arc;
@@ -67,18 +67,21 @@ fn in_queue(queue: &QueueName, statuses: impl IntoIterator<Item = Status>) -> Jo
 }
 
 /// A view may have to wait for the disk.
-async fn off_loop<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| Error::Stopped)?
+fn declared(policies: &Policies, name: &str) -> Result<QueueName> {
+    let queue = policies.message_queue(name).map(|queue| queue.name.clone());
+    queue.ok_or_else(|| Error::NoSuchMessageQueue(name.into()))
 }
 
 impl Client {
     /// Gives the queue's own spelling of its name, with the view that it was found in.
     async fn open(&mut self, name: &str) -> Result<(QueueName, Arc<View>)> {
         let view = self.view(Extras::default()).await?;
-        let queue = view.policies()?.message_queue(name).map(|queue| queue.name.clone());
-        Ok((queue.ok_or_else(|| Error::NoSuchMessageQueue(name.into()))?, Arc::new(view)))
+        Ok((declared(&view.policies()?, name)?, Arc::new(view)))
+    }
+
+    /// The same, for a call that reads no job.
+    async fn find_queue(&mut self, name: &str) -> Result<QueueName> {
+        declared(&self.policies().await?, name)
     }
 
     /// Gives their ids. None is read before `visible_at`.
@@ -89,7 +92,7 @@ impl Client {
         visible_at: Timestamp,
     ) -> Result<Vec<JobId>> {
         self.check_can_enqueue()?;
-        let (queue, now) = (self.open(queue).await?.0, runtime::now());
+        let (queue, now) = (self.find_queue(queue).await?, runtime::now());
         let job_of = |Message { body, headers }| {
             let (queue, kind) = (queue.clone(), message::type_of(&body));
             let spec =
@@ -108,10 +111,10 @@ impl Client {
         let lease = Some(hidden_for.filter(|span| !span.is_zero()).unwrap_or(PASSING_LOAN));
         self.begin();
         let take = self.prepare_take(TakeOptions { limit, lease }).await?;
-        let queue = self.open(queue).await?.0;
+        let queue = self.find_queue(queue).await?;
         let scope = Scope { queues: Some([queue.clone()].into()), ids: None };
         let take = Take { scope, tenure: take.tenure.lent(), ..take };
-        let Taken { jobs, mut unsent } = match condition {
+        let Taken { jobs, mut unsent, .. } = match condition {
             None => self.take_within(take, wait).await?,
             Some(condition) => {
                 let (interrupt, deadline) = (self.interrupt().clone(), self.deadline());
@@ -122,7 +125,7 @@ impl Client {
                         matching(view, &queue, &*condition, count, || interrupt.check(deadline))
                     })
                 };
-                self.take_found(take, find).await?
+                self.take_found(take, None, |view, _, count| find(view, count)).await?
             }
         };
         let (now, mut read) = (runtime::now(), Vec::with_capacity(jobs.len()));

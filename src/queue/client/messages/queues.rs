@@ -71,7 +71,7 @@ impl Client {
     }
 
     async fn remove(&mut self, key: PolicyKey, purpose: &Purpose) -> Result<bool> {
-        let exists = self.view(Extras::default()).await?.policies()?.get(&key).is_some();
+        let exists = self.policies().await?.get(&key).is_some();
         if exists {
             self.write_unchecked(key, None, purpose).await?;
         }

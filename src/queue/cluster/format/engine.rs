@@ -1,23 +1,22 @@
 //! The engine's commands, which go to the leader, and its changes and replies, which are logged.
 
 use crate::queue::engine::{
-    Change, Command, Commit, Conflict, Edit, Event, FlowFault, FlowSignal, Loss, NewJob, Placing,
-    Reply, Reservation, Reset, Revocation, Scope, Settlement, Subscription, Take, Worker, Write,
+    Change, Command, Commit, Conflict, Event, FlowFault, Piece, Reply, Reservation, Revocation,
+    Scope, Subscription, Take, Worker, Write,
 };
 use crate::queue::format::{Decoder, Error, Result, Stored, fields, variants};
 use crate::queue::job::{
-    Activity, AuditRow, Awaited, BlobField, Blocker, DatabaseId, Delivery, IdSet, Job, JobError,
-    JobId, JobRow, Outcome, Period, Progress, QueueName, Receipt, Spec, Stamp, Status, Subject,
-    Tenure, Timestamp, UniqueKey, Version,
+    Activity, AuditRow, BlobField, Blocker, DatabaseId, Delivery, IdSet, Job, JobError, JobId,
+    JobRow, Outcome, Period, Progress, QueueName, Receipt, Status, Subject, Tenure, Timestamp,
+    UniqueKey, Version,
 };
 use crate::queue::policy::{Policy, PolicyKey};
-use crate::queue::store::FlowChange;
+use crate::queue::store::{FlowChange, PieceKey};
 use bytes::Bytes;
 use roaring::RoaringTreemap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 variants!(Change {
     0 Insert(job: Job),
@@ -34,7 +33,10 @@ variants!(Change {
     11 Flow(name: Arc<str>, change: FlowChange),
     12 Enter(database: DatabaseId),
     13 Audit(row: Arc<AuditRow>),
+    14 Piece(key: PieceKey, bytes: Option<Bytes>),
 });
+
+fields!(PieceKey { commit: u64, place: u32 });
 
 variants!(FlowChange {
     0 Signal { step: Arc<str>, at: Timestamp, result: Option<Arc<str>> },
@@ -43,8 +45,6 @@ variants!(FlowChange {
     3 DropStep(step: Arc<str>),
     4 Drop,
 });
-
-fields!(FlowSignal { flow: Arc<str>, step: Arc<str>, result: Option<Arc<str>> });
 
 variants!(FlowFault {
     0 NoSuchStep { flow: Arc<str>, step: Arc<str> },
@@ -77,57 +77,20 @@ variants!(Command {
     22 Borrow(id: JobId),
     23 CountUrgent(queue: Option<QueueName>),
     24 CheckLocks(ids: IdSet),
+    25 Stage(piece: Piece),
+    26 Unstage,
+    27 LoseSome,
 });
+
+fields!(Piece { place: u32, writes: Vec<Write>, expected: Vec<(JobId, Version)> });
 
 fields!(Commit {
     writes: Vec<Write>,
     durable: bool,
     expected: Vec<(JobId, Version)>,
     expected_policies: Vec<(PolicyKey, Option<Policy>)>,
+    pieces: usize,
 });
-
-variants!(Write {
-    0 Insert(job: NewJob),
-    1 Settle(receipt: Receipt, how: Settlement),
-    2 Edit(id: JobId, edit: Edit),
-    3 Delete(id: JobId),
-    4 SetPolicy(key: PolicyKey, policy: Option<Policy>),
-    5 Signal(signal: FlowSignal),
-    6 Audit { row: Arc<AuditRow>, is_server_wide: bool },
-});
-
-fields!(NewJob { spec: Arc<Spec>, run_at: Timestamp, id: Option<JobId>, placing: Placing });
-variants!(Placing { 0 ByRunAt, 1 AtCommit { delay_seconds: u32 }, 2 AsMessage } default);
-
-variants!(Settlement {
-    0 Ack { result: Option<Arc<str>> },
-    1 Fail { error: Option<Arc<str>>, backtrace: Option<Arc<str>>, retry_at: Option<Timestamp> },
-    2 Bury { error: Option<Arc<str>>, backtrace: Option<Arc<str>> },
-    3 Release { delay: Duration },
-    4 Touch { checkpoint: Option<Arc<str>> },
-    5 Yield { delay: Duration, checkpoint: Option<Arc<str>>, after: Option<Awaited> },
-    6 Confirm,
-    7 Unsent,
-    8 Lose(why: Loss),
-    9 TimeOut,
-    10 GiveBack { priority: u32, delay_seconds: u32 },
-    11 SetAside { priority: u32 },
-    12 Conclude { reason: Option<Arc<str>> },
-    13 Postpone { until: Timestamp },
-});
-
-variants!(Loss { 0 Lease, 1 Rollback, 2 Discard, 3 Disconnect });
-
-fields!(Edit {
-    status: Option<Status>,
-    run_at: Option<Timestamp>,
-    spec: Option<Arc<Spec>>,
-    resets: Vec<Reset>,
-    is_new_work: bool,
-    is_kick: bool,
-});
-
-variants!(Reset { 0 Attempts, 1 Losses, 2 Stage, 3 Checkpoint, 4 Result, 5 LastError });
 
 fields!(Take {
     scope: Scope,
@@ -169,6 +132,7 @@ variants!(Reply {
     11 Dismissed,
     12 Known(is_known: bool),
     13 Counts(by_queue: BTreeMap<QueueName, u64>),
+    14 Busy,
 });
 
 variants!(Conflict {
@@ -179,6 +143,7 @@ variants!(Conflict {
     4 Deadlock,
     5 Flow(fault: FlowFault),
     6 Locked(ids: Vec<JobId>),
+    7 Unstaged,
 });
 
 variants!(Event {
@@ -192,21 +157,9 @@ variants!(Revocation { 0 Cancelled, 1 Killed, 2 Deleted, 3 TimedOut, 4 LeaseExpi
 variants!(BlobField { 0 Payload, 1 Checkpoint, 2 Result, 3 LastError });
 variants!(Blocker { 0 Paused, 1 QueueLimit, 2 RateLimit, 3 StrandLimit, 4 TypePaused, 5 TypeLimit, 6 StrandOrder, 7 Step, 8 Signal });
 
-variants!(Status {
-    0 Scheduled,
-    1 Ready,
-    2 InFlight,
-    3 Retrying,
-    4 Completed,
-    5 Dead,
-    6 Cancelled,
-    7 Pending,
-});
-
 fields!(Worker { description: Bytes, prefetch: u32, in_flight: i64 });
 fields!(JobRow { job: Job, status: Status, blocked_by: Option<Blocker> });
 fields!(Version { revision: u64, is_in_flight: bool });
-fields!(Receipt { id: JobId, stamp: Stamp });
 fields!(UniqueKey { queue: QueueName, key: Arc<str> });
 
 /// Its text.

@@ -278,10 +278,14 @@ impl Forwarder {
         }
         self.router.send(&mut answers);
         for pending in done.into_values() {
-            if let Replier::View(wanted, to) = pending.replier
-                && let Some((index_states, snapshot)) = &views
-                && let Some(view) = index_states.view(wanted.database, snapshot)
-            {
+            let (Replier::View(wanted, to), Some((index_states, snapshot))) =
+                (pending.replier, &views)
+            else {
+                continue;
+            };
+            if index_states.is_early_for(&wanted) {
+                self.view(wanted, to);
+            } else if let Some(view) = index_states.view(wanted.database, snapshot) {
                 let _ = to.send(view);
             }
         }

@@ -51,7 +51,8 @@ impl<R: Store> Engine<R> {
         if self.db.index.waits.woken.is_empty() && self.db.records.chores.fresh.is_empty() {
             return Ok(());
         }
-        let has_room = self.unsealed_background < MAX_UNSEALED_FOR_COMMANDS;
+        let has_room =
+            self.unsealed_background < MAX_UNSEALED_FOR_COMMANDS && !self.db.stagings.holds_flows();
         let mut budget = if self.decides() && has_room { 4 * SLICE } else { 0 };
         while budget > 0 {
             if let Some(group) = self.db.index.waits.woken.pop_front() {
@@ -75,7 +76,7 @@ impl<R: Store> Engine<R> {
 
     /// Does a slice of the decisions that were left, and one of the chores.
     pub(super) fn work_off_flows(&mut self, now: Timestamp) -> Result<()> {
-        if !self.has_room_for_background() {
+        if !self.has_room_for_background() || self.db.stagings.holds_flows() {
             return Ok(());
         }
         let mut budget = SLICE;

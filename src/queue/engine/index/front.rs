@@ -6,8 +6,6 @@ use crate::queue::engine::view::{Front, FrontQuery, JobOrder, OrderKey};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-/// Enough for many pages, or for one after a condition has rejected most.
-const MAX_JOBS: usize = 2048;
 /// A few milliseconds of work.
 const MAX_VISITS: usize = 20_000;
 
@@ -22,7 +20,7 @@ fn bound_of(place: &Place, order: JobOrder) -> OrderKey {
 }
 
 impl Index {
-    /// `None` if it would take too long.
+    /// `None` if it would take too long, or if jobs have been set aside.
     pub fn front(&self, query: &FrontQuery) -> Option<Front> {
         if query.order == JobOrder::Due {
             Some(self.soonest(query))
@@ -38,7 +36,7 @@ impl Index {
             if query.accepts(&labels.queue, &labels.kind) {
                 jobs.push((key, id));
             }
-            if jobs.len() == MAX_JOBS || visits == MAX_VISITS {
+            if jobs.len() == query.size || visits == MAX_VISITS {
                 return Front { jobs, end: Some(key) };
             }
         }
@@ -48,6 +46,9 @@ impl Index {
     /// Merges the sets that ready jobs are in. A lane can have one of the first jobs only if its own
     /// first is among the first offers, or if its strand holds that back, or takes turns.
     fn most_urgent(&self, query: &FrontQuery) -> Option<Front> {
+        if !self.staged.queues().is_empty() {
+            return None;
+        }
         let held_back = self.state.blocked_strands.names().chain(self.state.strand_turns.keys());
         let mut strands: FxHashSet<_> = held_back.take(MAX_VISITS).collect();
         let (mut sets, mut visits) = (Vec::new(), strands.len());
@@ -55,7 +56,7 @@ impl Index {
             visits += 1;
             let plain = line.plain.by_type().filter(|(kind, _)| query.accepts(name, kind));
             sets.extend(plain.map(|(_, set)| set));
-            let most = if self.queues.is_fair(name) { MAX_VISITS } else { MAX_JOBS };
+            let most = if self.queues.is_fair(name) { MAX_VISITS } else { query.size };
             let offers = line.offers.by_type().filter(|(kind, _)| query.accepts(name, kind));
             for (_, strand) in offers.map(|(_, offers)| offers.iter()).kmerge().take(most) {
                 visits += 1;
@@ -72,9 +73,9 @@ impl Index {
         let places =
             sets.into_iter().map(|set| set.iter()).kmerge().merge(self.withheld.parked.keys());
         let jobs = places
-            .take(MAX_JOBS)
+            .take(query.size)
             .map(|place| (bound_of(place, query.order), place.id))
             .collect_vec();
-        Some(Front { end: jobs.get(MAX_JOBS - 1).map(|(key, _)| *key), jobs })
+        Some(Front { end: jobs.get(query.size - 1).map(|(key, _)| *key), jobs })
     }
 }

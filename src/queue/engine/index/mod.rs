@@ -11,6 +11,7 @@
 //! | Ready, without a strand | Its `queue`, by [`Place`] |
 //! | Ready, with a strand | Its strand's lane, in `strands` |
 //! | Ready, withheld, and would be next | `withheld` |
+//! | Ready, and part of a large commit | `staged` |
 //! | In flight | `deliveries`, and also `deadlines` if it can run out of time |
 //!
 //! A *strand* is a label on jobs that share a resource, such as `account:7`, and a rule may limit
@@ -44,7 +45,9 @@ mod order;
 mod positions;
 mod queue;
 mod queues;
+mod rules;
 mod sorted;
+mod staged;
 mod state;
 mod strands;
 mod timetable;
@@ -95,6 +98,7 @@ pub struct Index {
     queue_flips: unfinished::Flips<QueueName>,
     type_flips: unfinished::Flips<Arc<str>>,
     withheld: withheld::Withheld,
+    pub staged: staged::Staged,
     /// The server's retention, for a queue that sets none.
     keep_completed: Duration,
     /// When each queue next has kept jobs to delete.
@@ -138,6 +142,9 @@ impl Index {
         before: Option<&Job>,
         after: Option<&Job>,
     ) -> Option<Arc<Delivery>> {
+        if let Some(job) = before {
+            self.staged.note_changed(job.id);
+        }
         let was_unfinished = before.filter(|job| job.finished().is_none());
         let is_unfinished = after.filter(|job| job.finished().is_none());
         // Counted first, so that its strand is not dropped and made anew in between.
@@ -247,14 +254,25 @@ impl Index {
         }
         if self.state.positions.remove_not_due(job.id) {
             self.not_due.remove(job.progress.run_at, job.id);
-        } else if self.withheld.parked.remove(&Place::of(job)).is_none() {
-            self.remove_ready(Labels::of(job), Place::of(job), is_taken);
+        } else {
+            self.leave_ready(job, is_taken);
         }
         self.set_in_order(job, false);
         None
     }
 
+    /// Takes a ready job out of whichever place for those it is in.
+    fn leave_ready(&mut self, job: &Job, is_taken: bool) {
+        let place = Place::of(job);
+        if !self.staged.take_out(job.id) && self.withheld.parked.remove(&place).is_none() {
+            self.remove_ready(Labels::of(job), place, is_taken);
+        }
+    }
+
     fn add_ready(&mut self, labels: Labels, place: Place) {
+        if self.staged.contains(place.id) {
+            return self.staged.keep_aside(labels.queue, place.id);
+        }
         let turn = self.queues.next_turn();
         let is_open = self.types.is_open_in(labels.kind, labels.queue);
         self.queues.change(labels.queue, |queue| {

@@ -8,6 +8,7 @@ use super::Index;
 use super::labels::{Class, Labels};
 use super::order::Order;
 use super::queue::{Place, Rank};
+use super::rules::Rules;
 use super::sorted::Sorted;
 use crate::queue::engine::FrontQuery;
 use crate::queue::job::{Blocker, JobId, QueueName, Subject};
@@ -21,8 +22,7 @@ use std::sync::Arc;
 pub struct Strands {
     /// Every strand that has a job ready or in flight, with a rule or not, as one may come.
     by_name: FxHashMap<Arc<str>, Strand>,
-    /// In the order in which they are tried.
-    rules: Vec<Arc<StrandRule>>,
+    rules: Rules,
     has_ordered_rule: bool,
 }
 
@@ -50,7 +50,7 @@ struct Lane {
 
 impl Strands {
     fn rule_for(&self, name: &str) -> Option<Arc<StrandRule>> {
-        self.rules.iter().find(|rule| rule.matcher.0.is_match(name)).cloned()
+        self.rules.find(name).cloned()
     }
 
     pub fn rule(&self, name: &str) -> Option<Arc<StrandRule>> {
@@ -82,6 +82,15 @@ impl Strand {
             self.order = Some(Box::new(places.map(|&place| (place.id, Some(place))).collect()));
         }
         self.rule = rule;
+    }
+
+    /// Whether it hands out its jobs as before under this rule, which then needs only noting.
+    fn is_untouched_by(&self, rule: Option<&Arc<StrandRule>>) -> bool {
+        let is_open = |rule: &Arc<StrandRule>| {
+            let limits = &rule.limits;
+            !rule.is_ordered && !limits.is_full(self.in_flight) && limits.rate_limit != Some(0)
+        };
+        self.blocker.is_none() && self.order.is_none() && rule.is_none_or(is_open)
     }
 
     /// The job whose turn it is in an ordered strand. `first_halt` is its first halting job.
@@ -216,31 +225,29 @@ impl Index {
                 Policy::StrandRule(rule) => Some(rule.clone()),
                 _ => None,
             });
-        let old = std::mem::replace(
-            &mut self.strands.rules,
-            rules.sorted_by_key(|rule| rule.position).collect(),
-        );
+        let Strands { by_name, rules: current, has_ordered_rule } = &mut self.strands;
         // If only limits have changed, no strand needs matching again.
-        let patterns =
-            |rules: &[Arc<StrandRule>]| rules.iter().map(|rule| rule.pattern.clone()).collect_vec();
-        let has_same_patterns = patterns(&old) == patterns(&self.strands.rules);
-        self.strands.has_ordered_rule = self.strands.rules.iter().any(|rule| rule.is_ordered);
-        let has_same_orders =
-            old.iter().zip(&self.strands.rules).all(|(a, b)| a.is_ordered == b.is_ordered);
-        let may_order_more =
-            self.strands.has_ordered_rule && !(has_same_patterns && has_same_orders);
-        let replacements: Option<FxHashMap<_, _>> = has_same_patterns
-            .then(|| old.iter().map(Arc::as_ptr).zip(&self.strands.rules).collect());
-        let changed = self.strands.by_name.iter().filter_map(|(name, strand)| {
-            let rule = match &replacements {
-                Some(replacements) => strand
-                    .rule
-                    .as_ref()
-                    .and_then(|old| replacements.get(&Arc::as_ptr(old)).copied().cloned()),
-                None => self.strands.rule_for(name),
+        let old = current.replace(rules.sorted_by_key(|rule| rule.position).collect());
+        *has_ordered_rule = current.all.iter().any(|rule| rule.is_ordered);
+        let has_same_orders = |old: &Vec<Arc<StrandRule>>| {
+            old.iter().zip(&current.all).all(|(old, new)| old.is_ordered == new.is_ordered)
+        };
+        let may_order_more = *has_ordered_rule && !old.as_ref().is_some_and(has_same_orders);
+        let replacements: Option<FxHashMap<_, _>> =
+            old.as_ref().map(|old| old.iter().map(Arc::as_ptr).zip(&current.all).collect());
+        let changed = by_name.iter_mut().filter_map(|(name, strand)| {
+            let rule = match (&replacements, &strand.rule) {
+                (Some(replacements), Some(old)) => replacements.get(&Arc::as_ptr(old)).copied(),
+                (Some(_), None) => None,
+                (None, _) => current.find(name),
             };
-            let is_same = rule.as_ref().map(Arc::as_ptr) == strand.rule.as_ref().map(Arc::as_ptr);
-            (has_fairness_changed || !is_same).then(|| (name.clone(), rule))
+            let is_same = rule.map(Arc::as_ptr) == strand.rule.as_ref().map(Arc::as_ptr);
+            // The caller goes on to check each strand that has recent takes against its rate.
+            if !has_fairness_changed && (is_same || strand.is_untouched_by(rule)) {
+                strand.rule = rule.cloned();
+                return None;
+            }
+            Some((name.clone(), rule.cloned()))
         });
         for (name, rule) in changed.collect_vec() {
             self.change_strand(&name, |strand| strand.set_rule(rule));

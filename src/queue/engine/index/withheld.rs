@@ -29,12 +29,13 @@ pub struct Withheld {
 
 impl Index {
     pub fn is_withheld(&self, id: JobId) -> bool {
-        self.withheld.by_client.values().any(|ids| ids.contains(id))
+        self.withheld.by_client.values().any(|ids| ids.contains(id)) || self.staged.contains(id)
     }
 
     fn is_being_edited(&self, id: JobId) -> bool {
         let mut sets = self.withheld.by_client.iter();
         sets.any(|((_, cause), ids)| *cause == Cause::Edit && ids.contains(id))
+            || self.staged.contains(id)
     }
 
     /// To be called after anything that can give a queue a new head.
@@ -54,10 +55,11 @@ impl Index {
 
     /// Whether a take might have had a job, but for an edit.
     pub fn withholds_from(&self, scope: &Scope) -> bool {
+        let edited = [&self.withheld.parked_queues, self.staged.queues()];
         match scope {
             Scope { ids: Some(ids), .. } => ids.iter().any(|&id| self.is_being_edited(id)),
-            Scope { queues: Some(queues), .. } => !queues.is_disjoint(&self.withheld.parked_queues),
-            Scope { .. } => !self.withheld.parked_queues.is_empty(),
+            Scope { queues: Some(queues), .. } => edited.iter().any(|it| !queues.is_disjoint(it)),
+            Scope { .. } => edited.iter().any(|it| !it.is_empty()),
         }
     }
 

@@ -11,6 +11,7 @@ mod model;
 mod poison;
 mod restart;
 mod retention;
+mod staging;
 mod transactions;
 
 use super::*;

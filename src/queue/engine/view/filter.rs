@@ -52,6 +52,11 @@ impl JobFilter {
         self.strands.is_some() || self.unique_keys.is_some()
     }
 
+    /// Whether an index leads straight to the few jobs that may match.
+    pub(super) fn is_narrow(&self) -> bool {
+        self.ids.is_some() || self.flows.is_some() || self.has_labels()
+    }
+
     pub(super) fn has_times(&self) -> bool {
         self.created != ALL_TIME
     }

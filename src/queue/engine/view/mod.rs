@@ -32,27 +32,54 @@ type Fronts = Vec<(FrontQuery, Arc<Front>)>;
 #[derive(Clone, Default)]
 pub struct ViewRequest {
     pub database: DatabaseId,
+    pub used_for: ViewUse,
     pub fronts: Vec<FrontQuery>,
+}
+
+/// What will be read of a view, which must not hold only part of a large commit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ViewUse {
+    #[default]
+    Jobs,
+    /// The jobs of every database.
+    Backup,
+    /// No job. Policies change as a commit happens, so such a view never waits.
+    Policies,
 }
 
 /// What some databases' indexes were at a seal.
 #[derive(Default)]
-pub struct IndexStates(pub(super) BTreeMap<DatabaseId, (Arc<IndexState>, Fronts)>);
+pub struct IndexStates {
+    pub(super) by_database: BTreeMap<DatabaseId, (Arc<IndexState>, Fronts)>,
+    /// The requests that have to wait for a later seal.
+    pub(super) early: BTreeSet<(DatabaseId, ViewUse)>,
+}
 
 impl From<DatabaseId> for ViewRequest {
     fn from(database: DatabaseId) -> Self {
-        Self { database, fronts: Vec::new() }
+        Self::new(database, ViewUse::Jobs)
+    }
+}
+
+impl ViewRequest {
+    pub fn new(database: DatabaseId, used_for: ViewUse) -> Self {
+        Self { database, used_for, fronts: Vec::new() }
     }
 }
 
 impl IndexStates {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.by_database.is_empty() && self.early.is_empty()
+    }
+
+    /// Whether it has to be asked for again, as a large commit is being applied.
+    pub fn is_early_for(&self, request: &ViewRequest) -> bool {
+        self.early.contains(&(request.database, request.used_for))
     }
 
     /// `snapshot` must be as of the sealed batch. `None` if the database has been dropped.
     pub fn view(&self, database: DatabaseId, snapshot: &Snapshot) -> Option<CommittedView> {
-        let (index_state, fronts) = self.0.get(&database)?.clone();
+        let (index_state, fronts) = self.by_database.get(&database)?.clone();
         Some(CommittedView { index_state, snapshot: snapshot.within(database), fronts })
     }
 }

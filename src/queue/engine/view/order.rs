@@ -47,6 +47,8 @@ pub struct FrontQuery {
     pub queues: Option<BTreeSet<QueueName>>,
     pub kinds: Option<BTreeSet<Arc<str>>>,
     pub statuses: BTreeSet<Status>,
+    /// The most jobs to list.
+    pub size: usize,
 }
 
 /// The answer, as of the view's own commit.
@@ -57,6 +59,8 @@ pub struct Front {
     pub end: Option<OrderKey>,
 }
 
+/// Enough for many pages, or for one after a condition has rejected most.
+const FRONT_SIZE: usize = 2048;
 const NO_BOUND: OrderKey = [i64::MIN; 3];
 
 impl JobOrder {
@@ -90,7 +94,12 @@ impl FrontQuery {
         let statuses: BTreeSet<_> =
             indexed.iter().copied().filter(|status| allows(&filter.statuses, status)).collect();
         let (queues, kinds) = (filter.queues.clone(), filter.kinds.clone());
-        (!statuses.is_empty()).then_some(Self { order, queues, kinds, statuses })
+        (!statuses.is_empty()).then_some(Self { order, queues, kinds, statuses, size: FRONT_SIZE })
+    }
+
+    /// For the jobs that a take with this filter would get first. `None` if few pass the filter.
+    pub fn for_take(filter: &JobFilter) -> Option<Self> {
+        Self::of(JobOrder::Delivery, filter).filter(|_| !filter.is_narrow())
     }
 
     pub fn accepts(&self, queue: &QueueName, kind: &Arc<str>) -> bool {
@@ -99,14 +108,18 @@ impl FrontQuery {
 }
 
 impl CommittedView {
+    /// `None` unless it was asked for with the view, and was quick to list.
+    pub fn front(&self, query: &FrontQuery) -> Option<&Front> {
+        self.fronts.iter().find(|(asked, _)| asked == query).map(|(_, front)| &**front)
+    }
+
     /// Every job that may match, with bounds as tight as the indexes allow.
     pub fn candidates(&self, filter: &JobFilter, order: JobOrder) -> Result<Items<Candidate<Job>>> {
-        let is_narrow = filter.ids.is_some() || filter.flows.is_some() || filter.has_labels();
         let asked = FrontQuery::of(order, filter);
         let front = self.fronts.iter().find(|(query, _)| Some(query) == asked.as_ref());
         Ok(match (order, front) {
             (JobOrder::Newest, _) => self.newest_first(filter, order)?,
-            _ if is_narrow => self.unordered(filter, NO_BOUND)?,
+            _ if filter.is_narrow() => self.unordered(filter, NO_BOUND)?,
             (JobOrder::LongestKept, _) => self.longest_kept(filter),
             (JobOrder::LatestFinished { is_unfinished_first }, _) => {
                 let unfinished = filter.with_statuses(|status| status.outcome().is_none());

@@ -68,7 +68,9 @@ pub fn run(config: Config) -> Result<()> {
 }
 
 async fn serve(config: Config) -> Result<()> {
-    let listener = Listener::bind(&config.listen, MAX_SOCKETS, PATIENCE).await?;
+    let listener =
+        Listener::bind(&config.listen, MAX_SOCKETS, PATIENCE, tokio::runtime::Handle::current())
+            .await?;
     let tls = config.https.as_ref().map(|(cert, key)| acceptor(cert, key)).transpose()?;
     let site = Arc::new(Site {
         address: Address::new(&config, listener.address()?)?,

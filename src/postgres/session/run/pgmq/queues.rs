@@ -3,7 +3,7 @@
 use super::{Call, raised, void};
 use crate::queue::job::{MICROS_PER_SECOND, Timestamp};
 use crate::queue::policy::MessageQueue;
-use crate::queue::{Client, Extras, MessageMetrics};
+use crate::queue::{Client, MessageMetrics};
 use crate::sql::refusal::Result;
 use crate::sql::value::Value;
 use itertools::Itertools;
@@ -42,7 +42,7 @@ pub async fn purge(client: &mut Client, call: &Call<'_>) -> Result<Vec<Value>> {
 }
 
 pub async fn list(client: &mut Client, call: &Call<'_>) -> Result<Vec<Value>> {
-    let policies = client.view(Extras::default()).await.map_err(call.refused())?.policies()?;
+    let policies = client.policies().await.map_err(call.refused())?;
     let row = |MessageQueue { name, is_unlogged, created_at, .. }: &MessageQueue| {
         vec![name.0.clone().into(), false.into(), (*is_unlogged).into(), Value::from(*created_at)]
             .into()

@@ -3,8 +3,8 @@
 
 use super::{Call, celery, messages, raised, void};
 use crate::postgres::session::offload_if;
+use crate::queue::Client;
 use crate::queue::policy::{Binding, Policies};
-use crate::queue::{Client, Extras};
 use crate::sql::refusal::Result;
 use crate::sql::value::Value;
 use itertools::Itertools;
@@ -89,7 +89,7 @@ fn matches(pattern: &str, key: &str) -> bool {
 }
 
 async fn policies(client: &mut Client, call: &Call<'_>) -> Result<Policies> {
-    Ok(client.view(Extras::default()).await.map_err(call.refused())?.policies()?)
+    client.policies().await.map_err(call.refused())
 }
 
 /// The bindings that the call's key matches, in order of pattern.

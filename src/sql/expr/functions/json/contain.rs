@@ -4,8 +4,11 @@ use super::{JSONB, TEXT, TEXTS, keys};
 use crate::sql::expr::Context;
 use crate::sql::expr::functions::{Function, strict};
 use crate::sql::refusal::{Refusal, Result, SqlState};
-use crate::sql::value::json::{Kind, Node, decode, elements, find_member, is_string_of, members};
+use crate::sql::value::json::{
+    Kind, Member, Node, decode, elements, find_member, is_string_of, members,
+};
 use crate::sql::value::{Type, Value};
+use smallvec::{SmallVec, smallvec};
 use std::borrow::Cow;
 use std::collections::HashSet;
 
@@ -56,7 +59,11 @@ fn exists_all(a: &[Value], _: &Context) -> Result<Value> {
 
 pub fn contains(whole: &str, part: &str) -> Result<Value> {
     let mut search = Search { steps_left: SPARE_STEPS + 16 * (whole.len() + part.len()) };
-    let (whole, part) = (Node::parse(whole)?, Node::parse(part)?);
+    let part = Node::parse(part)?;
+    if let (Kind::Object, Node::Object(wanted)) = (Kind::of(whole), &part) {
+        return search.has_members(whole, wanted).map(Value::Bool);
+    }
+    let whole = Node::parse(whole)?;
     // Only at the top level does an array contain a bare scalar.
     let is_bare = matches!(whole, Node::Array(_)) && part.is_scalar();
     let part = if is_bare { Node::Array(vec![part]) } else { part };
@@ -87,6 +94,23 @@ impl Search {
         Ok(key)
     }
 
+    /// Parses only the members that are wanted, as a search passes over most of a payload.
+    fn has_members(&mut self, object: &str, wanted: &[Member<'_>]) -> Result<bool> {
+        let mut found: SmallVec<[_; 4]> = smallvec![None; wanted.len()];
+        for (key, value) in members(object) {
+            if let Ok(at) = find_member(wanted, &decode(key)) {
+                found[at] = Some(value);
+            }
+        }
+        for (value, (_, part)) in found.into_iter().zip(wanted) {
+            let Some(value) = value else { return Ok(false) };
+            if !self.contains(&Node::parse(value)?, part)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     fn contains(&mut self, whole: &Node<'_>, part: &Node<'_>) -> Result<bool> {
         self.spend(1)?;
         match (whole, part) {
@@ -101,6 +125,15 @@ impl Search {
                 Ok(true)
             }
             (Node::Array(present), Node::Array(wanted)) => self.contains_all(present, wanted),
+            (Node::String(one), Node::String(other)) => {
+                self.spend(other.len()).map(|()| one == other)
+            }
+            // JSON has no leading zeros, so these have only one spelling.
+            (Node::Number(one), Node::Number(other))
+                if [one, other].iter().all(|it| it.bytes().all(|byte| byte.is_ascii_digit())) =>
+            {
+                self.spend(one.len() + other.len()).map(|()| one == other)
+            }
             _ if whole.is_scalar() && part.is_scalar() => Ok(self.key(whole)? == self.key(part)?),
             _ => Ok(false),
         }

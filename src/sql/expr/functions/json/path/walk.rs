@@ -143,12 +143,11 @@ impl<'a> Walk<'a> {
                 return Ok(());
             }
             Term::Arithmetic(left, symbol, right) => {
-                let single = |term| -> Result<BigDecimal> {
-                    let value = if let [only] = &self.operand(term, place)?[..] {
-                        number(only)?
-                    } else {
-                        None
-                    };
+                // As in PostgreSQL, an error within either operand comes before this one.
+                let left = self.operand(left, place)?;
+                let right = self.holding(&left, || self.operand(right, place))?;
+                let single = |items: &[Item]| -> Result<BigDecimal> {
+                    let value = if let [only] = items { number(only)? } else { None };
                     value.ok_or_else(|| {
                         misfit(
                             "22038",
@@ -156,7 +155,7 @@ impl<'a> Walk<'a> {
                         )
                     })
                 };
-                operate(&single(left)?, *symbol, &single(right)?)?.to_plain_string().into()
+                operate(&single(&left)?, *symbol, &single(&right)?)?.to_plain_string().into()
             }
         };
         self.push(item, out)
