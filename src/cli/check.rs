@@ -56,12 +56,18 @@ pub fn run(options: &Options) -> Result<()> {
     })?;
     let jobs = counter.finish();
     let marker = inspection.directory.damage_marker()?;
+    let has_unapplied_commit = inspection.has_unapplied_commit();
     // The store is closed with its owner's rights, and only then do the caller's come back.
     drop(inspection);
     drop(as_owner);
     if let Some(output) = output {
         output.finish()?;
         eprintln!("saved {jobs}");
+        ensure!(
+            !has_unapplied_commit,
+            "the server stopped while it applied a large transaction, so only part of that is saved; \
+             if the server can start, let it finish, and salvage again"
+        );
     }
     ensure!(faults == 0, "the data is damaged: {jobs} can be read, and faults found: {faults}");
     eprintln!("the data is whole, with {jobs}");

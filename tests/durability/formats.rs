@@ -1,6 +1,7 @@
 //! What a release has stored must open in every later one.
 
 use crate::cluster::nodes::{Cluster, PATIENT, until};
+use crate::load::BEANSTALKD;
 use crate::samples::{self, check_directory, on_that_day};
 use crate::support::{Client, Server};
 use crate::tools::{contents, copy_tree, run};
@@ -100,4 +101,55 @@ async fn the_script_of_the_samples_runs_on_a_node() {
         copy_tree(&cluster.directory(1).join(if part.is_empty() { "" } else { "wal" }), &node);
     }
     samples::write("format-2/node.tar.gz", &made);
+}
+
+#[tokio::test]
+async fn the_records_of_other_protocols_and_of_a_large_commit_open_whole() {
+    let root = tempfile::tempdir().unwrap();
+    let [made, frozen] = ["made", "frozen"].map(|name| root.path().join(name));
+    let start = |folder: &std::path::Path| {
+        Server::start_in(&folder.join("data"), on_that_day(root.path()), &[BEANSTALKD]).unwrap()
+    };
+    fs::create_dir(&made).unwrap();
+    let mut server = start(&made);
+    let (client, worker, mut tube) =
+        (server.connect().await, server.connect().await, server.beanstalk().await);
+    tube.put("4000000000 0 60", "not JSON").await;
+    tube.ask("reserve").await;
+    assert_eq!(tube.ask("release 1 4000000001 3600").await, "RELEASED");
+    for sql in [
+        "SELECT pgmq.create('mail'); SELECT pgmq.bind_topic('a.#', 'mail')",
+        r#"SELECT pgmq.send('mail', '{"to": "ada"}'::jsonb, '{"h": 1}'::jsonb)"#,
+        "SELECT pgmq.read('mail', 3600, 1)",
+        "INSERT INTO bookmarks VALUES ('outbox', '7')",
+        "INSERT INTO jobs (queue, type) VALUES ('old', 'deleted'), ('old', 'edited')",
+    ] {
+        client.run(sql).await;
+    }
+    let ids = "SELECT id FROM jobs WHERE queue = 'large' FOR TAKE WAIT '60s' HOLD";
+    let large = "BEGIN; INSERT INTO jobs (queue, type) SELECT 'large', 't' FROM generate_series(1, 12000); \
+        DELETE FROM jobs WHERE type = 'deleted'; UPDATE jobs SET priority = 3 WHERE type = 'edited' OR id > 12000; \
+        DELETE FROM jobs WHERE id = 12004; COMMIT";
+    tokio::select! {
+        _ = worker.run(ids) => {}
+        _ = client.run(large) => {}
+    }
+    server.stop("KILL");
+    samples::write("format-2/killed.tar.gz", &made);
+    fs::create_dir(&frozen).unwrap();
+    samples::unpack("format-2/killed.tar.gz", &frozen);
+
+    for folder in [made, frozen.clone()] {
+        let server = start(&folder);
+        let (client, mut tube) = (server.connect().await, server.beanstalk().await);
+        assert!(folder != frozen || server.log().contains("the rest of a large transaction"));
+        let rows = "SELECT queue, count(*), sum(priority) FROM jobs WHERE queue IN ('old', 'large') GROUP BY 1 ORDER BY 1; \
+            SELECT payload, meta, status, deliveries FROM jobs WHERE queue = 'mail'; \
+            SELECT pgmq.send_topic('a.b', '{}'::jsonb); SELECT * FROM bookmarks";
+        let expected =
+            "large|11999|9\nold|1|3\n{\"to\": \"ada\"}|{\"h\": 1}|in_flight|1\n1\noutbox|7";
+        assert_eq!(client.run(rows).await, expected);
+        assert_eq!(tube.stats("stats-job 1", "state pri releases").await, "delayed 4000000001 1");
+        assert_eq!(tube.ask("peek 1").await, "FOUND 1 not JSON");
+    }
 }

@@ -43,6 +43,11 @@ async fn a_large_statement_is_all_or_nothing_through_a_kill() {
         tools::run(&[&"check", &"--data-dir", &root.path().join("data")]).unwrap();
         if let Err(log) = start(&["--read-only"]) {
             assert!(log.contains("serve it once without --read-only"), "{log}");
+            let (data, salvage) =
+                (root.path().join("data"), root.path().join(format!("salvage{round}")));
+            let warning =
+                tools::run(&[&"check", &"--data-dir", &data, &"--salvage", &salvage]).unwrap_err();
+            assert!(warning.contains("only part of that is saved"), "{warning}");
             cut_short += 1;
         }
 

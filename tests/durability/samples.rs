@@ -1,13 +1,14 @@
 //! What each format has stored, and the rows that it must give.
 //!
-//! Every sample was made by `format-1/script.sql`, and one of format 2 also by `format-2/script.sql`.
-//! So it has every kind of record.
+//! All but the last were made by `format-1/script.sql`, and those of format 2 also by
+//! `format-2/script.sql`. Together, a format's samples have every kind of record.
 //!
 //! | Sample | Holds |
 //! |---|---|
 //! | `format-1`, `format-2/single.tar.gz` | A stopped server's directory, and its backup. |
 //! | `format-1`, `format-2/node.tar.gz` | A node whose store has applied none of its log. |
 //! | `format-1/killed.tar.gz` | A killed server, and three killed nodes. The third lacks half the log, with a round of several pieces. |
+//! | `format-2/killed.tar.gz` | What PGMQ, the relay and beanstalkd store, in a server that was killed as it applied a large commit. |
 
 use crate::support::{Client, Server, jobwire};
 use crate::tools::{self, contents, copy_tree};

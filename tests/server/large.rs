@@ -143,3 +143,38 @@ async fn connections_on_threads_of_their_own_share_one_queue() {
     let done: BTreeSet<_> = done.into_iter().flatten().collect();
     assert_eq!(done, (1..=800).map(|id| format!("{id}|t")).collect());
 }
+
+#[tokio::test]
+async fn many_settlements_stand_or_fall_one_by_one_and_unsent_jobs_are_not_lost() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run(FILL).await;
+    client.run("BEGIN").await;
+    assert_eq!(
+        client.sqlstate("SELECT 1 / (id - id) FROM jobs LIMIT 6000 FOR TAKE").await,
+        "22012"
+    );
+    client.run("ROLLBACK").await;
+    assert_eq!(client.run("SELECT status, sum(losses) FROM jobs GROUP BY 1").await, "ready|0");
+
+    client.run("SELECT id FROM jobs LIMIT 5100 FOR TAKE").await;
+    client.run("BEGIN; SELECT ack(receipt) FROM jobs WHERE status = 'in_flight'").await;
+    server.connect().await.run("SELECT release(receipt) FROM jobs WHERE id = 1").await;
+    client.run("COMMIT").await;
+    assert_eq!(client.run("SELECT completed, in_flight FROM queue_stats").await, "5099|0");
+}
+
+#[tokio::test]
+async fn messages_go_with_a_queue_that_their_own_transaction_drops() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let send =
+        "SELECT pgmq.send_batch('q', ARRAY(SELECT '{}'::jsonb FROM generate_series(1, 5100)))";
+    client.run("SELECT pgmq.create('q')").await;
+    client
+        .run(&format!(
+            "BEGIN; {send}; SELECT pgmq.drop_queue('q'); SELECT pgmq.create('q'); COMMIT"
+        ))
+        .await;
+    assert_eq!(client.run("SELECT status, count(*) FROM jobs GROUP BY 1").await, "cancelled|5100");
+}

@@ -121,6 +121,10 @@ impl Queue {
         let identity = credentials.check(&known, self.may_trust)?;
         let (database, is_admin) = (identity.database_id, identity.is_server_admin_among(&known));
         let (id, registration) = self.clients.add(identity, is_admin)?;
+        // On another thread, a change of users may have come too soon to find this client.
+        if users.has_changed().unwrap_or(false) {
+            self.clients.end_demoted(&known, &users.borrow().clone());
+        }
         let sender = Sender { id, database, engine: self.engine.clone() };
         let events = sender.attach();
         let attachment =

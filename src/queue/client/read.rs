@@ -35,7 +35,11 @@ impl Client {
         view.may_audit = self.login.roles.allows(Role::Operator);
         view.own = self.transaction.draft.shadow().clone();
         for reply in workers.into_iter().chain(oldest_ready) {
-            match reply.await? {
+            let reply = match reply.await? {
+                Reply::Busy => self.attachment.ask_patiently(Command::OldestReady).await?,
+                reply => reply,
+            };
+            match reply {
                 Reply::Workers(workers) => view.workers = Worker::describe(workers)?,
                 Reply::OldestReady(times) => view.oldest_ready = times,
                 _ => return Err(Error::UNEXPECTED_REPLY),
@@ -61,7 +65,7 @@ impl Client {
         queue: Option<QueueName>,
     ) -> Result<BTreeMap<QueueName, u64>> {
         self.prepare_to_read().await?;
-        match self.attachment.ask(Command::CountUrgent(queue)).await? {
+        match self.attachment.ask_patiently(Command::CountUrgent(queue)).await? {
             Reply::Counts(counts) => Ok(counts),
             _ => Err(Error::UNEXPECTED_REPLY),
         }
@@ -100,8 +104,10 @@ impl Client {
         // It is recorded first, so that it holds its own row, and shows even if it is cut short.
         self.login.audit_at_once(purpose, 0, true)?.await?;
         let engine = self.queue.engine.clone();
-        let snapshot =
-            engine.view(ViewRequest::new(DatabaseId::DEFAULT, ViewUse::Backup)).await?.snapshot;
+        let snapshot = self
+            .interruptible(engine.view(ViewRequest::new(DatabaseId::DEFAULT, ViewUse::Backup)))
+            .await?
+            .snapshot;
         Ok(move || {
             let (entries, mut packer) =
                 (snapshot.dump().map_err(|fault| engine.fail(fault))?, Packer::default());

@@ -4,6 +4,7 @@
 use super::{Attachment, Client, off_loop};
 use crate::queue::engine::{Command, Commit, Conflict, NewJob, Piece, Reply, Write};
 use crate::queue::job::{JobId, Version};
+use crate::queue::policy::Kind;
 use crate::queue::{Error, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
@@ -21,6 +22,13 @@ const ALL_IDS: Range<JobId> = JobId(0)..JobId(JobId::LIMIT);
 /// Whether writes of this number and weight are too much for one step.
 pub fn is_large(count: usize, bytes: usize) -> bool {
     count > MAX_WRITES_AT_ONCE || (count > 1 && bytes > MAX_BYTES_AT_ONCE)
+}
+
+/// Whether a commit with this write has to be one step, however large it is.
+pub fn needs_one_step(write: &Write) -> bool {
+    // What joins a flow is judged as a whole. A drop ends the messages before it, and no later ones.
+    write.concerns_flow()
+        || matches!(write, Write::SetPolicy(key, None) if key.kind == Kind::MessageQueue)
 }
 
 /// The writes of a commit that go into its pieces.
@@ -121,7 +129,11 @@ impl Client {
         };
         let (sorted, rest) = off_loop(move || Ok((split(&mut commit, first_id), commit))).await?;
         self.pin(&rest.writes).await?;
-        let reply = self.commit_staged(&mut self.new_staging(), &sorted, rest).await;
+        let reply = if sorted.writes.is_empty() {
+            self.attachment.ask(Command::Commit(rest)).await
+        } else {
+            self.commit_staged(&mut self.new_staging(), &sorted, rest).await
+        };
         // Freeing a million writes is slow too.
         let _ = tokio::task::spawn_blocking(|| drop(sorted)).await;
         Ok(match reply? {

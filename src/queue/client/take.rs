@@ -45,6 +45,8 @@ pub struct Taken {
 pub struct Unsent {
     attachment: Arc<Attachment>,
     receipts: VecDeque<Receipt>,
+    /// Its rollback counts a loss for each job, so they must all have gone back before that.
+    is_in_transaction: bool,
 }
 
 impl Unsent {
@@ -61,7 +63,7 @@ impl Unsent {
 
 impl Drop for Unsent {
     fn drop(&mut self) {
-        if self.receipts.len() <= JOBS_PER_SLICE {
+        if self.receipts.len() <= JOBS_PER_SLICE || self.is_in_transaction {
             return self.attachment.settle_all(self.receipts.drain(..), &Settlement::Unsent);
         }
         let receipts = Vec::from(std::mem::take(&mut self.receipts));
@@ -82,7 +84,11 @@ impl Taken {
         Self {
             jobs: Vec::new(),
             weight_bytes: 0,
-            unsent: Unsent { attachment: attachment.clone(), receipts: VecDeque::new() },
+            unsent: Unsent {
+                attachment: attachment.clone(),
+                receipts: VecDeque::new(),
+                is_in_transaction: false,
+            },
         }
     }
 
@@ -276,11 +282,12 @@ impl Client {
         }
     }
 
-    fn finish_take(&mut self, taken: Taken) -> Taken {
+    fn finish_take(&mut self, mut taken: Taken) -> Taken {
         if self.interrupt().is_gone() {
             return Taken::new(&self.attachment);
         }
         if self.is_in_transaction() {
+            taken.unsent.is_in_transaction = true;
             self.transaction.taken.extend(&taken.unsent.receipts);
             // A cluster stores such a take, which makes a revision. A single server does not.
             let revisions = u64::from(self.queue.engine.is_clustered());

@@ -5,7 +5,7 @@
 
 use super::budget::{self, Share};
 use super::draft::{Draft, Mark};
-use super::{Client, in_background, off_loop};
+use super::{Client, in_background, off_loop, staging};
 use crate::queue::engine::{
     Command, Commit, CommittedView, Conflict, Loss, Reply, Settlement, Write,
 };
@@ -88,6 +88,7 @@ struct Prepared {
     settlements: usize,
     new_ids: usize,
     concerns_flow: bool,
+    needs_one_step: bool,
     admission: Admission,
 }
 
@@ -107,7 +108,15 @@ impl Prepared {
         let confirm = |receipt| Write::Settle(receipt, Settlement::Confirm);
         commit.writes.extend(taken.into_iter().map(confirm));
         let concerns_flow = commit.writes.iter().any(Write::concerns_flow);
-        Ok(Self { new_ids: commit.ids_needed(), commit, settlements, concerns_flow, admission })
+        let needs_one_step = commit.writes.iter().any(staging::needs_one_step);
+        Ok(Self {
+            needs_one_step,
+            new_ids: commit.ids_needed(),
+            commit,
+            settlements,
+            concerns_flow,
+            admission,
+        })
     }
 }
 
@@ -286,13 +295,18 @@ impl Client {
         let (is_large, is_durable) = (draft.is_large(), self.is_durable);
         let (taken, space) = (self.transaction.taken.clone(), self.queue.engine.space.clone());
         let prepare = move || Prepared::new(draft, taken, is_durable, &space);
-        let Prepared { commit, settlements, new_ids, concerns_flow, admission: _admission } =
-            if is_large { off_loop(prepare).await? } else { prepare()? };
+        let Prepared {
+            commit,
+            settlements,
+            new_ids,
+            concerns_flow,
+            needs_one_step,
+            admission: _admission,
+        } = if is_large { off_loop(prepare).await? } else { prepare()? };
         if concerns_flow {
             self.wait_for_restore().await?;
         }
-        // What joins a flow is judged as a whole, against the flow as it is at that moment.
-        let reply = if is_large && !concerns_flow {
+        let reply = if is_large && !needs_one_step {
             self.commit_large(commit, new_ids).await?
         } else {
             self.pin(&commit.writes).await?;

@@ -348,7 +348,8 @@ pub enum Reply {
     Known(bool),
     OldestReady(BTreeMap<QueueName, Timestamp>),
     Counts(BTreeMap<QueueName, u64>),
-    /// The store is behind with its writes, so the command has had no effect. Send it again soon.
+    /// The store is behind with its writes, or a large commit is being applied. The command has had
+    /// no effect, and may be sent again soon.
     Busy,
     /// The client has been disconnected or its database dropped, and the command has had no effect.
     Dismissed,

@@ -40,7 +40,7 @@ impl<R: Store> Engine<R> {
         if let Some(conflict) = self.find_conflict(&commit)? {
             return Ok(Reply::Conflict(conflict));
         }
-        if self.has_taken_key(client, &commit.writes)? {
+        if self.has_taken_key(now, client, &commit.writes)? {
             return Ok(Reply::Conflict(Conflict::KeyTaken));
         }
         if let Some(conflict) = self.find_flow_conflict(now, &commit.writes)? {

@@ -84,7 +84,7 @@ impl<R: Store> Engine<R> {
                 self.db.index.timetable.set(&cron.name, Some(now.after(RESERVED_KEY_DELAY)));
                 return Ok(());
             }
-            Some(key) => !self.holders(&key)?.is_empty(),
+            Some(key) => !self.holders(now, &key)?.is_empty(),
             None => false,
         };
         if !is_held {

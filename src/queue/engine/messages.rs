@@ -20,6 +20,8 @@ impl<R: Store> Engine<R> {
         match (self.policies().message_queue(&key.name).cloned(), policy) {
             (None, policy @ Some(_)) => self.apply(now, Change::SetPolicy(key, policy)),
             (Some(queue), None) => {
+                // Messages that a large commit has yet to add must go with the rest.
+                self.catch_up_with(now, |_| true)?;
                 self.apply(now, Change::SetPolicy(key, None))?;
                 self.clear_away(now, &queue.name)
             }

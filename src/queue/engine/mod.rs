@@ -298,8 +298,11 @@ impl<R: Store> Engine<R> {
             Command::HasStep { flow, step, deleted } => {
                 Some(Reply::Known(self.has_step(now, &flow, &step, deleted)?))
             }
+            Command::OldestReady | Command::CountUrgent(_) if self.db.stagings.is_applying() => {
+                Some(Reply::Busy)
+            }
             Command::OldestReady => Some(Reply::OldestReady(self.db.index.oldest_ready())),
-            Command::CountUrgent(queue) => Some(Reply::Counts(self.db.index.queues.urgent(queue))),
+            Command::CountUrgent(queue) => Some(Reply::Counts(self.db.index.count_urgent(queue))),
             Command::Withhold(ids) => {
                 self.withhold(now, client, ids)?;
                 Some(Reply::Done)
@@ -320,7 +323,12 @@ impl<R: Store> Engine<R> {
                 self.lose_held(now, client, Loss::Discard, usize::MAX)?;
                 Some(Reply::Done)
             }
-            Command::LoseSome if self.is_store_lagging => Some(Reply::Busy),
+            Command::LoseSome
+                if self.is_store_lagging
+                    && self.held_by(client, LOSSES_PER_SLICE).len() == LOSSES_PER_SLICE =>
+            {
+                Some(Reply::Busy)
+            }
             Command::LoseSome => {
                 let lost = self.lose_held(now, client, Loss::Disconnect, LOSSES_PER_SLICE)?;
                 Some(Reply::Known(lost == LOSSES_PER_SLICE))

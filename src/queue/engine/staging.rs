@@ -8,7 +8,8 @@
 //!
 //! Nobody may meet a job as it was before a commit that has happened. So while one is being applied,
 //! views wait, and so do retention and, if it changes a flow's jobs, flows. Anything else that names
-//! one of its jobs first *catches up*, by applying that job's piece ahead of its turn.
+//! one of its jobs first *catches up*, by applying that job's piece ahead of its turn. Workers
+//! still get the pieces' jobs only in their turns, which are in order of id, as ordered strands need.
 //!
 //! Only the engine that decides knows whose a commit is, and which jobs it has. One that begins to
 //! decide finds *orphans* in the store, and finishes them before all else.
@@ -38,7 +39,7 @@ pub struct Stagings {
 struct Staging {
     owner: ClientId,
     phase: Phase,
-    /// The jobs of each piece that is left.
+    /// The jobs of each piece whose turn is yet to come.
     pieces: BTreeMap<u32, IdSet>,
     /// Whether any job that it changes is in a flow.
     has_members: bool,
@@ -175,13 +176,16 @@ impl<R: Store> Engine<R> {
         let Some((number, staging)) = found else { return Ok(false) };
         let place = staging.pieces.iter().find(|(_, ids)| ids.contains(id));
         let Some((&place, _)) = place else { unreachable!("a staged job is in no piece") };
-        self.finish_piece(now, number, place)?;
-        Ok(true)
+        self.consume(now, PieceKey { commit: number, place })
     }
 
-    /// Applies all that is left of the client's commit, in one step.
-    pub(super) fn catch_up_with(&mut self, now: Timestamp, client: ClientId) -> Result<()> {
-        let own = self.db.stagings.in_phase(Phase::Applying).filter(|(_, it)| it.owner == client);
+    /// Applies all that is left of these clients' commits, in one step.
+    pub(super) fn catch_up_with(
+        &mut self,
+        now: Timestamp,
+        is_wanted: impl Fn(ClientId) -> bool,
+    ) -> Result<()> {
+        let own = self.db.stagings.in_phase(Phase::Applying).filter(|(_, it)| is_wanted(it.owner));
         let left = own.flat_map(|(number, it)| it.pieces.keys().map(move |&place| (number, place)));
         for (number, place) in left.collect::<Vec<_>>() {
             self.finish_piece(now, number, place)?;
@@ -215,19 +219,23 @@ impl<R: Store> Engine<R> {
         let ids = staging.pieces.remove(&place).unwrap_or_default();
         self.db.index.staged.remove(number, &ids);
         self.consume(now, PieceKey { commit: number, place })?;
+        self.unsealed_pieces += 1;
         self.put_back(&ids)
     }
 
-    /// Deletes a piece, and applies it if its commit has happened.
-    fn consume(&mut self, now: Timestamp, key: PieceKey) -> Result<()> {
+    /// Deletes a piece, and applies it if its commit has happened. False if it has gone already.
+    fn consume(&mut self, now: Timestamp, key: PieceKey) -> Result<bool> {
+        if !self.db.stagings.stored.contains(&key) {
+            return Ok(false);
+        }
         if !key.is_mark() && self.db.stagings.stored.contains(&PieceKey::mark_of(key.commit)) {
             let missing = || Fault::Damaged("a large commit has lost a piece".into());
             let Writes(writes) = format::decode(&self.db.records.piece(key)?.ok_or_else(missing)?)?;
             // Its jobs have their ids, and the mark has seen to its durability.
             self.write_all(now, writes, JobId(0), false)?;
         }
-        self.unsealed_pieces += 1;
-        self.apply(now, Change::Piece(key, None))
+        self.apply(now, Change::Piece(key, None))?;
+        Ok(true)
     }
 
     /// Gives workers those of the jobs that were set aside, and are no longer staged.
@@ -243,8 +251,8 @@ impl<R: Store> Engine<R> {
     pub(super) fn finish_orphaned_piece(&mut self, now: Timestamp) -> Result<bool> {
         debug_assert!(self.db.stagings.live.is_empty());
         let Some(&key) = self.db.stagings.stored.first() else { return Ok(false) };
-        self.consume(now, key)?;
-        Ok(true)
+        self.unsealed_pieces += 1;
+        self.consume(now, key)
     }
 
     /// For a single server that has indexed its jobs. Does what one batch has room for, and returns

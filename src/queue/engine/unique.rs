@@ -146,7 +146,7 @@ impl<R: Store> Engine<R> {
     ) -> Result<()> {
         if self.db.reservations.keys.contains_key(&client) {
             // A key must be held before it is free to rivals. Only a client that has gone asks so soon.
-            self.catch_up_with(now, client)?;
+            self.catch_up_with(now, |owner| owner == client)?;
         }
         let Reservations { owners, lockers, keys, waiters, .. } = &mut self.db.reservations;
         let Some(own) = keys.get_mut(&client) else { return Ok(()) };
@@ -182,7 +182,7 @@ impl<R: Store> Engine<R> {
     ///
     /// The rows are from before that is noted, so the client can tell this write from a rival's.
     fn ask_for(&mut self, now: Timestamp, key: &UniqueKey) -> Result<Vec<JobRow>> {
-        let holders = self.holders(key)?;
+        let holders = self.holders(now, key)?;
         for JobRow { job, .. } in &holders {
             // Until the restore has ended, the index may not have the job.
             if job.progress.awaits_late_ack(self.epoch) && !self.restoring {
@@ -194,7 +194,12 @@ impl<R: Store> Engine<R> {
     }
 
     /// The jobs that hold the key, in order of id. Retries and releases can leave more than one.
-    pub(super) fn holders(&mut self, key: &UniqueKey) -> Result<Vec<JobRow>> {
+    pub(super) fn holders(&mut self, now: Timestamp, key: &UniqueKey) -> Result<Vec<JobRow>> {
+        if self.db.stagings.is_applying() {
+            for id in self.db.records.claimants_of(key)? {
+                self.catch_up(now, id)?;
+            }
+        }
         let mut holders = Vec::new();
         for id in self.db.records.claimants_of(key)? {
             let stored = self.stored(id)?;
@@ -210,14 +215,19 @@ impl<R: Store> Engine<R> {
     }
 
     /// Whether a new job has a key that the client has not reserved, and that is not free.
-    pub(super) fn has_taken_key(&mut self, client: ClientId, writes: &[Write]) -> Result<bool> {
+    pub(super) fn has_taken_key(
+        &mut self,
+        now: Timestamp,
+        client: ClientId,
+        writes: &[Write],
+    ) -> Result<bool> {
         let mut seen = FxHashSet::default();
         for write in writes {
             let Write::Insert(job) = write else { continue };
             let Some(key) = job.spec.key() else { continue };
             let is_taken = match self.db.reservations.owners.get(&key) {
                 Some(&owner) => owner != client,
-                None => !self.holders(&key)?.is_empty() || !seen.insert(key),
+                None => !self.holders(now, &key)?.is_empty() || !seen.insert(key),
             };
             if is_taken {
                 return Ok(true);

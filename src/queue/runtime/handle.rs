@@ -139,7 +139,7 @@ impl Sender {
         PendingReply(reply)
     }
 
-    /// Sends the command again for as long as the store is too busy for it.
+    /// Sends the command again for as long as the engine is too busy for it.
     pub async fn ask_patiently(&self, command: Command) -> Result<Reply> {
         loop {
             match self.ask(command.clone()).await? {

@@ -100,7 +100,7 @@ impl Queue {
     async fn backlog(&self, Database { id, name }: Database) -> Result<Backlog> {
         let sender = Sender::of_server(&self.engine, id);
         let (view, oldest) =
-            tokio::try_join!(self.engine.view(id), sender.ask(Command::OldestReady))?;
+            tokio::try_join!(self.engine.view(id), sender.ask_patiently(Command::OldestReady))?;
         let Reply::OldestReady(oldest) = oldest else { return Err(Error::UNEXPECTED_REPLY) };
         let mut queues: Vec<_> = view.counts(&None).into_values().collect();
         for counts in &mut queues {

@@ -8,7 +8,9 @@ use super::format::{Text, decode_ids};
 use super::header::Census;
 use super::summary::Summary;
 use super::tree::{Layers, ReadOnlyTree};
-use super::{Directory, Fault, Options, Records, Result, Snapshot, Store, Tally, key, live};
+use super::{
+    Directory, Fault, Options, PieceKey, Records, Result, Snapshot, Store, Tally, key, live,
+};
 use crate::queue::format;
 use crate::queue::job::{Job, JobId, Member, Outcome};
 use itertools::Itertools;
@@ -206,6 +208,15 @@ impl Inspection {
             visit(Err(fault))?;
         }
         Ok(())
+    }
+
+    /// Whether a large commit has happened, of which [`Self::walk`] shows only the part that has
+    /// been applied. Damage that this meets is reported by the walk.
+    pub fn has_unapplied_commit(&self) -> bool {
+        self.snapshot.databases().unwrap_or_default().iter().any(|database| {
+            let keys = database.keys.tagged(key::PIECE).flatten();
+            keys.filter_map(|(key, _)| PieceKey::read(&key).ok()).any(PieceKey::is_mark)
+        })
     }
 
     fn check_log(&self) -> Result<()> {

@@ -66,7 +66,6 @@ fn in_queue(queue: &QueueName, statuses: impl IntoIterator<Item = Status>) -> Jo
     JobFilter { queues, statuses, ..JobFilter::default() }
 }
 
-/// A view may have to wait for the disk.
 fn declared(policies: &Policies, name: &str) -> Result<QueueName> {
     let queue = policies.message_queue(name).map(|queue| queue.name.clone());
     queue.ok_or_else(|| Error::NoSuchMessageQueue(name.into()))

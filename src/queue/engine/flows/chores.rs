@@ -79,7 +79,7 @@ impl<R: Store> Engine<R> {
         let key = job.spec.key().filter(|_| job.claim().is_none());
         let obstacle = match key {
             Some(key) if self.db.reservations.is_reserved(&key) => return Ok(false),
-            Some(key) if !self.holders(&key)?.is_empty() => {
+            Some(key) if !self.holders(now, &key)?.is_empty() => {
                 Some("another job holds its unique key")
             }
             _ if self.db.index.waits.would_close_cycle(member, names) => {

@@ -28,11 +28,11 @@ impl Index {
     /// For each queue, the earliest `run_at` of a ready job.
     pub fn oldest_ready(&self) -> BTreeMap<QueueName, Timestamp> {
         let mut oldest = self.queues.oldest_ready();
-        for (queue, jobs) in &self.ahead.0 {
-            if let Some(&(run_at, _)) = jobs.first() {
-                let known = oldest.entry(queue.clone()).or_insert(run_at);
-                *known = run_at.min(*known);
-            }
+        let ahead = self.ahead.0.iter().filter_map(|(queue, jobs)| Some((queue, jobs.first()?.0)));
+        let aside = self.staged.queues.iter().filter_map(|(queue, it)| Some((queue, it.oldest?)));
+        for (queue, run_at) in ahead.chain(aside) {
+            let known = oldest.entry(queue.clone()).or_insert(run_at);
+            *known = run_at.min(*known);
         }
         oldest
     }

@@ -46,7 +46,7 @@ impl Index {
     /// Merges the sets that ready jobs are in. A lane can have one of the first jobs only if its own
     /// first is among the first offers, or if its strand holds that back, or takes turns.
     fn most_urgent(&self, query: &FrontQuery) -> Option<Front> {
-        if !self.staged.queues().is_empty() {
+        if !self.staged.queues.is_empty() {
             return None;
         }
         let held_back = self.state.blocked_strands.names().chain(self.state.strand_turns.keys());

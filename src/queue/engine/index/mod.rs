@@ -264,14 +264,16 @@ impl Index {
     /// Takes a ready job out of whichever place for those it is in.
     fn leave_ready(&mut self, job: &Job, is_taken: bool) {
         let place = Place::of(job);
-        if !self.staged.take_out(job.id) && self.withheld.parked.remove(&place).is_none() {
+        if !self.staged.take_out(&job.spec.queue, place)
+            && self.withheld.parked.remove(&place).is_none()
+        {
             self.remove_ready(Labels::of(job), place, is_taken);
         }
     }
 
     fn add_ready(&mut self, labels: Labels, place: Place) {
         if self.staged.contains(place.id) {
-            return self.staged.keep_aside(labels.queue, place.id);
+            return self.staged.keep_aside(labels, place);
         }
         let turn = self.queues.next_turn();
         let is_open = self.types.is_open_in(labels.kind, labels.queue);

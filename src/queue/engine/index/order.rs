@@ -73,8 +73,13 @@ impl Index {
         }
         let parked =
             self.withheld.parked.iter().map(|(place, labels)| (place.id, labels.strand.clone()));
-        let outside_lanes =
-            self.not_due.strands().chain(parked).filter_map(|(id, strand)| Some((id, strand?)));
+        let aside = self.staged.strands.iter().map(|(&id, strand)| (id, strand.clone()));
+        let outside_lanes = self
+            .not_due
+            .strands()
+            .chain(parked)
+            .filter_map(|(id, strand)| Some((id, strand?)))
+            .chain(aside);
         let ordered: Vec<_> =
             outside_lanes.filter(|(_, name)| self.strands.is_ordered(name)).collect();
         for (id, name) in ordered {

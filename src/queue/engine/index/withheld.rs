@@ -55,11 +55,13 @@ impl Index {
 
     /// Whether a take might have had a job, but for an edit.
     pub fn withholds_from(&self, scope: &Scope) -> bool {
-        let edited = [&self.withheld.parked_queues, self.staged.queues()];
+        let (parked, aside) = (&self.withheld.parked_queues, &self.staged.queues);
         match scope {
             Scope { ids: Some(ids), .. } => ids.iter().any(|&id| self.is_being_edited(id)),
-            Scope { queues: Some(queues), .. } => edited.iter().any(|it| !queues.is_disjoint(it)),
-            Scope { .. } => edited.iter().any(|it| !it.is_empty()),
+            Scope { queues: Some(queues), .. } => {
+                !queues.is_disjoint(parked) || aside.keys().any(|queue| queues.contains(queue))
+            }
+            Scope { .. } => !parked.is_empty() || !aside.is_empty(),
         }
     }
 

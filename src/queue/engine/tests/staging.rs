@@ -252,3 +252,63 @@ fn jobs_that_are_lost_in_slices_are_not_blamed_for_being_last() {
     let progress = rig.row(ids[LOSSES_PER_SLICE]).unwrap().job.progress;
     assert_eq!((progress.losses, progress.was_singled_out), (1, false));
 }
+
+fn ordered_rule() -> Policy {
+    Policy::StrandRule(Arc::new(crate::queue::policy::StrandRule {
+        pattern: "s".into(),
+        matcher: String::from("^s$").try_into().unwrap(),
+        limits: Default::default(),
+        position: 0,
+        is_ordered: true,
+        halts_on_dead: false,
+    }))
+}
+
+#[test]
+fn an_ordered_strand_keeps_its_order_when_a_later_piece_is_applied_first() {
+    let mut rig = Rig::new();
+    rig.set_policy(ordered_rule());
+    let Some(Reply::FirstId(first)) = rig.ask(ANN, Command::ReserveIds(2)) else { panic!() };
+    let (job, ids) =
+        (rig.new_job(|spec| spec.strand = Some("s".into())), [first, JobId(first.0 + 1)]);
+    rig.listen(BOB, 5);
+    rig.commit_large(&ids.map(|id| Write::Insert(NewJob { id: Some(id), ..job.clone() })));
+    let Some(Reply::Rows(rows)) = rig.ask(CAT, Command::Read(vec![ids[1]], Vec::new())) else {
+        panic!()
+    };
+    assert_eq!(rows.len(), 1);
+    rig.apply_all();
+    assert_eq!(rig.delivered().iter().map(|(_, receipt)| receipt.id).collect_vec(), [first]);
+}
+
+#[test]
+fn a_job_that_is_set_aside_still_counts_for_its_strand_and_its_queue() {
+    let mut rig = Rig::new();
+    let (began, queue) = (rig.now, Spec::new(rig.now).queue);
+    let first = rig.enqueue_with(|spec| spec.strand = Some("s".into()));
+    rig.pass(seconds(1));
+    rig.enqueue_with(|spec| spec.strand = Some("s".into()));
+    rig.stage(ANN, 0, &[Write::Edit(first, Edit::default())]);
+    rig.set_policy(ordered_rule());
+    assert_eq!(rig.take_with(BOB, |_| {}), None);
+    assert_eq!(
+        rig.ask(CAT, Command::OldestReady),
+        Some(Reply::OldestReady([(queue.clone(), began)].into()))
+    );
+    assert_eq!(rig.ask(CAT, Command::CountUrgent(None)), Some(Reply::Counts([(queue, 2)].into())));
+    assert_eq!(rig.commit_pieces(ANN, 1), None);
+    assert_eq!(rig.ask(CAT, Command::OldestReady), Some(Reply::Busy));
+    rig.apply_all();
+    assert_eq!(rig.delivered()[0].1.id, first);
+}
+
+#[test]
+fn the_unique_key_of_a_job_whose_deletion_has_happened_is_free() {
+    let mut rig = Rig::new();
+    let job = rig.new_job(|spec| spec.unique_key = Some("k".into()));
+    let old = rig.insert(job.clone());
+    rig.commit_large(&[Write::Delete(old)]);
+    let new = rig.insert(job);
+    rig.apply_all();
+    assert_eq!(rig.take_all(BOB), [new]);
+}
