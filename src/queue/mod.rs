@@ -38,9 +38,9 @@ pub mod validate;
 pub use client::Buffers;
 pub use client::{
     BufferShare, Client, Credentials, Edits, Ending, Extras, FREE_BUFFER_BYTES, FlowRow, Interrupt,
-    JobChange, Login, MAX_LOCKED_JOBS, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES, Mailbox,
-    Message, MessageMetrics, OnDuplicate, PolicyChanges, Proof, Purpose, Push, Reading, Savepoint,
-    Subscription, TakeOptions, Taken, Unsent, View, Worker, deadline_after,
+    JobChange, JobReader, Login, MAX_LOCKED_JOBS, MAX_SUBSCRIBED_QUEUES, MAX_TRANSACTION_BYTES,
+    Mailbox, Message, MessageMetrics, OnDuplicate, PolicyChanges, Proof, Purpose, Push, Reading,
+    Savepoint, Subscription, TakeOptions, Taken, Unsent, View, Worker, deadline_after,
 };
 pub use cluster::{
     Config as ClusterConfig, MemberChange, NodeId, PeerFiles, Report, Security, administer,

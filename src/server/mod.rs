@@ -51,7 +51,10 @@ pub struct Config {
 
 /// Serves until SIGINT or SIGTERM, or until a fault.
 pub fn serve(config: &Config) -> Result<()> {
-    let event_loop = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let event_loop = tokio::runtime::Builder::new_current_thread()
+        .thread_name("blocking")
+        .enable_all()
+        .build()?;
     let handshakes =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("tls").build()?;
     let raft = if config.queue.cluster.is_some() { Some(threads("raft", 2)?) } else { None };

@@ -178,3 +178,20 @@ async fn messages_go_with_a_queue_that_their_own_transaction_drops() {
         .await;
     assert_eq!(client.run("SELECT status, count(*) FROM jobs GROUP BY 1").await, "cancelled|5100");
 }
+
+#[tokio::test]
+async fn a_search_on_all_cores_gives_its_rows_in_order_and_no_error_of_a_row_that_is_not_read() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run(&format!("{FILL}; {FILL}")).await;
+    for (every, count) in [(2, 12000), (5000, 4)] {
+        let sql = format!("SELECT id, payload FROM jobs WHERE (payload->>'n')::int % {every} = 0");
+        let rows = client.run(&sql).await;
+        let ids: Vec<u64> =
+            rows.lines().map(|row| row.split('|').next().unwrap().parse().unwrap()).collect();
+        assert!(ids.len() == count && ids.is_sorted_by(|a, b| a < b), "{every}: {}", ids.len());
+    }
+    let search = "SELECT id FROM jobs WHERE 1 / (13001 - id) = 1";
+    assert_eq!(client.run(&format!("{search} LIMIT 1")).await, "13000");
+    assert_eq!(client.sqlstate(search).await, "22012");
+}

@@ -92,6 +92,7 @@ impl Link {
         poll_fn(|cx| {
             let result = work.as_mut().poll(cx);
             if result.is_pending() {
+                self.listen(cx);
                 while self.pump(cx) {}
                 // A client that says goodbye behind a waiting take may wait for us to close.
                 if self.inbox.upcoming().take(4).any(|(tag, _)| tag == b'X') {
@@ -106,6 +107,9 @@ impl Link {
     /// Runs the link until `is_done`.
     pub async fn until(&mut self, is_done: impl Fn(&Self) -> bool) {
         poll_fn(|cx| {
+            if !is_done(self) {
+                self.listen(cx);
+            }
             while !is_done(self) {
                 if !self.pump(cx) {
                     return Poll::Pending;
@@ -116,14 +120,8 @@ impl Link {
         .await;
     }
 
-    /// Moves what can be moved. False means that it will wake the task when there is more.
-    fn pump(&mut self, cx: &mut Context) -> bool {
-        let mut has_moved = false;
-        while let Poll::Ready(result) = self.outbox.poll_first_gap(cx) {
-            self.deliver_arrived();
-            self.outbox.fill_first_gap(result);
-            has_moved = true;
-        }
+    /// Takes in what other tasks have sent. Once for each wake is enough, as more brings another.
+    fn listen(&mut self, cx: &mut Context) {
         if self.peer.poll_vanished(cx, tcp_of(&self.socket)).is_ready() {
             self.interrupt.end();
         }
@@ -131,6 +129,15 @@ impl Link {
             && let Poll::Ready(arrival) = self.mailbox.poll_arrival(cx)
         {
             self.must_close = arrival.is_err();
+        }
+    }
+
+    /// Moves what can be moved. False means that it will wake the task when there is more.
+    fn pump(&mut self, cx: &mut Context) -> bool {
+        let mut has_moved = false;
+        while let Poll::Ready(result) = self.outbox.poll_first_gap(cx) {
+            self.deliver_arrived();
+            self.outbox.fill_first_gap(result);
             has_moved = true;
         }
         while !self.outbox.is_front_full() && self.deliver_one() {}

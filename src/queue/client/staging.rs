@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// One step of this size holds the engine up for a few tens of milliseconds.
 const MAX_WRITES_AT_ONCE: usize = 5000;
 const MAX_BYTES_AT_ONCE: usize = 16 << 20;
-const WRITES_PER_PIECE: usize = 1000;
+const WRITES_PER_PIECE: usize = 500;
 const BYTES_PER_PIECE: usize = 1 << 20;
 const KEYS_PER_RELEASE: usize = 20_000;
 const ALL_IDS: Range<JobId> = JobId(0)..JobId(JobId::LIMIT);
@@ -191,6 +191,8 @@ impl Client {
     }
 
     async fn send_piece(&self, piece: Piece) -> Result<()> {
+        // A small piece is stored on the event loop, which would then never stop to read its sockets.
+        tokio::task::yield_now().await;
         self.interruptible(self.attachment.ask_patiently(Command::Stage(piece))).await.map(drop)
     }
 

@@ -137,6 +137,8 @@ impl Client {
             if is_last || taken.fills(&take) {
                 return Ok(self.finish_take(taken));
             }
+            // A take may need no disk, and then nothing else would have the event loop read its sockets.
+            tokio::task::yield_now().await;
         }
     }
 

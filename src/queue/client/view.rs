@@ -322,7 +322,7 @@ impl View {
         result.map_err(|fault| self.engine.fail(fault))
     }
 
-    fn load(&self, job: &mut Job, fields: &[BlobField]) -> Result<()> {
+    pub(super) fn load(&self, job: &mut Job, fields: &[BlobField]) -> Result<()> {
         let Some(committed) = &self.committed else { return Ok(()) };
         match committed.snapshot.load_blobs(job, fields) {
             // The transaction read the job from an earlier view, and its text has been deleted since.

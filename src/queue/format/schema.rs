@@ -1,6 +1,6 @@
 //! The macros in which schemas are written, and the arrays of fields that they come to.
 
-use super::values::encoder;
+use super::values::{ARRAY, write_head};
 use super::{Decoder, Error, Result, Stored};
 use minicbor::data::Type;
 
@@ -19,7 +19,7 @@ impl<'a> FieldWriter<'a> {
     #[inline]
     pub fn of_struct(out: &'a mut Vec<u8>, are_empty: &[bool]) -> Self {
         let left = kept_count(are_empty);
-        let _ = encoder(out).array(left as u64);
+        write_head(out, ARRAY, left as u64);
         Self { out, left }
     }
 
@@ -28,7 +28,7 @@ impl<'a> FieldWriter<'a> {
     pub fn of_variant(out: &'a mut Vec<u8>, number: u32, are_empty: &[bool]) -> Self {
         let left = kept_count(are_empty);
         if left > 0 {
-            let _ = encoder(out).array(1 + left as u64);
+            write_head(out, ARRAY, 1 + left as u64);
         }
         number.write(out);
         Self { out, left }

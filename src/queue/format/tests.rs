@@ -184,3 +184,22 @@ fn a_record_that_is_cut_short_or_runs_on_is_malformed() {
         assert!(matches!(decode::<Older>(&bytes), Err(Error::Malformed(_))), "{bytes:?}");
     }
 }
+
+#[test]
+fn values_are_written_as_minicbor_writes_them() {
+    fn check<T: Stored + minicbor::Encode<()>>(value: T) {
+        let mut bytes = Vec::new();
+        value.write(&mut bytes);
+        assert_eq!(bytes, minicbor::to_vec(value).unwrap());
+    }
+    let edges = (0..64).map(|bit| 1_u64 << bit).chain([24, u64::MAX]);
+    for number in edges.flat_map(|edge| [edge - 1, edge, edge.wrapping_add(1)]) {
+        check(number);
+        check(number.cast_signed());
+        check(!number.cast_signed());
+        check((number as i32).wrapping_neg());
+        check(number as f64);
+        check("é".repeat(number.min(70_000) as usize));
+        check([Some(true), Some(false), None].repeat(number.min(100) as usize));
+    }
+}

@@ -3,30 +3,58 @@
 use super::schema::read_length;
 use super::{Decoder, Error, FieldReader, FieldWriter, Result, Stored};
 use bytes::Bytes;
-use minicbor::Encoder;
 use minicbor::data::Type;
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// minicbor's own writer for a `Vec` is not inlined, which costs a call and a copy for each byte.
-pub(super) struct Output<'a>(&'a mut Vec<u8>);
+/// CBOR's major types, as the first byte of an item has them.
+const UNSIGNED: u8 = 0x00;
+const NEGATIVE: u8 = 0x20;
+const BYTES: u8 = 0x40;
+const TEXT: u8 = 0x60;
+pub(super) const ARRAY: u8 = 0x80;
+/// Whole first bytes.
+const FALSE: u8 = 0xf4;
+const NULL: u8 = 0xf6;
+const FLOAT: u8 = 0xfb;
 
-impl minicbor::encode::Write for Output<'_> {
-    type Error = Infallible;
-
-    #[inline(always)]
-    fn write_all(&mut self, bytes: &[u8]) -> std::result::Result<(), Infallible> {
-        self.0.extend_from_slice(bytes);
-        Ok(())
+/// Writes the start of an item: its type, and a number or a length in as few bytes as hold it.
+/// minicbor's encoder does the same in several times the instructions, which every job would pay.
+#[inline]
+pub(super) fn write_head(out: &mut Vec<u8>, major: u8, number: u64) {
+    let [a, b, c, d, e, f, g, h] = number.to_be_bytes();
+    match number {
+        0..24 => out.push(major | h),
+        24..0x100 => out.extend_from_slice(&[major | 24, h]),
+        0x100..0x1_0000 => out.extend_from_slice(&[major | 25, g, h]),
+        0x1_0000..0x1_0000_0000 => out.extend_from_slice(&[major | 26, e, f, g, h]),
+        _ => out.extend_from_slice(&[major | 27, a, b, c, d, e, f, g, h]),
     }
 }
 
-/// Its results are ignored, as a write to a `Vec` cannot fail.
 #[inline]
-pub(super) fn encoder(out: &mut Vec<u8>) -> Encoder<Output<'_>> {
-    Encoder::new(Output(out))
+fn write_bool(out: &mut Vec<u8>, value: bool) {
+    out.push(FALSE + u8::from(value));
+}
+
+#[inline]
+fn write_unsigned(out: &mut Vec<u8>, number: u64) {
+    write_head(out, UNSIGNED, number);
+}
+
+#[inline]
+fn write_signed(out: &mut Vec<u8>, number: i64) {
+    match u64::try_from(number) {
+        Ok(number) => write_head(out, UNSIGNED, number),
+        Err(_) => write_head(out, NEGATIVE, !number.cast_unsigned()),
+    }
+}
+
+#[inline]
+fn write_string(out: &mut Vec<u8>, major: u8, bytes: &[u8]) {
+    write_head(out, major, bytes.len() as u64);
+    out.extend_from_slice(bytes);
 }
 
 /// For a type whose `Default` is its empty value.
@@ -45,11 +73,11 @@ macro_rules! empty_by_default {
 }
 
 macro_rules! scalars {
-    ($($type:ident),*) => {$(
+    ($write:ident: $($type:ident),*) => {$(
         impl Stored for $type {
             #[inline]
             fn write(&self, out: &mut Vec<u8>) {
-                let _ = encoder(out).$type(*self);
+                $write(out, (*self).into());
             }
 
             #[inline]
@@ -62,11 +90,14 @@ macro_rules! scalars {
     )*};
 }
 
-scalars!(bool, u8, u32, u64, i32, i64);
+scalars!(write_bool: bool);
+scalars!(write_unsigned: u8, u32, u64);
+scalars!(write_signed: i32, i64);
 
 impl Stored for f64 {
     fn write(&self, out: &mut Vec<u8>) {
-        let _ = encoder(out).f64(*self);
+        out.push(FLOAT);
+        out.extend_from_slice(&self.to_be_bytes());
     }
 
     fn read(input: &mut Decoder) -> Result<Self> {
@@ -94,7 +125,7 @@ macro_rules! texts {
         impl Stored for $type {
             #[inline]
             fn write(&self, out: &mut Vec<u8>) {
-                let _ = encoder(out).str(self);
+                write_string(out, TEXT, self.as_bytes());
             }
 
             #[inline]
@@ -111,7 +142,7 @@ texts!(String, Arc<str>);
 
 impl Stored for Bytes {
     fn write(&self, out: &mut Vec<u8>) {
-        let _ = encoder(out).bytes(self);
+        write_string(out, BYTES, self);
     }
 
     fn read(input: &mut Decoder) -> Result<Self> {
@@ -127,9 +158,7 @@ impl<T: Stored> Stored for Option<T> {
     fn write(&self, out: &mut Vec<u8>) {
         match self {
             Some(value) => value.write(out),
-            None => {
-                let _ = encoder(out).null();
-            }
+            None => out.push(NULL),
         }
     }
 
@@ -164,7 +193,7 @@ macro_rules! pointers {
 pointers!(Arc, Box);
 
 fn write_all<'a, T: Stored + 'a>(items: impl ExactSizeIterator<Item = &'a T>, out: &mut Vec<u8>) {
-    let _ = encoder(out).array(items.len() as u64);
+    write_head(out, ARRAY, items.len() as u64);
     for item in items {
         item.write(out);
     }
@@ -207,7 +236,7 @@ impl<T: Stored, const LENGTH: usize> Stored for [T; LENGTH] {
 /// An array of pairs.
 impl<K: Stored + Ord, V: Stored> Stored for BTreeMap<K, V> {
     fn write(&self, out: &mut Vec<u8>) {
-        let _ = encoder(out).array(self.len() as u64);
+        write_head(out, ARRAY, self.len() as u64);
         for (key, value) in self {
             write_pair(key, value, out);
         }

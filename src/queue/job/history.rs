@@ -51,7 +51,9 @@ impl std::ops::AddAssign for Activity {
         self.dead += more.dead;
         self.cancelled += more.cancelled;
         // In whole microseconds, so that a sum is the same on every node, however it was grouped.
-        let add = |one: f64, other: f64| ((one + other) * 1e6).round() / 1e6;
+        let add = |one: f64, other: f64| {
+            if other == 0.0 { one } else { ((one + other) * 1e6).round() / 1e6 }
+        };
         self.wait_seconds = add(self.wait_seconds, more.wait_seconds);
         self.run_seconds = add(self.run_seconds, more.run_seconds);
     }

@@ -34,6 +34,14 @@ pub struct Receipt {
     pub stamp: Stamp,
 }
 
+/// Unlike `from_str_radix`, it accepts no sign.
+fn number<const RADIX: u32>(digits: &[u8]) -> Option<u64> {
+    let add = |sum: u64, &digit: &u8| {
+        sum.checked_mul(RADIX.into())?.checked_add(char::from(digit).to_digit(RADIX)?.into())
+    };
+    if digits.is_empty() { None } else { digits.iter().try_fold(0, add) }
+}
+
 impl Receipt {
     /// For a settlement that needs none. It names no delivery.
     pub fn any(id: JobId) -> Self {
@@ -41,15 +49,14 @@ impl Receipt {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let (id, rest) = text.split_once('-')?;
-        let (epoch, counter) = rest.split_once('-')?;
+        let mut parts = text.as_bytes().splitn(3, |&byte| byte == b'-');
+        let (id, epoch, counter) = (parts.next()?, parts.next()?, parts.next()?);
         // An epoch counts from the Unix time, so it has at least eight digits. A date has not.
-        if epoch.len() < 8 || text.contains('+') {
+        if epoch.len() < 8 {
             return None;
         }
-        let epoch = Epoch(u64::from_str_radix(epoch, 16).ok()?);
-        let counter = u64::from_str_radix(counter, 16).ok()?;
-        Some(Self { id: JobId(id.parse().ok()?), stamp: Stamp { epoch, counter } })
+        let stamp = Stamp { epoch: Epoch(number::<16>(epoch)?), counter: number::<16>(counter)? };
+        Some(Self { id: JobId(number::<10>(id)?), stamp })
     }
 
     /// Gives `out` its text in parts. `write!` would take several times as long.

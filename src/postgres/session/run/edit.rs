@@ -4,7 +4,7 @@ use super::read::{self, Batches};
 use super::rows::{assigned, output_row};
 use super::{MAX_INLINE_ROWS, Run};
 use crate::postgres::session::{Response, Row, Tag, offload_if};
-use crate::queue::job::{BlobField, JobId, Timestamp};
+use crate::queue::job::{JobId, JobRow, Timestamp};
 use crate::queue::policy::{Kind, Role};
 use crate::queue::{self, Client, Edits, JobChange, Purpose};
 use crate::sql::exec::{Runner, row_bytes};
@@ -94,20 +94,23 @@ async fn find_changes(
     Ok(read::batches(run, input, weight_bytes, move |runner| {
         let wanted = query.outputs.iter().flat_map(Expr::slots).collect();
         let rows = runner.rows(&query.relation, &wanted)?;
-        Ok(rows.map(move |row| change_row(&runner, &modify, &fields, row?, now)))
+        let mut read_job = runner.job_reader()?;
+        Ok(rows.map(move |row| {
+            let row = row?;
+            let id = JobId(modify.id.eval(&runner.context, &row)?.int()?.cast_unsigned());
+            change_row(&runner, &modify, read_job(id, &fields)?, row, now)
+        }))
     }))
 }
 
 fn change_row(
     runner: &Runner,
     modify: &Modify,
-    fields: &[BlobField],
+    before: JobRow,
     mut row: Row,
     now: Timestamp,
 ) -> Result<RowChange> {
     let context = &runner.context;
-    let id = JobId(modify.id.eval(context, &row)?.int()?.cast_unsigned());
-    let before = runner.job(id, fields)?;
     let change = if modify.assignments.is_empty() {
         JobChange::delete(before, now)
     } else {

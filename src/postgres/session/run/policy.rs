@@ -47,11 +47,15 @@ impl Effect {
         // The statement's role has been checked, so only a change of retention can be forbidden.
         let changed = client.change_policies(&self.changes, purpose, self.row_count).await;
         changed.map_err(Refusal::during("a change of keep_completed or keep_dead"))?;
-        let (before, after) = (self.changes.before(), self.changes.after());
-        let mut touched = self.changes.touched().iter();
-        let warning = touched
-            .find_map(|key| policy::warning(before.get(key), after.get(key)?, after, context.now));
-        Ok(Response { warning, ..Response::new(tag, self.returned) })
+        let (changes, now) = (self.changes, context.now);
+        // Each new rule is compared with every other.
+        let warning = offload_if(changes.touched().len() > 1, move || {
+            let (before, after) = (changes.before(), changes.after());
+            let mut touched = changes.touched().iter();
+            Ok(touched
+                .find_map(|key| policy::warning(before.get(key), after.get(key)?, after, now)))
+        });
+        Ok(Response { warning: warning.await?, ..Response::new(tag, self.returned) })
     }
 }
 

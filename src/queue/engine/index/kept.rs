@@ -70,10 +70,14 @@ impl Index {
         let after = tally[outcome].oldest;
         if tally.is_empty() {
             self.state.tallies.remove(queue);
+        } else if let Some(known) = self.state.tallies.get_mut(queue) {
+            *known = tally;
         } else {
             self.state.tallies.insert(queue.clone(), tally);
         }
-        self.changed_tallies.insert(queue.clone());
+        if !self.changed_tallies.contains(queue) {
+            self.changed_tallies.insert(queue.clone());
+        }
         if before != after {
             self.schedule_sweep(queue, outcome, before, false);
             self.schedule_sweep(queue, outcome, after, true);

@@ -2,6 +2,7 @@
 
 use crate::queue::policy::StrandRule;
 use regex_automata::meta::Regex;
+use regex_automata::nfa::thompson::WhichCaptures;
 use std::sync::Arc;
 
 /// Building a larger automaton would hold up the event loop.
@@ -24,6 +25,12 @@ impl Rules {
         }
         let patterns: Vec<_> = self.all.iter().map(|rule| rule.matcher.0.as_str()).collect();
         let config = Regex::config().nfa_size_limit(Some(MAX_JOINED_BYTES));
+        // These take long to build, and are of no use for finding which pattern matches a short name.
+        let config = config
+            .auto_prefilter(false)
+            .onepass(false)
+            .dfa(false)
+            .which_captures(WhichCaptures::Implicit);
         self.joined = Regex::builder().configure(config).build_many(&patterns).ok();
         None
     }

@@ -6,7 +6,8 @@
 
 use crate::queue::job::{IdSet, JobId};
 use imbl::OrdMap;
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 use std::hash::Hash;
 
 /// About a tenth of a millisecond's work for one name, and a few for as many names.
@@ -17,25 +18,27 @@ pub type Unfinished<K> = OrdMap<K, IdSet>;
 
 /// The ids that have joined or left since the sets were last brought up to date.
 pub struct Flips<K> {
-    by_name: FxHashMap<K, Vec<JobId>>,
+    by_name: IndexMap<K, Vec<JobId>, FxBuildHasher>,
+    /// The place of the last name, which is mostly the next one too.
+    last: usize,
     count: usize,
 }
 
 impl<K> Default for Flips<K> {
     fn default() -> Self {
-        Self { by_name: FxHashMap::default(), count: 0 }
+        Self { by_name: IndexMap::default(), last: 0, count: 0 }
     }
 }
 
 impl<K: Clone + Ord + Hash> Flips<K> {
     /// Adds an id that is absent, or removes one that is there.
     pub fn flip(&mut self, sets: &mut Unfinished<K>, name: &K, id: JobId) {
-        match self.by_name.get_mut(name) {
-            Some(ids) => ids.push(id),
-            None => {
-                self.by_name.insert(name.clone(), vec![id]);
-            }
+        if self.by_name.get_index(self.last).is_none_or(|(last, _)| last != name) {
+            let entry = self.by_name.entry(name.clone());
+            self.last = entry.index();
+            entry.or_default();
         }
+        self.by_name[self.last].push(id);
         self.count += 1;
         if self.count == MAX_FLIPS {
             self.apply(sets);
@@ -44,7 +47,7 @@ impl<K: Clone + Ord + Hash> Flips<K> {
 
     pub fn apply(&mut self, sets: &mut Unfinished<K>) {
         self.count = 0;
-        for (name, mut ids) in self.by_name.drain() {
+        for (name, mut ids) in self.by_name.drain(..) {
             ids.sort();
             let odd = ids.chunk_by(JobId::eq).filter(|run| run.len() % 2 == 1).map(|run| run[0]);
             let mut odd = odd.peekable();

@@ -6,7 +6,6 @@ use crate::queue::store::Result;
 use crate::queue::store::shards::weight_bytes;
 use fjall::Slice;
 use imbl::OrdMap;
-use imbl::ordmap::Entry;
 use std::ops::Bound::{Excluded, Included};
 
 /// An entry's place in a node that is half full, and its allocation's header.
@@ -47,16 +46,12 @@ impl Buffer {
         for edit in edits::parse(edits) {
             let (key, value) = edit?;
             let memory_bytes = |value| ENTRY_BYTES + weight_bytes(key, value) as usize;
-            let (old, is_kept) = match self.entries.entry(Key::new(key)) {
-                Entry::Vacant(entry) => {
-                    entry.insert(value.map(Slice::from));
-                    (None, true)
-                }
-                Entry::Occupied(entry) if value.is_none() && !is_below(key) => {
-                    (Some(entry.remove()), false)
-                }
-                Entry::Occupied(mut entry) => (Some(entry.insert(value.map(Slice::from))), true),
-            };
+            // `OrdMap::entry` would search three times, and nearly every edit needs only this one.
+            let old = self.entries.insert(Key::new(key), value.map(Slice::from));
+            let is_kept = value.is_some() || old.is_none() || is_below(key);
+            if !is_kept {
+                self.entries.remove(&Key::new(key));
+            }
             if is_kept {
                 self.bytes += memory_bytes(value);
                 self.tombstones += usize::from(value.is_none());

@@ -31,7 +31,10 @@ impl Runner {
         let input = || self.run(&relation.inputs[0], outer, needed);
         let context = self.context.clone();
         let rows: Rows = match relation.operation.clone() {
-            Operation::Scan { index, filters } => return self.scan(index, &filters, outer),
+            Operation::Scan { index, filters } => {
+                let found = self.search_in_parts(relation, &filters, outer)?;
+                return found.map_or_else(|| self.scan(index, &filters, outer), Ok);
+            }
             Operation::Filter(conditions) => self.filter(input()?, conditions),
             Operation::Values { slots, rows } => {
                 let outer = outer.clone();

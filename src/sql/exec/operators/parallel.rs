@@ -1,13 +1,16 @@
-//! Splits a scan of all jobs by id, so that every core can sum a part of it.
+//! Splits a scan of all jobs by id, so that every core can sum or search a part of it.
 //!
 //! The ids are cut into ranges of equal width, called parts. Each thread claims the next part from
 //! a shared counter until none is left. The results are put back in order of id, so the answer does
 //! not depend on which thread ran which part.
 
 use crate::queue::job::JobId;
-use crate::sql::exec::Runner;
+use crate::sql::exec::{Rows, Runner, row_bytes};
+use crate::sql::expr::{Expr, Row};
 use crate::sql::plan::{Lookup, Operation, Relation};
 use crate::sql::refusal::{Refusal, Result};
+use itertools::Itertools;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A smaller range is read before threads would have started.
@@ -17,6 +20,68 @@ const MIN_IDS: u64 = 20_000;
 const PARTS: u64 = 32;
 /// The calling thread is one of them.
 const MAX_THREADS: usize = 8;
+/// A search reads this much of a part's matches ahead. Whoever wants the rest finds them.
+const READ_AHEAD_BYTES: usize = 64 << 10;
+
+/// A scan of all jobs, and their ids.
+#[derive(Clone, Copy)]
+struct Split {
+    scan: usize,
+    first_id: u64,
+    ids_per_part: u64,
+}
+
+fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS))
+}
+
+/// Runs `work` for each part, on all threads, and gives the results in order. After a result that
+/// `is_useless`, it leaves out the parts that no thread has begun.
+fn share_out<T: Send>(
+    parts: Range<u64>,
+    work: impl Fn(u64) -> T + Sync,
+    is_useless: impl Fn(&T) -> bool + Sync,
+) -> Result<Vec<T>> {
+    let next = AtomicU64::new(parts.start);
+    let work_through = || {
+        let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let run = |part| {
+            let result = work(part);
+            if is_useless(&result) {
+                next.store(parts.end, Ordering::Relaxed);
+            }
+            (part, result)
+        };
+        claimed.take_while(|part| parts.contains(part)).map(run).collect_vec()
+    };
+    let mut results = std::thread::scope(|scope| {
+        // A thread that cannot be started leaves more parts for the others.
+        let start = |_| {
+            let builder = std::thread::Builder::new().stack_size(crate::sql::exec::STACK_BYTES);
+            builder.spawn_scoped(scope, work_through).ok()
+        };
+        let helpers = parts.clone().take(threads()).skip(1).filter_map(start).collect_vec();
+        let mut results = work_through();
+        for helper in helpers {
+            results
+                .extend(helper.join().map_err(|_| Refusal::internal("a query's thread failed"))?);
+        }
+        Ok::<_, Refusal>(results)
+    })?;
+    results.sort_by_key(|(part, _)| *part);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
+}
+
+/// Finds the first rows now. An error stays in its place, for a reader that gets so far.
+fn read_ahead(mut rows: Rows) -> Rows {
+    let (mut first, mut bytes) = (Vec::new(), 0);
+    while bytes < READ_AHEAD_BYTES {
+        let Some(row) = rows.next() else { return Box::new(first.into_iter()) };
+        bytes += row.as_ref().map_or(READ_AHEAD_BYTES, row_bytes);
+        first.push(row);
+    }
+    Box::new(first.into_iter().chain(rows))
+}
 
 impl Runner {
     /// Runs `work` over each part of `relation`'s one scan, and gives the results in order of id.
@@ -26,48 +91,51 @@ impl Runner {
         relation: &Relation,
         work: impl Fn(&Self) -> Result<Option<T>> + Sync,
     ) -> Result<Option<Vec<T>>> {
-        let Some((index, first, last)) = self.splittable(relation)? else { return Ok(None) };
-        let next = AtomicU64::new(0);
-        let size = (last - first) / PARTS + 1;
-        let work_through = || {
-            let parts = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-                .take_while(|&part| part < PARTS);
-            let run = |part: u64| {
-                let ids = JobId(first + part * size)..=JobId(first + (part + 1) * size - 1);
-                let result = work(&Self { part: Some((index, ids)), ..self.clone() });
-                if !matches!(result, Ok(Some(_))) {
-                    // No result will be used now, so no thread need claim another part.
-                    next.store(PARTS, Ordering::Relaxed);
-                }
-                (part, result)
-            };
-            parts.map(run).collect::<Vec<_>>()
-        };
-        let mut results = std::thread::scope(|scope| {
-            let count = std::thread::available_parallelism()
-                .map_or(1, |cores| cores.get().min(MAX_THREADS));
-            // A thread that cannot be started leaves more parts for the others.
-            let start = |_| {
-                std::thread::Builder::new()
-                    .stack_size(crate::sql::exec::STACK_BYTES)
-                    .spawn_scoped(scope, work_through)
-                    .ok()
-            };
-            let helpers: Vec<_> = (1..count).filter_map(start).collect();
-            let mut results = work_through();
-            for helper in helpers {
-                results.extend(
-                    helper.join().map_err(|_| Refusal::internal("a query's thread failed"))?,
-                );
-            }
-            Ok::<_, Refusal>(results)
-        })?;
-        results.sort_by_key(|(part, _)| *part);
-        results.into_iter().map(|(_, result)| result).collect()
+        let Some(split) = self.split(relation)? else { return Ok(None) };
+        let run = |part| work(&self.for_part(split, part));
+        share_out(0..PARTS, run, |result| !matches!(result, Ok(Some(_))))?.into_iter().collect()
     }
 
-    /// The scan, and its first and last id, if it reads every job and no index narrows it.
-    fn splittable(&self, relation: &Relation) -> Result<Option<(usize, u64, u64)>> {
+    /// The rows of a scan whose conditions no index serves, in order of id. It searches a few parts
+    /// at a time, and twice as many each time, so a reader that stops early has wasted little.
+    pub(super) fn search_in_parts(
+        &self,
+        relation: &Relation,
+        filters: &[Expr],
+        outer: &Row,
+    ) -> Result<Option<Rows>> {
+        let is_own = |slot| self.layout().scans[0].column_in(slot).is_some();
+        if filters.is_empty()
+            || relation.as_scan() != Some(0)
+            || filters.iter().any(|it| it.is_volatile() || !it.slots().all(is_own))
+        {
+            return Ok(None);
+        }
+        let Some(split) = self.split(relation)? else { return Ok(None) };
+        let (runner, filters, outer) = (self.clone(), filters.to_vec(), outer.clone());
+        let search = move |parts: Range<u64>| {
+            let rows_of = |part| {
+                let rows = runner.for_part(split, part).scan(split.scan, &filters, &outer)?;
+                Ok(if parts.start == 0 { rows } else { read_ahead(rows) })
+            };
+            share_out(parts.clone(), rows_of, Result::is_err)?
+                .into_iter()
+                .collect::<Result<Vec<_>>>()
+        };
+        let rounds = std::iter::successors(Some(0..1), |last: &Range<u64>| {
+            (last.end < PARTS).then(|| last.end..PARTS.min(2 * last.end + 1))
+        });
+        let parts = rounds.map(search).flatten_ok();
+        Ok(Some(Box::new(parts.flatten_ok().map(|row| row?))))
+    }
+
+    fn for_part(&self, Split { scan, first_id, ids_per_part }: Split, part: u64) -> Self {
+        let first = first_id + part * ids_per_part;
+        Self { part: Some((scan, JobId(first)..=JobId(first + ids_per_part - 1))), ..self.clone() }
+    }
+
+    /// `None` unless the relation has one scan, which reads every job, and which no index narrows.
+    fn split(&self, relation: &Relation) -> Result<Option<Split>> {
         let data = &self.execution.data;
         let (Some(index), Some(Operation::Scan { filters, .. })) =
             (relation.as_scan(), relation.operations().last())
@@ -88,12 +156,15 @@ impl Runner {
             || scan.count_slot.is_some()
             || is_narrowed
             || data.only.is_some()
+            || self.part.is_some()
         {
             return Ok(None);
         }
-        let ids = data.view()?.id_span()?;
-        Ok(ids
-            .map(|(first, last)| (index, first.0, last.0))
-            .filter(|(_, first, last)| last - first >= MIN_IDS))
+        let ids = data.view()?.id_span()?.filter(|(first, last)| last.0 - first.0 >= MIN_IDS);
+        Ok(ids.map(|(first, last)| Split {
+            scan: index,
+            first_id: first.0,
+            ids_per_part: (last.0 - first.0) / PARTS + 1,
+        }))
     }
 }

@@ -1,13 +1,17 @@
 //! Scans of `jobs` and `failed_jobs`: a row for each job, or only the queues' counts when the plan
 //! needs no more.
 
-use crate::queue::JobFilter;
 use crate::queue::job::{BlobField, JobId, JobRow, Status};
+use crate::queue::{JobFilter, JobReader};
 use crate::sql::exec::{Rows, Runner, rows_from};
 use crate::sql::expr::Row;
 use crate::sql::plan::Scan;
 use crate::sql::refusal::{Refusal, Result};
 use crate::sql::tables::jobs;
+
+fn missing() -> Refusal {
+    Refusal::internal("a job left its view")
+}
 
 impl Runner {
     /// A row for each job that `filter` passes. Only the blobs that the scan reads are loaded.
@@ -34,7 +38,13 @@ impl Runner {
     /// One job that a scan has found, with `fields` loaded.
     pub fn job(&self, id: JobId, fields: &[BlobField]) -> Result<JobRow> {
         let row = self.execution.data.view()?.job(id, fields)?;
-        row.ok_or_else(|| Refusal::internal("a job left its view"))
+        row.ok_or_else(missing)
+    }
+
+    /// The same, for many jobs in a row.
+    pub fn job_reader(&self) -> Result<impl FnMut(JobId, &[BlobField]) -> Result<JobRow> + use<>> {
+        let mut reader = JobReader::new(self.execution.data.view()?.clone());
+        Ok(move |id, fields: &[BlobField]| reader.job(id, fields)?.ok_or_else(missing))
     }
 
     /// A row for each queue and status that has jobs.
