@@ -2,7 +2,7 @@
 
 use crate::cluster::nodes::{Cluster, PATIENT, until};
 use crate::load::BEANSTALKD;
-use crate::samples::{self, check_directory, on_that_day};
+use crate::samples::{self, check_directory, just_afterwards, on_that_day};
 use crate::support::{Client, Server};
 use crate::tools::{contents, copy_tree, run};
 use std::fs;
@@ -41,7 +41,7 @@ async fn the_log_of_a_node_of_any_format_is_applied_whole() {
     for sample in ["format-1", "format-2/node.tar.gz"] {
         let root = tempfile::tempdir().unwrap();
         samples::unpack(sample, root.path());
-        let mut detach = on_that_day(root.path());
+        let mut detach = just_afterwards(root.path());
         detach.args(["cluster", "detach", "--data-dir"]).arg(root.path().join("node"));
         assert!(detach.status().unwrap().success());
         let server = check_directory(root.path(), "node", "node-rows.txt").await;

@@ -53,6 +53,16 @@ pub fn on_that_day(root: &Path) -> Command {
     command
 }
 
+/// A sample takes under two seconds to make. A server would move a later delivery back to its own time.
+pub fn just_afterwards(root: &Path) -> Command {
+    let (mut command, step) = (on_that_day(root), root.join("step"));
+    if !step.exists() {
+        fs::write(&step, "2").unwrap();
+    }
+    command.env("STEP_FILE", step);
+    command
+}
+
 /// `rows` is the file that has them.
 pub async fn check_rows(client: &Client, rows: &Path) {
     let (found, expected) = (contents(client).await.unwrap(), fs::read_to_string(rows).unwrap());
@@ -62,7 +72,7 @@ pub async fn check_rows(client: &Client, rows: &Path) {
 /// Checks the directory `data` in `root`, serves it, and changes it.
 pub async fn check_directory(root: &Path, data: &str, rows: &str) -> Server {
     tools::run(&[&"check", &"--data-dir", &root.join(data)]).unwrap();
-    let server = Server::start_in(&root.join(data), on_that_day(root), &[]).unwrap();
+    let server = Server::start_in(&root.join(data), just_afterwards(root), &[]).unwrap();
     let client = server.connect_as("ada", "secret").await;
     check_rows(&client, &root.join(rows)).await;
     check_hidden_state(&client).await;

@@ -8,7 +8,7 @@ use crate::history::setting;
 use crate::load::Load;
 use crate::namespace::{self, small_disk};
 use crate::power::Disk;
-use crate::samples::{self, KILLED_HOST, check_directory, on_that_day};
+use crate::samples::{self, KILLED_HOST, check_directory, just_afterwards};
 use crate::support::{Client, Server, jobwire};
 use crate::tools::{copy_tree, files, run};
 use fastrand::Rng;
@@ -98,7 +98,7 @@ async fn a_nodes_upgrade_survives_a_kill_or_a_power_cut_at_any_sync() {
     let source = tempfile::tempdir().unwrap();
     samples::unpack("format-1", source.path());
     let check = async |root: &Path| {
-        let mut detach = on_that_day(root);
+        let mut detach = just_afterwards(root);
         detach.args(["cluster", "detach", "--data-dir"]).arg(root.join("node"));
         assert!(detach.status().unwrap().success());
         check_directory(root, "node", "node-rows.txt").await;
@@ -114,7 +114,7 @@ async fn a_killed_cluster_of_format_1_goes_on_once_all_are_upgraded() {
     let root = cluster.root.path().to_owned();
     samples::unpack(KILLED, &root);
     for id in 1..=3 {
-        cluster.start_from(on_that_day(&root), id, &[]).unwrap();
+        cluster.start_from(just_afterwards(&root), id, &[]).unwrap();
     }
     for id in 1..=3 {
         let url = cluster.nodes[&id].url_as("ada", "secret");
