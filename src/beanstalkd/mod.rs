@@ -71,7 +71,6 @@ impl Service {
     }
 
     async fn secure(&self, socket: TcpStream) -> std::io::Result<Socket> {
-        socket.set_nodelay(true)?;
         let Some(tls) = &self.settings.tls else { return Ok(Socket::Left(socket)) };
         Ok(tokio::time::timeout(self.settings.handshake_timeout, tls.accept(socket)).await??.0)
     }

@@ -111,8 +111,10 @@ impl Listener {
         }
     }
 
-    /// A socket is polled by the threads that it is registered with.
+    /// Makes the socket ready for the threads that serve it, which poll only their own.
     fn hand_over(&self, socket: TcpStream) -> io::Result<TcpStream> {
+        // Otherwise a push waits up to 40 ms for the client's kernel to acknowledge the last reply.
+        socket.set_nodelay(true)?;
         let _among_them = self.io.enter();
         TcpStream::from_std(socket.into_std()?)
     }
@@ -127,5 +129,18 @@ impl Listener {
         // Keepalive does not cover a peer that vanishes while data for it is unacknowledged.
         set_user_timeout(&socket, Some(self.dead_peer_timeout))?;
         Ok(socket)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_accepted_socket_holds_no_small_write_back() {
+        let timeout = Duration::from_secs(30);
+        let listener = Listener::bind("127.0.0.1:0", 1, timeout, Handle::current()).await.unwrap();
+        let _client = TcpStream::connect(listener.address().unwrap()).await.unwrap();
+        assert!(listener.accept().await.0.nodelay().unwrap());
     }
 }

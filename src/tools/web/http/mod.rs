@@ -99,7 +99,6 @@ async fn serve(config: Config) -> Result<()> {
         let (router, tls) = (router.clone().layer(Extension(client)), tls.clone());
         tokio::spawn(async move {
             let _until_closed = peer;
-            let _ = socket.set_nodelay(true);
             let Some(tls) = tls else { return converse(socket, router).await };
             if let Ok(Ok(socket)) = timeout(PATIENCE, tls.accept(socket)).await {
                 converse(socket, router).await;
