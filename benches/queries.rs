@@ -102,11 +102,12 @@ fn queries(jobs: usize) -> Vec<(&'static str, String, String)> {
         .map(|status| format!("count(*) FILTER (WHERE status = '{status}')"))
         .join(", ");
     let oldest = "min(run_at) FILTER (WHERE status = 'ready')";
+    let pending = "count(*) FILTER (WHERE status = 'pending')";
     vec![
         (
             "`queue_stats`",
             "SELECT * FROM queue_stats".to_owned(),
-            format!("SELECT queue, {counts}, {oldest} FROM jobs GROUP BY queue"),
+            format!("SELECT queue, {counts}, {oldest}, {pending} FROM jobs GROUP BY queue"),
         ),
         same("Count by queue and status", "SELECT queue, status, count(*) FROM jobs GROUP BY 1, 2"),
         same("One job by id", &lookup(&format!("id = {}", jobs / 2))),
