@@ -122,6 +122,10 @@ impl Node {
         let Some(missing) = acknowledged.filter(|&entry| Some(entry) > held.max(owed)) else {
             return Ok(());
         };
+        self.raft.runtime_config().elect(false);
+        let found = rollback.insert(Rollback { found_at: runtime::now(), owed: Some(missing) });
+        self.log.set_note(ROLLBACK, found)?;
+        // Only now does it hold through a crash, or through a restart by whoever reads this.
         if owed.is_none() {
             tracing::error!(
                 "this node runs from an older copy of its directory: it has acknowledged entry {}, \
@@ -131,9 +135,7 @@ impl Node {
                 held.map_or(0, |last| last.index)
             );
         }
-        self.raft.runtime_config().elect(false);
-        let found = rollback.insert(Rollback { found_at: runtime::now(), owed: Some(missing) });
-        Ok(self.log.set_note(ROLLBACK, found)?)
+        Ok(())
     }
 
     /// A leader has every committed entry. One that has a later entry in the place of one was
