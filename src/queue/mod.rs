@@ -50,6 +50,7 @@ pub use engine::{
     QueueCounts, Reset, Revocation, Scope, Settlement,
 };
 pub use error::{Error, Result};
+pub use format::Heading;
 pub use runtime::{MAX_LABELS, Meters, NodeStatus, Totals, now};
 pub use service::{Backlog, Config, Queue};
 pub use store::WriteClass;
@@ -59,6 +60,6 @@ pub use store::WriteClass;
 pub mod decoders {
     pub use super::cluster::Call;
     pub use super::format::{decode, encode};
-    pub use super::store::Tally;
-    pub use super::store::format::{decode_ids, decode_job};
+    pub use super::store::format::decode_ids;
+    pub use super::store::{StoredJob, Tally};
 }

@@ -4,7 +4,8 @@ use super::beanstalkd;
 use crate::postgres::wire::frontend::Fields;
 use crate::postgres::wire::inbox::{Frame, Inbox};
 use crate::postgres::wire::{parameters, scram};
-use crate::queue::decoders::{self as format, Call, Tally, decode_ids, decode_job};
+use crate::queue::Heading;
+use crate::queue::decoders::{self as format, Call, StoredJob, Tally, decode_ids};
 use crate::queue::job::{JobError, JobId, Receipt, Timestamp};
 use crate::queue::offline::{Entry, Fault, Packer, unpack_backup};
 use crate::queue::policy::{Policy, Schedule, Verifier};
@@ -184,7 +185,14 @@ fn value_samples() -> Vec<Vec<u8>> {
 
 fn records(bytes: &[u8]) {
     let (spec, progress) = bytes.split_at(bytes.len() / 2);
-    let _ = (decode_job(JobId(1), bytes, None), decode_job(JobId(1), spec, Some(progress)));
+    for (enqueued, progress) in [(bytes, None), (spec, Some(progress.into()))] {
+        let stored = StoredJob { id: JobId(1), enqueued: enqueued.into(), progress };
+        let (short, heading) = (stored.decode_without_blobs(), stored.heading(true));
+        if let Ok(job) = stored.decode() {
+            assert_eq!(short.unwrap().progress.revision, job.progress.revision);
+            assert_eq!(heading.unwrap(), Heading::of(&job.spec));
+        }
+    }
     let _ = (decode_ids(bytes), format::decode::<Tally>(bytes), format::decode::<Policy>(bytes));
     let _ = (format::decode::<JobError>(bytes), format::decode::<Call>(bytes));
     // A checksum keeps mutations out of a whole backup, so its entries are tried here.

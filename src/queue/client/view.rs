@@ -4,7 +4,7 @@
 //! disk, so it does not belong on the event loop. A fault in the store stops the server.
 
 use super::draft::Shadow;
-use super::{PolicyChanges, Worker};
+use super::{JobScan, PolicyChanges, Worker};
 use crate::queue::engine::{Candidate, CommittedView, Direction, JobFilter, JobOrder, QueueCounts};
 use crate::queue::job::{
     Activity, BlobField, Job, JobError, JobId, JobRow, Outcome, Period, QueueName, Status,
@@ -16,7 +16,6 @@ use crate::queue::store::{self, Fault, Records};
 use crate::queue::{Error, Result, validate};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
-use std::iter::Peekable;
 use std::sync::Arc;
 
 /// The queue as one client saw it at one moment.
@@ -30,48 +29,6 @@ pub struct View {
     pub(super) is_frozen: bool,
     pub(super) workers: Vec<Worker>,
     pub(super) oldest_ready: BTreeMap<QueueName, Timestamp>,
-}
-
-/// The committed jobs and the transaction's own, merged in order of id.
-pub struct JobScan {
-    view: Arc<View>,
-    filter: JobFilter,
-    fields: Vec<BlobField>,
-    committed: Peekable<Box<dyn Iterator<Item = store::Result<Job>> + Send>>,
-    own: Peekable<Box<dyn Iterator<Item = (JobId, Option<JobRow>)> + Send>>,
-}
-
-impl JobScan {
-    /// Looks at one more job, and calls `read` if it matches. `false` if there was none left.
-    ///
-    /// It returns after each, so that its caller can give up in a long stretch with no match. A job is
-    /// large to move, so it is lent.
-    pub fn advance(&mut self, read: impl FnOnce(&JobRow)) -> Result<bool> {
-        let mut row = if let Some((id, own)) = self.next_own() {
-            self.committed.next_if(|job| job.as_ref().is_ok_and(|job| job.id == id));
-            let Some(row) = own else { return Ok(true) };
-            row
-        } else {
-            let Some(job) = self.committed.next() else { return Ok(false) };
-            let mut row = JobRow::new(self.view.stored(job)?, Status::Ready);
-            self.view.whole()?.index_state.complete(&mut row);
-            row
-        };
-        if self.filter.matches(&row) {
-            self.view.load(&mut row.job, &self.fields)?;
-            read(&row);
-        }
-        Ok(true)
-    }
-
-    /// The transaction's next job, unless a committed one comes first.
-    fn next_own(&mut self) -> Option<(JobId, Option<JobRow>)> {
-        self.own.next_if(|(id, _)| match self.committed.peek() {
-            Some(Ok(job)) => *id <= job.id,
-            Some(Err(_)) => false,
-            None => true,
-        })
-    }
 }
 
 /// They become part of a key, which one that no job could have may not fit.
@@ -141,9 +98,7 @@ impl View {
             Some(view) => self.stored(view.records(&filter, Direction::Oldest))?,
             None => Box::new(std::iter::empty()),
         };
-        let own: Box<dyn Iterator<Item = _> + Send> = Box::new(own.into_iter());
-        let (committed, own) = (committed.peekable(), own.peekable());
-        Ok(JobScan { view: self.clone(), filter, fields, committed, own })
+        Ok(JobScan::new(self.clone(), filter, fields, committed, Box::new(own.into_iter())))
     }
 
     /// The jobs that match, for a caller that wants only the first in an order. `None` if the

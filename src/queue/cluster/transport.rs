@@ -4,11 +4,15 @@
 
 use super::Node;
 use super::peers::{Call, PeerConnection};
+use super::raft::Types;
 use super::replica::{Instruction, Outgoing, ToPropose};
 use super::round::{NodeId, Proposal, RequestBatch, Round};
 use crate::queue::format;
 use anyhow::Result;
 use bytes::Bytes;
+use openraft::impls::ProgressResponder;
+use openraft::raft::ClientWriteResult;
+use openraft::type_config::alias::OneshotReceiverOf;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,14 +28,95 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Writes each proposal to the log, and tells the replica of any that Raft refuses.
 pub async fn propose(node: Arc<Node>, mut proposals: UnboundedReceiver<(u64, ToPropose)>) {
-    while let Some((nonce, proposal)) = proposals.recv().await {
-        let proposed = match proposal {
-            ToPropose::Claim(claim) => write(&node, claim).await,
-            ToPropose::Round(round) => propose_round(&node, round).await,
+    let mut pipeline = Pipeline { node, unconfirmed: VecDeque::new() };
+    loop {
+        let (nonce, proposal) = tokio::select! {
+            is_applied = pipeline.first_outcome() => {
+                pipeline.settle_first(is_applied).await;
+                continue;
+            }
+            next = proposals.recv() => match next {
+                Some(next) => next,
+                None => return,
+            },
         };
-        if proposed.is_err() {
-            tokio::time::sleep(RETRY_DELAY).await;
-            let _ = node.machine.instructions.send(Instruction::Refused(nonce));
+        let mut entries = match proposal {
+            ToPropose::Claim(claim) => vec![claim],
+            ToPropose::Round(round) => match pieces_of(round).await {
+                Ok(pieces) => pieces,
+                Err(_) => {
+                    let _ = pipeline.node.machine.instructions.send(Instruction::Refused(nonce));
+                    continue;
+                }
+            },
+        };
+        match entries.pop_if(|last| matches!(last, Proposal::Piece { place: 0, .. })) {
+            Some(whole_round) => pipeline.submit(nonce, whole_round).await,
+            None => pipeline.write_alone(nonce, entries).await,
+        }
+    }
+}
+
+/// The rounds that Raft has been given, without waiting for those before them.
+struct Pipeline {
+    node: Arc<Node>,
+    /// Oldest first. The replica proposes only a few at a time.
+    unconfirmed: VecDeque<Submitted>,
+}
+
+struct Submitted {
+    /// That of the claim that it was made under.
+    nonce: u64,
+    entry: Proposal,
+    outcome: OneshotReceiverOf<Types, ClientWriteResult<Types>>,
+}
+
+impl Pipeline {
+    async fn submit(&mut self, nonce: u64, entry: Proposal) {
+        let (responder, outcome) = ProgressResponder::complete_only();
+        // If Raft has stopped, the outcome says so too.
+        let _ = self.node.raft.client_write_ff(entry.clone(), Some(responder)).await;
+        self.unconfirmed.push_back(Submitted { nonce, entry, outcome });
+    }
+
+    /// Whether the oldest has been applied. It never returns while there is none. Safe to cancel.
+    async fn first_outcome(&mut self) -> bool {
+        match self.unconfirmed.front_mut() {
+            Some(first) => matches!((&mut first.outcome).await, Ok(Ok(_))),
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Rounds that have overtaken one that was refused are passed over, so all are written again.
+    async fn settle_first(&mut self, is_applied: bool) {
+        if is_applied {
+            self.unconfirmed.pop_front();
+            return;
+        }
+        for Submitted { nonce, entry, .. } in std::mem::take(&mut self.unconfirmed) {
+            self.write_in_turn(nonce, vec![entry]).await;
+        }
+    }
+
+    /// For a claim, or the pieces of a large round, between which no other entry may come.
+    async fn write_alone(&mut self, nonce: u64, entries: Vec<Proposal>) {
+        while !self.unconfirmed.is_empty() {
+            let is_applied = self.first_outcome().await;
+            self.settle_first(is_applied).await;
+        }
+        let _unbroken =
+            if entries.len() > 1 { Some(self.node.proposing.lock().await) } else { None };
+        self.write_in_turn(nonce, entries).await;
+    }
+
+    /// Writes each once the last has been applied.
+    async fn write_in_turn(&self, nonce: u64, entries: Vec<Proposal>) {
+        for entry in entries {
+            if write(&self.node, entry).await.is_err() {
+                tokio::time::sleep(RETRY_DELAY).await;
+                let _ = self.node.machine.instructions.send(Instruction::Refused(nonce));
+                return;
+            }
         }
     }
 }
@@ -48,26 +133,19 @@ async fn write(node: &Node, proposal: Proposal) -> Result<()> {
     }
 }
 
-/// Cuts the round into pieces, and writes each once the last has been applied.
-async fn propose_round(node: &Node, whole: Round) -> Result<()> {
+/// Cuts the round into entries.
+async fn pieces_of(whole: Round) -> Result<Vec<Proposal>> {
     let leadership = whole.output.table.leadership;
     let round = whole.output.table.rounds;
-    let mut rest = Bytes::from(if whole.changes.len() > MAX_INLINE_CHANGES {
-        tokio::task::spawn_blocking(move || format::encode(&whole)).await?
-    } else {
-        // The braces move the round, so that it is freed before the wait for Raft.
-        format::encode(&{ whole })
-    });
-    let _unbroken = if rest.len() > PIECE_BYTES { Some(node.proposing.lock().await) } else { None };
-    for place in 0.. {
-        let bytes = rest.split_to(rest.len().min(PIECE_BYTES));
-        let is_last = rest.is_empty();
-        write(node, Proposal::Piece { leadership, round, place, is_last, bytes }).await?;
-        if is_last {
-            break;
-        }
-    }
-    Ok(())
+    let is_large = whole.changes.len() > MAX_INLINE_CHANGES;
+    let encode = move || Bytes::from(format::encode(&whole));
+    let bytes = if is_large { tokio::task::spawn_blocking(encode).await? } else { encode() };
+    let count = bytes.len().div_ceil(PIECE_BYTES);
+    let piece = |(place, part)| {
+        let (is_last, bytes) = (place + 1 == count, bytes.slice_ref(part));
+        Proposal::Piece { leadership, round, place, is_last, bytes }
+    };
+    Ok(bytes.chunks(PIECE_BYTES).enumerate().map(piece).collect())
 }
 
 /// Sends each batch in order until it is taken, or one of a later generation makes it void.

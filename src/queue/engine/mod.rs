@@ -81,6 +81,8 @@ use crate::queue::job::{
 use crate::queue::policy::Policies;
 use crate::queue::store::{Headroom, Records, Residents, Result, Store, WriteClass};
 use databases::{Database, Parked};
+use smallvec::SmallVec;
+use std::collections::VecDeque;
 use std::time::Duration;
 
 /// A few milliseconds of work.
@@ -109,8 +111,8 @@ pub struct Engine<R> {
     cache_bytes: usize,
     /// The databases that have been dropped since the last seal.
     unsealed_drops: Vec<DatabaseId>,
-    /// Those that are in the batch that is committing.
-    committing: Vec<DatabaseId>,
+    /// Those that are in each batch that is committing, oldest first.
+    committing: VecDeque<SmallVec<[DatabaseId; 1]>>,
     /// What is left of dropped databases, which is too slow to free here.
     remains: Vec<Database<R>>,
     /// This start of the server. A holder from another has no connection here.
@@ -165,7 +167,7 @@ impl<R: Store> Engine<R> {
             keep_completed,
             cache_bytes,
             unsealed_drops: Vec::new(),
-            committing: Vec::new(),
+            committing: VecDeque::new(),
             remains: Vec::new(),
             epoch: start.epoch,
             role: ReplicaRole::Single,

@@ -6,7 +6,7 @@ use crate::queue::store::{Batch, Store};
 use std::sync::Arc;
 
 impl<R: Store> Engine<R> {
-    /// All that has changed since the last seal, which must have been committed by now.
+    /// All that has changed since the last seal. Batches must be committed in the order of their seals.
     /// Unless `is_whole`, sums of history may be left for a later batch.
     pub fn seal(&mut self, is_whole: bool) -> Arc<Batch> {
         let id_ceiling = self.unsealed_ceiling.take();
@@ -24,6 +24,7 @@ impl<R: Store> Engine<R> {
         self.enter(current);
         self.seal_database(is_whole, &mut batch);
         self.parked.unsealed.clear();
+        self.committing.push_back(batch.sections.iter().map(|&(database, _)| database).collect());
         // A cluster's log is on disk before the batch is committed.
         batch.sync &= matches!(self.role, ReplicaRole::Single);
         self.unsealed_deletes = 0;
@@ -42,17 +43,14 @@ impl<R: Store> Engine<R> {
             self.db.records.add_history(period, sums);
         }
         let section = self.db.records.seal(is_whole);
-        if section.is_idle() {
-            self.db.records.committed();
-        } else {
+        if !section.is_idle() {
             batch.add(self.db.id, section);
-            self.committing.push(self.db.id);
         }
     }
 
-    /// The sealed batch is in the store, and what waited for it is sent at `now`.
+    /// The oldest sealed batch is in the store, and what waited for it is sent at `now`.
     pub fn committed(&mut self, now: Timestamp) {
-        for database in std::mem::take(&mut self.committing) {
+        for database in self.committing.pop_front().unwrap_or_default() {
             if self.enter(database)
                 && let Some(section) = self.db.records.committed()
             {

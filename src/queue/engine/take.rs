@@ -210,8 +210,7 @@ impl<R: Store> Engine<R> {
         });
         let mut is_written = delivery.is_leased();
         let mut job = self.apply_take(now, id, delivery)?;
-        for (subject, at, takes) in self.db.index.recent_takes(now, &job.spec).into_iter().flatten()
-        {
+        for (subject, at, takes) in self.db.index.recent_takes(now, &job.spec) {
             self.apply(now, Change::RecentTakes(subject, at, takes))?;
             is_written = true;
         }

@@ -1,6 +1,9 @@
 //! The schemas of a job and its parts.
 
-use super::{fields, records, variants, wraps};
+use super::cbor::TEXT;
+use super::{
+    Decoder, Error, FieldReader, FieldWriter, Result, Stored, fields, records, variants, wraps,
+};
 use crate::queue::job::{
     Activity, AuditRow, Awaited, Backoff, Blob, ClientId, Counts, Delivery, Epoch, FlowState,
     Holder, Interval, Job, JobError, JobId, Loans, Member, Outcome, Period, Phase, Progress,
@@ -24,6 +27,7 @@ fields!(Enqueued { run_at: Timestamp, spec: Arc<Spec> });
 
 fields!(Job { id: JobId, spec: Arc<Spec>, progress: Progress });
 
+// `Heading` reads the first four by itself.
 fields!(Spec {
     queue: QueueName,
     kind: Arc<str>,
@@ -127,7 +131,6 @@ fields!(Interval { micros: i64, days: i32, months: i32 });
 fields!(Stamp { epoch: Epoch, counter: u64 });
 fields!(Holder { boot: Epoch, client: ClientId });
 
-variants!(Blob { 0 Inline(text: Arc<str>), 1 Apart });
 variants!(Outcome { 0 Completed, 1 Dead, 2 Cancelled });
 variants!(UniqueWhile { 0 Queued, 1 Active, 2 Exists });
 variants!(Tenure {
@@ -139,6 +142,46 @@ variants!(Tenure {
     5 LentFor(length: Duration),
 });
 variants!(Subject { 0 Queue(name: QueueName), 1 Strand(name: Arc<str>), 2 Type(name: Arc<str>) });
+
+const INLINE: u32 = 0;
+const APART: u32 = 1;
+
+/// An enum of those two variants. It is written out so that a reader can pass over the text.
+impl Stored for Blob {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Inline(text) => {
+                FieldWriter::of_variant(out, INLINE, &[text.is_empty()]).put(text);
+            }
+            Self::Apart => APART.write(out),
+        }
+    }
+
+    #[inline]
+    fn read(input: &mut Decoder) -> Result<Self> {
+        if input.skips_blobs {
+            read_inline_text(input, |input| input.string(TEXT))?;
+            return Ok(Self::Apart);
+        }
+        Ok(read_inline_text(input, Arc::<str>::read)?.map_or(Self::Apart, Self::Inline))
+    }
+}
+
+/// Reads a [`Blob`], whose text `read` is given to take. `None` if that is stored apart.
+#[inline]
+pub(super) fn read_inline_text<'a, T: Default>(
+    input: &mut Decoder<'a>,
+    read: impl FnOnce(&mut Decoder<'a>) -> Result<T>,
+) -> Result<Option<T>> {
+    let (variant, mut fields) = FieldReader::of_variant(input)?;
+    let text = match variant {
+        INLINE => Some(fields.next_field().map(read).transpose()?.unwrap_or_default()),
+        APART => None,
+        _ => return Err(Error::TooNew(format!("variant {variant} of Blob"))),
+    };
+    fields.end("Blob")?;
+    Ok(text)
+}
 
 records!(AuditRow = 1);
 

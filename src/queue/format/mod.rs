@@ -14,6 +14,8 @@
 //! The schemas of jobs and policies are here. Those of the layers above, which this one cannot
 //! name, are in `queue::store::format` and `queue::cluster::format`.
 
+mod cbor;
+mod heading;
 mod job;
 mod policy;
 mod schema;
@@ -21,8 +23,9 @@ mod schema;
 pub mod tests;
 mod values;
 
+pub use cbor::Decoder;
+pub use heading::Heading;
 pub use job::Enqueued;
-pub use minicbor::Decoder;
 pub use schema::{FieldReader, FieldWriter};
 pub(crate) use schema::{fields, records, variants, wraps};
 pub use values::write_pair;
@@ -44,12 +47,6 @@ pub enum Error {
     Malformed(String),
     #[error("a later version of jobwire has written {0}, which this one cannot read")]
     TooNew(String),
-}
-
-impl From<minicbor::decode::Error> for Error {
-    fn from(cause: minicbor::decode::Error) -> Self {
-        Self::Malformed(cause.to_string())
-    }
 }
 
 /// A value that has a schema.
@@ -86,21 +83,38 @@ pub fn encode_onto<R: Record>(bytes: &mut Vec<u8>, record: &R) {
 }
 
 /// Reads a record that takes up all of `bytes`.
+#[inline]
 pub fn decode<R: Record>(bytes: &[u8]) -> Result<R> {
-    match decode_first(bytes)? {
-        (record, []) => Ok(record),
-        _ => Err(Error::Malformed("more follows its end".into())),
-    }
+    read_to_end(open::<R>(bytes)?)
+}
+
+/// The same, but it copies none of a job's long fields. Each reads as if it were stored apart,
+/// which it may not be, so none may be loaded afterwards.
+#[inline]
+pub fn decode_without_blobs<R: Record>(bytes: &[u8]) -> Result<R> {
+    read_to_end(Decoder { skips_blobs: true, ..open::<R>(bytes)? })
 }
 
 /// Also gives what follows the record.
 pub fn decode_first<R: Record>(bytes: &[u8]) -> Result<(R, &[u8])> {
+    let mut input = open::<R>(bytes)?;
+    Ok((R::read(&mut input)?, input.rest))
+}
+
+#[inline]
+fn read_to_end<R: Record>(mut input: Decoder) -> Result<R> {
+    let record = R::read(&mut input);
+    if record.is_ok() && !input.rest.is_empty() {
+        return Err(Error::Malformed("more follows its end".into()));
+    }
+    record
+}
+
+/// Checks a record's version, and gives its value to be read.
+#[inline]
+fn open<R: Record>(bytes: &[u8]) -> Result<Decoder<'_>> {
     match bytes.split_first() {
-        Some((&version, value)) if version == R::VERSION => {
-            let mut input = Decoder::new(value);
-            let record = R::read(&mut input)?;
-            Ok((record, &value[input.position()..]))
-        }
+        Some((&version, value)) if version == R::VERSION => Ok(Decoder::new(value)),
         Some((&version, _)) if version > R::VERSION => {
             Err(Error::TooNew(format!("version {version} of a record")))
         }

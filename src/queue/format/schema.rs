@@ -1,8 +1,7 @@
 //! The macros in which schemas are written, and the arrays of fields that they come to.
 
-use super::values::{ARRAY, write_head};
+use super::cbor::{ARRAY, write_head};
 use super::{Decoder, Error, Result, Stored};
-use minicbor::data::Type;
 
 /// Writes a struct or a variant, up to its last field that is not empty.
 pub struct FieldWriter<'a> {
@@ -49,19 +48,15 @@ pub struct FieldReader<'a, 'b> {
     left: u64,
 }
 
-pub(super) fn read_length(input: &mut Decoder) -> Result<u64> {
-    input.array()?.ok_or_else(|| Error::Malformed("an array has no length".into()))
-}
-
 impl<'a, 'b> FieldReader<'a, 'b> {
     #[inline]
     pub fn of_struct(input: &'a mut Decoder<'b>) -> Result<Self> {
-        Ok(Self { left: read_length(input)?, input })
+        Ok(Self { left: input.array()?, input })
     }
 
     #[inline]
     pub fn of_variant(input: &'a mut Decoder<'b>) -> Result<(u32, Self)> {
-        let left = if input.datatype()? == Type::Array { read_length(input)? } else { 1 };
+        let left = if input.is_array_next() { input.array()? } else { 1 };
         let mut fields = Self { input, left };
         Ok((fields.take()?, fields))
     }
@@ -69,18 +64,34 @@ impl<'a, 'b> FieldReader<'a, 'b> {
     /// The next field, or its empty value if the record has ended.
     #[inline]
     pub fn take<T: Stored>(&mut self) -> Result<T> {
-        if self.left == 0 {
-            return T::empty().ok_or_else(|| Error::Malformed("a field is missing".into()));
+        match self.next_field() {
+            Some(input) => T::read(input),
+            None => T::empty().ok_or_else(missing_field),
         }
-        self.left -= 1;
-        T::read(self.input)
+    }
+
+    /// Where the next field is to be read from. `None` if the record has ended.
+    #[inline]
+    pub(super) fn next_field(&mut self) -> Option<&mut Decoder<'b>> {
+        self.left = self.left.checked_sub(1)?;
+        Some(self.input)
     }
 
     /// Fails if a field is left. To skip one that is not known would lose it in silence.
     #[inline]
     pub fn end(self, name: &str) -> Result<()> {
-        if self.left == 0 { Ok(()) } else { Err(Error::TooNew(format!("a new field of {name}"))) }
+        if self.left == 0 { Ok(()) } else { Err(new_field(name)) }
     }
+}
+
+#[cold]
+pub(super) fn missing_field() -> Error {
+    Error::Malformed("a field is missing".into())
+}
+
+#[cold]
+fn new_field(name: &str) -> Error {
+    Error::TooNew(format!("a new field of {name}"))
 }
 
 /// The schema of a struct: its fields, in their stored order. Add only at the end.
@@ -94,6 +105,7 @@ macro_rules! fields {
                 $(fields.put::<$type>($field);)*
             }
 
+            #[inline]
             fn read(input: &mut $crate::queue::format::Decoder) -> $crate::queue::format::Result<Self> {
                 let mut fields = $crate::queue::format::FieldReader::of_struct(input)?;
                 let value = Self { $($field: fields.take::<$type>()?),* };

@@ -3,6 +3,7 @@ use crate::queue::job::*;
 use crate::queue::policy::{
     Cron, Limits, Policy, QueueSettings, Roles, Schedule, StrandRule, User, Verifier,
 };
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,6 +57,22 @@ fn the_bytes_of_a_job_do_not_change() {
         "0001",
     ];
     assert_eq!(stored(&progress), expected.concat());
+}
+
+#[test]
+fn part_of_a_job_reads_as_the_whole_does() {
+    for payload in [Blob::Inline("[1]".into()), Blob::Inline("".into()), Blob::Apart] {
+        let spec = Spec { queue: "q".into(), kind: "t".into(), payload, ..Spec::new(Timestamp(1)) };
+        let bytes = encode(&Enqueued { run_at: Timestamp(2), spec: spec.clone().into() });
+        assert_eq!(*decode::<Enqueued>(&bytes).unwrap().spec, spec);
+
+        let heading = Heading::of(&spec);
+        assert_eq!(Heading::read(&bytes, true).unwrap(), heading);
+        assert_eq!(Heading::read(&bytes, false).unwrap(), Heading { payload: None, ..heading });
+
+        let short = decode_without_blobs::<Enqueued>(&bytes).unwrap().spec;
+        assert_eq!(*short, Spec { payload: Blob::Apart, ..spec });
+    }
 }
 
 #[test]
@@ -186,11 +203,26 @@ fn a_record_that_is_cut_short_or_runs_on_is_malformed() {
 }
 
 #[test]
-fn values_are_written_as_minicbor_writes_them() {
-    fn check<T: Stored + minicbor::Encode<()>>(value: T) {
+fn values_are_written_and_read_as_minicbor_does() {
+    /// The same bytes, as a type that they may not fit.
+    fn read_as<T: Stored + PartialEq + Debug + for<'a> minicbor::Decode<'a, ()>>(bytes: &[u8]) {
+        assert_eq!(T::read(&mut Decoder::new(bytes)).ok(), minicbor::decode(bytes).ok());
+    }
+    fn check<T: Stored + minicbor::Encode<()> + PartialEq + Debug>(value: T) {
         let mut bytes = Vec::new();
         value.write(&mut bytes);
-        assert_eq!(bytes, minicbor::to_vec(value).unwrap());
+        assert_eq!(bytes, minicbor::to_vec(&value).unwrap());
+        assert_eq!(T::read(&mut Decoder::new(&bytes)).unwrap(), value);
+        for bytes in [&bytes[..], &bytes[..bytes.len() - 1]] {
+            read_as::<u8>(bytes);
+            read_as::<u32>(bytes);
+            read_as::<u64>(bytes);
+            read_as::<i32>(bytes);
+            read_as::<i64>(bytes);
+            read_as::<f64>(bytes);
+            read_as::<String>(bytes);
+            read_as::<Vec<Option<bool>>>(bytes);
+        }
     }
     let edges = (0..64).map(|bit| 1_u64 << bit).chain([24, u64::MAX]);
     for number in edges.flat_map(|edge| [edge - 1, edge, edge.wrapping_add(1)]) {

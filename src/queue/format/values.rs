@@ -1,61 +1,14 @@
 //! The schemas of numbers, texts and collections.
 
-use super::schema::read_length;
+use super::cbor::{
+    ARRAY, BYTES, FLOAT, NULL, TEXT, write_bool, write_head, write_signed, write_string,
+    write_unsigned,
+};
 use super::{Decoder, Error, FieldReader, FieldWriter, Result, Stored};
 use bytes::Bytes;
-use minicbor::data::Type;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
-
-/// CBOR's major types, as the first byte of an item has them.
-const UNSIGNED: u8 = 0x00;
-const NEGATIVE: u8 = 0x20;
-const BYTES: u8 = 0x40;
-const TEXT: u8 = 0x60;
-pub(super) const ARRAY: u8 = 0x80;
-/// Whole first bytes.
-const FALSE: u8 = 0xf4;
-const NULL: u8 = 0xf6;
-const FLOAT: u8 = 0xfb;
-
-/// Writes the start of an item: its type, and a number or a length in as few bytes as hold it.
-/// minicbor's encoder does the same in several times the instructions, which every job would pay.
-#[inline]
-pub(super) fn write_head(out: &mut Vec<u8>, major: u8, number: u64) {
-    let [a, b, c, d, e, f, g, h] = number.to_be_bytes();
-    match number {
-        0..24 => out.push(major | h),
-        24..0x100 => out.extend_from_slice(&[major | 24, h]),
-        0x100..0x1_0000 => out.extend_from_slice(&[major | 25, g, h]),
-        0x1_0000..0x1_0000_0000 => out.extend_from_slice(&[major | 26, e, f, g, h]),
-        _ => out.extend_from_slice(&[major | 27, a, b, c, d, e, f, g, h]),
-    }
-}
-
-#[inline]
-fn write_bool(out: &mut Vec<u8>, value: bool) {
-    out.push(FALSE + u8::from(value));
-}
-
-#[inline]
-fn write_unsigned(out: &mut Vec<u8>, number: u64) {
-    write_head(out, UNSIGNED, number);
-}
-
-#[inline]
-fn write_signed(out: &mut Vec<u8>, number: i64) {
-    match u64::try_from(number) {
-        Ok(number) => write_head(out, UNSIGNED, number),
-        Err(_) => write_head(out, NEGATIVE, !number.cast_unsigned()),
-    }
-}
-
-#[inline]
-fn write_string(out: &mut Vec<u8>, major: u8, bytes: &[u8]) {
-    write_head(out, major, bytes.len() as u64);
-    out.extend_from_slice(bytes);
-}
 
 /// For a type whose `Default` is its empty value.
 macro_rules! empty_by_default {
@@ -73,7 +26,7 @@ macro_rules! empty_by_default {
 }
 
 macro_rules! scalars {
-    ($write:ident: $($type:ident),*) => {$(
+    ($write:ident, $read:ident: $($type:ident),*) => {$(
         impl Stored for $type {
             #[inline]
             fn write(&self, out: &mut Vec<u8>) {
@@ -82,7 +35,7 @@ macro_rules! scalars {
 
             #[inline]
             fn read(input: &mut Decoder) -> Result<Self> {
-                Ok(input.$type()?)
+                input.$read()
             }
 
             empty_by_default!(|value: &Self| *value == Self::default());
@@ -90,9 +43,9 @@ macro_rules! scalars {
     )*};
 }
 
-scalars!(write_bool: bool);
-scalars!(write_unsigned: u8, u32, u64);
-scalars!(write_signed: i32, i64);
+scalars!(write_bool, bool: bool);
+scalars!(write_unsigned, unsigned: u8, u32, u64);
+scalars!(write_signed, signed: i32, i64);
 
 impl Stored for f64 {
     fn write(&self, out: &mut Vec<u8>) {
@@ -101,7 +54,7 @@ impl Stored for f64 {
     }
 
     fn read(input: &mut Decoder) -> Result<Self> {
-        Ok(input.f64()?)
+        input.float()
     }
 
     // By its bits, so that a negative zero keeps its sign.
@@ -114,7 +67,7 @@ impl Stored for usize {
     }
 
     fn read(input: &mut Decoder) -> Result<Self> {
-        input.u64()?.try_into().map_err(|_| Error::Malformed("a size is too large".into()))
+        input.unsigned()
     }
 
     empty_by_default!(|value: &Self| *value == 0);
@@ -164,11 +117,7 @@ impl<T: Stored> Stored for Option<T> {
 
     #[inline]
     fn read(input: &mut Decoder) -> Result<Self> {
-        if input.datatype()? == Type::Null {
-            input.null()?;
-            return Ok(None);
-        }
-        T::read(input).map(Some)
+        if input.take_null() { Ok(None) } else { T::read(input).map(Some) }
     }
 
     empty_by_default!(Self::is_none);
@@ -201,7 +150,7 @@ fn write_all<'a, T: Stored + 'a>(items: impl ExactSizeIterator<Item = &'a T>, ou
 
 /// It grows as it reads, so a false length claims no memory.
 fn read_all<T: Stored, C: FromIterator<T>>(input: &mut Decoder) -> Result<C> {
-    (0..read_length(input)?).map(|_| T::read(input)).collect()
+    (0..input.array()?).map(|_| T::read(input)).collect()
 }
 
 macro_rules! collections {

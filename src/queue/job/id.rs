@@ -1,5 +1,6 @@
 //! The names of jobs, queues and databases.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -38,6 +39,12 @@ pub struct QueueName(pub Arc<str>);
 
 impl QueueName {
     pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for QueueName {
+    fn borrow(&self) -> &str {
         &self.0
     }
 }

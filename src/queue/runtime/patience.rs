@@ -10,6 +10,7 @@
 use crate::queue::engine::Engine;
 use crate::queue::job::{ClockStep, Timestamp};
 use crate::queue::store::{Result, Store};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 const MIN_GRACE: Duration = Duration::from_millis(10);
@@ -26,8 +27,10 @@ pub struct Patience {
     /// No look comes before this.
     until: Timestamp,
     renewals: u8,
-    /// When the commit that is under way began.
-    sealed_at: Option<Timestamp>,
+    /// When each commit that is under way began, oldest first.
+    sealed_at: VecDeque<Timestamp>,
+    /// Whether one has ended since the last turn. A cluster under load is never without another.
+    has_just_committed: bool,
     /// No grace ends before this, when workers have had time to make up for the last slow commit.
     recovers_at: Timestamp,
 }
@@ -38,7 +41,8 @@ impl Patience {
             seen: Timestamp::NEGATIVE_INFINITY,
             until: now,
             renewals: 0,
-            sealed_at: None,
+            sealed_at: VecDeque::new(),
+            has_just_committed: false,
             recovers_at: now,
         }
     }
@@ -49,12 +53,15 @@ impl Patience {
     }
 
     fn next_look<R: Store>(&self, engine: &Engine<R>) -> Option<Timestamp> {
-        engine.next_deadline().filter(|_| self.sealed_at.is_none()).map(|at| at.max(self.until))
+        let may_look = self.sealed_at.is_empty() || self.has_just_committed;
+        engine.next_deadline().filter(|_| may_look).map(|at| at.max(self.until))
     }
 
     /// To be called in each turn, after its requests.
     pub fn look<R: Store>(&mut self, now: Timestamp, engine: &mut Engine<R>) -> Result<()> {
-        let Some(due) = self.next_look(engine).filter(|&due| due <= now) else { return Ok(()) };
+        let due = self.next_look(engine).filter(|&due| due <= now);
+        self.has_just_committed = false;
+        let Some(due) = due else { return Ok(()) };
         let lateness = now.since(due);
         if engine.next_deadline() > Some(self.seen) {
             (self.seen, self.renewals) = (now, 0);
@@ -69,11 +76,13 @@ impl Patience {
     }
 
     pub fn note_sealed(&mut self, now: Timestamp) {
-        self.sealed_at = Some(now);
+        self.sealed_at.push_back(now);
+        self.has_just_committed = false;
     }
 
     pub fn note_committed(&mut self, now: Timestamp) {
-        let took = self.sealed_at.take().map(|began| now.since(began));
+        self.has_just_committed = true;
+        let took = self.sealed_at.pop_front().map(|began| now.since(began));
         if let Some(took) = took.filter(|&took| took > MIN_STALL) {
             self.recovers_at = now.after(took.min(MAX_GRACE));
         }
@@ -90,7 +99,9 @@ impl Patience {
         self.seen = step.move_along(self.seen);
         self.until = step.move_along(self.until);
         self.recovers_at = step.move_along(self.recovers_at);
-        self.sealed_at = self.sealed_at.map(|at| step.move_along(at));
+        for at in &mut self.sealed_at {
+            *at = step.move_along(*at);
+        }
         engine.step_clock(now, step)
     }
 }

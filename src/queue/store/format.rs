@@ -6,9 +6,9 @@ use super::live::Bits;
 use super::shards::{Listing, Manifest};
 use super::summary::Summary;
 use super::{FlowRecord, Kept, Result, Tally};
-use crate::queue::format::{self, Decoder, Enqueued, Stored, fields, records, variants, wraps};
+use crate::queue::format::{self, Decoder, Stored, fields, records, variants, wraps};
 use crate::queue::job::{
-    Activity, AuditRow, Epoch, FlowState, Job, JobError, JobId, Period, Progress, Spec, StepState,
+    Activity, AuditRow, Epoch, FlowState, JobError, JobId, Period, Progress, Spec, StepState,
     Subject, Timestamp,
 };
 use crate::queue::policy::{Database, Policy};
@@ -128,13 +128,4 @@ pub fn decode_ids(bytes: &[u8]) -> Result<Vec<JobId>> {
         JobId(last)
     };
     Ok(format::decode::<Ids>(bytes)?.0.into_iter().map(next).collect())
-}
-
-/// Joins the two records of a job. One that has made no progress has only the first.
-pub fn decode_job(id: JobId, enqueued: &[u8], progress: Option<&[u8]>) -> Result<Job> {
-    let Enqueued { run_at, spec } = format::decode(enqueued)?;
-    match progress {
-        Some(progress) => Ok(Job { id, spec, progress: format::decode(progress)? }),
-        None => Ok(Job::new(id, spec, run_at)),
-    }
 }

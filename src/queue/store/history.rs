@@ -3,7 +3,7 @@
 use super::section_writer::SectionWriter;
 use super::{Result, Section, key};
 use crate::queue::format;
-use crate::queue::job::{Activity, Period, Timestamp};
+use crate::queue::job::{Period, Timestamp};
 
 const MAX_REMEMBERED_SUMS: usize = 50_000;
 const DELETES_PER_COMMIT: usize = 1000;
@@ -20,17 +20,25 @@ impl SectionWriter<'_> {
             self.delete_old_audit(latest)?;
             self.ledger.swept_minute = is_swept.then_some(latest);
         }
+        let mut rows = Vec::with_capacity(section.history.len());
         for (period, &more) in &section.history {
             let key = key::history(period);
-            let mut sums = match self.ledger.sums.get(period) {
-                Some(&sums) => sums,
-                None => match self.stored.get(&key)? {
-                    Some(bytes) => format::decode::<Activity>(&bytes)?,
-                    None => Activity::default(),
-                },
+            let sums = match self.ledger.sums.get_mut(&key) {
+                Some(sums) => sums,
+                None => {
+                    let stored = self.stored.get(&key)?.map(|bytes| format::decode(&bytes));
+                    self.ledger
+                        .sums
+                        .entry(key.clone())
+                        .or_insert(stored.transpose()?.unwrap_or_default())
+                }
             };
-            sums += more;
-            self.ledger.sums.insert(period.clone(), sums);
+            *sums += more;
+            rows.push((key, *sums));
+        }
+        // In order, each search of the buffer finds much of its path in the CPU's cache.
+        rows.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        for (key, sums) in rows {
             self.edits.put(key, &sums);
         }
         Ok(())

@@ -146,6 +146,14 @@ pub fn progress(id: JobId) -> [u8; 10] {
     tagged(JOB, id.0, PROGRESS_PART)
 }
 
+/// The id in the key of a job's record, and which of its two parts that is.
+pub fn job_part(key: &[u8]) -> Result<(JobId, u8)> {
+    match <[u8; 10]>::try_from(key) {
+        Ok([_, id @ .., part]) => Ok((JobId(u64::from_be_bytes(id)), part)),
+        Err(_) => Err(malformed(key)),
+    }
+}
+
 pub fn blob(id: JobId, field: BlobField) -> [u8; 10] {
     tagged(BLOB, id.0, field as u8)
 }

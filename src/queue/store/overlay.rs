@@ -1,7 +1,7 @@
 //! One database's records as the engine sees them: its uncommitted writes laid over the store.
 //!
-//! Writes go into the *open* batch. A seal makes that the *committing* one, and the engine goes on
-//! while it is written. A read looks in the open batch, then the committing one, and then the store,
+//! Writes go into the *open* batch. A seal makes that a *committing* one, and the engine goes on
+//! while it is written. A read looks in the open batch, then the committing ones, and then the store,
 //! so it always sees the last write. The caches in front of those never hold an older version.
 
 use super::batch::JobWrite;
@@ -18,7 +18,7 @@ use crate::queue::policy::{Policy, PolicyKey};
 use bytes::Bytes;
 use itertools::{EitherOrBoth, Itertools};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -76,11 +76,11 @@ pub trait Store: Records {
     fn within(&self, database: DatabaseId) -> Self;
 }
 
-/// The committed records `R`, under at most two batches that they may lack.
+/// The committed records `R`, under the few batches that they may lack.
 pub struct Overlay<R> {
     committed: R,
-    /// Sealed, and perhaps in the store already.
-    committing: Option<Arc<Section>>,
+    /// Sealed, and perhaps in the store already. The oldest is first.
+    committing: VecDeque<Arc<Section>>,
     pub(super) open: Section,
     cache: Cache,
     /// It has the last sealed write of each of its records.
@@ -100,7 +100,7 @@ impl<R: Records> Overlay<R> {
     pub fn new(committed: R, claims: u64, cache_bytes: usize) -> Self {
         Self {
             committed,
-            committing: None,
+            committing: VecDeque::new(),
             open: Section::default(),
             cache: Cache::new(cache_bytes),
             flow_cache: FlowCache::new(cache_bytes / 4),
@@ -150,7 +150,7 @@ impl<R: Records> Overlay<R> {
                 break;
             }
             let is_stale = |batch: &Section| batch.jobs.contains_key(&job.id);
-            if !is_stale(&self.open) && !self.committing.as_deref().is_some_and(is_stale) {
+            if !is_stale(&self.open) && !self.committing.iter().any(|batch| is_stale(batch)) {
                 self.cache.put(Arc::new(job));
             }
         }
@@ -299,7 +299,7 @@ impl<R: Records> Overlay<R> {
         self.open.sync = true;
     }
 
-    /// Closes the open batch for committing. The one before it must be in the store by now.
+    /// Closes the open batch for committing. Unless it is idle, [`Self::committed`] must follow.
     ///
     /// Sums of history wait for another write, unless `is_whole`, so that holding a job costs none.
     pub fn seal(&mut self, is_whole: bool) -> Arc<Section> {
@@ -309,6 +309,7 @@ impl<R: Records> Overlay<R> {
             let mut next = Section::default();
             // The next is likely to be as large, and growing would cost more than filling it.
             next.jobs.reserve(self.open.jobs.len().min(MAX_RESERVED_JOBS));
+            next.history.reserve(self.open.history.len().min(MAX_RESERVED_JOBS));
             std::mem::replace(&mut self.open, next)
         } else {
             Section::default()
@@ -316,17 +317,21 @@ impl<R: Records> Overlay<R> {
         for (key, record) in batch.flows.iter().filter(|(key, _)| key[0] == key::FLOW) {
             self.flow_cache.set(key, record.as_ref());
         }
-        self.committing.insert(Arc::new(batch)).clone()
+        let batch = Arc::new(batch);
+        if !batch.is_idle() {
+            self.committing.push_back(batch.clone());
+        }
+        batch
     }
 
-    /// Forgets the sealed batch, which the store now holds.
+    /// Forgets the oldest sealed batch, which the store now holds.
     pub fn committed(&mut self) -> Option<Arc<Section>> {
-        self.committing.take()
+        self.committing.pop_front()
     }
 
     /// Newest first.
     fn uncommitted(&self) -> impl Iterator<Item = &Section> {
-        std::iter::once(&self.open).chain(self.committing.as_deref())
+        std::iter::once(&self.open).chain(self.committing.iter().rev().map(|batch| &**batch))
     }
 }
 

@@ -1,51 +1,135 @@
 //! Reads back the unfinished jobs, a range of ids at a time. It checks each database's against its
 //! header's census, so a job that is missing or out of date counts as damage.
+//!
+//! To read a job takes longer than to index it, so several threads read. They take the ranges in
+//! turn, and the jobs come out in order of id, however many threads there are.
 
 use super::directory::Directory;
 use super::header::Census;
-use super::{Result, Snapshot, key, live};
+use super::{Fault, Result, Snapshot, key, live};
 use crate::queue::job::{DatabaseId, Job};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread::JoinHandle;
+
+/// The engine indexes about as many jobs as this many threads read.
+const MAX_READERS: usize = 4;
+/// Fewer are read before a thread would have paid for itself.
+const MIN_RANGES_PER_READER: usize = if cfg!(test) { 1 } else { 16 };
+/// How far each reader may be ahead.
+const RANGES_READ_AHEAD: usize = 4;
+
+type Range = (u64, live::Bits);
 
 /// The jobs that were unfinished at the start.
 pub struct Recovery {
     databases: VecDeque<Unread>,
+    /// Those of the first database, with the one that has its next range in front.
+    readers: VecDeque<RangeReader>,
     directory: Arc<Directory>,
 }
 
 /// What is left of one database.
 struct Unread {
     snapshot: Snapshot,
-    ranges: std::vec::IntoIter<(u64, live::Bits)>,
+    /// Those that no reader has been given.
+    ranges: VecDeque<Range>,
     found: Census,
+}
+
+/// A thread that reads every so many ranges.
+struct RangeReader {
+    /// Declared first, as its drop is what ends the thread.
+    ranges: Receiver<Result<Vec<Job>>>,
+    _thread: JoinedOnDrop,
+}
+
+/// The thread's snapshot keeps the directory locked, so it must not outlive the recovery.
+struct JoinedOnDrop(Option<JoinHandle<()>>);
+
+impl Drop for JoinedOnDrop {
+    fn drop(&mut self) {
+        // If it has panicked, the census shows that jobs are missing.
+        let _ = self.0.take().map(JoinHandle::join);
+    }
+}
+
+/// The index has no use for long fields.
+fn read_range(snapshot: &Snapshot, (range, bits): Range) -> Result<Vec<Job>> {
+    let ids: Vec<_> = live::ids(range, bits).collect();
+    let mut jobs = Vec::with_capacity(ids.len());
+    for job in snapshot.jobs_among(ids) {
+        jobs.push(job?.decode_without_blobs()?);
+    }
+    Ok(jobs)
+}
+
+impl RangeReader {
+    fn start(snapshot: Snapshot, ranges: Vec<Range>) -> Result<Self> {
+        let (sender, receiver) = sync_channel(RANGES_READ_AHEAD);
+        let read = move || {
+            let _ = ranges.into_iter().try_for_each(|it| sender.send(read_range(&snapshot, it)));
+        };
+        let thread = std::thread::Builder::new().name("restore".into()).spawn(read);
+        let thread = thread.map_err(|cause| Fault::Store(cause.to_string()))?;
+        Ok(Self { ranges: receiver, _thread: JoinedOnDrop(Some(thread)) })
+    }
+}
+
+impl Unread {
+    /// Deals its ranges out to threads, unless they are few.
+    fn start_readers(&mut self) -> Result<VecDeque<RangeReader>> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let count = cores.min(MAX_READERS).min(self.ranges.len() / MIN_RANGES_PER_READER);
+        if count < 2 {
+            return Ok(VecDeque::new());
+        }
+        let ranges = std::mem::take(&mut self.ranges);
+        let share = |first| ranges.iter().skip(first).step_by(count).copied().collect();
+        (0..count).map(|first| RangeReader::start(self.snapshot.clone(), share(first))).collect()
+    }
 }
 
 impl Recovery {
     pub(super) fn new(databases: Vec<Snapshot>, directory: Arc<Directory>) -> Result<Self> {
         let unread = databases.into_iter().map(|snapshot| {
-            let ranges = snapshot.read_all(key::LIVE, key::number)?.into_iter();
+            let ranges = snapshot.read_all(key::LIVE, key::number)?.into();
             Ok(Unread { snapshot, ranges, found: Census::default() })
         });
-        Ok(Self { databases: unread.collect::<Result<_>>()?, directory })
+        Ok(Self { databases: unread.collect::<Result<_>>()?, readers: VecDeque::new(), directory })
     }
 
-    /// The next few hundred jobs, or `None` once all have been read and found whole.
+    /// The next few hundred jobs, or `None` once all have been read and found whole. They lack
+    /// their long fields, and are only to be indexed.
     pub fn next_jobs(&mut self) -> Result<Option<(DatabaseId, Vec<Job>)>> {
-        self.read_range().map_err(|fault| self.directory.record_fault(fault))
+        self.next_range().map_err(|fault| self.directory.record_fault(fault))
     }
 
-    fn read_range(&mut self) -> Result<Option<(DatabaseId, Vec<Job>)>> {
-        while let Some(Unread { snapshot, ranges, found }) = self.databases.front_mut() {
-            if let Some((range, bits)) = ranges.next() {
-                let jobs = snapshot.jobs_among(&live::ids(range, bits).collect::<Vec<_>>())?;
-                for job in &jobs {
-                    found.add(job.id, job.progress.revision);
-                }
-                return Ok(Some((snapshot.keys.database, jobs)));
+    fn next_range(&mut self) -> Result<Option<(DatabaseId, Vec<Job>)>> {
+        while let Some(unread) = self.databases.front_mut() {
+            if self.readers.is_empty() {
+                self.readers = unread.start_readers()?;
             }
-            snapshot.header()?.unfinished.check(*found)?;
-            self.databases.pop_front();
+            let jobs = match self.readers.pop_front() {
+                Some(reader) => {
+                    let Ok(jobs) = reader.ranges.recv() else { continue };
+                    self.readers.push_back(reader);
+                    jobs?
+                }
+                None if let Some(range) = unread.ranges.pop_front() => {
+                    read_range(&unread.snapshot, range)?
+                }
+                None => {
+                    unread.snapshot.header()?.unfinished.check(unread.found)?;
+                    self.databases.pop_front();
+                    continue;
+                }
+            };
+            for job in &jobs {
+                unread.found.add(job.id, job.progress.revision);
+            }
+            return Ok(Some((unread.snapshot.keys.database, jobs)));
         }
         Ok(None)
     }

@@ -10,7 +10,7 @@ use super::scope::{Keys, ScopedEdits};
 use super::summary::OpenSummary;
 use super::{Result, Section, Snapshot, key, live};
 use crate::queue::format::Enqueued;
-use crate::queue::job::{Activity, BlobField, Job, JobId, Outcome, Period, QueueName, Timestamp};
+use crate::queue::job::{Activity, BlobField, Job, JobId, Outcome, QueueName, Timestamp};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,8 +23,8 @@ pub(super) struct Ledger {
     /// A copy of the index of unfinished ids, by range.
     pub live: FxHashMap<u64, live::Bits>,
     pub summary: Option<OpenSummary>,
-    /// The stored sums of the current minute.
-    pub sums: FxHashMap<Period, Activity>,
+    /// The stored sums of the current minute, by key.
+    pub sums: FxHashMap<Vec<u8>, Activity>,
     /// The minute in which old history was last cleared out.
     pub swept_minute: Option<Timestamp>,
 }

@@ -2,11 +2,11 @@
 
 use super::claims::{Claim, Claimants};
 use super::flow_keys::{self, FlowKey};
-use super::format::{Text, decode_ids, decode_job};
+use super::format::{Text, decode_ids};
 use super::header::Header;
 use super::scope::Keys;
 use super::tree::Layers;
-use super::{FlowRecord, PieceKey, Records, Result, Store, key};
+use super::{FlowRecord, JobCursor, PieceKey, Records, Result, Store, StoredJob, key};
 use crate::queue::format;
 use crate::queue::job::{
     Activity, AuditRow, BlobField, DatabaseId, Job, JobError, JobId, Outcome, Period, QueueName,
@@ -49,21 +49,45 @@ impl Snapshot {
         &self,
         ids: RangeInclusive<JobId>,
     ) -> impl Iterator<Item = Result<Job>> + Send + use<> {
-        let mut entries =
-            self.keys.range(key::spec(*ids.start())..=key::progress(*ids.end())).peekable();
+        self.stored_jobs(ids).map(|job| job?.decode())
+    }
+
+    /// The same, not yet decoded.
+    pub fn stored_jobs(
+        &self,
+        ids: RangeInclusive<JobId>,
+    ) -> impl Iterator<Item = Result<StoredJob>> + Send + use<> {
+        let mut entries = self.keys.range(key::spec(*ids.start())..=key::progress(*ids.end()));
+        // Only the next key tells whether it is whole. So an error takes its place.
+        let mut open: Option<StoredJob> = None;
         std::iter::from_fn(move || {
-            Some(entries.next()?.and_then(|(key, spec)| {
-                let id = JobId(key::number(&key)?);
-                if *key != key::spec(id) {
-                    return Err(key::malformed(&key));
+            for entry in entries.by_ref() {
+                let part = entry.and_then(|(key, value)| match (key::job_part(&key)?, &mut open) {
+                    ((id, key::SPEC_PART), open) => {
+                        Ok(open.replace(StoredJob { id, enqueued: value, progress: None }))
+                    }
+                    ((id, key::PROGRESS_PART), Some(job)) if job.id == id => {
+                        job.progress = Some(value);
+                        Ok(open.take())
+                    }
+                    _ => Err(key::malformed(&key)),
+                });
+                match part {
+                    Ok(None) => {}
+                    Ok(Some(whole)) => return Some(Ok(whole)),
+                    Err(fault) => {
+                        open = None;
+                        return Some(Err(fault));
+                    }
                 }
-                // An error is taken too: it may hide the progress record.
-                let progress = entries
-                    .next_if(|next| next.as_ref().map_or(true, |next| *next.0 == key::progress(id)))
-                    .transpose()?;
-                decode_job(id, &spec, progress.as_ref().map(|entry| &*entry.1))
-            }))
+            }
+            open.take().map(Ok)
         })
+    }
+
+    pub(super) fn stored_job(&self, id: JobId) -> Result<Option<StoredJob>> {
+        let Some(enqueued) = self.keys.get(key::spec(id))? else { return Ok(None) };
+        Ok(Some(StoredJob { id, enqueued, progress: self.keys.get(key::progress(id))? }))
     }
 
     /// No job's id is outside it.
@@ -74,31 +98,10 @@ impl Snapshot {
         Ok(Some((JobId(key::number(&first)?), JobId(key::number(&last)?))))
     }
 
-    /// Those of the sorted `ids` that exist. Neighbours are read by one scan, and others one by one.
-    pub fn jobs_among(&self, ids: &[JobId]) -> Result<Vec<Job>> {
-        const MAX_GAP: u64 = 4;
-        const MIN_SCAN: usize = 8;
-        let mut jobs = Vec::with_capacity(ids.len());
-        for run in ids.chunk_by(|a, b| b.0 - a.0 <= MAX_GAP) {
-            match run {
-                [first, .., last] if run.len() >= MIN_SCAN => {
-                    for job in self.jobs(*first..=*last) {
-                        let job = job?;
-                        if run.binary_search(&job.id).is_ok() {
-                            jobs.push(job);
-                        }
-                    }
-                }
-                _ => {
-                    for &id in run {
-                        if let Some(job) = self.job(id)? {
-                            jobs.push(job);
-                        }
-                    }
-                }
-            }
-        }
-        Ok(jobs)
+    /// Those of the sorted `ids` that exist.
+    pub fn jobs_among(&self, ids: Vec<JobId>) -> impl Iterator<Item = Result<StoredJob>> + use<> {
+        let mut cursor = JobCursor::new(self.clone(), ids.last().copied().unwrap_or(JobId(0)));
+        ids.into_iter().filter_map(move |id| cursor.seek(id).transpose())
     }
 
     /// The errors of a range of jobs, by job and then by age.
@@ -188,9 +191,7 @@ impl Store for Snapshot {
 
 impl Records for Snapshot {
     fn job(&self, id: JobId) -> Result<Option<Job>> {
-        let Some(spec) = self.keys.get(key::spec(id))? else { return Ok(None) };
-        let progress = self.keys.get(key::progress(id))?;
-        decode_job(id, &spec, progress.as_deref()).map(Some)
+        self.stored_job(id)?.map(|job| job.decode()).transpose()
     }
 
     fn blob(&self, id: JobId, field: BlobField) -> Result<Option<Arc<str>>> {

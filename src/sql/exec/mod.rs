@@ -12,7 +12,7 @@ mod spill;
 mod subquery;
 
 pub use operators::row_count;
-pub use scan::{Data, fronts, job_filter};
+pub use scan::{Data, fronts, implied_filter, job_filter};
 
 use crate::queue::Queue;
 use crate::queue::job::JobId;

@@ -3,9 +3,9 @@
 use super::check;
 use super::write::{Access, Access::*};
 use super::{Field, field};
-use crate::queue::Reset;
-use crate::queue::job::{Awaited, Blob, BlobField, Blocker, JobRow, Member, QueueName};
+use crate::queue::job::{Awaited, Blob, BlobField, Blocker, JobId, JobRow, Member, QueueName};
 use crate::queue::policy::{Role, Roles};
+use crate::queue::{Heading, Reset};
 use crate::sql::value::{Type, Value};
 
 #[rustfmt::skip]
@@ -129,6 +129,21 @@ pub fn blob_fields(columns: impl Iterator<Item = usize>) -> Vec<BlobField> {
         _ => None,
     };
     columns.filter_map(field).collect()
+}
+
+/// Reads a column from a job's id and heading.
+pub type HeadingReader = fn(JobId, &Heading) -> Value;
+
+/// `None` if the column takes more of a job than that.
+pub fn heading_reader(column: usize) -> Option<HeadingReader> {
+    Some(match FIELDS[column].column.name {
+        "id" => |id, _| Value::Int(id.0 as i64),
+        "queue" => |_, heading| heading.queue.into(),
+        "type" => |_, heading| heading.kind.into(),
+        "created_at" => |_, heading| heading.created_at.into(),
+        "payload" => |_, heading| heading.payload.into(),
+        _ => return None,
+    })
 }
 
 /// Puts a job's columns in their slots, as someone with these roles may see them.

@@ -7,7 +7,7 @@ use crate::postgres::session::{Response, Session, Tag, offload_if};
 use crate::queue::job::{JobId, JobRow, Status, Version};
 use crate::queue::policy::Role;
 use crate::queue::{Client, JobFilter, Scope, TakeOptions, Taken, View};
-use crate::sql::exec::{Data, job_filter, row_count};
+use crate::sql::exec::{Data, implied_filter, job_filter, row_count};
 use crate::sql::expr::{Context, Expr};
 use crate::sql::plan::{Operation, Query};
 use crate::sql::refusal::{Refusal, Result, SqlState};
@@ -42,7 +42,7 @@ pub async fn take(session: &mut Session, run: &Run, take: &Take) -> Result<Respo
         }
         Pick::Search(query) => {
             let find = |view, among, count| search(run, query, view, among, count);
-            client.take_matching(options, &implied_filter(run, query)?, find).await?
+            client.take_matching(options, &filter_of(run, query)?, find).await?
         }
     };
 
@@ -73,14 +73,12 @@ fn scope(run: &Run, conditions: &[Expr]) -> Result<(Scope, bool)> {
 }
 
 /// What the indexes know of the jobs that the query can find.
-fn implied_filter(run: &Run, query: &Query) -> Result<JobFilter> {
+fn filter_of(run: &Run, query: &Query) -> Result<JobFilter> {
     let Some(Operation::Scan { index, filters }) = query.relation.operations().last() else {
         return Ok(JobFilter::default());
     };
     let layout = &run.plan.layout;
-    let light: Vec<_> = filters.iter().filter(|filter| filter.is_light()).cloned().collect();
-    let blank = vec![Value::Null; layout.width];
-    Ok(job_filter(&layout.scans[*index], &light, &run.context, &blank)?.0)
+    implied_filter(layout, &layout.scans[*index], filters, &run.context)
 }
 
 /// The first `count` jobs that the query finds.

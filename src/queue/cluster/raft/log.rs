@@ -30,7 +30,7 @@ const MAX_SEGMENT_BYTES: u64 = if cfg!(test) { 16 << 10 } else { 32 << 20 };
 const MIN_SEGMENT_BYTES: u64 = if cfg!(test) { MAX_SEGMENT_BYTES } else { 128 << 10 };
 /// What one message to a follower may hold.
 const MAX_READ_BYTES: usize = 4 << 20;
-const RECENT_ENTRIES: usize = 4;
+const RECENT_ENTRIES: usize = 8;
 
 /// Whose directory it is.
 pub struct Identity {

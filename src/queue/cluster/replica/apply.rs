@@ -4,7 +4,8 @@
 //! **Pieces.** A round counts if its pieces are consecutive entries, and it is the next round of the
 //! current leadership. It is applied at its last piece, and until then `applied` stays before its
 //! first, so a node that restarts gathers the pieces again. Any other entry between them voids the
-//! round. Its leader then steps down, and claims again if Raft still has it lead.
+//! round. Its leader then steps down, and claims again if Raft still has it lead. A round that comes
+//! before its turn, or a second time, is passed over.
 //!
 //! **A change of leader.** A claim begins a leadership on every node, and voids the rounds of
 //! earlier ones that follow it. The node that made the claim has by then applied all that came
@@ -98,7 +99,7 @@ impl Replica {
     async fn reload(&mut self) -> Result<()> {
         self.claim = None;
         self.leadership = None;
-        self.proposed = None;
+        self.proposed.clear();
         self.unsaved = None;
         self.setup.liveness.set_loading(true);
         // The old jobs are freed meanwhile, so that memory does not double.
@@ -132,20 +133,20 @@ impl Replica {
                     return Ok(());
                 }
                 // The leader's engine has made the round, and needs only to release it.
-                round_end = Some(match self.proposed.take() {
+                round_end = Some(match self.proposed.pop_front() {
                     Some((output, sealed)) => (output, Some(sealed)),
                     None => self.follow(&pieces)?,
                 });
             }
             // Another entry has come between its pieces.
-            EntryPayload::Normal(Proposal::Piece { leadership, .. })
-                if leadership == table.leadership =>
+            EntryPayload::Normal(Proposal::Piece { leadership, round, .. })
+                if (leadership, round) == (table.leadership, table.rounds + 1) =>
             {
                 if self.leadership.is_some() {
                     self.step_down().await?;
                 }
             }
-            // Its leadership has ended.
+            // Its leadership has ended, or it is out of its turn, and the transport writes it again.
             EntryPayload::Normal(Proposal::Piece { .. }) => {}
         }
         self.applied.last = Some(log_id);

@@ -10,7 +10,8 @@
 //! | Raft commits the last piece. Each node applies the round (`apply`), and answers its own clients. | The other nodes' clients hear all the same, as their replies are in the log. |
 //! | Each node writes the round to its store (`save`): the leader before it answers, a follower often later. | A node that restarts applies the log again from its last checkpoint. |
 //!
-//! One round is in the log at a time, and the next gathers behind it.
+//! A few small rounds can be on their way at once, so that a request does not wait out the trip of
+//! the round before it. Each rests on those before it, and counts only if they do.
 
 mod apply;
 mod save;
@@ -28,6 +29,7 @@ use crate::queue::runtime::{Committer, Meters, Patience, Request, Signal};
 use crate::queue::store::{Reader, Result};
 use save::{Sealed, Unsaved};
 use setup::{Generation, load};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
@@ -36,6 +38,9 @@ use tokio::time::Instant;
 /// How often the contact with other nodes is looked at.
 const MAX_SLEEP: Duration = Duration::from_millis(100);
 const MAX_REQUESTS_PER_TURN: usize = 1024;
+const MAX_ROUNDS_IN_LOG: usize = 3;
+/// Rounds with this many writes keep the nodes busy, so another behind them would only wait.
+const MAX_OVERLAPPED_WRITES: usize = 400;
 
 /// The half of a node that runs on the event loop.
 pub struct Replica {
@@ -51,8 +56,8 @@ pub struct Replica {
     claim: Option<u64>,
     /// Set from when that claim is applied.
     leadership: Option<Leadership>,
-    /// The round that this leader has sent to the log, and has yet to see committed.
-    proposed: Option<(RoundOutput, Sealed)>,
+    /// The rounds that this leader has sent to the log, and has yet to see committed, oldest first.
+    proposed: VecDeque<(RoundOutput, Sealed)>,
     unsaved: Option<Unsaved>,
     meters: Meters,
     /// Once it is stopping, how long it may wait for the log to end its node session.
@@ -80,7 +85,7 @@ impl Replica {
             pieces: Vec::new(),
             claim: None,
             leadership: None,
-            proposed: None,
+            proposed: VecDeque::new(),
             unsaved: None,
             meters: Meters::default(),
             stop_by: None,
@@ -247,10 +252,13 @@ impl Replica {
         Ok(())
     }
 
-    /// Sends the round that has gathered to the log, unless the last is still on its way.
+    /// Sends the round that has gathered to the log, unless enough is on its way there.
     fn propose(&mut self) {
         let (Some(leadership), Some(nonce)) = (&self.leadership, self.claim) else { return };
-        if self.proposed.is_some() || !leadership.has_output(&self.engine) {
+        let writes: usize = self.proposed.iter().map(|(_, sealed)| sealed.writes()).sum();
+        let is_log_busy =
+            self.proposed.len() == MAX_ROUNDS_IN_LOG || writes > MAX_OVERLAPPED_WRITES;
+        if is_log_busy || !leadership.has_output(&self.engine) {
             return;
         }
         self.patience.note_sealed(self.setup.now());
@@ -258,6 +266,6 @@ impl Replica {
         let Some(leadership) = &mut self.leadership else { return };
         let (round, output) = leadership.close_round(&mut self.engine, self.setup.now());
         let _ = self.setup.proposals.send((nonce, ToPropose::Round(round)));
-        self.proposed = Some((output, sealed));
+        self.proposed.push_back((output, sealed));
     }
 }

@@ -25,6 +25,12 @@ pub struct Sealed {
     users: Option<Policies>,
 }
 
+impl Sealed {
+    pub fn writes(&self) -> usize {
+        self.batch.writes()
+    }
+}
+
 /// The rounds that a follower has applied to its engine alone.
 pub struct Unsaved {
     pub bytes: usize,

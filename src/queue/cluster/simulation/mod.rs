@@ -208,8 +208,8 @@ impl World<'_> {
             self.answer(view)?
                 .records(&JobFilter::default(), crate::queue::engine::Direction::Oldest)
                 .unwrap()
-                .try_collect()
-                .unwrap(),
+                .map(|job| job.unwrap().decode().unwrap())
+                .collect(),
         )
     }
 }

@@ -150,20 +150,24 @@ impl Index {
     }
 
     /// What taking this job adds to the windows of its queue, its type and its strand.
-    pub fn recent_takes(
-        &self,
-        now: Timestamp,
-        spec: &Spec,
-    ) -> [Option<(Subject, Timestamp, u32)>; 3] {
-        let queue =
-            self.queues.gates.contains_key(&spec.queue).then(|| Subject::Queue(spec.queue.clone()));
-        let kind = self.types.gate(&spec.kind).map(|_| Subject::Type(spec.kind.clone()));
-        [queue, kind, spec.strand.clone().map(Subject::Strand)].map(|subject| {
-            let subject = subject?;
-            let (at, takes) =
-                self.windows.next_bucket(&subject, now, self.limits(&subject)?.period()?);
-            Some((subject, at, takes))
-        })
+    pub fn recent_takes(&self, now: Timestamp, spec: &Spec) -> Vec<(Subject, Timestamp, u32)> {
+        let mut buckets = Vec::new();
+        let mut add = |subject| {
+            if let Some(period) = self.limits(&subject).and_then(|limits| limits.period()) {
+                let (at, takes) = self.windows.next_bucket(&subject, now, period);
+                buckets.push((subject, at, takes));
+            }
+        };
+        if self.queues.gates.contains_key(&spec.queue) {
+            add(Subject::Queue(spec.queue.clone()));
+        }
+        if self.types.gate(&spec.kind).is_some() {
+            add(Subject::Type(spec.kind.clone()));
+        }
+        if let Some(strand) = &spec.strand {
+            add(Subject::Strand(strand.clone()));
+        }
+        buckets
     }
 
     pub fn set_recent_takes(&mut self, subject: &Subject, at: Timestamp, takes: u32) {

@@ -8,6 +8,7 @@ use crate::queue::job::{IdSet, JobId};
 use imbl::OrdMap;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
 use std::hash::Hash;
 
 /// About a tenth of a millisecond's work for one name, and a few for as many names.
@@ -18,7 +19,7 @@ pub type Unfinished<K> = OrdMap<K, IdSet>;
 
 /// The ids that have joined or left since the sets were last brought up to date.
 pub struct Flips<K> {
-    by_name: IndexMap<K, Vec<JobId>, FxBuildHasher>,
+    by_name: IndexMap<K, SmallVec<[JobId; 2]>, FxBuildHasher>,
     /// The place of the last name, which is mostly the next one too.
     last: usize,
     count: usize,

@@ -1,5 +1,6 @@
 //! What a query asks of the indexes.
 
+use crate::queue::format::Heading;
 use crate::queue::job::{JobId, JobRow, QueueName, Status, Timestamp};
 use crate::queue::store::Sought;
 use std::collections::BTreeSet;
@@ -70,6 +71,21 @@ impl JobFilter {
         let statuses =
             Status::ALL.into_iter().filter(|&it| allows(&self.statuses, &it) && is_kept(it));
         Self { statuses: Some(statuses.collect()), ..self.clone() }
+    }
+
+    /// Whether a job's id and [`Heading`] are enough to tell if it matches.
+    pub fn goes_by_heading(&self) -> bool {
+        self.statuses.is_none()
+            && self.flows.is_none()
+            && self.steps.is_none()
+            && !self.has_labels()
+    }
+
+    /// Only for a filter that [goes by that](Self::goes_by_heading).
+    pub fn matches_heading(&self, id: JobId, heading: &Heading) -> bool {
+        allows(&self.ids, &id)
+            && self.queues.as_ref().is_none_or(|queues| queues.contains(heading.queue))
+            && self.kinds.as_ref().is_none_or(|kinds| kinds.contains(heading.kind))
     }
 
     pub fn matches(&self, row: &JobRow) -> bool {

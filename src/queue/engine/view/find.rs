@@ -6,9 +6,9 @@
 
 use super::filter::allows;
 use super::{CommittedView, Items, JobFilter, named};
-use crate::queue::job::{Job, JobId, Outcome, QueueName, Status, Timestamp};
+use crate::queue::job::{JobId, Outcome, QueueName, Status, Timestamp};
 use crate::queue::store::flow_keys::{self, Link};
-use crate::queue::store::{Result, Tally};
+use crate::queue::store::{Result, StoredJob, Tally};
 use itertools::Itertools;
 use roaring::{MultiOps, RoaringTreemap};
 use std::collections::BTreeSet;
@@ -18,6 +18,8 @@ use std::sync::Arc;
 pub(super) const MAX_QUICK_LIST: u64 = 100_000;
 /// This many jobs are read sooner than the summaries that could rule them out.
 const FEW_JOBS: u64 = 2000;
+/// Each job that has yet to be decoded may hold a block of the store in memory.
+const MAX_HELD_JOBS: usize = 128;
 
 /// The order in which jobs are wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,8 +31,8 @@ pub enum Direction {
 }
 
 impl CommittedView {
-    /// The stored jobs that may match, without their long fields.
-    pub fn records(&self, filter: &JobFilter, direction: Direction) -> Result<Items<Job>> {
+    /// The stored jobs that may match.
+    pub fn records(&self, filter: &JobFilter, direction: Direction) -> Result<Items<StoredJob>> {
         let is_listed = filter.queues.is_some() || filter.statuses.is_some();
         let is_summarized = filter.has_labels() || filter.has_times() || filter.kinds.is_some();
         let ids: Items<JobId> = if filter.id_range.is_empty() {
@@ -44,7 +46,7 @@ impl CommittedView {
                 _ => in_order(members.map_ok(|id| id.0).try_collect()?, filter, direction),
             }
         } else if !is_listed && !is_summarized && direction != Direction::Newest {
-            return Ok(Box::new(self.snapshot.jobs(filter.id_range.clone())));
+            return Ok(Box::new(self.snapshot.stored_jobs(filter.id_range.clone())));
         } else if is_listed && direction == Direction::Any && !filter.has_labels() {
             let unfinished = self.unfinished(filter).into_iter().map(|id| Ok(JobId(id)));
             Box::new(unfinished.chain(self.finished(filter)))
@@ -102,17 +104,20 @@ impl CommittedView {
         links.map(|link| flow_keys::linked_job(&link?.0))
     }
 
-    fn read(&self, ids: Items<JobId>, direction: Direction) -> Items<Job> {
+    fn read(&self, ids: Items<JobId>, direction: Direction) -> Items<StoredJob> {
         let snapshot = self.snapshot.clone();
-        let read = move |chunk: Result<Vec<JobId>>| {
-            let mut jobs =
-                snapshot.jobs_among(&chunk?.into_iter().sorted_unstable().collect_vec())?;
-            if direction == Direction::Newest {
-                jobs.reverse();
-            }
-            Ok(jobs)
-        };
-        Box::new(growing_chunks(ids).map(read).flatten_ok())
+        let chunks = growing_chunks(ids);
+        if direction == Direction::Newest {
+            let read = move |ids: Vec<_>| snapshot.jobs_among(ids).collect_vec().into_iter().rev();
+            let sorted = chunks.map_ok(|ids| {
+                let short =
+                    ids.chunks(MAX_HELD_JOBS).map(|ids| ids.iter().rev().copied().collect());
+                short.collect_vec()
+            });
+            return Box::new(sorted.flatten_ok().map_ok(read).flatten_ok().map(|job| job?));
+        }
+        let read = move |ids: Vec<_>| snapshot.jobs_among(ids.into_iter().sorted().collect());
+        Box::new(chunks.map_ok(read).flatten_ok().map(|job| job?))
     }
 
     fn unfinished(&self, filter: &JobFilter) -> RoaringTreemap {

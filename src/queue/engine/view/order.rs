@@ -139,13 +139,13 @@ impl CommittedView {
     }
 
     fn unordered(&self, filter: &JobFilter, bound: OrderKey) -> Result<Items<Candidate<Job>>> {
-        let jobs = self.records(filter, Direction::Oldest)?;
+        let jobs = self.records(filter, Direction::Oldest)?.map(|job| job?.decode());
         Ok(Box::new(jobs.map_ok(move |job| Candidate { item: Some(job), bound })))
     }
 
     /// For jobs whose keys fall as their ids rise.
     fn newest_first(&self, filter: &JobFilter, order: JobOrder) -> Result<Items<Candidate<Job>>> {
-        let jobs = self.records(filter, Direction::Newest)?;
+        let jobs = self.records(filter, Direction::Newest)?.map(|job| job?.decode());
         Ok(Box::new(jobs.map_ok(move |job| Candidate { bound: order.key(&job), item: Some(job) })))
     }
 
@@ -207,8 +207,8 @@ impl CommittedView {
             let chunk = chunk?;
             let [first, last] =
                 [chunk.first(), chunk.last()].map(|it| it.map_or(NO_BOUND, |it| it.0));
-            let jobs = snapshot
-                .jobs_among(&chunk.iter().map(|it| it.1).sorted_unstable().collect_vec())?;
+            let ids = chunk.iter().map(|it| it.1).sorted_unstable().collect();
+            let jobs: Vec<_> = snapshot.jobs_among(ids).map(|job| job?.decode()).try_collect()?;
             let jobs = jobs.into_iter().map(move |job| Candidate { item: Some(job), bound: first });
             Ok(jobs.chain([Candidate { item: None, bound: last }]))
         };

@@ -7,7 +7,7 @@
 use crate::queue::JobFilter;
 use crate::queue::job::{JobId, QueueName, Status, Timestamp};
 use crate::sql::expr::{Context, Expr};
-use crate::sql::plan::{Lookup, Scan};
+use crate::sql::plan::{Layout, Lookup, Scan};
 use crate::sql::refusal::Result;
 use crate::sql::tables::Table;
 use crate::sql::value::Value;
@@ -77,6 +77,18 @@ pub fn job_filter(
         }
     }
     Ok((filter, rest))
+}
+
+/// What the indexes know, before the query runs, of the jobs that a scan can find. It evaluates
+/// only the conditions that are cheap.
+pub fn implied_filter(
+    layout: &Layout,
+    scan: &Scan,
+    conditions: &[Expr],
+    context: &Context,
+) -> Result<JobFilter> {
+    let light: Vec<_> = conditions.iter().filter(|it| it.is_light()).cloned().collect();
+    Ok(job_filter(scan, &light, context, &vec![Value::Null; layout.width])?.0)
 }
 
 /// Where a scan of `job_history`, `job_errors` or `audit_log` starts. No earlier row meets the conditions.

@@ -1,14 +1,12 @@
 //! Scans that stop once they have every row that can be among the first in an order.
 
-use super::job_filter;
+use super::{implied_filter, job_filter};
 use crate::queue::{self, Candidate, FrontQuery, OrderKey};
 use crate::sql::exec::{Rows, Runner, rows_from};
 use crate::sql::expr::{Context, Expr, Row};
 use crate::sql::plan::{IndexOrder, Layout, Operation, Relation};
 use crate::sql::refusal::Result;
 use crate::sql::tables::{job_errors, jobs};
-use crate::sql::value::Value;
-use itertools::Itertools;
 use std::collections::BinaryHeap;
 
 /// The keys of this many rows are kept without being counted as the query's memory.
@@ -20,10 +18,8 @@ const MAX_FRONTS: usize = 4;
 pub fn fronts(layout: &Layout, context: &Context) -> Vec<FrontQuery> {
     let wanted = layout.scans.iter().filter_map(|scan| {
         let IndexOrder { jobs, filters, .. } = scan.order.as_ref()?;
-        let light = filters.iter().filter(|filter| filter.is_light()).cloned().collect_vec();
         // An error is reported by the scan itself.
-        let (filter, _) =
-            job_filter(scan, &light, context, &vec![Value::Null; layout.width]).ok()?;
+        let filter = implied_filter(layout, scan, filters, context).ok()?;
         FrontQuery::of((*jobs)?, &filter)
     });
     wanted.take(MAX_FRONTS).collect()

@@ -4,7 +4,7 @@
 use crate::queue::job::{BlobField, JobId, JobRow, Status};
 use crate::queue::{JobFilter, JobReader};
 use crate::sql::exec::{Rows, Runner, rows_from};
-use crate::sql::expr::Row;
+use crate::sql::expr::{Expr, Row, Slot};
 use crate::sql::plan::Scan;
 use crate::sql::refusal::{Refusal, Result};
 use crate::sql::tables::jobs;
@@ -14,24 +14,46 @@ fn missing() -> Refusal {
 }
 
 impl Runner {
-    /// A row for each job that `filter` passes. Only the blobs that the scan reads are loaded.
-    pub(super) fn job_rows(&self, scan: &Scan, filter: JobFilter, outer: &Row) -> Result<Rows> {
+    /// A row for each job that passes `filter` and `conditions`. No more of a job is decoded than
+    /// the scan's columns need.
+    pub(super) fn job_rows(
+        &self,
+        scan: &Scan,
+        filter: JobFilter,
+        conditions: Vec<Expr>,
+        outer: &Row,
+    ) -> Result<Rows> {
         let fields = jobs::blob_fields(scan.columns.iter().map(|&(column, _)| column));
-        let mut jobs = self.execution.data.view()?.jobs(filter, fields, scan.is_sampled)?;
+        let view = self.execution.data.view()?;
+        let mut jobs = view.jobs(filter, fields, scan.is_sampled)?.only_to_read();
+        let by_heading = |&(column, slot): &_| Some((jobs::heading_reader(column)?, slot));
+        let heading_readers: Option<Vec<(_, Slot)>> = scan.columns.iter().map(by_heading).collect();
         let (runner, columns, outer) = (self.clone(), scan.columns.clone(), outer.clone());
         Ok(rows_from(move || {
-            let mut found = None;
-            while found.is_none() {
+            // The jobs that are rejected all use this one.
+            let mut row = outer.clone();
+            loop {
                 runner.check_alive()?;
-                let has_looked = jobs.advance(|job| {
-                    let row = found.insert(outer.clone());
-                    jobs::fill(row, &columns, job, runner.context.login.roles);
-                })?;
+                let mut is_filled = false;
+                let has_looked = match &heading_readers {
+                    Some(readers) => jobs.advance_by_heading(|id, heading| {
+                        for (read, slot) in readers {
+                            row[*slot] = read(id, heading);
+                        }
+                        is_filled = true;
+                    })?,
+                    None => jobs.advance(|job| {
+                        jobs::fill(&mut row, &columns, job, runner.context.login.roles);
+                        is_filled = true;
+                    })?,
+                };
                 if !has_looked {
-                    break;
+                    return Ok(None);
+                }
+                if is_filled && runner.all_hold(&conditions, &row)? {
+                    return Ok(Some(row));
                 }
             }
-            Ok(found)
         }))
     }
 

@@ -13,7 +13,7 @@ mod hashed;
 mod jobs;
 mod policies;
 
-pub use filter::job_filter;
+pub use filter::{implied_filter, job_filter};
 pub use first::fronts;
 
 use super::{Rows, Runner};
@@ -82,7 +82,9 @@ impl Runner {
             Source::Queue(Table::Jobs | Table::FailedJobs) if scan.count_slot.is_some() => {
                 self.job_counts(scan, &filter, outer)?
             }
-            Source::Queue(Table::Jobs | Table::FailedJobs) => self.job_rows(scan, filter, outer)?,
+            Source::Queue(Table::Jobs | Table::FailedJobs) => {
+                return self.job_rows(scan, filter, rest, outer);
+            }
             Source::Queue(Table::JobErrors) => {
                 let since = filter::earliest(scan, filters, &self.context, outer)?;
                 self.fill(data.view()?.errors(filter.ids, since)?, job_errors::FIELDS, scan, outer)

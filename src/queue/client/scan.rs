@@ -1,0 +1,108 @@
+//! Goes through a view's jobs, and decodes no more of each than its reader wants.
+
+use super::View;
+use crate::queue::Result;
+use crate::queue::engine::JobFilter;
+use crate::queue::format::Heading;
+use crate::queue::job::{BlobField, JobId, JobRow, Status};
+use crate::queue::store::{self, StoredJob};
+use std::iter::Peekable;
+use std::sync::Arc;
+
+type Committed = Box<dyn Iterator<Item = store::Result<StoredJob>> + Send>;
+/// The jobs that the transaction has written. `None` is one that it has deleted.
+type Own = Box<dyn Iterator<Item = (JobId, Option<JobRow>)> + Send>;
+
+/// The committed jobs and the transaction's own, merged in order of id.
+pub struct JobScan {
+    view: Arc<View>,
+    filter: JobFilter,
+    fields: Vec<BlobField>,
+    skips_blobs: bool,
+    committed: Peekable<Committed>,
+    own: Peekable<Own>,
+}
+
+enum Found {
+    Committed(StoredJob),
+    Own(Option<Box<JobRow>>),
+}
+
+impl JobScan {
+    pub(super) fn new(
+        view: Arc<View>,
+        filter: JobFilter,
+        fields: Vec<BlobField>,
+        committed: Committed,
+        own: Own,
+    ) -> Self {
+        let (committed, own) = (committed.peekable(), own.peekable());
+        Self { view, filter, fields, skips_blobs: false, committed, own }
+    }
+
+    /// For a caller that keeps no row, and wants no long field but those that it has asked for.
+    pub fn only_to_read(self) -> Self {
+        Self { skips_blobs: self.fields.is_empty(), ..self }
+    }
+
+    /// Looks at one more job, and calls `read` if it matches. `false` if there was none left.
+    ///
+    /// It returns after each, so that its caller can give up in a long stretch with no match. A job is
+    /// large to move, so it is lent.
+    pub fn advance(&mut self, read: impl FnOnce(&JobRow)) -> Result<bool> {
+        let Some(found) = self.next()? else { return Ok(false) };
+        self.read_whole(found, read)?;
+        Ok(true)
+    }
+
+    /// The same, in a fraction of the time, for a caller that wants only the id and the heading.
+    pub fn advance_by_heading(&mut self, read: impl FnOnce(JobId, &Heading)) -> Result<bool> {
+        let Some(found) = self.next()? else { return Ok(false) };
+        if let Found::Committed(job) = &found
+            && self.filter.goes_by_heading()
+        {
+            let wants_payload = self.fields.contains(&BlobField::Payload);
+            let heading = self.view.stored(job.heading(wants_payload))?;
+            if !self.filter.matches_heading(job.id, &heading) {
+                return Ok(true);
+            }
+            if heading.payload.is_some() == wants_payload {
+                read(job.id, &heading);
+                return Ok(true);
+            }
+        }
+        self.read_whole(found, |row| read(row.job.id, &Heading::of(&row.job.spec)))?;
+        Ok(true)
+    }
+
+    fn next(&mut self) -> Result<Option<Found>> {
+        let is_first = |(id, _): &(JobId, _)| match self.committed.peek() {
+            Some(Ok(job)) => *id <= job.id,
+            Some(Err(_)) => false,
+            None => true,
+        };
+        if let Some((id, own)) = self.own.next_if(is_first) {
+            self.committed.next_if(|job| job.as_ref().is_ok_and(|job| job.id == id));
+            return Ok(Some(Found::Own(own.map(Box::new))));
+        }
+        Ok(self.view.stored(self.committed.next().transpose())?.map(Found::Committed))
+    }
+
+    fn read_whole(&self, found: Found, read: impl FnOnce(&JobRow)) -> Result<()> {
+        let mut row = match found {
+            Found::Own(None) => return Ok(()),
+            Found::Own(Some(row)) => *row,
+            Found::Committed(job) => {
+                let job = if self.skips_blobs { job.decode_without_blobs() } else { job.decode() };
+                let mut row = JobRow::new(self.view.stored(job)?, Status::Ready);
+                self.view.whole()?.index_state.complete(&mut row);
+                row
+            }
+        };
+        if self.filter.matches(&row) {
+            self.view.load(&mut row.job, &self.fields)?;
+            read(&row);
+        }
+        Ok(())
+    }
+}
