@@ -1,4 +1,4 @@
-//! Three nodes on one machine: `cargo bench --bench cluster [speed] [failover] [catch-up]`.
+//! Three nodes on one machine: `cargo bench --bench cluster [speed] [failover] [catch-up] [pauses]`.
 
 #![allow(
     clippy::unwrap_used,
@@ -18,7 +18,7 @@ mod support;
 #[path = "../tests/durability/tools.rs"]
 mod tools;
 
-use load::{BULK, Load, fill, median};
+use load::{BULK, Load, fill, large, median};
 use nodes::Cluster;
 use std::time::{Duration, Instant};
 use support::{Client, Server};
@@ -109,20 +109,36 @@ async fn catch_up() {
     );
     drop(load);
     std::thread::sleep(Duration::from_secs(5));
-    let log = cluster.directory(leader).join("log");
+    let log = cluster.directory(leader).join("wal");
     let sizes = tools::files(&log).into_iter().map(|name| log.join(name).metadata().unwrap().len());
     println!("the leader's log is then {} MiB", sizes.sum::<u64>() >> 20);
+}
+
+/// Both clients are on a follower, which is furthest from the engine that decides.
+async fn pauses() {
+    for case in 0..3 {
+        let cluster = Cluster::of_three(&FLAGS).await;
+        let [leader, follower, _] = cluster.roles(1).await;
+        let follower = &cluster.nodes[&follower];
+        match case {
+            0 => large::edits(follower).await,
+            1 => large::takes(follower).await,
+            _ => large::rules(follower).await,
+        }
+        assert_eq!(cluster.roles(1).await[0], leader, "the leader changed");
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let names: Vec<_> = std::env::args().skip(1).filter(|name| name != "--bench").collect();
-    let all = ["speed", "failover", "catch-up"].map(String::from).into();
+    let all = ["speed", "failover", "catch-up", "pauses"].map(String::from).into();
     for name in if names.is_empty() { all } else { names } {
         match name.as_str() {
             "speed" => speed().await,
             "failover" => failover().await,
             "catch-up" => catch_up().await,
+            "pauses" => pauses().await,
             _ => panic!("there is no case {name}"),
         }
     }

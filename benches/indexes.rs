@@ -1,9 +1,14 @@
-//! Times a skiplist against a B-tree, as the set of one queue's ready jobs.
+//! Times the engine's set of one queue's ready jobs against a B-tree and a skiplist.
 //!
 //! Run it with `cargo bench --bench indexes`. Each set is filled with a backlog, and then gets a new
-//! job for each one that is taken from its front.
+//! job for each one that is taken from its front: first all of one priority, and then each of any.
+
+#[allow(dead_code, reason = "the engine uses the rest")]
+#[path = "../src/queue/engine/index/sorted.rs"]
+mod sorted;
 
 use crossbeam_skiplist::SkipSet;
+use sorted::Sorted;
 use std::collections::BTreeSet;
 use std::hint::black_box;
 use std::time::Instant;
@@ -21,6 +26,20 @@ trait ReadySet: Default {
     const NAME: &str;
     fn add(&mut self, place: Place);
     fn take(&mut self) -> Option<Place>;
+}
+
+impl ReadySet for Sorted<Place> {
+    const NAME: &str = "Sorted runs";
+
+    fn add(&mut self, place: Place) {
+        self.insert(place);
+    }
+
+    fn take(&mut self) -> Option<Place> {
+        let first = *self.first()?;
+        self.remove(&first);
+        Some(first)
+    }
 }
 
 impl ReadySet for BTreeSet<Place> {
@@ -47,11 +66,9 @@ impl ReadySet for SkipSet<Place> {
     }
 }
 
-fn place(id: u64) -> Place {
-    (0, id.cast_signed(), id)
-}
-
-fn measure<Set: ReadySet>(backlog: u64) {
+fn measure<Set: ReadySet>(backlog: u64, priorities: i32) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut place = |id: u64| (random.i32(0..priorities), id.cast_signed(), id);
     let mut set = Set::default();
     for id in 0..backlog {
         set.add(place(id));
@@ -59,17 +76,20 @@ fn measure<Set: ReadySet>(backlog: u64) {
     let started = Instant::now();
     for id in backlog..backlog + JOBS_TAKEN {
         set.add(black_box(place(id)));
-        assert_eq!(set.take(), Some(place(id - backlog)));
+        assert!(black_box(set.take()).is_some());
     }
     let nanos = started.elapsed().as_nanos() / u128::from(JOBS_TAKEN);
-    println!("| {} | {backlog} | {nanos} |", Set::NAME);
+    println!("| {} | {backlog} | {priorities} | {nanos} |", Set::NAME);
 }
 
 fn main() {
-    println!("| Set | Backlog | Add and take, ns |");
-    println!("|---|--:|--:|");
+    println!("| Set | Backlog | Priorities | Add and take, ns |");
+    println!("|---|--:|--:|--:|");
     for backlog in BACKLOGS {
-        measure::<BTreeSet<Place>>(backlog);
-        measure::<SkipSet<Place>>(backlog);
+        for priorities in [1, i32::MAX] {
+            measure::<Sorted<Place>>(backlog, priorities);
+            measure::<BTreeSet<Place>>(backlog, priorities);
+            measure::<SkipSet<Place>>(backlog, priorities);
+        }
     }
 }

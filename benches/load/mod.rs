@@ -1,5 +1,6 @@
 //! The bulk shape: four producers, and four workers that have jobs pushed to them.
 
+pub mod large;
 mod line;
 pub mod probe;
 

@@ -8,7 +8,7 @@
 
 use super::unique::newly_held;
 use super::{Client, JOBS_PER_COMMAND, Purpose, edit, staging, take_turns};
-use crate::queue::engine::{Command, Conflict, Edit, NewJob, Reply, Write};
+use crate::queue::engine::{Conflict, Edit, NewJob, Reply, Write};
 use crate::queue::job::{BlobField, Job, JobId, JobRow, Timestamp};
 use crate::queue::policy::Role;
 use crate::queue::runtime::{self, PendingReply};
@@ -192,11 +192,7 @@ impl Client {
     /// Numbers the transaction's new jobs, and gives the first of `more` ids that follow theirs.
     async fn reserve_ids(&mut self, more: usize) -> Result<JobId> {
         let earlier = self.transaction.draft.unnumbered();
-        let Reply::FirstId(first) =
-            self.attachment.ask(Command::ReserveIds(earlier + more)).await?
-        else {
-            return Err(Error::UNEXPECTED_REPLY);
-        };
+        let first = self.attachment.reserve_ids(earlier + more).await?;
         self.last_id.note(first, earlier + more);
         let mut next = first;
         while !self.transaction.draft.number_some(&mut next, self.queue.engine.epoch) {

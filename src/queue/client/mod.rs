@@ -71,7 +71,7 @@ pub use transaction::Savepoint;
 pub use view::View;
 
 use super::engine::{Command, Commit, LOSSES_PER_SLICE, Reply, Settlement, Write};
-use super::job::Receipt;
+use super::job::{JobId, Receipt};
 use super::policy::{Policies, Role};
 use super::runtime::Sender;
 use super::{Error, Queue, Result, validate};
@@ -255,6 +255,14 @@ impl Drop for Client {
 }
 
 impl Attachment {
+    /// Gives the first of `count` ids that no other job will have.
+    async fn reserve_ids(&self, count: usize) -> Result<JobId> {
+        match self.ask(Command::ReserveIds(count)).await? {
+            Reply::FirstId(first) => Ok(first),
+            _ => Err(Error::UNEXPECTED_REPLY),
+        }
+    }
+
     /// Ends deliveries in a way that only the queue may, and waits for no reply.
     fn settle_all(&self, receipts: impl IntoIterator<Item = Receipt>, how: &Settlement) {
         let settle = |receipt| Write::Settle(receipt, how.clone());

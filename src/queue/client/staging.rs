@@ -2,10 +2,12 @@
 //! `engine::staging` for what keeps the commit all or nothing.
 
 use super::{Attachment, Client, off_loop};
-use crate::queue::engine::{Command, Commit, Conflict, NewJob, Piece, Reply, Write};
+use crate::queue::Result;
+use crate::queue::engine::{
+    Command, Commit, Conflict, NewJob, Piece, Reply, ViewRequest, ViewUse, Write,
+};
 use crate::queue::job::{JobId, Version};
 use crate::queue::policy::Kind;
-use crate::queue::{Error, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -123,10 +125,7 @@ impl Client {
         new_ids: usize,
     ) -> Result<Reply> {
         self.wait_for_restore().await?;
-        let Reply::FirstId(first_id) = self.attachment.ask(Command::ReserveIds(new_ids)).await?
-        else {
-            return Err(Error::UNEXPECTED_REPLY);
-        };
+        let first_id = self.attachment.reserve_ids(new_ids).await?;
         let (sorted, rest) = off_loop(move || Ok((split(&mut commit, first_id), commit))).await?;
         self.pin(&rest.writes).await?;
         let reply = if sorted.writes.is_empty() {
@@ -154,7 +153,8 @@ impl Client {
         loop {
             self.stage(staging, source).await?;
             // A view waits while a commit is applied. If each began before the last ended, for ever.
-            self.interruptible(self.queue.engine.view(database)).await?;
+            let turn = ViewRequest::new(database, ViewUse::Turn);
+            self.interruptible(self.queue.engine.view(turn)).await?;
             let commit = Commit { pieces: staging.starts.len(), ..rest.clone() };
             let reply = self.attachment.ask(Command::Commit(commit)).await?;
             match &reply {

@@ -86,15 +86,15 @@ impl Client {
             return Ok(());
         }
         let view = View::committed(snapshot, &self.queue.engine);
-        let checked = tokio::task::spawn_blocking(move || {
+        super::off_loop(move || {
             for (id, version) in versions {
                 if view.job(id, &[])?.is_none_or(|seen| seen.version() != version) {
                     return Err(Error::ConcurrentUpdate);
                 }
             }
             Ok(())
-        });
-        checked.await.unwrap_or(Err(Error::ClientGone))
+        })
+        .await
     }
 
     /// Those who hold a key as the transaction sees them, in order of id.

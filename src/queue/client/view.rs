@@ -158,6 +158,11 @@ impl View {
         }
     }
 
+    /// Whether the jobs that match are found by reading all, as no index leaves out enough.
+    pub fn is_scanned(&self, filter: &JobFilter) -> bool {
+        self.committed.as_ref().is_some_and(|view| view.is_scanned(filter))
+    }
+
     /// The counts of these queues, or of all that have jobs.
     pub fn counts(&self, queues: &Option<BTreeSet<QueueName>>) -> Result<Vec<QueueCounts>> {
         let committed = self.whole()?;

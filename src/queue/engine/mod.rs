@@ -202,17 +202,14 @@ impl<R: Store> Engine<R> {
 
     /// Indexes jobs that were unfinished at the start. Leases stand, and other deliveries are void
     /// unless their connections may live on, as in a cluster.
-    pub fn restore(&mut self, now: Timestamp, database: DatabaseId, jobs: Vec<Job>) {
+    pub fn restore(&mut self, now: Timestamp, database: DatabaseId, mut jobs: Vec<Job>) {
         assert!(self.enter(database), "a database went missing during the restore");
-        for mut job in jobs {
+        for job in &mut jobs {
             if job.delivery().is_some_and(|it| !it.is_leased() && it.holder.boot != self.epoch) {
                 job.progress.phase = Phase::WAITING;
             }
-            self.db.index.update(now, None, Some(&job));
         }
-        // No take can be waiting for them yet.
-        self.db.index.drain_readied_jobs();
-        self.db.index.waits.woken.clear();
+        self.db.index.restore(now, &jobs);
     }
 
     /// To be called after the last [`Self::restore`]. Deliveries begin here.

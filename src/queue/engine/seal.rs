@@ -64,17 +64,21 @@ impl<R: Store> Engine<R> {
     /// The halves of these databases' views that are not on disk. To be called right after a seal.
     pub fn index_states<'a>(
         &mut self,
-        requests: impl Iterator<Item = &'a ViewRequest>,
+        requests: impl Iterator<Item = &'a ViewRequest> + Clone,
     ) -> IndexStates {
         let mut states = IndexStates::default();
+        let has_backup = requests.clone().any(|request| request.used_for == ViewUse::Backup);
         for request in requests {
             if !self.enter(request.database) {
                 continue;
             }
             let is_early = match request.used_for {
-                ViewUse::Jobs => self.db.stagings.is_applying(),
-                ViewUse::Backup => self.find_database(|it| it.stagings.is_applying()).is_some(),
                 ViewUse::Policies => false,
+                ViewUse::Jobs => self.db.stagings.is_applying(),
+                ViewUse::Turn if !has_backup => self.db.stagings.is_applying(),
+                ViewUse::Turn | ViewUse::Backup => {
+                    self.find_database(|it| it.stagings.is_applying()).is_some()
+                }
             };
             if is_early {
                 states.early.insert((request.database, request.used_for));

@@ -213,10 +213,8 @@ impl Inspection {
     /// Whether a large commit has happened, of which [`Self::walk`] shows only the part that has
     /// been applied. Damage that this meets is reported by the walk.
     pub fn has_unapplied_commit(&self) -> bool {
-        self.snapshot.databases().unwrap_or_default().iter().any(|database| {
-            let keys = database.keys.tagged(key::PIECE).flatten();
-            keys.filter_map(|(key, _)| PieceKey::read(&key).ok()).any(PieceKey::is_mark)
-        })
+        let databases = self.snapshot.databases().unwrap_or_default();
+        databases.iter().flat_map(Snapshot::piece_keys).flatten().any(PieceKey::is_mark)
     }
 
     fn check_log(&self) -> Result<()> {

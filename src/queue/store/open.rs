@@ -112,9 +112,7 @@ impl Snapshot {
                 })
                 .collect(),
             halts: self.halts().collect::<Result<_>>()?,
-            pieces: (self.keys.tagged(key::PIECE))
-                .map(|entry| PieceKey::read(&entry?.0))
-                .collect::<Result<_>>()?,
+            pieces: self.piece_keys().collect::<Result<_>>()?,
             claims: self.header()?.claims,
             tallies: self.read_all(key::TALLY, key::tally_queue)?,
             policies: self

@@ -1,7 +1,7 @@
 //! The stored pieces of commits that are too large for one batch. The store keeps their bytes, and
 //! only the engine reads them: see `engine::staging`.
 
-use super::{Result, key};
+use super::{Result, Snapshot, key};
 
 /// Names a piece, or the mark that its commit has happened, which sorts after all its pieces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,8 +23,14 @@ impl PieceKey {
         [&[key::PIECE][..], &self.commit.to_be_bytes(), &self.place.to_be_bytes()].concat()
     }
 
-    pub(super) fn read(bytes: &[u8]) -> Result<Self> {
+    fn read(bytes: &[u8]) -> Result<Self> {
         let place = bytes.last_chunk().ok_or_else(|| key::malformed(bytes))?;
         Ok(Self { commit: key::number(bytes)?, place: u32::from_be_bytes(*place) })
+    }
+}
+
+impl Snapshot {
+    pub(super) fn piece_keys(&self) -> impl Iterator<Item = Result<PieceKey>> {
+        self.keys.tagged(key::PIECE).map(|entry| PieceKey::read(&entry?.0))
     }
 }

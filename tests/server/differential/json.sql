@@ -123,3 +123,4 @@ SELECT jsonb_path_exists('{"a": 1}', 'strict $.b')
 SELECT jsonb_path_match('{"a": 1}', '$.a')
 SELECT jsonb_path_query_first('{"a": 1, "a": 2}', $1) -- parameters: ["$.a"]
 SELECT pg_column_size(d::jsonb) FROM unnest(ARRAY['{"u": 7}', '0', '"abc"', '[]', '[1.5, "a", {"bb": [null, 12345678]}, 0.00001]']) d
+select w, p, w::jsonb @> p::jsonb from (values ('{"a": 1, "a": 2}'), ('{"\u0061": 2.0}'), ('{"a": "\u0078"}'), ('{"a": [2]}'), ('{"a": null}'), ('{"b": 2}'), ('[{"a": 2}]')) x(w), (values ('{"a": 2}'), ('{"a": 2, "a": 1}'), ('{"\u0061": 20e-1}'), ('{"a": "x"}'), ('{"a": "2"}'), ('{"a": null}'), ('{"a": []}'), ('{}')) y(p);

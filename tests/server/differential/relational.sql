@@ -269,3 +269,6 @@ SELECT count(*) OVER (ORDER BY t RANGE BETWEEN '5 min'::interval PRECEDING AND '
 SELECT array_position(indkey, 1::smallint) FROM pg_index WHERE indrelid = 'jobs'::regclass AND indisprimary
 SELECT typname FROM pg_type WHERE typname = '_int4' AND typinput = 'array_in(cstring,oid,integer)'::regprocedure
 SELECT 'lower(text)'::regprocedure::text, c.tableoid::regclass::text FROM pg_class c WHERE relname = 'jobs'
+select id from jobs order by grouping(id);
+select distinct on (grouping(id)) id from jobs;
+select rank() over (order by grouping(id)) from jobs;

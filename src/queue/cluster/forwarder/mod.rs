@@ -121,7 +121,7 @@ impl Forwarder {
         self.unhandled.len() > CROWDED_REQUESTS
     }
 
-    pub fn wanted_views(&self) -> impl Iterator<Item = &ViewRequest> {
+    pub fn wanted_views(&self) -> impl Iterator<Item = &ViewRequest> + Clone {
         self.unhandled.iter().filter_map(|pending| match &pending.replier {
             Replier::View(wanted, _) => Some(wanted),
             _ => None,

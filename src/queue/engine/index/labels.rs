@@ -13,7 +13,7 @@ pub struct Labels<'a> {
 }
 
 /// The jobs of one class can be passed over together, at no cost for each.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Class {
     pub is_suspect: bool,
     pub can_expire: bool,

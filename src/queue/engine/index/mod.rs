@@ -50,6 +50,8 @@ mod sorted;
 mod staged;
 mod state;
 mod strands;
+#[cfg(test)]
+mod tests;
 mod timetable;
 mod types;
 mod unfinished;
@@ -70,7 +72,7 @@ use crate::queue::job::{
 };
 use crate::queue::store::Resident;
 use crossbeam_skiplist::SkipMap;
-use labels::Labels;
+use labels::{Class, Labels};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -189,6 +191,35 @@ impl Index {
         ended
     }
 
+    /// Indexes the jobs that a start has read. Those of a backlog are mostly alike, and a run of
+    /// them changes its queue once.
+    pub fn restore(&mut self, now: Timestamp, jobs: &[Job]) {
+        let is_plain = |job: &Job| {
+            matches!(job.progress.phase, Phase::Waiting { .. })
+                && job.is_due(now)
+                && job.spec.strand.is_none()
+                && Labels::of(job).class == Class::default()
+        };
+        let is_alike = |one: &Job, next: &Job| {
+            (&one.spec.queue, &one.spec.kind) == (&next.spec.queue, &next.spec.kind)
+                && is_plain(one)
+                && is_plain(next)
+        };
+        for run in jobs.chunk_by(is_alike) {
+            if let [job] = run {
+                self.update(now, None, Some(job));
+                continue;
+            }
+            for job in run {
+                self.flip_unfinished(job);
+            }
+            self.add_plain(Labels::of(&run[0]), run.iter().map(Place::of));
+        }
+        // No take can be waiting for them yet.
+        self.readied_jobs.clear();
+        self.waits.woken.clear();
+    }
+
     fn flip_unfinished(&mut self, job: &Job) {
         self.queue_flips.flip(&mut self.state.by_queue, &job.spec.queue, job.id);
         self.type_flips.flip(&mut self.state.by_type, &job.spec.kind, job.id);
@@ -275,27 +306,37 @@ impl Index {
         if self.staged.contains(place.id) {
             return self.staged.keep_aside(labels, place);
         }
+        match labels.strand {
+            Some(strand) => {
+                let turn = self.queues.next_turn();
+                self.queues.change(labels.queue, |queue| {
+                    queue.urgent += u64::from(place.priority < URGENT_BELOW);
+                    queue.add_strand_job(place.run_at);
+                });
+                self.change_strand(strand, |strand| strand.add(labels, place, turn));
+            }
+            None => self.add_plain(labels, [place]),
+        }
+        self.readied_jobs.push(place.id);
+    }
+
+    /// Makes jobs ready that have the same labels, and no strand.
+    fn add_plain(&mut self, labels: Labels, places: impl IntoIterator<Item = Place>) {
         let turn = self.queues.next_turn();
         let is_open = self.types.is_open_in(labels.kind, labels.queue);
         self.queues.change(labels.queue, |queue| {
-            queue.urgent += u64::from(place.priority < URGENT_BELOW);
-            match labels.strand {
-                Some(_) => queue.add_strand_job(place.run_at),
-                None => {
-                    if !queue.has_plain() {
-                        queue.plain_turn = turn;
-                    }
-                    queue
-                        .line(labels.class)
-                        .plain
-                        .change(labels.kind, is_open, |set| set.insert(place));
-                }
+            if !queue.has_plain() {
+                queue.plain_turn = turn;
             }
+            let mut urgent = 0;
+            queue.line(labels.class).plain.change(labels.kind, is_open, |set| {
+                for place in places {
+                    urgent += u64::from(place.priority < URGENT_BELOW);
+                    set.insert(place);
+                }
+            });
+            queue.urgent += urgent;
         });
-        if let Some(strand) = labels.strand {
-            self.change_strand(strand, |strand| strand.add(labels, place, turn));
-        }
-        self.readied_jobs.push(place.id);
     }
 
     /// A job that `is_taken` uses up its strand's turn.

@@ -11,7 +11,39 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// The waiting jobs of one ordered strand. Each has its place while it is in a lane.
-pub type Order = BTreeMap<JobId, Option<Place>>;
+#[derive(Default)]
+pub struct Order {
+    /// The lowest id is kept out of the tree, so that a strand with one job needs no node.
+    first: Option<(JobId, Option<Place>)>,
+    later: BTreeMap<JobId, Option<Place>>,
+}
+
+impl Order {
+    pub fn first(&self) -> Option<(JobId, Option<Place>)> {
+        self.first
+    }
+
+    pub fn has_several(&self) -> bool {
+        !self.later.is_empty()
+    }
+
+    /// Adds the job, or replaces its place.
+    pub fn insert(&mut self, id: JobId, place: Option<Place>) {
+        if self.first.is_some_and(|(first, _)| first < id) {
+            self.later.insert(id, place);
+        } else {
+            self.later.extend(self.first.replace((id, place)).filter(|&(first, _)| first != id));
+        }
+    }
+
+    fn remove(&mut self, id: JobId) {
+        if self.first.is_some_and(|(first, _)| first == id) {
+            self.first = self.later.pop_first();
+        } else {
+            self.later.remove(&id);
+        }
+    }
+}
 
 /// The dead jobs that halt their strands.
 #[derive(Default)]
@@ -39,7 +71,7 @@ impl Index {
             if joins {
                 order.insert(job.id, None);
             } else {
-                order.remove(&job.id);
+                order.remove(job.id);
             }
         });
     }

@@ -78,24 +78,31 @@ impl Strand {
         if !rule.as_ref().is_some_and(|rule| rule.is_ordered) {
             self.order = None;
         } else if self.order.is_none() {
-            let places = self.lanes.iter().flat_map(|lane| lane.places.iter());
-            self.order = Some(Box::new(places.map(|&place| (place.id, Some(place))).collect()));
+            let order = self.order.insert(Box::default());
+            for &place in self.lanes.iter().flat_map(|lane| lane.places.iter()) {
+                order.insert(place.id, Some(place));
+            }
         }
         self.rule = rule;
     }
 
-    /// Whether it hands out its jobs as before under this rule, which then needs only noting.
-    fn is_untouched_by(&self, rule: Option<&Arc<StrandRule>>) -> bool {
+    /// Whether it hands out its jobs as before under this rule, which then needs only setting.
+    fn is_untouched_by(&self, rule: Option<&Arc<StrandRule>>, has_halts: bool) -> bool {
+        let has_one_job = || {
+            let ready = self.lanes.iter().flat_map(|lane| lane.places.iter());
+            self.in_flight == 0 && ready.take(2).count() == 1
+        };
         let is_open = |rule: &Arc<StrandRule>| {
             let limits = &rule.limits;
-            !rule.is_ordered && !limits.is_full(self.in_flight) && limits.rate_limit != Some(0)
+            let holds_none_back = !rule.is_ordered || (!has_halts && has_one_job());
+            holds_none_back && !limits.is_full(self.in_flight) && limits.rate_limit != Some(0)
         };
         self.blocker.is_none() && self.order.is_none() && rule.is_none_or(is_open)
     }
 
     /// The job whose turn it is in an ordered strand. `first_halt` is its first halting job.
     fn turn(&self, first_halt: Option<JobId>) -> Option<(JobId, Option<Place>)> {
-        let (&id, &place) = self.order.as_ref()?.first_key_value()?;
+        let (id, place) = self.order.as_ref()?.first()?;
         let halts = self.rule.as_ref().is_some_and(|rule| rule.halts());
         let is_halted = halts && first_halt.is_some_and(|dead| dead < id);
         (self.in_flight == 0 && !is_halted).then_some((id, place))
@@ -177,7 +184,8 @@ impl Index {
         }
         let is_ordered = strand.order.is_some();
         let in_turn = if is_ordered { strand.turn(self.halts.first(name)) } else { None };
-        let holds_any_back = |order: &Order| has_ready && (in_turn.is_none() || order.len() > 1);
+        let holds_any_back =
+            |order: &Order| has_ready && (in_turn.is_none() || order.has_several());
         let shown =
             strand.order.as_deref().is_some_and(holds_any_back).then(|| in_turn.map(|it| it.0));
         if self.state.strand_turns.get(name) != shown.as_ref() {
@@ -212,7 +220,8 @@ impl Index {
             }
             lane.places.first().is_some()
         });
-        let has_waiting = has_ready || strand.order.as_ref().is_some_and(|order| !order.is_empty());
+        let has_waiting =
+            has_ready || strand.order.as_ref().is_some_and(|order| order.first().is_some());
         if !has_waiting && strand.in_flight == 0 {
             self.strands.by_name.remove(name);
         }
@@ -243,8 +252,9 @@ impl Index {
             };
             let is_same = rule.map(Arc::as_ptr) == strand.rule.as_ref().map(Arc::as_ptr);
             // The caller goes on to check each strand that has recent takes against its rate.
-            if !has_fairness_changed && (is_same || strand.is_untouched_by(rule)) {
-                strand.rule = rule.cloned();
+            let has_halts = self.halts.first(name).is_some();
+            if !has_fairness_changed && (is_same || strand.is_untouched_by(rule, has_halts)) {
+                strand.set_rule(rule.cloned());
                 return None;
             }
             Some((name.clone(), rule.cloned()))

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::queue::job::{Member, Outcome};
+use crate::queue::policy::Database;
 use fastrand::Rng;
 use itertools::Itertools;
 
@@ -311,4 +312,23 @@ fn the_unique_key_of_a_job_whose_deletion_has_happened_is_free() {
     let new = rig.insert(job);
     rig.apply_all();
     assert_eq!(rig.take_all(BOB), [new]);
+}
+
+#[test]
+fn a_large_commit_waits_for_another_databases_only_while_a_backup_does() {
+    let mut rig = Rig::new();
+    let other = DatabaseId(900_000);
+    rig.set_policy(Policy::Database(Database { id: other, name: "other".into() }));
+    let writes = rig.enqueue_many::<4>().map(|id| to_status(id, Status::Dead));
+    rig.commit_large(&writes);
+
+    let turn = ViewRequest::new(other, ViewUse::Turn);
+    let backup = ViewRequest::new(DatabaseId::DEFAULT, ViewUse::Backup);
+    assert!(rig.must_wait(ViewUse::Turn));
+    assert!(!rig.engine.index_states([&turn].into_iter()).is_early_for(&turn));
+    assert!(rig.engine.index_states([&turn, &backup].into_iter()).is_early_for(&turn));
+    rig.engine.enter(DatabaseId::DEFAULT);
+    rig.apply_all();
+    let states = rig.engine.index_states([&turn, &backup].into_iter());
+    assert!(!states.is_early_for(&turn) && !states.is_early_for(&backup));
 }

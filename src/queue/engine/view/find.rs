@@ -45,7 +45,9 @@ impl CommittedView {
                 Direction::Any => Box::new(members),
                 _ => in_order(members.map_ok(|id| id.0).try_collect()?, filter, direction),
             }
-        } else if !is_listed && !is_summarized && direction != Direction::Newest {
+        } else if (!is_listed && !is_summarized && direction != Direction::Newest)
+            || (direction == Direction::Oldest && self.is_scanned(filter))
+        {
             return Ok(Box::new(self.snapshot.stored_jobs(filter.id_range.clone())));
         } else if is_listed && direction == Direction::Any && !filter.has_labels() {
             let unfinished = self.unfinished(filter).into_iter().map(|id| Ok(JobId(id)));
@@ -58,6 +60,17 @@ impl CommittedView {
             Box::new(self.search(filter, direction).filter_ok(move |id| !unwanted.contains(id.0)))
         };
         Ok(self.read(ids, direction))
+    }
+
+    /// Whether it goes only by queue and status, and so many jobs match that to read all is quicker
+    /// than to list those.
+    pub fn is_scanned(&self, filter: &JobFilter) -> bool {
+        if filter.is_narrow() || filter.has_times() || filter.kinds.is_some() {
+            return false;
+        }
+        let count = |filter| self.unfinished(filter).len() + self.kept_count(filter);
+        let (all, matching) = (JobFilter::default(), count(filter));
+        matching > FEW_JOBS && matching > count(&all) / 4
     }
 
     fn is_worth_listing(&self, filter: &JobFilter, direction: Direction) -> bool {

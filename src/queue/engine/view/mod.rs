@@ -43,6 +43,8 @@ pub enum ViewUse {
     Jobs,
     /// The jobs of every database.
     Backup,
+    /// Nothing. A large commit waits for one before it happens, and so lets views and backups go first.
+    Turn,
     /// No job. Policies change as a commit happens, so such a view never waits.
     Policies,
 }

@@ -91,11 +91,11 @@ impl Binder {
             sets: vec![Vec::new()],
             ..Grouping::default()
         };
-        let asks_grouping = clauses
-            .outputs
-            .iter()
-            .flat_map(|output| output.expr.parts())
-            .any(|part| part.kind == Kind::Grouping);
+        let mut asks_grouping = false;
+        self.change_clauses(clauses, |_, expr| {
+            asks_grouping |= expr.parts().any(|part| part.kind == Kind::Grouping);
+            Ok(())
+        })?;
         if items.is_empty()
             && grouping.calls.is_empty()
             && clauses.having.is_none()
@@ -116,7 +116,10 @@ impl Binder {
         read_constant_keys(&mut clauses.outputs, &grouping);
         let input = self.expand_keys(input, &grouping)?;
         let rows = input.writes(&self.layout);
-        self.regroup_clauses(clauses, &mut grouping, &rows)?;
+        self.change_clauses(clauses, |binder, expr| {
+            *expr = binder.regroup(expr, &mut grouping, &rows)?;
+            Ok(())
+        })?;
         self.use_counters(&input, &grouping)?;
 
         let grouped = input.then(Operation::Group(Arc::new(grouping)));
@@ -170,11 +173,11 @@ impl Binder {
     }
 
     /// Applies `regroup` to every expression that is evaluated after the grouping.
-    fn regroup_clauses(
+    /// Shows `change` each expression that is evaluated after the grouping.
+    fn change_clauses(
         &mut self,
         clauses: &mut OutputClauses,
-        grouping: &mut Grouping,
-        rows: &Slots,
+        mut change: impl FnMut(&mut Self, &mut Expr) -> Result<()>,
     ) -> Result<()> {
         let mut windows = std::mem::take(&mut self.level().windows);
         let mut set_functions = std::mem::take(&mut self.level().set_functions);
@@ -199,7 +202,7 @@ impl Binder {
             .chain(in_windows)
             .chain(set_functions.iter_mut().map(|(_, call)| call))
         {
-            *expr = self.regroup(expr, grouping, rows)?;
+            change(self, expr)?;
         }
         self.level().windows = windows;
         self.level().set_functions = set_functions;

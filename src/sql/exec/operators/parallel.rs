@@ -5,10 +5,11 @@
 //! not depend on which thread ran which part.
 
 use crate::queue::job::JobId;
-use crate::sql::exec::{Rows, Runner, row_bytes};
+use crate::sql::exec::{Rows, Runner, implied_filter, row_bytes};
 use crate::sql::expr::{Expr, Row};
 use crate::sql::plan::{Lookup, Operation, Relation};
 use crate::sql::refusal::{Refusal, Result};
+use crate::sql::tables::Table;
 use itertools::Itertools;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -134,7 +135,7 @@ impl Runner {
         Self { part: Some((scan, JobId(first)..=JobId(first + ids_per_part - 1))), ..self.clone() }
     }
 
-    /// `None` unless the relation has one scan, which reads every job, and which no index narrows.
+    /// `None` unless the relation has one scan, and that reads a large share of the jobs.
     fn split(&self, relation: &Relation) -> Result<Option<Split>> {
         let data = &self.execution.data;
         let (Some(index), Some(Operation::Scan { filters, .. })) =
@@ -143,22 +144,28 @@ impl Runner {
             return Ok(None);
         };
         let scan = &self.layout().scans[index];
-        let is_narrowed = filters.iter().any(|filter| {
-            !matches!(
-                scan.lookup(filter),
-                None | Some(
-                    Lookup::Equal { column: "type" | "strand", .. }
-                        | Lookup::Bound { column: "created_at", .. }
-                )
-            )
-        });
-        if !scan.source.is(crate::sql::tables::Table::Jobs)
+        if !scan.source.is(Table::Jobs)
             || scan.count_slot.is_some()
-            || is_narrowed
             || data.only.is_some()
             || self.part.is_some()
         {
             return Ok(None);
+        }
+        let mut is_listed = false;
+        for lookup in filters.iter().filter_map(|filter| scan.lookup(filter)) {
+            match lookup {
+                Lookup::Equal { column: "type" | "strand", .. }
+                | Lookup::Bound { column: "created_at", .. } => {}
+                Lookup::Equal { column: "queue", .. } | Lookup::Status => is_listed = true,
+                _ => return Ok(None),
+            }
+        }
+        if is_listed {
+            // An error is reported by the scan itself.
+            let filter = implied_filter(self.layout(), scan, filters, &self.context);
+            if !filter.is_ok_and(|filter| data.view().is_ok_and(|view| view.is_scanned(&filter))) {
+                return Ok(None);
+            }
         }
         let ids = data.view()?.id_span()?.filter(|(first, last)| last.0 - first.0 >= MIN_IDS);
         Ok(ids.map(|(first, last)| Split {

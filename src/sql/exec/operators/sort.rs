@@ -8,6 +8,9 @@ use crate::sql::plan::{Operation, Relation, SortKey};
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::value::Value;
 
+/// Beyond this, the parts would keep more rows than their threads are worth.
+const MAX_FIRST_IN_A_PART: usize = 1000;
+
 /// The value of a LIMIT or OFFSET, where NULL is none.
 pub fn row_count(
     clause: &str,
@@ -55,6 +58,32 @@ impl Runner {
         }))
     }
 
+    /// Rows that include the relation's first `count`, which each core picks from its own part.
+    fn first_of_parts(
+        &self,
+        relation: &Relation,
+        keys: &[SortKey],
+        count: usize,
+        outer: &Row,
+        wanted: &Slots,
+    ) -> Result<Rows> {
+        let first = |runner: &Self| {
+            runner.sort(runner.run(relation, outer, wanted)?, keys, count, outer, wanted).map(Some)
+        };
+        let scan = match &relation.operation {
+            Operation::Compute(_) => &relation.inputs[0],
+            _ => relation,
+        };
+        // The keys of the rows that are picked are evaluated again.
+        if count <= MAX_FIRST_IN_A_PART
+            && !keys.iter().any(|key| key.expr.is_volatile())
+            && let Some(parts) = self.in_parts(scan, first)?
+        {
+            return Ok(Box::new(parts.into_iter().flat_map(move |rows| rows.take(count))));
+        }
+        self.run(relation, outer, wanted)
+    }
+
     pub(super) fn limit(
         &self,
         input: &Relation,
@@ -76,7 +105,7 @@ impl Runner {
                 let needed = key_slots.chain(wanted.iter().copied()).collect();
                 let rows = match self.scan_first(&input.inputs[0], end, outer)? {
                     Some(rows) => rows,
-                    None => self.run(&input.inputs[0], outer, &needed)?,
+                    None => self.first_of_parts(&input.inputs[0], keys, end, outer, &needed)?,
                 };
                 self.sort(rows, keys, end, outer, wanted)?
             }

@@ -122,19 +122,15 @@ fn word_end(bytes: &[u8], start: usize) -> usize {
     at
 }
 
-/// Strings are most of a payload, so they are searched eight bytes at a time.
+/// Most strings are short, and most of a payload is in its long ones.
 #[inline]
 fn string_end(bytes: &[u8], start: usize) -> usize {
+    const SHORT_BYTES: usize = 12;
     let mut at = start + 1;
     loop {
-        while let Some(chunk) = bytes.get(at..).and_then(|rest| rest.first_chunk::<8>()) {
-            let word = u64::from_le_bytes(*chunk);
-            let found = find_byte(word, b'"') | find_byte(word, b'\\');
-            if found != 0 {
-                at += found.trailing_zeros() as usize / 8;
-                break;
-            }
-            at += 8;
+        if at - start > SHORT_BYTES {
+            let rest = bytes.get(at..).unwrap_or_default();
+            at += memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
         }
         match bytes.get(at) {
             Some(b'"') => return at + 1,
@@ -143,14 +139,6 @@ fn string_end(bytes: &[u8], start: usize) -> usize {
             None => return bytes.len(),
         }
     }
-}
-
-/// The lowest bit that is set, if any, lies in the first byte of `word` that equals `byte`.
-#[inline]
-fn find_byte(word: u64, byte: u8) -> u64 {
-    const ONES: u64 = u64::MAX / 255;
-    let difference = word ^ (ONES * u64::from(byte));
-    difference.wrapping_sub(ONES) & !difference & (ONES << 7)
 }
 
 fn container_end(bytes: &[u8], start: usize) -> usize {

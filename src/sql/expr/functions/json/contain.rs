@@ -57,7 +57,34 @@ fn exists_all(a: &[Value], _: &Context) -> Result<Value> {
     Ok(keys(&a[1])?.into_iter().all(|key| present.contains(key)).into())
 }
 
+/// Whether one member of `part` shows that `whole` does not contain it. A search rejects most
+/// payloads so, and builds no tree for them. The last member is one that no duplicate replaces.
+fn plainly_lacks(whole: &str, part: &str) -> bool {
+    if [whole, part].map(Kind::of) != [Kind::Object; 2] {
+        return false;
+    }
+    let Some((key, wanted)) = members(part).last() else { return false };
+    if key.contains('\\') {
+        return false;
+    }
+    let key = &key[1..key.len() - 1];
+    let Some((_, found)) = members(whole).filter(|(own, _)| is_string_of(own, key)).last() else {
+        return true;
+    };
+    // JSON has no leading zeros.
+    let has_one_spelling = |value: &str| match Kind::of(value) {
+        Kind::Number => value.bytes().all(|byte| byte.is_ascii_digit()),
+        Kind::String => !value.contains('\\'),
+        Kind::Null | Kind::Boolean => true,
+        Kind::Array | Kind::Object => false,
+    };
+    found != wanted && has_one_spelling(wanted) && has_one_spelling(found)
+}
+
 pub fn contains(whole: &str, part: &str) -> Result<Value> {
+    if plainly_lacks(whole, part) {
+        return Ok(false.into());
+    }
     let mut search = Search { steps_left: SPARE_STEPS + 16 * (whole.len() + part.len()) };
     let part = Node::parse(part)?;
     if let (Kind::Object, Node::Object(wanted)) = (Kind::of(whole), &part) {
