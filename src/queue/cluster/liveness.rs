@@ -11,6 +11,8 @@ use tokio::time::Instant;
 
 /// The largest transaction takes several seconds.
 const MAX_TURN: Duration = Duration::from_secs(30);
+/// A node that has said nothing for this long is not waited for.
+const FRESH: Duration = Duration::from_millis(500);
 
 /// What a node tells the leader of itself.
 #[derive(Clone, Copy)]
@@ -22,6 +24,8 @@ pub struct Health {
     pub rollback: Option<Rollback>,
     /// Whether it had no room for the last entries, or the last copy, that it was sent.
     pub is_refusing: bool,
+    /// See `pace`.
+    pub is_behind: bool,
 }
 
 impl Health {
@@ -117,6 +121,12 @@ impl Liveness {
 
     pub fn reset_heartbeats(&self) {
         *self.heartbeats.lock() = Heartbeats::new();
+    }
+
+    /// Whether the node has lately said that it is behind.
+    pub fn is_behind(&self, node: NodeId) -> bool {
+        let has_said = self.healths.lock().get(&node).is_some_and(|health| health.is_behind);
+        has_said && self.heartbeats.lock().last.get(&node).is_some_and(|at| at.elapsed() < FRESH)
     }
 
     /// Whether the leader should end the node's session. It waits longer than the node does, so

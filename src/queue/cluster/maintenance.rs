@@ -14,9 +14,11 @@ use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 const HEARTBEAT_PERIOD: Duration = Duration::from_millis(200);
+/// While the leader waits for this node to catch up.
+const QUICK_PERIOD: Duration = Duration::from_millis(20);
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(700);
 /// The seconds between two saves of what the nodes have acknowledged.
 const SAVE_PERIOD: u64 = 5;
@@ -57,14 +59,19 @@ async fn watch_core(node: &Node) -> Result<()> {
 async fn heartbeat(node: &Node, shown: &Mutex<Vec<NodeStatus>>) -> Result<()> {
     let mut connection = None;
     let mut skips_leader = false;
+    let mut is_behind = false;
     loop {
-        sleep(HEARTBEAT_PERIOD).await;
+        sleep(QUICK_PERIOD).await;
+        if !is_behind {
+            let _ = timeout(HEARTBEAT_PERIOD - QUICK_PERIOD, node.fell_behind.notified()).await;
+        }
         if let Some(cause) = node.rollback_guard.divergence.get() {
             bail!("{cause}");
         }
         refresh(node, shown);
         let is_stuck = node.liveness.is_stuck();
         let health = node.own_health();
+        is_behind = health.is_behind;
         node.raft
             .runtime_config()
             .elect(!is_stuck && !health.is_loading && node.rollback_guard.may_vote());

@@ -18,7 +18,7 @@
 //! |---|---|
 //! | What is agreed, and its bytes | `round`, `output`, `format` |
 //! | On the event loop | `replica`, with a `forwarder` for its own clients, and a `leadership` while it leads |
-//! | On the Raft threads | `node`, `raft`, `peers`, `transport`, `maintenance`, `members`, `retention`, `rollback` |
+//! | On the Raft threads | `node`, `raft`, `peers`, `transport`, `maintenance`, `members`, `pace`, `retention`, `rollback` |
 //! | Shared by both | `liveness` |
 //! | Entry points | `start`, `admin`, `detach` |
 
@@ -32,6 +32,7 @@ mod maintenance;
 mod members;
 mod node;
 mod output;
+mod pace;
 mod peers;
 mod raft;
 mod replica;

@@ -3,6 +3,7 @@
 //! `members` and `rollback` add the methods of their own protocols.
 
 use super::liveness::{Health, Liveness};
+use super::pace::Pace;
 use super::peers::{Network, PeerConnection};
 use super::raft::{Machine, Raft, RaftLog, Types};
 use super::rollback::RollbackGuard;
@@ -42,6 +43,9 @@ pub struct Node {
     pub(super) is_mistaken: AtomicBool,
     /// See [`Health::is_refusing`].
     pub(super) is_refusing: AtomicBool,
+    pub(super) pace: parking_lot::Mutex<Pace>,
+    /// Is told when this node is found to be behind, so that the next heartbeat goes at once.
+    pub(super) fell_behind: tokio::sync::Notify,
     /// What it last warned of its callers, who try again and again.
     pub(super) last_warning: parking_lot::Mutex<String>,
     /// Allows one change of members, or of the active version, at a time.
@@ -71,7 +75,14 @@ impl Node {
             is_loading: self.liveness.is_loading(),
             rollback: self.rollback_guard.rollback(),
             is_refusing: self.is_refusing.load(Ordering::Relaxed),
+            is_behind: self.is_behind(),
         }
+    }
+
+    pub(super) fn is_behind(&self) -> bool {
+        let applied = self.machine.applied.borrow().last.map_or(0, |last| last.index);
+        let is_store_lagging = self.machine.store.is_lagging();
+        self.pace.lock().is_behind(applied, is_store_lagging, tokio::time::Instant::now())
     }
 
     /// As the node last told it. Only the leader knows that of another.

@@ -185,6 +185,8 @@ pub async fn start(
             proposing: Default::default(),
             is_mistaken: Default::default(),
             is_refusing: Default::default(),
+            pace: Default::default(),
+            fell_behind: Default::default(),
             last_warning: Default::default(),
         });
         threads.spawn(peers::serve(listener, node.clone()));

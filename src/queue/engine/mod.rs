@@ -133,7 +133,7 @@ pub struct Engine<R> {
     restoring: bool,
     /// The room on the disk, for the writes that no client asks for: pushes, and crons' jobs.
     headroom: Headroom,
-    /// Set while the store is behind with its writes. Work that no client waits for then pauses.
+    /// Set while the store, or another node, is behind with its writes. Work that no client waits for then pauses.
     pub is_store_lagging: bool,
     remembered: Option<results::Remembered>,
     /// The work that retention has put in the open batch.

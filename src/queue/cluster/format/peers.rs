@@ -69,6 +69,6 @@ fields!(NodeStatus {
     rolled_back_at: Option<Timestamp>,
 });
 
-fields!(Health { version: u32, headroom: Headroom, is_loading: bool, rollback: Option<Rollback>, is_refusing: bool });
+fields!(Health { version: u32, headroom: Headroom, is_loading: bool, rollback: Option<Rollback>, is_refusing: bool, is_behind: bool });
 fields!(Rollback { found_at: Timestamp, owed: Option<LogId> });
 wraps!(Headroom([u64; 4]), Acknowledged(BTreeMap<NodeId, LogId>));

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 const MAX_CONNECTIONS: usize = 200;
 /// A caller connects again when it has to.
@@ -153,11 +153,15 @@ async fn append(
     );
     let offered = request.entries.iter().map(|entry| entry.log_id);
     node.check_lineage(request.vote, offered.chain(request.prev_log_id))?;
-    if !request.entries.is_empty() {
+    if let Some(last) = request.entries.last() {
         // Once in the log, and twice in the checkpoint that follows.
         let has_room = node.directory.disk.admit(WriteClass::Deletion, 3 * bytes);
         note_room(node, has_room, "more of the log");
         ensure!(has_room, "its disk has no room for more of the log");
+        node.pace.lock().note_received(last.log_id.index, Instant::now());
+        if node.is_behind() {
+            node.fell_behind.notify_one();
+        }
     }
     let leader = request.vote;
     let committed = request.leader_commit;

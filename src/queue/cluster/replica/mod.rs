@@ -37,6 +37,8 @@ use tokio::time::Instant;
 
 /// How often the contact with other nodes is looked at.
 const MAX_SLEEP: Duration = Duration::from_millis(100);
+/// How soon it looks again at a store, or a node, that work is waiting for.
+const LAG_POLL_PERIOD: Duration = Duration::from_millis(5);
 const MAX_REQUESTS_PER_TURN: usize = 1024;
 const MAX_ROUNDS_IN_LOG: usize = 3;
 /// Rounds with this many writes keep the nodes busy, so another behind them would only wait.
@@ -107,13 +109,14 @@ impl Replica {
                 .next_tick(&self.engine)
                 .map_or(MAX_SLEEP, |tick| tick.since(self.setup.now()));
             let until_tick = if self.wants_empty_commit() { Duration::ZERO } else { until_tick };
+            let longest = if self.engine.is_store_lagging { LAG_POLL_PERIOD } else { MAX_SLEEP };
             if until_tick.is_zero() {
                 tokio::task::yield_now().await;
             }
             tokio::select! {
                 Some(instruction) = instructions.recv() => self.carry_out(instruction).await?,
                 1.. = inbox.recv_many(&mut requests, MAX_REQUESTS_PER_TURN) => {}
-                () = tokio::time::sleep(until_tick.min(MAX_SLEEP)) => {}
+                () = tokio::time::sleep(until_tick.min(longest)) => {}
             }
             self.tick()?;
             for request in requests.drain(..) {
@@ -157,8 +160,10 @@ impl Replica {
         if let (now, Some(step)) = self.setup.config.clock.take_step() {
             self.patience.step_clock(now, step, &mut self.engine)?;
         }
-        if self.leadership.is_some() {
-            self.engine.is_store_lagging = self.setup.reader.is_lagging();
+        if let Some(leadership) = &self.leadership {
+            let mut serving = leadership.table.sessions.values();
+            self.engine.is_store_lagging = self.setup.reader.is_lagging()
+                || serving.any(|session| self.setup.liveness.is_behind(session.node));
             self.engine.set_headroom(self.setup.now(), self.setup.space.headroom())?;
         }
         self.engine.tick(self.setup.now())?;

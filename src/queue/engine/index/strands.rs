@@ -13,15 +13,17 @@ use super::sorted::Sorted;
 use crate::queue::engine::FrontQuery;
 use crate::queue::job::{Blocker, JobId, QueueName, Subject};
 use crate::queue::policy::{Kind, Policy, StrandRule};
+use indexmap::IndexMap;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::sync::Arc;
 
 /// The strands in use, and the rules that they are matched against.
 #[derive(Default)]
 pub struct Strands {
     /// Every strand that has a job ready or in flight, with a rule or not, as one may come.
-    by_name: FxHashMap<Arc<str>, Strand>,
+    /// A plain hash map would move and hash them all each time it grew.
+    by_name: IndexMap<Arc<str>, Strand, FxBuildHasher>,
     rules: Rules,
     has_ordered_rule: bool,
 }
@@ -223,7 +225,7 @@ impl Index {
         let has_waiting =
             has_ready || strand.order.as_ref().is_some_and(|order| order.first().is_some());
         if !has_waiting && strand.in_flight == 0 {
-            self.strands.by_name.remove(name);
+            self.strands.by_name.swap_remove(name);
         }
     }
 

@@ -1,8 +1,8 @@
 //! A client that enqueues, takes, listens and settles at random, and tells the history what it sees.
 
 use crate::queue::engine::{
-    Command, Commit, CommittedView, Edit, Event, NewJob, Reply, Scope, Settlement, Subscription,
-    Take, Write,
+    Command, Commit, CommittedView, Edit, Event, NewJob, Piece, Reply, Scope, Settlement,
+    Subscription, Take, Write,
 };
 use crate::queue::history::{
     self, Answer, Class, History, Name, Row, STRAND_CAP, Session, Sight, Time, Verb, Work,
@@ -17,6 +17,9 @@ use fastrand::Rng;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
+
+/// Each job of a large commit is a piece.
+const LARGE_JOBS: usize = 6;
 
 /// A single server, or a node of a cluster.
 pub trait Service {
@@ -52,11 +55,16 @@ pub struct Client {
     receipts: Vec<Receipt>,
     /// The job that its next act merges into.
     merge_base: Option<JobRow>,
+    /// The first of the ids that its next act enqueues in a large commit.
+    reserved: Option<JobId>,
 }
 
 enum Asked {
     /// The request's number in the history, and how many jobs it has.
     Commit(usize, usize),
+    /// The ids for a large commit, and then that commit, with its number in the history.
+    Ids,
+    Large(usize, JobId),
     Take,
     Read(Name),
     /// The read of a job that is to be merged into, and then the merge.
@@ -101,7 +109,7 @@ fn sight(row: Option<&JobRow>) -> Sight {
     }
 }
 
-fn new_job(now: Timestamp, request: &history::Request, (name, class): (Name, Class)) -> Write {
+fn new_job(now: Timestamp, request: &history::Request, (name, class): (Name, Class)) -> NewJob {
     let mut spec = Spec { kind: name.to_string().into(), max_attempts: u32::MAX, ..Spec::new(now) };
     let second = Interval::from_micros(1_000_000);
     spec.backoff = Backoff { base: second, exponent: 0.0, jitter: second };
@@ -122,12 +130,12 @@ fn new_job(now: Timestamp, request: &history::Request, (name, class): (Name, Cla
             after: Some(after.into_iter().map(text).collect()),
         })
     });
-    Write::Insert(NewJob {
+    NewJob {
         placing: Default::default(),
         id: None,
         spec: Arc::new(spec),
         run_at: now.after(Duration::from_millis(name % 3 * 200)),
-    })
+    }
 }
 
 impl Client {
@@ -145,6 +153,7 @@ impl Client {
             viewing: None,
             receipts: Vec::new(),
             merge_base: None,
+            reserved: None,
         }
     }
 
@@ -181,7 +190,9 @@ impl Client {
         };
         let (asked, what, _) = self.pending.take().unwrap();
         match (what, reply) {
-            (Asked::Commit(number, _), Reply::Dismissed) => return history.dismiss(number),
+            (Asked::Commit(number, _) | Asked::Large(number, _), Reply::Dismissed) => {
+                return history.dismiss(number);
+            }
             (_, Reply::Dismissed) => return,
             (Asked::Take, Reply::Taken(jobs)) => {
                 for job in jobs.iter() {
@@ -200,7 +211,13 @@ impl Client {
             {
                 history.hear(number, Answer::Confirmed, (first_id.0..).take(jobs).collect());
             }
-            (Asked::Commit(number, _), _) => history.hear(number, Answer::Refused, Vec::new()),
+            (Asked::Ids, Reply::FirstId(first)) => self.reserved = Some(first),
+            (Asked::Large(number, first), Reply::Committed { .. }) => {
+                history.hear(number, Answer::Confirmed, (first.0..).take(LARGE_JOBS).collect());
+            }
+            (Asked::Commit(number, _) | Asked::Large(number, _), _) => {
+                history.hear(number, Answer::Refused, Vec::new())
+            }
             (_, reply) => panic!("{reply:?}"),
         }
         history.note_alive(self.session, asked);
@@ -270,6 +287,16 @@ impl Client {
             // A real client holds back all but enqueues until then.
             _ if !server.is_restored() => {}
             _ if let Some(base) = self.merge_base.take() => self.merge(server, history, &base),
+            _ if let Some(first) = self.reserved.take() => {
+                self.commit_large(server, history, first, random)
+            }
+            19 => {
+                self.pending = Some((
+                    history.tick(),
+                    Asked::Ids,
+                    server.ask(self.id, Command::ReserveIds(LARGE_JOBS)),
+                ))
+            }
             4 => {
                 let wish = Subscription {
                     all_queues: true,
@@ -345,6 +372,30 @@ impl Client {
             Some((history.tick(), Asked::Take, server.ask(self.id, Command::Take(take))));
     }
 
+    /// A new leader that lacks any of the pieces refuses the commit.
+    fn commit_large(
+        &mut self,
+        server: &mut impl Service,
+        history: &mut History,
+        first: JobId,
+        random: &mut Rng,
+    ) {
+        let classes = std::iter::repeat_with(|| history::class(random.u8(..)));
+        let classes = classes.filter(|class| matches!(class, Class::Plain | Class::Strand(_)));
+        let classes: Vec<_> = classes.take(LARGE_JOBS).collect();
+        let durable = random.bool();
+        let (number, request) = history.send(&classes, None, durable);
+        for (place, &job) in (0..).zip(&request.jobs) {
+            let id = Some(JobId(first.0 + u64::from(place)));
+            let writes = vec![Write::Insert(NewJob { id, ..new_job(server.now(), &request, job) })];
+            server.ask(self.id, Command::Stage(Piece { place, writes, expected: Vec::new() }));
+        }
+        let commit = Commit { pieces: LARGE_JOBS, durable, ..Commit::default() };
+        let reply = server.ask(self.id, Command::Commit(commit));
+        self.pending = Some((history.tick(), Asked::Large(number, first), reply));
+        server.ask(self.id, Command::Unstage);
+    }
+
     fn commit(
         &mut self,
         server: &mut impl Service,
@@ -374,7 +425,9 @@ impl Client {
         });
         let writes = settlement
             .into_iter()
-            .chain(request.jobs.iter().map(|&job| new_job(server.now(), &request, job)))
+            .chain(
+                request.jobs.iter().map(|&job| Write::Insert(new_job(server.now(), &request, job))),
+            )
             .collect();
         let commit = Command::Commit(Commit { writes, durable, ..Commit::default() });
         self.pending = Some((

@@ -21,6 +21,7 @@ pub struct Server {
     clients: u64,
     /// `None` once the engine has been given them all.
     unrestored: Option<Vec<Job>>,
+    is_restored: watch::Receiver<bool>,
     committing: Option<Arc<Batch>>,
     /// What a kill would leave, and what a loss of power would.
     written: MemoryStore,
@@ -36,7 +37,7 @@ impl Service for Server {
     }
 
     fn is_restored(&self) -> bool {
-        self.unrestored.is_none()
+        *self.is_restored.borrow()
     }
 
     fn next_client(&mut self) -> ClientId {
@@ -70,10 +71,11 @@ impl Server {
         };
         let (unrestored, written) =
             (Some(contents.unfinished()), MemoryStore(std::rc::Rc::new(contents.into())));
+        let (restored, is_restored) = watch::channel(false);
         let rounds = Rounds::new(
             now,
             Engine::new(written.clone(), start),
-            watch::Sender::default(),
+            restored,
             watch::Sender::default(),
         );
         Self {
@@ -83,6 +85,7 @@ impl Server {
             inbox: Vec::new(),
             clients: 0,
             unrestored,
+            is_restored,
             committing: None,
             written,
             synced,
