@@ -5,6 +5,9 @@ use fastrand::Rng;
 
 /// A subquery with a limit takes no condition or order from the query around it.
 const PLAIN_JOBS: &str = "(SELECT * FROM jobs LIMIT 1000000) AS jobs";
+/// The same, and it has to decode every field.
+const WHOLE_JOBS: &str =
+    "(SELECT * FROM jobs WHERE attempts >= 0 AND payload IS NOT NULL LIMIT 1000000) AS jobs";
 const PLAIN_ERRORS: &str = "(SELECT * FROM job_errors LIMIT 1000000) AS job_errors";
 
 const ORDERS: [&str; 9] = [
@@ -143,4 +146,48 @@ async fn explain_names_the_index_that_gives_the_first_rows() {
         let plan = client.run(&format!("EXPLAIN {sql}")).await;
         assert_eq!(plan.contains("first rows"), is_indexed, "{sql}: {plan}");
     }
+}
+
+/// It has enough jobs for a scan to be split, and is read again after a restart on several threads.
+#[tokio::test]
+async fn a_scan_in_parts_or_of_part_of_each_job_agrees_with_a_plain_one() {
+    let mut server = Server::start();
+    let client = server.connect().await;
+    client
+        .run(
+            "INSERT INTO jobs (queue, type, priority, payload)
+             SELECT 'q' || n / 5000 % 2, 't' || n / 700 % 3, n % 5, jsonb_build_object('n', n % 97,
+                 'pad', repeat('x', CASE WHEN n % 1000 = 0 THEN 2000 ELSE 0 END))
+             FROM generate_series(1, 21000) n",
+        )
+        .await;
+    client.run("SELECT ack(receipt, '1') FROM jobs LIMIT 900 FOR TAKE").await;
+    client.run("DELETE FROM jobs WHERE id % 101 = 0").await;
+    server.crash_and_restart();
+    let client = server.connect().await;
+    let queries = [
+        "SELECT queue, type, count(*), sum(length(payload::text)), max(created_at)
+         FROM {} GROUP BY 1, 2 ORDER BY 1, 2",
+        "SELECT type, sum((payload->>'n')::int) FROM {} WHERE queue = 'q1' GROUP BY 1 ORDER BY 1",
+        "SELECT priority, count(*), count(result) FROM {} WHERE status <> 'dead' GROUP BY 1 ORDER BY 1",
+        r#"SELECT id, type FROM {} WHERE payload @> '{"n": 30}' AND type = 't1' ORDER BY id"#,
+        "SELECT count(*), sum(id) FROM (SELECT id FROM {} WHERE status = 'ready' LIMIT 90000) s",
+        r#"SELECT sum(id) FROM (SELECT id FROM {} WHERE queue = 'q1' AND payload @> '{"n": 7}' LIMIT 900) s"#,
+        "SELECT id, payload FROM {} ORDER BY length(payload::text) DESC, id LIMIT 400",
+        "SELECT id FROM {} WHERE status = 'ready' ORDER BY (payload->>'n')::int DESC, id LIMIT 9 OFFSET 300",
+    ];
+    let own = "UPDATE jobs SET type = 't1', payload = '{\"n\": 30}' WHERE id < 9";
+    for change in ["", own] {
+        client.run(&format!("BEGIN; {change}")).await;
+        for query in queries {
+            let expected = client.run(&query.replace("{}", WHOLE_JOBS)).await;
+            assert_ne!(expected, "", "{query}");
+            assert_eq!(client.run(&query.replace("{}", "jobs")).await, expected, "{query}");
+        }
+        client.run("ROLLBACK").await;
+    }
+    let next =
+        "SELECT id FROM jobs WHERE status = 'ready' ORDER BY priority, run_at, id LIMIT 4000";
+    let expected = client.run(&next.replace("jobs", PLAIN_JOBS)).await;
+    assert_eq!(client.run("SELECT id FROM jobs LIMIT 4000 FOR TAKE").await, expected);
 }

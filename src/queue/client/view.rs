@@ -158,9 +158,9 @@ impl View {
         }
     }
 
-    /// Whether the jobs that match are found by reading all, as no index leaves out enough.
-    pub fn is_scanned(&self, filter: &JobFilter) -> bool {
-        self.committed.as_ref().is_some_and(|view| view.is_scanned(filter))
+    /// Whether the filter goes only by queue and status, and a large share of all jobs match.
+    pub fn is_broad(&self, filter: &JobFilter) -> bool {
+        self.committed.as_ref().is_some_and(|view| view.is_broad(filter))
     }
 
     /// The counts of these queues, or of all that have jobs.

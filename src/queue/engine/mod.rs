@@ -134,7 +134,7 @@ pub struct Engine<R> {
     /// The room on the disk, for the writes that no client asks for: pushes, and crons' jobs.
     headroom: Headroom,
     /// Set while the store, or another node, is behind with its writes. Work that no client waits for then pauses.
-    pub is_store_lagging: bool,
+    pub must_slow_down: bool,
     remembered: Option<results::Remembered>,
     /// The work that retention has put in the open batch.
     unsealed_deletes: usize,
@@ -180,7 +180,7 @@ impl<R: Store> Engine<R> {
             random: fastrand::Rng::with_seed(start.seed),
             restoring: true,
             headroom: Headroom::UNLIMITED,
-            is_store_lagging: false,
+            must_slow_down: false,
             remembered: None,
             unsealed_deletes: 0,
             unsealed_take_bytes: 0,
@@ -323,7 +323,7 @@ impl<R: Store> Engine<R> {
                 Some(Reply::Done)
             }
             Command::LoseSome
-                if self.is_store_lagging
+                if self.must_slow_down
                     && self.held_by(client, LOSSES_PER_SLICE).len() == LOSSES_PER_SLICE =>
             {
                 Some(Reply::Busy)

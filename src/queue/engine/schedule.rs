@@ -132,7 +132,7 @@ impl<R: Store> Engine<R> {
     pub(super) fn has_room_for_background(&self) -> bool {
         self.unsealed_background < BACKGROUND_PER_BATCH
             && self.has_room_to_deliver()
-            && !self.is_store_lagging
+            && !self.must_slow_down
     }
 
     /// When a delivery next runs out of time, if this engine is the one to end it.

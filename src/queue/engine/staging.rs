@@ -111,7 +111,7 @@ impl<R: Store> Engine<R> {
         client: ClientId,
         piece: Piece,
     ) -> Result<Reply> {
-        if self.is_store_lagging {
+        if self.must_slow_down {
             return Ok(Reply::Busy);
         }
         let Piece { place, writes, expected } = piece;
@@ -195,7 +195,7 @@ impl<R: Store> Engine<R> {
 
     /// It goes on while the disk is full, as the commit has been given its room.
     pub fn has_room_for_piece(&self) -> bool {
-        self.unsealed_pieces < PIECES_PER_BATCH && !self.is_store_lagging
+        self.unsealed_pieces < PIECES_PER_BATCH && !self.must_slow_down
     }
 
     /// Applies or gives up one piece, or ends a commit that has none left.

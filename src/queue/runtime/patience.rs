@@ -4,8 +4,8 @@
 //! in which the connections are read: a touch that was sent in time may still be in a socket. The
 //! later the first look came, the longer the server has stalled, and the longer the grace is.
 //!
-//! A slow commit is a stall too, as workers wait for its replies. None is judged during a commit,
-//! or for as long afterwards as a slow one took.
+//! A slow commit is a stall too, as workers wait for its replies. None is judged while the server
+//! waits for one, or for as long afterwards as a slow one took.
 
 use crate::queue::engine::Engine;
 use crate::queue::job::{ClockStep, Timestamp};
@@ -84,7 +84,7 @@ impl Patience {
         self.has_just_committed = true;
         let took = self.sealed_at.pop_front().map(|began| now.since(began));
         if let Some(took) = took.filter(|&took| took > MIN_STALL) {
-            self.recovers_at = now.after(took.min(MAX_GRACE));
+            self.recovers_at = self.recovers_at.max(now.after(took.min(MAX_GRACE)));
         }
     }
 

@@ -82,7 +82,7 @@ impl<R: Store> Rounds<R> {
     }
 
     pub fn set_store_lagging(&mut self, is_lagging: bool) {
-        self.engine.is_store_lagging = is_lagging;
+        self.engine.must_slow_down = is_lagging;
     }
 
     /// See [`Engine::take_remains`].

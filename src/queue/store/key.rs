@@ -147,11 +147,9 @@ pub fn progress(id: JobId) -> [u8; 10] {
 }
 
 /// The id in the key of a job's record, and which of its two parts that is.
-pub fn job_part(key: &[u8]) -> Result<(JobId, u8)> {
-    match <[u8; 10]>::try_from(key) {
-        Ok([_, id @ .., part]) => Ok((JobId(u64::from_be_bytes(id)), part)),
-        Err(_) => Err(malformed(key)),
-    }
+pub fn job_part(key: &[u8]) -> Option<(JobId, u8)> {
+    let [_, id @ .., part] = <[u8; 10]>::try_from(key).ok()?;
+    Some((JobId(u64::from_be_bytes(id)), part))
 }
 
 pub fn blob(id: JobId, field: BlobField) -> [u8; 10] {

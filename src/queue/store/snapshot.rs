@@ -58,30 +58,35 @@ impl Snapshot {
         ids: RangeInclusive<JobId>,
     ) -> impl Iterator<Item = Result<StoredJob>> + Send + use<> {
         let mut entries = self.keys.range(key::spec(*ids.start())..=key::progress(*ids.end()));
-        // Only the next key tells whether it is whole. So an error takes its place.
+        // Only the next key tells whether it is whole.
         let mut open: Option<StoredJob> = None;
+        let mut stray_key = None;
         std::iter::from_fn(move || {
-            for entry in entries.by_ref() {
-                let part = entry.and_then(|(key, value)| match (key::job_part(&key)?, &mut open) {
-                    ((id, key::SPEC_PART), open) => {
-                        Ok(open.replace(StoredJob { id, enqueued: value, progress: None }))
-                    }
-                    ((id, key::PROGRESS_PART), Some(job)) if job.id == id => {
-                        job.progress = Some(value);
-                        Ok(open.take())
-                    }
-                    _ => Err(key::malformed(&key)),
-                });
-                match part {
-                    Ok(None) => {}
-                    Ok(Some(whole)) => return Some(Ok(whole)),
-                    Err(fault) => {
+            while stray_key.is_none() {
+                let (key, value) = match entries.next() {
+                    Some(Ok(entry)) => entry,
+                    Some(Err(fault)) => {
+                        // It may hide the job's progress.
                         open = None;
                         return Some(Err(fault));
                     }
+                    None => break,
+                };
+                match (key::job_part(&key), &mut open) {
+                    (Some((id, key::SPEC_PART)), open) => {
+                        let next = StoredJob { id, enqueued: value, progress: None };
+                        if let Some(whole) = open.replace(next) {
+                            return Some(Ok(whole));
+                        }
+                    }
+                    (Some((id, key::PROGRESS_PART)), Some(job)) if job.id == id => {
+                        job.progress = Some(value);
+                        break;
+                    }
+                    _ => stray_key = Some(key),
                 }
             }
-            open.take().map(Ok)
+            open.take().map(Ok).or_else(|| Some(Err(key::malformed(&stray_key.take()?))))
         })
     }
 

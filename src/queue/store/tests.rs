@@ -292,3 +292,22 @@ fn a_dropped_database_leaves_no_key_even_if_the_store_is_closed_meanwhile() {
     // The default database's header, and the job, the range, the summary and the header of each neighbour.
     assert_eq!(store.tags().chars().count(), 9);
 }
+
+#[test]
+fn a_read_sees_the_newest_of_several_batches_that_are_committing() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    let mut batches = Vec::new();
+    for (id, payload) in [(1, "1"), (2, "2"), (1, "3")] {
+        store.change(id, |_| Some(job(id, payload)));
+        batches.push(store.overlay.seal(true));
+        assert!(store.overlay.seal(true).is_idle());
+    }
+    for batch in batches {
+        let payloads = [1, 2].map(|id| store.overlay.job(JobId(id)).unwrap().unwrap().spec.clone());
+        assert_eq!(payloads, [job(1, "3").spec, job(2, "2").spec]);
+        store.opened.writer.commit(&Batch::of_section(DatabaseId::DEFAULT, batch.clone())).unwrap();
+        assert!(Arc::ptr_eq(&store.overlay.committed().unwrap(), &batch));
+    }
+    assert!(store.overlay.committed().is_none());
+}

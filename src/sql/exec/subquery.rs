@@ -54,8 +54,12 @@ impl Answers {
         self.0.lock()
     }
 
-    fn insert(&self, key: (usize, Vec<u8>), answer: Arc<Answer>) {
+    /// Gives the answer that counts. Another part of a split scan may have been quicker.
+    fn insert(&self, key: (usize, Vec<u8>), answer: Arc<Answer>) -> Arc<Answer> {
         let mut cache = self.lock();
+        if let Some(first) = cache.answers.get(&key) {
+            return first.clone();
+        }
         if cache.correlated_bytes > MAX_CACHED_BYTES {
             cache.answers.retain(|(_, outer), _| outer.is_empty());
             cache.correlated_bytes = 0;
@@ -67,7 +71,8 @@ impl Answers {
             };
             cache.correlated_bytes += ENTRY_BYTES + key.1.len() + answer_bytes;
         }
-        cache.answers.insert(key, answer);
+        cache.answers.insert(key, answer.clone());
+        answer
     }
 }
 
@@ -105,9 +110,7 @@ impl Subqueries for Execution {
                     recent: imbl::OrdMap::new(),
                     part: None,
                 };
-                let answer = Arc::new(runner.answer(subquery, row)?);
-                self.answers.insert(key, answer.clone());
-                answer
+                self.answers.insert(key, Arc::new(runner.answer(subquery, row)?))
             }
         };
         match &*answer {

@@ -153,18 +153,18 @@ async fn append(
     );
     let offered = request.entries.iter().map(|entry| entry.log_id);
     node.check_lineage(request.vote, offered.chain(request.prev_log_id))?;
-    if let Some(last) = request.entries.last() {
+    if !request.entries.is_empty() {
         // Once in the log, and twice in the checkpoint that follows.
         let has_room = node.directory.disk.admit(WriteClass::Deletion, 3 * bytes);
         note_room(node, has_room, "more of the log");
         ensure!(has_room, "its disk has no room for more of the log");
-        node.pace.lock().note_received(last.log_id.index, Instant::now());
-        if node.is_behind() {
-            node.fell_behind.notify_one();
-        }
     }
     let leader = request.vote;
     let committed = request.leader_commit;
+    node.pace.lock().note_committed(committed.map_or(0, |last| last.index), Instant::now());
+    if node.is_behind() {
+        node.fell_behind.notify_one();
+    }
     let appended = node.raft.append_entries(request).await?;
     if let Ok(matched) = appended {
         node.note_matched(leader, matched, committed)?;

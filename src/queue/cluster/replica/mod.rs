@@ -109,7 +109,7 @@ impl Replica {
                 .next_tick(&self.engine)
                 .map_or(MAX_SLEEP, |tick| tick.since(self.setup.now()));
             let until_tick = if self.wants_empty_commit() { Duration::ZERO } else { until_tick };
-            let longest = if self.engine.is_store_lagging { LAG_POLL_PERIOD } else { MAX_SLEEP };
+            let longest = if self.engine.must_slow_down { LAG_POLL_PERIOD } else { MAX_SLEEP };
             if until_tick.is_zero() {
                 tokio::task::yield_now().await;
             }
@@ -162,7 +162,7 @@ impl Replica {
         }
         if let Some(leadership) = &self.leadership {
             let mut serving = leadership.table.sessions.values();
-            self.engine.is_store_lagging = self.setup.reader.is_lagging()
+            self.engine.must_slow_down = self.setup.reader.is_lagging()
                 || serving.any(|session| self.setup.liveness.is_behind(session.node));
             self.engine.set_headroom(self.setup.now(), self.setup.space.headroom())?;
         }

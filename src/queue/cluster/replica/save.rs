@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 /// A follower's clients wait while it commits.
 const MAX_UNSAVED_BYTES: usize = 4 << 20;
-const MAX_UNSAVED_TIME: Duration = Duration::from_millis(250);
+const MAX_UNSAVED_TIME: Duration = Duration::from_millis(100);
 
 /// A batch, and what is to be shown once it is in the store.
 pub struct Sealed {

@@ -20,7 +20,7 @@ pub struct JobFilter {
     pub steps: Option<BTreeSet<Arc<str>>>,
     pub strands: Option<BTreeSet<Arc<str>>>,
     pub unique_keys: Option<BTreeSet<Arc<str>>>,
-    /// Like `id_range`, it only spares reads: jobs outside it may be given too.
+    /// It only spares reads: jobs outside it may be given too.
     pub created: RangeInclusive<Timestamp>,
 }
 
@@ -73,6 +73,10 @@ impl JobFilter {
         Self { statuses: Some(statuses.collect()), ..self.clone() }
     }
 
+    fn has_id(&self, id: JobId) -> bool {
+        self.id_range.contains(&id) && allows(&self.ids, &id)
+    }
+
     /// Whether a job's id and [`Heading`] are enough to tell if it matches.
     pub fn goes_by_heading(&self) -> bool {
         self.statuses.is_none()
@@ -83,7 +87,7 @@ impl JobFilter {
 
     /// Only for a filter that [goes by that](Self::goes_by_heading).
     pub fn matches_heading(&self, id: JobId, heading: &Heading) -> bool {
-        allows(&self.ids, &id)
+        self.has_id(id)
             && self.queues.as_ref().is_none_or(|queues| queues.contains(heading.queue))
             && self.kinds.as_ref().is_none_or(|kinds| kinds.contains(heading.kind))
     }
@@ -92,7 +96,7 @@ impl JobFilter {
         let has = |set: &Option<BTreeSet<Arc<str>>>, label: &Option<Arc<str>>| {
             label.as_ref().map_or(set.is_none(), |label| allows(set, label))
         };
-        allows(&self.ids, &row.job.id)
+        self.has_id(row.job.id)
             && allows(&self.queues, &row.job.spec.queue)
             && allows(&self.kinds, &row.job.spec.kind)
             && allows(&self.statuses, &row.status)

@@ -46,7 +46,7 @@ impl CommittedView {
                 _ => in_order(members.map_ok(|id| id.0).try_collect()?, filter, direction),
             }
         } else if (!is_listed && !is_summarized && direction != Direction::Newest)
-            || (direction == Direction::Oldest && self.is_scanned(filter))
+            || (direction == Direction::Oldest && self.is_quicker_to_scan(filter))
         {
             return Ok(Box::new(self.snapshot.stored_jobs(filter.id_range.clone())));
         } else if is_listed && direction == Direction::Any && !filter.has_labels() {
@@ -62,9 +62,13 @@ impl CommittedView {
         Ok(self.read(ids, direction))
     }
 
-    /// Whether it goes only by queue and status, and so many jobs match that to read all is quicker
-    /// than to list those.
-    pub fn is_scanned(&self, filter: &JobFilter) -> bool {
+    /// The lists of finished jobs are in order of time, so all must be read before the first job is.
+    fn is_quicker_to_scan(&self, filter: &JobFilter) -> bool {
+        self.kept_count(filter) > FEW_JOBS && self.is_broad(filter)
+    }
+
+    /// Whether it goes only by queue and status, and a large share of all jobs match.
+    pub fn is_broad(&self, filter: &JobFilter) -> bool {
         if filter.is_narrow() || filter.has_times() || filter.kinds.is_some() {
             return false;
         }

@@ -172,7 +172,6 @@ impl Binder {
         Ok(input)
     }
 
-    /// Applies `regroup` to every expression that is evaluated after the grouping.
     /// Shows `change` each expression that is evaluated after the grouping.
     fn change_clauses(
         &mut self,

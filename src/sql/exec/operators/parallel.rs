@@ -11,6 +11,7 @@ use crate::sql::plan::{Lookup, Operation, Relation};
 use crate::sql::refusal::{Refusal, Result};
 use crate::sql::tables::Table;
 use itertools::Itertools;
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -32,7 +33,15 @@ struct Split {
     ids_per_part: u64,
 }
 
+thread_local! {
+    /// Set while this thread runs a part, whose subqueries then start no threads of their own.
+    static IS_IN_PART: Cell<bool> = const { Cell::new(false) };
+}
+
 fn threads() -> usize {
+    if IS_IN_PART.get() {
+        return 1;
+    }
     std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS))
 }
 
@@ -47,7 +56,9 @@ fn share_out<T: Send>(
     let work_through = || {
         let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let run = |part| {
+            let was_in_part = IS_IN_PART.replace(true);
             let result = work(part);
+            IS_IN_PART.set(was_in_part);
             if is_useless(&result) {
                 next.store(parts.end, Ordering::Relaxed);
             }
@@ -105,10 +116,9 @@ impl Runner {
         filters: &[Expr],
         outer: &Row,
     ) -> Result<Option<Rows>> {
-        let is_own = |slot| self.layout().scans[0].column_in(slot).is_some();
         if filters.is_empty()
             || relation.as_scan() != Some(0)
-            || filters.iter().any(|it| it.is_volatile() || !it.slots().all(is_own))
+            || filters.iter().any(Expr::is_volatile)
         {
             return Ok(None);
         }
@@ -144,7 +154,11 @@ impl Runner {
             return Ok(None);
         };
         let scan = &self.layout().scans[index];
+        // One that runs for each outer row is better served by a hash table.
+        let is_correlated =
+            filters.iter().flat_map(Expr::slots).any(|it| scan.column_in(it).is_none());
         if !scan.source.is(Table::Jobs)
+            || is_correlated
             || scan.count_slot.is_some()
             || data.only.is_some()
             || self.part.is_some()
@@ -152,18 +166,26 @@ impl Runner {
             return Ok(None);
         }
         let mut is_listed = false;
-        for lookup in filters.iter().filter_map(|filter| scan.lookup(filter)) {
-            match lookup {
-                Lookup::Equal { column: "type" | "strand", .. }
-                | Lookup::Bound { column: "created_at", .. } => {}
-                Lookup::Equal { column: "queue", .. } | Lookup::Status => is_listed = true,
+        for filter in filters {
+            match scan.lookup(filter) {
+                None
+                | Some(
+                    Lookup::Equal { column: "type" | "strand", .. }
+                    | Lookup::Bound { column: "created_at", .. },
+                ) => {}
+                // A sample comes soonest from the lists, and only a light condition is known yet.
+                Some(Lookup::Equal { column: "queue", .. } | Lookup::Status)
+                    if !scan.is_sampled && filter.is_light() =>
+                {
+                    is_listed = true
+                }
                 _ => return Ok(None),
             }
         }
         if is_listed {
             // An error is reported by the scan itself.
             let filter = implied_filter(self.layout(), scan, filters, &self.context);
-            if !filter.is_ok_and(|filter| data.view().is_ok_and(|view| view.is_scanned(&filter))) {
+            if !filter.is_ok_and(|filter| data.view().is_ok_and(|view| view.is_broad(&filter))) {
                 return Ok(None);
             }
         }

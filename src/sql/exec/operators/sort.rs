@@ -2,14 +2,16 @@
 
 use crate::sql::exec::encoding::{group_key, pack, unpack, write_sort_key};
 use crate::sql::exec::spill::Record;
-use crate::sql::exec::{Rows, Runner, rows_from};
+use crate::sql::exec::{Rows, Runner, row_bytes, rows_from};
 use crate::sql::expr::{Context, Expr, Row, Slots};
 use crate::sql::plan::{Operation, Relation, SortKey};
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::value::Value;
 
 /// Beyond this, the parts would keep more rows than their threads are worth.
-const MAX_FIRST_IN_A_PART: usize = 1000;
+const MAX_FIRST_IN_A_PART: usize = 500;
+/// The parts' rows are not counted as the query's memory, and cannot spill.
+const MAX_BYTES_OF_A_PART: usize = 128 << 10;
 
 /// The value of a LIMIT or OFFSET, where NULL is none.
 pub fn row_count(
@@ -68,7 +70,18 @@ impl Runner {
         wanted: &Slots,
     ) -> Result<Rows> {
         let first = |runner: &Self| {
-            runner.sort(runner.run(relation, outer, wanted)?, keys, count, outer, wanted).map(Some)
+            let sorted =
+                runner.sort(runner.run(relation, outer, wanted)?, keys, count, outer, wanted)?;
+            let (mut rows, mut bytes) = (Vec::new(), 0);
+            for row in sorted.take(count) {
+                let row = row?;
+                bytes += row_bytes(&row);
+                if bytes > MAX_BYTES_OF_A_PART {
+                    return Ok(None);
+                }
+                rows.push(row);
+            }
+            Ok(Some(rows))
         };
         let scan = match &relation.operation {
             Operation::Compute(_) => &relation.inputs[0],
@@ -79,7 +92,7 @@ impl Runner {
             && !keys.iter().any(|key| key.expr.is_volatile())
             && let Some(parts) = self.in_parts(scan, first)?
         {
-            return Ok(Box::new(parts.into_iter().flat_map(move |rows| rows.take(count))));
+            return Ok(Box::new(parts.into_iter().flatten().map(Ok)));
         }
         self.run(relation, outer, wanted)
     }
