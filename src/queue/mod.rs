@@ -34,7 +34,7 @@ mod store;
 mod upgrade;
 pub mod validate;
 
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzz"))]
 pub use client::Buffers;
 pub use client::{
     BufferShare, Client, Credentials, Edits, Ending, Extras, FREE_BUFFER_BYTES, FlowRow, Interrupt,

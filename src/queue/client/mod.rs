@@ -244,6 +244,10 @@ impl Client {
         if self.queue.engine.is_restored() {
             return Ok(());
         }
+        // A node that has lost touch has ended its clients, and this one is about to hear so.
+        if self.queue.engine.is_clustered() {
+            return Err(Error::Stopped);
+        }
         Box::pin(self.interruptible(self.queue.engine.restored())).await
     }
 }
