@@ -288,13 +288,15 @@ async fn a_huge_result_streams() {
 async fn a_query_that_is_too_big_is_refused_and_others_go_on() {
     let server = Server::start_with(&["--query-memory", "16MiB"]);
     let (client, other) = (server.connect().await, server.connect().await);
-    let big = "SELECT cardinality(array_agg(md5(g::text))) FROM generate_series(1, 5000000) g";
+    // Few rows, as a query's thread gets little time on a busy machine.
+    let big =
+        "SELECT cardinality(array_agg(repeat('x', 2000) || g)) FROM generate_series(1, 5000000) g";
     let (refusal, receipt) = tokio::join!(client.refusal(big), other.leased_job());
     assert_eq!(refusal.code().code(), "53400");
     assert!(format!("{refusal:?}").contains("--query-memory"), "{refusal:?}");
     assert_eq!(other.run(&format!("SELECT ack('{receipt}')")).await, "t");
     // The refused query's memory is free again.
-    assert_eq!(client.run(&big.replace("5000000", "10000")).await, "10000");
+    assert_eq!(client.run(&big.replace("5000000", "1000")).await, "1000");
 }
 
 #[tokio::test]
