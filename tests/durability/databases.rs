@@ -5,9 +5,11 @@ use crate::support::{Client, Server, jobwire};
 use crate::tools::{contents, run};
 use std::path::Path;
 
-/// About 20 MB that do not compress, with keys of most kinds.
+/// About 20 MB, with keys of most kinds. They do not compress, as no payload is twice in a block.
 const FILL: &str = "INSERT INTO jobs (type, unique_key, flow, payload)
-    SELECT 't', n::text, 'f' || n / 10, to_jsonb((SELECT string_agg(md5(n || ':' || m), '') FROM generate_series(1, 40) m))
+    SELECT 't', n::text, 'f' || n / 10, (SELECT array_agg(noise) FROM (
+        SELECT to_jsonb(string_agg(md5(m::text), '')) noise FROM generate_series(0, 3999) m GROUP BY m / 40
+    ) texts)[n % 100 + 1]
     FROM generate_series(1, 15000) n";
 const AUDIT: &str = "SELECT * FROM audit_log";
 
