@@ -66,20 +66,24 @@ impl ReadySet for SkipSet<Place> {
     }
 }
 
-fn measure<Set: ReadySet>(backlog: u64, priorities: i32) {
+/// Gives a checksum of the order in which the jobs were taken.
+fn measure<Set: ReadySet>(backlog: u64, priorities: i32) -> u64 {
     let mut random = fastrand::Rng::with_seed(1);
     let mut place = |id: u64| (random.i32(0..priorities), id.cast_signed(), id);
     let mut set = Set::default();
     for id in 0..backlog {
         set.add(place(id));
     }
-    let started = Instant::now();
+    let (started, mut checksum) = (Instant::now(), 0_u64);
     for id in backlog..backlog + JOBS_TAKEN {
         set.add(black_box(place(id)));
-        assert!(black_box(set.take()).is_some());
+        let (.., taken) = set.take().unwrap_or_default();
+        assert!(priorities > 1 || taken == id - backlog);
+        checksum = checksum.wrapping_mul(31).wrapping_add(taken);
     }
     let nanos = started.elapsed().as_nanos() / u128::from(JOBS_TAKEN);
     println!("| {} | {backlog} | {priorities} | {nanos} |", Set::NAME);
+    checksum
 }
 
 fn main() {
@@ -87,9 +91,9 @@ fn main() {
     println!("|---|--:|--:|--:|");
     for backlog in BACKLOGS {
         for priorities in [1, i32::MAX] {
-            measure::<Sorted<Place>>(backlog, priorities);
-            measure::<BTreeSet<Place>>(backlog, priorities);
-            measure::<SkipSet<Place>>(backlog, priorities);
+            let order = measure::<Sorted<Place>>(backlog, priorities);
+            assert_eq!(measure::<BTreeSet<Place>>(backlog, priorities), order);
+            assert_eq!(measure::<SkipSet<Place>>(backlog, priorities), order);
         }
     }
 }

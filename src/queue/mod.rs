@@ -59,7 +59,7 @@ pub use store::WriteClass;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod decoders {
     pub use super::cluster::Call;
-    pub use super::format::{decode, encode};
-    pub use super::store::format::decode_ids;
+    pub use super::format::{AlikeDecoder, decode, encode};
+    pub use super::store::format::{Increment, decode_ids};
     pub use super::store::{StoredJob, Tally};
 }

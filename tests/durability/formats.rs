@@ -122,14 +122,15 @@ async fn the_records_of_other_protocols_and_of_a_large_commit_open_whole() {
         r#"SELECT pgmq.send('mail', '{"to": "ada"}'::jsonb, '{"h": 1}'::jsonb)"#,
         "SELECT pgmq.read('mail', 3600, 1)",
         "INSERT INTO bookmarks VALUES ('outbox', '7')",
+        "INSERT INTO jobs (queue, type) SELECT 'many', 't' || n FROM generate_series(1, 40) n",
         "INSERT INTO jobs (queue, type) VALUES ('old', 'deleted'), ('old', 'edited')",
     ] {
         client.run(sql).await;
     }
     let ids = "SELECT id FROM jobs WHERE queue = 'large' FOR TAKE WAIT '60s' HOLD";
     let large = "BEGIN; INSERT INTO jobs (queue, type) SELECT 'large', 't' FROM generate_series(1, 12000); \
-        DELETE FROM jobs WHERE type = 'deleted'; UPDATE jobs SET priority = 3 WHERE type = 'edited' OR id > 12000; \
-        DELETE FROM jobs WHERE id = 12004; COMMIT";
+        DELETE FROM jobs WHERE type = 'deleted'; UPDATE jobs SET priority = 3 WHERE type = 'edited' OR id > 12040; \
+        DELETE FROM jobs WHERE id = 12044; COMMIT";
     tokio::select! {
         _ = worker.run(ids) => {}
         _ = client.run(large) => {}
@@ -149,6 +150,8 @@ async fn the_records_of_other_protocols_and_of_a_large_commit_open_whole() {
         let expected =
             "large|11999|9\nold|1|3\n{\"to\": \"ada\"}|{\"h\": 1}|in_flight|1\n1\noutbox|7";
         assert_eq!(client.run(rows).await, expected);
+        let history = "SELECT count(*), sum(enqueued) FROM job_history WHERE queue = 'many'";
+        assert_eq!(client.run(history).await, "40|40");
         assert_eq!(tube.stats("stats-job 1", "state pri releases").await, "delayed 4000000001 1");
         assert_eq!(tube.ask("peek 1").await, "FOUND 1 not JSON");
     }

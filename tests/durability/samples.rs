@@ -8,7 +8,7 @@
 //! | `format-1`, `format-2/single.tar.gz` | A stopped server's directory, and its backup. |
 //! | `format-1`, `format-2/node.tar.gz` | A node whose store has applied none of its log. |
 //! | `format-1/killed.tar.gz` | A killed server, and three killed nodes. The third lacks half the log, with a round of several pieces. |
-//! | `format-2/killed.tar.gz` | What PGMQ, the relay and beanstalkd store, in a server that was killed as it applied a large commit. |
+//! | `format-2/killed.tar.gz` | What PGMQ, the relay and beanstalkd store, and increments of history, in a server that was killed as it applied a large commit. |
 
 use crate::support::{Client, Server, jobwire};
 use crate::tools::{self, contents, copy_tree};

@@ -188,13 +188,20 @@ fn records(bytes: &[u8]) {
     for (enqueued, progress) in [(bytes, None), (spec, Some(progress.into()))] {
         let stored = StoredJob { id: JobId(1), enqueued: enqueued.into(), progress };
         let (short, heading) = (stored.decode_without_blobs(), stored.heading(true));
+        let mut alike = format::AlikeDecoder::default();
+        let among = [(); 2].map(|()| stored.decode_among(&mut alike));
         if let Ok(job) = stored.decode() {
+            assert!(among.into_iter().all(|it| it.unwrap().spec.queue == job.spec.queue));
             assert_eq!(short.unwrap().progress.revision, job.progress.revision);
-            assert_eq!(heading.unwrap(), Heading::of(&job.spec));
+            let (queue, kind) = (job.spec.queue.as_str(), &*job.spec.kind);
+            let payload = job.spec.payload.text().map(|text| &**text);
+            let expected = Heading { queue, kind, created_at: job.spec.created_at, payload };
+            assert_eq!(heading.unwrap(), expected);
         }
     }
     let _ = (decode_ids(bytes), format::decode::<Tally>(bytes), format::decode::<Policy>(bytes));
     let _ = (format::decode::<JobError>(bytes), format::decode::<Call>(bytes));
+    let _ = format::decode::<format::Increment>(bytes);
     // A checksum keeps mutations out of a whole backup, so its entries are tried here.
     if let Ok(entry) = format::decode::<Entry>(bytes) {
         let again = format::decode::<Entry>(&format::encode(&entry)).unwrap();

@@ -41,10 +41,13 @@ struct Planned {
     key: Option<Box<(UniqueKey, bool)>>,
 }
 
+/// Boxed, as ids come in order, and that leaves half of each of the map's nodes empty.
+type Changes<T> = BTreeMap<JobId, Box<(Planned, T)>>;
+
 /// Changes that commit together, each with a `T` of the caller's own.
 pub struct Edits<T> {
     purpose: Purpose,
-    changes: BTreeMap<JobId, (Planned, T)>,
+    changes: Changes<T>,
     /// These three are kept up as changes are added, and still count those that have been dropped.
     ids: IdSet,
     demand: Demand,
@@ -132,7 +135,7 @@ impl<T> Edits<T> {
 
     /// The caller's values, in order of id.
     pub fn into_values(self) -> impl Iterator<Item = T> {
-        self.changes.into_values().map(|(_, value)| value)
+        self.changes.into_values().map(|change| change.1)
     }
 
     fn is_large(&self) -> bool {
@@ -140,13 +143,13 @@ impl<T> Edits<T> {
     }
 
     fn planned(&self) -> impl Iterator<Item = &Planned> {
-        self.changes.values().map(|(planned, _)| planned)
+        self.changes.values().map(|change| &change.0)
     }
 }
 
-impl<T> JobWrites for BTreeMap<JobId, (Planned, T)> {
+impl<T> JobWrites for Changes<T> {
     fn within(&self, ids: Range<JobId>) -> impl Iterator<Item = (JobId, &Write, Option<Version>)> {
-        self.range(ids).map(|(&id, (planned, _))| (id, &planned.write, Some(planned.seen)))
+        self.range(ids).map(|(&id, change)| (id, &change.0.write, Some(change.0.seen)))
     }
 }
 
@@ -179,7 +182,7 @@ impl Client {
             self.check_json(&planned.write)?;
             self.reserve_memory(edits.bytes)?;
         }
-        entry.insert((planned, value));
+        entry.insert(Box::new((planned, value)));
         Ok(())
     }
 
@@ -261,7 +264,7 @@ impl Client {
             let staging = edits.staging.get_or_insert_with(|| self.new_staging());
             Box::pin(self.commit_staged(staging, &edits.changes, commit)).await?
         } else {
-            for (&id, (planned, _)) in &edits.changes {
+            for (&id, planned) in edits.changes.keys().zip(edits.planned()) {
                 commit.writes.push(planned.write.clone());
                 commit.expected.push((id, planned.seen));
             }

@@ -28,6 +28,7 @@ mod edit;
 mod edit_locks;
 mod enqueue;
 mod flows;
+mod headings;
 mod interrupt;
 mod locks;
 mod login;
@@ -244,12 +245,13 @@ impl Client {
         if self.queue.engine.is_restored() {
             return Ok(());
         }
-        // A node that has lost touch has ended its clients, and this one is about to hear so.
-        if self.queue.engine.is_clustered() {
-            return Err(Error::Stopped);
-        }
-        Box::pin(self.interruptible(self.queue.engine.restored())).await
+        Box::pin(self.interruptible(self.queue.engine.restored())).await.map_err(as_ended)
     }
+}
+
+/// A node that is out of touch refuses new clients. It has ended those that it had, and so this one.
+fn as_ended(error: Error) -> Error {
+    if matches!(error, Error::OutOfTouch) { Error::Stopped } else { error }
 }
 
 impl Drop for Client {

@@ -110,7 +110,7 @@ impl Client {
         self.wait_for_restore().await?;
         let committed = match kind {
             Kind::User | Kind::Database => {
-                self.queue.engine.await_users().await?;
+                self.queue.engine.await_users().await.map_err(super::as_ended)?;
                 self.login().users.clone()
             }
             _ => {

@@ -3,7 +3,6 @@
 use super::View;
 use crate::queue::Result;
 use crate::queue::engine::JobFilter;
-use crate::queue::format::Heading;
 use crate::queue::job::{BlobField, JobId, JobRow, Status};
 use crate::queue::store::{self, StoredJob};
 use std::iter::Peekable;
@@ -21,11 +20,6 @@ pub struct JobScan {
     skips_blobs: bool,
     committed: Peekable<Committed>,
     own: Peekable<Own>,
-}
-
-enum Found {
-    Committed(StoredJob),
-    Own(Option<Box<JobRow>>),
 }
 
 impl JobScan {
@@ -50,59 +44,27 @@ impl JobScan {
     /// It returns after each, so that its caller can give up in a long stretch with no match. A job is
     /// large to move, so it is lent.
     pub fn advance(&mut self, read: impl FnOnce(&JobRow)) -> Result<bool> {
-        let Some(found) = self.next()? else { return Ok(false) };
-        self.read_whole(found, read)?;
-        Ok(true)
-    }
-
-    /// The same, in a fraction of the time, for a caller that wants only the id and the heading.
-    pub fn advance_by_heading(&mut self, read: impl FnOnce(JobId, &Heading)) -> Result<bool> {
-        let Some(found) = self.next()? else { return Ok(false) };
-        if let Found::Committed(job) = &found
-            && self.filter.goes_by_heading()
-        {
-            let wants_payload = self.fields.contains(&BlobField::Payload);
-            let heading = self.view.stored(job.heading(wants_payload))?;
-            if !self.filter.matches_heading(job.id, &heading) {
-                return Ok(true);
-            }
-            if heading.payload.is_some() == wants_payload {
-                read(job.id, &heading);
-                return Ok(true);
-            }
-        }
-        self.read_whole(found, |row| read(row.job.id, &Heading::of(&row.job.spec)))?;
-        Ok(true)
-    }
-
-    fn next(&mut self) -> Result<Option<Found>> {
         let is_first = |(id, _): &(JobId, _)| match self.committed.peek() {
             Some(Ok(job)) => *id <= job.id,
             Some(Err(_)) => false,
             None => true,
         };
-        if let Some((id, own)) = self.own.next_if(is_first) {
+        let mut row = if let Some((id, own)) = self.own.next_if(is_first) {
             self.committed.next_if(|job| job.as_ref().is_ok_and(|job| job.id == id));
-            return Ok(Some(Found::Own(own.map(Box::new))));
-        }
-        Ok(self.view.stored(self.committed.next().transpose())?.map(Found::Committed))
-    }
-
-    fn read_whole(&self, found: Found, read: impl FnOnce(&JobRow)) -> Result<()> {
-        let mut row = match found {
-            Found::Own(None) => return Ok(()),
-            Found::Own(Some(row)) => *row,
-            Found::Committed(job) => {
-                let job = if self.skips_blobs { job.decode_without_blobs() } else { job.decode() };
-                let mut row = JobRow::new(self.view.stored(job)?, Status::Ready);
-                self.view.whole()?.index_state.complete(&mut row);
-                row
-            }
+            let Some(row) = own else { return Ok(true) };
+            row
+        } else {
+            let job = self.view.stored(self.committed.next().transpose())?;
+            let Some(job) = job else { return Ok(false) };
+            let job = if self.skips_blobs { job.decode_without_blobs() } else { job.decode() };
+            let mut row = JobRow::new(self.view.stored(job)?, Status::Ready);
+            self.view.whole()?.index_state.complete(&mut row);
+            row
         };
         if self.filter.matches(&row) {
             self.view.load(&mut row.job, &self.fields)?;
             read(&row);
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -109,7 +109,7 @@ impl View {
         fields: Vec<BlobField>,
         order: JobOrder,
     ) -> Result<Option<impl Iterator<Item = Result<Candidate<JobRow>>> + use<>>> {
-        let Some(committed) = self.committed.as_ref().filter(|_| self.own.jobs.is_empty()) else {
+        let Some(committed) = self.only_committed() else {
             return Ok(None);
         };
         drop_unfit_names(&mut filter);
@@ -152,10 +152,7 @@ impl View {
     /// The lowest and the highest id, for a caller that splits a scan by [`JobFilter::id_range`].
     /// `None` if there are no jobs, or if it cannot be split as it has jobs of its own.
     pub fn id_span(&self) -> Result<Option<(JobId, JobId)>> {
-        match &self.committed {
-            Some(view) if self.own.jobs.is_empty() => self.stored(view.snapshot.id_span()),
-            _ => Ok(None),
-        }
+        self.only_committed().map_or(Ok(None), |view| self.stored(view.snapshot.id_span()))
     }
 
     /// Whether the filter goes only by queue and status, and a large share of all jobs match.
@@ -272,6 +269,11 @@ impl View {
     /// As the leader last told of them. A single server has none.
     pub fn nodes(&self) -> Vec<NodeStatus> {
         self.engine.nodes.lock().clone()
+    }
+
+    /// `None` if it has jobs of its own.
+    pub(super) fn only_committed(&self) -> Option<&CommittedView> {
+        self.committed.as_ref().filter(|_| self.own.jobs.is_empty())
     }
 
     pub(super) fn whole(&self) -> Result<&CommittedView> {

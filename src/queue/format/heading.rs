@@ -3,24 +3,19 @@
 use super::job::{Enqueued, read_inline_text};
 use super::schema::missing_field;
 use super::{FieldReader, Result, open};
-use crate::queue::job::{Spec, Timestamp};
+use crate::queue::job::Timestamp;
 
-/// What every job has, and only an edit changes.
-#[derive(Debug, PartialEq)]
-pub struct Heading<'a> {
-    pub queue: &'a str,
-    pub kind: &'a str,
+/// What every job has, and only an edit changes. `T` is how it holds a text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Heading<T> {
+    pub queue: T,
+    pub kind: T,
     pub created_at: Timestamp,
     /// `None` if it is stored apart, or was not wanted.
-    pub payload: Option<&'a str>,
+    pub payload: Option<T>,
 }
 
-impl<'a> Heading<'a> {
-    pub fn of(spec: &'a Spec) -> Self {
-        let payload = spec.payload.text().map(|text| &**text);
-        Self { queue: spec.queue.as_str(), kind: &spec.kind, created_at: spec.created_at, payload }
-    }
-
+impl<'a> Heading<&'a str> {
     /// Reads the start of an [`Enqueued`] record. It follows the schemas of that and of `Spec`.
     pub fn read(record: &'a [u8], wants_payload: bool) -> Result<Self> {
         let mut input = open::<Enqueued>(record)?;

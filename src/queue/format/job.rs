@@ -27,7 +27,7 @@ fields!(Enqueued { run_at: Timestamp, spec: Arc<Spec> });
 
 fields!(Job { id: JobId, spec: Arc<Spec>, progress: Progress });
 
-// `Heading` reads the first four by itself.
+// `Heading` and `AlikeDecoder` read the first four by themselves.
 fields!(Spec {
     queue: QueueName,
     kind: Arc<str>,

@@ -14,6 +14,7 @@
 //! The schemas of jobs and policies are here. Those of the layers above, which this one cannot
 //! name, are in `queue::store::format` and `queue::cluster::format`.
 
+mod alike;
 mod cbor;
 mod heading;
 mod job;
@@ -23,6 +24,7 @@ mod schema;
 pub mod tests;
 mod values;
 
+pub use alike::AlikeDecoder;
 pub use cbor::Decoder;
 pub use heading::Heading;
 pub use job::Enqueued;

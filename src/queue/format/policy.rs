@@ -78,7 +78,7 @@ fields!(Schedule { fields: Arc<str>, time_zone: Arc<str> });
 /// Its pattern.
 impl Stored for Matcher {
     fn write(&self, out: &mut Vec<u8>) {
-        self.0.as_str().to_owned().write(out);
+        self.source.write(out);
     }
 
     fn read(input: &mut Decoder) -> Result<Self> {

@@ -66,7 +66,8 @@ fn part_of_a_job_reads_as_the_whole_does() {
         let bytes = encode(&Enqueued { run_at: Timestamp(2), spec: spec.clone().into() });
         assert_eq!(*decode::<Enqueued>(&bytes).unwrap().spec, spec);
 
-        let heading = Heading::of(&spec);
+        let payload = spec.payload.text().map(|text| &**text);
+        let heading = Heading { queue: "q", kind: "t", created_at: Timestamp(1), payload };
         assert_eq!(Heading::read(&bytes, true).unwrap(), heading);
         assert_eq!(Heading::read(&bytes, false).unwrap(), Heading { payload: None, ..heading });
 

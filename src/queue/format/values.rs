@@ -6,7 +6,9 @@ use super::cbor::{
 };
 use super::{Decoder, Error, FieldReader, FieldWriter, Result, Stored};
 use bytes::Bytes;
+use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -184,6 +186,22 @@ impl<T: Stored, const LENGTH: usize> Stored for [T; LENGTH] {
 
 /// An array of pairs.
 impl<K: Stored + Ord, V: Stored> Stored for BTreeMap<K, V> {
+    fn write(&self, out: &mut Vec<u8>) {
+        write_head(out, ARRAY, self.len() as u64);
+        for (key, value) in self {
+            write_pair(key, value, out);
+        }
+    }
+
+    fn read(input: &mut Decoder) -> Result<Self> {
+        read_all::<(K, V), _>(input)
+    }
+
+    empty_by_default!(Self::is_empty);
+}
+
+/// The same, in no order.
+impl<K: Stored + Eq + Hash, V: Stored> Stored for FxHashMap<K, V> {
     fn write(&self, out: &mut Vec<u8>) {
         write_head(out, ARRAY, self.len() as u64);
         for (key, value) in self {

@@ -1,7 +1,8 @@
 //! The settings of a queue and of a job type, and the rules for strands.
 
 use crate::queue::job::{Interval, MICROS_PER_SECOND, QueueName, Timestamp};
-use regex::Regex;
+use regex_automata::meta::{BuildError, Config, Regex};
+use regex_automata::nfa::thompson::WhichCaptures;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,7 +55,10 @@ pub struct StrandRule {
 
 /// A pattern in the syntax of the regex crate, anchored at both ends.
 #[derive(Clone, Debug)]
-pub struct Matcher(pub Regex);
+pub struct Matcher {
+    pub source: String,
+    regex: Regex,
+}
 
 impl Default for Limits {
     fn default() -> Self {
@@ -104,16 +108,30 @@ impl StrandRule {
     }
 }
 
+impl Matcher {
+    /// Leaves out the engines that take long to build, and are of no use for a short name. A follower
+    /// compiles rules on its event loop.
+    pub fn quick_config() -> Config {
+        let config = Regex::config().which_captures(WhichCaptures::Implicit);
+        config.auto_prefilter(false).onepass(false).dfa(false)
+    }
+
+    pub fn is_match(&self, strand: &str) -> bool {
+        self.regex.is_match(strand)
+    }
+}
+
 impl PartialEq for Matcher {
     fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
+        self.source == other.source
     }
 }
 
 impl TryFrom<String> for Matcher {
-    type Error = regex::Error;
+    type Error = Box<BuildError>;
 
-    fn try_from(source: String) -> Result<Self, regex::Error> {
-        Regex::new(&source).map(Self)
+    fn try_from(source: String) -> Result<Self, Self::Error> {
+        let regex = Regex::builder().configure(Self::quick_config()).build(&source)?;
+        Ok(Self { source, regex })
     }
 }

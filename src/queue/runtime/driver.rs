@@ -13,9 +13,9 @@ use tokio::time::Instant;
 
 /// The clock can be set forward during a sleep, so none is longer than this.
 pub(super) const MAX_SLEEP: Duration = Duration::from_secs(1);
-/// How soon it looks again at a store that has work of its own under way.
-const STORE_POLL_PERIOD: Duration = Duration::from_millis(5);
-pub(super) const MAX_REQUESTS_PER_TURN: usize = 1024;
+/// How soon it looks again at a store, or a node, that work is waiting for.
+pub const LAG_POLL_PERIOD: Duration = Duration::from_millis(5);
+pub const MAX_REQUESTS_PER_TURN: usize = 1024;
 /// Freeing a batch of more jobs than this would hold up the event loop.
 const MAX_FREED_INLINE: usize = 5000;
 
@@ -48,7 +48,7 @@ impl Driver {
         while !self.rounds.stopping || self.committer.is_busy() {
             let is_lagging = self.reader.is_lagging();
             self.rounds.set_store_lagging(is_lagging);
-            let longest = if is_lagging { STORE_POLL_PERIOD } else { MAX_SLEEP };
+            let longest = if is_lagging { LAG_POLL_PERIOD } else { MAX_SLEEP };
             let until_tick =
                 self.rounds.next_tick().map_or(longest, |tick| tick.since(self.clock.now()));
             if until_tick.is_zero() {

@@ -44,6 +44,7 @@ use crate::queue::job::Epoch;
 use crate::queue::policy::Policies;
 use crate::queue::store::{Directory, Opened, Recovery, Result, Syncer};
 use driver::Driver;
+pub(super) use driver::{LAG_POLL_PERIOD, MAX_REQUESTS_PER_TURN};
 use futures::TryFutureExt;
 use rounds::Rounds;
 use std::sync::{Arc, Weak};

@@ -2,6 +2,7 @@
 
 use super::claims::{Claim, Claimants};
 use super::flow_keys::FlowKey;
+use super::format::Increment;
 use super::{FlowRecord, PieceKey};
 use crate::queue::job::{
     Activity, AuditRow, BlobField, DatabaseId, Job, JobError, JobId, Outcome, Period, QueueName,
@@ -33,7 +34,7 @@ pub struct Section {
     pub(super) blobs: FxHashMap<(JobId, BlobField), Arc<str>>,
     pub(super) errors: Vec<JobError>,
     pub(super) tallies: FxHashMap<QueueName, Tally>,
-    pub(super) history: FxHashMap<Period, Activity>,
+    pub(super) history: Increment,
     pub(super) policies: FxHashMap<PolicyKey, Option<Policy>>,
     pub(super) recent_takes: FxHashMap<(Subject, Timestamp), u32>,
     /// All who claim each key whose claimants have changed.
@@ -104,7 +105,7 @@ impl Section {
     }
 
     pub fn history(&self) -> impl Iterator<Item = (&Period, &Activity)> {
-        self.history.iter()
+        self.history.0.iter()
     }
 
     /// Whether committing it would do nothing.
@@ -124,7 +125,7 @@ impl Section {
         self.jobs.len()
             + self.errors.len()
             + self.tallies.len()
-            + self.history.len()
+            + self.history.0.len()
             + self.recent_takes.len()
             + self.claims.len()
             + self.flows.values().flatten().map(FlowRecord::text_bytes).sum::<usize>() / 1024

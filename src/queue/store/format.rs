@@ -14,6 +14,7 @@ use crate::queue::job::{
 use crate::queue::policy::{Database, Policy};
 use bytes::Bytes;
 use fjall::Slice;
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// Sorted ids as the gaps between them, which mostly take one byte each.
@@ -28,7 +29,12 @@ pub struct Takes(pub u32);
 /// A time that is a record by itself.
 pub struct Moment(pub Timestamp);
 
+/// What a commit adds to rows of `job_history`.
+#[derive(Debug, Default)]
+pub struct Increment(pub FxHashMap<Period, Activity>);
+
 records!(
+    Increment = 1,
     Header = 1,
     Tally = 1,
     Bits = 1,
@@ -44,6 +50,7 @@ records!(
 
 variants!(FlowRecord { 0 Flow(flow: FlowState), 1 Step(step: StepState), 2 Link, 3 Chore(due: Timestamp) });
 
+wraps!(Increment(FxHashMap<Period, Activity>));
 wraps!(Ids(Vec<u64>), Text(Arc<str>), Takes(u32), Moment(Timestamp), Tally([Kept; 3]));
 
 fields!(Kept { count: u64, oldest: Option<Timestamp> });

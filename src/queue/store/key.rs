@@ -57,6 +57,8 @@ pub const LAST_AUDIT: u8 = b'v';
 pub const SUMMARY: u8 = b'w';
 /// `x range`: when a job of the range last failed.
 pub const LAST_FAILURE: u8 = b'x';
+/// `y number`: what one commit has added to many rows of `job_history`. See `history`.
+pub const INCREMENT: u8 = b'y';
 
 /// Every tag is in this range.
 pub const TAGS: std::ops::RangeInclusive<u8> = b'a'..=b'z';
@@ -152,6 +154,12 @@ pub fn job_part(key: &[u8]) -> Option<(JobId, u8)> {
     Some((JobId(u64::from_be_bytes(id)), part))
 }
 
+/// The job whose spec has this key in the tree, in whichever database.
+pub fn spec_id(key: &[u8]) -> Option<JobId> {
+    let [id @ .., part] = *key.last_chunk::<9>()?;
+    (key[0] & !SCOPED == JOB && part == SPEC_PART).then(|| JobId(u64::from_be_bytes(id)))
+}
+
 pub fn blob(id: JobId, field: BlobField) -> [u8; 10] {
     tagged(BLOB, id.0, field as u8)
 }
@@ -165,9 +173,19 @@ pub fn history_at(minute: Timestamp) -> Vec<u8> {
     [&[HISTORY][..], &(minute.0 ^ i64::MIN).to_be_bytes()].concat()
 }
 
-pub fn history(period: &Period) -> Vec<u8> {
-    [&history_at(period.minute), period.queue.as_str().as_bytes(), &[0], period.kind.as_bytes()]
-        .concat()
+/// Replaces what `key` holds, so that a commit with many rows needs only one buffer.
+pub fn write_history(period: &Period, key: &mut Vec<u8>) {
+    key.clear();
+    key.push(HISTORY);
+    key.extend((period.minute.0 ^ i64::MIN).to_be_bytes());
+    key.extend(period.queue.as_str().as_bytes());
+    key.push(0);
+    key.extend(period.kind.as_bytes());
+}
+
+pub fn increment(number: u64) -> [u8; 9] {
+    let [key @ .., _] = tagged(INCREMENT, number, 0);
+    key
 }
 
 pub fn history_period(key: &[u8]) -> Result<Period> {

@@ -39,6 +39,7 @@
 //! | A start | `open`, `recovery`, `directory` |
 //! | What a crash leaves | `log`, `tree/checkpoint.rs`, `shards/compaction.rs`, `transfer` |
 //! | A dropped database | `purge` |
+//! | What scans keep in memory | `headings` |
 //! | A full disk | `disk` |
 //! | The tools | `backup`, `dump`, `restore`, `check` |
 
@@ -59,6 +60,7 @@ pub mod flow_keys;
 mod flows;
 pub mod format;
 mod header;
+mod headings;
 mod history;
 mod job_cursor;
 pub mod key;
@@ -92,6 +94,7 @@ pub use disk::{DELETION_BYTES, Headroom, WriteClass};
 pub use fault::{Fault, Result};
 pub use flows::{FlowChange, FlowRecord};
 pub use header::{Census, Header};
+pub use headings::{Page, Stretch};
 pub use job_cursor::JobCursor;
 pub use log::Log;
 pub use open::{Opened, Options, Resident, Residents, contents, create_from, open};

@@ -58,13 +58,17 @@ pub trait Records {
         limit: usize,
     ) -> Result<Vec<(Timestamp, JobId)>>;
 
+    /// A field that its job's record says is stored apart.
+    fn needed_blob(&self, id: JobId, field: BlobField) -> Result<Arc<str>> {
+        let missing = || Fault::Damaged(format!("job {id} has lost its {field:?}"));
+        self.blob(id, field)?.ok_or_else(missing)
+    }
+
     /// Brings in those of `fields` that are stored apart.
     fn load_blobs(&self, job: &mut Job, fields: &[BlobField]) -> Result<()> {
         for &field in fields {
             if job.is_apart(field) {
-                let missing = || Fault::Damaged(format!("job {} has lost its {field:?}", job.id));
-                let text = self.blob(job.id, field)?.ok_or_else(missing)?;
-                job.set_blob(field, Blob::Inline(text));
+                job.set_blob(field, Blob::Inline(self.needed_blob(job.id, field)?));
             }
         }
         Ok(())
@@ -149,8 +153,7 @@ impl<R: Records> Overlay<R> {
             if bytes > self.cache.limit_bytes / 2 {
                 break;
             }
-            let is_stale = |batch: &Section| batch.jobs.contains_key(&job.id);
-            if !is_stale(&self.open) && !self.committing.iter().any(|batch| is_stale(batch)) {
+            if self.uncommitted().all(|batch| !batch.jobs.contains_key(&job.id)) {
                 self.cache.put(Arc::new(job));
             }
         }
@@ -257,7 +260,7 @@ impl<R: Records> Overlay<R> {
     }
 
     pub fn add_history(&mut self, period: Period, activity: Activity) {
-        *self.open.history.entry(period).or_default() += activity;
+        *self.open.history.0.entry(period).or_default() += activity;
     }
 
     pub fn add_audit(&mut self, row: Arc<AuditRow>) {
@@ -304,12 +307,13 @@ impl<R: Records> Overlay<R> {
     /// Sums of history wait for another write, unless `is_whole`, so that holding a job costs none.
     pub fn seal(&mut self, is_whole: bool) -> Arc<Section> {
         self.seen_claims.clear();
-        let is_needed = is_whole || self.open.sync || self.open.writes() > self.open.history.len();
+        let is_needed =
+            is_whole || self.open.sync || self.open.writes() > self.open.history.0.len();
         let batch = if is_needed {
             let mut next = Section::default();
             // The next is likely to be as large, and growing would cost more than filling it.
             next.jobs.reserve(self.open.jobs.len().min(MAX_RESERVED_JOBS));
-            next.history.reserve(self.open.history.len().min(MAX_RESERVED_JOBS));
+            next.history.0.reserve(self.open.history.0.len().min(MAX_RESERVED_JOBS));
             std::mem::replace(&mut self.open, next)
         } else {
             Section::default()

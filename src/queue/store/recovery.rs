@@ -7,6 +7,7 @@
 use super::directory::Directory;
 use super::header::Census;
 use super::{Fault, Result, Snapshot, key, live};
+use crate::queue::format::AlikeDecoder;
 use crate::queue::job::{DatabaseId, Job};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub struct Recovery {
     databases: VecDeque<Unread>,
     /// Those of the first database, with the one that has its next range in front.
     readers: VecDeque<RangeReader>,
+    most_readers: usize,
     directory: Arc<Directory>,
 }
 
@@ -42,16 +44,24 @@ struct Unread {
 struct RangeReader {
     /// Declared first, as its drop is what ends the thread.
     ranges: Receiver<Result<Vec<Job>>>,
-    _thread: JoinedOnDrop,
+    thread: JoinedOnDrop,
 }
 
 /// The thread's snapshot keeps the directory locked, so it must not outlive the recovery.
 struct JoinedOnDrop(Option<JoinHandle<()>>);
 
+impl JoinedOnDrop {
+    /// A crash must not pass for missing jobs, which would mark sound data as damaged.
+    fn join(&mut self) -> Result<()> {
+        let ended = self.0.take().map_or(Ok(()), JoinHandle::join);
+        ended.map_err(|_| Fault::Store("a thread that read the unfinished jobs crashed".into()))
+    }
+}
+
 impl Drop for JoinedOnDrop {
     fn drop(&mut self) {
-        // If it has panicked, the census shows that jobs are missing.
-        let _ = self.0.take().map(JoinHandle::join);
+        // The recovery has been given up, so how the thread ended no longer matters.
+        let _ = self.join();
     }
 }
 
@@ -59,8 +69,9 @@ impl Drop for JoinedOnDrop {
 fn read_range(snapshot: &Snapshot, (range, bits): Range) -> Result<Vec<Job>> {
     let ids: Vec<_> = live::ids(range, bits).collect();
     let mut jobs = Vec::with_capacity(ids.len());
+    let mut alike = AlikeDecoder::default();
     for job in snapshot.jobs_among(ids) {
-        jobs.push(job?.decode_without_blobs()?);
+        jobs.push(job?.decode_among(&mut alike)?);
     }
     Ok(jobs)
 }
@@ -73,15 +84,14 @@ impl RangeReader {
         };
         let thread = std::thread::Builder::new().name("restore".into()).spawn(read);
         let thread = thread.map_err(|cause| Fault::Store(cause.to_string()))?;
-        Ok(Self { ranges: receiver, _thread: JoinedOnDrop(Some(thread)) })
+        Ok(Self { ranges: receiver, thread: JoinedOnDrop(Some(thread)) })
     }
 }
 
 impl Unread {
     /// Deals its ranges out to threads, unless they are few.
-    fn start_readers(&mut self) -> Result<VecDeque<RangeReader>> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let count = cores.min(MAX_READERS).min(self.ranges.len() / MIN_RANGES_PER_READER);
+    fn start_readers(&mut self, most_readers: usize) -> Result<VecDeque<RangeReader>> {
+        let count = most_readers.min(self.ranges.len() / MIN_RANGES_PER_READER);
         if count < 2 {
             return Ok(VecDeque::new());
         }
@@ -97,7 +107,9 @@ impl Recovery {
             let ranges = snapshot.read_all(key::LIVE, key::number)?.into();
             Ok(Unread { snapshot, ranges, found: Census::default() })
         });
-        Ok(Self { databases: unread.collect::<Result<_>>()?, readers: VecDeque::new(), directory })
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let (readers, most_readers) = (VecDeque::new(), cores.min(MAX_READERS));
+        Ok(Self { databases: unread.collect::<Result<_>>()?, readers, most_readers, directory })
     }
 
     /// The next few hundred jobs, or `None` once all have been read and found whole. They lack
@@ -109,11 +121,14 @@ impl Recovery {
     fn next_range(&mut self) -> Result<Option<(DatabaseId, Vec<Job>)>> {
         while let Some(unread) = self.databases.front_mut() {
             if self.readers.is_empty() {
-                self.readers = unread.start_readers()?;
+                self.readers = unread.start_readers(self.most_readers)?;
             }
             let jobs = match self.readers.pop_front() {
-                Some(reader) => {
-                    let Ok(jobs) = reader.ranges.recv() else { continue };
+                Some(mut reader) => {
+                    let Ok(jobs) = reader.ranges.recv() else {
+                        reader.thread.join()?;
+                        continue;
+                    };
                     self.readers.push_back(reader);
                     jobs?
                 }
@@ -132,5 +147,16 @@ impl Recovery {
             return Ok(Some((unread.snapshot.keys.database, jobs)));
         }
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_that_crashes_is_no_sign_of_damage() {
+        let mut thread = JoinedOnDrop(Some(std::thread::spawn(|| panic!("a planted crash"))));
+        assert!(matches!(thread.join(), Err(Fault::Store(_))));
     }
 }

@@ -6,11 +6,12 @@
 use super::batch::JobWrite;
 use super::format::{Ids, Takes, Text, decode_ids};
 use super::header::Header;
+use super::history::HistoryLedger;
 use super::scope::{Keys, ScopedEdits};
 use super::summary::OpenSummary;
 use super::{Result, Section, Snapshot, key, live};
 use crate::queue::format::Enqueued;
-use crate::queue::job::{Activity, BlobField, Job, JobId, Outcome, QueueName, Timestamp};
+use crate::queue::job::{BlobField, Job, JobId, Outcome, QueueName, Timestamp};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,10 +24,7 @@ pub(super) struct Ledger {
     /// A copy of the index of unfinished ids, by range.
     pub live: FxHashMap<u64, live::Bits>,
     pub summary: Option<OpenSummary>,
-    /// The stored sums of the current minute, by key.
-    pub sums: FxHashMap<Vec<u8>, Activity>,
-    /// The minute in which old history was last cleared out.
-    pub swept_minute: Option<Timestamp>,
+    pub history: HistoryLedger,
 }
 
 /// One database, while a commit is put together.
@@ -54,7 +52,7 @@ impl Ledger {
             header: snapshot.header()?,
             live,
             summary: OpenSummary::of(snapshot)?,
-            ..Self::default()
+            history: HistoryLedger::of(&snapshot.keys)?,
         })
     }
 }

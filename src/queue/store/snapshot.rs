@@ -9,8 +9,7 @@ use super::tree::Layers;
 use super::{FlowRecord, JobCursor, PieceKey, Records, Result, Store, StoredJob, key};
 use crate::queue::format;
 use crate::queue::job::{
-    Activity, AuditRow, BlobField, DatabaseId, Job, JobError, JobId, Outcome, Period, QueueName,
-    Timestamp,
+    AuditRow, BlobField, DatabaseId, Job, JobError, JobId, Outcome, QueueName, Timestamp,
 };
 use bytes::Bytes;
 use fjall::KvPair;
@@ -117,17 +116,6 @@ impl Snapshot {
         self.keys
             .range(key::error(*ids.start(), 0)..=key::error(*ids.end(), u32::MAX))
             .map(|entry| Ok(format::decode(&entry?.1)?))
-    }
-
-    /// The rows of `job_history` from a time on.
-    pub fn history(
-        &self,
-        from: Timestamp,
-    ) -> impl Iterator<Item = Result<(Period, Activity)>> + Send + use<> {
-        self.keys.range(key::history_at(from)..=key::history_at(Timestamp::INFINITY)).map(|entry| {
-            let (key, sums) = entry?;
-            Ok((key::history_period(&key)?, format::decode(&sums)?))
-        })
     }
 
     /// The rows of `audit_log` from a time on, oldest first.

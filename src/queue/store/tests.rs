@@ -3,6 +3,7 @@
 use super::*;
 use crate::queue::format::tests::hex;
 use crate::queue::job::*;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -122,6 +123,34 @@ fn jobs_that_finish_at_one_time_in_separate_commits_are_all_indexed() {
     let found =
         store.overlay.finished(&"default".into(), Outcome::Dead, Timestamp(-4), 10).unwrap();
     assert_eq!(found, [(-4, 2), (9, 1), (9, 4)].map(|(at, id)| (Timestamp(at), JobId(id))));
+}
+
+#[test]
+fn the_history_of_many_queues_adds_up_through_increments_folds_and_starts() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut expected, mut layouts) = (BTreeMap::new(), BTreeSet::new());
+    for start in 0..4 {
+        let mut store = Store::open(directory.path()).unwrap();
+        for commit in 0..25 {
+            let minute = Timestamp((start * 25 + commit) / 40 * 60 * MICROS_PER_SECOND);
+            for _ in 0..[1, 50][random.usize(..2)] {
+                let queue = format!("q{}", random.u8(..60));
+                let period = Period { minute, queue: queue.as_str().into(), kind: "t".into() };
+                store.overlay.add_history(period, Activity { taken: 1, ..Activity::default() });
+                *expected.entry((minute, queue)).or_insert(0) += 1;
+            }
+            store.commit();
+            layouts.insert(store.tags().contains('y'));
+            for from in [Timestamp(0), minute, Timestamp(minute.0 + 1)] {
+                let rows = store.opened.reader.snapshot().history(from).map(|row| row.unwrap());
+                let rows = rows.map(|(it, sums)| ((it.minute, it.queue.0.to_string()), sums.taken));
+                let wanted = expected.clone().split_off(&(from, String::new()));
+                assert_eq!(Vec::from_iter(rows), Vec::from_iter(wanted));
+            }
+        }
+    }
+    assert_eq!(layouts.len(), 2);
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Routine {
     }
 
     pub fn is_strict(&self) -> bool {
-        matches!(self.body(), Some(Body::Strict(_) | Body::Set { .. }))
+        matches!(self.body(), Some(Body::Strict(_) | Body::Binary(_) | Body::Set { .. }))
     }
 
     fn is_set(&self) -> bool {

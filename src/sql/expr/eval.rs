@@ -17,20 +17,43 @@ pub fn eval_all(expressions: &[Expr], context: &Context, row: &[Value]) -> Resul
 impl Expr {
     /// Leaves are read here, so that only inner nodes pay for the check of the stack in `compute`.
     pub fn eval(&self, context: &Context, row: &[Value]) -> Result<Value> {
-        let at = |values: &[Value], index: usize| {
-            values.get(index).cloned().ok_or_else(|| Refusal::internal("a value is out of reach"))
-        };
+        match self.leaf_value(context, row) {
+            Some(value) => Ok(value.clone()),
+            None => self.compute(context, row),
+        }
+    }
+
+    /// Lends its value to `read`, which spares the copy of a leaf.
+    #[inline]
+    fn lend<T>(
+        &self,
+        context: &Context,
+        row: &[Value],
+        read: impl FnOnce(&Value) -> Result<T>,
+    ) -> Result<T> {
+        let computed;
+        read(match self.leaf_value(context, row) {
+            Some(value) => value,
+            None => {
+                computed = self.compute(context, row)?;
+                &computed
+            }
+        })
+    }
+
+    #[inline]
+    fn leaf_value<'a>(&'a self, context: &'a Context, row: &'a [Value]) -> Option<&'a Value> {
         match &self.kind {
-            Kind::Constant(value) => Ok(value.clone()),
-            Kind::Parameter(index) => at(&context.parameters, *index),
-            Kind::Column(slot) | Kind::Kept(slot) => at(row, *slot),
-            _ => self.compute(context, row),
+            Kind::Constant(value) => Some(value),
+            Kind::Parameter(index) => context.parameters.get(*index),
+            Kind::Column(slot) | Kind::Kept(slot) => row.get(*slot),
+            _ => None,
         }
     }
 
     /// Whether it is true, and not false or NULL.
     pub fn holds(&self, context: &Context, row: &[Value]) -> Result<bool> {
-        Ok(self.eval(context, row)? == Value::Bool(true))
+        self.lend(context, row, |value| Ok(matches!(value, Value::Bool(true))))
     }
 
     #[recursive::recursive]
@@ -49,15 +72,16 @@ impl Expr {
             Kind::Normalize => normalize(&arg(0)?),
             Kind::Array => Ok(eval_all(args, context, row)?.into()),
             Kind::Subscript => subscript(&eval_all(args, context, row)?),
+            Kind::Call(function @ Function { body: Body::Binary(_), .. }) => {
+                Test::Call(function).eval(args, context, row)
+            }
             // Most calls have one or two arguments, which then need no allocation.
             Kind::Call(function) => match args.len() {
                 1 => call(function, &[arg(0)?], args, context),
                 2 => call(function, &[arg(0)?, arg(1)?], args, context),
                 _ => call(function, &eval_all(args, context, row)?, args, context),
             },
-            Kind::Compare(comparison) => {
-                Test::Compare(comparison).apply(&arg(0)?, &arg(1)?, args, context)
-            }
+            Kind::Compare(comparison) => Test::Compare(comparison).eval(args, context, row),
             Kind::Quantified { test, is_all } => match (arg(0)?, arg(1)?) {
                 (value, Value::Array(items)) => and_or(
                     items.iter().map(|item| test.apply(&value, item, args, context)),
@@ -81,7 +105,7 @@ impl Expr {
                 }
                 None => Err(Refusal::internal("a subquery was left where none can run")),
             },
-            _ => Err(Refusal::internal("an expression was left unfinished")),
+            _ => Err(Refusal::internal("an expression is unfinished, or its value out of reach")),
         }
     }
 }
@@ -128,12 +152,19 @@ fn and_or(values: impl Iterator<Item = Result<Value>>, decisive: bool) -> Result
 }
 
 impl Test {
+    fn eval(self, args: &[Expr], context: &Context, row: &[Value]) -> Result<Value> {
+        args[0].lend(context, row, |left| {
+            args[1].lend(context, row, |right| self.apply(left, right, args, context))
+        })
+    }
+
     fn apply(self, left: &Value, right: &Value, args: &[Expr], context: &Context) -> Result<Value> {
         match self {
             _ if left.is_null() || right.is_null() => Ok(Value::Null),
             Self::Compare(comparison) => {
                 Ok(comparison.holds(left.compare(right, args[0].ty)?).into())
             }
+            Self::Call(Function { body: Body::Binary(code), .. }) => code(left, right),
             Self::Call(function) => call(function, &[left.clone(), right.clone()], args, context),
         }
     }

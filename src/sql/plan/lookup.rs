@@ -15,6 +15,11 @@ pub enum Lookup<'a> {
 }
 
 impl Scan {
+    /// Whether these conditions on it read an outer row.
+    pub fn is_correlated_by(&self, filters: &[Expr]) -> bool {
+        filters.iter().flat_map(Expr::slots).any(|slot| self.column_in(slot).is_none())
+    }
+
     pub fn column_in(&self, slot: usize) -> Option<&'static str> {
         self.columns
             .iter()

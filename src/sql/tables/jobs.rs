@@ -7,6 +7,7 @@ use crate::queue::job::{Awaited, Blob, BlobField, Blocker, JobId, JobRow, Member
 use crate::queue::policy::{Role, Roles};
 use crate::queue::{Heading, Reset};
 use crate::sql::value::{Type, Value};
+use std::sync::Arc;
 
 #[rustfmt::skip]
 pub static FIELDS: &[Field<JobRow, Access>] = &[
@@ -132,16 +133,16 @@ pub fn blob_fields(columns: impl Iterator<Item = usize>) -> Vec<BlobField> {
 }
 
 /// Reads a column from a job's id and heading.
-pub type HeadingReader = fn(JobId, &Heading) -> Value;
+pub type HeadingReader = fn(JobId, &Heading<&Arc<str>>) -> Value;
 
 /// `None` if the column takes more of a job than that.
 pub fn heading_reader(column: usize) -> Option<HeadingReader> {
     Some(match FIELDS[column].column.name {
         "id" => |id, _| Value::Int(id.0 as i64),
-        "queue" => |_, heading| heading.queue.into(),
-        "type" => |_, heading| heading.kind.into(),
+        "queue" => |_, heading| heading.queue.clone().into(),
+        "type" => |_, heading| heading.kind.clone().into(),
         "created_at" => |_, heading| heading.created_at.into(),
-        "payload" => |_, heading| heading.payload.into(),
+        "payload" => |_, heading| heading.payload.cloned().into(),
         _ => return None,
     })
 }

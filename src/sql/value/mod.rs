@@ -147,6 +147,7 @@ impl Value {
     }
 
     /// Roughly the memory that the value holds.
+    #[inline]
     pub fn weight_bytes(&self) -> usize {
         size_of::<Self>()
             + match self {

@@ -25,7 +25,9 @@ use super::raft::Applied;
 use super::round::{Forwarded, Proposal, RoundOutput};
 use crate::queue::engine::Engine;
 use crate::queue::job::Epoch;
-use crate::queue::runtime::{Committer, Meters, Patience, Request, Signal};
+use crate::queue::runtime::{
+    Committer, LAG_POLL_PERIOD, MAX_REQUESTS_PER_TURN, Meters, Patience, Request, Signal,
+};
 use crate::queue::store::{Reader, Result};
 use save::{Sealed, Unsaved};
 use setup::{Generation, load};
@@ -37,9 +39,6 @@ use tokio::time::Instant;
 
 /// How often the contact with other nodes is looked at.
 const MAX_SLEEP: Duration = Duration::from_millis(100);
-/// How soon it looks again at a store, or a node, that work is waiting for.
-const LAG_POLL_PERIOD: Duration = Duration::from_millis(5);
-const MAX_REQUESTS_PER_TURN: usize = 1024;
 const MAX_ROUNDS_IN_LOG: usize = 3;
 /// Rounds with this many writes keep the nodes busy, so another behind them would only wait.
 const MAX_OVERLAPPED_WRITES: usize = 400;
@@ -160,6 +159,8 @@ impl Replica {
         if let (now, Some(step)) = self.setup.config.clock.take_step() {
             self.patience.step_clock(now, step, &mut self.engine)?;
         }
+        // Only a leader has work to put off.
+        self.engine.must_slow_down = false;
         if let Some(leadership) = &self.leadership {
             let mut serving = leadership.table.sessions.values();
             self.engine.must_slow_down = self.setup.reader.is_lagging()

@@ -253,7 +253,7 @@ fn run_logged(seed: u64) -> Option<Tally> {
 #[test]
 fn a_simulated_cluster_keeps_every_promise() {
     const THREADS: usize = 4;
-    let (first, count) = (setting("SEED", 1), setting("SEEDS", 4));
+    let (first, count) = (setting("SEED", 1), setting("SEEDS", 6));
     let results = std::thread::scope(|scope| {
         let seeds = |thread| (first..first + count).skip(thread).step_by(THREADS);
         let threads = (0..THREADS).map(|thread| {

@@ -1,8 +1,7 @@
 //! The strand rules, and which of them a strand has.
 
-use crate::queue::policy::StrandRule;
+use crate::queue::policy::{Matcher, StrandRule};
 use regex_automata::meta::Regex;
-use regex_automata::nfa::thompson::WhichCaptures;
 use std::sync::Arc;
 
 /// Building a larger automaton would hold up the event loop.
@@ -23,14 +22,8 @@ impl Rules {
         if old.iter().map(|rule| &rule.matcher).eq(self.all.iter().map(|rule| &rule.matcher)) {
             return Some(old);
         }
-        let patterns: Vec<_> = self.all.iter().map(|rule| rule.matcher.0.as_str()).collect();
-        let config = Regex::config().nfa_size_limit(Some(MAX_JOINED_BYTES));
-        // These take long to build, and are of no use for finding which pattern matches a short name.
-        let config = config
-            .auto_prefilter(false)
-            .onepass(false)
-            .dfa(false)
-            .which_captures(WhichCaptures::Implicit);
+        let patterns: Vec<_> = self.all.iter().map(|rule| &rule.matcher.source).collect();
+        let config = Matcher::quick_config().nfa_size_limit(Some(MAX_JOINED_BYTES));
         self.joined = Regex::builder().configure(config).build_many(&patterns).ok();
         None
     }
@@ -40,7 +33,7 @@ impl Rules {
         match &self.joined {
             _ if self.all.is_empty() => None,
             Some(joined) => self.all.get(joined.search_half(&strand.into())?.pattern().as_usize()),
-            None => self.all.iter().find(|rule| rule.matcher.0.is_match(strand)),
+            None => self.all.iter().find(|rule| rule.matcher.is_match(strand)),
         }
     }
 }

@@ -254,8 +254,8 @@ impl Index {
             };
             let is_same = rule.map(Arc::as_ptr) == strand.rule.as_ref().map(Arc::as_ptr);
             // The caller goes on to check each strand that has recent takes against its rate.
-            let has_halts = self.halts.first(name).is_some();
-            if !has_fairness_changed && (is_same || strand.is_untouched_by(rule, has_halts)) {
+            let has_halts = || self.halts.first(name).is_some();
+            if !has_fairness_changed && (is_same || strand.is_untouched_by(rule, has_halts())) {
                 strand.set_rule(rule.cloned());
                 return None;
             }

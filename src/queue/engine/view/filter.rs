@@ -1,6 +1,5 @@
 //! What a query asks of the indexes.
 
-use crate::queue::format::Heading;
 use crate::queue::job::{JobId, JobRow, QueueName, Status, Timestamp};
 use crate::queue::store::Sought;
 use std::collections::BTreeSet;
@@ -58,6 +57,16 @@ impl JobFilter {
         self.ids.is_some() || self.flows.is_some() || self.has_labels()
     }
 
+    /// Whether it names queues or statuses, whose jobs are in lists.
+    pub(super) fn is_listed(&self) -> bool {
+        self.queues.is_some() || self.statuses.is_some()
+    }
+
+    /// Whether no index but those lists can serve it.
+    pub(super) fn is_only_listed(&self) -> bool {
+        !self.is_narrow() && !self.has_times() && self.kinds.is_none()
+    }
+
     pub(super) fn has_times(&self) -> bool {
         self.created != ALL_TIME
     }
@@ -77,7 +86,7 @@ impl JobFilter {
         self.id_range.contains(&id) && allows(&self.ids, &id)
     }
 
-    /// Whether a job's id and [`Heading`] are enough to tell if it matches.
+    /// Whether a job's id and heading are enough to tell if it matches.
     pub fn goes_by_heading(&self) -> bool {
         self.statuses.is_none()
             && self.flows.is_none()
@@ -86,10 +95,11 @@ impl JobFilter {
     }
 
     /// Only for a filter that [goes by that](Self::goes_by_heading).
-    pub fn matches_heading(&self, id: JobId, heading: &Heading) -> bool {
+    #[inline]
+    pub fn matches_heading(&self, id: JobId, queue: &str, kind: &str) -> bool {
         self.has_id(id)
-            && self.queues.as_ref().is_none_or(|queues| queues.contains(heading.queue))
-            && self.kinds.as_ref().is_none_or(|kinds| kinds.contains(heading.kind))
+            && self.queues.as_ref().is_none_or(|queues| queues.contains(queue))
+            && self.kinds.as_ref().is_none_or(|kinds| kinds.contains(kind))
     }
 
     pub fn matches(&self, row: &JobRow) -> bool {

@@ -8,7 +8,7 @@ use super::filter::allows;
 use super::{CommittedView, Items, JobFilter, named};
 use crate::queue::job::{JobId, Outcome, QueueName, Status, Timestamp};
 use crate::queue::store::flow_keys::{self, Link};
-use crate::queue::store::{Result, StoredJob, Tally};
+use crate::queue::store::{Result, StoredJob, Stretch, Tally};
 use itertools::Itertools;
 use roaring::{MultiOps, RoaringTreemap};
 use std::collections::BTreeSet;
@@ -20,6 +20,8 @@ pub(super) const MAX_QUICK_LIST: u64 = 100_000;
 const FEW_JOBS: u64 = 2000;
 /// Each job that has yet to be decoded may hold a block of the store in memory.
 const MAX_HELD_JOBS: usize = 128;
+/// This many ids are sorted at a time, so that their jobs are read in order.
+pub(super) const MAX_CHUNK_IDS: usize = 1024;
 
 /// The order in which jobs are wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,8 +35,10 @@ pub enum Direction {
 impl CommittedView {
     /// The stored jobs that may match.
     pub fn records(&self, filter: &JobFilter, direction: Direction) -> Result<Items<StoredJob>> {
-        let is_listed = filter.queues.is_some() || filter.statuses.is_some();
-        let is_summarized = filter.has_labels() || filter.has_times() || filter.kinds.is_some();
+        if self.scans_all(filter, direction) {
+            return Ok(Box::new(self.snapshot.stored_jobs(filter.id_range.clone())));
+        }
+        let is_listed = filter.is_listed();
         let ids: Items<JobId> = if filter.id_range.is_empty() {
             Box::new(std::iter::empty())
         } else if let Some(ids) = &filter.ids {
@@ -45,10 +49,6 @@ impl CommittedView {
                 Direction::Any => Box::new(members),
                 _ => in_order(members.map_ok(|id| id.0).try_collect()?, filter, direction),
             }
-        } else if (!is_listed && !is_summarized && direction != Direction::Newest)
-            || (direction == Direction::Oldest && self.is_quicker_to_scan(filter))
-        {
-            return Ok(Box::new(self.snapshot.stored_jobs(filter.id_range.clone())));
         } else if is_listed && direction == Direction::Any && !filter.has_labels() {
             let unfinished = self.unfinished(filter).into_iter().map(|id| Ok(JobId(id)));
             Box::new(unfinished.chain(self.finished(filter)))
@@ -62,14 +62,37 @@ impl CommittedView {
         Ok(self.read(ids, direction))
     }
 
-    /// The lists of finished jobs are in order of time, so all must be read before the first job is.
-    fn is_quicker_to_scan(&self, filter: &JobFilter) -> bool {
-        self.kept_count(filter) > FEW_JOBS && self.is_broad(filter)
+    /// The same jobs, for a reader that wants only their headings. One that wants only a few adds
+    /// nothing to the store's cache of those.
+    pub fn headings(
+        &self,
+        filter: &JobFilter,
+        direction: Direction,
+        wants_payloads: bool,
+    ) -> Result<Items<Stretch>> {
+        if direction == Direction::Oldest && self.scans_all(filter, direction) {
+            return Ok(Box::new(self.snapshot.headings(filter.id_range.clone(), wants_payloads)));
+        }
+        Ok(Box::new(self.records(filter, direction)?.map_ok(Stretch::Job)))
+    }
+
+    /// Whether to read every job of the filter's range of ids, and no index.
+    fn scans_all(&self, filter: &JobFilter, direction: Direction) -> bool {
+        if filter.id_range.is_empty() || !filter.is_only_listed() {
+            return false;
+        }
+        match direction {
+            Direction::Newest => false,
+            _ if !filter.is_listed() => true,
+            Direction::Any => false,
+            // The lists of finished jobs are in order of time, so all would be read before any job.
+            Direction::Oldest => self.kept_count(filter) > FEW_JOBS && self.is_broad(filter),
+        }
     }
 
     /// Whether it goes only by queue and status, and a large share of all jobs match.
     pub fn is_broad(&self, filter: &JobFilter) -> bool {
-        if filter.is_narrow() || filter.has_times() || filter.kinds.is_some() {
+        if !filter.is_only_listed() {
             return false;
         }
         let count = |filter| self.unfinished(filter).len() + self.kept_count(filter);
@@ -123,18 +146,15 @@ impl CommittedView {
 
     fn read(&self, ids: Items<JobId>, direction: Direction) -> Items<StoredJob> {
         let snapshot = self.snapshot.clone();
-        let chunks = growing_chunks(ids);
         if direction == Direction::Newest {
-            let read = move |ids: Vec<_>| snapshot.jobs_among(ids).collect_vec().into_iter().rev();
-            let sorted = chunks.map_ok(|ids| {
-                let short =
-                    ids.chunks(MAX_HELD_JOBS).map(|ids| ids.iter().rev().copied().collect());
-                short.collect_vec()
-            });
-            return Box::new(sorted.flatten_ok().map_ok(read).flatten_ok().map(|job| job?));
+            let read = move |ids: Vec<_>| {
+                snapshot.jobs_among(ids.into_iter().rev().collect()).collect_vec().into_iter().rev()
+            };
+            let chunks = growing_chunks(ids, MAX_HELD_JOBS);
+            return Box::new(chunks.map_ok(read).flatten_ok().map(|job| job?));
         }
         let read = move |ids: Vec<_>| snapshot.jobs_among(ids.into_iter().sorted().collect());
-        Box::new(chunks.map_ok(read).flatten_ok().map(|job| job?))
+        Box::new(growing_chunks(ids, MAX_CHUNK_IDS).map_ok(read).flatten_ok().map(|job| job?))
     }
 
     fn unfinished(&self, filter: &JobFilter) -> RoaringTreemap {
@@ -193,8 +213,9 @@ fn in_order(mut ids: RoaringTreemap, filter: &JobFilter, direction: Direction) -
 /// It starts with a few at a time, as that may be all that is wanted.
 pub(super) fn growing_chunks<T>(
     mut items: impl Iterator<Item = Result<T>>,
+    most: usize,
 ) -> impl Iterator<Item = Result<Vec<T>>> {
-    [16, 64, 256].into_iter().chain(std::iter::repeat(1024)).map_while(move |size| {
+    std::iter::successors(Some(16), move |size| Some(most.min(4 * size))).map_while(move |size| {
         let chunk = items.by_ref().take(size).collect::<Result<Vec<_>>>();
         chunk.map(|chunk| Some(chunk).filter(|chunk| !chunk.is_empty())).transpose()
     })

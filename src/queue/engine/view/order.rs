@@ -5,7 +5,7 @@
 //! enough that are within the bound.
 
 use super::filter::allows;
-use super::find::{MAX_QUICK_LIST, growing_chunks};
+use super::find::{MAX_CHUNK_IDS, MAX_QUICK_LIST, growing_chunks};
 use super::{CommittedView, Direction, Items, JobFilter};
 use crate::queue::job::{Job, JobId, QueueName, Status, Timestamp};
 use crate::queue::store::Result;
@@ -212,6 +212,6 @@ impl CommittedView {
             let jobs = jobs.into_iter().map(move |job| Candidate { item: Some(job), bound: first });
             Ok(jobs.chain([Candidate { item: None, bound: last }]))
         };
-        Box::new(growing_chunks(ids).map(read).flatten_ok())
+        Box::new(growing_chunks(ids, MAX_CHUNK_IDS).map(read).flatten_ok())
     }
 }

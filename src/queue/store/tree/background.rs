@@ -18,6 +18,9 @@ const MIN_LOGGED_BYTES: u64 = 256 << 10;
 const QUIET: Duration = Duration::from_secs(1);
 /// A trickle of commits is checkpointed this often, so that its deletions free their room.
 const MAX_BUFFER_AGE: Duration = Duration::from_secs(300);
+const SWEEP_PERIOD: Duration = Duration::from_secs(5);
+/// Cached headings that no scan has used for this long give their memory back.
+const MAX_HEADINGS_IDLE: Duration = Duration::from_secs(300);
 
 /// Owns the thread, which stops after the step that it is in when this is dropped.
 pub struct Background {
@@ -38,6 +41,7 @@ struct Worker {
     /// When a write was last refused for want of room.
     refused_at: Option<Instant>,
     was_full: bool,
+    swept_at: Instant,
 }
 
 impl Background {
@@ -52,6 +56,7 @@ impl Background {
             has_sealed_early: false,
             refused_at: None,
             was_full: false,
+            swept_at: now,
         };
         // No write is admitted until there has been a measurement.
         worker.measure(&tree.shards.lock())?;
@@ -86,6 +91,11 @@ impl Worker {
         let tree = self.tree.clone();
         loop {
             self.seal_if_due()?;
+            if self.swept_at.elapsed() >= SWEEP_PERIOD {
+                let now = Instant::now();
+                tree.sweep_headings(|used_at| now - used_at >= MAX_HEADINGS_IDLE);
+                self.swept_at = now;
+            }
             let mut shards = tree.shards.lock();
             let has_worked = self.step(&mut shards)?;
             shards.delete_retired()?;

@@ -1,8 +1,6 @@
 //! The write buffer: what has changed since the last checkpoint. It keeps only the newest of each
 //! key, and nothing of a key that came and went. So a job that is soon done never reaches fjall.
 
-use super::edits;
-use crate::queue::store::Result;
 use crate::queue::store::shards::weight_bytes;
 use fjall::Slice;
 use imbl::OrdMap;
@@ -42,26 +40,22 @@ impl Key {
 impl Buffer {
     /// `is_below` tells whether older layers may have a key. Only it decides that a deletion needs
     /// no tombstone, so no writer can bring a deleted record back by misjudging what is stored.
-    pub fn apply(&mut self, edits: &[u8], is_below: impl Fn(&[u8]) -> bool) -> Result<()> {
-        for edit in edits::parse(edits) {
-            let (key, value) = edit?;
-            let memory_bytes = |value| ENTRY_BYTES + weight_bytes(key, value) as usize;
-            // `OrdMap::entry` would search three times, and nearly every edit needs only this one.
-            let old = self.entries.insert(Key::new(key), value.map(Slice::from));
-            let is_kept = value.is_some() || old.is_none() || is_below(key);
-            if !is_kept {
-                self.entries.remove(&Key::new(key));
-            }
-            if is_kept {
-                self.bytes += memory_bytes(value);
-                self.tombstones += usize::from(value.is_none());
-            }
-            if let Some(old) = &old {
-                self.bytes -= memory_bytes(old.as_deref());
-                self.tombstones -= usize::from(old.is_none());
-            }
+    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>, is_below: impl Fn(&[u8]) -> bool) {
+        let memory_bytes = |value| ENTRY_BYTES + weight_bytes(key, value) as usize;
+        // `OrdMap::entry` would search three times, and nearly every edit needs only this one.
+        let old = self.entries.insert(Key::new(key), value.map(Slice::from));
+        let is_kept = value.is_some() || old.is_none() || is_below(key);
+        if !is_kept {
+            self.entries.remove(&Key::new(key));
         }
-        Ok(())
+        if is_kept {
+            self.bytes += memory_bytes(value);
+            self.tombstones += usize::from(value.is_none());
+        }
+        if let Some(old) = &old {
+            self.bytes -= memory_bytes(old.as_deref());
+            self.tombstones -= usize::from(old.is_none());
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,8 +1,9 @@
 //! All keys as of one commit: the write buffer, over the sealed one, over the tables.
 
-use super::Buffer;
 use super::salvage::salvaged;
+use super::{Buffer, edits};
 use crate::queue::store::Result;
+use crate::queue::store::headings::HeadingCache;
 use fjall::{KvPair, Slice};
 use itertools::{Either, EitherOrBoth, Itertools};
 use std::cmp::Ordering;
@@ -30,11 +31,20 @@ pub struct Layers {
     pub(super) tables: Arc<dyn Tables>,
     /// Whether a scan goes on after an error, from the next key that can be read.
     pub is_salvaging: bool,
+    /// How many commits have been applied since `new`.
+    pub(in crate::queue::store) commit: u64,
+    /// Clones share it, so commits may go to only one of them.
+    pub(in crate::queue::store) headings: Option<Arc<HeadingCache>>,
 }
 
 impl Layers {
     pub fn new(tables: Arc<dyn Tables>) -> Self {
-        Self { active: Buffer::default(), sealed: Buffer::default(), tables, is_salvaging: false }
+        let (active, sealed) = Default::default();
+        Self { active, sealed, tables, is_salvaging: false, commit: 0, headings: None }
+    }
+
+    pub(super) fn with_heading_cache(self, limit_bytes: usize) -> Self {
+        Self { headings: Some(HeadingCache::new(limit_bytes).into()), ..self }
     }
 
     /// Applies the bytes of [`super::Edits`].
@@ -44,7 +54,15 @@ impl Layers {
             Some(value) => value.is_some(),
             None => !matches!(self.tables.get(key), Ok(None)),
         };
-        self.active.apply(edits, is_below)
+        self.commit += 1;
+        for edit in edits::parse(edits) {
+            let (key, value) = edit?;
+            self.active.set(key, value, is_below);
+            if let Some(headings) = &self.headings {
+                headings.note_write(key, self.commit);
+            }
+        }
+        Ok(())
     }
 
     /// The weight of what has yet to be checkpointed.

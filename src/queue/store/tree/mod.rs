@@ -53,6 +53,7 @@ pub struct Tree {
     /// What has stopped the background thread. Every later commit fails with it.
     fault: OnceLock<Fault>,
     max_buffer_bytes: usize,
+    heading_cache_bytes: usize,
     pub volumes: Arc<Volumes>,
     pub commit_times: Mutex<Histogram>,
     pub sync_times: Mutex<Histogram>,
@@ -148,6 +149,7 @@ impl Tree {
         let mut copy = state.layers.clone();
         MutexGuard::unlocked(&mut state, || copy.apply(edits))?;
         std::mem::swap(&mut state.layers.active, &mut copy.active);
+        state.layers.commit = copy.commit;
         // The old buffer is freed outside the lock.
         drop(state);
         Ok(())
@@ -190,7 +192,8 @@ impl Tree {
         let _appender = self.appender.lock();
         let mut shards = self.shards.lock();
         shards.install(staged)?;
-        let mut layers = Layers::new(shards.version());
+        self.sweep_headings(|_| true);
+        let mut layers = Layers::new(shards.version()).with_heading_cache(self.heading_cache_bytes);
         let mut state = self.state.lock();
         std::mem::swap(&mut state.layers, &mut layers);
         state.sealed = None;
@@ -199,6 +202,13 @@ impl Tree {
         state.checkpoints += 1;
         self.changed.notify_all();
         Ok(())
+    }
+
+    fn sweep_headings(&self, is_old: impl Fn(Instant) -> bool) {
+        let cache = self.state.lock().layers.headings.clone();
+        if let Some(cache) = cache {
+            cache.sweep(is_old);
+        }
     }
 
     /// About the room that a checkpoint of all commits so far needs.

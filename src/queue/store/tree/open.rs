@@ -15,22 +15,42 @@ use std::sync::{Arc, OnceLock};
 const MAX_BUFFER_BYTES: usize = 56 << 20;
 const MAX_BLOCK_CACHE_BYTES: usize = 1 << 30;
 
+/// How the tree's memory is shared out.
+struct Shares {
+    block_cache_bytes: usize,
+    /// For each of the two.
+    buffer_bytes: usize,
+    heading_cache_bytes: usize,
+}
+
+impl Shares {
+    fn of(memory_bytes: usize) -> Self {
+        let block_cache_bytes = (memory_bytes / 4).min(MAX_BLOCK_CACHE_BYTES);
+        let buffer_bytes = (memory_bytes / 4).min(MAX_BUFFER_BYTES);
+        // Room is left for a third buffer, as a large commit or an old snapshot makes a copy.
+        let spare_bytes = memory_bytes - block_cache_bytes - 3 * buffer_bytes;
+        let heading_cache_bytes = spare_bytes.min(memory_bytes / 2);
+        Self { block_cache_bytes, buffer_bytes, heading_cache_bytes }
+    }
+}
+
 /// A tree that has been read, and not yet written to.
 pub struct ReadOnlyTree {
     shards: Shards,
     pub layers: Layers,
     replayed: Option<Replayed>,
-    memory_bytes: usize,
+    shares: Shares,
 }
 
 impl ReadOnlyTree {
     /// Opens the shards in `folder`. That deletes those of fjall's files that are not in use.
     pub fn open(directory: &Arc<Directory>, folder: &Path, memory_bytes: usize) -> Result<Self> {
-        let cache_bytes = (memory_bytes / 4).min(MAX_BLOCK_CACHE_BYTES);
-        let shards = Shards::open(Volumes::new(directory, folder, cache_bytes)?)?;
-        let mut layers = Layers::new(shards.version());
+        let shares = Shares::of(memory_bytes);
+        let shards = Shards::open(Volumes::new(directory, folder, shares.block_cache_bytes)?)?;
+        let mut layers =
+            Layers::new(shards.version()).with_heading_cache(shares.heading_cache_bytes);
         layers.apply(shards.redo.bytes())?;
-        Ok(Self { shards, layers, replayed: None, memory_bytes })
+        Ok(Self { shards, layers, replayed: None, shares })
     }
 
     pub fn is_node(&self) -> bool {
@@ -57,7 +77,7 @@ impl ReadOnlyTree {
     /// Clears away what a crash has left, and begins a checkpoint of what was replayed.
     /// To be called after [`Self::replay`].
     pub fn resume(self) -> Result<(Arc<Tree>, Background)> {
-        let Self { shards, layers, replayed, memory_bytes } = self;
+        let Self { shards, layers, replayed, shares } = self;
         let directory = shards.volumes.directory.clone();
         shards.remove_unlisted_volumes()?;
         let log = replayed.map(|replayed| replayed.resume(&directory)).transpose()?;
@@ -80,7 +100,8 @@ impl ReadOnlyTree {
             state: state.into(),
             changed: Condvar::new(),
             fault: OnceLock::new(),
-            max_buffer_bytes: (memory_bytes / 4).min(MAX_BUFFER_BYTES),
+            max_buffer_bytes: shares.buffer_bytes,
+            heading_cache_bytes: shares.heading_cache_bytes,
             commit_times: Mutex::default(),
             sync_times: Mutex::default(),
             directory,

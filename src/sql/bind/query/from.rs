@@ -264,7 +264,7 @@ impl Binder {
                     fields.iter().map(|&(name, ty)| add(self, name, ty)).collect::<Result<_>>()?
                 }
                 Kind::Call(Function {
-                    body: Body::Set { .. } | Body::Strict(_) | Body::Typed(_),
+                    body: Body::Set { .. } | Body::Strict(_) | Body::Binary(_) | Body::Typed(_),
                     ..
                 }) => vec![add(self, &own_name, call.ty)?],
                 _ => {

@@ -44,6 +44,7 @@ struct Kept {
     scratch: Vec<u8>,
 }
 
+#[inline]
 fn aggregate(call: &Call) -> Result<Aggregate> {
     match call.function.body {
         Body::Aggregate(aggregate) => Ok(aggregate),
@@ -52,6 +53,7 @@ fn aggregate(call: &Call) -> Result<Aggregate> {
 }
 
 impl State {
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         let kept = self.kept.as_ref().map_or(0, |kept| {
             size_of::<Kept>()
@@ -182,6 +184,7 @@ impl Kept {
 }
 
 impl Summary {
+    #[inline]
     fn fold(&mut self, call: &Call, value: Value, count: i64) -> Result<()> {
         if value.is_null() {
             return Ok(());

@@ -155,8 +155,7 @@ impl Runner {
         };
         let scan = &self.layout().scans[index];
         // One that runs for each outer row is better served by a hash table.
-        let is_correlated =
-            filters.iter().flat_map(Expr::slots).any(|it| scan.column_in(it).is_none());
+        let is_correlated = scan.is_correlated_by(filters);
         if !scan.source.is(Table::Jobs)
             || is_correlated
             || scan.count_slot.is_some()

@@ -36,8 +36,7 @@ impl Runner {
         let Operation::Scan { index, filters } = &relation.operation else { return Ok(None) };
         let scan = &self.layout().scans[*index];
         // One that runs for each outer row is better served by a hash table.
-        let is_correlated =
-            filters.iter().flat_map(Expr::slots).any(|it| scan.column_in(it).is_none());
+        let is_correlated = scan.is_correlated_by(filters);
         let Some(order) = scan.order.as_ref().filter(|_| count <= MAX_COUNT && !is_correlated)
         else {
             return Ok(None);

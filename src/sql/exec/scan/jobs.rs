@@ -2,7 +2,7 @@
 //! needs no more.
 
 use crate::queue::job::{BlobField, JobId, JobRow, Status};
-use crate::queue::{JobFilter, JobReader};
+use crate::queue::{self, JobFilter, JobReader};
 use crate::sql::exec::{Rows, Runner, rows_from};
 use crate::sql::expr::{Expr, Row, Slot};
 use crate::sql::plan::Scan;
@@ -25,36 +25,53 @@ impl Runner {
     ) -> Result<Rows> {
         let fields = jobs::blob_fields(scan.columns.iter().map(|&(column, _)| column));
         let view = self.execution.data.view()?;
-        let mut jobs = view.jobs(filter, fields, scan.is_sampled)?.only_to_read();
         let by_heading = |&(column, slot): &_| Some((jobs::heading_reader(column)?, slot));
-        let heading_readers: Option<Vec<(_, Slot)>> = scan.columns.iter().map(by_heading).collect();
-        let (runner, columns, outer) = (self.clone(), scan.columns.clone(), outer.clone());
-        Ok(rows_from(move || {
+        let readers: Option<Vec<(_, Slot)>> = scan.columns.iter().map(by_heading).collect();
+        if let Some(readers) = readers
+            && let Some(mut jobs) = view.headings(&filter, !fields.is_empty(), scan.is_sampled)?
+        {
+            return Ok(self.found_rows(conditions, outer, move |row, is_filled| {
+                jobs.advance(|id, heading| {
+                    for (read, slot) in &readers {
+                        row[*slot] = read(id, &heading);
+                    }
+                    *is_filled = true;
+                })
+            }));
+        }
+        let mut jobs = view.jobs(filter, fields, scan.is_sampled)?.only_to_read();
+        let (columns, roles) = (scan.columns.clone(), self.context.login.roles);
+        Ok(self.found_rows(conditions, outer, move |row, is_filled| {
+            jobs.advance(|job| {
+                jobs::fill(row, &columns, job, roles);
+                *is_filled = true;
+            })
+        }))
+    }
+
+    /// The rows that pass `conditions`. `advance` looks at one more job, and returns whether there
+    /// was one. If that matches, it fills the row and sets the flag.
+    fn found_rows(
+        &self,
+        conditions: Vec<Expr>,
+        outer: &Row,
+        mut advance: impl FnMut(&mut Row, &mut bool) -> queue::Result<bool> + Send + 'static,
+    ) -> Rows {
+        let (runner, outer) = (self.clone(), outer.clone());
+        rows_from(move || {
             // The jobs that are rejected all use this one.
             let mut row = outer.clone();
             loop {
                 runner.check_alive()?;
                 let mut is_filled = false;
-                let has_looked = match &heading_readers {
-                    Some(readers) => jobs.advance_by_heading(|id, heading| {
-                        for (read, slot) in readers {
-                            row[*slot] = read(id, heading);
-                        }
-                        is_filled = true;
-                    })?,
-                    None => jobs.advance(|job| {
-                        jobs::fill(&mut row, &columns, job, runner.context.login.roles);
-                        is_filled = true;
-                    })?,
-                };
-                if !has_looked {
+                if !advance(&mut row, &mut is_filled)? {
                     return Ok(None);
                 }
-                if is_filled && runner.all_hold(&conditions, &row)? {
+                if is_filled && (conditions.is_empty() || runner.all_hold(&conditions, &row)?) {
                     return Ok(Some(row));
                 }
             }
-        }))
+        })
     }
 
     /// One job that a scan has found, with `fields` loaded.

@@ -68,6 +68,8 @@ impl PartialEq for Function {
 
 /// The code of a [`Body::Strict`].
 pub type Code = fn(&[Value], &Context) -> Result<Value>;
+/// The code of a [`Body::Binary`].
+pub type BinaryCode = fn(&Value, &Value) -> Result<Value>;
 /// The code of a [`Body::Typed`].
 pub type TypedCode = fn(&[Value], &[Type], &Context) -> Result<Value>;
 /// The rows of a set-returning function.
@@ -80,6 +82,9 @@ pub type SetCode = fn(&[Value], &Context) -> Result<Values>;
 pub enum Body {
     /// Gives NULL, without being called, if any argument is NULL.
     Strict(Code),
+    /// The same, for an operator that scans apply to every job. It borrows its operands, as the
+    /// threads of a scan would contend for the reference count of a constant.
+    Binary(BinaryCode),
     /// Is called with NULLs too, and with the type of each argument.
     Typed(TypedCode),
     /// Gives a row for each value, and none if any argument is NULL. With more than one of
@@ -120,6 +125,15 @@ pub const fn strict(
     code: Code,
 ) -> Function {
     function(name, takes, returns, Body::Strict(code))
+}
+
+pub const fn binary(
+    name: &'static str,
+    takes: &'static [Type; 2],
+    returns: Type,
+    code: BinaryCode,
+) -> Function {
+    function(name, takes, returns, Body::Binary(code))
 }
 
 pub const fn typed(

@@ -25,7 +25,7 @@ use std::sync::Arc;
 pub struct Means {
     pub now: Timestamp,
     /// Compiles a PostgreSQL regular expression, to match whole texts.
-    pub compile: fn(&str) -> Result<regex::Regex>,
+    pub compile: fn(&str) -> Result<crate::queue::policy::Matcher>,
 }
 
 /// A row that is being written, in which NULL means the default.

@@ -1,7 +1,7 @@
 //! The columns of `strand_rules`.
 
 use super::{Means, RowValues, check};
-use crate::queue::policy::{Matcher, StrandRule as Row};
+use crate::queue::policy::StrandRule as Row;
 use crate::sql::refusal::Result;
 use crate::sql::tables::{Field, field};
 use crate::sql::value::Type;
@@ -30,7 +30,7 @@ pub static FIELDS: &[Field<Row>] = &[
 pub fn build(input: &RowValues, means: Means) -> Result<Row> {
     let pattern = input.required("pattern", check::name)?;
     Ok(Row {
-        matcher: Matcher((means.compile)(&pattern)?),
+        matcher: (means.compile)(&pattern)?,
         pattern,
         limits: input.limits()?,
         position: input.optional("position", check::integer)?.unwrap_or(0),

@@ -63,7 +63,7 @@ fn of_rule(rule: &StrandRule, all: &Policies) -> Option<(String, &'static str)> 
     let shadowed = |literal: &StrandRule, other: &StrandRule| {
         is_literal(&literal.pattern)
             && (other.position, &other.pattern) < (literal.position, &literal.pattern)
-            && other.matcher.0.is_match(&literal.pattern)
+            && other.matcher.is_match(&literal.pattern)
     };
     all.of_kind(Kind::StrandRule).find_map(|policy| {
         let Policy::StrandRule(other) = policy else { return None };

@@ -69,7 +69,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The next whole value or key. `None` also steps over the end of a container.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> Option<&'a str> {
         let first = self.skip_separators()?;
         let (bytes, start) = (self.json.as_bytes(), self.at);
@@ -122,23 +122,37 @@ fn word_end(bytes: &[u8], start: usize) -> usize {
     at
 }
 
-/// Most strings are short, and most of a payload is in its long ones.
-#[inline]
+#[inline(always)]
 fn string_end(bytes: &[u8], start: usize) -> usize {
-    const SHORT_BYTES: usize = 12;
     let mut at = start + 1;
     loop {
-        if at - start > SHORT_BYTES {
-            let rest = bytes.get(at..).unwrap_or_default();
-            at += memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
-        }
+        at += plain_length(bytes.get(at..).unwrap_or_default());
         match bytes.get(at) {
             Some(b'"') => return at + 1,
-            Some(b'\\') => at += 2,
-            Some(_) => at += 1,
+            Some(_) => at += 2,
             None => return bytes.len(),
         }
     }
+}
+
+/// How many bytes come before the first quote or backslash. Most strings are short, and for those
+/// a look at a word or two is quicker than a call to `memchr`.
+#[inline(always)]
+fn plain_length(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit that this sets is the top one of the first byte that equals `byte`.
+    let marks = |word: u64, byte: u8| {
+        let differences = word ^ (ONES * u64::from(byte));
+        differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+    };
+    for (index, &word) in bytes.as_chunks().0.iter().take(2).enumerate() {
+        let word = u64::from_le_bytes(word);
+        let found = marks(word, b'"') | marks(word, b'\\');
+        if found != 0 {
+            return 8 * index + found.trailing_zeros() as usize / 8;
+        }
+    }
+    memchr::memchr2(b'"', b'\\', bytes).unwrap_or(bytes.len())
 }
 
 fn container_end(bytes: &[u8], start: usize) -> usize {
@@ -154,4 +168,20 @@ fn container_end(bytes: &[u8], start: usize) -> usize {
         at += 1;
     }
     at
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_string_ends_at_its_quote_wherever_an_escape_is() {
+        for (before, after) in itertools::iproduct!(0..20, 0..20) {
+            for middle in ["", "\\\"", "\\\\", "é", "#]"] {
+                let string = format!("\"{}{middle}{}\"", "a".repeat(before), "!".repeat(after));
+                let array = format!("[{string},{string}]");
+                assert_eq!(Vec::from_iter(elements(&array)), [&string, &string]);
+            }
+        }
+    }
 }

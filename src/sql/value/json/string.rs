@@ -6,6 +6,7 @@ use std::borrow::Cow;
 
 const SURROGATE_BYTES: usize = 3;
 
+#[inline]
 fn without_quotes(quoted: &str) -> &str {
     quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or("")
 }
@@ -70,6 +71,11 @@ pub fn is_string_of(quoted: &str, text: &str) -> bool {
     if inner.as_bytes().get(same) != Some(&b'\\') {
         return same == inner.len() && same == text.len();
     }
+    is_escaped_form_of(inner, text)
+}
+
+#[cold]
+fn is_escaped_form_of(inner: &str, text: &str) -> bool {
     let mut rest = Some(text.as_bytes());
     decode_pieces(inner, |piece| rest = rest.and_then(|rest| rest.strip_prefix(piece)));
     rest.is_some_and(|rest| rest.is_empty())

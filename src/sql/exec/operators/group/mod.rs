@@ -54,9 +54,13 @@ impl Runner {
         let calls = grouping.calls.iter().flat_map(|(_, call)| call.exprs()).flat_map(Expr::slots);
         let needed: Slots =
             calls.chain(grouping.keys.iter().map(|&(slot, _)| slot)).chain(count_slot).collect();
-        let computed =
+        let computed: Vec<_> =
             grouping.keys.iter().filter(|(slot, key)| key.slot() != Some(*slot)).cloned().collect();
-        let keyed = input.clone().then(Operation::Compute(computed));
+        let keyed = if computed.is_empty() {
+            input.clone()
+        } else {
+            input.clone().then(Operation::Compute(computed))
+        };
 
         let memory = self.memory();
         let sum_part =

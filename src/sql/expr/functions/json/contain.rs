@@ -1,8 +1,9 @@
 //! Whether a jsonb holds a key, or contains another.
 
+use super::extract::values_of;
 use super::{JSONB, TEXT, TEXTS, keys};
 use crate::sql::expr::Context;
-use crate::sql::expr::functions::{Function, strict};
+use crate::sql::expr::functions::{Function, binary, strict};
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use crate::sql::value::json::{
     Kind, Member, Node, decode, elements, find_member, is_string_of, members,
@@ -13,8 +14,8 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 pub static FUNCTIONS: &[Function] = &[
-    strict("@>", &[JSONB, JSONB], Type::BOOL, |a, _| contains(a[0].text()?, a[1].text()?)),
-    strict("<@", &[JSONB, JSONB], Type::BOOL, |a, _| contains(a[1].text()?, a[0].text()?)),
+    binary("@>", &[JSONB, JSONB], Type::BOOL, |whole, part| contains(whole.text()?, part.text()?)),
+    binary("<@", &[JSONB, JSONB], Type::BOOL, |part, whole| contains(whole.text()?, part.text()?)),
     strict("?", &[JSONB, TEXT], Type::BOOL, exists),
     strict("?|", &[JSONB, TEXTS], Type::BOOL, exists_any),
     strict("?&", &[JSONB, TEXTS], Type::BOOL, exists_all),
@@ -67,18 +68,19 @@ fn plainly_lacks(whole: &str, part: &str) -> bool {
     if key.contains('\\') {
         return false;
     }
-    let key = &key[1..key.len() - 1];
-    let Some((_, found)) = members(whole).filter(|(own, _)| is_string_of(own, key)).last() else {
-        return true;
-    };
-    // JSON has no leading zeros.
-    let has_one_spelling = |value: &str| match Kind::of(value) {
+    let Some(found) = values_of(whole, &key[1..key.len() - 1]).last() else { return true };
+    found != wanted && has_one_spelling(wanted) && has_one_spelling(found)
+}
+
+/// Whether a value equals another such only if their texts are the same.
+fn has_one_spelling(value: &str) -> bool {
+    match Kind::of(value) {
+        // JSON has no leading zeros.
         Kind::Number => value.bytes().all(|byte| byte.is_ascii_digit()),
         Kind::String => !value.contains('\\'),
         Kind::Null | Kind::Boolean => true,
         Kind::Array | Kind::Object => false,
-    };
-    found != wanted && has_one_spelling(wanted) && has_one_spelling(found)
+    }
 }
 
 pub fn contains(whole: &str, part: &str) -> Result<Value> {
@@ -155,9 +157,8 @@ impl Search {
             (Node::String(one), Node::String(other)) => {
                 self.spend(other.len()).map(|()| one == other)
             }
-            // JSON has no leading zeros, so these have only one spelling.
             (Node::Number(one), Node::Number(other))
-                if [one, other].iter().all(|it| it.bytes().all(|byte| byte.is_ascii_digit())) =>
+                if has_one_spelling(one) && has_one_spelling(other) =>
             {
                 self.spend(one.len() + other.len()).map(|()| one == other)
             }

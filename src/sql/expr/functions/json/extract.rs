@@ -2,16 +2,16 @@
 
 use super::{JSON, JSONB, TEXT, TEXTS, document, parse_index, part, position};
 use crate::sql::expr::Context;
-use crate::sql::expr::functions::{Function, strict};
+use crate::sql::expr::functions::{Function, binary, strict};
 use crate::sql::refusal::Result;
 use crate::sql::value::json::{Kind, check_depth, elements, is_string_of, members};
 use crate::sql::value::{Type, Value};
 
 pub static FUNCTIONS: &[Function] = &[
-    strict("->", &[JSON, TEXT], JSON, by_key::<false, false>),
-    strict("->", &[JSONB, TEXT], JSONB, by_key::<true, false>),
-    strict("->>", &[JSON, TEXT], TEXT, by_key::<false, true>),
-    strict("->>", &[JSONB, TEXT], TEXT, by_key::<true, true>),
+    binary("->", &[JSON, TEXT], JSON, by_key::<false, false>),
+    binary("->", &[JSONB, TEXT], JSONB, by_key::<true, false>),
+    binary("->>", &[JSON, TEXT], TEXT, by_key::<false, true>),
+    binary("->>", &[JSONB, TEXT], TEXT, by_key::<true, true>),
     strict("->", &[JSON, Type::INT4], JSON, by_index::<false, false>),
     strict("->", &[JSONB, Type::INT4], JSONB, by_index::<true, false>),
     strict("->>", &[JSON, Type::INT4], TEXT, by_index::<false, true>),
@@ -34,7 +34,7 @@ fn type_of(a: &[Value], _: &Context) -> Result<Value> {
     Ok(Kind::of(a[0].text()?).name().into())
 }
 
-fn values_of<'a>(object: &'a str, key: &str) -> impl Iterator<Item = &'a str> {
+pub(super) fn values_of<'a>(object: &'a str, key: &str) -> impl Iterator<Item = &'a str> {
     members(object).filter(move |member| is_string_of(member.0, key)).map(|member| member.1)
 }
 
@@ -42,10 +42,10 @@ fn element(array: &str, index: i64) -> Option<&str> {
     elements(array).nth(position(index, || elements(array).count())?)
 }
 
-fn by_key<const IS_JSONB: bool, const AS_TEXT: bool>(a: &[Value], _: &Context) -> Result<Value> {
-    let json = document(&a[0])?;
+fn by_key<const IS_JSONB: bool, const AS_TEXT: bool>(json: &Value, key: &Value) -> Result<Value> {
+    let json = document(json)?;
     let found = match Kind::of(json) {
-        Kind::Object => values_of(json, a[1].text()?).last(),
+        Kind::Object => values_of(json, key.text()?).last(),
         _ => None,
     };
     found.map_or(Ok(Value::Null), part::<IS_JSONB, AS_TEXT>)

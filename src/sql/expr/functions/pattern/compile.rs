@@ -4,6 +4,7 @@ use super::ambiguity::matches_alike;
 use super::search::Searcher;
 use super::syntax::{self, Node};
 use super::unsupported;
+use crate::queue::policy::Matcher;
 use crate::sql::refusal::{Refusal, Result, SqlState};
 use regex::Regex;
 use std::cell::RefCell;
@@ -105,9 +106,9 @@ pub fn for_extracting(text: &str, source: &str, options: Options) -> Result<Arc<
 }
 
 /// One that matches only a text as a whole.
-pub fn for_whole_texts(source: &str) -> Result<Regex> {
+pub fn for_whole_texts(source: &str) -> Result<Matcher> {
     let pattern = compile(source, Options::default())?;
-    Regex::new(&format!(r"\A(?:{})\z", pattern.searcher.source)).map_err(|_| too_large())
+    Matcher::try_from(format!(r"\A(?:{})\z", pattern.searcher.source)).map_err(|_| too_large())
 }
 
 fn too_large() -> Refusal {
