@@ -81,9 +81,18 @@ async fn load_postgres(client: &Client, source: &Client) {
     client.run("CHECKPOINT").await;
 }
 
-/// The median time in milliseconds, and the sorted rows. The first run only warms the caches.
-async fn measure(client: &Client, sql: &str) -> (f64, String) {
+struct Measured {
+    /// The sorted rows.
+    answer: String,
+    /// The first run fills the caches, and the median is of those after it.
+    first_ms: f64,
+    median_ms: f64,
+}
+
+async fn measure(client: &Client, sql: &str) -> Measured {
+    let started = Instant::now();
     let answer = client.run(sql).await.lines().sorted().join("\n");
+    let first_ms = started.elapsed().as_secs_f64() * 1000.0;
     let (began, mut times) = (Instant::now(), Vec::<Duration>::new());
     while times.len() < MIN_RUNS || began.elapsed() < TIME_PER_QUERY {
         let started = Instant::now();
@@ -91,7 +100,7 @@ async fn measure(client: &Client, sql: &str) -> (f64, String) {
         times.push(started.elapsed());
     }
     times.sort_unstable();
-    (times[times.len() / 2].as_secs_f64() * 1000.0, answer)
+    Measured { answer, first_ms, median_ms: times[times.len() / 2].as_secs_f64() * 1000.0 }
 }
 
 /// Each query's name, its text for jobwire, and its text for PostgreSQL.
@@ -156,7 +165,7 @@ async fn main() {
     let jobs: usize = std::env::var("BENCH_JOBS")
         .map_or(1_000_000, |count| count.parse().expect("BENCH_JOBS must be a number"));
     assert!(jobs >= 1000, "BENCH_JOBS must be 1000 or more");
-    let jobwire = Server::start();
+    let mut jobwire = Server::start();
     let postgres = Postgres::start_with(&["shared_buffers=1GB", "max_wal_size=4GB"]);
     let (ours, theirs) = (jobwire.connect().await, postgres.connect().await);
     let began = Instant::now();
@@ -167,13 +176,20 @@ async fn main() {
     assert_eq!(theirs.run("SELECT count(*) FROM jobs").await, jobs.to_string());
 
     println!("{jobs} jobs, PostgreSQL {}\n", theirs.run("SHOW server_version").await);
-    println!("| Query | jobwire, ms | PostgreSQL, ms | PostgreSQL / jobwire |");
-    println!("|---|--:|--:|--:|");
+    println!(
+        "| Query | jobwire, ms | PostgreSQL, ms | Ratio | jobwire's first after a restart, ms |"
+    );
+    println!("|---|--:|--:|--:|--:|");
     for (name, our_sql, their_sql) in queries(jobs) {
-        let (our_ms, actual) = measure(&ours, &our_sql).await;
-        let (their_ms, expected) = measure(&theirs, &their_sql).await;
-        assert!(!expected.is_empty(), "{name} gives no rows");
-        assert_eq!(actual, expected, "{name}");
-        println!("| {name} | {our_ms:.2} | {their_ms:.2} | {:.2} |", their_ms / our_ms);
+        // Or one query would fill jobwire's caches for the next.
+        jobwire.crash_and_restart();
+        let ours = jobwire.connect().await;
+        assert_eq!(ours.run("SELECT count(*) FROM jobs").await, jobs.to_string());
+        let Measured { answer, first_ms, median_ms } = measure(&ours, &our_sql).await;
+        let expected = measure(&theirs, &their_sql).await;
+        assert!(!expected.answer.is_empty(), "{name} gives no rows");
+        assert_eq!(answer, expected.answer, "{name}");
+        let (their_ms, ratio) = (expected.median_ms, median_ms / expected.median_ms);
+        println!("| {name} | {median_ms:.2} | {their_ms:.2} | {ratio:.2} | {first_ms:.2} |");
     }
 }

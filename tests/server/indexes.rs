@@ -191,3 +191,34 @@ async fn a_scan_in_parts_or_of_part_of_each_job_agrees_with_a_plain_one() {
     let expected = client.run(&next.replace("jobs", PLAIN_JOBS)).await;
     assert_eq!(client.run("SELECT id FROM jobs LIMIT 4000 FOR TAKE").await, expected);
 }
+
+#[tokio::test]
+async fn a_repeated_report_follows_every_kind_of_change_and_a_cursor_none() {
+    let server = Server::start();
+    let (client, reader) = (server.connect().await, server.connect().await);
+    let report = |jobs: &str| {
+        format!(
+            "SELECT queue, type, count(*), sum(id), sum(length(payload::text)) \
+            FROM {jobs} GROUP BY 1, 2 ORDER BY 1, 2"
+        )
+    };
+    for change in [
+        "INSERT INTO jobs (type, payload) \
+            SELECT 't' || n % 3, to_jsonb(repeat('x', n % 1200)) FROM generate_series(1, 3000) n",
+        "UPDATE jobs SET type = 'one' WHERE id = 700",
+        "UPDATE jobs SET queue = 'all'",
+        "UPDATE jobs SET payload = '[]' WHERE id % 2 = 0",
+        "SELECT ack(receipt) FROM jobs LIMIT 600 FOR TAKE",
+        "DELETE FROM jobs WHERE id BETWEEN 1000 AND 2100",
+        "INSERT INTO jobs (type) SELECT 'many' FROM generate_series(1, 6000)",
+        "TRUNCATE jobs",
+    ] {
+        let before = client.run(&report("jobs")).await;
+        reader.run(&format!("BEGIN; DECLARE old CURSOR FOR {}", report("jobs"))).await;
+        client.run(change).await;
+        let after = client.run(&report(WHOLE_JOBS)).await;
+        assert_eq!(client.run(&report("jobs")).await, after, "{change}");
+        assert_eq!(reader.run("FETCH ALL old; COMMIT").await, before, "{change}");
+        assert_eq!(client.run(&report("jobs")).await, after, "{change}");
+    }
+}

@@ -17,7 +17,8 @@ pub struct AlikeDecoder {
     shared: [Vec<u8>; 3],
 }
 
-/// An [`Enqueued`] record, taken apart. It follows the schemas of that and of `Spec`.
+/// An [`Enqueued`] record, taken apart. It follows the schemas of that and of `Spec`. A payload is
+/// never an empty value, so no field up to it is left out.
 struct Outline<'a> {
     run_at: Timestamp,
     created_at: Timestamp,

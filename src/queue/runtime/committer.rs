@@ -60,7 +60,7 @@ impl Committer {
         let max_writes = if batch.sync { MAX_INLINE_SYNCED_WRITES } else { MAX_INLINE_WRITES };
         // A sync with nothing to write is of what earlier commits left, which may be a lot.
         let is_small = (1..=max_writes).contains(&batch.writes());
-        if is_small && *self.probation.of(batch.sync) == 0 && !writer.may_be_slow() {
+        if is_small && *self.probation.of(batch.sync) == 0 && !writer.may_be_slow(&batch) {
             let took = writer.commit(&batch)?;
             self.note_finished(writer, took);
             return Ok(true);

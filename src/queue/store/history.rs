@@ -9,11 +9,12 @@
 use super::format::Increment;
 use super::scope::Keys;
 use super::section_writer::SectionWriter;
-use super::{Result, Section, Snapshot, key};
+use super::{Fault, Result, Section, Snapshot, key};
 use crate::queue::format;
 use crate::queue::job::{Activity, Period, Timestamp};
 use itertools::{EitherOrBoth, Itertools};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
 const MAX_REMEMBERED_ROWS: usize = 50_000;
@@ -23,16 +24,23 @@ const FEW_ROWS: usize = 16;
 /// A query of the history reads all increments, so these two bound its extra work.
 const MAX_INCREMENTS: u64 = 256;
 const MAX_UNFOLDED_SUMS: usize = if cfg!(test) { 200 } else { 1 << 16 };
-/// A fold writes this many rows in about 20 ms, and may run on the event loop.
+/// These two keep a fold within the room that a full disk has for draining it.
 const MAX_UNFOLDED_ROWS: usize = 20_000;
+const MAX_UNFOLDED_KEY_BYTES: usize = 1 << 20;
+/// A fold of more rows than this would hold up the event loop.
+const MAX_QUICK_FOLD_ROWS: usize = 200;
+
+/// Most fit in place, which spares each look-up a miss of the CPU's cache.
+type Key = SmallVec<[u8; 40]>;
 
 /// What the writer remembers of one database's history.
 #[derive(Default)]
 pub(super) struct HistoryLedger {
     /// Rows of the current minute, and all that increments have.
-    rows: FxHashMap<Vec<u8>, Row>,
+    rows: FxHashMap<Key, Row>,
     /// The keys of those whose sums are ahead of what is under the key.
-    unfolded_keys: Vec<Vec<u8>>,
+    unfolded_keys: Vec<Key>,
+    unfolded_key_bytes: usize,
     /// They are numbered from 0.
     increments: u64,
     /// How many sums they have in all.
@@ -64,21 +72,27 @@ impl HistoryLedger {
         let mut key = Vec::new();
         for (period, &more) in sums {
             key::write_history(period, &mut key);
-            let row = match self.rows.get_mut(&key) {
+            let row = match self.rows.get_mut(&key[..]) {
                 Some(row) => row,
                 None => {
                     let sums = stored.get(&key)?.map(|bytes| format::decode(&bytes)).transpose()?;
                     let row = Row { sums: sums.unwrap_or_default(), is_unfolded: false };
-                    self.rows.entry(key.clone()).or_insert(row)
+                    self.rows.entry(key[..].into()).or_insert(row)
                 }
             };
             row.sums += more;
             if !std::mem::replace(&mut row.is_unfolded, true) {
-                self.unfolded_keys.push(key.clone());
+                self.unfolded_keys.push(key[..].into());
+                self.unfolded_key_bytes += key.len();
             }
         }
         self.unfolded_sums += sums.len();
         Ok(())
+    }
+
+    /// Whether the next commit that adds to the history may take long, however small it is.
+    pub fn may_be_slow(&self) -> bool {
+        self.unfolded_keys.len() > MAX_QUICK_FOLD_ROWS
     }
 
     fn is_worth_folding(&self) -> bool {
@@ -86,6 +100,7 @@ impl HistoryLedger {
             || self.increments >= MAX_INCREMENTS
             || self.unfolded_sums > MAX_UNFOLDED_SUMS
             || self.unfolded_keys.len() > MAX_UNFOLDED_ROWS
+            || self.unfolded_key_bytes > MAX_UNFOLDED_KEY_BYTES
     }
 }
 
@@ -126,7 +141,7 @@ impl SectionWriter<'_> {
         for number in 0..std::mem::take(&mut history.increments) {
             self.edits.remove(key::increment(number));
         }
-        history.unfolded_sums = 0;
+        (history.unfolded_sums, history.unfolded_key_bytes) = (0, 0);
     }
 
     /// Returns whether it has deleted them all. It seeks from a cursor, past its own tombstones.
@@ -154,10 +169,7 @@ impl Snapshot {
         &self,
         from: Timestamp,
     ) -> impl Iterator<Item = Result<(Period, Activity)>> + Send + use<> {
-        let (unfolded, fault) = match self.unfolded_history(from) {
-            Ok(unfolded) => (unfolded, None),
-            Err(fault) => (BTreeMap::new(), Some(Err(fault))),
-        };
+        let (unfolded, faults) = self.unfolded_history(from);
         let stored = self.keys.range(key::history_at(from)..=key::history_at(Timestamp::INFINITY));
         // A fault comes out as soon as it is met.
         let rows = stored.merge_join_by(unfolded, |stored, (key, _)| {
@@ -174,18 +186,26 @@ impl Snapshot {
             sums += more;
             Ok((key::history_period(&key)?, sums))
         });
-        fault.into_iter().chain(rows)
+        faults.into_iter().map(Err).chain(rows)
     }
 
-    /// What the increments add to each key.
-    fn unfolded_history(&self, from: Timestamp) -> Result<BTreeMap<Vec<u8>, Activity>> {
-        let (mut unfolded, mut key) = (BTreeMap::<_, Activity>::new(), Vec::new());
+    /// What the increments add to each key. Only a salvage goes on after a fault, and has several.
+    fn unfolded_history(&self, from: Timestamp) -> (BTreeMap<Vec<u8>, Activity>, Vec<Fault>) {
+        let (mut unfolded, mut faults) = (BTreeMap::<_, Activity>::new(), Vec::new());
+        let mut key = Vec::new();
         for increment in increments(&self.keys) {
-            for (period, more) in increment?.0.into_iter().filter(|(it, _)| it.minute >= from) {
+            let Increment(sums) = increment.unwrap_or_else(|fault| {
+                faults.push(fault);
+                Increment::default()
+            });
+            if !faults.is_empty() && !self.keys.layers.is_salvaging {
+                break;
+            }
+            for (period, more) in sums.into_iter().filter(|(period, _)| period.minute >= from) {
                 key::write_history(&period, &mut key);
                 *unfolded.entry(key.clone()).or_default() += more;
             }
         }
-        Ok(unfolded)
+        (unfolded, faults)
     }
 }

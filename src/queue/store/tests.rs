@@ -154,6 +154,26 @@ fn the_history_of_many_queues_adds_up_through_increments_folds_and_starts() {
 }
 
 #[test]
+fn a_salvage_keeps_the_increments_that_it_can_read() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut store = Store::open(directory.path()).unwrap();
+    for _ in 0..4 {
+        for queue in 0..20 {
+            let queue = queue.to_string().as_str().into();
+            let period = Period { minute: Timestamp(0), queue, kind: "t".into() };
+            store.overlay.add_history(period, Activity { taken: 1, ..Activity::default() });
+        }
+        store.commit();
+    }
+    let (mut layers, mut damage) = (store.opened.reader.snapshot().keys.layers, Edits::default());
+    damage.put_encoded(&key::increment(1), b"?");
+    layers.apply(damage.bytes()).unwrap();
+    layers.is_salvaging = true;
+    let rows = Snapshot::new(layers).history(Timestamp(0)).map(|row| Some(row.ok()?.1.taken));
+    assert_eq!(Vec::from_iter(rows), [vec![None], vec![Some(3); 20]].concat());
+}
+
+#[test]
 fn history_adds_up_across_starts_and_is_deleted_after_30_days() {
     let directory = tempfile::tempdir().unwrap();
     let mut kept = Vec::new();

@@ -92,9 +92,12 @@ impl Writer {
         self.purges.keys_allowed(&self.tree) > 0
     }
 
-    /// Whether the next commit may be slow, however small it is.
-    pub fn may_be_slow(&self) -> bool {
-        self.tree.must_make_room() || !self.purges.is_empty()
+    /// Whether the commit of this batch may be slow, however small it is.
+    pub fn may_be_slow(&self, batch: &Batch) -> bool {
+        let mut ledgers = batch.sections.iter().filter_map(|(id, _)| self.ledgers.get(id));
+        self.tree.must_make_room()
+            || !self.purges.is_empty()
+            || ledgers.any(|ledger| ledger.history.may_be_slow())
     }
 
     /// Syncs everything. A node checkpoints, so that its next start has nothing to apply again.

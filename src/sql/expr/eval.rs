@@ -172,8 +172,9 @@ impl Test {
 
 fn call(function: &Function, values: &[Value], args: &[Expr], context: &Context) -> Result<Value> {
     match function.body {
-        Body::Strict(_) if values.iter().any(Value::is_null) => Ok(Value::Null),
+        Body::Strict(_) | Body::Binary(_) if values.iter().any(Value::is_null) => Ok(Value::Null),
         Body::Strict(code) => code(values, context),
+        Body::Binary(code) => code(&values[0], &values[1]),
         Body::Typed(code) => {
             code(values, &args.iter().map(|arg| arg.ty).collect::<Vec<Type>>(), context)
         }

@@ -15,8 +15,8 @@ use std::sync::Arc;
 /// The ready jobs and the gates, by queue.
 #[derive(Default)]
 pub struct Queues {
-    /// Every queue that has a ready job.
-    by_name: FxHashMap<QueueName, Queue>,
+    /// Every queue that has a ready job. They are large to move, and many come and go with each job.
+    by_name: FxHashMap<QueueName, Box<Queue>>,
     /// The next job of each queue that may hand one out, and then the same for suspects.
     heads: [BTreeMap<Place, QueueName>; 2],
     /// For each queue that has settings.
@@ -167,8 +167,7 @@ impl Queues {
     }
 
     pub(super) fn oldest_ready(&self) -> BTreeMap<QueueName, Timestamp> {
-        let oldest =
-            |(name, queue): (&QueueName, &Queue)| Some((name.clone(), queue.oldest_ready()?));
-        self.by_name.iter().filter_map(oldest).collect()
+        let queues = self.by_name.iter();
+        queues.filter_map(|(name, queue)| Some((name.clone(), queue.oldest_ready()?))).collect()
     }
 }

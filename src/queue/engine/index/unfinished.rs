@@ -19,52 +19,58 @@ pub type Unfinished<K> = OrdMap<K, IdSet>;
 
 /// The ids that have joined or left since the sets were last brought up to date.
 pub struct Flips<K> {
-    by_name: IndexMap<K, SmallVec<[JobId; 2]>, FxBuildHasher>,
-    /// The place of the last name, which is mostly the next one too.
-    last: usize,
-    count: usize,
+    /// A name is listed again unless it is the last, as most flips cancel before it is looked up.
+    names: Vec<K>,
+    /// Each with the place of its name.
+    flips: Vec<(JobId, usize)>,
 }
 
 impl<K> Default for Flips<K> {
     fn default() -> Self {
-        Self { by_name: IndexMap::default(), last: 0, count: 0 }
+        Self { names: Vec::new(), flips: Vec::new() }
     }
 }
 
 impl<K: Clone + Ord + Hash> Flips<K> {
     /// Adds an id that is absent, or removes one that is there.
     pub fn flip(&mut self, sets: &mut Unfinished<K>, name: &K, id: JobId) {
-        if self.by_name.get_index(self.last).is_none_or(|(last, _)| last != name) {
-            let entry = self.by_name.entry(name.clone());
-            self.last = entry.index();
-            entry.or_default();
+        if self.names.last() != Some(name) {
+            self.names.push(name.clone());
         }
-        self.by_name[self.last].push(id);
-        self.count += 1;
-        if self.count == MAX_FLIPS {
+        self.flips.push((id, self.names.len() - 1));
+        if self.flips.len() == MAX_FLIPS {
             self.apply(sets);
         }
     }
 
     pub fn apply(&mut self, sets: &mut Unfinished<K>) {
-        self.count = 0;
-        for (name, mut ids) in self.by_name.drain(..) {
-            ids.sort();
-            let odd = ids.chunk_by(JobId::eq).filter(|run| run.len() % 2 == 1).map(|run| run[0]);
-            let mut odd = odd.peekable();
-            if odd.peek().is_none() {
-                continue;
+        let Self { names, mut flips } = std::mem::take(self);
+        // It is stable. A job is in one set at a time, so flips that cancel end up side by side.
+        flips.sort_by_key(|&(id, _)| id);
+        let mut left = Vec::<(JobId, usize)>::new();
+        for (id, place) in flips {
+            let cancels = |last: &mut (JobId, usize)| {
+                last.0 == id && (last.1 == place || names[last.1] == names[place])
+            };
+            if left.pop_if(cancels).is_none() {
+                left.push((id, place));
             }
-            let flipped = IdSet::from_sorted(odd);
-            match sets.get_mut(&name) {
+        }
+        let mut by_name = IndexMap::<&K, SmallVec<[JobId; 2]>, FxBuildHasher>::default();
+        for run in left.chunk_by(|one, next| one.1 == next.1) {
+            by_name.entry(&names[run[0].1]).or_default().extend(run.iter().map(|&(id, _)| id));
+        }
+        for (name, ids) in by_name {
+            let flipped = IdSet::from_sorted(ids.into_iter());
+            match sets.get_mut(name) {
                 Some(set) => {
                     set.flip(&flipped);
                     if set.is_empty() {
-                        sets.remove(&name);
+                        sets.remove(name);
                     }
                 }
                 None => {
-                    sets.insert(name, flipped);
+                    sets.insert(name.clone(), flipped);
                 }
             }
         }

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// What a shared text takes beside its bytes: its pointer, its counts and the allocator's rounding.
-const TEXT_BYTES: usize = 56;
+/// What a shared text takes beside its bytes: its counts, and the allocator's rounding.
+const TEXT_BYTES: usize = 40;
 
 /// Its jobs are in order of id.
 #[derive(Default)]
@@ -58,6 +58,7 @@ impl Page {
             }
         }
         page.rows.shrink_to_fit();
+        page.payloads.shrink_to_fit();
         Ok(page)
     }
 
@@ -77,8 +78,9 @@ impl Page {
     fn weight_bytes(&self) -> usize {
         let texts = self.names.iter().chain(self.payloads.iter().flatten());
         let text_bytes: usize = texts.map(|text| TEXT_BYTES + text.len()).sum();
+        let pointer_bytes = size_of_val(&self.names[..]) + size_of_val(&self.payloads[..]);
         // Its entry in the cache weighs about as much as it does itself.
-        2 * size_of::<Self>() + size_of_val(&self.rows[..]) + text_bytes
+        2 * size_of::<Self>() + size_of_val(&self.rows[..]) + pointer_bytes + text_bytes
     }
 }
 

@@ -29,7 +29,7 @@ impl Shares {
         let buffer_bytes = (memory_bytes / 4).min(MAX_BUFFER_BYTES);
         // Room is left for a third buffer, as a large commit or an old snapshot makes a copy.
         let spare_bytes = memory_bytes - block_cache_bytes - 3 * buffer_bytes;
-        let heading_cache_bytes = spare_bytes.min(memory_bytes / 2);
+        let heading_cache_bytes = spare_bytes.clamp(memory_bytes / 16, memory_bytes / 2);
         Self { block_cache_bytes, buffer_bytes, heading_cache_bytes }
     }
 }
