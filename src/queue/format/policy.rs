@@ -82,6 +82,6 @@ impl Stored for Matcher {
     }
 
     fn read(input: &mut Decoder) -> Result<Self> {
-        Self::try_from(String::read(input)?).map_err(|cause| Error::Malformed(cause.to_string()))
+        Self::stored(String::read(input)?).map_err(Error::Malformed)
     }
 }

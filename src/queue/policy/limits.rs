@@ -3,7 +3,8 @@
 use crate::queue::job::{Interval, MICROS_PER_SECOND, QueueName, Timestamp};
 use regex_automata::meta::{BuildError, Config, Regex};
 use regex_automata::nfa::thompson::WhichCaptures;
-use std::sync::Arc;
+use regex_automata::util::syntax;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// How many jobs of a queue, a type or a strand may run at once, and how fast. `None` is no limit.
@@ -57,7 +58,8 @@ pub struct StrandRule {
 #[derive(Clone, Debug)]
 pub struct Matcher {
     pub source: String,
-    regex: Regex,
+    /// The engine mostly joins all patterns into one automaton, and then has no use for this.
+    regex: OnceLock<Option<Regex>>,
 }
 
 impl Default for Limits {
@@ -109,15 +111,26 @@ impl StrandRule {
 }
 
 impl Matcher {
-    /// Leaves out the engines that take long to build, and are of no use for a short name. A follower
-    /// compiles rules on its event loop.
+    /// For a pattern that compiled when its rule was made. It checks only the syntax, as to compile
+    /// a thousand would hold up a follower's event loop.
+    pub fn stored(source: String) -> Result<Self, String> {
+        syntax::parse(&source).map_err(|cause| cause.to_string())?;
+        Ok(Self { source, regex: OnceLock::new() })
+    }
+
+    /// Leaves out the engines that take long to build, and are of no use for a short name.
     pub fn quick_config() -> Config {
         let config = Regex::config().which_captures(WhichCaptures::Implicit);
         config.auto_prefilter(false).onepass(false).dfa(false)
     }
 
+    fn compile(source: &str) -> Result<Regex, Box<BuildError>> {
+        Ok(Regex::builder().configure(Self::quick_config()).build(source)?)
+    }
+
     pub fn is_match(&self, strand: &str) -> bool {
-        self.regex.is_match(strand)
+        let regex = self.regex.get_or_init(|| Self::compile(&self.source).ok());
+        regex.as_ref().is_some_and(|regex| regex.is_match(strand))
     }
 }
 
@@ -131,7 +144,7 @@ impl TryFrom<String> for Matcher {
     type Error = Box<BuildError>;
 
     fn try_from(source: String) -> Result<Self, Self::Error> {
-        let regex = Regex::builder().configure(Self::quick_config()).build(&source)?;
+        let regex = Some(Self::compile(&source)?).into();
         Ok(Self { source, regex })
     }
 }

@@ -46,7 +46,7 @@ mod tests {
     fn rules(patterns: &[&str]) -> Rules {
         let rule = |pattern: &&str| StrandRule {
             pattern: (*pattern).into(),
-            matcher: format!("^(?:{pattern})$").try_into().unwrap(),
+            matcher: Matcher::stored(format!("^(?:{pattern})$")).unwrap(),
             limits: Limits::default(),
             position: 0,
             is_ordered: false,
