@@ -186,3 +186,29 @@ async fn a_salvage_loses_only_what_was_in_the_damaged_block() {
     let kept = "SELECT count(*) BETWEEN 2850 AND 2998, bool_and(payload #>> '{}' = repeat(md5(id::text), 8)) FROM jobs";
     assert_eq!(server.connect().await.run(kept).await, "t|t");
 }
+
+#[tokio::test]
+async fn a_check_finds_a_flipped_bit_anywhere_in_a_table() {
+    let (server, root) = (Server::start(), tempfile::tempdir().unwrap());
+    let [backup, data] = ["backup", "data"].map(|name| root.path().join(name));
+    server.connect().await.run("INSERT INTO jobs (type) VALUES ('t')").await;
+    tools::run(&[&"backup", &"--url", &server.url(), &backup]).unwrap();
+    tools::run(&[&"restore", &"--data-dir", &data, &backup]).unwrap();
+    let tables = files(&data).into_iter().filter(|file| file.iter().any(|part| part == "tables"));
+    let tables = tables.filter(|file| !file.to_string_lossy().contains("keyspaces/0/"));
+    let tables = tables.map(|file| data.join(file)).collect_vec();
+    assert!(!tables.is_empty());
+    for table in tables {
+        let whole = fs::read(&table).unwrap();
+        // The filters and the indexes follow the data, and the rest describes the table.
+        for place in (0..whole.len()).step_by(61).take(12) {
+            let mut bytes = whole.clone();
+            bytes[place] ^= 1;
+            fs::write(&table, bytes).unwrap();
+            let report = tools::run(&[&"check", &"--data-dir", &data]).unwrap_err();
+            assert!(report.contains("damaged"), "byte {place} of {}: {report}", table.display());
+        }
+        fs::write(&table, whole).unwrap();
+    }
+    tools::run(&[&"check", &"--data-dir", &data]).unwrap();
+}

@@ -204,6 +204,9 @@ impl Inspection {
         checks.push(summaries);
         // Compaction reads deleted records too, and would stop the server at a damaged one.
         checks.push(self.snapshot.keys.layers.all().try_for_each(|entry| entry.map(drop)));
+        if checks.iter().all(Result::is_ok) {
+            checks.push(self.snapshot.keys.layers.verify_tables());
+        }
         for fault in checks.into_iter().filter_map(Result::err) {
             visit(Err(fault))?;
         }

@@ -173,6 +173,11 @@ impl World<'_> {
             {
                 return jobs.clone();
             }
+            if copies.iter().flatten().flatten().any(|job| self.is_stretched_by_skew(job)) {
+                // A backoff moves along with a jump of the clock, unless no node is there to see it.
+                self.hosts.values_mut().for_each(|host| host.kill(&mut self.sim));
+                self.advance_clocks(MICROS_PER_DAY);
+            }
         }
         let left = |jobs: Vec<Job>| {
             jobs.into_iter().filter(|job| job.finished().is_none()).take(3).collect_vec()
@@ -181,6 +186,14 @@ impl World<'_> {
             "the nodes never drained, or differ: {:#?}",
             copies.into_iter().map(|it| it.map(left)).collect_vec()
         );
+    }
+
+    /// A backoff lasts seconds, and longer only after a leader whose clock was ahead of the next one's.
+    fn is_stretched_by_skew(&self, job: &Job) -> bool {
+        let earliest = self.hosts.values().map(Service::now).min().unwrap();
+        self.tally.contains_key("skew")
+            && job.progress.is_delayed
+            && job.progress.run_at > earliest.after(Duration::from_secs(60))
     }
 
     /// Returns once no client has had a job for a second.

@@ -49,6 +49,10 @@ impl Tables for Version {
         }
     }
 
+    fn verify(&self) -> Result<()> {
+        self.0.iter().try_for_each(|part| part.keyspace.verify())
+    }
+
     fn range(self: Arc<Self>, keys: Bounds) -> Entries {
         let start = match &keys.0 {
             Bound::Included(key) | Bound::Excluded(key) => {

@@ -14,13 +14,14 @@ use crate::queue::store::files::{self, sync_folder};
 use crate::queue::store::{Directory, Fault, Result};
 use fjall::compaction::Leveled;
 use fjall::config::{BlockSizePolicy, CompressionPolicy, PartitioningPolicy};
-use fjall::{CompressionType, Database, KeyspaceCreateOptions};
+use fjall::{AbstractTree, CompressionType, Database, KeyspaceCreateOptions};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use xxhash_rust::xxh3::xxh3_128;
 
 /// Beyond this many, the smallest is emptied into the newest. They share the cache and the files.
 pub const MAX_VOLUMES: usize = 4;
@@ -177,6 +178,28 @@ impl Volume {
 }
 
 impl Keyspace {
+    /// Compares each table with the checksum that it was written with. A block's own checksum is
+    /// tested only when it is read, and a filter's is read only by some look-ups. fjall 3.1 keeps
+    /// the checksums of whole files, but has no documented call that tests them.
+    pub fn verify(&self) -> Result<()> {
+        for table in self.inner.tree.current_version().iter_tables() {
+            // fjall ends a table at 64 MiB.
+            let path = &**table.path;
+            if xxh3_128(&fs::read(path).map_err(Fault::at_needed(path))?)
+                != table.checksum().into_u128()
+            {
+                let cause = format!(
+                    "table {} of keyspace {} in volume {} has changed since it was written",
+                    table.id(),
+                    self.number,
+                    self.volume.number
+                );
+                return Err(Fault::Damaged(cause));
+            }
+        }
+        Ok(())
+    }
+
     /// Nothing may be reading it.
     pub fn delete(self) -> Result<()> {
         self.volume.database.delete_keyspace(self.inner.clone())?;

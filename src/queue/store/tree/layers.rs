@@ -21,6 +21,11 @@ pub trait Tables: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Slice>>;
 
     fn range(self: Arc<Self>, keys: Bounds) -> Entries;
+
+    /// Reads their files whole, to find the damage that no scan would meet.
+    fn verify(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The newest layer that has a key decides it. A clone is cheap, and no later commit changes it.
@@ -107,6 +112,10 @@ impl Layers {
 
     pub fn all(&self) -> impl Iterator<Item = Result<KvPair>> + Send + use<> {
         self.range([0]..=[u8::MAX])
+    }
+
+    pub fn verify_tables(&self) -> Result<()> {
+        self.tables.verify()
     }
 
     /// No key between these two, which are no keys, is greater. But this one may have been deleted.
